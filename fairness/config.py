@@ -1,0 +1,186 @@
+"""The config of a model or prediction audit."""
+
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+from fairpipe.fairness.errors import ConfigError, listed, suggest
+from fairpipe.fairness.policy import Policy
+from fairpipe.fairness.tabular.registry import DEFAULT_METRIC, check_policy, one_rule, resolve_metric
+from fairpipe.fairness.yaml_files import Settings, build, parse_yaml, read_yaml
+
+DEFAULT_THRESHOLD = 0.05
+
+
+def _as_text(value: Any) -> Any:
+    """A column, group or label written as a number or a truth value is still a name."""
+    value = value.item() if hasattr(value, "item") else value
+    return str(value) if isinstance(value, bool | int | float) else value
+
+
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str | int | float) else value
+
+
+Text = Annotated[str, BeforeValidator(_as_text)]
+Texts = Annotated[list[Text], BeforeValidator(_as_list)]
+
+
+class Grouping(Settings):
+    """Who is compared with whom."""
+
+    sensitive: Texts = Field(min_length=1)
+    groups: dict[Text, Texts] = {}
+    """Attribute to the groups to keep. Rows of other groups are left out of the audit."""
+    bins: dict[Text, Annotated[list[float], BeforeValidator(_as_list)]] = {}
+    """Numeric attribute to its cut points. A cut point belongs to the bin above it."""
+    control: Text | None = None
+    """A column within whose strata the groups are compared."""
+
+
+class Predictions(Settings):
+    """Where a table holds existing predictions."""
+
+    y_true: Text | None = None
+    y_pred: Text | None = None
+    score: Text | None = None
+    cutoff: float | None = None
+    top_k: int | None = Field(None, ge=1)
+    above_median: bool = False
+    weight: Text | None = None
+    """A column that counts how many people a row stands for."""
+
+    @model_validator(mode="after")
+    def _one_source_of_decisions(self) -> Self:
+        rules = [self.cutoff is not None, self.top_k is not None, self.above_median]
+        if self.y_pred is None and self.score is None:
+            raise ValueError("nothing to audit. Name the decisions (--y-pred) or the scores (--score).")
+        if any(rules) and self.score is None:
+            raise ValueError("a cut-off applies to scores. Name their column with --score, not --y-pred.")
+        if sum(rules) + (self.y_pred is not None) > 1:
+            raise ValueError("decisions come from one of --y-pred, --cutoff, --top-k and --above-median.")
+        return self
+
+
+class Measurement(Settings):
+    """How counts become results."""
+
+    min_group_size: int = Field(30, ge=0)
+    ci_level: float = Field(0.95, ge=0.5, le=0.9999)
+    resamples: int = Field(2000, ge=100, le=1_000_000)
+    random_state: int = Field(42, ge=0)
+    adverse_impact: bool = False
+
+
+class Step(Settings):
+    """One transformer of the pipeline."""
+
+    name: Text | None = None
+    transformer: str
+    params: dict[str, Any] = {}
+
+
+class Training(Settings):
+    """What to learn, and how."""
+
+    method: Literal["weighted"] = "weighted"
+    target_column: Text
+    estimator: str = "logistic_regression"
+    params: dict[str, Any] = {}
+    """Arguments of the estimator."""
+
+
+class PipelineConfig(Grouping):
+    """An audit: of a model that fairpipe trains (`training`), or of existing `predictions`."""
+
+    replaced_keys: ClassVar[Mapping[str, str]] = {
+        "report_out": "Give --out or --output-dir on the command line instead.",
+        "min_group_size": "Give --min-group-size on the command line instead.",
+    }
+
+    data: Path | None = None
+    columns: Texts | None = None
+    positive_label: Text | None = None
+    features: Texts | None = None
+    expectations: list[dict[str, Any]] = []
+    pipeline: list[Step] = []
+    training: Training | None = None
+    predictions: Predictions | None = None
+    benchmarks: dict[Text, dict[Text, Annotated[float, Field(ge=0, le=1)]]] = {}
+    alpha: float = Field(0.05, ge=0.0001, le=0.5)
+    """One minus the level of every interval."""
+    proxy_threshold: float = Field(0.3, ge=0, le=1)
+    adverse_impact: bool = False
+    fairness_metric: str | None = None
+    validation_threshold: float | None = Field(None, ge=0)
+    policy: Policy | None = None
+
+    @field_validator("fairness_metric")
+    @classmethod
+    def _known_metric(cls, name: str | None) -> str | None:
+        return name and resolve_metric(name).name
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.training and self.predictions:
+            raise ValueError("'training' and 'predictions' are two different audits. Keep one.")
+        if self.policy and (self.fairness_metric or self.validation_threshold is not None):
+            raise ValueError("'policy' replaces 'fairness_metric' and 'validation_threshold'. Keep one form.")
+        if self.fairness_metric and self.validation_threshold is None:
+            if resolve_metric(self.fairness_metric).bound == "min":
+                raise ValueError(f"{self.fairness_metric} needs its minimum. Set 'validation_threshold'.")
+        check_policy(self.gate_policy())
+        return self
+
+    def gate_policy(self) -> Policy:
+        """An audit from a config is always gated: by `policy`, or by its one-rule short form."""
+        threshold = DEFAULT_THRESHOLD if self.validation_threshold is None else self.validation_threshold
+        return self.policy or one_rule(self.fairness_metric or DEFAULT_METRIC, threshold)
+
+    def grouping(self) -> Grouping:
+        """The part of the config that defines the groups."""
+        return Grouping(**{key: getattr(self, key) for key in Grouping.model_fields})
+
+
+def load_config(
+    path: str | PathLike[str] | None = None,
+    *,
+    text: str | None = None,
+    obj: Mapping[str, Any] | None = None,
+    profile: str | None = None,
+) -> PipelineConfig:
+    """Read an audit config from a file, from YAML text or from a mapping.
+
+    A profile's keys replace those at the top level. `data` is relative to the config file.
+    """
+    if sum(given is not None for given in (path, text, obj)) != 1:
+        raise ConfigError("load_config takes exactly one of path, text= and obj=.")
+    source = "the config" if path is None else str(path)
+    if path is not None:
+        data = read_yaml(path)
+    else:
+        data = parse_yaml(text, source) if text is not None else dict(obj or {})
+    config = build(PipelineConfig, _with_profile(data, profile, source), source)
+    if path is not None and config.data is not None and str(config.data) != "-":
+        return config.model_copy(update={"data": Path(path).absolute().parent / config.data.expanduser()})
+    return config
+
+
+def _with_profile(data: dict[str, Any], profile: str | None, source: str) -> dict[str, Any]:
+    profiles = data.pop("profiles", None) or {}
+    if not isinstance(profiles, dict) or not all(isinstance(keys, dict) for keys in profiles.values()):
+        raise ConfigError(f"{source}: 'profiles' should map each profile's name to its keys.")
+    profiles = {str(name): keys for name, keys in profiles.items()}
+    if profile is None:
+        if not profiles or "sensitive" in data:
+            return data
+        if len(profiles) > 1:
+            raise ConfigError(f"{source} has the profiles {listed(profiles)}. Pick one with --profile.")
+        (profile,) = profiles
+    if profile not in profiles:
+        remedy = suggest(profile, profiles) or "It has none; leave --profile out."
+        raise ConfigError(f"{source} has no profile {profile!r}. {remedy}")
+    return {**data, **profiles[profile]}

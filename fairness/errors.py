@@ -1,0 +1,50 @@
+"""The error family. A message names the cause and the remedy, in one or two lines."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+EXIT_BAD_INPUT = 2
+EXIT_UNEXPECTED = 70
+
+
+class FairpipeError(Exception):
+    """Something that the user can mend. The command line prints it without a traceback and exits 2."""
+
+
+class InputError(FairpipeError, ValueError):
+    """An argument, config or file that cannot be used as it is."""
+
+
+class ConfigError(InputError):
+    """A config, policy or option that is wrong in itself."""
+
+
+class DataError(InputError):
+    """Data that cannot be read, or cannot support the audit that was asked for."""
+
+
+class DataValidationError(DataError):
+    """Data that failed an expectation."""
+
+
+class MissingFileError(InputError, FileNotFoundError):
+    """A file that does not exist."""
+
+
+class StorageError(FairpipeError, OSError):
+    """A workspace or output that cannot be written."""
+
+
+def listed(items: Iterable[object], most: int = 8) -> str:
+    """Quote a few items for a message, on one line however odd they are."""
+    quoted = [repr(text if len(text := str(item)) <= 60 else text[:57] + "...") for item in items]
+    more = f" and {len(quoted) - most:,} more" if len(quoted) > most else ""
+    return ", ".join(quoted[:most]) + more
+
+
+def suggest(word: str, options: Iterable[str]) -> str:
+    """The sentence that follows an unknown name: the nearest option, or else the options."""
+    by_key = {option.casefold(): option for option in options}
+    if near := get_close_matches(word.casefold(), by_key, n=1):
+        return f"Did you mean {by_key[near[0]]!r}?"
+    return f"Choose from {listed(by_key.values(), most=15)}." if by_key else ""

@@ -1,0 +1,41 @@
+"""Writing files whole or not at all."""
+
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from fairpipe.fairness.errors import FairpipeError, StorageError
+
+
+@contextmanager
+def atomic_path(path: Path) -> Iterator[Path]:
+    """Yield a path to write to. It replaces `path` only if the block ends without an error."""
+    # Renaming over /dev/stdout or a pipe would replace the device instead of writing to it.
+    direct = path.is_char_device() or path.is_fifo()
+    target = path if direct else path.resolve()
+    draft = target if direct else target.with_name(f".{secrets.token_hex(8)}.tmp")
+    try:
+        draft.parent.mkdir(parents=True, exist_ok=True)
+        yield draft
+        if not direct:
+            with draft.open("r+b") as file:
+                os.fsync(file.fileno())
+            draft.replace(target)
+    except FairpipeError:
+        raise
+    except OSError as error:
+        raise StorageError(
+            f"{path} cannot be written ({error.strerror or error}). Choose a writable place with free space."
+        ) from None
+    finally:
+        if not direct:
+            with suppress(OSError):
+                draft.unlink()
+
+
+def write_text(path: Path, text: str) -> None:
+    """Write UTF-8 text atomically."""
+    with atomic_path(path) as draft:
+        draft.write_text(text, encoding="utf-8", newline="\n")

@@ -1,0 +1,1 @@
+"""The one report, and its views."""

@@ -1,0 +1,94 @@
+"""The report of any audit. Markdown, JSON, HTML, MLflow and Prefect artifacts are views of it."""
+
+from collections.abc import Iterable
+from typing import Any, Literal
+
+from pydantic import ConfigDict
+
+from fairpipe.fairness.gate import GateResult, apply_gate
+from fairpipe.fairness.policy import Policy
+from fairpipe.fairness.results import MetricResult, Notice, Record
+
+Cell = str | int | float | bool | None
+
+
+class GroupRow(Record):
+    """One group's size and quantities. Each quantity `x` is a further field, beside its interval `x_ci`."""
+
+    model_config = ConfigDict(extra="allow")
+
+    attribute: str
+    group: str
+    model: str | None = None
+    n: int
+    excluded: Literal["small", "missing"] | None = None
+    """Why the group is shown but not compared."""
+
+
+class Section(Record):
+    """A further table of an audit. It holds aggregates, never rows of the data."""
+
+    key: str
+    title: str
+    note: str = ""
+    rows: tuple[dict[str, Cell | tuple[float, float]], ...] = ()
+
+
+class Report(Record):
+    """Everything that an audit found."""
+
+    schema_version: Literal[1] = 1
+    title: str = "Fairness report"
+    gate: GateResult | None = None
+    metrics: tuple[MetricResult, ...] = ()
+    groups: tuple[GroupRow, ...] = ()
+    sections: tuple[Section, ...] = ()
+    warnings: tuple[Notice, ...] = ()
+    provenance: dict[str, Any] = {}
+
+    @property
+    def exit_code(self) -> int:
+        """The exit code of the verdict; 0 when nothing was gated."""
+        return self.gate.exit_code if self.gate else 0
+
+    def extended(
+        self,
+        *,
+        warnings: Iterable[Notice] = (),
+        sections: Iterable[Section] = (),
+        provenance: dict[str, Any] | None = None,
+    ) -> "Report":
+        """A copy with more in it. A warning that is there already is not repeated."""
+        return self.model_copy(
+            update={
+                "warnings": tuple(dict.fromkeys((*self.warnings, *warnings))),
+                "sections": (*self.sections, *sections),
+                "provenance": {**self.provenance, **(provenance or {})},
+            }
+        )
+
+    def merged(self, other: "Report") -> "Report":
+        """This report's findings followed by another's, such as a second model's. It is not gated."""
+        both = {"metrics": self.metrics + other.metrics, "groups": self.groups + other.groups, "gate": None}
+        return self.model_copy(update=both).extended(
+            warnings=other.warnings, sections=other.sections, provenance=other.provenance
+        )
+
+    def gated(self, policy: Policy | None, model: str | None = None) -> "Report":
+        """A copy with the policy's verdict on the results of `model`."""
+        judged = [result for result in self.metrics if result.model == model]
+        return self.model_copy(update={"gate": policy and apply_gate(judged, policy)})
+
+    def to_json(self) -> str:
+        """Strict JSON: what has no value is null."""
+        return self.model_dump_json(indent=2) + "\n"
+
+    def to_markdown(self) -> str:
+        from fairpipe.fairness.report.markdown import render_markdown
+
+        return render_markdown(self)
+
+    def to_html(self) -> str:
+        from fairpipe.fairness.report.html import render_html
+
+        return render_html(self)

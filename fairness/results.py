@@ -1,0 +1,94 @@
+"""The one result type, and what travels with it."""
+
+import math
+from typing import Annotated, Any, Literal, NoReturn, Self, TypeVar
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, model_validator
+
+Status = Literal["ready", "undefined", "blocked", "not_applicable", "failed"]
+Interval = tuple[float, float]
+_V = TypeVar("_V")
+
+
+class _ReadOnlyDict(dict[str, Any]):
+    def _refuse(self, *args: object, **kwargs: object) -> NoReturn:
+        raise TypeError("a result is immutable; copy it with model_copy(update=...)")
+
+    __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _refuse
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (dict(self),)
+
+
+ReadOnly = Annotated[dict[str, _V], AfterValidator(_ReadOnlyDict)]
+
+
+class Record(BaseModel):
+    """An immutable value whose JSON is strict: NaN and infinity are written as null."""
+
+    model_config = ConfigDict(frozen=True, ser_json_inf_nan="null", defer_build=True)
+
+
+class Notice(Record):
+    """A warning that the reader of a report must see. The code is stable; the message is plain text."""
+
+    code: str
+    message: str
+
+
+class Doubt(Record):
+    """Why a value within its bound may still not be a pass. The gate weighs it against each rule.
+
+    `span` is where the value could really lie. It stops a pass if `any` or `all` of it is beyond the
+    bound, as `beyond` says. With no span, the doubt always stops a pass.
+    """
+
+    code: str
+    message: str
+    span: Interval | None = None
+    beyond: Literal["any", "all"] = "any"
+
+
+class MetricResult(Record):
+    """One measurement. Unless it is `ready` it has a reason code, an explanation and no value (NaN)."""
+
+    metric: str
+    attribute: str | None = None
+    model: str | None = None
+    status: Status = "ready"
+    value: Annotated[float, BeforeValidator(lambda v: math.nan if v is None else v)] = math.nan
+    ci: Interval | None = None
+    p_value: float | None = None
+    effect_size: float | None = None
+    neutral: float | None = None
+    """The value that means equal treatment, if there is one."""
+    two_sided: bool = False
+    """Whether bias can lie on either side of `neutral`, so that a rule bounds the distance from it."""
+    n_per_group: ReadOnly[int] = _ReadOnlyDict()
+    excluded_groups: ReadOnly[int] = _ReadOnlyDict()
+    reason: str | None = None
+    explanation: str | None = None
+    caveat: str | None = None
+    """Marks a value that is only illustrative."""
+    degenerate: str | None = None
+    """Why the value, though computed, says nothing about fairness: nobody is selected, for one."""
+    doubts: tuple[Doubt, ...] = ()
+    details: ReadOnly[Any] = _ReadOnlyDict()
+
+    @model_validator(mode="after")
+    def _value_only_when_ready(self) -> Self:
+        if self.status == "ready":
+            if not math.isfinite(self.value):
+                raise ValueError(f"{self.metric}: a ready result needs a finite value, not {self.value}")
+        elif not (self.reason and self.explanation and math.isnan(self.value) and self.ci is None):
+            raise ValueError(f"{self.metric}: {self.status} needs a reason, an explanation and no value")
+        return self
+
+    @property
+    def score(self) -> float:
+        """Another name for `value`."""
+        return self.value
+
+    def to_dict(self) -> dict[str, Any]:
+        """The result as it stands in the JSON report."""
+        return {**self.model_dump(mode="json"), "value": self.value if self.status == "ready" else None}

@@ -1,0 +1,1 @@
+"""Intervals, permutation tests and sample sizes, all computed from counts."""

@@ -1,0 +1,1 @@
+"""Audits of tabular models: counts, metrics, features, mitigation and training."""

@@ -1,0 +1,42 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    """The folder of public data sets, which is kept beside the repository and not in it."""
+    if not SHARED_DATA.is_dir():
+        pytest.skip("the public data sets are not in ../shared/data")
+    return SHARED_DATA
+
+
+@pytest.fixture(scope="session")
+def compas(shared_data):
+    return shared_data / "compas" / "compas-scores-two-years.csv"
+
+
+@pytest.fixture(autouse=True)
+def workspace(tmp_path, monkeypatch):
+    """Every test has a workspace of its own, and never meets the developer's servers."""
+    for name in ("PREFECT_API_URL", "MLFLOW_TRACKING_URI"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("FAIRPIPE_HOME", str(tmp_path / ".fairpipe"))
+    return tmp_path / ".fairpipe"
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    """With FAIRPIPE_TESTS_NO_SKIP set, as in CI when the data is there, a skipped test fails."""
+    report = yield
+    if report.skipped and os.environ.get("FAIRPIPE_TESTS_NO_SKIP"):
+        report.outcome = "failed"
+        report.longrepr = f"skipped, though everything it needs should be here: {report.longrepr}"
+    return report
