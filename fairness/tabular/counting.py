@@ -1,0 +1,235 @@
+"""Counting a table of predictions: one pass over the rows, then reading what the values mean."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+
+from fairpipe.fairness.config import Grouping, Predictions
+from fairpipe.fairness.errors import DataError
+from fairpipe.fairness.progress import progress
+from fairpipe.fairness.results import Notice
+from fairpipe.fairness.tables.reader import Table
+from fairpipe.fairness.tabular import groups, labels
+from fairpipe.fairness.tabular.counts import Counts, Layout
+from fairpipe.fairness.tabular.selection import Selection, find_selection, finite, row_counts
+from fairpipe.fairness.tabular.tally import Ints, Tally, encode, fold
+
+MAX_STRATA = 1_000
+MAX_GROUP_STRATA = 200_000
+
+_Encoded = tuple[Ints, Sequence[object]]
+_ZERO_ONE = ("0", "1", None)
+
+
+@dataclass
+class _Key:
+    """A key of the tally: how a batch gives it, and the values met so far."""
+
+    read: Callable[[pa.RecordBatch], _Encoded]
+    column: str = ""
+    limit: int = len(_ZERO_ONE)
+    overflow: Callable[[str], DataError] = DataError
+    seen: dict[str | None, int] = field(default_factory=dict)
+
+    def translate(self, codes: Ints, values: Sequence[object]) -> Ints:
+        used, inverse = np.unique(codes, return_inverse=True)
+        if len(used) <= self.limit:
+            found = [self.seen.setdefault(groups.cell_text(values[code]), len(self.seen)) for code in used]
+            if len(self.seen) <= self.limit:
+                return np.array(found, dtype=np.int64)[inverse]
+        raise self.overflow(self.column)
+
+
+def count(
+    table: Table,
+    predictions: Predictions,
+    grouping: Grouping,
+    positive_label: str | None = None,
+    *,
+    scores_are: Literal["estimates", "ranks"] | None = None,
+) -> Counts:
+    """Reduce a table to its counts.
+
+    Scores with no way to decide by them are estimates of a numeric label. `scores_are` says so outright,
+    or that they rank rows by a two-valued label.
+    """
+    grouping = groups.resolve_grouping(table, grouping)
+    predictions = resolve_predictions(table, predictions)
+    selection = find_selection(table, predictions)
+    decided = bool(predictions.y_pred or selection)
+    regression = not decided and scores_are != "ranks"
+    if regression and scores_are is None:
+        _check_regression(table, predictions)
+
+    grouped = [*grouping.sensitive, *filter(None, [grouping.control])]
+    keys = [_group_key(column, grouping) for column in grouped]
+    keys += [_label_key(predictions.y_true, regression), _decision_key(predictions, selection)]
+    tally = _scan(table, keys, predictions, grouping, regression)
+    rows = [
+        np.bincount(codes, tally.n, len(key.seen)).tolist()
+        for key, codes in zip(keys, tally.keys, strict=False)
+    ]
+
+    named = [
+        groups.name_groups(column, list(keys[i].seen), rows[i], grouping) for i, column in enumerate(grouped)
+    ]
+    keep = np.all([found.kept[codes] for found, codes in zip(named, tally.keys, strict=False)], axis=0)
+    if not keep.any():
+        raise DataError(
+            "no row is left to audit. Check --groups, and that the counts of --weight are not all 0."
+        )
+    # Labels are read from the kept rows alone: another group's odd values are not this audit's concern.
+    classes, outcomes = _read_outcomes(
+        table, keys[-2:], [k[keep] for k in tally.keys[-3:-1]], tally.n[keep], positive_label
+    )
+    coded = [found.codes[codes[keep]] for found, codes in zip(named, tally.keys, strict=False)]
+    notices = [*table.notices, *(notice for found in named for notice in found.notices), *classes.notices]
+    if selection:
+        notices += selection.notices(int(dict(zip(keys[-1].seen, rows[-1], strict=True)).get("1", 0)))
+
+    stratum, strata = np.zeros(int(keep.sum()), np.int64), 1
+    if grouping.control:
+        stratum, strata = _strata(grouping.control, coded, tally.n[keep], notices)
+    cells, n, total = fold(
+        [*coded, stratum, *outcomes, tally.keys[-1][keep]], tally.n[keep], tally.total[keep]
+    )
+    layout = Layout(
+        attributes={column: found.names for column, found in zip(grouping.sensitive, named, strict=False)},
+        control=grouping.control,
+        strata=strata,
+        classes=classes.names,
+        regression=regression,
+        labelled=predictions.y_true is not None,
+        decided=decided,
+        scored=predictions.score is not None,
+        exact_scores=not tally.shift,
+        notices=tuple(notices),
+        provenance={"selected": selection.description} if selection else {},
+    )
+    return Counts(layout, tuple(cells[:-4]), cells[-4], cells[-3], cells[-2], cells[-1], n, total)
+
+
+def resolve_predictions(table: Table, predictions: Predictions) -> Predictions:
+    """The same, with its columns spelled as the table spells them."""
+    named = predictions.model_dump(include={"y_true", "y_pred", "score", "weight"}, exclude_none=True)
+    return predictions.model_copy(
+        update={key: table.resolve(name, "--" + key.replace("_", "-")) for key, name in named.items()}
+    )
+
+
+def _check_regression(table: Table, predictions: Predictions) -> None:
+    ask = "Say who is selected with --cutoff, --top-k or --above-median"
+    if predictions.y_true is None:
+        raise DataError(f"--score alone measures nothing. {ask}, or give --y-true for a regression.")
+    seen: set[str | None] = {None}
+    for batch in table.batches([predictions.y_true]):
+        codes, values = encode(batch.column(0))
+        for code in np.flatnonzero(np.bincount(codes)):
+            seen.add(labels.label_key(groups.cell_text(values[code]), table.parse_number))
+            if len(seen) > 3:
+                return
+    raise DataError(f"{predictions.y_true!r} has two values at most, so this is no regression. {ask}.")
+
+
+def _group_key(column: str, grouping: Grouping) -> _Key:
+    def read(batch: pa.RecordBatch) -> _Encoded:
+        if edges := grouping.bins.get(column):
+            return groups.bin_codes(finite(batch, column), edges), [*groups.bin_names(edges), None]
+        return encode(batch.column(column))
+
+    return _Key(read, column, groups.MAX_GROUPS + 1, groups.too_many_groups)
+
+
+def _class_key(column: str) -> _Key:
+    # The limit leaves room for several spellings of each class.
+    return _Key(
+        lambda batch: encode(batch.column(column)), column, 10 * labels.MAX_CLASSES, labels.not_classes
+    )
+
+
+def _threshold_key(column: str, cutoff: float) -> _Key:
+    def read(batch: pa.RecordBatch) -> _Encoded:
+        values = finite(batch, column)
+        return (values >= cutoff).view(np.int8) + 2 * np.isnan(values).view(np.int8), _ZERO_ONE
+
+    return _Key(read)
+
+
+def _label_key(column: str | None, regression: bool) -> _Key:
+    if column is None:
+        return _Key(lambda batch: (np.zeros(len(batch), np.int8), [None]))
+    # A number's key says only whether it is there.
+    return _threshold_key(column, np.inf) if regression else _class_key(column)
+
+
+def _decision_key(predictions: Predictions, selection: Selection | None) -> _Key:
+    if predictions.y_pred:
+        return _class_key(predictions.y_pred)
+    return _threshold_key(str(predictions.score), selection.cutoff if selection else np.inf)
+
+
+def _scan(
+    table: Table, keys: list[_Key], predictions: Predictions, grouping: Grouping, regression: bool
+) -> Tally:
+    y_true, score, weight = predictions.y_true, predictions.score, predictions.weight
+    numeric = [name for name in (score, weight, y_true if regression else None, *grouping.bins) if name]
+    columns = list(dict.fromkeys([*(key.column for key in keys if key.column), *numeric]))
+    tally = Tally(len(keys))
+
+    def add(batch: pa.RecordBatch) -> None:
+        encoded = [key.read(batch) for key in keys]
+        values = finite(batch, score) if score and y_true else None
+        if regression and values is not None:
+            values = np.abs(values - finite(batch, str(y_true)))
+        tally.add(
+            [codes for codes, _ in encoded],
+            values,
+            row_counts(batch, weight),
+            lambda cells: [key.translate(cells[i], encoded[i][1]) for i, key in enumerate(keys)],
+        )
+
+    with progress(f"Counting {table.name}") as advance:
+        for batch in table.batches(columns, numeric=numeric):
+            if len(batch):
+                add(batch)
+                advance(len(batch))
+            if len(tally.n) > 10 * MAX_GROUP_STRATA:
+                raise groups.too_many_groups(" & ".join(key.column for key in keys[:-2]))
+    return tally
+
+
+def _read_outcomes(
+    table: Table, keys: list[_Key], cells: list[Ints], n: np.ndarray, positive_label: str | None
+) -> tuple[labels.Classes, list[Ints]]:
+    """The classes, and each cell's label and decision."""
+    columns = {}
+    for key, codes in zip(keys, cells, strict=True):
+        if key.column:
+            rows = np.bincount(codes, n, len(key.seen))
+            columns[key.column] = {value: float(rows[code]) for value, code in key.seen.items() if rows[code]}
+    classes = labels.read_classes(
+        columns, positive_label, table.parse_number, multiclass=bool(keys[1].column)
+    )
+    coded = []
+    for key, codes in zip(keys, cells, strict=True):
+        meaning = classes.codes[key.column] if key.column else {"0": 0, "1": 1}
+        coded.append(np.array([meaning.get(value, labels.BLANK) for value in key.seen])[codes])
+    return classes, coded
+
+
+def _strata(control: str, coded: list[Ints], n: np.ndarray, notices: list[Notice]) -> tuple[Ints, int]:
+    """Take the control's codes off the end of `coded`. Blanks are a stratum of their own."""
+    if len(fold(coded, None, None)[1]) > MAX_GROUP_STRATA or len(np.unique(coded[-1])) > MAX_STRATA:
+        raise DataError(
+            f"--control {control!r} makes over {MAX_STRATA:,} strata, or over {MAX_GROUP_STRATA:,} with the groups. "
+            "Cut it with --bins, or control for a coarser column."
+        )
+    codes = coded.pop()
+    if blank := int(n[codes < 0].sum()):
+        message = f"{blank:,} rows have no {control!r}. They are compared within a stratum of their own."
+        notices.append(Notice(code="missing_control", message=message))
+    distinct, stratum = np.unique(codes, return_inverse=True)
+    return stratum, len(distinct)

@@ -1,0 +1,188 @@
+"""From the values of a sensitive column to named groups: blanks, spellings, bins and the filter."""
+
+import math
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fairpipe.fairness.config import Grouping
+from fairpipe.fairness.errors import ConfigError, DataError, listed, suggest
+from fairpipe.fairness.results import Notice
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from fairpipe.fairness.tables.reader import Table
+
+MISSING = "(missing)"
+MAX_GROUPS = 10_000
+MAX_ATTRIBUTES = 12
+
+_WHOLE = re.compile(r"(-?(?:0|[1-9][0-9]*))[.,]0{1,2}")
+
+
+def cell_text(value: object) -> str | None:
+    """A cell as text, or None for a blank. NaN is a blank, but the word `NA` is not."""
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return None
+    text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+    return text if text.strip() else None
+
+
+def _tidy(name: str) -> str:
+    name = " ".join(unicodedata.normalize("NFC", name).replace("\u200b", "").split())
+    # A column of codes turns into floats as soon as it has a blank; 1.0 is still group 1.
+    return whole[1] if (whole := _WHOLE.fullmatch(name)) else name
+
+
+def group_key(name: str) -> str:
+    """What two spellings of one group have in common."""
+    return _tidy(name).casefold()
+
+
+def bin_names(edges: Sequence[float]) -> list[str]:
+    """The names of the bins that sorted cut points make."""
+    cuts = [f"{edge:.12g}" for edge in edges]
+    return [f"<{cuts[0]}", *(f"{low} to <{high}" for low, high in pairwise(cuts)), f">={cuts[-1]}"]
+
+
+def bin_codes(values: NDArray[np.float64], edges: Sequence[float]) -> NDArray[np.intp]:
+    """Each value's place in `bin_names`, or one past the end for a blank."""
+    return np.where(np.isnan(values), len(edges) + 1, np.searchsorted(edges, values, side="right"))
+
+
+def resolve_grouping(table: "Table", grouping: Grouping) -> Grouping:
+    """The grouping with its columns spelled as the table spells them, and its cut points sorted."""
+    sensitive = list(dict.fromkeys(table.resolve(name, "--sensitive") for name in grouping.sensitive))
+    if len(sensitive) > MAX_ATTRIBUTES:
+        raise ConfigError(
+            f"{len(sensitive)} sensitive columns are over the limit of {MAX_ATTRIBUTES}. Name fewer."
+        )
+    control = table.resolve(grouping.control, "--control") if grouping.control else None
+    if control in sensitive:
+        raise ConfigError(f"{control!r} is both sensitive and the control. Control for another column.")
+    groups = {table.resolve(name, "--groups"): kept for name, kept in grouping.groups.items()}
+    bins = {table.resolve(name, "--bins"): sorted(set(edges)) for name, edges in grouping.bins.items()}
+    for option, given in (("--groups", groups), ("--bins", bins)):
+        for column, values in given.items():
+            if column not in (*sensitive, control):
+                raise ConfigError(
+                    f"{option} names {column!r}, which is not sensitive. Add it to --sensitive."
+                )
+            if not values:
+                raise ConfigError(f"{option} lists nothing for {column!r}. Give at least one value.")
+    return Grouping(sensitive=sensitive, control=control, groups=groups, bins=bins)
+
+
+def too_many_groups(column: str) -> DataError:
+    return DataError(
+        f"{column!r} has more than {MAX_GROUPS:,} groups, the limit. "
+        "Cut a numeric column with --bins, or name fewer or coarser columns."
+    )
+
+
+@dataclass(frozen=True)
+class Groups:
+    """The groups of one column."""
+
+    names: tuple[str, ...]
+    codes: NDArray[np.intp]
+    """For each distinct value of the column, its place in `names`; -1 for a blank."""
+    kept: NDArray[np.bool_]
+    """For each distinct value, whether the filter keeps its rows."""
+    notices: tuple[Notice, ...]
+
+
+def name_groups(
+    column: str, values: Sequence[str | None], rows: Sequence[float], grouping: Grouping
+) -> Groups:
+    """Group a column's distinct `values`, which `rows` counts. A group goes by its commonest spelling."""
+    spellings: dict[str, Counter[str]] = defaultdict(Counter)
+    keys = [None if value in (None, MISSING) else group_key(str(value)) for value in values]
+    for key, value, count in zip(keys, values, rows, strict=True):
+        if key is not None and count:
+            spellings[key][str(value)] += int(count)
+    names = {key: _tidy(min(seen, key=lambda text: (-seen[text], text))) for key, seen in spellings.items()}
+    wanted = _wanted(column, names, grouping.groups.get(column))
+    if column in grouping.bins:
+        order = [key for name in bin_names(grouping.bins[column]) if (key := group_key(name)) in wanted]
+    else:
+        order = sorted(wanted, key=_natural)
+    place = {key: index for index, key in enumerate(order)}
+    codes = np.array([place.get(key, -1) if key else -1 for key in keys], dtype=np.intp)
+    kept = codes >= 0 if column in grouping.groups else np.ones(len(codes), dtype=bool)
+
+    notices = []
+    if merged := [
+        f"{listed(sorted(spellings[key]))} as {names[key]!r}" for key in order if len(spellings[key]) > 1
+    ]:
+        more = f"; and {len(merged) - 10} more groups" if len(merged) > 10 else ""
+        message = f"In {column!r}, spellings were counted as one group: {'; '.join(merged[:10])}{more}."
+        notices.append(Notice(code="merged_spellings", message=message))
+    if dropped := int(np.asarray(rows)[~kept].sum()):
+        message = f"Only the groups {listed(names[key] for key in order)} of {column!r} were kept; {dropped:,} rows of others were left out."
+        notices.append(Notice(code="filtered_groups", message=message))
+    if len(order) > 20 and not any(_natural(key)[0] for key in order):
+        message = f"{column!r} has {len(order):,} numeric values, each taken as a group. To compare ranges, use --bins."
+        notices.append(Notice(code="unbinned_attribute", message=message))
+    return Groups(tuple(names[key] for key in order), codes, kept, tuple(notices))
+
+
+def _wanted(column: str, names: Mapping[str, str], kept: Sequence[str] | None) -> set[str]:
+    for name in kept or ():
+        if group_key(name) not in names:
+            raise DataError(
+                f"--groups names {name!r}, which is no group of {column!r}. {suggest(name, sorted(names.values()))}"
+            )
+    return set(names) if kept is None else {group_key(name) for name in kept}
+
+
+def _natural(key: str) -> tuple[bool, float, str]:
+    """Numbers in their order, then words in theirs."""
+    number = re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", key)
+    return (number is None, float(key) if number else 0.0, key)
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """Each row's groups."""
+
+    names: dict[str, NDArray[np.object_]]
+    """For each attribute and the control, each row's group; None for a blank."""
+    keep: NDArray[np.bool_]
+    notices: tuple[Notice, ...]
+
+
+def assign_groups(frame: "pd.DataFrame", grouping: Grouping) -> Assignment:
+    """Name each row's groups, exactly as counting the frame would."""
+    from fairpipe.fairness.tables.reader import table_from_frame
+    from fairpipe.fairness.tabular.tally import encode, floats
+
+    table = table_from_frame(frame, "the table")
+    grouping = resolve_grouping(table, grouping)
+    names, keep, notices = {}, np.ones(len(frame), dtype=bool), list[Notice]()
+    for column in [*grouping.sensitive, *filter(None, [grouping.control])]:
+        edges = grouping.bins.get(column)
+        seen: dict[str | None, int] = {}
+        parts = []
+        for batch in table.batches([column], numeric=[column] if edges else []):
+            array = batch.column(0)
+            codes, values = (
+                (bin_codes(floats(array), edges), [*bin_names(edges), None]) if edges else encode(array)
+            )
+            parts.append(np.array([seen.setdefault(cell_text(value), len(seen)) for value in values])[codes])
+        codes = np.concatenate(parts)
+        groups = name_groups(column, list(seen), np.bincount(codes, minlength=len(seen)).tolist(), grouping)
+        if len(groups.names) > MAX_GROUPS:
+            raise too_many_groups(column)
+        names[column] = np.array([*groups.names, None], dtype=object)[groups.codes[codes]]
+        keep &= groups.kept[codes]
+        notices += groups.notices
+    return Assignment(names, keep, tuple(notices))

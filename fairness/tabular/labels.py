@@ -1,0 +1,186 @@
+"""From the values of label and prediction columns to classes. What is not evident is asked, not guessed."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fairpipe.fairness.errors import DataError, listed, suggest
+from fairpipe.fairness.results import Notice
+from fairpipe.fairness.tabular.groups import cell_text, group_key
+
+MAX_CLASSES = 100
+BLANK = -1
+
+_BLANKS = {"na", "n/a", "#n/a", "<na>", "nan", "null", "?"}
+_TRUTH = dict.fromkeys(["1", "true", "t", "yes", "y"], 1) | dict.fromkeys(
+    ["0", "-1", "false", "f", "no", "n"], 0
+)
+_ASK_SCORE = "For scores, use --score with --cutoff or --top-k; for a regression, --score with --y-true and no cut-off."
+
+NumberParser = Callable[[str], float | None]
+
+
+@dataclass(frozen=True)
+class Classes:
+    """How labels were read."""
+
+    names: tuple[str, ...]
+    """Empty for two classes, which are coded 0 and 1."""
+    codes: dict[str, dict[str | None, int]]
+    """For each column, the class of each value."""
+    notices: tuple[Notice, ...] = ()
+
+
+def _plain_number(text: str) -> float | None:
+    try:
+        return float(text)
+    except ValueError:
+        return None
+
+
+def label_key(text: str | None, parse: NumberParser = _plain_number) -> str | None:
+    """What all spellings of a label have in common, or None for a blank."""
+    if text is None or (key := group_key(text)) in _BLANKS:
+        return None
+    number = _plain_number(key)
+    number = parse(key) if number is None else number
+    return key if number is None else f"{number + 0.0:.15g}"
+
+
+class _Column:
+    def __init__(self, name: str, rows: Mapping[str | None, float], parse: NumberParser) -> None:
+        self.name = name
+        self.keys = {value: label_key(value, parse) for value in rows}
+        if {key for key in self.keys.values() if key} - set(_TRUTH) == {"none"}:
+            # Beside yes and no this is Python's None written out; beside other words it is a class.
+            self.keys = {value: None if key == "none" else key for value, key in self.keys.items()}
+        self.rows = Counter[str]()
+        self.spelled: dict[str, str] = {}
+        for value, key in sorted(self.keys.items(), key=lambda item: str(item[0])):
+            if key is not None:
+                self.rows[key] += int(rows[value])
+                self.spelled.setdefault(key, key if _plain_number(key) is not None else str(value).strip())
+        self.values = set(self.rows)
+        self.evident = self.values <= set(_TRUTH) and not {"0", "-1"} <= self.values
+
+    def coded(self, code: Callable[[str], int]) -> dict[str | None, int]:
+        return {value: BLANK if key is None else code(key) for value, key in self.keys.items()}
+
+    def described(self) -> str:
+        # With many values this may be a column of names, which a message must not quote.
+        if len(self.rows) > 12:
+            return f"{self.name!r} has {len(self.rows):,} different values"
+        rows = ", ".join(f"{listed([self.spelled[key]])} ({n:,})" for key, n in self.rows.most_common())
+        return f"{self.name!r} holds {rows}"
+
+
+def not_classes(column: str) -> DataError:
+    return DataError(
+        f"{column!r} has more than {MAX_CLASSES} different values, too many for classes. {_ASK_SCORE}"
+    )
+
+
+def read_classes(
+    columns: Mapping[str, Mapping[str | None, float]],
+    positive_label: str | None,
+    parse: NumberParser = _plain_number,
+    *,
+    multiclass: bool = True,
+) -> Classes:
+    """Read the label column, then the prediction column (either may be absent), from their value counts."""
+    read = [_Column(name, rows, parse) for name, rows in columns.items()]
+    positive = None if positive_label is None else label_key(positive_label, parse) or positive_label
+    for column in read:
+        numbers = [_plain_number(key) for key in column.values]
+        if positive not in column.values and any(n is not None and not n.is_integer() for n in numbers):
+            raise DataError(f"{column.name!r} holds fractions, which are scores, not classes. {_ASK_SCORE}")
+        if len(column.values) > MAX_CLASSES:
+            raise not_classes(column.name)
+    if positive is not None:
+        return _one_against_rest(read, positive, str(positive_label))
+    if all(column.evident for column in read):
+        return Classes((), {column.name: column.coded(_TRUTH.__getitem__) for column in read})
+    _refuse_unless_multiclass(read, multiclass)
+    spelled = {key: text for column in reversed(read) for key, text in column.spelled.items()}
+    order = sorted(spelled, key=lambda key: (_plain_number(key) or 0.0, key))
+    message = (
+        f"{'; '.join(column.described() for column in read)}. Each of these {len(order)} classes is compared "
+        "against the rest, and a gap is that of the worst class. For one class alone use --positive-label; "
+        "if the values are scores, use --score."
+    )
+    return Classes(
+        tuple(spelled[key] for key in order),
+        {column.name: column.coded(order.index) for column in read},
+        (Notice(code="multiclass", message=message),),
+    )
+
+
+def _refuse_unless_multiclass(read: list[_Column], allowed: bool) -> None:
+    odd = next(column for column in read if not column.evident)
+    ask = "Name the positive one with --positive-label."
+    if len(read) == 2 and len(read[0].values) <= 2 < len(read[1].values):
+        raise DataError(
+            f"{read[1].described()}, but the labels have {len(read[0].values)}. Correct the odd values, name "
+            "the positive one with --positive-label, or, if these are scores, use --score with --cutoff."
+        )
+    everything = set().union(*(column.values for column in read))
+    if not allowed or len(everything) <= 2 or all(len(column.values) <= 2 for column in read):
+        raise DataError(f"{odd.described()}, and none is evidently the positive class. {ask}")
+    for column in read:
+        strays = column.values - set(_TRUTH)
+        shared = len(read) == 2 and strays <= read[0].values & read[1].values
+        if strays and not shared and {_TRUTH.get(key) for key in column.values} >= {0, 1}:
+            rare = (
+                sum(column.rows[key] for key in strays)
+                <= max(1, column.rows.total() / 1000)
+                < column.rows.total() / 20
+            )
+            if rare or any(_plain_number(key) is None for key in strays):
+                raise DataError(
+                    f"{column.described()}: two classes and something else. Correct or blank the odd values. Or {ask.lower()}"
+                )
+    if len(read) == 2 and read[1].values and not read[0].values & read[1].values:
+        raise DataError(f"{read[0].described()}, but {read[1].described()}. Write the classes alike in both.")
+
+
+def _one_against_rest(read: list[_Column], positive: str, given: str) -> Classes:
+    holders = [column for column in read if positive in column.values]
+    codes, notices = {}, []
+    for column in read:
+        if column.evident and positive in _TRUTH and all(holder.evident for holder in holders):
+            codes[column.name] = column.coded(lambda key: int(_TRUTH[key] == _TRUTH[positive]))
+            continue
+        alike = any(
+            column.values <= other.values or len(column.values | other.values) <= 2 for other in holders
+        )
+        if alike:
+            codes[column.name] = column.coded(lambda key: int(key == positive))
+            if len(column.values - {positive}) > 1:
+                message = f"{column.described()}. Everything but {given!r} counts as negative."
+                notices.append(Notice(code="one_against_rest", message=message))
+        elif column.evident and holders:
+            codes[column.name] = column.coded(_TRUTH.__getitem__)
+            message = f"{column.described()}. There, 1, true or yes was taken to mean {given!r}."
+            notices.append(Notice(code="labels_matched", message=message))
+        else:
+            few = len(column.values) <= 12
+            remedy = suggest(given, column.spelled.values()) if few else "Check the label and the column."
+            raise DataError(f"--positive-label is {given!r}, which {column.name!r} never holds. {remedy}")
+    return Classes((), codes, tuple(notices))
+
+
+def binary_labels(values: Any, column: str, positive_label: str | None) -> NDArray[np.int8]:
+    """A column in memory as 0 and 1, with -1 for a blank."""
+    import pandas as pd
+
+    codes, distinct = pd.factorize(pd.Series(values))
+    texts = [cell_text(value) for value in distinct]
+    rows = Counter[str | None]()
+    for text, count in zip(texts, np.bincount(codes[codes >= 0]).tolist(), strict=True):
+        rows[text] += count
+    classes = read_classes({column: rows}, positive_label, multiclass=False).codes[column]
+    return np.array([*(classes[text] for text in texts), BLANK], dtype=np.int8)[codes]

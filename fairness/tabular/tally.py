@@ -1,0 +1,188 @@
+"""The streaming pass: batches of rows folded into a small table of distinct cells."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+Ints = NDArray[np.integer[Any]]
+Floats = NDArray[np.float64]
+
+MAX_CELLS = 1 << 17
+"""Scores are kept exactly up to this many cells. Beyond it, neighbouring scores share a cell."""
+NO_VALUE = np.iinfo(np.int64).min
+
+_MAX_SHIFT = 46  # leaves six bits of the mantissa
+_DENSE = 1 << 21
+
+
+def _values(array: pa.Array) -> NDArray[Any]:
+    """A numeric array's buffer as it is. Arrow's own conversion would import pandas."""
+    kind = (
+        "f" if pa.types.is_floating(array.type) else "u" if pa.types.is_unsigned_integer(array.type) else "i"
+    )
+    dtype = np.dtype(f"{kind}{array.type.byte_width}")
+    return np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * dtype.itemsize)
+
+
+def _filled(values: NDArray[Any], array: pa.Array, fill: float) -> NDArray[Any]:
+    if not array.null_count:
+        return values
+    bits = np.unpackbits(np.frombuffer(array.buffers()[0], np.uint8), bitorder="little")
+    return np.where(bits[array.offset : array.offset + len(array)], values, np.array(fill))
+
+
+def floats(array: pa.Array) -> Floats:
+    """A float64 column, with NaN for blanks."""
+    return _filled(_values(array), array, np.nan)
+
+
+def encode(array: pa.Array) -> tuple[Ints, Sequence[object]]:
+    """A column as codes into a list of values."""
+    if pa.types.is_null(array.type):
+        return np.zeros(len(array), np.int8), [None]
+    if pa.types.is_integer(array.type) and not array.null_count:
+        values = _values(array)
+        if values.min() >= 0 and (top := int(values.max())) < 100 and values.dtype != np.uint64:
+            return values, range(top + 1)
+    if not pa.types.is_dictionary(array.type):
+        array = array.dictionary_encode()
+    indices = _values(array.indices)
+    indices = indices.astype(np.int64) if indices.dtype == np.uint64 else indices
+    return _filled(indices, array.indices, len(array.dictionary)), [*array.dictionary.to_pylist(), None]
+
+
+def cell_ids(columns: Sequence[Ints]) -> tuple[Ints, int]:
+    """One id for each distinct combination of the columns, in their order; and a bound on the ids."""
+    ids, size = np.zeros(len(columns[0]), np.int64), 1
+    for column in columns:
+        low, high = int(column.min(initial=0)), int(column.max(initial=0))
+        if high - low >= _DENSE:
+            distinct, column = np.unique(column, return_inverse=True)
+            low, high = 0, len(distinct) - 1
+        if size * (high - low + 1) >= 1 << 62:
+            ids, size = _compact(ids)
+        if high > low:
+            ids *= high - low + 1
+            ids += column
+            if low:
+                ids -= low
+            size *= high - low + 1
+    return _compact(ids) if size > max(_DENSE, len(ids)) else (ids, size)
+
+
+def _compact(ids: Ints) -> tuple[NDArray[np.int64], int]:
+    distinct, inverse = np.unique(ids, return_inverse=True)
+    return inverse, len(distinct)
+
+
+def fold(
+    columns: Sequence[Ints], n: Floats | None, total: Floats | None
+) -> tuple[list[Ints], Floats, Floats]:
+    """Add up `n` (or count rows) and `total` over equal keys. Empty cells are dropped; the rest are sorted."""
+    ids, size = cell_ids(columns)
+    sizes = np.bincount(ids, n, size).astype(np.float64)
+    used = np.flatnonzero(sizes)
+    example = np.empty(size, np.intp)
+    example[ids] = np.arange(len(ids))
+    totals = np.zeros(len(used)) if total is None else np.bincount(ids, total, size)[used].astype(np.float64)
+    return [column[example[used]].astype(np.int64) for column in columns], sizes[used], totals
+
+
+def _flip(bits: NDArray[np.int64]) -> NDArray[np.int64]:
+    return bits ^ ((bits >> 63) & np.iinfo(np.int64).max)
+
+
+def ranks(values: Floats) -> NDArray[np.int64]:
+    """Integers in the order of the floats. Dropping their low bits bins values with no range known ahead."""
+    return np.where(np.isnan(values), NO_VALUE, _flip((values + 0.0).view(np.int64)))
+
+
+def _coarser(rank: Ints, bits: int) -> Ints:
+    return np.where(rank == NO_VALUE, NO_VALUE, rank >> bits) if bits else rank
+
+
+class Tally:
+    """Cells of integer keys with a rank as the last, each with its count and the sum of its values.
+
+    The cells depend on the rows alone, not on their order or on how they were cut into batches.
+    """
+
+    def __init__(self, width: int) -> None:
+        self.keys: list[Ints] = [np.empty(0, np.int64) for _ in range(width + 1)]
+        self.n: Floats = np.empty(0)
+        self.total: Floats = np.empty(0)
+        self.shift = 0
+
+    def add(
+        self,
+        keys: Sequence[Ints],
+        values: Floats | None,
+        weights: Floats | None,
+        translate: Callable[[list[Ints]], list[Ints]] = list,
+    ) -> None:
+        """Count a batch. `translate` turns the batch's own codes into lasting ones, once per cell."""
+        if values is None:
+            cells, n, total = fold(keys, weights, None)
+            cells.append(np.full(len(n), NO_VALUE))
+        else:
+            rank = ranks(values)
+            if not len(self.n):
+                self._make_room(rank if weights is None else rank[weights > 0])
+            # Hashing the ranks is several times faster than sorting them.
+            buffer = pa.py_buffer(_coarser(rank, self.shift))
+            hashed = pa.Array.from_buffers(pa.int64(), len(rank), [None, buffer]).dictionary_encode()
+            amounts = np.where(rank == NO_VALUE, 0.0, values if weights is None else values * weights)
+            cells, n, total = fold([*keys, _values(hashed.indices)], weights, amounts)
+            cells[-1] = _values(hashed.dictionary)[cells[-1]]
+        cells = [*translate(cells[:-1]), cells[-1]]
+        self.keys, self.n, self.total = fold(
+            [np.concatenate(pair) for pair in zip(self.keys, cells, strict=True)],
+            np.concatenate([self.n, n]),
+            np.concatenate([self.total, total]),
+        )
+        while values is not None and len(self.n) > MAX_CELLS and self.shift < _MAX_SHIFT:
+            self._coarsen()
+
+    def _coarsen(self) -> None:
+        # The cells are sorted with the rank last, so those that merge are neighbours.
+        self.shift += 1
+        keys = [*self.keys[:-1], _coarser(self.keys[-1], 1)]
+        starts = np.flatnonzero(np.r_[True, np.any([key[1:] != key[:-1] for key in keys], axis=0)])
+        self.keys = [key[starts] for key in keys]
+        self.n, self.total = np.add.reduceat(self.n, starts), np.add.reduceat(self.total, starts)
+
+    def _make_room(self, rank: Ints) -> None:
+        """Skip the shifts at which the first batch alone has too many values."""
+        rank = np.sort(rank)
+        differing = (rank[1:] ^ rank[:-1]).view(np.uint64)
+        while self.shift < _MAX_SHIFT and np.count_nonzero(differing >> np.uint64(self.shift)) > MAX_CELLS:
+            self.shift += 1
+
+
+def kth_largest(
+    passes: Callable[[], Iterable[tuple[Floats, Floats | None]]], k: Callable[[int], int]
+) -> float:
+    """The exact k-th largest value in bounded memory, or NaN if there are fewer. `k` is given their number.
+
+    Each pass over the values and their weights narrows the search to the one bin that holds the answer.
+    """
+    low, high, above, wanted = NO_VALUE + 1, np.iinfo(np.int64).max, 0.0, 0
+    while True:
+        tally = Tally(0)
+        for values, weights in passes():
+            rank = ranks(values)
+            if (inside := (rank >= low) & (rank <= high)).any():
+                tally.add([], values[inside], None if weights is None else weights[inside])
+        wanted = wanted or k(int(tally.n.sum()))
+        reached = above + np.cumsum(tally.n[::-1])
+        place = int(np.searchsorted(reached, wanted))
+        if place == len(reached):
+            return float("nan")
+        found = int(tally.keys[-1][::-1][place])
+        if not tally.shift:
+            return float(_flip(np.array([found])).view(np.float64)[0])
+        low, high = found << tally.shift, ((found + 1) << tally.shift) - 1
+        above = float(reached[place] - tally.n[::-1][place])

@@ -1,0 +1,93 @@
+"""What every command shares: options, logging, and how a report comes out."""
+
+import logging
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, NoReturn
+
+import typer
+from typer import Option
+
+if TYPE_CHECKING:
+    from fairpipe.fairness.report.model import Report
+
+
+class ReportFormat(StrEnum):
+    MARKDOWN = "markdown"
+    JSON = "json"
+    HTML = "html"
+
+
+ConfigPath = Annotated[Path, Option("--config", envvar="FAIRPIPE_CONFIG_PATH", help="The YAML config.")]
+Profile = Annotated[str | None, Option("--profile", help="The profile of the config to use.")]
+Data = Annotated[
+    str | None,
+    Option("--csv", "--data", help="The table: CSV, TSV, xlsx, JSON Lines or Parquet; - for standard input."),
+]
+Columns = Annotated[
+    str | None, Option("--columns", metavar="A,B,C", help="The column names of a file with no header.")
+]
+MinGroupSize = Annotated[
+    int,
+    Option(
+        "--min-group-size",
+        min=0,
+        envvar="FAIRPIPE_MIN_GROUP_SIZE",
+        help="Smaller groups are reported, but not compared.",
+    ),
+]
+RandomState = Annotated[int, Option("--random-state", min=0, max=2**32 - 1, help="The seed of every draw.")]
+Format = Annotated[
+    ReportFormat | None,
+    Option("--format", case_sensitive=False, help="By default, what --out ends in, or else Markdown."),
+]
+Out = Annotated[Path | None, Option("--out", help="Write the report to this file as well.")]
+Quiet = Annotated[bool, Option("--quiet", help="Log errors only.")]
+Verbose = Annotated[bool, Option("--verbose", help="Log progress even when piped, and trace crashes.")]
+
+
+class _Stderr(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # Looked up each time, because a progress bar swaps the stream to keep its own line clear.
+        print(self.format(record), file=sys.stderr)
+
+
+def start_logging(quiet: bool, verbose: bool) -> None:
+    """INFO logs go to stderr when stdout is a terminal. Piped, the report's warnings say it all."""
+    logger = logging.getLogger("fairpipe")
+    handler = _Stderr()
+    handler.setFormatter(logging.Formatter("%(levelname)s %(message)s"))
+    logger.handlers, logger.propagate = [handler], False
+    if quiet or not (verbose or sys.stdout.isatty()):
+        logger.setLevel(logging.ERROR)
+    else:
+        logger.setLevel(logging.DEBUG if verbose else logging.INFO)
+    # Libraries' warnings follow the same rule.
+    logging.captureWarnings(True)
+    warned = logging.getLogger("py.warnings")
+    warned.handlers, warned.propagate = [handler if verbose and not quiet else logging.NullHandler()], False
+
+
+def emit(
+    report: "Report", format: ReportFormat | None, out: Path | None, exit_code: int | None = None
+) -> NoReturn:
+    """Print the report, write it to `out` too if that is given, and exit with its verdict's code."""
+    from fairpipe.fairness.output import write_text
+
+    views = {"markdown": report.to_markdown, "json": report.to_json, "html": report.to_html}
+    if out is not None:
+        by_suffix = {".json": "json", ".html": "html", ".htm": "html"}.get(out.suffix.lower(), "markdown")
+        write_text(out, views[format or by_suffix]())
+    try:
+        if format is None and sys.stdout.isatty():
+            from fairpipe.fairness.report.terminal import print_report
+
+            print_report(report)
+        else:
+            sys.stdout.write(views[format or "markdown"]())
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # A reader such as `head` left early. The verdict still decides the exit code.
+        sys.stdout = None
+    raise typer.Exit(report.exit_code if exit_code is None else exit_code)
