@@ -1,0 +1,53 @@
+"""`fairpipe pipeline`."""
+
+import logging
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from fairpipe.cli.common import (
+    Columns,
+    ConfigPath,
+    Data,
+    Format,
+    Out,
+    Profile,
+    Quiet,
+    Verbose,
+    emit,
+    start_logging,
+)
+
+
+def pipeline(
+    config: ConfigPath,
+    out_csv: Annotated[Path, Option("--out-csv", help="Where to write the rows with their sample_weight.")],
+    data: Data = None,
+    columns: Columns = None,
+    profile: Profile = None,
+    format: Format = None,
+    out: Out = None,
+    quiet: Quiet = False,
+    verbose: Verbose = False,
+) -> None:
+    """Apply the config's transformers, and write the rows with their sample_weight."""
+    from fairpipe.fairness.config import load_config
+    from fairpipe.fairness.errors import ConfigError
+    from fairpipe.fairness.tables.reader import open_table
+    from fairpipe.fairness.tables.writer import write_csv
+    from fairpipe.fairness.tabular.pipeline import check_steps
+    from fairpipe.fairness.tabular.weighted_rows import weigh_table
+
+    start_logging(quiet, verbose)
+    settings = load_config(config, profile=profile)
+    check_steps(settings.pipeline)
+    if (source := data or settings.data) is None:
+        raise ConfigError(f"{config} names no data. Give --csv, or add 'data' to it.")
+    if out_csv.resolve() == Path(source).resolve():
+        raise ConfigError(f"--out-csv would replace the input, {source}. Choose another file.")
+    names = [name.strip() for name in columns.split(",")] if columns else settings.columns
+    rows, report = weigh_table(open_table(source, names), settings)
+    write_csv(rows, out_csv)
+    logging.getLogger("fairpipe").info("Wrote %s. %s", out_csv, report.sections[0].note)
+    emit(report, format, out)
