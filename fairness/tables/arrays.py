@@ -1,0 +1,71 @@
+"""Arrow helpers. They avoid `pa.array` and `pa.scalar`, which import pandas and so double the start-up."""
+
+from array import array
+from collections.abc import Sequence
+from itertools import accumulate
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+CODED_TEXT = pa.dictionary(pa.int32(), pa.string())
+
+
+def _from_bytes(cells: Sequence[bytes], kind: pa.DataType) -> pa.Array:
+    offsets = array("i", accumulate(map(len, cells), initial=0))
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(cells))]
+    return pa.Array.from_buffers(kind, len(cells), buffers)
+
+
+def strings(cells: Sequence[str]) -> pa.Array:
+    """A string array."""
+    return _from_bytes([cell.encode(errors="replace") for cell in cells], pa.string())
+
+
+def floats(values: Sequence[float]) -> pa.Array:
+    """A float64 array."""
+    return pa.Array.from_buffers(pa.float64(), len(values), [None, pa.py_buffer(array("d", values))])
+
+
+def search(pattern: str, data: bytes) -> bool:
+    """Search a long text with RE2, which is many times faster at it than `re`."""
+    return bool(pc.match_substring_regex(_from_bytes([data], pa.binary()), pattern)[0].as_py())
+
+
+def first_true(mask: pa.Array) -> int | None:
+    """The position of the first true value."""
+    return int(pc.indices_nonzero(mask)[0].as_py()) if mask.true_count else None
+
+
+def blank_where(mask: pa.Array, values: pa.Array) -> pa.Array:
+    """The values, with null where the mask is true."""
+    return pc.if_else(mask, pa.nulls(1, values.type)[0], values) if mask.true_count else values
+
+
+def is_text(kind: pa.DataType) -> bool:
+    """Whether a type holds strings, in any of Arrow's layouts."""
+    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+    return kind in (pa.string(), pa.large_string(), pa.string_view())
+
+
+def decoded(values: pa.Array) -> pa.Array:
+    """The values without dictionary encoding."""
+    return values.dictionary_decode() if pa.types.is_dictionary(values.type) else values
+
+
+def as_text(values: pa.Array) -> pa.Array:
+    """Values of any type as plain strings."""
+    values = decoded(values)
+    if values.type == pa.large_string() and values.nbytes >= 1 << 31:
+        return values
+    if pa.types.is_floating(values.type):
+        values = blank_where(pc.is_nan(values), values)
+    try:
+        return values.cast(pa.string())
+    except pa.ArrowException:
+        return blank_where(values.is_null(), strings([str(value) for value in values.to_pylist()]))
+
+
+def trimmed(values: pa.Array) -> pa.Array:
+    """Values as strings without surrounding space, and null where nothing is left."""
+    text = pc.utf8_trim_whitespace(as_text(values))
+    return blank_where(pc.invert(pc.binary_length(text).cast(pa.bool_())), text)

@@ -1,0 +1,152 @@
+"""Numbers as people write them: decimal commas, thousands separators, percentages, words for blank."""
+
+import math
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fairpipe.fairness.errors import DataError
+from fairpipe.fairness.tables.arrays import blank_where, first_true, floats, strings
+from fairpipe.fairness.tables.source import Source
+
+BLANK_WORDS = frozenset(
+    {"", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "-nan", "null", "none", "\\n", "?", ".", "-", "–", "—"}
+)
+_GAP = "[ \u00a0\u202f\u2009'’]"
+
+
+def _grammar(mark: str, group: str) -> re.Pattern[str]:
+    # Groups of two before the last three digits are the Indian style.
+    whole = rf"\d*|[1-9]\d{{0,2}}(?:(?:[{group}]\d{{3}})+|(?:{_GAP}\d{{3}})+|(?:,\d\d)+[{group}]\d{{3}})"
+    return re.compile(rf"([+-]?)({whole})(?:[{mark}](\d*))?(?:([eE][+-]?\d+)|\s?(%))?", re.ASCII)
+
+
+_GRAMMARS = {".": _grammar(".", ","), ",": _grammar(",", ".")}
+_CURRENCY = re.compile(r"^([+-]?)[$€£¥]\s?|\s?[$€£¥]$")
+_EITHER = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
+
+
+def readings(text: str) -> dict[str, float]:
+    """The cell's value under each decimal mark that makes a number of it. `1,234` has two."""
+    text = _CURRENCY.sub(r"\1", text.strip().replace("−", "-")).strip().replace("\u00a0", " ")
+    found = {}
+    for mark, grammar in _GRAMMARS.items():
+        if (match := grammar.fullmatch(text)) and (match[2] or match[3]):
+            sign, whole, fraction, exponent, percent = match.groups("")
+            digits = "".join(filter(str.isdigit, whole))
+            found[mark] = float(f"{sign}{digits}.{fraction}{'e-2' if percent else exponent}")
+    return found
+
+
+def marks_shown(cells: Iterable[dict[str, float]]) -> set[str]:
+    """The decimal marks that some cell cannot be read without."""
+    return {mark for found in cells if len(found) == 1 for mark in found}
+
+
+def file_mark(source: Source) -> str | None:
+    """The one decimal mark that the numeric columns of the first rows show."""
+    marks: set[str] = set()
+    for column in zip(*source.sample, strict=False):
+        cells = [readings(cell) for cell in set(column) if cell.strip().lower() not in BLANK_WORDS]
+        if all(cells):
+            marks |= marks_shown(cells)
+    return marks.pop() if len(marks) == 1 else None
+
+
+class NotNumeric(DataError):
+    """A cell that holds no number."""
+
+
+class NumberColumn:
+    """Reads one column of text as numbers, a run of rows at a time.
+
+    Most cells can be read in one way only. For the rest, such as `1,234`, the column's other cells decide,
+    then the file's other columns, then the delimiter. A later cell that contradicts the choice is an error.
+    """
+
+    def __init__(self, source: Source, name: str) -> None:
+        self._source = source
+        self._name = name
+        self._shown: set[str] = set()
+        self._assumed: set[str] = set()
+
+    def read(self, text: pa.Array, first_row: int = 1) -> pa.Array:
+        """Trimmed strings as float64, with nulls for blanks."""
+        text = blank_where(pc.is_in(pc.ascii_lower(text), strings(sorted(BLANK_WORDS))), text)
+        with suppress(pa.ArrowInvalid):
+            if self._shown == {","} and not pc.match_substring(text, ".").true_count:
+                return pc.replace_substring(text, ",", ".").cast(pa.float64())
+            values = text.cast(pa.float64())
+            if self._shown == {"."} or not pc.match_substring(text, ".").true_count:
+                return values
+            sure = pc.and_not(pc.match_substring(text, "."), pc.match_substring_regex(text, _EITHER))
+            if sure.true_count and not self._shown and "," not in self._assumed:
+                self._shown.add(".")
+                return values
+        return self._read_each(text, first_row)
+
+    def _read_each(self, text: pa.Array, first_row: int) -> pa.Array:
+        def place(cell: str) -> str:
+            row = first_row + (first_true(pc.is_in(text, strings([cell]))) or 0)
+            return f"data row {row:,} of column {self._name!r} in {self._source.name}"
+
+        coded = text.dictionary_encode()
+        cells: dict[str, dict[str, float]] = {}
+        for scalar in coded.dictionary:
+            cell = scalar.as_py()
+            if cell.lower().lstrip("+-") in ("inf", "infinity"):
+                cells[cell] = dict.fromkeys(".,", -math.inf if cell[0] == "-" else math.inf)
+            elif found := readings(cell):
+                cells[cell] = found
+            else:
+                raise NotNumeric(f"There is no number in {place(cell)}. Correct the cell or leave it blank.")
+        self._shown |= marks_shown(cells.values())
+        if self._assumed and self._shown - self._assumed:
+            cell = next(cell for cell, found in cells.items() if not self._assumed & found.keys())
+            raise DataError(
+                f"The decimal mark changes at {place(cell)}, so the numbers above it can be read in two ways. "
+                "Write them all with a decimal point and no thousands separator."
+            )
+        values = []
+        marks: dict[str, str | None] = {}
+        for cell, found in cells.items():
+            if len(set(found.values())) == 1:
+                values.append(next(iter(found.values())))
+                continue
+            written = "." if "." in cell else ","
+            if written not in marks:
+                marks[written] = self._mark(written)
+            if (mark := marks[written]) is None:
+                raise DataError(
+                    f"The number in {place(cell)} has the form 1{written}234, and the file does not show whether "
+                    f"{written!r} marks decimals or thousands. Save it as comma-separated CSV with decimal "
+                    "points and no thousands separator."
+                )
+            values.append(found[mark])
+        if any("%" in cell for cell in cells):
+            self._source.note(
+                "percent", f"Percentages in column {self._name!r} were read as shares: 5% is 0.05."
+            )
+        return floats(values).take(coded.indices)
+
+    def _mark(self, written: str) -> str | None:
+        """The decimal mark for a cell like `1.234` or `1,234`, whose separator is `written`."""
+        delimiter = self._source.delimiter
+        if written == "." and delimiter is None:
+            return "."
+        if self._shown:
+            return next(iter(self._shown)) if len(self._shown) == 1 else None
+        mark = file_mark(self._source)
+        if mark is None and (delimiter in (",", None) or (written == "." and delimiter != ";")):
+            mark = "."
+        if mark:
+            self._assumed.add(mark)
+        if mark and mark != written:
+            self._source.note(
+                "thousands",
+                f"In column {self._name!r}, {written!r} separates thousands: 1{written}234 is 1234.",
+            )
+        return mark

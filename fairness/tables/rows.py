@@ -1,0 +1,121 @@
+"""Telling rows of data from the other rows of a text file: blanks, repeated headers, totals and notes."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from fairpipe.fairness.errors import DataError
+from fairpipe.fairness.tables.layout import Layout, Row
+from fairpipe.fairness.tables.numbers import BLANK_WORDS, readings
+from fairpipe.fairness.tables.source import Source
+
+_TOTAL_WORDS = "(?:grand |sub-?)?totals?|totale|totaal|gesamt(?:summe|ergebnis)?|summe"
+_TOTAL = re.compile(rf"(?:{_TOTAL_WORDS})\s*(?:[:(].*)?", re.IGNORECASE)
+# These could be somebody's name or group, so they count as totals only at the end of the file.
+_SUMMARY = re.compile(rf"(?:{_TOTAL_WORDS})\b.*|(?:sum|mean|average|count|all|overall):?", re.IGNORECASE)
+_MOST_FOOTERS = 50
+_MESSAGES = {
+    "repeated_header": "repeat the header, and were skipped",
+    "totals_row": "hold totals, and were skipped",
+    "footer_rows": "hold notes and no data, and were skipped",
+    "short_rows": "have fewer cells than the table has columns; the cells at their end were taken as blank",
+    "long_rows": "end in more delimiters than the others; check that no cell in them has an unquoted one",
+}
+
+
+def irregular_row_pattern(layout: Layout, delimiter: str) -> str:
+    """An RE2 pattern that finds every row of the right width that Arrow should not simply take as data."""
+    d = rf"\x{ord(delimiter):02x}"
+    filler = rf'[{d}" \t]'
+    starts = [rf"{filler}+[\r\n]", rf"{filler}*(?:{_TOTAL_WORDS})", "# "]
+    if layout.header:
+        words = [cell.split('"')[0].encode() for cell in layout.header if cell][:2]
+        starts.append("".join(f"{filler}*" + "".join(rf"\x{byte:02x}" for byte in word) for word in words))
+    padded = "  " if delimiter == " " else f'{d} +"'
+    return rf'(?i)(?:^|[\r\n])(?:{"|".join(starts)}| +")|{padded}'
+
+
+class RowFilter:
+    """Lets the rows of data through, each with a cell for every field, and counts the others."""
+
+    def __init__(self, layout: Layout, source: Source) -> None:
+        self._layout = layout
+        self._source = source
+        self._header = [cell.casefold() for cell in layout.header or () if cell]
+        self._known = {cell for row in layout.sample[: len(layout.sample) // 2] for cell in row}
+        self._odd: dict[str, tuple[int, int]] = {}
+        self.seen = 0
+        self.undecided: list[tuple[str, Row]] = []
+        """Rows that are a footer if no data follows them."""
+
+    def filter(self, rows: Iterable[Row], *, last: bool) -> Iterator[Row]:
+        """The rows of data in a piece of the file; `last` says that the file ends with it."""
+        after_gap = False
+        for row in rows:
+            cells = [cell for cell in map(str.strip, row) if cell]
+            if not cells:
+                after_gap = True
+                continue
+            if len(cells) == len(self._header) and [cell.casefold() for cell in cells] == self._header:
+                self._count("repeated_header")
+            elif _TOTAL.fullmatch(cells[0]) and _only_figures(cells[1:]):
+                self._count("totals_row")
+            elif cells[0].startswith("# ") and (len(cells) == 1 or len(row) != self._layout.width):
+                self._count("footer_rows")
+            elif len(self.undecided) < _MOST_FOOTERS and (kind := self._footer(row, cells, after_gap)):
+                self.undecided.append((kind, row))
+                continue
+            else:
+                for _, earlier in self.undecided:
+                    yield self._fit(earlier)
+                self.undecided.clear()
+                yield self._fit(row)
+                after_gap = False
+        if last:
+            for kind, _ in self.undecided:
+                self._count(kind)
+
+    def _footer(self, row: Row, cells: list[str], after_gap: bool) -> str | None:
+        width, label = self._layout.width, cells[0]
+        if len(cells) == 1 and len(row) == 1 < width and not readings(label):
+            return "footer_rows"
+        if label in self._known or width == 1:
+            return None
+        if _SUMMARY.fullmatch(label) and _only_figures(cells[1:]):
+            return "totals_row"
+        if len(cells) == 1 and not readings(label) and (after_gap or " " in label):
+            return "footer_rows"
+        if len(cells) < width and (label.endswith(":") or (after_gap and len(row) < width)):
+            return "footer_rows"
+        return None
+
+    def _fit(self, row: Row) -> Row:
+        width, needed = self._layout.width, self._layout.fields[-1] + 1
+        if len(row) > width:
+            if any(cell.strip() for cell in row[needed:]):
+                raise DataError(
+                    f"Data row {self.seen + 1:,} of {self._source.name} has {len(row)} cells where {width} were "
+                    "expected. Put cells that contain the delimiter in quotes, and give every column a name."
+                )
+            self._count("long_rows")
+        elif len(row) < needed:
+            self._count("short_rows")
+            row = row + [""] * (needed - len(row))
+        self.seen += 1
+        return row
+
+    def _count(self, kind: str) -> None:
+        count, first = self._odd.get(kind, (0, self.seen))
+        self._odd[kind] = count + 1, first
+
+    def report(self) -> None:
+        """Turn the counts into notices."""
+        for kind, (count, first) in self._odd.items():
+            self._source.note(
+                kind,
+                f"{count:,} row(s) of {self._source.name} {_MESSAGES[kind]}. "
+                f"The first comes after {first:,} row(s) of data.",
+            )
+
+
+def _only_figures(cells: list[str]) -> bool:
+    return all(readings(cell) or cell.lower() in BLANK_WORDS or _SUMMARY.fullmatch(cell) for cell in cells)

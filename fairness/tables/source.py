@@ -1,0 +1,41 @@
+"""What each file format gives to `Table`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator, Sequence
+
+import pyarrow as pa
+
+from fairpipe.fairness.results import Notice
+
+BATCH_ROWS = 1 << 18
+
+
+class Source(ABC):
+    """Columns by position, as they are stored. Names may repeat."""
+
+    names: list[str]
+    delimiter: str | None = None
+    """Set where numbers are written in the saving program's locale, of which the delimiter is a hint."""
+    sample: Sequence[Sequence[str]] = ()
+    """The first rows, if cells are text."""
+    headerless = False
+    """Whether the names were made up."""
+    hint = ""
+    """A sentence for the user who asks for a column that is not there."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.notices: list[Notice] = []
+
+    def note(self, code: str, message: str) -> None:
+        """Add a notice, once however often the source is read."""
+        if (notice := Notice(code=code, message=message)) not in self.notices:
+            self.notices.append(notice)
+
+    @abstractmethod
+    def read(self, positions: Sequence[int], plain: Collection[int]) -> Iterator[list[pa.Array]]:
+        """Yield runs of rows, an array per position. Text at `plain` need not be dictionary-encoded."""
+
+    @abstractmethod
+    def digest(self) -> str:
+        """The SHA-256 of the content."""

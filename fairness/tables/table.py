@@ -1,0 +1,176 @@
+"""The table that every command reads, whatever format it came in."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import cached_property
+from itertools import count
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fairpipe.fairness.errors import DataError, listed, suggest
+from fairpipe.fairness.tables.arrays import blank_where, decoded, first_true, is_text, trimmed
+from fairpipe.fairness.tables.inference import infer
+from fairpipe.fairness.tables.numbers import NumberColumn, file_mark, readings
+from fairpipe.fairness.tables.source import BATCH_ROWS, Source
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def _key(name: str) -> str:
+    return " ".join(name.split()).casefold()
+
+
+def _first_difference(one: pa.Array, other: pa.Array) -> int | None:
+    if one.equals(other):
+        return None
+    one, other = trimmed(one), trimmed(other)
+    return first_true(pc.or_kleene(pc.not_equal(one, other), pc.xor(one.is_null(), other.is_null())))
+
+
+def _gathered(runs: Iterable[list[pa.Array]]) -> Iterator[list[pa.Array]]:
+    """Join short runs of rows, since the reader of a batch pays a fixed price for each."""
+    held: list[list[pa.Array]] = []
+    rows = 0
+    for run in runs:
+        held.append(run)
+        rows += len(run[0])
+        if rows >= BATCH_ROWS // 2:
+            yield _joined(held)
+            held, rows = [], 0
+    if rows:
+        yield _joined(held)
+
+
+def _joined(runs: Sequence[list[pa.Array]]) -> list[pa.Array]:
+    return runs[0] if len(runs) == 1 else [pa.concat_arrays(parts) for parts in zip(*runs, strict=True)]
+
+
+class Table:
+    """Named columns that can be streamed any number of times, or loaded whole."""
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._positions: dict[str, list[int]] = {}
+        for position, name in enumerate(source.names):
+            self._positions.setdefault(name, []).append(position)
+        self._agreeing: set[str] = set()
+        self.name = source.name
+        self.columns = list(self._positions)
+        self.notices = source.notices
+        """What the user must know about how the table was read. Reading it may add to them."""
+        if not self.columns:
+            raise self._no_rows()
+
+    def resolve(self, name: str, asked_by: str) -> str:
+        """The column that a user means by `name`. `asked_by` is the option or key that named it."""
+        matches = [name] if name in self._positions else [c for c in self.columns if _key(c) == _key(name)]
+        if len(matches) == 1:
+            self._check_copies(matches[0])
+            return matches[0]
+        if matches:
+            raise DataError(
+                f"{asked_by} names column {name!r}, which in {self.name} could be any of {listed(matches)}. "
+                "Write it exactly as the file does."
+            )
+        if self._source.headerless:
+            remedy = (
+                f"The file seems to have no header: name its {len(self.columns)} columns with --columns "
+                "(`columns` in a config)."
+            )
+        else:
+            remedy = f"{suggest(name, self.columns)} {self._source.hint}".strip()
+        raise DataError(f"{asked_by} names column {name!r}, which {self.name} does not have. {remedy}")
+
+    def _check_copies(self, name: str) -> None:
+        """Columns of one name can be used only if they are equal."""
+        if len(positions := self._positions[name]) == 1 or name in self._agreeing:
+            return
+        row = 1
+        for first, *copies in self._source.read(positions, positions):
+            for copy in copies:
+                if (at := _first_difference(first, copy)) is not None:
+                    raise DataError(
+                        f"{self.name} has {len(positions)} columns called {name!r}, which differ in data row "
+                        f"{row + at:,}. Rename or remove all but one."
+                    )
+            row += len(first)
+        self._agreeing.add(name)
+
+    def batches(self, columns: Sequence[str], *, numeric: Collection[str] = ()) -> Iterator[pa.RecordBatch]:
+        """Stream these columns. Those in `numeric` are float64 with nulls; the rest are as stored."""
+        names = [self.resolve(name, "The audit") for name in columns]
+        positions = [self._positions[name][0] for name in names]
+        readers = {
+            i: NumberColumn(self._source, names[i]) for i, name in enumerate(columns) if name in numeric
+        }
+        row = 1
+        for arrays in _gathered(self._source.read(positions, {positions[i] for i in readers})):
+            for i, reader in readers.items():
+                arrays[i] = self._numbers(arrays[i], names[i], reader, row)
+            row += len(arrays[0])
+            yield pa.RecordBatch.from_arrays(arrays, names=list(columns))
+        if row == 1:
+            raise self._no_rows()
+
+    def _numbers(self, values: pa.Array, name: str, reader: NumberColumn, row: int) -> pa.Array:
+        kind = values.type
+        if pa.types.is_floating(kind) or pa.types.is_integer(kind) or pa.types.is_boolean(kind):
+            numbers = values.cast(pa.float64(), safe=False)
+        else:
+            numbers = reader.read(trimmed(values), row)
+        if not pc.is_finite(numbers).false_count:
+            return numbers
+        if (at := first_true(pc.is_inf(numbers))) is not None:
+            raise DataError(
+                f"The number in data row {row + at:,} of column {name!r} in {self.name} is infinite. "
+                "Correct the cell or leave it blank."
+            )
+        return blank_where(pc.is_nan(numbers), numbers)
+
+    @cached_property
+    def _mark(self) -> str:
+        return file_mark(self._source) or "."
+
+    def parse_number(self, text: str) -> float | None:
+        """One cell as a number, by this file's decimal mark where it could be read in two ways."""
+        found = readings(text)
+        if len(set(found.values())) > 1:
+            return found["." if "." in text and self._source.delimiter is None else self._mark]
+        return next(iter(found.values()), None)
+
+    def digest(self) -> str:
+        """The SHA-256 of the content. It shares no state with reading, so another thread may call it."""
+        return self._source.digest()
+
+    def to_pandas(self, *, text: Collection[str] = ()) -> "pd.DataFrame":
+        """The whole table, with each column's type inferred from all its rows unless it is in `text`."""
+        positions = range(len(self._source.names))
+        runs = [run for run in self._source.read(positions, positions) if len(run[0])]
+        if not runs:
+            raise self._no_rows()
+        stored = [pa.concat_arrays([_wide(part) for part in parts]) for parts in zip(*runs, strict=True)]
+        del runs
+        kept: dict[str, pa.Array] = {}
+        for name, values in zip(self._source.names, stored, strict=True):
+            label = name
+            if name in kept:
+                if _first_difference(stored[self._positions[name][0]], values) is None:
+                    continue
+                label = next(new for n in count(1) if (new := f"{name}.{n}") not in {*kept, *self.columns})
+                self._source.note(
+                    "duplicate_column",
+                    f"{self.name} has columns called {name!r} that differ. A later one was kept as {label!r}.",
+                )
+            kept[label] = trimmed(values) if name in text else infer(values, label, self._source)
+        frame: pd.DataFrame = pa.table(kept).to_pandas()
+        return frame
+
+    def _no_rows(self) -> DataError:
+        return DataError(f"{self.name} has no rows of data. Give a table with a header and at least one row.")
+
+
+def _wide(values: pa.Array) -> pa.Array:
+    """Text with 64-bit offsets, since a whole column may pass 2 GB."""
+    return decoded(values).cast(pa.large_string()) if is_text(values.type) else values
