@@ -1,0 +1,113 @@
+"""A report's numbers under keys that MLflow accepts and that stay the same from run to run."""
+
+import hashlib
+import logging
+import math
+import re
+from collections.abc import Iterable, Mapping
+
+from fairpipe.fairness.report.model import Report
+from fairpipe.fairness.results import MetricResult
+from fairpipe.fairness.workspace import switch_off_telemetry
+
+MAX_GROUP_ROWS = 200
+"""With more rows than this, the per-group numbers are in the report only."""
+
+
+def slug(label: str) -> str:
+    """A plain label as it is; any other with a digest, so that no two labels share a key."""
+    words = re.findall(r"[A-Za-z0-9_]+", label)
+    if 0 < len(label) <= 48 and "-".join(words) == label:
+        return label
+    digest = hashlib.sha256(label.encode(errors="replace")).hexdigest()[:8]
+    return f"{'_'.join(words)[:32]}-{digest}".lstrip("-")
+
+
+def result_key(result: MetricResult) -> str:
+    """`model.metric.attribute`, without the parts that the result does not have."""
+    return _key(result.model, result.metric, _attribute_slug(result.attribute))
+
+
+def result_metrics(key: str, result: MetricResult) -> dict[str, float]:
+    """The value and its bounds. What has no value is left out: a chart must not show it as zero."""
+    low, high = result.ci or (None, None)
+    return _finite(
+        {key: result.value, f"{key}.ci_low": low, f"{key}.ci_high": high, f"{key}.p_value": result.p_value}
+    )
+
+
+def report_metrics(report: Report) -> dict[str, float]:
+    metrics: dict[str, float] = {}
+    for result in report.metrics:
+        metrics |= result_metrics(result_key(result), result)
+    for row in report.groups if len(report.groups) <= MAX_GROUP_ROWS else ():
+        key = _key(row.model, "group", _attribute_slug(row.attribute), slug(row.group))
+        quantities = {"n": row.n, **(row.model_extra or {})}
+        metrics |= _finite({f"{key}.{name}": value for name, value in quantities.items()})
+    return metrics
+
+
+def labels(report: Report) -> dict[str, str]:
+    """The true label behind each slug."""
+    attributes = {result.attribute for result in report.metrics if result.attribute}
+    return {str(_attribute_slug(name)): name for name in sorted(attributes)} | {
+        slug(row.group): row.group for row in report.groups
+    }
+
+
+def log_fairness_metrics(
+    results: Mapping[str, MetricResult | float] | Iterable[MetricResult] | Report,
+    *,
+    prefix: str = "fairness_",
+    artifact_name: str | None = None,
+    artifact_content: str | None = None,
+) -> bool:
+    """Log results to the active MLflow run. With no active run, log nothing and return False.
+
+    A result's value goes under `prefix` and its name, with `.ci_low`, `.ci_high` and `.p_value` beside it.
+    The tags `.status` and `.caveat` say when there is no value, or only an illustrative one.
+    """
+    switch_off_telemetry()
+    import mlflow
+
+    if mlflow.active_run() is None:
+        logging.getLogger("fairpipe").warning("No MLflow run is active. Call mlflow.start_run() first.")
+        return False
+    named: Mapping[str, MetricResult | float]
+    if isinstance(results, Mapping):
+        named = {_name_slug(name): result for name, result in results.items()}
+    else:
+        named = {result_key(r): r for r in (results.metrics if isinstance(results, Report) else results)}
+    metrics, tags = {}, {}
+    for name, result in named.items():
+        if isinstance(result, MetricResult):
+            metrics |= result_metrics(prefix + name, result)
+            tags |= {f"{prefix}{name}.status": result.status, f"{prefix}{name}.caveat": result.caveat}
+        else:
+            metrics |= _finite({prefix + name: float(result)})
+    mlflow.log_metrics(metrics)
+    mlflow.set_tags({key: text for key, text in tags.items() if text})
+    if artifact_name and artifact_content is not None:
+        mlflow.log_text(artifact_content, artifact_name)
+    return True
+
+
+def _name_slug(name: str) -> str:
+    if match := re.fullmatch(r"(\w+)\[(.+)\]", name):
+        return _key(slug(match[1]), _attribute_slug(match[2]))
+    return slug(name)
+
+
+def _attribute_slug(attribute: str | None) -> str | None:
+    if attribute is None:
+        return None
+    joined = "--".join(map(slug, attribute.split(" & ")))
+    return joined if len(joined) <= 100 else slug(attribute)
+
+
+def _key(*parts: str | None) -> str:
+    return ".".join(part for part in parts if part)
+
+
+def _finite(values: Mapping[str, object]) -> dict[str, float]:
+    return {key: float(v) for key, v in values.items() if isinstance(v, int | float) and math.isfinite(v)}

@@ -1,0 +1,180 @@
+"""Logging an audit as an MLflow run. MLflow is imported only on use."""
+
+import json
+import logging
+import os
+import platform
+import tempfile
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from fairpipe.fairness.report.folder import MODEL, report_files
+from fairpipe.fairness.report.mlflow_keys import labels, report_metrics, slug
+from fairpipe.fairness.report.model import Report
+from fairpipe.fairness.workspace import environment_defaults, setting_up, switch_off_telemetry, workspace
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+
+_SETTINGS = {
+    # By default a server that is down holds the verdict back for minutes.
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2",
+    "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "1",
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "20",
+    # Standard output is the report's.
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+}
+_MAX_PARAM_LENGTH = 6000
+_MODEL_LIBRARIES = ("fairpipe-flows", "numpy", "pandas", "scikit-learn", "scipy", "skops")
+
+
+@dataclass(frozen=True)
+class SavedModel:
+    """A model as skops wrote it, with the types that loading it has to trust."""
+
+    content: bytes
+    trusted_types: Sequence[str]
+
+
+def preload() -> None:
+    """Do MLflow's slow imports now, for a caller that would otherwise sit waiting."""
+    switch_off_telemetry()
+    with suppress(Exception):  # Logging the run meets the same error, and reports it.
+        import mlflow.store.tracking.sqlalchemy_store  # noqa: F401
+
+
+def log_run(
+    report: Report,
+    config: Mapping[str, Any],
+    *,
+    experiment: str,
+    run_name: str | None,
+    params: Mapping[str, Any],
+    tags: Mapping[str, str | None],
+    model: SavedModel | None,
+) -> str:
+    """Log the audit as a run of its own, whatever run is active, and return the run's id."""
+    switch_off_telemetry()
+    from mlflow.entities import Metric, Param
+
+    verdict = {
+        "verdict": report.gate.status if report.gate else None,
+        "caveat": next((result.caveat for result in report.metrics if result.caveat), None),
+    }
+    now = int(time.time() * 1000)
+    metrics = [Metric(key, value, now, 0) for key, value in report_metrics(report).items()]
+    texts = {key: text[:_MAX_PARAM_LENGTH] for key, text in _flat({**config, **params})}
+    with _client() as (client, artifact_root), tempfile.TemporaryDirectory() as scratch:
+        experiment_id = _experiment_id(client, experiment, artifact_root)
+        all_tags = {f"fairpipe.{key}": text for key, text in {**verdict, **tags}.items() if text}
+        run_id: str = client.create_run(experiment_id, tags=all_tags, run_name=run_name).info.run_id
+        try:
+            client.log_batch(run_id, metrics, [Param(*item) for item in texts.items()], synchronous=True)
+            files = {**report_files(report, config), "labels.json": json.dumps(labels(report)).encode()}
+            client.log_artifacts(run_id, _written(Path(scratch) / "run", files))
+            if model:
+                _log_model(client, experiment_id, run_id, model, Path(scratch) / "model")
+        except BaseException:
+            with suppress(Exception):
+                client.set_terminated(run_id, "FAILED")
+            raise
+        client.set_terminated(run_id)
+    return run_id
+
+
+@contextmanager
+def _client() -> Iterator[tuple["MlflowClient", str | None]]:
+    """A client, and for the workspace's own database the place for its artifacts."""
+    from filelock import FileLock
+    from mlflow import MlflowClient
+
+    logger = logging.getLogger("mlflow")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        with environment_defaults(_SETTINGS):
+            if uri := os.environ.get("MLFLOW_TRACKING_URI"):
+                yield MlflowClient(uri), None
+                return
+            database = workspace() / "mlflow.db"
+            with setting_up(database):
+                client = MlflowClient(f"sqlite:///{database}")
+            with FileLock(f"{database}.lock"):
+                yield client, (database.parent / "mlflow-artifacts").as_uri()
+    finally:
+        logger.setLevel(level)
+
+
+def _experiment_id(client: "MlflowClient", name: str, artifact_root: str | None) -> str:
+    from mlflow.exceptions import MlflowException
+
+    if (experiment := client.get_experiment_by_name(name)) is None:
+        try:
+            return client.create_experiment(name, artifact_root and f"{artifact_root}/{slug(name)}")
+        except MlflowException:
+            # Another audit may have just created it.
+            if (experiment := client.get_experiment_by_name(name)) is None:
+                raise
+    return str(experiment.experiment_id)
+
+
+def _log_model(
+    client: "MlflowClient", experiment_id: str, run_id: str, model: SavedModel, folder: Path
+) -> None:
+    """Log the saved bytes in MLflow's scikit-learn flavour.
+
+    `mlflow.sklearn.log_model` wants a live estimator, and loading one would triple a cached run's imports.
+    """
+    from mlflow.entities import LoggedModelOutput
+    from mlflow.models import Model
+
+    versions = {name: metadata.version(name) for name in _MODEL_LIBRARIES}
+    logged = client.create_logged_model(experiment_id, name="model", source_run_id=run_id)
+    description = Model(artifact_path=logged.artifact_location, run_id=run_id, model_id=logged.model_id)
+    description.add_flavor(
+        "python_function",
+        loader_module="mlflow.sklearn",
+        model_path=MODEL,
+        predict_fn="predict",
+        python_version=platform.python_version(),
+        env={"virtualenv": "python_env.yaml"},
+    )
+    description.add_flavor(
+        "sklearn",
+        pickled_model=MODEL,
+        serialization_format="skops",
+        sklearn_version=versions["scikit-learn"],
+        skops_trusted_types=list(model.trusted_types),
+    )
+    environment = {"python": platform.python_version(), "dependencies": ["-r requirements.txt"]}
+    files = {
+        MODEL: model.content,
+        "MLmodel": description.to_yaml().encode(),
+        "requirements.txt": "".join(f"{name}=={version}\n" for name, version in versions.items()).encode(),
+        "python_env.yaml": json.dumps(environment).encode(),
+    }
+    client.log_model_artifacts(logged.model_id, _written(folder, files))
+    client.finalize_logged_model(logged.model_id, "READY")
+    client.log_outputs(run_id, [LoggedModelOutput(logged.model_id, step=0)])
+
+
+def _written(folder: Path, files: Mapping[str, bytes]) -> str:
+    folder.mkdir()
+    for name, content in files.items():
+        (folder / name).write_bytes(content)
+    return str(folder)
+
+
+def _flat(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    """Sections one level deep as dotted keys; anything deeper as JSON."""
+    for name, value in values.items():
+        if isinstance(value, Mapping) and value and not prefix:
+            yield from _flat(value, f"{slug(name)}.")
+        elif value is not None:
+            yield prefix + slug(name), value if isinstance(value, str) else json.dumps(value)

@@ -1,0 +1,54 @@
+"""`fairpipe audit`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from fairpipe.cli import common
+
+OutputDir = Annotated[
+    Path | None, Option("--output-dir", help="A folder for the report, the config and the model.")
+]
+NoServer = Annotated[bool, Option("--no-server", help="Run the same stages without Prefect.")]
+Refresh = Annotated[bool, Option("--refresh", help="Recompute every stage, cached or not.")]
+
+
+def audit(
+    config: common.ConfigPath,
+    data: common.Data = None,
+    profile: common.Profile = None,
+    output_dir: OutputDir = None,
+    min_group_size: common.MinGroupSize = 30,
+    train_size: Annotated[float, Option("--train-size", help="The share of rows to train on.")] = 0.8,
+    random_state: common.RandomState = 42,
+    mlflow_experiment: Annotated[
+        str | None,
+        Option("--mlflow-experiment", envvar="FAIRPIPE_MLFLOW_EXPERIMENT", help="By default, fairpipe."),
+    ] = None,
+    mlflow_run_name: Annotated[str | None, Option("--mlflow-run-name", help="The MLflow run's name.")] = None,
+    no_server: NoServer = False,
+    refresh: Refresh = False,
+    format: common.Format = None,
+    out: common.Out = None,
+    quiet: common.Quiet = False,
+    verbose: common.Verbose = False,
+) -> None:
+    """Audit a model that fairpipe trains, or existing predictions, as a Prefect flow."""
+    common.start_logging(quiet, verbose)
+    from fairpipe.flows.launch import launch_audit
+
+    report = launch_audit(
+        config,
+        None if data is None else Path(data),
+        server=not no_server,
+        profile=profile,
+        output_dir=output_dir,
+        min_group_size=min_group_size,
+        train_size=train_size,
+        random_state=random_state,
+        mlflow_experiment=mlflow_experiment,
+        mlflow_run_name=mlflow_run_name,
+        refresh=refresh,
+    )
+    common.emit(report, format, out)

@@ -1,0 +1,20 @@
+"""`fairpipe demo`."""
+
+from fairpipe.cli import common
+from fairpipe.cli.audit import NoServer, OutputDir, Refresh
+
+
+def demo(
+    output_dir: OutputDir = None,
+    no_server: NoServer = False,
+    refresh: Refresh = False,
+    format: common.Format = None,
+    out: common.Out = None,
+    quiet: common.Quiet = False,
+    verbose: common.Verbose = False,
+) -> None:
+    """Run the whole model audit on synthetic loan applications. Exits 0 whatever the verdict."""
+    common.start_logging(quiet, verbose)
+    from fairpipe.flows.demo import run_demo
+
+    common.emit(run_demo(output_dir, server=not no_server, refresh=refresh), format, out, exit_code=0)

@@ -1,0 +1,15 @@
+"""Running a model audit from Python, and taking its results to tests, reports and MLflow."""
+
+from fairpipe.fairness.assertions import assert_fairness
+from fairpipe.fairness.report.markdown import to_markdown_report
+from fairpipe.fairness.report.mlflow_keys import log_fairness_metrics
+from fairpipe.flows.workflow import ValidationResult, WorkflowResult, execute_workflow
+
+__all__ = [
+    "ValidationResult",
+    "WorkflowResult",
+    "assert_fairness",
+    "execute_workflow",
+    "log_fairness_metrics",
+    "to_markdown_report",
+]

@@ -1,0 +1,136 @@
+"""The order of each audit's stages. These are plain functions; `fairpipe.flows` has them as Prefect flows."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from fairpipe.fairness.config import PipelineConfig
+from fairpipe.fairness.report.model import Report
+from fairpipe.fairness.results import Notice
+from fairpipe.fairness.store import Artifact
+from fairpipe.flows.request import Request, check_request
+from fairpipe.tasks.metrics import bootstrap_metrics, count, count_held_out
+from fairpipe.tasks.model import predict, prepare_features, reweight, train, validate_data
+from fairpipe.tasks.stage import caching
+from fairpipe.tasks.verdict import gate, publish
+
+
+def model_audit(
+    config: Path | PipelineConfig,
+    data: Path | None = None,
+    profile: str | None = None,
+    output_dir: Path | None = None,
+    min_group_size: int = 30,
+    train_size: float = 0.8,
+    random_state: int = 42,
+    mlflow_experiment: str | None = None,
+    mlflow_run_name: str | None = None,
+    refresh: bool = False,
+    notices: list[Notice] | None = None,
+) -> Report:
+    """Train a baseline and a reweighted model, measure both on held-out rows, and gate the second.
+
+    Args:
+        config: The audit's YAML file, with a `training` section.
+        data: The table. By default, the config's `data`.
+        profile: The profile of the config to use.
+        output_dir: A folder for the report, the config and the model.
+        min_group_size: Smaller groups are reported, but not compared.
+        train_size: The share of rows to train on.
+        random_state: The seed of the split, the models and the intervals.
+        mlflow_experiment: The MLflow experiment. By default, `fairpipe`.
+        mlflow_run_name: The name of the MLflow run.
+        refresh: Recompute every stage, cached or not.
+        notices: Further warnings to put in the report.
+    """
+    with caching(refresh=refresh):
+        request = check_request(
+            "model",
+            config,
+            data,
+            profile=profile,
+            output_dir=output_dir,
+            mlflow_experiment=mlflow_experiment,
+            mlflow_run_name=mlflow_run_name,
+            min_group_size=min_group_size,
+            train_size=train_size,
+            random_state=random_state,
+        )
+        return run_model_stages(request, notices).report
+
+
+@dataclass(frozen=True)
+class ModelAudit:
+    """A report, with the mitigated model and its held-out predictions."""
+
+    report: Report
+    model: Artifact
+    predictions: Artifact
+
+
+def run_model_stages(request: Request, notices: list[Notice] | None = None) -> ModelAudit:
+    config, data, settings = request.config, request.data, request.measurement
+    assert config.training
+    columns = config.grouping(), config.training.target_column, config.features
+    train_size, seed = request.publication.options["train_size"], settings.random_state
+
+    validated = validate_data(data, *columns, config.expectations, settings.min_group_size)
+    features = prepare_features(data, *columns, config.positive_label, train_size, seed)
+    weights = reweight(features, config.pipeline, config.benchmarks)
+    stages = [validated, features, weights]
+    for name in ("baseline", "mitigated"):
+        # With no weights, the mitigated model is the baseline, measured under its other name.
+        if name == "baseline" or weights.details()["weighted"]:
+            model = train.labelled(name)(
+                features, None if name == "baseline" else weights, config.training, seed
+            )
+            decided = predict.labelled(name)(model, features)
+            counts = count_held_out.labelled(name)(decided, config.grouping())
+        stages += [model, bootstrap_metrics.labelled(name)(counts, settings, name)]
+    report = gate(request.heading.extended(warnings=notices or ()), stages, config.gate_policy(), "mitigated")
+    return ModelAudit(publish(report, request.publication, model), model, decided)
+
+
+def prediction_audit(
+    config: Path | PipelineConfig,
+    data: Path | None = None,
+    profile: str | None = None,
+    output_dir: Path | None = None,
+    min_group_size: int = 30,
+    random_state: int = 42,
+    mlflow_experiment: str | None = None,
+    mlflow_run_name: str | None = None,
+    refresh: bool = False,
+    notices: list[Notice] | None = None,
+) -> Report:
+    """Measure and gate existing predictions. The table is streamed, so it can be larger than memory.
+
+    Args:
+        config: The audit's YAML file, with a `predictions` section.
+        data: The table. By default, the config's `data`.
+        profile: The profile of the config to use.
+        output_dir: A folder for the report and the config.
+        min_group_size: Smaller groups are reported, but not compared.
+        random_state: The seed of the intervals.
+        mlflow_experiment: The MLflow experiment. By default, `fairpipe`.
+        mlflow_run_name: The name of the MLflow run.
+        refresh: Recompute every stage, cached or not.
+        notices: Further warnings to put in the report.
+    """
+    with caching(refresh=refresh):
+        request = check_request(
+            "prediction",
+            config,
+            data,
+            profile=profile,
+            output_dir=output_dir,
+            mlflow_experiment=mlflow_experiment,
+            mlflow_run_name=mlflow_run_name,
+            min_group_size=min_group_size,
+            random_state=random_state,
+        )
+        config = request.config
+        assert config.predictions
+        counts = count(request.data, config.predictions, config.grouping(), config.positive_label)
+        metrics = bootstrap_metrics(counts, request.measurement)
+        report = gate(request.heading.extended(warnings=notices or ()), [metrics], config.gate_policy())
+        return publish(report, request.publication)

@@ -1,0 +1,186 @@
+"""Reaching a Prefect server: the one that the user named, or else a temporary one.
+
+Prefect's own temporary server loses task runs at exit and outlives a killed process. This module imports
+Prefect only once the server is starting, so that the two processes load side by side.
+"""
+
+import inspect
+import logging
+import os
+import secrets
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from pathlib import Path
+from urllib.parse import urlsplit
+from uuid import UUID
+
+from fairpipe.fairness.errors import FairpipeError
+from fairpipe.fairness.progress import progress
+from fairpipe.fairness.workspace import environment_defaults, switch_off_telemetry, workspace
+
+RECORDING_LIMIT_SECONDS = 30
+log = logging.getLogger("fairpipe")
+
+
+class ServerError(FairpipeError, ConnectionError):
+    """A Prefect server that cannot be reached or started."""
+
+
+class TemporaryServer:
+    """The process of `fairpipe.flows.server`, and the runs that it must have recorded before it stops."""
+
+    def __init__(self, home: Path) -> None:
+        self.home, self.log_path = home, home / "server.log"
+        self.password = f"fairpipe:{secrets.token_hex(16)}"
+        self.task_runs: set[UUID] = set()
+        environment = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")}
+        environment |= {
+            "PREFECT_HOME": str(home),
+            "PREFECT_SERVER_DATABASE_CONNECTION_URL": f"sqlite+aiosqlite:///{home / 'prefect.db'}",
+            "PREFECT_SERVER_DATABASE_MIGRATE_ON_START": "false",
+            "PREFECT_SERVER_DATABASE_TIMEOUT": "60",
+            "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",
+            "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+            "PREFECT_SERVER_API_AUTH_STRING": self.password,
+        }
+        home.mkdir(exist_ok=True)
+        with self.log_path.open("ab") as log_file:
+            # In a session of its own, Ctrl-C leaves it up to record that the run was interrupted.
+            self.process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "fairpipe.flows.server"],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log_file,
+                env=environment,
+                bufsize=0,
+                start_new_session=True,
+            )
+
+    def address(self) -> str:
+        """The API's address, once the server is ready."""
+        assert self.process.stdout
+        for line in self.process.stdout:
+            if line.startswith(b"http://"):
+                return line.decode().strip()
+        raise ServerError(
+            f"the temporary Prefect server did not start; {self.log_path} says why. "
+            f"Delete {self.home} to reset it, or run with --no-server."
+        )
+
+    def watch(self, flow_run_id: str) -> None:
+        """Have the run marked as crashed if this process dies before finishing it."""
+        assert self.process.stdin
+        self.process.stdin.write(f"{flow_run_id}\n".encode())
+
+    def wait_until_recorded(self) -> None:
+        """Task runs and logs reach the database by way of queues, on both sides. See them through."""
+        from prefect import get_client
+        from prefect.client.schemas.filters import TaskRunFilter, TaskRunFilterId
+        from prefect.events.worker import EventsWorker
+        from prefect.logging.handlers import APILogWorker
+
+        for worker in (EventsWorker, APILogWorker):
+            draining = worker.drain_all(timeout=RECORDING_LIMIT_SECONDS, at_exit=False)
+            if inspect.iscoroutine(draining):  # Under an event loop, as in a notebook, it goes on alone.
+                draining.close()
+        deadline = time.monotonic() + RECORDING_LIMIT_SECONDS
+        with get_client(sync_client=True) as client:
+            while self.task_runs and time.monotonic() < deadline:
+                waiting = TaskRunFilter(id=TaskRunFilterId(any_=list(self.task_runs)))
+                runs = client.read_task_runs(task_run_filter=waiting)
+                self.task_runs -= {run.id for run in runs if run.state and run.state.is_final()}
+                time.sleep(0.05 if self.task_runs else 0)
+        if self.task_runs:
+            log.warning("Prefect did not record %d task runs; see %s.", len(self.task_runs), self.log_path)
+
+    def stop(self) -> None:
+        self.process.communicate()
+
+
+temporary_server: ContextVar[TemporaryServer | None] = ContextVar("temporary_server", default=None)
+
+
+@contextmanager
+def connected() -> Iterator[None]:
+    """Within the block, flows have a server to report to. Several calls in one block share it."""
+    switch_off_telemetry()
+    if temporary_server.get():
+        yield
+    elif url := _named_server():
+        _check_reachable(url)
+        yield
+    else:
+        with _temporary():
+            yield
+
+
+def _named_server() -> str | None:
+    if "prefect" not in sys.modules and not os.environ.get("PREFECT_API_URL"):
+        return None
+    from prefect.settings import get_current_settings
+
+    return get_current_settings().api.url
+
+
+def _check_reachable(url: str) -> None:
+    from prefect import get_client
+
+    try:
+        with get_client(sync_client=True) as client:
+            client.read_flows(limit=1)
+    except Exception as error:
+        address = urlsplit(url)
+        shown = address._replace(netloc=address.netloc.rpartition("@")[2]).geturl()
+        status = getattr(getattr(error, "response", None), "status_code", None)
+        cause = f"HTTP {status}" if status else type(error).__name__
+        raise ServerError(
+            f"no Prefect API answers at {shown} ({cause}). Start it, correct or unset PREFECT_API_URL "
+            "(it ends in /api), or run with --no-server."
+        ) from None
+
+
+@contextmanager
+def _temporary() -> Iterator[None]:
+    server = TemporaryServer(workspace() / "prefect")
+    token = temporary_server.set(server)
+    try:
+        with progress("Starting a temporary Prefect server"):
+            from prefect.settings import temporary_settings
+
+            from fairpipe.fairness.report.mlflow_run import preload
+
+            preload()
+            settings = {
+                "api.url": server.address(),
+                "api.auth_string": server.password,
+                "client.csrf_support_enabled": False,
+                "client.server_version_check_enabled": False,
+                "results.local_storage_path": server.home / "storage",
+            }
+        with temporary_settings(settings), _unproxied():
+            try:
+                yield
+            finally:
+                with suppress(Exception):  # The audit's own outcome matters more than its record.
+                    server.wait_until_recorded()
+    finally:
+        temporary_server.reset(token)
+        server.stop()
+
+
+@contextmanager
+def _unproxied() -> Iterator[None]:
+    """A proxy named in the environment cannot reach this machine's loopback address."""
+    before = os.environ.pop("no_proxy", None)
+    hosts = before or os.environ.get("NO_PROXY")
+    bypass = hosts if hosts == "*" else ",".join(filter(None, [hosts, "127.0.0.1"]))
+    try:
+        with environment_defaults({"no_proxy": bypass}):
+            yield
+    finally:
+        if before is not None:
+            os.environ["no_proxy"] = before

@@ -1,0 +1,119 @@
+"""Turning a plain audit function into a Prefect flow, and its stages into Prefect tasks."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar
+
+from prefect import Flow, Task, get_run_logger
+from prefect.artifacts import create_markdown_artifact
+from prefect.cache_policies import NO_CACHE
+from prefect.context import TaskRunContext
+from prefect.exceptions import ParameterTypeError
+from prefect.runtime import flow_run
+from prefect.states import Completed, Failed
+from prefect.utilities.callables import get_call_parameters
+
+from fairpipe import __version__
+from fairpipe.fairness.errors import ConfigError
+from fairpipe.fairness.report.model import Report
+from fairpipe.flows.connection import connected, temporary_server
+from fairpipe.tasks import stage
+from fairpipe.tasks.verdict import GATE_STATES
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class GateNotPassed(Exception):
+    """The result of a flow run that ended in a verdict other than a pass. The audit itself ran."""
+
+    report: Report
+
+
+class _FlowRun:
+    """The `Orchestrator` of the current flow run."""
+
+    @property
+    def run_id(self) -> str:
+        return str(flow_run.id)
+
+    def run(self, task: stage.Task[..., R], arguments: dict[str, Any]) -> R:
+        # Prefect gets the arguments to draw the graph from. It sends none of them to the server.
+        @functools.wraps(task.function)
+        def call(*_args: Any, **_kwargs: Any) -> Any:
+            if (server := temporary_server.get()) and (context := TaskRunContext.get()):
+                server.task_runs.add(context.task_run.id)
+            done = task.execute(arguments)
+            get_run_logger().info("%s", done.message)
+            return Completed(name=done.state, message=done.message, data=done.value)
+
+        # The store is the cache. Prefect's own would trust a path without looking at its file.
+        as_task: Task[..., Any] = Task(
+            call,
+            name=task.name,
+            task_run_name=task.run_name,
+            cache_policy=NO_CACHE,
+            persist_result=False,
+            result_serializer="json",
+        )
+        value: R = as_task(**arguments, return_state=True).result()  # type: ignore[assignment]
+        return value
+
+    def attach(self, key: str, markdown: str) -> None:
+        create_markdown_artifact(markdown, key=key)
+
+
+class AuditFlow(Flow[P, Report]):
+    """A flow that finds or starts its server, and returns its report whatever the verdict."""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        own = {name: value for name, value in kwargs.items() if name not in ("return_state", "wait_for")}
+        try:
+            # Prefect would store the arguments first and check them second: a DataFrame with all its rows.
+            self.validate_parameters(get_call_parameters(self.fn, args, own))
+        except ParameterTypeError as error:
+            raise ConfigError(
+                f"{' '.join(str(error).split())}. A flow takes paths; for a DataFrame use execute_workflow."
+            ) from None
+        with connected():
+            try:
+                return super().__call__(*args, **kwargs)
+            except GateNotPassed as verdict:
+                return verdict.report
+
+    def with_options(self, **options: Any) -> "AuditFlow[P]":
+        changed = super().with_options(**options)
+        changed.__class__ = AuditFlow
+        assert isinstance(changed, AuditFlow)
+        return changed
+
+
+def audit_flow(body: Callable[P, Report]) -> AuditFlow[P]:
+    """The flow for `body`. Export it from `fairpipe.flows` under the same name, where deployments look."""
+
+    @functools.wraps(body)
+    def run(*args: P.args, **kwargs: P.kwargs) -> Any:
+        current = _FlowRun()
+        if server := temporary_server.get():
+            server.watch(current.run_id)
+        token = stage.orchestrator.set(current)
+        try:
+            report = body(*args, **kwargs)
+        finally:
+            stage.orchestrator.reset(token)
+        if report.gate is None or report.gate.passed:
+            return report
+        verdict = GateNotPassed(report.gate.message)
+        verdict.report = report
+        return Failed(name=GATE_STATES[report.gate.status], message=report.gate.message, data=verdict)
+
+    run.__module__ = "fairpipe.flows"
+    return AuditFlow(
+        run,
+        name=body.__name__.replace("_", "-"),
+        description=(inspect.getdoc(body) or "").split("\n")[0],
+        version=__version__,
+        persist_result=False,
+        result_serializer="json",
+    )

@@ -1,0 +1,51 @@
+"""Running a flow for a command: with or without Prefect, and with nothing of Prefect's on the terminal."""
+
+import atexit
+import gc
+import logging
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from fairpipe import flows
+from fairpipe.fairness.config import load_config
+from fairpipe.fairness.report.model import Report
+from fairpipe.fairness.workspace import environment_defaults, workspace
+from fairpipe.flows import audits
+from fairpipe.flows.connection import connected
+from fairpipe.flows.request import check_request, kind_of
+from fairpipe.tasks.dataset import opening_once
+from fairpipe.tasks.stage import caching
+
+
+def launch(body: Callable[..., Report], parameters: dict[str, Any], *, server: bool) -> Report:
+    """Run `body` as the flow of the same name, or with no server as the function that it is."""
+    if not server:
+        return body(**parameters)
+    # The command reports errors itself. Prefect's logs still reach its server.
+    prefect_log = logging.getLogger("prefect")
+    prefect_log.propagate = logging.getLogger("fairpipe").isEnabledFor(logging.DEBUG)
+    prefect_log.addHandler(logging.NullHandler())
+    home = workspace() / "prefect"
+    home.mkdir(exist_ok=True)
+    with environment_defaults({"PREFECT_HOME": str(home)}), connected():
+        report: Report = getattr(flows, body.__name__)(**parameters)
+    return report
+
+
+def launch_audit(config: Path, data: Path | None, *, server: bool, **parameters: Any) -> Report:
+    """Run the audit that the config describes. What can be checked cheaply is, before any server starts."""
+    # Millions of objects are about to be imported. Collecting among them, now or at exit, is time lost.
+    gc.set_threshold(200_000, 20, 100)
+    atexit.register(gc.freeze)
+    kind = kind_of(load_config(config, profile=parameters.get("profile")))
+    if kind == "prediction":
+        parameters.pop("train_size", None)
+    with opening_once():
+        with caching():
+            checked = {
+                name: value for name, value in parameters.items() if name not in ("refresh", "notices")
+            }
+            check_request(kind, config, data, **checked)
+        body = audits.model_audit if kind == "model" else audits.prediction_audit
+        return launch(body, {"config": config, "data": data, **parameters}, server=server)

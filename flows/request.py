@@ -1,0 +1,129 @@
+"""What an audit was asked to do, after the checks that need neither a server nor a pass over the rows."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field
+from pydantic_core import to_jsonable_python
+
+from fairpipe import __version__
+from fairpipe.fairness.config import Measurement, PipelineConfig, load_config
+from fairpipe.fairness.errors import ConfigError
+from fairpipe.fairness.report.folder import check_folder
+from fairpipe.fairness.report.model import Report
+from fairpipe.fairness.tabular.columns import resolve_columns, resolve_grouping
+from fairpipe.fairness.yaml_files import Settings, build
+from fairpipe.tasks.dataset import Dataset, open_dataset
+from fairpipe.tasks.model import check_config
+from fairpipe.tasks.verdict import Publication
+
+Kind = Literal["model", "prediction"]
+DEFAULT_EXPERIMENT = "fairpipe"
+
+
+class _Options(Settings):
+    min_group_size: int = Field(30, ge=0)
+    random_state: int = Field(42, ge=0, lt=2**32)
+    train_size: float | None = Field(None, gt=0, lt=1)
+
+
+@dataclass(frozen=True)
+class Request:
+    """A config whose columns are spelled as the data spells them, and all else that a flow needs."""
+
+    config: PipelineConfig
+    data: Dataset
+    measurement: Measurement
+    heading: Report
+    publication: Publication
+
+
+def kind_of(config: PipelineConfig) -> Kind:
+    if config.training is None and config.predictions is None:
+        raise ConfigError(
+            "the config does not say what to audit. Add `training: {target_column: NAME}` to train a model, "
+            "or `predictions: {y_pred: NAME}` for existing decisions."
+        )
+    return "model" if config.training else "prediction"
+
+
+def check_request(
+    kind: Kind,
+    config: Path | PipelineConfig,
+    data: Path | Dataset | None,
+    *,
+    profile: str | None = None,
+    output_dir: Path | None = None,
+    mlflow_experiment: str | None = None,
+    mlflow_run_name: str | None = None,
+    mlflow: bool = True,
+    **given: float | None,
+) -> Request:
+    """Check the config, the options, the file, its columns and the output folder."""
+    name = f"{kind}-audit"
+    if not isinstance(config, PipelineConfig):
+        name, config = Path(config).stem, load_config(config, profile=profile)
+    elif profile is not None:
+        raise ConfigError("a profile is picked when the config is loaded. Pass it to load_config instead.")
+    if (found := kind_of(config)) != kind:
+        raise ConfigError(f"the config is for a {found} audit, not a {kind} audit. Run {found}_audit.")
+    options = build(_Options, given, "")
+    if not isinstance(data, Dataset):
+        if (path := data or config.data) is None:
+            raise ConfigError("no data was named. Give --csv, or set 'data' in the config.")
+        data = open_dataset(path := Path(path), config.columns)
+        config = config.model_copy(
+            update={"data": path if str(path) == "-" else path.expanduser().absolute()}
+        )
+    config = _resolved(config, data)
+    if output_dir is not None:
+        check_folder(output_dir := Path(output_dir).expanduser())
+
+    settings = options.model_dump(exclude_none=True)
+    source = {"fairpipe_version": __version__, "data": data.table.name, "data_digest": data.digest}
+    return Request(
+        config,
+        data,
+        Measurement(
+            min_group_size=options.min_group_size,
+            random_state=options.random_state,
+            ci_level=1 - config.alpha,
+            adverse_impact=config.adverse_impact,
+        ),
+        Report(provenance={"audit": kind, **source, **settings}),
+        Publication(
+            name=name,
+            config=_as_written(config),
+            options=settings,
+            data_digest=data.digest,
+            output_dir=output_dir,
+            mlflow_experiment=(mlflow_experiment or DEFAULT_EXPERIMENT) if mlflow else None,
+            mlflow_run_name=mlflow_run_name,
+        ),
+    )
+
+
+def _resolved(config: PipelineConfig, data: Dataset) -> PipelineConfig:
+    if config.training:
+        config = resolve_columns(data.table, config)
+        assert config.training
+        # This check loads scikit-learn, so its outcome is cached like a stage's.
+        check_config.unrecorded(config.pipeline, config.training)
+        return config
+    assert config.predictions
+    if unused := [key for key in ("pipeline", "features", "expectations") if getattr(config, key)]:
+        raise ConfigError(f"{unused[0]!r} has no effect on an audit of 'predictions'. Remove it.")
+    named = config.predictions.model_dump(include={"y_true", "y_pred", "score", "weight"}, exclude_none=True)
+    columns = {key: data.table.resolve(name, f"predictions.{key}") for key, name in named.items()}
+    predictions = config.predictions.model_copy(update=columns)
+    return resolve_grouping(data.table, config).model_copy(update={"predictions": predictions})
+
+
+def _as_written(config: PipelineConfig) -> dict[str, Any]:
+    """The config as JSON that `load_config` reads back."""
+    written: dict[str, Any] = to_jsonable_python(
+        config.model_dump(exclude_defaults=True),
+        fallback=lambda value: value.tolist() if hasattr(value, "tolist") else repr(value),
+    )
+    return written

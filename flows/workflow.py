@@ -1,0 +1,127 @@
+"""The model audit on a DataFrame, with no server."""
+
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fairpipe.fairness.config import PipelineConfig, load_config
+from fairpipe.fairness.gate import GateStatus
+from fairpipe.fairness.report.model import Report
+from fairpipe.fairness.results import MetricResult, Record
+from fairpipe.fairness.store import Store
+from fairpipe.fairness.tables.reader import table_from_frame
+from fairpipe.fairness.tabular.columns import ROW, Y_PRED, Y_TRUE
+from fairpipe.fairness.tabular.registry import resolve_metric
+from fairpipe.flows.audits import run_model_stages
+from fairpipe.flows.request import check_request
+from fairpipe.tasks.dataset import Dataset
+from fairpipe.tasks.model import load_trained
+from fairpipe.tasks.stage import caching
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from sklearn.pipeline import Pipeline
+
+
+class ValidationResult(Record):
+    """The verdict, with the numbers of the first rule that decided it."""
+
+    passed: bool | None
+    """None when the evidence shows neither a pass nor a failure; `status` says why."""
+    status: GateStatus
+    message: str
+    metric: str
+    attribute: str | None
+    threshold: float
+    baseline_metric_value: float
+    final_metric_value: float
+    improvement: float
+    """How much better the mitigated model is than the baseline: positive is better, for any metric."""
+
+
+@dataclass(frozen=True, eq=False)
+class WorkflowResult:
+    """A model audit's outcome.
+
+    Metrics are keyed by name for the first sensitive attribute. With several attributes, each one and
+    their intersection are there as `metric[attribute]` too.
+    """
+
+    baseline_metrics: dict[str, MetricResult]
+    final_metrics: dict[str, MetricResult]
+    validation_result: ValidationResult
+    model: "Pipeline"
+    """The mitigated model. It takes raw rows, and gives 1 for the positive label."""
+    predictions: NDArray[np.int64]
+    y_test: NDArray[np.int64]
+    test_rows: NDArray[np.int64]
+    """The positions of the held-out rows in the table, in the order of `predictions` and `y_test`."""
+    report: Report
+
+
+def execute_workflow(
+    config: PipelineConfig | Mapping[str, Any] | str | PathLike[str],
+    df: "pd.DataFrame",
+    output_dir: str | PathLike[str] | None = None,
+    min_group_size: int = 30,
+    train_size: float = 0.8,
+    random_state: int = 42,
+) -> WorkflowResult:
+    """Run the model audit on a table in memory, which is not modified.
+
+    It leaves nothing behind but `output_dir`: no workspace, no cache, no Prefect run and no MLflow run.
+    To log the result to a run of your own, pass it to `log_fairness_metrics`.
+    """
+    if not isinstance(config, PipelineConfig):
+        config = load_config(obj=config) if isinstance(config, Mapping) else load_config(config)
+    with tempfile.TemporaryDirectory(prefix="fairpipe-") as scratch, caching(Store(Path(scratch))):
+        request = check_request(
+            "model",
+            config.model_copy(update={"data": None}),
+            Dataset(table_from_frame(df)),
+            output_dir=None if output_dir is None else Path(output_dir),
+            mlflow=False,
+            min_group_size=min_group_size,
+            train_size=train_size,
+            random_state=random_state,
+        )
+        audit = run_model_stages(request)
+        model, decided = load_trained(audit.model), audit.predictions.read()
+    report, sensitive = audit.report, request.config.sensitive
+    predictions, y_test, rows = (decided[name].to_numpy().astype(np.int64) for name in (Y_PRED, Y_TRUE, ROW))
+    baseline, final = (_by_name(report, name, sensitive) for name in ("baseline", "mitigated"))
+    return WorkflowResult(baseline, final, _validation(report), model, predictions, y_test, rows, report)
+
+
+def _by_name(report: Report, model: str, sensitive: list[str]) -> dict[str, MetricResult]:
+    results = [result for result in report.metrics if result.model == model]
+    named = {result.metric: result for result in results if result.attribute in (None, sensitive[0])}
+    if len(sensitive) > 1:
+        named |= {f"{result.metric}[{result.attribute}]": result for result in results if result.attribute}
+    return named
+
+
+def _validation(report: Report) -> ValidationResult:
+    assert report.gate
+    rule = next(rule for rule in report.gate.rules if rule.status == report.gate.status)
+    value = {
+        r.model: r.value for r in report.metrics if (r.metric, r.attribute) == (rule.metric, rule.attribute)
+    }
+    bound = resolve_metric(rule.metric).bound
+    return ValidationResult(
+        passed=report.gate.passed,
+        status=report.gate.status,
+        message=report.gate.message,
+        metric=rule.metric,
+        attribute=rule.attribute,
+        threshold=getattr(rule, bound),
+        baseline_metric_value=value["baseline"],
+        final_metric_value=value["mitigated"],
+        improvement=(value["baseline"] - value["mitigated"]) * (1 if bound == "max" else -1),
+    )

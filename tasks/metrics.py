@@ -1,0 +1,44 @@
+"""The stages that turn predictions into counts, and counts into metrics with their intervals."""
+
+import pyarrow as pa
+
+from fairpipe.fairness.config import Grouping, Measurement, Predictions
+from fairpipe.fairness.store import Artifact, Output
+from fairpipe.fairness.tables.reader import table_from_frame
+from fairpipe.fairness.tabular import counting
+from fairpipe.fairness.tabular.columns import SCORE, Y_PRED, Y_TRUE
+from fairpipe.fairness.tabular.counts import Counts
+from fairpipe.tasks.dataset import Dataset
+from fairpipe.tasks.stage import stage
+
+
+@stage
+def count(data: Dataset, predictions: Predictions, grouping: Grouping, positive_label: str | None) -> Output:
+    """Reduce a table of predictions to counts, in one streaming pass."""
+    with data.reading() as table:
+        return _counted(counting.count(table, predictions, grouping, positive_label))
+
+
+@stage
+def count_held_out(decided: Artifact, grouping: Grouping) -> Output:
+    """Reduce a model's held-out predictions to counts. Their groups are already filtered and binned."""
+    table = table_from_frame(decided.read(), "the held-out rows")
+    columns = Predictions(y_true=Y_TRUE, y_pred=Y_PRED, score=SCORE if SCORE in table.columns else None)
+    named = Grouping(sensitive=grouping.sensitive, control=grouping.control)
+    return _counted(counting.count(table, columns, named))
+
+
+@stage
+def bootstrap_metrics(counts: Artifact, settings: Measurement, model: str | None = None) -> Output:
+    """Compute every metric, with its interval, from the counts alone."""
+    from fairpipe.fairness.tabular.measure import measure
+
+    report = measure(Counts.from_arrow(counts.read()), settings, model)
+    fields = {"metric", "attribute", "model", "status", "value", "ci", "p_value"}
+    table = pa.Table.from_pylist([result.model_dump(include=fields) for result in report.metrics])
+    ready = sum(result.status == "ready" for result in report.metrics)
+    return Output(table, f"{ready} of {len(report.metrics)} metrics have a value.", report)
+
+
+def _counted(counts: Counts) -> Output:
+    return Output(counts.to_arrow(), f"Counted {counts.n.sum():,.0f} rows.")

@@ -1,0 +1,165 @@
+"""The stages that turn a raw table into models and their held-out predictions.
+
+Each imports its libraries itself, so that a cached run loads neither Great Expectations nor scikit-learn.
+"""
+
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+
+from fairpipe.fairness.config import Grouping, Step, Training
+from fairpipe.fairness.report.model import Report, Section
+from fairpipe.fairness.results import Notice
+from fairpipe.fairness.store import Artifact, Output
+from fairpipe.tasks.dataset import Dataset
+from fairpipe.tasks.stage import stage
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from sklearn.pipeline import Pipeline
+
+    from fairpipe.fairness.tabular.features import Prepared
+
+
+@stage
+def check_config(steps: list[Step], training: Training) -> Output:
+    """Refuse a transformer, estimator or parameter that does not exist."""
+    from fairpipe.fairness.tabular.pipeline import check_steps
+    from fairpipe.fairness.tabular.training import check_training
+
+    check_steps(steps)
+    check_training(training, weighted=bool(steps))
+    return Output()
+
+
+@stage
+def validate_data(
+    data: Dataset,
+    grouping: Grouping,
+    target: str,
+    features: list[str] | None,
+    expectations: list[dict[str, Any]],
+    min_group_size: int,
+) -> Output:
+    """Stop at a table that cannot support the audit, or that fails the config's expectations."""
+    from fairpipe.fairness.tables.validation import validate_table
+
+    frame = _load(data, grouping, features)
+    notices = validate_table(
+        frame,
+        grouping=grouping,
+        target=target,
+        features=features,
+        expectations=expectations,
+        min_group_size=min_group_size,
+    )
+    findings = Report(warnings=(*data.table.notices, *notices))
+    return Output(summary=f"{len(frame):,} rows passed validation.", findings=findings)
+
+
+@stage
+def prepare_features(
+    data: Dataset,
+    grouping: Grouping,
+    target: str,
+    features: list[str] | None,
+    positive_label: str | None,
+    train_size: float,
+    random_state: int,
+) -> Output:
+    """Choose the features and split the rows. The table holds the training rows, then the held-out ones."""
+    import pandas as pd
+
+    from fairpipe.fairness.tabular.features import prepare
+
+    prepared = prepare(
+        _load(data, grouping, features),
+        grouping=grouping,
+        target=target,
+        positive_label=positive_label,
+        features=features,
+        train_size=train_size,
+        random_state=random_state,
+    )
+    plan, training, held_out = prepared.plan, len(prepared.train), len(prepared.test)
+    facts = {
+        "target": target,
+        "features": plan.features,
+        "training_rows": training,
+        "held_out_rows": held_out,
+    }
+    return Output(
+        pa.Table.from_pandas(pd.concat([prepared.train, prepared.test]), preserve_index=False),
+        f"{len(plan.features):,} features, {training:,} training rows and {held_out:,} held out.",
+        Report(warnings=plan.notices, provenance=facts),
+        {"plan": plan.model_dump(mode="json"), "training_rows": training},
+    )
+
+
+@stage
+def reweight(features: Artifact, steps: list[Step], benchmarks: dict[str, dict[str, float]]) -> Output:
+    """Weigh the training rows."""
+    from fairpipe.fairness.tabular.pipeline import sample_weights
+
+    prepared = _prepared(features)
+    weights = sample_weights(prepared.train, prepared.plan, steps, benchmarks)
+    if weights is None:
+        message = (
+            "No step of 'pipeline' reweights the rows, so the mitigated model is the baseline. "
+            "Add one, such as KamiranCaldersReweighing."
+        )
+        findings = Report(warnings=(Notice(code="no_mitigation", message=message),))
+        return Output(summary="Nothing reweights.", findings=findings, details={"weighted": False})
+    spread = {"count": len(weights), "min": float(weights.min()), "max": float(weights.max())}
+    summary = "{count:,} sample weights from {min:.4f} to {max:.4f}.".format(**spread)
+    note = f"The mitigated model was trained with {summary}"
+    section = Section(key="sample_weights", title="Sample weights", note=note, rows=(dict(spread),))
+    findings = Report(sections=(section,), provenance={"sample_weights": spread})
+    return Output(pa.table({"sample_weight": weights}), summary, findings, {"weighted": True})
+
+
+@stage
+def train(features: Artifact, weights: Artifact | None, training: Training, random_state: int) -> Output:
+    """Fit a model with its preprocessing. The table's one cell is the skops file."""
+    from fairpipe.fairness.tabular import training as models
+
+    prepared = _prepared(features)
+    sample_weight = weights.read()["sample_weight"].to_numpy().copy() if weights else None
+    model = models.train(prepared.train, prepared.plan, training, sample_weight, random_state)
+    return Output(
+        pa.table({"skops": [models.dump_model(model)]}),
+        f"Fitted {training.estimator} on {len(prepared.train):,} {'weighted ' if weights else ''}rows.",
+        Report(warnings=tuple(models.training_notices(model)), provenance={"estimator": training.estimator}),
+        {"trusted_types": models.trusted_types(model)},
+    )
+
+
+@stage
+def predict(model: Artifact, features: Artifact) -> Output:
+    """Decide on the held-out rows with the model as it was saved, so that what is judged is what ships."""
+    from fairpipe.fairness.tabular import training as models
+
+    prepared = _prepared(features)
+    decided = models.predict(load_trained(model), prepared.test, prepared.plan)
+    return Output(pa.Table.from_pandas(decided, preserve_index=False), f"Decided {len(decided):,} rows.")
+
+
+def load_trained(model: Artifact) -> "Pipeline":
+    from fairpipe.fairness.tabular.training import load_model
+
+    return load_model(model.read()["skops"][0].as_py(), model.details()["trusted_types"])
+
+
+def _load(data: Dataset, grouping: Grouping, features: list[str] | None) -> "pd.DataFrame":
+    # As text, a group called 007 keeps its name.
+    names = {*grouping.sensitive, *filter(None, [grouping.control])} - set(features or ())
+    with data.reading() as table:
+        return table.to_pandas(text=names)
+
+
+def _prepared(features: Artifact) -> "Prepared":
+    from fairpipe.fairness.tabular.features import FeaturePlan, Prepared
+
+    rows, details = features.read(), features.details()
+    split = details["training_rows"]
+    return Prepared(rows[:split].to_pandas(), rows[split:].to_pandas(), FeaturePlan(**details["plan"]))

@@ -1,0 +1,111 @@
+"""`@stage` and `@step`: functions that run as Prefect tasks inside a flow, and as they are outside one."""
+
+import inspect
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
+from typing import Any, Generic, ParamSpec, Protocol, Self, TypeVar
+
+from fairpipe.fairness.store import Artifact, Output, Store
+from fairpipe.fairness.workspace import workspace
+
+log = logging.getLogger("fairpipe")
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+@dataclass(frozen=True)
+class Done(Generic[R]):
+    """How a task ended: its value, a line for the log, and the name of its state in Prefect."""
+
+    value: R
+    message: str
+    state: str = "Completed"
+
+
+class Orchestrator(Protocol):
+    """What a flow run offers to its tasks. Keeping it abstract keeps Prefect out of runs without one."""
+
+    @property
+    def run_id(self) -> str: ...
+
+    def run(self, task: "Task[..., R]", arguments: dict[str, Any]) -> R: ...
+
+    def attach(self, key: str, markdown: str) -> None: ...
+
+
+orchestrator: ContextVar[Orchestrator | None] = ContextVar("orchestrator", default=None)
+_cache: ContextVar[tuple[Store, bool]] = ContextVar("cache")
+
+
+@contextmanager
+def caching(store: Store | None = None, *, refresh: bool = False) -> Iterator[None]:
+    """Keep the artifacts of the block's stages in `store`, or else in the workspace."""
+    token = _cache.set((store or Store(workspace() / "artifacts"), refresh))
+    try:
+        yield
+    finally:
+        _cache.reset(token)
+
+
+@dataclass(frozen=True)
+class Task(Generic[P, R]):
+    """One named unit of a flow."""
+
+    function: Callable[P, Any]
+    work: Callable[[dict[str, Any]], Done[R]]
+    label: str | None = None
+
+    @property
+    def name(self) -> str:
+        return self.function.__name__.replace("_", "-")
+
+    @property
+    def run_name(self) -> str:
+        return f"{self.name}-{self.label}" if self.label else self.name
+
+    def labelled(self, label: str | None) -> Self:
+        """The same task, for a flow that calls it more than once: `train.labelled("baseline")`."""
+        return replace(self, label=label)
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        arguments = self._arguments(args, kwargs)
+        if flow_run := orchestrator.get():
+            return flow_run.run(self, arguments)
+        return self.execute(arguments).value
+
+    def unrecorded(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        """Run with no task run and no log line: for a check that comes before the flow proper."""
+        return self.work(self._arguments(args, kwargs)).value
+
+    def execute(self, arguments: dict[str, Any]) -> Done[R]:
+        done = self.work(arguments)
+        log.info("%s%s: %s", self.run_name, " (cached)" if done.state == "Cached" else "", done.message)
+        return done
+
+    def _arguments(self, args: Any, kwargs: Any) -> dict[str, Any]:
+        bound = inspect.signature(self.function).bind(*args, **kwargs)
+        bound.apply_defaults()
+        return bound.arguments
+
+
+def stage(function: Callable[P, Output]) -> Task[P, Artifact]:
+    """A cached task. Its arguments are its cache key, so it must read nothing but them."""
+
+    def work(arguments: dict[str, Any]) -> Done[Artifact]:
+        store, refresh = _cache.get()
+        path = store.path(task.name, arguments)
+        if not refresh and (found := store.find(path)):
+            return Done(found, found.summary, "Cached")
+        saved = store.save(path, task.function(**arguments))  # type: ignore[call-arg]
+        return Done(saved, saved.summary)
+
+    task: Task[P, Artifact] = Task(function, work)
+    return task
+
+
+def step(function: Callable[P, Done[R]]) -> Task[P, R]:
+    """A task that runs every time."""
+    return Task(function, lambda arguments: function(**arguments))  # type: ignore[call-arg]

@@ -1,0 +1,104 @@
+"""The last two tasks of every audit: the gate and publishing. Neither is ever cached."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+from fairpipe import __version__
+from fairpipe.fairness.gate import GateStatus
+from fairpipe.fairness.policy import Policy
+from fairpipe.fairness.report.folder import MODEL, report_files, write_folder
+from fairpipe.fairness.report.mlflow_keys import slug
+from fairpipe.fairness.report.mlflow_run import SavedModel, log_run
+from fairpipe.fairness.report.model import Report
+from fairpipe.fairness.results import Notice
+from fairpipe.fairness.store import Artifact
+from fairpipe.tasks.stage import Done, orchestrator, step
+
+log = logging.getLogger("fairpipe")
+GATE_STATES: dict[GateStatus, str] = {
+    "pass": "Completed",
+    "fail": "GateFailed",
+    "illustrative": "GateIllustrative",
+    "undefined": "GateUndefined",
+    "inconclusive": "GateInconclusive",
+}
+
+
+@dataclass(frozen=True)
+class Publication:
+    """What is published beside the report, and where."""
+
+    name: str
+    """Names the Prefect artifact."""
+    config: dict[str, Any]
+    options: dict[str, Any] = field(default_factory=dict)
+    """Settings that change the result and are not in the config."""
+    data_digest: str | None = None
+    output_dir: Path | None = None
+    mlflow_experiment: str | None = None
+    """With none, MLflow is left alone."""
+    mlflow_run_name: str | None = None
+
+
+@step
+def gate(
+    heading: Report, stages: Sequence[Artifact], policy: Policy | None, model: str | None = None
+) -> Done[Report]:
+    """Gather the stages' findings under the heading, and judge the results of `model`."""
+    report = reduce(Report.merged, (artifact.findings() for artifact in stages), heading)
+    report = report.extended(provenance=heading.provenance).gated(policy, model)
+    if report.gate is None:
+        return Done(report, "Nothing is gated.")
+    return Done(report, f"{report.gate.status}. {report.gate.message}", GATE_STATES[report.gate.status])
+
+
+@step
+def publish(report: Report, to: Publication, model: Artifact | None = None) -> Done[Report]:
+    """Send the report to MLflow, the output folder and Prefect. Return it as published."""
+    saved = model and SavedModel(model.read()["skops"][0].as_py(), model.details()["trusted_types"])
+    flow_run = orchestrator.get()
+    about = {
+        "version": __version__,
+        "data_digest": to.data_digest,
+        "prefect_run": flow_run and flow_run.run_id,
+    }
+    report, mlflow_run = _to_mlflow(report, to, about, saved)
+    places = [f"MLflow run {mlflow_run}"] if mlflow_run else []
+    if to.output_dir:
+        files = report_files(report, to.config) | ({MODEL: saved.content} if saved else {})
+        write_folder(to.output_dir, files, {**about, "mlflow_run": mlflow_run, "options": to.options})
+        places.append(str(to.output_dir))
+    if flow_run:
+        flow_run.attach(f"{slug(to.name)}-report".lower().replace("_", "-"), report.to_markdown())
+        places.append(f"Prefect run {flow_run.run_id}")
+    return Done(report, f"The report is in {', '.join(places)}." if places else "The report is not saved.")
+
+
+def _to_mlflow(
+    report: Report, to: Publication, tags: dict[str, str | None], model: SavedModel | None
+) -> tuple[Report, str | None]:
+    if to.mlflow_experiment is None:
+        return report, None
+    try:
+        return report, log_run(
+            report,
+            to.config,
+            experiment=to.mlflow_experiment,
+            run_name=to.mlflow_run_name,
+            params=to.options,
+            tags=tags,
+            model=model,
+        )
+    except Exception as error:
+        # MLflow's messages can quote the tracking address, password included, so they stay out of the report.
+        log.debug("MLflow failed.", exc_info=True)
+        message = (
+            f"The audit was not logged to MLflow ({getattr(error, 'error_code', type(error).__name__)}). "
+            "Check MLFLOW_TRACKING_URI and the experiment's name; --verbose shows the cause."
+        )
+        log.warning(message)
+        return report.extended(warnings=[Notice(code="mlflow_failed", message=message)]), None
