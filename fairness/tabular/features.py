@@ -74,7 +74,7 @@ def prepare(
     if infinite := {name: count for name in chosen if (count := _infinite(rows[name]))}:
         name, count = next(iter(infinite.items()))
         raise DataError(
-            f"column {name!r} is infinite in {count:,} rows. Make those cells blank or leave it out of 'features'."
+            f"column {name!r} is infinite in {count:,} rows. Blank those, or leave it out of 'features'."
         )
     if used := [name for name in chosen if name in grouping.sensitive]:
         message = f"The model sees {listed(used)} when it decides, which the law forbids in some uses."

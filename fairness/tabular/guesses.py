@@ -41,20 +41,21 @@ def guess_sensitive(frame: pd.DataFrame, taken: Iterable[str | None]) -> tuple[l
     ages = [
         name
         for name in frame.columns
-        if _called(name, f"^{_AGE}$") and (name in usable or age_bins(frame[name]))
+        if _called(name, f"^{_AGE}$") and (name in usable or cut_points(frame[name]))
     ]
     if found := [*named, *spelled, *ages[: len(named + spelled) < 2]][:3]:
         return found, "Guessed from the columns' names and values."
-    if aged := [name for name in frame.columns if _looks_like_ages(frame[name]) and age_bins(frame[name])]:
+    if aged := [name for name in frame.columns if _looks_like_ages(frame[name]) and cut_points(frame[name])]:
         return aged[:1], "CHECK: no name says so, but this column's values look like ages."
     if usable:
         return usable[:1], "CHECK: no column looks sensitive. This one is only a placeholder."
     raise DataError(f"no column has two groups of {MIN_GROUP} rows to compare. Name one with --sensitive.")
 
 
-def age_bins(values: "pd.Series[Any]") -> list[float]:
+def cut_points(values: "pd.Series[Any]") -> list[float]:
     """Cut points for a number with too many values to be groups: the usual ages, or else its thirds."""
-    if not is_numeric(values) or values.nunique() <= 6:
+    # A few numbers are codes for groups, unless they are ages.
+    if not is_numeric(values) or values.nunique() <= (6 if _called(str(values.name), "age") else MAX_LEVELS):
         return []
     numbers = values.dropna().astype(float)
     if _looks_like_ages(values) and _comparable(pd.cut(numbers, [0, *AGE_BINS, 200], right=False)):

@@ -199,8 +199,8 @@ def _rake(cells: pd.DataFrame, sizes: NDArray[np.intp], benchmarks: Benchmarks) 
             break
     if miss > 1e-3:
         raise DataError(
-            f"no weights meet the benchmarks of {listed(cells.columns)} at once: some combinations have no rows. "
-            "Reweigh on one attribute, with the step's 'sensitive' parameter."
+            f"no weights meet the benchmarks of {listed(cells.columns)} at once, as some combinations have "
+            "no rows. Reweigh on one attribute, with the step's 'sensitive' parameter."
         )
     return np.asarray(shares)
 

@@ -62,7 +62,7 @@ def starter_config(
     if columns:
         lines.append(f"columns: {_yaml(list(columns))}")
     lines += [_comment(f"Who is compared. {attributes_why}"), f"sensitive: {_yaml(attributes)}"]
-    if bins := {name: cuts for name in attributes if (cuts := guesses.age_bins(frame[name]))}:
+    if bins := {name: cuts for name in attributes if (cuts := guesses.cut_points(frame[name]))}:
         lines += ["# Guessed cut points. Each belongs to the bin above it.", f"bins: {_yaml(bins)}"]
     if labelled := target or predictions.get("y_pred"):
         why = "As given."

@@ -40,6 +40,8 @@ TRUSTED_TYPES = frozenset(
         "numpy.dtype",
         "numpy.require",
         "numpy.strings.strip",
+        "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
+        "sklearn.tree._tree.Tree",
     }
 )
 """What our models hold beyond the types that skops trusts by itself."""
@@ -126,7 +128,7 @@ def load_model(source: bytes | str | PathLike[str], trusted: Iterable[str] = ())
             f"{name} cannot be loaded: {_first_line(error)}. Give an intact skops file."
         ) from None
     raise DataError(
-        f"{name} holds types that are not trusted: {listed(unknown)}. If you trust them, pass them as trusted=."
+        f"{name} holds untrusted types: {str(unknown)[:500]}. If you trust them, pass them as trusted=."
     )
 
 

@@ -36,7 +36,7 @@ def init(
     if out is not None and out.is_file() and not force:
         raise ConfigError(f"{out} exists already. Choose another --out, or replace it with --force.")
     names = [name.strip() for name in columns.split(",")] if columns else None
-    table = open_table(data, names)
+    table = open_table(data, columns=names)
     path = data if data == "-" else str(Path(data).resolve())
     if out is not None and data != "-":
         path = os.path.relpath(path, out.parent.resolve())

@@ -47,7 +47,7 @@ def pipeline(
     if out_csv.resolve() == Path(source).resolve():
         raise ConfigError(f"--out-csv would replace the input, {source}. Choose another file.")
     names = [name.strip() for name in columns.split(",")] if columns else settings.columns
-    rows, report = weigh_table(open_table(source, names), settings)
+    rows, report = weigh_table(open_table(source, columns=names), settings)
     write_csv(rows, out_csv)
     logging.getLogger("fairpipe").info("Wrote %s. %s", out_csv, report.sections[0].note)
     emit(report, format, out)
