@@ -70,7 +70,7 @@ class Measurement(Settings):
 
     min_group_size: int = Field(30, ge=0)
     ci_level: float = Field(0.95, ge=0.5, le=0.9999)
-    resamples: int = Field(2000, ge=100, le=1_000_000)
+    resamples: int = Field(2000, ge=1, le=1_000_000)
     random_state: int = Field(42, ge=0)
     adverse_impact: bool = False
 

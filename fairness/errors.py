@@ -35,6 +35,10 @@ class StorageError(FairpipeError, OSError):
     """A workspace or output that cannot be written."""
 
 
+class GateError(FairpipeError, AssertionError):
+    """An asserted gate that did not pass."""
+
+
 def listed(items: Iterable[object], most: int = 8) -> str:
     """Quote a few items for a message, on one line however odd they are."""
     quoted = [repr(text if len(text := str(item)) <= 60 else text[:57] + "...") for item in items]

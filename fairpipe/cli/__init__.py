@@ -1,1 +1,104 @@
-"""The command line."""
+"""The command line. Commands import what they need when they run, so that starting is fast."""
+
+import io
+import sys
+import traceback
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from fairpipe import __version__
+from fairpipe.cli import audit, demo, init, pipeline, validate
+from fairpipe.fairness.errors import EXIT_BAD_INPUT, EXIT_UNEXPECTED, ConfigError, FairpipeError
+
+app = typer.Typer(
+    name="fairpipe",
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+    epilog="Exit codes: 0 pass or not gated, 1 fail, 2 bad input, 3 illustrative, 4 undefined, 5 inconclusive, 70 a fault in fairpipe.",
+)
+app.command()(demo.demo)
+app.command()(init.init)
+app.command()(audit.audit)
+app.command("run-pipeline", hidden=True)(audit.audit)
+app.command()(validate.validate)
+app.command()(pipeline.pipeline)
+
+_TRAINING = "Use `fairpipe audit`, which trains a reweighted model."
+_NOT_OFFERED = {
+    "train-regularized": _TRAINING,
+    "train-lagrangian": _TRAINING,
+    "calibrate": "To measure calibration by group, use `fairpipe validate --score`.",
+    "sample-check": "`fairpipe validate` reports every group's size, and names those too small.",
+    "--backend": "There is one backend, and it is tested against fairlearn. Leave the option out.",
+    "--detector-json": "Use --format json with --out.",
+    "--report-md": "Use --out.",
+    "--no-detectors": "No detector runs here. Leave the option out.",
+}
+"""Commands and options of fairpipe 0.12, each with what to do instead."""
+
+
+@app.command()
+def version() -> None:
+    """Print the version."""
+    print(__version__)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        version()
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    asked: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Fairness audits for ML models and LLMs."""
+
+
+def _spread_sensitive(arguments: Sequence[str]) -> list[str]:
+    """Read `--sensitive race sex` as two options, since the parser takes one value for each."""
+    spread: list[str] = []
+    for argument in arguments:
+        if spread[-2:-1] == ["--sensitive"] and not argument.startswith("-"):
+            spread.append("--sensitive")
+        spread.append(argument)
+    return spread
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run a command and return its exit code. Only a failed gate gives 1."""
+    try:
+        try:
+            return int(app(_spread_sensitive(arguments or ["--help"]), standalone_mode=False) or 0)
+        except typer.TyperException as error:
+            message = error.format_message()  # type: ignore[attr-defined]
+            for name, remedy in _NOT_OFFERED.items():
+                if message.startswith("No such") and name in message.replace("'", " ").split()[:4]:
+                    raise ConfigError(f"{name} is not offered. {remedy}") from None
+            raise ConfigError(
+                f"{message.rstrip('.')}{'' if message.endswith('?') else '.'} See --help."
+            ) from None
+    except FairpipeError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return EXIT_BAD_INPUT
+    except (KeyboardInterrupt, typer.Abort):
+        return 130
+    except Exception as error:
+        if "--verbose" in arguments:
+            traceback.print_exc()
+        print(f"internal error: {type(error).__name__}: {error}", file=sys.stderr)
+        print("This is a fault in fairpipe, not a verdict. Run with --verbose to trace it.", file=sys.stderr)
+        return EXIT_UNEXPECTED
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A report is UTF-8 wherever it is piped to, whatever the locale.
+        sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="replace")
+    sys.exit(run(sys.argv[1:]))

@@ -1,5 +1,6 @@
 """What every command shares: options, logging, and how a report comes out."""
 
+import csv
 import logging
 import sys
 from enum import StrEnum
@@ -45,6 +46,16 @@ Format = Annotated[
 Out = Annotated[Path | None, Option("--out", help="Write the report to this file as well.")]
 Quiet = Annotated[bool, Option("--quiet", help="Log errors only.")]
 Verbose = Annotated[bool, Option("--verbose", help="Log progress even when piped, and trace crashes.")]
+
+
+def split_list(text: str) -> list[str]:
+    """The items of a comma-separated option. An item with a comma in it goes in double quotes."""
+    return [
+        item.strip()
+        for row in csv.reader(text.splitlines(), skipinitialspace=True)
+        for item in row
+        if item.strip()
+    ]
 
 
 class _Stderr(logging.Handler):

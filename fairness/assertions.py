@@ -1,0 +1,91 @@
+"""The gate as an assertion, for pytest."""
+
+import math
+from collections.abc import Iterable, Mapping
+from numbers import Real
+from os import PathLike
+from typing import Any
+
+from fairpipe.fairness.errors import ConfigError, GateError, InputError
+from fairpipe.fairness.gate import GateResult, apply_gate
+from fairpipe.fairness.policy import Decide, Policy, load_policy
+from fairpipe.fairness.report.model import Report
+from fairpipe.fairness.results import MetricResult
+from fairpipe.fairness.tabular.registry import DEFAULT_METRIC, METRICS, check_policy
+from fairpipe.fairness.yaml_files import build
+
+Evidence = MetricResult | Report | Iterable[MetricResult] | Mapping[str, MetricResult] | float
+
+
+def assert_fairness(
+    value: Evidence,
+    threshold: float | None = None,
+    *,
+    metric: str | None = None,
+    policy: Policy | Mapping[str, Any] | str | PathLike[str] | None = None,
+    decide: Decide | None = None,
+    comparator: str | None = None,
+    allow_nan: bool = False,
+    context: str | None = None,
+) -> GateResult:
+    """Raise an `AssertionError` unless the gate passes; an undefined or inconclusive result does not.
+
+    `threshold` is the most that a gap may be, and the least for a ratio or an accuracy, unless
+    `comparator` (`<=` or `>=`) says otherwise. Give it results rather than bare numbers: a number has no
+    groups, blanks or interval for the gate to check.
+    """
+    __tracebackhide__ = True
+    if allow_nan:
+        raise ConfigError(
+            "allow_nan is not offered: what is undefined never passes. Check result.status first."
+        )
+    results = _results(value, metric)
+    if policy is not None and threshold is None and metric is None and comparator is None:
+        rules = (
+            load_policy(policy) if isinstance(policy, str | PathLike) else build(Policy, policy, "the policy")
+        )
+        check_policy(
+            rules.model_copy(update={"rules": [rule for rule in rules.rules if rule.metric in METRICS]})
+        )
+    elif policy is None and threshold is not None:
+        names = list(dict.fromkeys(result.metric for result in results))
+        rules = _one_rule(metric or (names[0] if len(names) == 1 else DEFAULT_METRIC), threshold, comparator)
+    else:
+        raise ConfigError("assert_fairness takes a threshold (with its metric and comparator), or policy=.")
+    gate = apply_gate(results, build(Policy, {"rules": rules.rules, "decide": decide or rules.decide}, ""))
+    if not gate.passed:
+        raise GateError(
+            f"{context + ': ' if context else ''}the fairness gate says {gate.status}.\n{gate.message}"
+        )
+    return gate
+
+
+def _one_rule(metric: str, threshold: float, comparator: str | None) -> Policy:
+    sides = {"<=": "max", ">=": "min", None: METRICS[metric].bound if metric in METRICS else "max"}
+    if comparator not in sides:
+        raise ConfigError(f"comparator must be '<=' or '>=', as bounds are inclusive, not {comparator!r}.")
+    policy = build(Policy, {"rules": [{"metric": metric, sides[comparator]: threshold}]}, "the threshold")
+    return check_policy(policy) if metric in METRICS else policy
+
+
+def _results(value: Any, metric: str | None) -> list[MetricResult]:
+    if isinstance(value, Real):
+        if math.isfinite(value):
+            return [
+                MetricResult(metric=metric or "the value", value=float(value), neutral=0.0, two_sided=True)
+            ]
+        why = f"It is {value}."
+        return [
+            MetricResult(
+                metric=metric or "the value", status="undefined", reason="not_a_number", explanation=why
+            )
+        ]
+    if isinstance(value, Report):
+        # As in the audit itself, the baseline is there for comparison and is not judged.
+        return [result for result in value.metrics if result.model != "baseline"]
+    if isinstance(value, MetricResult) or not isinstance(value, Iterable):
+        value = [value]
+    results = list(value.values() if isinstance(value, Mapping) else value)
+    if not results or not all(isinstance(result, MetricResult) for result in results):
+        raise InputError("assert_fairness takes a MetricResult, several of them, a Report or a number.")
+    return results

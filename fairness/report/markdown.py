@@ -1,0 +1,59 @@
+"""The report as Markdown."""
+
+import re
+from collections.abc import Iterable, Mapping
+
+from fairpipe.fairness.errors import InputError
+from fairpipe.fairness.report.model import Report
+from fairpipe.fairness.report.outline import Block, Bullets, Heading, Paragraph, outline, printable
+from fairpipe.fairness.results import MetricResult
+
+# Only what could start markup, so that the source stays readable: an underscore inside a word cannot.
+_MARKUP = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|^[#>]|^[-+](?= )|#$|:(?=//)|(?<=www)\.|@")
+
+
+def escape(text: str) -> str:
+    """Text that stays text, in a table cell too."""
+    text = re.sub(r"&(?=#?\w+;)", "&amp;", printable(text))
+    return re.sub(r"<(?![\d\s=])|<(?=\S*>)", "&lt;", _MARKUP.sub(r"\\\g<0>", text))
+
+
+def _paragraph(paragraph: Paragraph) -> str:
+    return (f"**{escape(paragraph.lead)}** " if paragraph.lead else "") + escape(paragraph.text)
+
+
+def _block(block: Block) -> str:
+    if isinstance(block, Heading):
+        return f"{'#' * block.level} {escape(block.text)}"
+    if isinstance(block, Paragraph):
+        return _paragraph(block)
+    if isinstance(block, Bullets):
+        return "\n".join(f"- {_paragraph(item)}" for item in block.items)
+    header, *rows = ("| " + " | ".join(map(escape, row)) + " |" for row in (block.header, *block.rows))
+    return "\n".join([header, "|---" * len(block.header) + "|", *rows])
+
+
+def render_markdown(report: Report) -> str:
+    return "\n\n".join(map(_block, outline(report))) + "\n"
+
+
+def to_markdown_report(
+    results: Report | MetricResult | Mapping[str, MetricResult] | Iterable[MetricResult],
+    *,
+    title: str | None = None,
+) -> str:
+    """A report, or some results, as Markdown. A mapping's keys name its results."""
+    if not isinstance(results, Report):
+        if isinstance(results, MetricResult):
+            results = [results]
+        named = (
+            list(results.items()) if isinstance(results, Mapping) else [(None, result) for result in results]
+        )
+        if odd := [result for _, result in named if not isinstance(result, MetricResult)]:
+            raise InputError(
+                f"to_markdown_report takes a Report or MetricResults, not {type(odd[0]).__name__}."
+            )
+        results = Report(
+            metrics=tuple(r.model_copy(update={"metric": str(name or r.metric)}) for name, r in named)
+        )
+    return render_markdown(results.model_copy(update={"title": title or results.title}))

@@ -1,0 +1,160 @@
+"""Per-group estimates of rates, means and AUCs, with the sampling variance that intervals are built on."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from statistics import NormalDist
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+
+def z_value(level: float, comparisons: int = 1) -> float:
+    """The two-sided normal quantile, with Bonferroni's correction for several comparisons."""
+    return -NormalDist().inv_cdf((1 - level) / 2 / max(1, comparisons))
+
+
+def divide(top: Any, bottom: Any, empty: float = np.nan) -> Floats:
+    """Division in which an empty denominator is not a zero."""
+    top, bottom = np.broadcast_arrays(top, bottom)
+    quotient: Floats = np.divide(top, bottom, out=np.full(top.shape, empty), where=bottom != 0)
+    return quotient
+
+
+@dataclass(frozen=True)
+class Estimates:
+    """One quantity in several groups.
+
+    `centre` and `variance` are shrunk by an observation at each extreme, so that a small group in which
+    nothing happened does not look certain.
+    """
+
+    value: Floats
+    centre: Floats
+    variance: Floats
+    trials: Floats | None = None
+    """For a proportion, the number of independent trials that it is worth."""
+    least: float = -np.inf
+
+    def __len__(self) -> int:
+        return len(self.value)
+
+    def __getitem__(self, index: Any) -> Self:
+        trials = None if self.trials is None else self.trials[index]
+        return replace(
+            self,
+            value=self.value[index],
+            centre=self.centre[index],
+            variance=self.variance[index],
+            trials=trials,
+        )
+
+    def errors(self, rng: np.random.Generator, draws: int) -> Floats:
+        """Resampled errors, one row a draw. Proportions resample their counts."""
+        if self.trials is None:
+            return rng.standard_normal((draws, len(self))) * np.sqrt(self.variance)
+        size = np.maximum(1, np.rint(self.centre * (1 - self.centre) / self.variance)).astype(np.int64)
+        errors: Floats = rng.binomial(size, self.centre, (draws, len(self))) / size - self.centre
+        return errors
+
+    def interval(self, level: float, comparisons: int = 1) -> tuple[Floats, Floats]:
+        """Each group's own interval: for a proportion, Wilson's with a continuity correction."""
+        z = z_value(level, comparisons)
+        if self.trials is None:
+            arm = z * np.sqrt(self.variance)
+            low = np.maximum(self.least, self.centre - arm)
+            return np.minimum(low, self.value), np.maximum(self.centre + arm, self.value)
+        n = np.where(self.trials > 0, self.trials, np.nan)
+
+        def bound(side: int) -> Floats:
+            p = np.clip(self.value + side / (2 * n), 0, 1)
+            end: Floats = (n * p + z * z / 2 + side * z * np.sqrt(n * p * (1 - p) + z * z / 4)) / (n + z * z)
+            return np.where(p == (side + 1) / 2, p, end)
+
+        return bound(-1), bound(1)
+
+    def logs(self) -> "Estimates":
+        """Proportions on the log scale, where a ratio is a difference."""
+        assert self.trials is not None
+        x = np.where(np.isnan(self.value), self.centre, self.value) * self.trials
+        with np.errstate(divide="ignore"):
+            value = np.log(self.value)
+        return Estimates(
+            value, np.log((x + 0.5) / (self.trials + 1)), 1 / (x + 0.5) - 1 / (self.trials + 1.5)
+        )
+
+
+def _mixed(cells: Floats, mix: Floats) -> Floats:
+    """Average over strata, the last axis. A stratum with no weight may be empty."""
+    average: Floats = cells[..., mix > 0] @ mix[mix > 0]
+    return average
+
+
+def rate_estimates(successes: Any, trials: Any, mix: Floats | None = None) -> Estimates:
+    """Rates by group; or, from tables of group by stratum, rates standardised to `mix`."""
+    x, n = np.asarray(successes, dtype=float), np.asarray(trials, dtype=float)
+    if mix is None:
+        x, n, mix = x[:, None], n[:, None], np.ones(1)
+    # The two added observations are shared among the strata, or many strata would pull every rate to a half.
+    share = float(mix @ mix)
+    shrunk = (x + 1) / (n + 2)
+    centre = _mixed((x + share) / (n + 2 * share), mix)
+    variance = _mixed(shrunk * (1 - shrunk) / np.maximum(1, n + 2 * share), mix**2)
+    worth = np.maximum(centre * (1 - centre) / variance - 2, 1) if share < 1 else _mixed(n, mix)
+    return Estimates(_mixed(divide(x, n), mix), centre, variance, worth, least=0.0)
+
+
+def mean_estimates(
+    n: Floats, sums: Floats, squares: Floats, mix: Floats, extremes: Callable[[Floats], tuple[Floats, Floats]]
+) -> Estimates:
+    """Means standardised to `mix`, from tables of group by stratum. `squares` are about each cell's mean.
+
+    `extremes` gives, for groups of given sizes, a low and a high value that such a group could easily have
+    missed. With errors that have a long tail, the plain standard error is far too small just when the
+    sample mean is.
+    """
+    share = float(mix @ mix)
+    low, high = (value[:, None] for value in extremes(n.sum(axis=1)))
+    mean = divide(sums, n)
+    centre = (sums + share * (low + high)) / (n + 2 * share)
+    spread = squares + n * (np.nan_to_num(mean) - centre) ** 2 + (low - centre) ** 2 + (high - centre) ** 2
+    variance = _mixed(spread / (n + 1) / np.maximum(1, n), mix**2)
+    return Estimates(_mixed(mean, mix), _mixed(centre, mix), variance)
+
+
+def auc_estimates(group: Any, rank: Any, positive: Any, n: Floats, groups: int) -> tuple[Estimates, Floats]:
+    """Each group's AUC from weighted cells, and half the share of its pairs that tie.
+
+    The variance is the larger of DeLong's and of what Newcombe's model gives, since DeLong's vanishes in
+    a small group that happens to be ranked perfectly.
+    """
+    order = np.lexsort((rank, group))
+    group, rank, positive, n = group[order], rank[order], positive[order], n[order]
+    new = np.ones(len(n), dtype=bool)
+    new[1:] = (group[1:] != group[:-1]) | (rank[1:] != rank[:-1])
+    level, group = np.cumsum(new) - 1, group[new]
+    ones, zeros = np.bincount(level, n * positive), np.bincount(level, n * ~positive)
+
+    def by_group(values: Any) -> Floats:
+        return np.bincount(group, values, groups).astype(float)
+
+    def share_below(counts: Any) -> Floats:
+        totals = by_group(counts)
+        return divide(
+            np.cumsum(counts) - counts / 2 - (np.cumsum(totals) - totals)[group], totals[group], 0.0
+        )
+
+    n1, n0 = by_group(ones), by_group(zeros)
+    beats, beaten = share_below(zeros), 1 - share_below(ones)
+    auc = divide(by_group(ones * beats) * n0, n1 * n0).clip(0, 1)
+    known = np.nan_to_num(auc)
+    delong = divide(by_group(ones * (beats - known[group]) ** 2), n1 * (n1 - 1), 0.0)
+    delong += divide(by_group(zeros * (beaten - known[group]) ** 2), n0 * (n0 - 1), 0.0)
+    modelled = divide(
+        n1 * n0, 1 + ((n1 + n0) / 2 - 1) * ((1 - known) / (2 - known) + known / (1 + known)), 0.0
+    )
+    trials = np.minimum(modelled, divide(known * (1 - known), np.where(delong > 1e-30, delong, 0), np.inf))
+    estimates = replace(rate_estimates(known * trials, trials), value=auc)
+    return estimates, divide(by_group(ones * zeros), 2 * n1 * n0, 0.0)

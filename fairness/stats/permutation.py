@@ -1,0 +1,81 @@
+"""Permutation tests that shuffle counts, so that their cost does not grow with the rows."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from fairpipe.fairness.stats.estimates import Floats, divide
+
+_EXACT_BELOW = 10**9  # NumPy's limit for hypergeometric draws
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Counts by group, stratum and outcome. Shuffling moves people between groups within their stratum."""
+
+    table: Floats
+    statistic: Callable[[Floats], Floats]
+    """From counts by stratum and outcome (the last two axes) to a group's value."""
+
+    def __getitem__(self, groups: Any) -> Self:
+        return replace(self, table=self.table[groups])
+
+    def extremes(self, rng: np.random.Generator, draws: int) -> tuple[Floats, Floats]:
+        """The lowest and the highest group's value: as observed, then in each shuffle."""
+        observed = self.statistic(self.table)
+        low, high = np.full(draws, np.inf), np.full(draws, -np.inf)
+        for _, rows in shuffled(self.table, rng, draws):
+            values = self.statistic(rows)
+            low, high = np.minimum(low, values), np.maximum(high, values)
+        return np.r_[observed.min(), low], np.r_[observed.max(), high]
+
+
+def mean_of(values: Floats, mix: Floats) -> Callable[[Floats], Floats]:
+    """The statistic of outcomes worth `values`, averaged within strata and then by `mix`."""
+    return lambda rows: divide(rows @ values, rows.sum(axis=-1), 0.0) @ mix
+
+
+def auc_of(rows: Floats) -> Floats:
+    """The AUC of counts whose strata are the negatives and the positives, and whose outcomes are ordered."""
+    zeros, ones = rows[..., 0, :], rows[..., 1, :]
+    wins = (ones * (np.cumsum(zeros, axis=-1) - zeros / 2)).sum(axis=-1)
+    return divide(wins, zeros.sum(axis=-1) * ones.sum(axis=-1))
+
+
+def shuffled(table: Floats, rng: np.random.Generator, draws: int) -> Iterator[tuple[int, Floats]]:
+    """For each group, its counts in `draws` random tables that have the margins of `table`."""
+    counts = table.astype(np.int64)
+    left = np.repeat(counts.sum(axis=0)[None], draws, axis=0)
+    # In this order the draws do not depend on what the groups are called.
+    *others, last = np.lexsort(counts.reshape(len(counts), -1).T)
+    for group in others:
+        rows = np.empty_like(left)
+        wanted, beyond = np.broadcast_to(counts[group].sum(axis=-1), left.shape[:-1]), left.sum(axis=-1)
+        for outcome in range(counts.shape[-1] - 1):
+            beyond = beyond - left[..., outcome]
+            rows[..., outcome] = _draw(left[..., outcome], beyond, wanted, rng)
+            wanted = wanted - rows[..., outcome]
+        rows[..., -1] = wanted
+        left -= rows
+        yield int(group), rows.astype(float)
+    yield int(last), left.astype(float)
+
+
+def _draw(good: Any, bad: Any, wanted: Any, rng: np.random.Generator) -> Any:
+    if max(good.max(), bad.max()) < _EXACT_BELOW:
+        return rng.hypergeometric(good, bad, wanted)
+    everyone = (good + bad).astype(float)
+    share = divide(good, everyone, 0.0)
+    spread = np.sqrt(wanted * share * (1 - share) * divide(everyone - wanted, everyone, 0.0))
+    return np.rint(rng.normal(wanted * share, spread)).clip(
+        np.maximum(0, wanted - bad), np.minimum(good, wanted)
+    )
+
+
+def p_value(observed: float, shuffles: Floats) -> float:
+    """The share of shuffles at least as extreme. The observed table counts as one, so it is never 0."""
+    return float(1 + np.count_nonzero(shuffles >= observed - 1e-12 * abs(observed) - 1e-15)) / (
+        1 + len(shuffles)
+    )

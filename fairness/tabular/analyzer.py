@@ -1,0 +1,305 @@
+"""The metrics on data in memory. They are counted and measured exactly as a file is."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, TypedDict, Unpack
+
+import pandas as pd
+
+from fairpipe.fairness.config import Grouping, Measurement, Predictions
+from fairpipe.fairness.errors import ConfigError, suggest
+from fairpipe.fairness.report.model import Report
+from fairpipe.fairness.results import MetricResult
+from fairpipe.fairness.tables.reader import table_from_frame
+from fairpipe.fairness.tabular.arrays import aligned, attributes_of
+from fairpipe.fairness.tabular.comparison import Comparison
+from fairpipe.fairness.tabular.counting import count
+from fairpipe.fairness.tabular.counts import Counts
+from fairpipe.fairness.tabular.measure import about_data, about_groups, measure
+from fairpipe.fairness.tabular.metrics import compute
+from fairpipe.fairness.tabular.registry import METRICS, REGRESSION_METRIC
+from fairpipe.fairness.yaml_files import build
+
+
+class Options(TypedDict, total=False):
+    """What every method takes by keyword."""
+
+    positive_label: object
+    cutoff: float
+    """Makes the predictions scores, and selects those of this or more. So do `top_k` and `above_median`."""
+    top_k: int
+    above_median: bool
+    groups: Sequence[object] | Mapping[str, Sequence[object]]
+    bins: Sequence[float] | Mapping[str, Sequence[float]]
+    weight: Any
+    """How many people each row stands for."""
+    control: Any
+    """Each row's stratum."""
+    with_ci: bool
+    with_pvalue: bool
+    with_effect_size: bool
+    ci_level: float
+    ci_samples: int
+    random_state: int
+    adverse_impact: bool
+
+
+_INTERSECT = "Pass several columns as `sensitive`, in a DataFrame, to measure their intersection."
+_NOT_OFFERED = {
+    "backend": "There is one backend, and it is tested against fairlearn. Leave it out.",
+    "nan_policy": "Blanks are always counted and reported, and never compared. Leave it out.",
+    "ci_method": "There is one interval, whose coverage is measured. Leave it out.",
+    "n_permutations": "ci_samples sets both the resamples and the permutations.",
+    **dict.fromkeys(["intersectional", "attrs_df", "columns"], _INTERSECT),
+}
+
+
+class FairnessAnalyzer:
+    """Fairness metrics with intervals, p-values and effect sizes.
+
+    Arguments are lists, arrays or Series; Series are aligned by their index. `sensitive` may be a DataFrame,
+    whose columns' intersection is then measured. Options given here apply to every call.
+
+    >>> FairnessAnalyzer(min_group_size=1).demographic_parity_difference([1, 1, 1, 0], list("aabb")).value
+    0.5
+    """
+
+    _SCORED: ClassVar = ("calibration_difference", "auc_difference", "roc_auc")
+
+    def __init__(self, min_group_size: int = 30, **options: Unpack[Options]) -> None:
+        self.min_group_size = min_group_size
+        self._options: dict[str, Any] = _checked(options)
+        self._bound: dict[str, Any] = {}
+
+    @classmethod
+    def from_dataframe(
+        cls,
+        df: pd.DataFrame,
+        y_pred_col: str | None = None,
+        sensitive_col: str | Sequence[str] | None = None,
+        y_true_col: str | None = None,
+        y_score_col: str | None = None,
+        min_group_size: int = 30,
+        **options: Unpack[Options],
+    ) -> "FairnessAnalyzer":
+        """An analyzer whose methods need no arguments. `weight` and `control` may name columns too."""
+        if sensitive_col is None:
+            raise ConfigError("from_dataframe needs sensitive_col, the column or columns of groups.")
+        table = table_from_frame(df)
+
+        def column(name: Any, asked_by: str) -> pd.Series:
+            return df.iloc[:, [str(label) for label in df.columns].index(table.resolve(str(name), asked_by))]
+
+        several = isinstance(sensitive_col, list | tuple)
+        names = list(sensitive_col) if several else [sensitive_col]
+        given = {"y_pred": y_pred_col, "y_true": y_true_col, "y_score": y_score_col}
+        analyzer = cls(min_group_size, **options)
+        analyzer._bound = {
+            role: column(name, f"{role}_col") for role, name in given.items() if name is not None
+        }
+        analyzer._bound["sensitive"] = {
+            str(c.name): c for c in (column(name, "sensitive_col") for name in names)
+        }
+        for role in ("weight", "control"):
+            if isinstance(name := analyzer._options.get(role), str):
+                analyzer._options[role] = column(name, role)
+        return analyzer
+
+    def demographic_parity_difference(
+        self, y_pred: Any = None, sensitive: Any = None, **options: Unpack[Options]
+    ) -> MetricResult:
+        """The highest selection rate minus the lowest."""
+        return self._one(
+            "demographic_parity_difference", options, y_true=False, y_pred=y_pred, sensitive=sensitive
+        )
+
+    def demographic_parity_ratio(
+        self, y_pred: Any = None, sensitive: Any = None, **options: Unpack[Options]
+    ) -> MetricResult:
+        """The lowest selection rate over the highest."""
+        return self._one(
+            "demographic_parity_ratio", options, y_true=False, y_pred=y_pred, sensitive=sensitive
+        )
+
+    def equalized_odds_difference(
+        self, y_true: Any = None, y_pred: Any = None, sensitive: Any = None, **options: Unpack[Options]
+    ) -> MetricResult:
+        """The larger of the gaps in true and in false positive rates."""
+        return self._one(
+            "equalized_odds_difference", options, y_true=y_true, y_pred=y_pred, sensitive=sensitive
+        )
+
+    def equal_opportunity_difference(
+        self, y_true: Any = None, y_pred: Any = None, sensitive: Any = None, **options: Unpack[Options]
+    ) -> MetricResult:
+        """The gap in true positive rates."""
+        return self._one(
+            "equal_opportunity_difference", options, y_true=y_true, y_pred=y_pred, sensitive=sensitive
+        )
+
+    def false_positive_rate_difference(
+        self, y_true: Any = None, y_pred: Any = None, sensitive: Any = None, **options: Unpack[Options]
+    ) -> MetricResult:
+        """The gap in false positive rates."""
+        return self._one(
+            "false_positive_rate_difference", options, y_true=y_true, y_pred=y_pred, sensitive=sensitive
+        )
+
+    def predictive_parity_difference(
+        self, y_true: Any = None, y_pred: Any = None, sensitive: Any = None, **options: Unpack[Options]
+    ) -> MetricResult:
+        """The gap in precision."""
+        return self._one(
+            "predictive_parity_difference", options, y_true=y_true, y_pred=y_pred, sensitive=sensitive
+        )
+
+    def accuracy_parity_difference(
+        self, y_true: Any = None, y_pred: Any = None, sensitive: Any = None, **options: Unpack[Options]
+    ) -> MetricResult:
+        """The gap in accuracy."""
+        return self._one(
+            "accuracy_parity_difference", options, y_true=y_true, y_pred=y_pred, sensitive=sensitive
+        )
+
+    def calibration_difference(
+        self, y_true: Any = None, y_score: Any = None, sensitive: Any = None, **options: Unpack[Options]
+    ) -> MetricResult:
+        """The gap in mean score minus observed rate. Scores must be probabilities."""
+        return self._one(
+            "calibration_difference", options, y_true=y_true, y_score=y_score, sensitive=sensitive
+        )
+
+    def auc_difference(
+        self, y_true: Any = None, y_score: Any = None, sensitive: Any = None, **options: Unpack[Options]
+    ) -> MetricResult:
+        """The gap in the area under the ROC curve."""
+        return self._one("auc_difference", options, y_true=y_true, y_score=y_score, sensitive=sensitive)
+
+    def mae_parity_difference(
+        self, y_true: Any = None, y_pred: Any = None, sensitive: Any = None, **options: Unpack[Options]
+    ) -> MetricResult:
+        """The gap in a regression's mean absolute error."""
+        return self._one("mae_parity_difference", options, y_true=y_true, y_pred=y_pred, sensitive=sensitive)
+
+    def accuracy(
+        self, y_true: Any = None, y_pred: Any = None, sensitive: Any = None, **options: Unpack[Options]
+    ) -> MetricResult:
+        """The share of all rows that are predicted rightly."""
+        return self._one("accuracy", options, y_true=y_true, y_pred=y_pred, sensitive=sensitive)
+
+    def balanced_accuracy(
+        self, y_true: Any = None, y_pred: Any = None, sensitive: Any = None, **options: Unpack[Options]
+    ) -> MetricResult:
+        """The mean of each class's recall, over all rows."""
+        return self._one("balanced_accuracy", options, y_true=y_true, y_pred=y_pred, sensitive=sensitive)
+
+    def roc_auc(
+        self, y_true: Any = None, y_score: Any = None, sensitive: Any = None, **options: Unpack[Options]
+    ) -> MetricResult:
+        """The area under the ROC curve, over all rows."""
+        return self._one("roc_auc", options, y_true=y_true, y_score=y_score, sensitive=sensitive)
+
+    def report(
+        self,
+        y_true: Any = None,
+        y_pred: Any = None,
+        sensitive: Any = None,
+        y_score: Any = None,
+        **options: Unpack[Options],
+    ) -> Report:
+        """Every metric of every attribute, as `fairpipe validate` reports them."""
+        chosen = {**self._options, **_checked(options)}
+        counts = self._count(
+            None, chosen, {"y_true": y_true, "y_pred": y_pred, "sensitive": sensitive, "y_score": y_score}
+        )
+        return measure(counts, self._settings(chosen))
+
+    def _one(self, name: str, options: Options, **arrays: Any) -> MetricResult:
+        chosen = {**self._options, **_checked(options)}
+        counts = self._count(name, chosen, arrays)
+        places = [] if METRICS[name].form == "overall" else list(range(len(counts.groups)))
+        groups = Comparison(counts, counts.partition(places), self._settings(chosen))
+        result = compute(METRICS[name], groups)
+        notices = [*about_data(counts), *(about_groups(groups) if places else [])]
+        for notice in notices:
+            logging.getLogger("fairpipe").warning(notice.message)
+        switches = {"with_ci": "ci", "with_pvalue": "p_value", "with_effect_size": "effect_size"}
+        fields: dict[str, Any] = {field: None for key, field in switches.items() if chosen.get(key) is False}
+        if notices:
+            fields["details"] = {**result.details, "warnings": [notice.model_dump() for notice in notices]}
+        return MetricResult(**{**dict(result), **fields})
+
+    def _settings(self, options: dict[str, Any]) -> Measurement:
+        given = {key: options.get(key) for key in ("ci_level", "random_state", "adverse_impact")}
+        return build(
+            Measurement,
+            {**given, "resamples": options.get("ci_samples"), "min_group_size": self.min_group_size},
+            "",
+        )
+
+    def _count(self, metric: str | None, options: dict[str, Any], given: dict[str, Any]) -> Counts:
+        arrays = {**self._bound, **{role: array for role, array in given.items() if array is not None}}
+        if arrays.get("y_true") is False:
+            del arrays["y_true"]
+        sensitive = arrays.pop("sensitive", None)
+        selection = {
+            key: options[key] for key in ("cutoff", "top_k", "above_median") if options.get(key) is not None
+        }
+        if any(value is not False for value in selection.values()) or metric == REGRESSION_METRIC:
+            scores = (
+                given.get("y_pred")
+                if given.get("y_pred") is not None
+                else arrays.get("y_score", arrays.get("y_pred"))
+            )
+            arrays = {"y_true": arrays.get("y_true"), "y_score": scores}
+        elif metric is not None and metric not in self._SCORED and "y_pred" in arrays:
+            arrays.pop("y_score", None)
+        arrays |= {"weight": options.get("weight"), "control": options.get("control")}
+        arrays = {role: array for role, array in arrays.items() if array is not None}
+        if "y_pred" not in arrays and "y_score" not in arrays:
+            raise ConfigError(
+                "there are no predictions to measure. Pass y_pred or y_score, or use from_dataframe."
+            )
+        if metric and METRICS[metric].form == "overall" and sensitive is None:
+            attributes = {}
+        elif sensitive is None:
+            raise ConfigError("there are no groups to compare. Pass sensitive, or use from_dataframe.")
+        else:
+            attributes = attributes_of(sensitive)
+        # A sensitive column may itself be called `weight`.
+        roles = {role: f"({role})" if role in attributes else role for role in arrays}
+        frame = aligned({**{roles[role]: array for role, array in arrays.items()}, **attributes})
+        if not attributes:
+            frame["everyone"] = 0
+        names = list(attributes) or ["everyone"]
+        cuts = {
+            key: cut if isinstance(cut, Mapping) else {names[0]: list(cut)}
+            for key in ("groups", "bins")
+            if (cut := options.get(key)) is not None
+        }
+        grouping = build(Grouping, {"sensitive": names, "control": roles.get("control"), **cuts}, "")
+        columns = {
+            "score" if role == "y_score" else role: name for role, name in roles.items() if role != "control"
+        }
+        predictions = build(Predictions, {**columns, **selection}, "")
+        positive = options.get("positive_label")
+        return count(
+            table_from_frame(frame, "the data"),
+            predictions,
+            grouping,
+            None if positive is None else str(positive),
+            scores_are="estimates"
+            if metric == REGRESSION_METRIC
+            else "ranks"
+            if metric in self._SCORED
+            else None,
+        )
+
+
+def _checked(options: Mapping[str, Any]) -> dict[str, Any]:
+    for key in options:
+        if key not in Options.__annotations__:
+            raise TypeError(
+                f"there is no option {key!r}. {_NOT_OFFERED.get(key) or suggest(key, Options.__annotations__)}"
+            )
+    return dict(options)

@@ -1,0 +1,106 @@
+"""One partition of the counts, ready to be compared: who takes part, and what can be measured."""
+
+from functools import cached_property
+
+import numpy as np
+
+from fairpipe.fairness.config import Measurement
+from fairpipe.fairness.results import Status
+from fairpipe.fairness.stats.estimates import Floats
+from fairpipe.fairness.stats.intervals import affordable
+from fairpipe.fairness.tabular.counts import Counts, Partition
+from fairpipe.fairness.tabular.groups import MISSING
+from fairpipe.fairness.tabular.quantities import RATES, Quantities, Quantity
+from fairpipe.fairness.tabular.tally import NO_VALUE
+
+Absence = tuple[Status, str, str]
+"""Why there is no value: a status, a reason code and a sentence."""
+
+
+class Comparison:
+    """The groups of one attribute, of the intersection, or all rows as one group."""
+
+    def __init__(self, counts: Counts, partition: Partition, settings: Measurement) -> None:
+        self.counts, self.partition, self.settings = counts, partition, settings
+        self.attribute = partition.attribute
+        self.names = np.array(partition.names, dtype=object)
+        self.rows = self.per_group(counts.n)
+        self.sizes = self.per_group(counts.n * (counts.p >= 0))
+        """Rows with a prediction."""
+        self.known = self.names != MISSING
+        self.floor = max(1, settings.min_group_size if self.attribute else 1)
+        self.compared = self.known & (self.sizes >= self.floor)
+        self.quantities = Quantities(counts, partition, self.compared)
+        self._shuffled: dict[tuple[str, str | None], tuple[Floats, Floats]] = {}
+
+    def per_group(self, amounts: Floats) -> Floats:
+        return np.bincount(self.partition.codes, amounts, len(self.partition.names)).astype(float)
+
+    def named(self, values: Floats, where: np.ndarray) -> dict[str, int]:
+        return {str(name): int(value) for name, value in zip(self.names[where], values[where], strict=True)}
+
+    def absence(self, quantity: str) -> Absence | None:
+        """Why this data cannot give a quantity at all."""
+        counts, layout = self.counts, self.counts.layout
+        if layout.regression != (quantity == "mae"):
+            if layout.regression:
+                return (
+                    "not_applicable",
+                    "regression",
+                    "It needs decisions, and this is a regression. Give a cut-off.",
+                )
+            return (
+                "not_applicable",
+                "not_regression",
+                "It needs numeric predictions: --score with no cut-off.",
+            )
+        if quantity in RATES and not layout.decided:
+            return "blocked", "no_decisions", "It needs decisions. Give the predictions, or a cut-off."
+        if quantity != "selection_rate" and not layout.labelled:
+            return "blocked", "no_labels", "It needs the true outcomes. Give them with --y-true."
+        if quantity in ("auc", "calibration_error"):
+            if layout.classes:
+                return "not_applicable", "multiclass", "It needs two classes. Pick one with --positive-label."
+            if not layout.scored:
+                return "blocked", "no_scores", "It needs scores. Give them with --score."
+            if quantity == "auc" and layout.control and self.attribute:
+                return (
+                    "not_applicable",
+                    "stratified",
+                    "AUCs are not compared within strata. Leave --control out.",
+                )
+            scores = (counts.total / counts.n)[counts.rank != NO_VALUE]
+            if quantity == "calibration_error" and not np.all((scores >= 0) & (scores <= 1 + 1e-12)):
+                return (
+                    "not_applicable",
+                    "not_probabilities",
+                    "It needs scores that are probabilities, from 0 to 1.",
+                )
+        return None
+
+    @cached_property
+    def degenerate(self) -> str | None:
+        """Treating everybody alike has no gap, and shows nothing."""
+        counts = self.counts
+        if counts.layout.regression:
+            return None
+        taking_part = self.compared[self.partition.codes] & (counts.p >= 0)
+        if not counts.layout.decided:
+            return "Every row has the same score." if len(np.unique(counts.rank[taking_part])) == 1 else None
+        if len(decisions := np.unique(counts.p[taking_part])) != 1:
+            return None
+        whom = " in the compared groups" if len(np.unique(counts.p[counts.p >= 0])) > 1 else ""
+        if counts.layout.classes:
+            return f"The model gives everybody{whom} the class {counts.layout.classes[decisions[0]]!r}."
+        return f"The model selects {'everybody' if decisions[0] else 'nobody'}{whom}."
+
+    def shuffled(self, quantity: Quantity) -> tuple[Floats, Floats]:
+        """The quantity's lowest and highest value over the compared groups: as observed, then in each shuffle."""
+        key = (quantity.name, quantity.label)
+        if key not in self._shuffled:
+            sample = quantity.sample()[self.compared]
+            # Each quantity has a stream of its own, so that a result does not depend on what else is asked for.
+            rng = np.random.default_rng([self.settings.random_state, *quantity.name.encode()])
+            cells = sample.table.size * max(1, len(self.counts.layout.classes))
+            self._shuffled[key] = sample.extremes(rng, affordable(self.settings.resamples, cells))
+        return self._shuffled[key]

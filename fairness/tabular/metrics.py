@@ -1,0 +1,224 @@
+"""From a comparison to the result of a metric."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from fairpipe.fairness.errors import listed
+from fairpipe.fairness.results import Doubt, Interval, MetricResult
+from fairpipe.fairness.stats.effects import risk_ratio
+from fairpipe.fairness.stats.estimates import Estimates, Floats, divide, rate_estimates
+from fairpipe.fairness.stats.intervals import gap_interval, ratio_interval
+from fairpipe.fairness.stats.permutation import p_value
+from fairpipe.fairness.tabular.comparison import Absence, Comparison
+from fairpipe.fairness.tabular.quantities import LACKS, Quantity
+from fairpipe.fairness.tabular.registry import Metric
+
+
+def compute(metric: Metric, groups: Comparison, model: str | None = None) -> MetricResult:
+    """A gap between the groups, or for a metric over all rows, the value of their one group."""
+    fields: dict[str, Any] = {"metric": metric.name, "attribute": groups.attribute, "model": model}
+    if groups.attribute:
+        fields["neutral"] = metric.neutral
+        fields["n_per_group"] = groups.named(groups.sizes, groups.compared)
+        fields["excluded_groups"] = groups.named(groups.rows, ~groups.compared)
+    absence = groups.absence(metric.quantities[0]) or _undefined(metric, groups)
+    if absence:
+        return MetricResult(status=absence[0], reason=absence[1], explanation=absence[2], **fields)
+    found = _overall(metric, groups) if metric.form == "overall" else _gap(metric, groups)
+    return MetricResult(degenerate=groups.degenerate, **fields, **found)
+
+
+def _family(metric: Metric, groups: Comparison) -> list[Quantity]:
+    if metric.name == "balanced_accuracy":
+        # Each class's recall. A class that only the model has used has none.
+        classes = groups.counts.layout.classes
+        recalls = [groups.quantities.rate("tpr", code) for code in range(len(classes) or 2)]
+        return (
+            [recall for code, recall in enumerate(recalls) if code in groups.counts.y] if classes else recalls
+        )
+    return [quantity for name in metric.quantities for quantity in groups.quantities[name]]
+
+
+def _undefined(metric: Metric, groups: Comparison) -> Absence | None:
+    family, compared = _family(metric, groups), groups.compared
+    if metric.form == "overall":
+        if family and all(quantity.n[0] for quantity in family):
+            return None
+        lack = LACKS["accuracy" if metric.name == "accuracy" else "auc"]
+        return "undefined", "empty_denominator", f"The data has {lack}."
+    if compared.sum() < 2:
+        advice = (
+            "Gather more rows, or lower --min-group-size." if groups.known.sum() > 1 else "Check the column."
+        )
+        have = f"Only {listed(groups.names[compared])} has" if compared.any() else "No group has"
+        enough = (
+            f"{groups.floor:,} or more rows with a prediction"
+            if groups.floor > 1
+            else "rows with a prediction"
+        )
+        return "undefined", "too_few_groups", f"{have} {enough}, and a gap needs two groups. {advice}"
+    for quantity in family:
+        of_class = f" of class {quantity.label!r}" if quantity.label else ""
+        if (empty := compared & (quantity.n == 0)).any():
+            have = "has" if empty.sum() == 1 else "have"
+            return (
+                "undefined",
+                "empty_denominator",
+                f"{listed(groups.names[empty])} {have} {LACKS[quantity.name]}{of_class}.",
+            )
+        if np.isnan(quantity.estimates.value[compared]).any():
+            control = groups.counts.layout.control
+            return (
+                "undefined",
+                "no_common_strata",
+                f"No stratum of {control!r} holds every group. Use coarser strata.",
+            )
+        if metric.form == "ratio" and not quantity.estimates.value[compared].any():
+            return "undefined", "nobody_selected", f"Nobody is selected{of_class}, so the ratio is 0 over 0."
+    return None
+
+
+def _overall(metric: Metric, groups: Comparison) -> dict[str, Any]:
+    family = _family(metric, groups)
+    estimates, slack = family[0].estimates, family[0].slack
+    if len(family) > 1:
+        n = np.array([[quantity.n[0] for quantity in family]])
+        hits = np.rint(n * [quantity.estimates.value[0] for quantity in family])
+        estimates = rate_estimates(hits, n, np.full(len(family), 1 / len(family)))
+    low, high = (float(end[0]) for end in estimates.interval(groups.settings.ci_level))
+    value = float(estimates.value[0])
+    span = (float(np.mean([q.least[0] for q in family])), float(np.mean([q.most[0] for q in family])))
+    message = "Blank predictions, filled in the worst way, would make it fail."
+    return {
+        "value": value,
+        "ci": (max(0.0, low - slack), min(1.0, high + slack)),
+        "doubts": [Doubt(code="blank_predictions", message=message, span=span)]
+        if span[1] - span[0] > 1e-12
+        else [],
+        "details": {"n": int(sum(quantity.n[0] for quantity in family))},
+    }
+
+
+def _distance(metric: Metric, low: Any, high: Any) -> Floats:
+    """How far two values are from equal treatment. For a ratio, that is one minus it."""
+    distance: Floats = 1 - divide(low, high, 1.0) if metric.form == "ratio" else np.asarray(high - low)
+    return distance
+
+
+def _interval(metric: Metric, family: list[Estimates], slack: float, groups: Comparison) -> Interval:
+    settings = groups.settings
+    method = ratio_interval if metric.form == "ratio" else gap_interval
+    low, high = method(family, settings.ci_level, settings.resamples, settings.random_state)
+    return max(0.0, low - 2 * slack), min(metric.ceiling or np.inf, high + 2 * slack)
+
+
+def _gap(metric: Metric, groups: Comparison) -> dict[str, Any]:
+    family, compared = _family(metric, groups), groups.compared
+    names, members = groups.names[compared], [quantity.estimates[compared] for quantity in family]
+
+    def value_of(member: Estimates) -> float:
+        low, high = member.value.min(), member.value.max()
+        return float(low / high if metric.form == "ratio" else high - low)
+
+    widest = int(np.argmax([_distance(metric, member.value.min(), member.value.max()) for member in members]))
+    quantity, values = family[widest], members[widest].value
+    order = np.argsort(values, kind="stable")
+    low, high = int(order[0]), int(order[-1])
+    shuffles = [_distance(metric, *groups.shuffled(member)) for member in family]
+    largest = np.max([distances[: min(map(len, shuffles))] for distances in shuffles], axis=0)
+    kind, effect = _effect_size(quantity, compared, low, high)
+    details: dict[str, Any] = {
+        "quantity": quantity.name,
+        "highest_group": names[high],
+        "highest_value": float(values[high]),
+        "lowest_group": names[low],
+        "lowest_value": float(values[low]),
+        "effect_size_kind": kind,
+        "permutations": len(largest) - 1,
+    }
+    if quantity.label:
+        details["class"] = quantity.label
+    if len(family) > 1:
+        details["parts"] = {
+            part.name + (f"[{part.label}]" if part.label else ""): value_of(member)
+            for part, member in zip(family, members, strict=True)
+        }
+    if quantity.crude is not None:
+        details["control"] = groups.counts.layout.control
+        details["share_outside_common_strata"] = max(part.uncovered for part in family)
+    if quantity.slack:
+        details["binning_error_at_most"] = 2 * quantity.slack
+    return {
+        "value": value_of(members[widest]),
+        "ci": _interval(metric, members, quantity.slack, groups),
+        "p_value": p_value(float(largest[0]), largest[1:]),
+        "effect_size": effect if np.isfinite(effect) else None,
+        "doubts": [
+            *_small_groups(metric, family, groups),
+            *_blanks(metric, family, groups, value_of(members[widest])),
+        ],
+        "details": details,
+    }
+
+
+def _effect_size(quantity: Quantity, compared: Any, low: int, high: int) -> tuple[str, float]:
+    values = quantity.estimates.value[compared].tolist()
+    if quantity.deviation is None:
+        return "ratio", risk_ratio(min(1.0, values[high]), min(1.0, values[low]))
+    freedom = quantity.n[compared][[low, high]] - 1
+    pooled = np.sqrt(divide(freedom @ quantity.deviation[compared][[low, high]] ** 2, freedom.sum()))
+    return "cohens_d", float(
+        divide(values[high] - values[low], np.where(pooled > 1e-12 * abs(values[high]), pooled, 0))
+    )
+
+
+def _small_groups(metric: Metric, family: list[Quantity], groups: Comparison) -> Iterator[Doubt]:
+    """A group too small to be compared cannot hide a gap that is proven even so."""
+    small = groups.known & ~groups.compared
+    present = [groups.compared | (small & (quantity.n > 0)) for quantity in family]
+    if not np.any(present & small):
+        return
+    outlying = np.zeros(len(small))
+    for quantity, there in zip(family, present, strict=True):
+        centre, variance = quantity.estimates.centre, quantity.estimates.variance
+        others = centre[groups.compared]
+        away = divide(np.maximum(others.max() - centre, centre - others.min()), np.sqrt(variance), 0.0)
+        outlying = np.maximum(outlying, np.where(there & small, away, 0))
+    worst = [
+        place
+        for place in np.argsort(-outlying, kind="stable")[:3]
+        if small[place] and outlying[place] >= outlying.max() / 2
+    ]
+    who = ", ".join(f"{listed([groups.names[place]])} ({groups.sizes[place]:,.0f} rows)" for place in worst)
+    members = [quantity.estimates[there] for quantity, there in zip(family, present, strict=True)]
+    span = _interval(metric, members, family[0].slack, groups)
+    message = (
+        f"With the small groups put back, notably {who}, the interval is {span[0]:.4f} to {span[1]:.4f}."
+    )
+    yield Doubt(code="small_groups", message=message, span=span, beyond="all")
+
+
+def _blanks(metric: Metric, family: list[Quantity], groups: Comparison, value: float) -> Iterator[Doubt]:
+    """Blank predictions, and strata that a group is absent from, could be hiding anything."""
+    large = groups.known & (groups.rows >= groups.floor)
+    # An intersection has many groups of a row or two; one blank there is not a group gone missing.
+    counted = groups.known if groups.attribute in groups.counts.layout.attributes else large
+    if (unseen := counted & (groups.sizes == 0)).any():
+        message = f"Every prediction of {listed(groups.names[unseen])} is blank ({groups.rows[unseen].sum():,.0f} rows)."
+        yield Doubt(code="blank_predictions", message=message)
+    if not any(np.any(quantity.most[large] - quantity.least[large] > 1e-12) for quantity in family):
+        return
+    worst = 0.0
+    for quantity in family:
+        least, most = quantity.least[large], quantity.most[large]
+        lows, highs = np.argsort(least)[:2, None], np.argsort(-most)[:2]
+        worst = max(worst, float(_distance(metric, least[lows], most[highs])[lows != highs].max()))
+    worst = 1 - worst if metric.form == "ratio" else worst
+    code, cause = "blank_predictions", "Blank predictions"
+    if any(quantity.uncovered for quantity in family):
+        code, cause = "incomplete_strata", "Strata that some group is absent from, and any blank predictions"
+    reach = f"{worst:.4f}" if np.isfinite(worst) else "anything"
+    span = (min(value, worst), max(value, worst)) if np.isfinite(worst) else None
+    yield Doubt(code=code, message=f"{cause}, filled in the worst way, would make it {reach}.", span=span)

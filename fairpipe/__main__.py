@@ -1,0 +1,3 @@
+from fairpipe.cli import main
+
+main()
