@@ -20,6 +20,7 @@ from fairpipe.fairness.tables.rows import RowFilter, irregular_row_pattern
 from fairpipe.fairness.tables.source import Source
 
 HEAD_BYTES = 1 << 20
+_HEAD_LINES = 2000
 TAIL_BYTES = 4096
 _SEP_LINE = re.compile(rb'\s*"?sep=([^\w\r\n"])"?[,;\t]*(?:\r\n?|\n)', re.IGNORECASE)
 
@@ -46,7 +47,8 @@ class Delimited(Source):
             if len(head) == HEAD_BYTES:
                 head = head[: max(head.rfind(b"\n"), head.rfind(b"\r")) + 1] or head
                 break
-        if b"\0" in head.rstrip(b"\0\r\n")[:4096]:
+        head = b"".join(head.splitlines(keepends=True)[:_HEAD_LINES])
+        if len(re.findall(rb"[\x01-\x08\x0e-\x19]", head[:4096])) > len(head[:4096]) / 50:
             raise DataError(f"{self.name} is not a table. Give CSV, TSV, xlsx, JSON Lines or Parquet.")
         if declared := _SEP_LINE.match(head):
             delimiter = declared[1].decode()

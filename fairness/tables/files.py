@@ -122,14 +122,14 @@ class File:
         return "utf-8-sig"
 
     def text(self, note: Callable[[str, str], None]) -> Iterator[bytes]:
-        """The content in blocks of valid UTF-8, whatever it was saved as."""
+        """The content in blocks of valid UTF-8, whatever it was saved as, without NUL padding."""
         encoding = self.encoding
         decoder = codecs.getincrementaldecoder(encoding)()
         with self.open() as file:
             while True:
                 block = file.read(BLOCK_BYTES)
                 if encoding == "utf-8-sig" and block.isascii() and decoder.getstate() == (b"", 0):
-                    yield block
+                    yield block.replace(b"\0", b"")
                 else:
                     state = decoder.getstate()
                     try:
@@ -144,6 +144,6 @@ class File:
                         decoder.errors = "fairpipe-1252"
                         text = decoder.decode(block, final=not block)
                     # Files that were joined end to end have a byte-order mark at each joint.
-                    yield text.replace("\ufeff", "").encode()
+                    yield text.replace("\ufeff", "").replace("\0", "").encode()
                 if not block:
                     return

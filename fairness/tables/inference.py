@@ -3,12 +3,15 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fairpipe.fairness.errors import DataError
 from fairpipe.fairness.tables.arrays import decoded, is_text, strings, trimmed
-from fairpipe.fairness.tables.numbers import NotNumeric, NumberColumn
+from fairpipe.fairness.tables.numbers import NumberColumn
 from fairpipe.fairness.tables.source import Source
 
 _LEADING_ZERO = r"^0\d+$"
 _LONG_INTEGER = r"^[+-]?\d{16,}$"
+_FIGURES = r"^[+-]?[\d.,]+$"
+_DOTTED_DATE = r"^\d+\.\d\d?\.\d+$"
 
 
 def infer(values: pa.Array, name: str, source: Source) -> pa.Array:
@@ -30,9 +33,8 @@ def infer(values: pa.Array, name: str, source: Source) -> pa.Array:
     if count(_LONG_INTEGER):  # A float would round these, and so merge different identifiers.
         return text
     try:
-        numbers = NumberColumn(source, name).read(text)
-    except NotNumeric as error:
-        if count(r"^[+-]?[\d.,]+$") >= 0.9 * (len(text) - text.null_count) and not count(r"^\d+\.\d+\.\d+$"):
+        return NumberColumn(source, name).read(text)
+    except DataError as error:
+        if count(_FIGURES) - count(_DOTTED_DATE) > (len(text) - text.null_count) / 2:
             source.note("mixed_column", f"Column {name!r} is mostly numbers but was read as text. {error}")
         return text
-    return numbers

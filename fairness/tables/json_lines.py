@@ -59,7 +59,7 @@ class JsonLines(Source):
     def _records(self) -> Iterator[dict[str, Any]]:
         decode = json.JSONDecoder(parse_float=str, parse_int=str, object_pairs_hook=self._object).decode
         for number, line in enumerate(self._lines(), 1):
-            if not line.strip():
+            if not line.strip() or (not self._array and line.startswith((b"#", b"//", b"```"))):
                 continue
             try:
                 value = decode(line.decode())

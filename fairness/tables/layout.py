@@ -22,6 +22,7 @@ Row = list[str]
 MAX_ROW_BYTES = 32 << 20
 SAMPLE_ROWS = 200
 _MOST_TITLES = 50
+_YEAR = re.compile(r"(?:19|20)\d\d")
 
 
 def split_rows(text: str, delimiter: str) -> "Reader":
@@ -103,12 +104,15 @@ def _votes(row: Row, below: Sequence[Row]) -> _Votes:
         below = [other for other in below if other != row]
     is_value = lru_cache(maxsize=None)(_is_value)
     votes: Counter[str] = Counter()
+    years = [int(cell) for cell in row if _YEAR.fullmatch(cell)]
+    by_year = {str(year) for year in years if year - 1 in years or year + 1 in years}
     for i, cell in enumerate(row):
         if cell.lower() in BLANK_WORDS:
             continue
         column = [other[i] for other in below if i < len(other) and other[i].lower() not in BLANK_WORDS]
         if sum(map(is_value, column[:20])) > len(column[:20]) / 2:
-            votes["value_over_values" if is_value(cell) else "word_over_values"] += 1
+            is_year = cell in by_year and not any(map(_YEAR.fullmatch, column))
+            votes["value_over_values" if is_value(cell) and not is_year else "word_over_values"] += 1
         elif cell in column:
             votes["recurs"] += 1
         elif column and is_value(cell):
@@ -118,19 +122,35 @@ def _votes(row: Row, below: Sequence[Row]) -> _Votes:
     return _Votes(**votes)
 
 
-def _find_start(rows: Sequence[Row]) -> int:
+def _is_units(row: Row, below: Sequence[Row]) -> bool:
+    """Whether the first row is a second line of the header. One odd cell alone could be a faulty value."""
+    votes = _votes(row, below)
+    bracketed = all(cell[0] in "([" for cell in row if cell)
+    return not votes.data and votes.word_over_values >= (1 if bracketed else 2)
+
+
+def _unique_labels(rows: Sequence[Row]) -> bool:
+    return len({row[0] for row in rows if row[0]}) == len(rows)
+
+
+def _find_start(numbered: Sequence[tuple[int, Row]]) -> int:
     """The position of the header, or else of the first row of data."""
+    rows = [row for _, row in numbered]
     usual = median_high(map(_filled, rows[len(rows) // 2 :]))
     start = 0
     for start, row in enumerate(rows[:_MOST_TITLES]):
         below = rows[start + 1 :]
         if not below:
             break
-        if _filled(row) >= max(usual, _filled(below[0])) and not row[0].startswith("#"):
+        if row[0].startswith("# ") and below[0][0].startswith("# "):
+            continue
+        set_apart = numbered[start + 1][0] > numbered[start][0] + 1 or row[0].startswith("#")
+        if _filled(row) >= max(usual, _filled(below[0])) and not (set_apart or any(map(_is_value, row))):
             return start
         sparse = _filled(row) < min(usual, 2) or _filled(row) <= usual / 2
         following = _votes(below[0], below[1:])
-        if following.surely_header or (following.stands_out > 1 and not following.data):
+        headed = following.surely_header and (sparse or not following.data)
+        if headed or (following.stands_out > 1 and not following.data):
             continue
         if not sparse or (len(row) >= usual and _votes(row, below).data):
             return start
@@ -155,14 +175,14 @@ def find_layout(text: str, delimiter: str, given: Sequence[str] | None, source: 
     numbered = _sample(text, delimiter, SAMPLE_ROWS)
     if not numbered:
         raise DataError(f"{name} is empty. Give a table with a header and at least one row.")
-    start = _find_start([row for _, row in numbered])
+    start = _find_start(numbered)
     (skip, first), body = numbered[start], [row for _, row in numbered[start + 1 :]]
     if start:
         source.note("title_rows", f"{name} has {start} row(s) of text above the table, which were skipped.")
 
     votes = _votes(first, body)
     width = _usual_width(body or [first])
-    row_names = len({row[0] for row in body}) == len(body) and all(row[0] for row in body)
+    row_names = _unique_labels(body)
     one_short = len(first) == width - 1 and any(_span(row) == width for row in body)
     if one_short and row_names and (shifted := _votes(["", *first], body)).header:
         first, votes = ["", *first], shifted
@@ -176,6 +196,12 @@ def find_layout(text: str, delimiter: str, given: Sequence[str] | None, source: 
             "header_replaced", f"{name} has a header, whose names were replaced by those in --columns."
         )
 
+    if has_header and len(body) > 2 and _is_units(body[0], body[1:]):
+        skip, body = numbered[start + 1][0], body[1:]
+        source.note(
+            "units_row", f"The row under the header of {name} holds units or labels, and was skipped."
+        )
+        row_names = _unique_labels(body)
     if has_header:
         width = max(width if all(_span(row) <= len(first) for row in body) else 0, len(first))
         labels = first + [""] * (width - len(first))

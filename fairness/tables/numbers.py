@@ -9,13 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fairpipe.fairness.errors import DataError
-from fairpipe.fairness.tables.arrays import blank_where, first_true, floats, strings
+from fairpipe.fairness.tables.arrays import blank_where, first_true, floats, strings, trimmed
 from fairpipe.fairness.tables.source import Source
 
 BLANK_WORDS = frozenset(
     {"", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "-nan", "null", "none", "\\n", "?", ".", "-", "–", "—"}
 )
-_GAP = "[ \u00a0\u202f\u2009'’]"
+_GAP = "[ '’]"
 
 
 def _grammar(mark: str, group: str) -> re.Pattern[str]:
@@ -26,12 +26,12 @@ def _grammar(mark: str, group: str) -> re.Pattern[str]:
 
 _GRAMMARS = {".": _grammar(".", ","), ",": _grammar(",", ".")}
 _CURRENCY = re.compile(r"^([+-]?)[$€£¥]\s?|\s?[$€£¥]$")
-_EITHER = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
+TWO_WAYS = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
 
 
 def readings(text: str) -> dict[str, float]:
     """The cell's value under each decimal mark that makes a number of it. `1,234` has two."""
-    text = _CURRENCY.sub(r"\1", text.strip().replace("−", "-")).strip().replace("\u00a0", " ")
+    text = _CURRENCY.sub(r"\1", " ".join(text.replace("−", "-").split()))
     found = {}
     for mark, grammar in _GRAMMARS.items():
         if (match := grammar.fullmatch(text)) and (match[2] or match[3]):
@@ -50,14 +50,10 @@ def file_mark(source: Source) -> str | None:
     """The one decimal mark that the numeric columns of the first rows show."""
     marks: set[str] = set()
     for column in zip(*source.sample, strict=False):
-        cells = [readings(cell) for cell in set(column) if cell.strip().lower() not in BLANK_WORDS]
-        if all(cells):
+        cells = [readings(cell) for cell in set(column) if cell.lower() not in BLANK_WORDS]
+        if sum(map(bool, cells)) > len(cells) / 2:
             marks |= marks_shown(cells)
     return marks.pop() if len(marks) == 1 else None
-
-
-class NotNumeric(DataError):
-    """A cell that holds no number."""
 
 
 class NumberColumn:
@@ -74,7 +70,11 @@ class NumberColumn:
         self._assumed: set[str] = set()
 
     def read(self, text: pa.Array, first_row: int = 1) -> pa.Array:
-        """Trimmed strings as float64, with nulls for blanks."""
+        """The cells as float64, with null or NaN for blanks."""
+        if self._shown == {"."}:
+            with suppress(pa.ArrowInvalid):
+                return text.cast(pa.float64())
+        text = trimmed(text)
         text = blank_where(pc.is_in(pc.ascii_lower(text), strings(sorted(BLANK_WORDS))), text)
         with suppress(pa.ArrowInvalid):
             if self._shown == {","} and not pc.match_substring(text, ".").true_count:
@@ -82,7 +82,7 @@ class NumberColumn:
             values = text.cast(pa.float64())
             if self._shown == {"."} or not pc.match_substring(text, ".").true_count:
                 return values
-            sure = pc.and_not(pc.match_substring(text, "."), pc.match_substring_regex(text, _EITHER))
+            sure = pc.and_not(pc.match_substring(text, "."), pc.match_substring_regex(text, TWO_WAYS))
             if sure.true_count and not self._shown and "," not in self._assumed:
                 self._shown.add(".")
                 return values
@@ -102,12 +102,12 @@ class NumberColumn:
             elif found := readings(cell):
                 cells[cell] = found
             else:
-                raise NotNumeric(f"There is no number in {place(cell)}. Correct the cell or leave it blank.")
+                raise DataError(f"There is no number in {place(cell)}. Correct the cell or leave it blank.")
         self._shown |= marks_shown(cells.values())
         if self._assumed and self._shown - self._assumed:
             cell = next(cell for cell, found in cells.items() if not self._assumed & found.keys())
             raise DataError(
-                f"The decimal mark changes at {place(cell)}, so the numbers above it can be read in two ways. "
+                f"The decimal mark changes at {place(cell)}, so earlier numbers are ambiguous. "
                 "Write them all with a decimal point and no thousands separator."
             )
         values = []
@@ -121,9 +121,9 @@ class NumberColumn:
                 marks[written] = self._mark(written)
             if (mark := marks[written]) is None:
                 raise DataError(
-                    f"The number in {place(cell)} has the form 1{written}234, and the file does not show whether "
-                    f"{written!r} marks decimals or thousands. Save it as comma-separated CSV with decimal "
-                    "points and no thousands separator."
+                    f"The number in {place(cell)} has the form 1{written}234, and nothing shows whether "
+                    f"{written!r} marks decimals or thousands. Save the file as comma-separated CSV with "
+                    "decimal points and no thousands separator."
                 )
             values.append(found[mark])
         if any("%" in cell for cell in cells):

@@ -1,4 +1,4 @@
-"""Parquet files, and folders of them. `pyarrow.dataset` is not used: it imports pandas and reads far ahead."""
+"""Parquet files and folders. `pyarrow.dataset` is not used: it imports pandas and reads far ahead."""
 
 import hashlib
 import os

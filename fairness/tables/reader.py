@@ -20,7 +20,7 @@ __all__ = ["Table", "load_data", "open_table", "table_from_frame"]
 logger = logging.getLogger(__name__)
 
 _WORKBOOK_MAGIC = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_JSON = re.compile(r'[\s\ufeff]*(\[\s*)?\{\s*(?:"(?:[^"\\]|\\.)*"\s*:|\})')
+_JSON = re.compile(r'\s*(?:(?:#|//|```).*\n\s*)*+(\[\s*)?\{\s*(?:"(?:[^"\\]|\\.)*"\s*:|\})')
 
 
 def open_table(source: str | os.PathLike[str], *, columns: Sequence[str] | None = None) -> Table:
@@ -72,7 +72,7 @@ def table_from_frame(frame: object, name: str = "the DataFrame") -> Table:
 
 
 def load_data(path: str | os.PathLike[str], *, columns: Sequence[str] | None = None) -> "pd.DataFrame":
-    """Read a CSV, TSV, xlsx, JSON Lines or Parquet table, and log what there is to know of how it was read."""
+    """Read a CSV, TSV, xlsx, JSON Lines or Parquet table. Notices about how it was read are logged."""
     table = open_table(path, columns=columns)
     frame = table.to_pandas()
     for notice in table.notices:

@@ -12,6 +12,11 @@ _TOTAL_WORDS = "(?:grand |sub-?)?totals?|totale|totaal|gesamt(?:summe|ergebnis)?
 _TOTAL = re.compile(rf"(?:{_TOTAL_WORDS})\s*(?:[:(].*)?", re.IGNORECASE)
 # These could be somebody's name or group, so they count as totals only at the end of the file.
 _SUMMARY = re.compile(rf"(?:{_TOTAL_WORDS})\b.*|(?:sum|mean|average|count|all|overall):?", re.IGNORECASE)
+_NOTE = re.compile(
+    r"[*©#]|[^:]*[^\d:]:(?: |$)|\(?\d+ (?:rows|records)"
+    r"|(?:source|notes?|generated|exported|printed|page|end of)\b",
+    re.IGNORECASE,
+)
 _MOST_FOOTERS = 50
 _MESSAGES = {
     "repeated_header": "repeat the header, and were skipped",
@@ -43,6 +48,7 @@ class RowFilter:
         self._header = [cell.casefold() for cell in layout.header or () if cell]
         self._known = {cell for row in layout.sample[: len(layout.sample) // 2] for cell in row}
         self._odd: dict[str, tuple[int, int]] = {}
+        self._columns: dict[int, list[float]] = {}
         self.seen = 0
         self.undecided: list[tuple[str, Row]] = []
         """Rows that are a footer if no data follows them."""
@@ -75,26 +81,45 @@ class RowFilter:
                 self._count(kind)
 
     def _footer(self, row: Row, cells: list[str], after_gap: bool) -> str | None:
+        """What the row is if it ends the file. A person whose other cells are blank must not match."""
         width, label = self._layout.width, cells[0]
-        if len(cells) == 1 and len(row) == 1 < width and not readings(label):
-            return "footer_rows"
-        if label in self._known or width == 1:
+        if width > 1 and len(cells) < width and not row[0].strip() and self._holds_sums(row):
+            return "totals_row"
+        if any(label == earlier[0].strip() for _, earlier in self.undecided):
+            self._known.add(label)
+        if label in self._known or width == 1 or readings(label):
             return None
         if _SUMMARY.fullmatch(label) and _only_figures(cells[1:]):
             return "totals_row"
-        if len(cells) == 1 and not readings(label) and (after_gap or " " in label):
+        if len(row) == 1 or (len(cells) < width and _NOTE.match(label)):
             return "footer_rows"
-        if len(cells) < width and (label.endswith(":") or (after_gap and len(row) < width)):
+        if after_gap and (len(row) < width or (len(cells) == 1 and " " in label)):
             return "footer_rows"
         return None
+
+    def _holds_sums(self, row: Row) -> bool:
+        """Whether each cell is large enough to be its column's sum, and too large to be one of its values."""
+        for field, cell in enumerate(row[: self._layout.width]):
+            if cell.strip():
+                total = max(readings(cell).values(), default=0)
+                values = self._figures(field)
+                if len(values) < 3 or total <= max(values) or total < 0.99 * sum(values):
+                    return False
+        return True
+
+    def _figures(self, field: int) -> list[float]:
+        if field not in self._columns:
+            cells = (readings(row[field]) for row in self._layout.sample[:-1])
+            self._columns[field] = [min(found.values()) for found in cells if found]
+        return self._columns[field]
 
     def _fit(self, row: Row) -> Row:
         width, needed = self._layout.width, self._layout.fields[-1] + 1
         if len(row) > width:
             if any(cell.strip() for cell in row[needed:]):
                 raise DataError(
-                    f"Data row {self.seen + 1:,} of {self._source.name} has {len(row)} cells where {width} were "
-                    "expected. Put cells that contain the delimiter in quotes, and give every column a name."
+                    f"Data row {self.seen + 1:,} of {self._source.name} has {len(row)} cells, not "
+                    f"{width}. Put cells that contain the delimiter in quotes, and give every column a name."
                 )
             self._count("long_rows")
         elif len(row) < needed:

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fairpipe.fairness.errors import DataError, listed, suggest
-from fairpipe.fairness.tables.arrays import blank_where, decoded, first_true, is_text, trimmed
+from fairpipe.fairness.tables.arrays import as_text, blank_where, decoded, first_true, is_text, trimmed
 from fairpipe.fairness.tables.inference import infer
 from fairpipe.fairness.tables.numbers import NumberColumn, file_mark, readings
 from fairpipe.fairness.tables.source import BATCH_ROWS, Source
@@ -99,7 +99,7 @@ class Table:
         self._agreeing.add(name)
 
     def batches(self, columns: Sequence[str], *, numeric: Collection[str] = ()) -> Iterator[pa.RecordBatch]:
-        """Stream these columns. Those in `numeric` are float64 with nulls; the rest are as stored."""
+        """Stream one or more columns. Those in `numeric` are float64 with nulls; the rest are as stored."""
         names = [self.resolve(name, "The audit") for name in columns]
         positions = [self._positions[name][0] for name in names]
         readers = {
@@ -119,7 +119,7 @@ class Table:
         if pa.types.is_floating(kind) or pa.types.is_integer(kind) or pa.types.is_boolean(kind):
             numbers = values.cast(pa.float64(), safe=False)
         else:
-            numbers = reader.read(trimmed(values), row)
+            numbers = reader.read(as_text(values), row)
         if not pc.is_finite(numbers).false_count:
             return numbers
         if (at := first_true(pc.is_inf(numbers))) is not None:
@@ -161,7 +161,7 @@ class Table:
                 label = next(new for n in count(1) if (new := f"{name}.{n}") not in {*kept, *self.columns})
                 self._source.note(
                     "duplicate_column",
-                    f"{self.name} has columns called {name!r} that differ. A later one was kept as {label!r}.",
+                    f"{self.name} has columns called {name!r} that differ. A later one is now {label!r}.",
                 )
             kept[label] = trimmed(values) if name in text else infer(values, label, self._source)
         frame: pd.DataFrame = pa.table(kept).to_pandas()

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -10,11 +11,16 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Shee
 from fairpipe.fairness.errors import DataError, listed
 from fairpipe.fairness.tables.delimited import Delimited
 from fairpipe.fairness.tables.files import BLOCK_BYTES, File
+from fairpipe.fairness.tables.numbers import TWO_WAYS
 
 
 def _text(cell: object) -> str:
-    # A spreadsheet stores 1 as 1.0.
-    return str(int(cell) if isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e18 else cell)
+    if not isinstance(cell, float):
+        return str(cell)
+    if cell.is_integer() and abs(cell) < 1e18:  # A spreadsheet stores 1 as 1.0.
+        return str(int(cell))
+    # Unlike the text "1.234", the number cannot mean 1234. A fourth decimal shows that.
+    return f"{cell}0" if re.match(TWO_WAYS, str(cell)) else str(cell)
 
 
 def _as_csv(sheet: CalamineSheet) -> bytes:
@@ -54,7 +60,6 @@ class Workbook(Delimited):
         chosen = next(sheet for sheet in tables if sheet.height >= tallest / 10)
         self._csv = _as_csv(chosen)
         super().__init__(file, columns, ",")
-        self.delimiter = None
         if others := [sheet.name for sheet in sheets if sheet is not chosen]:
             self.hint = (
                 f"Sheet {chosen.name!r} of {self.name} was read, and not {listed(others)}. "
