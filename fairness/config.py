@@ -129,9 +129,11 @@ class PipelineConfig(Grouping):
             raise ValueError("'training' and 'predictions' are two different audits. Keep one.")
         if self.policy and (self.fairness_metric or self.validation_threshold is not None):
             raise ValueError("'policy' replaces 'fairness_metric' and 'validation_threshold'. Keep one form.")
-        if self.fairness_metric and self.validation_threshold is None:
-            if resolve_metric(self.fairness_metric).bound == "min":
-                raise ValueError(f"{self.fairness_metric} needs its minimum. Set 'validation_threshold'.")
+        if (
+            self.validation_threshold is None
+            and resolve_metric(self.fairness_metric or DEFAULT_METRIC).bound == "min"
+        ):
+            raise ValueError(f"{self.fairness_metric} needs its minimum. Set 'validation_threshold'.")
         check_policy(self.gate_policy())
         return self
 

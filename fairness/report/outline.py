@@ -120,6 +120,7 @@ def _heading(key: str) -> str:
 
 
 def _number(value: float, digits: int = 4) -> str:
+    value = round(value, 12) + 0.0
     return f"{value:.{digits}f}" if value == 0 or 10**-digits <= abs(value) < 1e9 else f"{value:.2g}"
 
 

@@ -91,26 +91,31 @@ def _largest_bound(member: Estimates, z: float) -> float:
     return float(np.where(tops == bottoms, -np.inf, bounds).max())
 
 
+def largest_contrast(values: Floats, variance: Floats) -> Floats:
+    """For each row of `values`, the largest difference between two groups, in standard errors."""
+    order = np.argsort(variance, kind="stable")
+    # Many groups go into buckets of like variance. Taking each bucket's least errs on the wide side.
+    starts = np.unique(np.linspace(0, len(order), _BUCKETS, endpoint=False).astype(int))
+    values, variance = values[:, order], variance[order][starts]
+    tops, bottoms = np.maximum.reduceat(values, starts, 1), np.minimum.reduceat(values, starts, 1)
+    largest = np.zeros(len(values))
+    for bucket in range(len(starts)):
+        scale = divide(1.0, np.sqrt(variance[bucket] + variance), 0.0)
+        largest = np.maximum(largest, ((tops[:, [bucket]] - bottoms) * scale).max(axis=1))
+    return largest
+
+
 def _critical_value(family: Sequence[Estimates], level: float, draws: int, seed: int) -> float:
-    """The upper quantile of the largest studentised error over all pairs."""
+    """An upper quantile of the largest studentised error over all pairs."""
     rng = np.random.default_rng(seed)
     # A tail quantile of a handful of draws would be noise, and they cost next to nothing.
-    draws = affordable(
-        max(draws, 1000), max(sum(map(len, family)), sum(min(len(m), _BUCKETS) ** 2 for m in family) // 8)
-    )
-    largest = np.zeros(draws)
-    for member in family:
-        # In this order the draws do not depend on what the groups are called.
-        member = member[np.lexsort((member.centre, member.variance))]
-        errors = member.errors(rng, draws)
-        # Many groups go into buckets of like variance. Taking each bucket's least errs on the wide side.
-        starts = np.unique(np.linspace(0, len(member), _BUCKETS, endpoint=False).astype(int))
-        tops, bottoms = np.maximum.reduceat(errors, starts, 1), np.minimum.reduceat(errors, starts, 1)
-        variance = member.variance[starts]
-        for bucket in range(len(starts)):
-            scaled = divide(tops[:, [bucket]] - bottoms, np.sqrt(variance[bucket] + variance), 0.0)
-            largest = np.maximum(largest, scaled.max(axis=1))
-    return float(np.quantile(largest, 1 - (1 - level) / 2))
+    draws = affordable(max(draws, 1000), sum(map(len, family)))
+    # In this order the draws do not depend on what the groups are called.
+    ordered = [member[np.lexsort((member.centre, member.variance))] for member in family]
+    largest = np.max([largest_contrast(m.errors(rng, draws), m.variance) for m in ordered], axis=0)
+    # The lower bound may spend most of the error rate. It needs it only when the groups are nearly equal,
+    # and then the upper bound, which is never under z standard errors, cannot miss.
+    return float(np.quantile(largest, 1 - 0.8 * (1 - level)))
 
 
 def _checked_rates(successes: Any, trials: Any, level: float) -> Estimates:

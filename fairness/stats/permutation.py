@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from fairpipe.fairness.stats.estimates import Floats, divide
+from fairpipe.fairness.stats.intervals import largest_contrast
 
 _EXACT_BELOW = 10**9  # NumPy's limit for hypergeometric draws
 
@@ -22,14 +23,17 @@ class Sample:
     def __getitem__(self, groups: Any) -> Self:
         return replace(self, table=self.table[groups])
 
-    def extremes(self, rng: np.random.Generator, draws: int) -> tuple[Floats, Floats]:
-        """The lowest and the highest group's value: as observed, then in each shuffle."""
+    def contrasts(self, rng: np.random.Generator, draws: int) -> Floats:
+        """The largest gap between two groups, in standard errors: as observed, then in each shuffle.
+
+        Unscaled, the noise of one small group would drown a plain gap between two large ones.
+        """
         observed = self.statistic(self.table)
-        low, high = np.full(draws, np.inf), np.full(draws, -np.inf)
-        for _, rows in shuffled(self.table, rng, draws):
-            values = self.statistic(rows)
-            low, high = np.minimum(low, values), np.maximum(high, values)
-        return np.r_[observed.min(), low], np.r_[observed.max(), high]
+        columns = [
+            np.r_[observed[group], self.statistic(rows)] for group, rows in shuffled(self.table, rng, draws)
+        ]
+        values = np.round(np.transpose(columns) / (np.abs(observed).max() or 1), 13)
+        return largest_contrast(values, values.var(axis=0))
 
 
 def mean_of(values: Floats, mix: Floats) -> Callable[[Floats], Floats]:
@@ -76,6 +80,4 @@ def _draw(good: Any, bad: Any, wanted: Any, rng: np.random.Generator) -> Any:
 
 def p_value(observed: float, shuffles: Floats) -> float:
     """The share of shuffles at least as extreme. The observed table counts as one, so it is never 0."""
-    return float(1 + np.count_nonzero(shuffles >= observed - 1e-12 * abs(observed) - 1e-15)) / (
-        1 + len(shuffles)
-    )
+    return float(1 + np.count_nonzero(shuffles >= observed - 1e-8)) / (1 + len(shuffles))

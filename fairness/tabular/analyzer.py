@@ -300,6 +300,7 @@ def _checked(options: Mapping[str, Any]) -> dict[str, Any]:
     for key in options:
         if key not in Options.__annotations__:
             raise TypeError(
-                f"there is no option {key!r}. {_NOT_OFFERED.get(key) or suggest(key, Options.__annotations__)}"
+                f"there is no option {key!r}. "
+                f"{_NOT_OFFERED.get(key) or suggest(key, Options.__annotations__)}"
             )
     return dict(options)

@@ -31,7 +31,7 @@ class Comparison:
         self.floor = max(1, settings.min_group_size if self.attribute else 1)
         self.compared = self.known & (self.sizes >= self.floor)
         self.quantities = Quantities(counts, partition, self.compared)
-        self._shuffled: dict[tuple[str, str | None], tuple[Floats, Floats]] = {}
+        self._shuffled: dict[tuple[str, str | None], Floats] = {}
 
     def per_group(self, amounts: Floats) -> Floats:
         return np.bincount(self.partition.codes, amounts, len(self.partition.names)).astype(float)
@@ -94,13 +94,13 @@ class Comparison:
             return f"The model gives everybody{whom} the class {counts.layout.classes[decisions[0]]!r}."
         return f"The model selects {'everybody' if decisions[0] else 'nobody'}{whom}."
 
-    def shuffled(self, quantity: Quantity) -> tuple[Floats, Floats]:
-        """The quantity's lowest and highest value over the compared groups: as observed, then in each shuffle."""
+    def shuffled(self, quantity: Quantity) -> Floats:
+        """The quantity's largest scaled gap between compared groups: as observed, then in each shuffle."""
         key = (quantity.name, quantity.label)
         if key not in self._shuffled:
             sample = quantity.sample()[self.compared]
-            # Each quantity has a stream of its own, so that a result does not depend on what else is asked for.
+            # A stream for each quantity, so that a result does not depend on what else is asked for.
             rng = np.random.default_rng([self.settings.random_state, *quantity.name.encode()])
             cells = sample.table.size * max(1, len(self.counts.layout.classes))
-            self._shuffled[key] = sample.extremes(rng, affordable(self.settings.resamples, cells))
+            self._shuffled[key] = sample.contrasts(rng, affordable(self.settings.resamples, cells))
         return self._shuffled[key]

@@ -85,12 +85,13 @@ def count(
     classes, outcomes = _read_outcomes(
         table, keys[-2:], [k[keep] for k in tally.keys[-3:-1]], tally.n[keep], positive_label
     )
-    coded = [found.codes[codes[keep]] for found, codes in zip(named, tally.keys, strict=False)]
+    coded: list[Ints] = [found.codes[codes[keep]] for found, codes in zip(named, tally.keys, strict=False)]
     notices = [*table.notices, *(notice for found in named for notice in found.notices), *classes.notices]
     if selection:
         notices += selection.notices(int(dict(zip(keys[-1].seen, rows[-1], strict=True)).get("1", 0)))
 
-    stratum, strata = np.zeros(int(keep.sum()), np.int64), 1
+    stratum: Ints = np.zeros(int(keep.sum()), np.int64)
+    strata = 1
     if grouping.control:
         stratum, strata = _strata(grouping.control, coded, tally.n[keep], notices)
     cells, n, total = fold(
@@ -127,7 +128,7 @@ def _check_regression(table: Table, predictions: Predictions) -> None:
     seen: set[str | None] = {None}
     for batch in table.batches([predictions.y_true]):
         codes, values = encode(batch.column(0))
-        for code in np.flatnonzero(np.bincount(codes)):
+        for code in np.flatnonzero(np.bincount(codes)).tolist():
             seen.add(labels.label_key(groups.cell_text(values[code]), table.parse_number))
             if len(seen) > 3:
                 return
@@ -215,7 +216,7 @@ def _read_outcomes(
     )
     coded = []
     for key, codes in zip(keys, cells, strict=True):
-        meaning = classes.codes[key.column] if key.column else {"0": 0, "1": 1}
+        meaning = classes.codes[key.column] if key.column else {"0": 0, "1": 1, None: labels.BLANK}
         coded.append(np.array([meaning.get(value, labels.BLANK) for value in key.seen])[codes])
     return classes, coded
 
@@ -224,7 +225,8 @@ def _strata(control: str, coded: list[Ints], n: np.ndarray, notices: list[Notice
     """Take the control's codes off the end of `coded`. Blanks are a stratum of their own."""
     if len(fold(coded, None, None)[1]) > MAX_GROUP_STRATA or len(np.unique(coded[-1])) > MAX_STRATA:
         raise DataError(
-            f"--control {control!r} makes over {MAX_STRATA:,} strata, or over {MAX_GROUP_STRATA:,} with the groups. "
+            f"--control {control!r} makes over {MAX_STRATA:,} strata, or over {MAX_GROUP_STRATA:,} with the "
+            "groups. "
             "Cut it with --bins, or control for a coarser column."
         )
     codes = coded.pop()

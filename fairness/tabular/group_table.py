@@ -102,7 +102,10 @@ def adverse_impact(groups: Comparison, model: str | None) -> Section:
     return Section(
         key="adverse_impact",
         title=f"Adverse impact by {groups.attribute}" + (f", {model} model" if model else ""),
-        note=f"An impact ratio is a category's rate over the highest rate among categories of {groups.floor:,} or more. "
+        note=(
+            "An impact ratio is a category's rate over the highest rate among categories of "
+            f"{groups.floor:,} or more. "
+        )
         + (f"{blank:,.0f} people with no decision are left out. " if blank else "")
         + "This is arithmetic, not legal advice.",
         rows=tuple(rows),

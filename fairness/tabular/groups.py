@@ -127,10 +127,16 @@ def name_groups(
         message = f"In {column!r}, spellings were counted as one group: {'; '.join(merged[:10])}{more}."
         notices.append(Notice(code="merged_spellings", message=message))
     if dropped := int(np.asarray(rows)[~kept].sum()):
-        message = f"Only the groups {listed(names[key] for key in order)} of {column!r} were kept; {dropped:,} rows of others were left out."
+        message = (
+            f"Only the groups {listed(names[key] for key in order)} of {column!r} were kept; {dropped:,} "
+            "rows of others were left out."
+        )
         notices.append(Notice(code="filtered_groups", message=message))
     if len(order) > 20 and not any(_natural(key)[0] for key in order):
-        message = f"{column!r} has {len(order):,} numeric values, each taken as a group. To compare ranges, use --bins."
+        message = (
+            f"{column!r} has {len(order):,} numeric values, each taken as a group. To compare ranges, use "
+            "--bins."
+        )
         notices.append(Notice(code="unbinned_attribute", message=message))
     return Groups(tuple(names[key] for key in order), codes, kept, tuple(notices))
 
@@ -139,7 +145,8 @@ def _wanted(column: str, names: Mapping[str, str], kept: Sequence[str] | None) -
     for name in kept or ():
         if group_key(name) not in names:
             raise DataError(
-                f"--groups names {name!r}, which is no group of {column!r}. {suggest(name, sorted(names.values()))}"
+                f"--groups names {name!r}, which is no group of {column!r}. "
+                f"{suggest(name, sorted(names.values()))}"
             )
     return set(names) if kept is None else {group_key(name) for name in kept}
 

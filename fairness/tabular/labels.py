@@ -19,7 +19,10 @@ _BLANKS = {"na", "n/a", "#n/a", "<na>", "nan", "null", "?"}
 _TRUTH = dict.fromkeys(["1", "true", "t", "yes", "y"], 1) | dict.fromkeys(
     ["0", "-1", "false", "f", "no", "n"], 0
 )
-_ASK_SCORE = "For scores, use --score with --cutoff or --top-k; for a regression, --score with --y-true and no cut-off."
+_ASK_SCORE = (
+    "For scores, use --score with --cutoff or --top-k; for a regression, --score with --y-true and no "
+    "cut-off."
+)
 
 NumberParser = Callable[[str], float | None]
 
@@ -141,7 +144,8 @@ def _refuse_unless_multiclass(read: list[_Column], allowed: bool) -> None:
             )
             if rare or any(_plain_number(key) is None for key in strays):
                 raise DataError(
-                    f"{column.described()}: two classes and something else. Correct or blank the odd values. Or {ask.lower()}"
+                    f"{column.described()}: two classes and something else. Correct or blank the odd "
+                    f"values. Or {ask.lower()}"
                 )
     if len(read) == 2 and read[1].values and not read[0].values & read[1].values:
         raise DataError(f"{read[0].described()}, but {read[1].described()}. Write the classes alike in both.")

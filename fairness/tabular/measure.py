@@ -68,18 +68,27 @@ def about_groups(groups: Comparison) -> Iterator[Notice]:
     """Who was left out of a comparison, and why."""
     attribute, layout = groups.attribute, groups.counts.layout
     if small := groups.named(groups.rows, groups.known & ~groups.compared):
-        message = f"By {attribute}, groups with fewer than {groups.floor:,} predictions are not compared: {_sizes(small)}."
+        message = (
+            f"By {attribute}, groups with fewer than {groups.floor:,} predictions are not compared: "
+            f"{_sizes(small)}."
+        )
         yield Notice(code="small_groups", message=message)
     if attribute in layout.attributes:
         if missing := int(groups.rows[~groups.known].sum()):
             message = f"{missing:,} rows have no {attribute}. They are shown as (missing), and not compared."
             yield Notice(code="missing_groups", message=message)
         if blank := groups.named(groups.rows - groups.sizes, groups.rows > groups.sizes):
-            message = f"{sum(blank.values()):,} rows have a blank prediction and are left out. By {attribute}: {_sizes(blank)}."
+            message = (
+                f"{sum(blank.values()):,} rows have a blank prediction and are left out. By {attribute}: "
+                f"{_sizes(blank)}."
+            )
             yield Notice(code="blank_predictions", message=message)
     name = "mae" if layout.regression else "selection_rate"
     if layout.control and groups.absence(name) is None and (share := groups.quantities[name][0].uncovered):
-        message = f"By {attribute}, {share:.1%} of the rows are in strata of {layout.control!r} that lack some group, and are not compared."
+        message = (
+            f"By {attribute}, {share:.1%} of the rows are in strata of {layout.control!r} that lack some "
+            "group, and are not compared."
+        )
         yield Notice(code="incomplete_strata", message=message)
 
 
@@ -95,7 +104,10 @@ def about_data(counts: Counts) -> Iterator[Notice]:
         message = f"{blank:,} rows have a blank score, and are left out of AUC and calibration."
         yield Notice(code="blank_scores", message=message)
     if layout.control:
-        message = f"Rates and gaps are standardised to the pooled mix of {layout.control!r}. That hides any unfairness in who lands in which stratum."
+        message = (
+            f"Rates and gaps are standardised to the pooled mix of {layout.control!r}. That hides any "
+            "unfairness in who lands in which stratum."
+        )
         yield Notice(code="standardised", message=message)
 
 
@@ -115,6 +127,7 @@ def _hidden_ratios(metrics: Sequence[MetricResult]) -> Iterator[Notice]:
                 message = (
                     f"By {result.attribute}, the difference is small but the ratio is {result.value:.2f}: "
                     f"{result.details['lowest_group']!r} is selected at {low:.2%} and "
-                    f"{result.details['highest_group']!r} at {high:.2%}. Gate on demographic_parity_ratio too."
+                    f"{result.details['highest_group']!r} at {high:.2%}. Gate on demographic_parity_ratio "
+                    "too."
                 )
                 yield Notice(code="low_impact_ratio", message=message)

@@ -126,7 +126,7 @@ def _gap(metric: Metric, groups: Comparison) -> dict[str, Any]:
     quantity, values = family[widest], members[widest].value
     order = np.argsort(values, kind="stable")
     low, high = int(order[0]), int(order[-1])
-    shuffles = [_distance(metric, *groups.shuffled(member)) for member in family]
+    shuffles = [groups.shuffled(member) for member in family]
     largest = np.max([distances[: min(map(len, shuffles))] for distances in shuffles], axis=0)
     kind, effect = _effect_size(quantity, compared, low, high)
     details: dict[str, Any] = {
@@ -206,7 +206,10 @@ def _blanks(metric: Metric, family: list[Quantity], groups: Comparison, value: f
     # An intersection has many groups of a row or two; one blank there is not a group gone missing.
     counted = groups.known if groups.attribute in groups.counts.layout.attributes else large
     if (unseen := counted & (groups.sizes == 0)).any():
-        message = f"Every prediction of {listed(groups.names[unseen])} is blank ({groups.rows[unseen].sum():,.0f} rows)."
+        message = (
+            f"Every prediction of {listed(groups.names[unseen])} is blank ({groups.rows[unseen].sum():,.0f} "
+            "rows)."
+        )
         yield Doubt(code="blank_predictions", message=message)
     if not any(np.any(quantity.most[large] - quantity.least[large] > 1e-12) for quantity in family):
         return

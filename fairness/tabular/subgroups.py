@@ -36,7 +36,7 @@ class _Candidate:
 
 
 def search_subgroups(counts: Counts, settings: Measurement, model: str | None) -> Section | None:
-    """Set every subgroup of up to three attributes against everyone else, and report those that stand out most.
+    """Set every subgroup of up to three attributes against everyone else, and report the worst treated.
 
     Each shuffle repeats the whole search, so a p-value is the chance that the best find is this extreme.
     """
@@ -58,8 +58,8 @@ def search_subgroups(counts: Counts, settings: Measurement, model: str | None) -
     return Section(
         key="subgroups",
         title="Worst-treated subgroups" + (f", {model} model" if model else ""),
-        note=f"{len(candidates):,} subgroups were each set against everyone else{within}. These stand out most, "
-        "given their size. Intervals and p-values are corrected for the search.",
+        note=f"{len(candidates):,} subgroups were each set against everyone else{within}. Each row is the one furthest from everyone else among those that chance does not explain, or if there is none, the one that chance explains least. "
+        "Intervals and p-values are corrected for the search.",
         rows=tuple(rows),
     )
 
@@ -105,11 +105,14 @@ def _findings(
         totals[group, 1:] = (rows @ values).sum(axis=1)
     sums = by_candidate(totals)
     z = divide(sums - (n @ mean)[:, None], np.where(deviation > 1e-9, deviation, 0)[:, None], 0.0)
+    gaps = divide(sums[:, 0] - n @ mean, divide(n * (everyone - n), everyone, 0.0).sum(axis=1), 0.0)
     sides = _FINDINGS[quantity.name]
     best_of_shuffles = np.max([(side * z[:, 1:]).max(axis=0) for side in sides], axis=0)
 
     for side, finding in sides.items():
-        best = int(np.argmax(side * z[:, 0]))
+        p_values = np.minimum(1, [searches * p_value(float(one), best_of_shuffles) for one in side * z[:, 0]])
+        proven = p_values <= 1 - settings.ci_level
+        best = int(np.argmax(np.where(proven, side * gaps, -np.inf) if proven.any() else side * z[:, 0]))
         if side * z[best, 0] <= 1e-9:
             continue
         found, size = candidates[best], n[best].sum()
@@ -131,7 +134,7 @@ def _findings(
             "ci": (float(low[0]), float(high[0])),
             # Everyone else's value, in the subgroup's own mix of strata.
             "everyone_else": _others(table, found.members, values),
-            "p_value": min(1.0, searches * p_value(float(side * z[best, 0]), best_of_shuffles)),
+            "p_value": float(p_values[best]),
         }
 
 

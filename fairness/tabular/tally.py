@@ -81,7 +81,7 @@ def _compact(ids: Ints) -> tuple[NDArray[np.int64], int]:
 def fold(
     columns: Sequence[Ints], n: Floats | None, total: Floats | None
 ) -> tuple[list[Ints], Floats, Floats]:
-    """Add up `n` (or count rows) and `total` over equal keys. Empty cells are dropped; the rest are sorted."""
+    """Add up `n` (or count rows) and `total` over equal keys, giving the cells in use, sorted."""
     ids, size = cell_ids(columns)
     sizes = np.bincount(ids, n, size).astype(np.float64)
     used = np.flatnonzero(sizes)

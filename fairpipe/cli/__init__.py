@@ -17,7 +17,10 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
-    epilog="Exit codes: 0 pass or not gated, 1 fail, 2 bad input, 3 illustrative, 4 undefined, 5 inconclusive, 70 a fault in fairpipe.",
+    epilog=(
+        "Exit codes: 0 pass or not gated, 1 fail, 2 bad input, 3 illustrative, 4 undefined, 5 "
+        "inconclusive, 70 a fault in fairpipe."
+    ),
 )
 app.command()(demo.demo)
 app.command()(init.init)
@@ -77,7 +80,7 @@ def run(arguments: Sequence[str]) -> int:
         try:
             return int(app(_spread_sensitive(arguments or ["--help"]), standalone_mode=False) or 0)
         except typer.TyperException as error:
-            message = error.format_message()  # type: ignore[attr-defined]
+            message = error.format_message()
             for name, remedy in _NOT_OFFERED.items():
                 if message.startswith("No such") and name in message.replace("'", " ").split()[:4]:
                     raise ConfigError(f"{name} is not offered. {remedy}") from None
