@@ -115,7 +115,9 @@ def _expectation(given: dict[str, Any], where: str, frame: pd.DataFrame) -> Any:
     except Exception as error:  # Its validators raise errors of several unrelated families.
         first = error.errors()[0] if hasattr(error, "errors") else {"loc": [name], "msg": str(error)}
         key = str(first["loc"][0]).replace("__root__", name)
-        raise ConfigError(f"{where}: {key}: {' '.join(first['msg'].split()).rstrip('.')}. Mend it.") from None
+        raise ConfigError(
+            f"{where}: {key}: {' '.join(str(first['msg']).split()).rstrip('.')}. Mend it."
+        ) from None
 
 
 def _spelled(name: str, frame: pd.DataFrame, where: str) -> str:

@@ -62,7 +62,7 @@ def prepare(
     groups = {name: values[positions] for name, values in assignment.names.items()}
     held_out = _split(y, [groups[name] for name in sorted(grouping.sensitive)], train_size, random_state)
 
-    others = [name for name in frame if name != target and name not in grouping.sensitive]
+    others = [name for name in frame.columns if name != target and name not in grouping.sensitive]
     names = features or [name for name in others if is_numeric(frame[name])]
     rows = pd.DataFrame(
         # The reader keeps group columns as text, for the sake of names such as 007.
@@ -237,7 +237,8 @@ def _split(
     splitter copes with a stratum of one row.
     """
     rng = np.random.default_rng(random_state)
-    order = np.lexsort([rng.random(len(y)), *(pd.factorize(names)[0] for names in groups), y])
+    keys: list[NDArray[Any]] = [rng.random(len(y)), *(pd.factorize(names)[0] for names in groups), y]
+    order = np.lexsort(keys)
     taken = np.floor(np.arange(len(y) + 1) * (1 - train_size) + rng.uniform(0.01, 0.99))
     held_out = np.empty(len(y), dtype=bool)
     held_out[order] = np.diff(taken) > 0

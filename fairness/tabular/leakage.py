@@ -114,7 +114,7 @@ def _blank_leak(filled: _Labels, y: _Labels) -> str | None:
     return None
 
 
-def _auc(scores: NDArray[np.float64], y: _Labels) -> float:
+def _auc(scores: NDArray[np.floating], y: _Labels) -> float:
     positives = int(y.sum())
     if not 0 < positives < len(y):
         return 0.5

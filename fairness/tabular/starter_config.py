@@ -6,6 +6,7 @@ import textwrap
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from fairpipe.fairness.errors import ConfigError, DataError
@@ -91,17 +92,15 @@ def starter_config(
 
 def _features(frame: pd.DataFrame, y: Any) -> list[str]:
     """Numbers and categories that pass the leakage screen. The other columns are there, commented out."""
-    step = -(-len(frame) // _SCREENED_ROWS)
-    columns = pd.DataFrame({name: as_feature(frame[name].iloc[::step]) for name in frame.columns})
+    sample = np.random.default_rng(0).permutation(len(frame))[:_SCREENED_ROWS]
+    columns = pd.DataFrame({name: as_feature(frame[name].iloc[sample]) for name in frame.columns})
     left_out = {
         name: f"text with {count:,} different values"
         for name in frame.columns
         if not is_numeric(frame[name]) and (count := columns[name].nunique()) > guesses.MAX_LEVELS
     }
-    left_out |= {
-        n: "has infinite values" for n in frame.columns if frame[n].isin([float("inf"), -float("inf")]).any()
-    }
-    left_out |= screen_out(columns.drop(columns=list(left_out)), y[::step], len(frame))[0]
+    left_out |= {n: "has infinite values" for n in frame.columns if frame[n].isin([np.inf, -np.inf]).any()}
+    left_out |= screen_out(columns.drop(columns=list(left_out)), y[sample], len(frame))[0]
     if len(left_out) == len(frame.columns):
         raise DataError(
             "no column is left to learn from, besides the target and the sensitive ones. "
