@@ -124,6 +124,8 @@ def _votes(row: Row, below: Sequence[Row]) -> _Votes:
 
 def _is_units(row: Row, below: Sequence[Row]) -> bool:
     """Whether the first row is a second line of the header. One odd cell alone could be a faulty value."""
+    if not "".join(row).strip("-=[]() "):
+        return True
     votes = _votes(row, below)
     bracketed = all(cell[0] in "([" for cell in row if cell)
     return not votes.data and votes.word_over_values >= (1 if bracketed else 2)
@@ -199,7 +201,7 @@ def find_layout(text: str, delimiter: str, given: Sequence[str] | None, source: 
     if has_header and len(body) > 2 and _is_units(body[0], body[1:]):
         skip, body = numbered[start + 1][0], body[1:]
         source.note(
-            "units_row", f"The row under the header of {name} holds units or labels, and was skipped."
+            "units_row", f"The row under the header of {name} holds units or dashes, and was skipped."
         )
         row_names = _unique_labels(body)
     if has_header:

@@ -183,7 +183,7 @@ def test_a_frame_of_awkward_columns():
             "mixed": [1, "a", None],
             "category": pd.Categorical(["b", None, "a"], categories=["a", "b", "unused"]),
             "nullable": pd.array([1, pd.NA, 0], dtype="Int64"),
-            "bins": pd.cut([1, 3, 9], [0, 2, 4]),
+            "bins": pd.cut([1, 3, 9], [0.5, 2.5, 4.5]),
             7: [0.5, float("nan"), 1],
         }
     )
@@ -191,7 +191,7 @@ def test_a_frame_of_awkward_columns():
         "mixed": ["1", "a", None],
         "category": ["b", None, "a"],
         "nullable": [1, None, 0],
-        "bins": ["(0, 2]", "(2, 4]", None],
+        "bins": ["(0.5, 2.5]", "(2.5, 4.5]", None],
         "7": [0.5, None, 1],
     }
     digest = table_from_frame(frame[1:]).digest()

@@ -105,6 +105,7 @@ def test_every_form_gives_the_clean_rows(table_of, people, delimiter, newline, e
     [
         ("Report, 2024\n\ng,y,s\n" + BODY, ["title_rows"]),
         ("Report, May, 2024\ng,y,s\n" + BODY, ["title_rows"]),
+        ("g,y,s\n,-,---\n" + BODY, ["units_row"]),
         ("Report,,\nMade by:,HR,\n,,\ng,y,s\n" + BODY, ["title_rows"]),
         ("# one, two, three\n# four\ng,y,s\n" + BODY, ["title_rows"]),
         ("Q1, Q2\nQ3, Q4\n" + ("g,y,s\n" + BODY).replace(",", ";"), ["title_rows"]),
