@@ -167,7 +167,7 @@ def _are_shares(shares: object) -> bool:
 
 
 def _cells(groups: pd.DataFrame) -> NDArray[np.intp]:
-    return groups.groupby(list(groups.columns), dropna=False).ngroup().to_numpy(np.intp)
+    return np.asarray(groups.groupby(list(groups.columns), dropna=False).ngroup(), dtype=np.intp)
 
 
 def _classes(labels: "pd.Series[Any]", source: str) -> NDArray[np.intp]:
