@@ -4,7 +4,6 @@ Prefect's own temporary server loses task runs at exit and outlives a killed pro
 Prefect only once the server is starting, so that the two processes load side by side.
 """
 
-import inspect
 import logging
 import os
 import secrets
@@ -12,9 +11,11 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 from uuid import UUID
 
@@ -83,10 +84,10 @@ class TemporaryServer:
         from prefect.events.worker import EventsWorker
         from prefect.logging.handlers import APILogWorker
 
-        for worker in (EventsWorker, APILogWorker):
-            draining = worker.drain_all(timeout=RECORDING_LIMIT_SECONDS, at_exit=False)
-            if inspect.iscoroutine(draining):  # Under an event loop, as in a notebook, it goes on alone.
-                draining.close()
+        # In a thread with an event loop, such as a notebook's, draining would return without waiting.
+        with ThreadPoolExecutor() as threads:
+            for worker in (EventsWorker, APILogWorker):
+                threads.submit(worker.drain_all, timeout=RECORDING_LIMIT_SECONDS, at_exit=False)
         deadline = time.monotonic() + RECORDING_LIMIT_SECONDS
         with get_client(sync_client=True) as client:
             while self.task_runs and time.monotonic() < deadline:
@@ -154,7 +155,7 @@ def _temporary() -> Iterator[None]:
             from fairpipe.fairness.report.mlflow_run import preload
 
             preload()
-            settings = {
+            settings: dict[Any, Any] = {
                 "api.url": server.address(),
                 "api.auth_string": server.password,
                 "client.csrf_support_enabled": False,

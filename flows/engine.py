@@ -57,7 +57,7 @@ class _FlowRun:
             persist_result=False,
             result_serializer="json",
         )
-        value: R = as_task(**arguments, return_state=True).result()  # type: ignore[assignment]
+        value: R = as_task(**arguments, return_state=True).result()
         return value
 
     def attach(self, key: str, markdown: str) -> None:

@@ -12,7 +12,7 @@ from fairpipe.fairness.config import Measurement, PipelineConfig, load_config
 from fairpipe.fairness.errors import ConfigError
 from fairpipe.fairness.report.folder import check_folder
 from fairpipe.fairness.report.model import Report
-from fairpipe.fairness.tabular.columns import resolve_columns, resolve_grouping
+from fairpipe.fairness.tabular.columns import resolve_columns, resolve_groups
 from fairpipe.fairness.yaml_files import Settings, build
 from fairpipe.tasks.dataset import Dataset, open_dataset
 from fairpipe.tasks.model import check_config
@@ -117,7 +117,7 @@ def _resolved(config: PipelineConfig, data: Dataset) -> PipelineConfig:
     named = config.predictions.model_dump(include={"y_true", "y_pred", "score", "weight"}, exclude_none=True)
     columns = {key: data.table.resolve(name, f"predictions.{key}") for key, name in named.items()}
     predictions = config.predictions.model_copy(update=columns)
-    return resolve_grouping(data.table, config).model_copy(update={"predictions": predictions})
+    return resolve_groups(data.table, config).model_copy(update={"predictions": predictions})
 
 
 def _as_written(config: PipelineConfig) -> dict[str, Any]:

@@ -12,6 +12,7 @@ import sys
 import threading
 from collections.abc import Callable
 from pathlib import Path
+from uuid import UUID
 
 from fairpipe.fairness.workspace import setting_up
 
@@ -32,24 +33,22 @@ async def _migrate(database: Path) -> None:
 
 async def _close_abandoned(flow_run_id: str) -> None:
     """Mark what a killed audit left running as crashed. Nothing else ever would."""
-    from uuid import UUID
-
-    from prefect.server import models
     from prefect.server.database import provide_database_interface
+    from prefect.server.models import flow_runs, task_runs
     from prefect.server.schemas import filters, states
 
-    run_id, message = UUID(flow_run_id), "The audit's process was killed."
+    run_id = UUID(flow_run_id)
     async with provide_database_interface().session_context(begin_transaction=True) as session:
-        run = await models.flow_runs.read_flow_run(session, run_id)
+        run = await flow_runs.read_flow_run(session, run_id)
         if run is None or run.state_type in states.TERMINAL_STATES:
             return
-        await models.flow_runs.set_flow_run_state(session, run_id, states.Crashed(message=message), True)
+        crashed = states.Crashed(message="The audit's process was killed.")
+        await flow_runs.set_flow_run_state(session, run_id, crashed, True)  # type: ignore[attr-defined]
         its_own = filters.FlowRunFilter(id=filters.FlowRunFilterId(any_=[run_id]))
-        for task in await models.task_runs.read_task_runs(session, flow_run_filter=its_own):
+        for task in await task_runs.read_task_runs(session, flow_run_filter=its_own):
             if task.state_type not in states.TERMINAL_STATES:
-                await models.task_runs.set_task_run_state(
-                    session, task.id, states.Crashed(message=message), True
-                )
+                crashed = crashed.fresh_copy()
+                await task_runs.set_task_run_state(session, task.id, crashed, True)  # type: ignore[attr-defined]
 
 
 async def _serve(flow_run_ids: list[str], on_end_of_input: list[Callable[[], None]]) -> None:
@@ -71,7 +70,7 @@ async def _serve(flow_run_ids: list[str], on_end_of_input: list[Callable[[], Non
     await serving
     for flow_run_id in flow_run_ids:
         await _close_abandoned(flow_run_id)
-    # Tearing the interpreter down takes longer than everything above, and nothing is left to save.
+    # Everything is saved, and the audit is waiting: skip the interpreter's slow teardown.
     os._exit(0)
 
 
@@ -86,7 +85,7 @@ def main() -> None:
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()
-    gc.disable()  # Collecting during Prefect's imports frees nothing and costs a third of their time.
+    gc.disable()  # Collecting during Prefect's imports frees nothing and slows them.
     asyncio.run(_serve(flow_run_ids, on_end_of_input))
 
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from fairpipe.fairness.config import Grouping, Step, Training
+from fairpipe.fairness.report.mlflow_run import SavedModel
 from fairpipe.fairness.report.model import Report, Section
 from fairpipe.fairness.results import Notice
 from fairpipe.fairness.store import Artifact, Output
@@ -144,10 +145,15 @@ def predict(model: Artifact, features: Artifact) -> Output:
     return Output(pa.Table.from_pandas(decided, preserve_index=False), f"Decided {len(decided):,} rows.")
 
 
+def saved_model(model: Artifact) -> SavedModel:
+    return SavedModel(model.read()["skops"][0].as_py(), model.details()["trusted_types"])
+
+
 def load_trained(model: Artifact) -> "Pipeline":
     from fairpipe.fairness.tabular.training import load_model
 
-    return load_model(model.read()["skops"][0].as_py(), model.details()["trusted_types"])
+    saved = saved_model(model)
+    return load_model(saved.content, saved.trusted_types)
 
 
 def _load(data: Dataset, grouping: Grouping, features: list[str] | None) -> "pd.DataFrame":

@@ -16,6 +16,7 @@ from fairpipe.fairness.report.mlflow_run import SavedModel, log_run
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.results import Notice
 from fairpipe.fairness.store import Artifact
+from fairpipe.tasks.model import saved_model
 from fairpipe.tasks.stage import Done, orchestrator, step
 
 log = logging.getLogger("fairpipe")
@@ -59,12 +60,12 @@ def gate(
 @step
 def publish(report: Report, to: Publication, model: Artifact | None = None) -> Done[Report]:
     """Send the report to MLflow, the output folder and Prefect. Return it as published."""
-    saved = model and SavedModel(model.read()["skops"][0].as_py(), model.details()["trusted_types"])
+    saved = saved_model(model) if model else None
     flow_run = orchestrator.get()
     about = {
         "version": __version__,
         "data_digest": to.data_digest,
-        "prefect_run": flow_run and flow_run.run_id,
+        "prefect_run": flow_run.run_id if flow_run else None,
     }
     report, mlflow_run = _to_mlflow(report, to, about, saved)
     places = [f"MLflow run {mlflow_run}"] if mlflow_run else []

@@ -78,7 +78,8 @@ def log_fairness_metrics(
         named = {_name_slug(name): result for name, result in results.items()}
     else:
         named = {result_key(r): r for r in (results.metrics if isinstance(results, Report) else results)}
-    metrics, tags = {}, {}
+    metrics: dict[str, float] = {}
+    tags: dict[str, str | None] = {}
     for name, result in named.items():
         if isinstance(result, MetricResult):
             metrics |= result_metrics(prefix + name, result)

@@ -36,8 +36,11 @@ def audit(
 ) -> None:
     """Audit a model that fairpipe trains, or existing predictions, as a Prefect flow."""
     common.start_logging(quiet, verbose)
+    from fairpipe.fairness.report.folder import check_folder
     from fairpipe.flows.launch import launch_audit
 
+    if out is not None and not out.exists():
+        check_folder(out.parent)
     report = launch_audit(
         config,
         None if data is None else Path(data),
