@@ -1,8 +1,12 @@
+import logging
 import os
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
+
+from tests.validating import validator
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
@@ -40,3 +44,28 @@ def pytest_runtest_makereport(item, call):
         report.outcome = "failed"
         report.longrepr = f"skipped, though everything it needs should be here: {report.longrepr}"
     return report
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run a command in this process. The result has `code`, `out` and `err`."""
+    from fairpipe.cli import run
+
+    logger = logging.getLogger("fairpipe")
+    before = logger.handlers, logger.level, logger.propagate
+
+    def invoke(*arguments):
+        capsys.readouterr()
+        code = run([str(argument) for argument in arguments])
+        captured = capsys.readouterr()
+        return SimpleNamespace(code=code, out=captured.out, err=captured.err)
+
+    yield invoke
+    logger.handlers, level, logger.propagate = before
+    logger.setLevel(level)
+    logging.captureWarnings(False)
+
+
+@pytest.fixture
+def validate(cli, tmp_path):
+    return validator(cli, tmp_path)

@@ -19,6 +19,7 @@ _HEADINGS = {
     "ci": "Interval",
     "p_value": "p",
 }
+_CONFUSION = ("tn", "fp", "fn", "tp")
 _MEANINGS = {
     "pass": "Every rule is met.",
     "fail": "At least one rule is broken.",
@@ -159,18 +160,14 @@ def _group_cells(row: GroupRow) -> dict[str, str]:
     cells = {"Group": row.group, "n": f"{row.n:,}"}
     for key, value in extra.items():
         # Under a control, one crude column is enough to show what standardising did.
-        if not key.endswith("_ci") and key not in (
-            "selected",
-            "crude_tpr",
-            "crude_fpr",
-            "crude_precision",
-            "crude_accuracy",
-            "crude_calibration_error",
-        ):
+        minor = key.startswith("crude_") and key not in ("crude_selection_rate", "crude_mae")
+        if not (minor or key.endswith("_ci") or key in ("selected", *_CONFUSION)):
             interval = extra.get(f"{key}_ci")
             cells[_heading(key)] = _cell(value, key, 3) + (
                 f" ({_cell(interval, key, 3)})" if interval else ""
             )
+    if "tn" in extra:
+        cells["TN / FP / FN / TP"] = " / ".join(str(extra[key]) for key in _CONFUSION)
     return cells | {"Not compared": {"small": "too small", "missing": "no group", None: ""}[row.excluded]}
 
 

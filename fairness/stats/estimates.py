@@ -59,9 +59,8 @@ class Estimates:
         errors: Floats = rng.binomial(size, self.centre, (draws, len(self))) / size - self.centre
         return errors
 
-    def interval(self, level: float, comparisons: int = 1) -> tuple[Floats, Floats]:
+    def interval(self, z: float) -> tuple[Floats, Floats]:
         """Each group's own interval: for a proportion, Wilson's with a continuity correction."""
-        z = z_value(level, comparisons)
         if self.trials is None:
             arm = z * np.sqrt(self.variance)
             low = np.maximum(self.least, self.centre - arm)
@@ -74,16 +73,6 @@ class Estimates:
             return np.where(p == (side + 1) / 2, p, end)
 
         return bound(-1), bound(1)
-
-    def logs(self) -> "Estimates":
-        """Proportions on the log scale, where a ratio is a difference."""
-        assert self.trials is not None
-        x = np.where(np.isnan(self.value), self.centre, self.value) * self.trials
-        with np.errstate(divide="ignore"):
-            value = np.log(self.value)
-        return Estimates(
-            value, np.log((x + 0.5) / (self.trials + 1)), 1 / (x + 0.5) - 1 / (self.trials + 1.5)
-        )
 
 
 def _mixed(cells: Floats, mix: Floats) -> Floats:

@@ -5,8 +5,8 @@ These intervals bound every pair instead. The lower bound needs a simultaneous c
 pair can be extreme by chance. The upper bound does not: the truly extreme pair's own bound covers the gap.
 """
 
-import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -26,69 +26,74 @@ def affordable(draws: int, cells: int) -> int:
 
 def gap_interval(family: Sequence[Estimates], level: float, draws: int, seed: int) -> Interval:
     """The interval of the largest gap within any member of a family, such as the TPRs and the FPRs."""
-    z = z_value(level)
-    critical = max(z, _critical_value(family, level, draws, seed)) if sum(map(len, family)) > 2 else z
-    low = max(0.0, *(_largest_bound(member, -critical) for member in family))
-    high = max(_largest_bound(member, z) for member in family)
+
+    def largest(member: Estimates, z: float) -> float:
+        centre, variance = member.centre, member.variance
+        top, bottom = _best(centre, z * variance)[:, None], _best(-centre, z * variance)
+        return float(
+            (centre[top] - centre[bottom] + z * np.sqrt(variance[top] + variance[bottom]))[
+                top != bottom
+            ].max()
+        )
+
+    critical = _critical_value(family, level, draws, seed)
+    low = max(0.0, *(largest(member, -critical) for member in family))
+    high = max(largest(member, z_value(level)) for member in family)
     if family[0].trials is not None:
         high = min(1.0, high)
-    known = [member.value[~np.isnan(member.value)] for member in family]
-    value = max((float(v.max() - v.min()) for v in known if len(v) and v.max() > -np.inf), default=low)
+    value = max(float(np.ptp(_complete(member).value)) for member in family)
     return min(low, value), max(high, value)
 
 
 def ratio_interval(family: Sequence[Estimates], level: float, draws: int, seed: int) -> Interval:
     """The interval of the smallest ratio of a lowest rate to a highest."""
-    low, high = gap_interval([member.logs() for member in family], level, draws, seed)
-    ratios = [np.nanmin(m.value) / top for m in family if (top := np.nanmax(m.value, initial=0))]
-    value = float(min(ratios, default=math.exp(-low)))
-    return min(math.exp(-high), value), max(math.exp(-low), value)
+    critical = _critical_value(family, level, draws, seed)
+    ends = [_impact(_complete(m), np.ones(len(m), dtype=bool), z_value(level), critical) for m in family]
+    return float(min(low.min() for low, _ in ends)), float(min(high.min() for _, high in ends))
 
 
 def impact_intervals(rates: Estimates, compared: Any, level: float) -> tuple[Floats, Floats]:
     """Each rate over the highest of the `compared` rates, allowing for which is highest being uncertain."""
-    logs, everyone = rates.logs(), np.arange(len(rates))
-    rivals = np.flatnonzero(compared)
+    return _impact(_complete(rates), compared, z_value(level), z_value(level, int(compared.sum()) - 1))
 
-    def bound(z: float) -> Floats:
-        # One more than the frontier's own layer, as a group is no rival of itself.
-        first = _frontier(logs.centre[rivals], -np.sign(z) * logs.variance[rivals])
-        rest = np.delete(rivals, first)
-        best = np.r_[rivals[first], rest[_frontier(logs.centre[rest], -np.sign(z) * logs.variance[rest])]]
-        ends = (
-            logs.centre[:, None]
-            - logs.centre[best]
-            + z * np.sqrt(logs.variance[:, None] + logs.variance[best])
-        )
-        ends = np.where(everyone[:, None] == best, 0.0, ends).min(axis=1)
-        ratios: Floats = np.exp(np.where(compared, np.minimum(ends, 0), ends))
-        return ratios
 
-    value = divide(rates.value, rates.value[rivals].max())
-    return np.minimum(bound(-z_value(level)), value), np.maximum(
-        bound(z_value(level, len(rivals) - 1)), value
+def _impact(rates: Estimates, compared: Any, z: float, simultaneous: float) -> tuple[Floats, Floats]:
+    p, rivals = rates.value, np.flatnonzero(compared)
+    own = np.arange(len(p))[:, None]
+    low, high = rates.interval(z)
+    rival = rivals[_best(p[rivals], high[rivals])]
+    most_behind = np.where(own == rival, 1.0, _ratio_at_most(p[rival], high[rival], p[own], low[own])).max(
+        axis=1
     )
+    low, high = rates.interval(simultaneous)
+    rival = rivals[_best(p[rivals], low[rivals])]
+    at_most = np.where(own == rival, 1.0, _ratio_at_most(p[own], high[own], p[rival], low[rival])).min(axis=1)
+    return 1 / most_behind, at_most
 
 
-def _frontier(first: Floats, second: Floats) -> Any:
-    """The places of the points that no other point beats on both counts."""
-    order = np.lexsort((-second, -first))
-    record = np.maximum.accumulate(second[order])
-    return order[np.r_[True, record[1:] > record[:-1]]] if len(order) else order
+def _ratio_at_most(top: Floats, top_high: Floats, bottom: Floats, bottom_low: Floats) -> Floats:
+    """The upper bound of a ratio, recovered from each rate's own bound (Donner and Zou's method).
+
+    An interval on log rates would do with large counts, but it can prove nothing about 0 in 29.
+    """
+    square = bottom_low * (2 * bottom - bottom_low)
+    root = np.sqrt(np.maximum(0, (top * bottom) ** 2 - top_high * (2 * top - top_high) * square))
+    return np.maximum(divide(top * bottom + root, square, np.inf), divide(top, bottom, np.inf))
 
 
-def _largest_bound(member: Estimates, z: float) -> float:
-    """The largest of d + z·se over pairs of different groups."""
-    centre, variance = member.centre, member.variance
+def _complete(member: Estimates) -> Estimates:
+    """A group that is absent from some stratum has no value; its centre, with its wide variance, stands in."""
+    return replace(member, value=np.where(np.isnan(member.value), member.centre, member.value))
 
-    def best(side: int) -> Any:
-        first = _frontier(side * centre, z * variance)
-        rest = np.delete(np.arange(len(centre)), first)
-        return np.r_[first, rest[_frontier(side * centre[rest], z * variance[rest])]]
 
-    tops, bottoms = best(1)[:, None], best(-1)
-    bounds = centre[tops] - centre[bottoms] + z * np.sqrt(variance[tops] + variance[bottoms])
-    return float(np.where(tops == bottoms, -np.inf, bounds).max())
+def _best(first: Floats, second: Floats) -> Any:
+    """The groups that at most one other beats on both counts. Only they can be in the extreme pair."""
+    left, found = np.lexsort((-second, -first)), []
+    for _ in range(2):
+        record = np.diff(np.maximum.accumulate(second[left]), prepend=-np.inf) > 0
+        found.append(left[record])
+        left = left[~record]
+    return np.concatenate(found)
 
 
 def largest_contrast(values: Floats, variance: Floats) -> Floats:
@@ -107,6 +112,8 @@ def largest_contrast(values: Floats, variance: Floats) -> Floats:
 
 def _critical_value(family: Sequence[Estimates], level: float, draws: int, seed: int) -> float:
     """An upper quantile of the largest studentised error over all pairs."""
+    if sum(map(len, family)) == 2:
+        return z_value(level)
     rng = np.random.default_rng(seed)
     # A tail quantile of a handful of draws would be noise, and they cost next to nothing.
     draws = affordable(max(draws, 1000), sum(map(len, family)))
@@ -115,7 +122,7 @@ def _critical_value(family: Sequence[Estimates], level: float, draws: int, seed:
     largest = np.max([largest_contrast(m.errors(rng, draws), m.variance) for m in ordered], axis=0)
     # The lower bound may spend most of the error rate. It needs it only when the groups are nearly equal,
     # and then the upper bound, which is never under z standard errors, cannot miss.
-    return float(np.quantile(largest, 1 - 0.8 * (1 - level)))
+    return max(z_value(level), float(np.quantile(largest, 1 - 0.8 * (1 - level))))
 
 
 def _checked_rates(successes: Any, trials: Any, level: float) -> Estimates:

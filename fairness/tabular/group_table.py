@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fairpipe.fairness.report.model import GroupRow, Section
-from fairpipe.fairness.stats.estimates import Floats, divide
+from fairpipe.fairness.stats.estimates import Floats, divide, z_value
 from fairpipe.fairness.stats.intervals import impact_intervals
 from fairpipe.fairness.tabular.comparison import Comparison
 from fairpipe.fairness.tabular.quantities import LACKS, Quantity
@@ -31,7 +31,7 @@ def _with_interval(name: str, value: Floats, low: Floats, high: Floats) -> dict[
 
 def _columns(quantity: Quantity, groups: Comparison) -> dict[str, list[Any]]:
     level, estimates = groups.settings.ci_level, quantity.estimates
-    columns = _with_interval(quantity.name, estimates.value, *estimates.interval(level))
+    columns = _with_interval(quantity.name, estimates.value, *estimates.interval(z_value(level)))
     if quantity.crude is not None:
         columns[f"crude_{quantity.name}"] = [_number(value) for value in quantity.crude]
     if quantity.name == "selection_rate":
@@ -45,6 +45,15 @@ def _columns(quantity: Quantity, groups: Comparison) -> dict[str, list[Any]]:
     return columns
 
 
+def _confusion(groups: Comparison, positive: int) -> dict[str, list[Any]]:
+    counts = groups.counts
+    cell = np.where((counts.y < 0) | (counts.p < 0), -1, 2 * (counts.y == positive) + (counts.p == positive))
+    return {
+        name: groups.per_group(counts.n * (cell == code)).astype(int).tolist()
+        for code, name in enumerate(("tn", "fp", "fn", "tp"))
+    }
+
+
 def group_rows(groups: Comparison, model: str | None) -> Iterator[GroupRow]:
     """Every group, compared or not; with more than two classes, once for each class."""
     measured = [groups.quantities[name] for name in LACKS if groups.absence(name) is None]
@@ -52,6 +61,8 @@ def group_rows(groups: Comparison, model: str | None) -> Iterator[GroupRow]:
         columns: dict[str, list[Any]] = {} if label is None else {"class": [label] * len(groups.names)}
         if (groups.rows > groups.sizes).any():
             columns["blank_predictions"] = [int(count) for count in groups.rows - groups.sizes]
+        if groups.absence("tpr") is None:
+            columns |= _confusion(groups, 1 if label is None else code)
         for per_class in measured:
             columns |= _columns(per_class[code % len(per_class)], groups)
         for place, name in enumerate(groups.names):

@@ -119,7 +119,7 @@ def _about_decisions(everyone: Comparison) -> Iterator[Notice]:
 
 
 def _hidden_ratios(metrics: Sequence[MetricResult]) -> Iterator[Notice]:
-    """Where few are selected, a difference looks harmless even if one group's chance is a tenth of another's."""
+    """Where few are selected, a difference looks harmless even at a ratio of one to ten."""
     for result in metrics:
         if result.metric == "demographic_parity_ratio" and result.value < FOUR_FIFTHS:
             low, high = result.details["lowest_value"], result.details["highest_value"]

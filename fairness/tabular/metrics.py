@@ -8,7 +8,7 @@ import numpy as np
 from fairpipe.fairness.errors import listed
 from fairpipe.fairness.results import Doubt, Interval, MetricResult
 from fairpipe.fairness.stats.effects import risk_ratio
-from fairpipe.fairness.stats.estimates import Estimates, Floats, divide, rate_estimates
+from fairpipe.fairness.stats.estimates import Estimates, Floats, divide, rate_estimates, z_value
 from fairpipe.fairness.stats.intervals import gap_interval, ratio_interval
 from fairpipe.fairness.stats.permutation import p_value
 from fairpipe.fairness.tabular.comparison import Absence, Comparison
@@ -87,7 +87,7 @@ def _overall(metric: Metric, groups: Comparison) -> dict[str, Any]:
         n = np.array([[quantity.n[0] for quantity in family]])
         hits = np.rint(n * [quantity.estimates.value[0] for quantity in family])
         estimates = rate_estimates(hits, n, np.full(len(family), 1 / len(family)))
-    low, high = (float(end[0]) for end in estimates.interval(groups.settings.ci_level))
+    low, high = (float(end[0]) for end in estimates.interval(z_value(groups.settings.ci_level)))
     value = float(estimates.value[0])
     span = (float(np.mean([q.least[0] for q in family])), float(np.mean([q.most[0] for q in family])))
     message = "Blank predictions, filled in the worst way, would make it fail."

@@ -10,7 +10,7 @@ import numpy as np
 from fairpipe.fairness.config import Measurement
 from fairpipe.fairness.errors import DataError
 from fairpipe.fairness.report.model import Section
-from fairpipe.fairness.stats.estimates import Floats, divide
+from fairpipe.fairness.stats.estimates import Floats, divide, z_value
 from fairpipe.fairness.stats.intervals import affordable
 from fairpipe.fairness.stats.permutation import p_value, shuffled
 from fairpipe.fairness.tabular.comparison import Comparison
@@ -58,7 +58,9 @@ def search_subgroups(counts: Counts, settings: Measurement, model: str | None) -
     return Section(
         key="subgroups",
         title="Worst-treated subgroups" + (f", {model} model" if model else ""),
-        note=f"{len(candidates):,} subgroups were each set against everyone else{within}. Each row is the one furthest from everyone else among those that chance does not explain, or if there is none, the one that chance explains least. "
+        note=f"{len(candidates):,} subgroups were each set against everyone else{within}. "
+        "A row shows the furthest from everyone else among those that chance does not explain; "
+        "if there is none, the one that chance explains least. "
         "Intervals and p-values are corrected for the search.",
         rows=tuple(rows),
     )
@@ -123,7 +125,7 @@ def _findings(
         own = next(q for q in plain.quantities[quantity.name] if q.label == quantity.label).estimates[
             [found.place]
         ]
-        low, high = own.interval(settings.ci_level, len(candidates))
+        low, high = own.interval(z_value(settings.ci_level, len(candidates)))
         yield {
             "finding": finding + (f" (class {quantity.label})" if quantity.label else ""),
             "attribute": found.partition.attribute,

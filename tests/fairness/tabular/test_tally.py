@@ -1,0 +1,70 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.metrics import roc_auc_score
+
+from fairpipe import FairnessAnalyzer
+from fairpipe.fairness.config import Grouping, Measurement, Predictions
+from fairpipe.fairness.tables.reader import table_from_frame
+from fairpipe.fairness.tabular import tally
+from fairpipe.fairness.tabular.counting import count
+from fairpipe.fairness.tabular.counts import Counts
+from fairpipe.fairness.tabular.measure import measure
+
+
+@pytest.fixture
+def few_cells(monkeypatch):
+    monkeypatch.setattr(tally, "MAX_CELLS", 2000)
+
+
+@given(st.lists(st.floats(allow_nan=False), min_size=2))
+def test_ranks_keep_the_order_of_floats(values):
+    values = np.array(values)
+    ranks = tally.ranks(values)
+    assert np.array_equal(values[:, None] < values, ranks[:, None] < ranks)
+
+
+def test_binned_cells_do_not_depend_on_batches(few_cells):
+    rng = np.random.default_rng(0)
+    keys, values = rng.integers(3, size=20_000), rng.normal(5, 1, 20_000)
+    whole, cut = tally.Tally(1), tally.Tally(1)
+    whole.add([keys], values, None)
+    for rows in np.array_split(rng.permutation(20_000), 17):
+        cut.add([keys[rows]], values[rows], None)
+    assert whole.shift == cut.shift > 0
+    assert np.array_equal(whole.keys, cut.keys)
+    assert np.array_equal(whole.n, cut.n)
+    assert whole.total.sum() == pytest.approx(values.sum())
+
+
+@pytest.mark.parametrize("k", [1, 77, 10_000, 19_999])
+def test_the_kth_largest_is_exact_though_values_are_binned(few_cells, k):
+    values = np.r_[np.random.default_rng(0).normal(size=19_999), np.nan]
+    found = tally.kth_largest(lambda: ((part, None) for part in np.array_split(values, 7)), lambda n: k)
+    assert found == np.sort(values[:-1])[-k]
+
+
+@pytest.mark.parametrize("offset", [0, 1e6])
+def test_the_auc_of_binned_scores_is_within_its_stated_error(few_cells, offset):
+    rng = np.random.default_rng(0)
+    g, y = rng.integers(2, size=(2, 30_000))
+    scores = offset + 1 / (1 + np.exp(-y * (1 + g) - rng.normal(size=30_000)))
+    result = FairnessAnalyzer().auc_difference(y, scores, g)
+    exact = roc_auc_score(y[g == 1], scores[g == 1]) - roc_auc_score(y[g == 0], scores[g == 0])
+    assert 0 < abs(result.value - exact) <= result.details["binning_error_at_most"] < 0.01
+
+
+def test_counts_survive_arrow():
+    frame = pd.DataFrame(
+        {"g": ["a", "b", None, "B"] * 20, "y": [0, 1, 1, 0, 1] * 16, "s": np.linspace(0, 1, 80)}
+    )
+    counts = count(
+        table_from_frame(frame), Predictions(y_true="y", score="s", cutoff=0.5), Grouping(sensitive=["g"])
+    )
+    settings = Measurement(min_group_size=1)
+    assert (
+        measure(Counts.from_arrow(counts.to_arrow()), settings).to_json()
+        == measure(counts, settings).to_json()
+    )
