@@ -6,6 +6,7 @@ By default it audits the demo's data. It exits 1 if a cached run takes over 0.6 
 """
 
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -29,6 +30,11 @@ def seconds(home: Path, *arguments: object) -> float:
     return time.perf_counter() - start
 
 
+def first_and_second(home: Path, *arguments: object) -> tuple[float, float]:
+    shutil.rmtree(home / "artifacts")
+    return seconds(home, *arguments), seconds(home, *arguments)
+
+
 def main() -> int:
     with tempfile.TemporaryDirectory() as scratch:
         home = Path(scratch, "workspace")
@@ -40,8 +46,8 @@ def main() -> int:
         audit = "--config", config, "--csv", data
         fresh = seconds(home, *audit)
         # Interleaved, so that other load on the machine falls on both alike.
-        pairs = [(seconds(home, *audit, "--refresh"), seconds(home, *audit)) for _ in range(REPEATS)]
-        plain = seconds(home, *audit, "--no-server", "--refresh"), seconds(home, *audit, "--no-server")
+        pairs = [first_and_second(home, *audit) for _ in range(REPEATS)]
+        plain = first_and_second(home, *audit, "--no-server")
     uncached, cached = map(statistics.median, zip(*pairs, strict=True))
     print(f"{os.cpu_count()} cores, Python {sys.version.split()[0]}")
     print(f"fresh workspace           {fresh:5.1f} s")

@@ -18,6 +18,7 @@ from fairpipe.fairness.output import atomic_path
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.results import Record
 
+VERSION = metadata.version("fairpipe-flows")
 FORMAT_VERSION = 1
 DEPENDENCIES = ("great-expectations", "numpy", "pandas", "pyarrow", "scikit-learn", "scipy", "skops")
 """The libraries whose version can change a result."""

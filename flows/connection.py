@@ -45,6 +45,8 @@ class TemporaryServer:
             "PREFECT_SERVER_DATABASE_MIGRATE_ON_START": "false",
             "PREFECT_SERVER_DATABASE_TIMEOUT": "60",
             "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",
+            # Automations are for a server that stays up, and their service slows the start.
+            "PREFECT_SERVER_SERVICES_TRIGGERS_ENABLED": "false",
             "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
             "PREFECT_SERVER_API_AUTH_STRING": self.password,
         }

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import logging
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
@@ -14,9 +15,9 @@ from prefect.runtime import flow_run
 from prefect.states import Completed, Failed
 from prefect.utilities.callables import get_call_parameters
 
-from fairpipe import __version__
 from fairpipe.fairness.errors import ConfigError
 from fairpipe.fairness.report.model import Report
+from fairpipe.fairness.store import VERSION
 from fairpipe.flows.connection import connected, temporary_server
 from fairpipe.tasks import stage
 from fairpipe.tasks.verdict import GATE_STATES
@@ -29,6 +30,12 @@ class GateNotPassed(Exception):
     """The result of a flow run that ended in a verdict other than a pass. The audit itself ran."""
 
     report: Report
+
+
+# A deployment's run would otherwise log its verdict as an "unexpected exception", with a traceback.
+logging.getLogger("prefect.flow_runs").addFilter(
+    lambda record: not (record.exc_info and isinstance(record.exc_info[1], GateNotPassed))
+)
 
 
 class _FlowRun:
@@ -113,7 +120,7 @@ def audit_flow(body: Callable[P, Report]) -> AuditFlow[P]:
         run,
         name=body.__name__.replace("_", "-"),
         description=(inspect.getdoc(body) or "").split("\n")[0],
-        version=__version__,
+        version=VERSION,
         persist_result=False,
         result_serializer="json",
     )

@@ -7,11 +7,11 @@ from typing import Any, Literal
 from pydantic import Field
 from pydantic_core import to_jsonable_python
 
-from fairpipe import __version__
 from fairpipe.fairness.config import Measurement, PipelineConfig, load_config
 from fairpipe.fairness.errors import ConfigError
 from fairpipe.fairness.report.folder import check_folder
 from fairpipe.fairness.report.model import Report
+from fairpipe.fairness.store import VERSION
 from fairpipe.fairness.tabular.columns import resolve_columns, resolve_groups
 from fairpipe.fairness.yaml_files import Settings, build
 from fairpipe.tasks.dataset import Dataset, open_dataset
@@ -81,7 +81,7 @@ def check_request(
         check_folder(output_dir := Path(output_dir).expanduser())
 
     settings = options.model_dump(exclude_none=True)
-    source = {"fairpipe_version": __version__, "data": data.table.name, "data_digest": data.digest}
+    source = {"fairpipe_version": VERSION, "data": data.table.name, "data_digest": data.digest}
     return Request(
         config,
         data,

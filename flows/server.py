@@ -39,16 +39,17 @@ async def _close_abandoned(flow_run_id: str) -> None:
 
     run_id = UUID(flow_run_id)
     async with provide_database_interface().session_context(begin_transaction=True) as session:
-        run = await flow_runs.read_flow_run(session, run_id)
+        run = await flow_runs.read_flow_run(session, run_id)  # type: ignore[attr-defined]
         if run is None or run.state_type in states.TERMINAL_STATES:
             return
-        crashed = states.Crashed(message="The audit's process was killed.")
-        await flow_runs.set_flow_run_state(session, run_id, crashed, True)  # type: ignore[attr-defined]
+        crashed: states.State = states.Crashed(message="The audit's process was killed.")
+        await flow_runs.set_flow_run_state(session, run_id, crashed, force=True)
         its_own = filters.FlowRunFilter(id=filters.FlowRunFilterId(any_=[run_id]))
-        for task in await task_runs.read_task_runs(session, flow_run_filter=its_own):
+        tasks = await task_runs.read_task_runs(session, flow_run_filter=its_own)  # type: ignore[attr-defined]
+        for task in tasks:
             if task.state_type not in states.TERMINAL_STATES:
                 crashed = crashed.fresh_copy()
-                await task_runs.set_task_run_state(session, task.id, crashed, True)  # type: ignore[attr-defined]
+                await task_runs.set_task_run_state(session, task.id, crashed, force=True)
 
 
 async def _serve(flow_run_ids: list[str], on_end_of_input: list[Callable[[], None]]) -> None:

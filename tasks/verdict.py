@@ -7,7 +7,6 @@ from functools import reduce
 from pathlib import Path
 from typing import Any
 
-from fairpipe import __version__
 from fairpipe.fairness.gate import GateStatus
 from fairpipe.fairness.policy import Policy
 from fairpipe.fairness.report.folder import MODEL, report_files, write_folder
@@ -15,7 +14,7 @@ from fairpipe.fairness.report.mlflow_keys import slug
 from fairpipe.fairness.report.mlflow_run import SavedModel, log_run
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.results import Notice
-from fairpipe.fairness.store import Artifact
+from fairpipe.fairness.store import VERSION, Artifact
 from fairpipe.tasks.model import saved_model
 from fairpipe.tasks.stage import Done, orchestrator, step
 
@@ -63,7 +62,7 @@ def publish(report: Report, to: Publication, model: Artifact | None = None) -> D
     saved = saved_model(model) if model else None
     flow_run = orchestrator.get()
     about = {
-        "version": __version__,
+        "version": VERSION,
         "data_digest": to.data_digest,
         "prefect_run": flow_run.run_id if flow_run else None,
     }
