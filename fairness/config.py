@@ -72,6 +72,7 @@ class Measurement(Settings):
     ci_level: float = Field(0.95, ge=0.5, le=0.9999)
     resamples: int = Field(2000, ge=1, le=1_000_000)
     random_state: int = Field(42, ge=0)
+    p_values: bool = True
     adverse_impact: bool = False
 
 

@@ -18,8 +18,8 @@ def z_value(level: float, comparisons: int = 1) -> float:
 
 def divide(top: Any, bottom: Any, empty: float = np.nan) -> Floats:
     """Division in which an empty denominator is not a zero."""
-    top, bottom = np.broadcast_arrays(top, bottom)
-    quotient: Floats = np.divide(top, bottom, out=np.full(top.shape, empty), where=bottom != 0)
+    out = np.full(np.broadcast(top, bottom).shape, empty)
+    quotient: Floats = np.divide(top, bottom, out=out, where=bottom != 0)
     return quotient
 
 
@@ -51,13 +51,17 @@ class Estimates:
             trials=trials,
         )
 
-    def errors(self, rng: np.random.Generator, draws: int) -> Floats:
-        """Resampled errors, one row a draw. Proportions resample their counts."""
+    def resampled(self, rng: np.random.Generator, draws: int) -> tuple[Floats, Floats]:
+        """Errors, one row a draw, with the variance that each draw would have been given.
+
+        Proportions resample their counts. A small group that strays far also looks surer than it is, and
+        among many such groups one always does.
+        """
         if self.trials is None:
-            return rng.standard_normal((draws, len(self))) * np.sqrt(self.variance)
-        size = np.maximum(1, np.rint(self.centre * (1 - self.centre) / self.variance)).astype(np.int64)
-        errors: Floats = rng.binomial(size, self.centre, (draws, len(self))) / size - self.centre
-        return errors
+            return rng.standard_normal((draws, len(self))) * np.sqrt(self.variance), self.variance
+        size = np.maximum(1, np.rint(self.trials)).astype(np.int64)
+        shrunk = (rng.binomial(size, self.centre, (draws, len(self))) + 1) / (size + 2)
+        return shrunk - self.centre, shrunk * (1 - shrunk) / (size + 2)
 
     def interval(self, z: float) -> tuple[Floats, Floats]:
         """Each group's own interval: for a proportion, Wilson's with a continuity correction."""

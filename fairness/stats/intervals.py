@@ -15,7 +15,7 @@ from fairpipe.fairness.errors import InputError
 from fairpipe.fairness.results import Interval
 from fairpipe.fairness.stats.estimates import Estimates, Floats, divide, rate_estimates, z_value
 
-_BUCKETS = 32
+_FEW = 32
 _MOST_DRAWN = 4_000_000
 
 
@@ -68,7 +68,8 @@ def _impact(rates: Estimates, compared: Any, z: float, simultaneous: float) -> t
     low, high = rates.interval(simultaneous)
     rival = rivals[_best(p[rivals], low[rivals])]
     at_most = np.where(own == rival, 1.0, _ratio_at_most(p[own], high[own], p[rival], low[rival])).min(axis=1)
-    return 1 / most_behind, at_most
+    most = np.where(compared, 1.0, np.inf)
+    return np.minimum(divide(1, most_behind, np.inf), most), np.minimum(at_most, most)
 
 
 def _ratio_at_most(top: Floats, top_high: Floats, bottom: Floats, bottom_low: Floats) -> Floats:
@@ -82,12 +83,14 @@ def _ratio_at_most(top: Floats, top_high: Floats, bottom: Floats, bottom_low: Fl
 
 
 def _complete(member: Estimates) -> Estimates:
-    """A group that is absent from some stratum has no value; its centre, with its wide variance, stands in."""
+    """A group absent from some stratum has no value. Its centre, with its wide variance, stands in."""
     return replace(member, value=np.where(np.isnan(member.value), member.centre, member.value))
 
 
 def _best(first: Floats, second: Floats) -> Any:
     """The groups that at most one other beats on both counts. Only they can be in the extreme pair."""
+    if len(first) <= _FEW:
+        return np.arange(len(first))
     left, found = np.lexsort((-second, -first)), []
     for _ in range(2):
         record = np.diff(np.maximum.accumulate(second[left]), prepend=-np.inf) > 0
@@ -98,16 +101,20 @@ def _best(first: Floats, second: Floats) -> Any:
 
 def largest_contrast(values: Floats, variance: Floats) -> Floats:
     """For each row of `values`, the largest difference between two groups, in standard errors."""
-    order = np.argsort(variance, kind="stable")
-    # Many groups go into buckets of like variance. Taking each bucket's least errs on the wide side.
-    starts = np.unique(np.linspace(0, len(order), _BUCKETS, endpoint=False).astype(int))
-    values, variance = values[:, order], variance[order][starts]
-    tops, bottoms = np.maximum.reduceat(values, starts, 1), np.minimum.reduceat(values, starts, 1)
-    largest = np.zeros(len(values))
-    for bucket in range(len(starts)):
-        scale = divide(1.0, np.sqrt(variance[bucket] + variance), 0.0)
-        largest = np.maximum(largest, ((tops[:, [bucket]] - bottoms) * scale).max(axis=1))
-    return largest
+    variance = np.broadcast_to(variance, values.shape)
+    if values.shape[1] > _FEW:
+        # Of many groups, those that stray furthest each way stand for the rest.
+        weights = divide(1.0, variance, 0.0)
+        middle = divide((values * weights).sum(axis=1), weights.sum(axis=1), 0.0)[:, None]
+        order = np.argpartition((values - middle) * np.sqrt(weights), [_FEW // 2, -_FEW // 2], axis=1)
+        ends = np.delete(order, np.s_[_FEW // 2 : -_FEW // 2], axis=1)
+        values, variance = np.take_along_axis(values, ends, 1), np.take_along_axis(variance, ends, 1)
+    values, variance = values.T.copy(), variance.T + np.finfo(float).tiny
+    largest = np.zeros(values.shape[1])
+    for group in range(1, len(values)):
+        squared = (values[group] - values[:group]) ** 2 / (variance[group] + variance[:group])
+        largest = np.maximum(largest, squared.max(axis=0))
+    return np.sqrt(largest)
 
 
 def _critical_value(family: Sequence[Estimates], level: float, draws: int, seed: int) -> float:
@@ -119,7 +126,7 @@ def _critical_value(family: Sequence[Estimates], level: float, draws: int, seed:
     draws = affordable(max(draws, 1000), sum(map(len, family)))
     # In this order the draws do not depend on what the groups are called.
     ordered = [member[np.lexsort((member.centre, member.variance))] for member in family]
-    largest = np.max([largest_contrast(m.errors(rng, draws), m.variance) for m in ordered], axis=0)
+    largest = np.max([largest_contrast(*m.resampled(rng, draws)) for m in ordered], axis=0)
     # The lower bound may spend most of the error rate. It needs it only when the groups are nearly equal,
     # and then the upper bound, which is never under z standard errors, cannot miss.
     return max(z_value(level), float(np.quantile(largest, 1 - 0.8 * (1 - level))))

@@ -223,7 +223,7 @@ class FairnessAnalyzer:
         notices = [*about_data(counts), *(about_groups(groups) if places else [])]
         for notice in notices:
             logging.getLogger("fairpipe").warning(notice.message)
-        switches = {"with_ci": "ci", "with_pvalue": "p_value", "with_effect_size": "effect_size"}
+        switches = {"with_ci": "ci", "with_effect_size": "effect_size"}
         fields: dict[str, Any] = {field: None for key, field in switches.items() if chosen.get(key) is False}
         if notices:
             fields["details"] = {**result.details, "warnings": [notice.model_dump() for notice in notices]}
@@ -233,7 +233,12 @@ class FairnessAnalyzer:
         given = {key: options.get(key) for key in ("ci_level", "random_state", "adverse_impact")}
         return build(
             Measurement,
-            {**given, "resamples": options.get("ci_samples"), "min_group_size": self.min_group_size},
+            {
+                **given,
+                "resamples": options.get("ci_samples"),
+                "p_values": options.get("with_pvalue"),
+                "min_group_size": self.min_group_size,
+            },
             "",
         )
 

@@ -54,7 +54,7 @@ def measure(counts: Counts, settings: Measurement, model: str | None = None) -> 
             "rows_measured": int(counts.n.sum()),
             **layout.provenance,
             **({"control": layout.control} if layout.control else {}),
-            **settings.model_dump(exclude={"adverse_impact"}),
+            **settings.model_dump(exclude={"adverse_impact", "p_values"}),
         },
     )
 

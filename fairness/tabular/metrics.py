@@ -126,8 +126,7 @@ def _gap(metric: Metric, groups: Comparison) -> dict[str, Any]:
     quantity, values = family[widest], members[widest].value
     order = np.argsort(values, kind="stable")
     low, high = int(order[0]), int(order[-1])
-    shuffles = [groups.shuffled(member) for member in family]
-    largest = np.max([distances[: min(map(len, shuffles))] for distances in shuffles], axis=0)
+    p, permutations = _test(family, groups) if groups.settings.p_values else (None, 0)
     kind, effect = _effect_size(quantity, compared, low, high)
     details: dict[str, Any] = {
         "quantity": quantity.name,
@@ -136,7 +135,7 @@ def _gap(metric: Metric, groups: Comparison) -> dict[str, Any]:
         "lowest_group": names[low],
         "lowest_value": float(values[low]),
         "effect_size_kind": kind,
-        "permutations": len(largest) - 1,
+        "permutations": permutations,
     }
     if quantity.label:
         details["class"] = quantity.label
@@ -153,7 +152,7 @@ def _gap(metric: Metric, groups: Comparison) -> dict[str, Any]:
     return {
         "value": value_of(members[widest]),
         "ci": _interval(metric, members, quantity.slack, groups),
-        "p_value": p_value(float(largest[0]), largest[1:]),
+        "p_value": p,
         "effect_size": effect if np.isfinite(effect) else None,
         "doubts": [
             *_small_groups(metric, family, groups),
@@ -161,6 +160,13 @@ def _gap(metric: Metric, groups: Comparison) -> dict[str, Any]:
         ],
         "details": details,
     }
+
+
+def _test(family: list[Quantity], groups: Comparison) -> tuple[float, int]:
+    """The p-value of the family's most striking gap, and the number of shuffles behind it."""
+    shuffles = [groups.shuffled(member) for member in family]
+    largest = np.max([contrasts[: min(map(len, shuffles))] for contrasts in shuffles], axis=0)
+    return p_value(float(largest[0]), largest[1:]), len(largest) - 1
 
 
 def _effect_size(quantity: Quantity, compared: Any, low: int, high: int) -> tuple[str, float]:

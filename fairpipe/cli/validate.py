@@ -169,7 +169,7 @@ def validate(
     }
     source = {
         "data": table.name,
-        "data_sha256": digest.result(),
+        "data_digest": digest.result(),
         **{key: value for key, value in read.items() if value},
     }
     idle = [
@@ -179,7 +179,9 @@ def validate(
         Notice(code="not_gated", message=f"{option} alone gates nothing. Add --threshold.") for option in idle
     ]
     common.emit(
-        report.extended(warnings=warnings, provenance={**source, "fairpipe": __version__}).gated(rules),
+        report.extended(warnings=warnings, provenance={**source, "fairpipe_version": __version__}).gated(
+            rules
+        ),
         format,
         out,
     )

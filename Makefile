@@ -1,0 +1,36 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+
+.PHONY: demo test lint install install-all constraints
+
+demo: install
+	$(BIN)/fairpipe demo
+
+test: install
+	$(BIN)/pytest --numprocesses auto --dist loadfile $(ARGS)
+
+lint: install
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Where PYTHONDONTWRITEBYTECODE is set, the source would otherwise be compiled at every start.
+install: .venv/.installed
+	@$(BIN)/python -m compileall -q fairpipe fairness flows tasks fixtures
+
+install-all: install
+	$(PIP) --editable ".[all]"
+
+.venv/.installed: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "fairpipe needs Python 3.11 or newer: set PYTHON=")'
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	@echo "Installing into .venv; the first time takes a few minutes."
+	$(PIP) --editable ".[dev]"
+	@touch $@
+
+# Pins whatever is installed, so run it after `make install-all` and a green `make test`.
+constraints:
+	{ echo "# A tested set of versions. Regenerate with: make constraints"; \
+	  $(BIN)/python -m pip list --format freeze --exclude-editable --exclude pip | sed 's/+.*//'; } > constraints.txt
