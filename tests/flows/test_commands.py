@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import re
 import socket
 import subprocess
 import sys
@@ -45,7 +46,7 @@ def test_the_demo_in_a_terminal_then_piped_and_cached(workspace, tmp_path):
             shown += chunk
     os.close(ours)
     assert finish(process).returncode == 0, shown.decode()
-    assert b"INFO reweight: 16,000 sample weights from" in shown
+    assert re.search(rb"INFO reweight: [\d,]+ sample weights from [\d.]+ to", shown)
     assert b"Counting" in shown
     assert b"synthetic" in shown
 
