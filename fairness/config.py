@@ -21,12 +21,12 @@ def _as_text(value: Any) -> Any:
     return str(value) if isinstance(value, bool | int | float) else value
 
 
-def _as_list(value: Any) -> Any:
+def as_list(value: Any) -> Any:
     return [value] if isinstance(value, str | int | float) else value
 
 
 Text = Annotated[str, BeforeValidator(_as_text)]
-Texts = Annotated[list[Text], BeforeValidator(_as_list)]
+Texts = Annotated[list[Text], BeforeValidator(as_list)]
 
 
 class Grouping(Settings):
@@ -35,7 +35,7 @@ class Grouping(Settings):
     sensitive: Texts = Field(min_length=1)
     groups: dict[Text, Texts] = {}
     """Attribute to the groups to keep. Rows of other groups are left out of the audit."""
-    bins: dict[Text, Annotated[list[float], BeforeValidator(_as_list)]] = {}
+    bins: dict[Text, Annotated[list[float], BeforeValidator(as_list)]] = {}
     """Numeric attribute to its cut points. A cut point belongs to the bin above it."""
     control: Text | None = None
     """A column within whose strata the groups are compared."""

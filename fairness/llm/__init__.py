@@ -1,0 +1,1 @@
+"""Audits of language models: prompts, providers, recordings, scorers and evaluators."""

@@ -1,0 +1,1 @@
+"""The ways to reach a model. Only the client calls them."""
