@@ -44,7 +44,8 @@ def _tidy(name: str) -> str:
 
 def group_key(name: str) -> str:
     """What two spellings of one group have in common."""
-    return _tidy(name).casefold()
+    key = _tidy(unicodedata.normalize("NFKC", name)).casefold()
+    return key.removesuffix(".") or key
 
 
 def bin_names(edges: Sequence[float]) -> list[str]:

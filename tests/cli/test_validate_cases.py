@@ -120,6 +120,11 @@ def test_groups_keep_names_that_look_like_blanks_or_numbers(validate):
     assert validate(p=[1, 0] * 7, g=names * 2).metric()["n_per_group"] == dict.fromkeys(names, 2)
 
 
+@pytest.mark.parametrize("spelling", ["Métis.", "\uff2détis", "Me\u0301tis", "Métis\u00a0"])
+def test_rarer_spellings(validate, spelling):
+    assert validate(p=[1, 0, 1, 0], g=["Métis", spelling, "Métis", "b"]).metric()["n_per_group"]["Métis"] == 3
+
+
 def test_spellings_of_a_group_are_one_group(validate):
     outcome = validate(p=[1, 1, 1, 0, 0, 1], g=["Female", "Female", "female", "FEMALE ", "Male", "Male"])
     assert outcome.metric()["n_per_group"] == {"Female": 4, "Male": 2}
