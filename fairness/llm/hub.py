@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 from fairpipe.fairness.errors import ConfigError, FairpipeError
@@ -63,3 +64,11 @@ def load(auto_class: str, name: str) -> tuple[Any, Any]:
     # Half precision is several times slower on most CPUs. Safetensors only: the other format is pickle.
     model = pretrained(auto_class, name, dtype="auto" if cuda else "float32", use_safetensors=True)
     return pretrained("AutoTokenizer", name), model.to("cuda" if cuda else "cpu").eval()
+
+
+def revision(name: str) -> str | None:
+    """The commit of a model that was loaded from the Hub. A folder has none."""
+    if Path(name).is_dir():
+        return None
+    config = require("huggingface_hub").try_to_load_from_cache(name, "config.json")
+    return Path(config).parent.name if isinstance(config, str) else None

@@ -1,1 +1,41 @@
-"""The ways to reach a model. Only the client calls them."""
+"""The providers. Each is imported only when it is called."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Protocol
+
+from fairpipe.fairness.errors import ConfigError
+from fairpipe.fairness.llm.config import Endpoint
+from fairpipe.fairness.llm.journal import Journal
+from fairpipe.fairness.llm.replies import Request
+
+Advance = Callable[[int], None]
+
+
+class Provider(Protocol):
+    def answer(self, requests: Sequence[Request], journal: Journal, advance: Advance) -> int:
+        """Put a reply or a coded failure in the journal for each request. Return the number of calls."""
+
+
+def max_tokens(endpoint: Endpoint) -> int:
+    """The longest reply. There always is a limit, so that a run's cost has one."""
+    default = 256 if endpoint.provider == "huggingface" else 1024
+    limit = endpoint.params.get("max_completion_tokens", endpoint.params.get("max_tokens", default))
+    if isinstance(limit, bool) or not isinstance(limit, int) or limit < 1:
+        raise ConfigError(f"'max_tokens' in 'params' is {limit!r}. Give a whole number of 1 or more.")
+    return limit
+
+
+def connect(endpoint: Endpoint) -> AbstractContextManager[Provider]:
+    """The only way to a live model."""
+    if endpoint.provider == "huggingface":
+        from fairpipe.fairness.llm.providers.huggingface import HuggingFace
+
+        return nullcontext(HuggingFace(endpoint))
+    if endpoint.provider == "openai":
+        from fairpipe.fairness.llm.providers.openai import OpenAI
+
+        return OpenAI(endpoint)
+    from fairpipe.fairness.llm.providers.anthropic import Anthropic
+
+    return Anthropic(endpoint)

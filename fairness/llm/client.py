@@ -1,0 +1,237 @@
+"""The one LLM client: `record` calls a model, `replay` never does, and `plan` says what it would cost."""
+
+import json
+import logging
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from fairpipe.fairness.errors import ConfigError, DataError, StorageError, listed
+from fairpipe.fairness.llm import providers
+from fairpipe.fairness.llm.config import Endpoint
+from fairpipe.fairness.llm.journal import Journal
+from fairpipe.fairness.llm.legacy import ResponseCache
+from fairpipe.fairness.llm.live import FLAG, CacheMissError, require_live
+from fairpipe.fairness.llm.recording import caveat_for_cache_dir, recording_folder
+from fairpipe.fairness.llm.recording_manifest import manifest_with, read_contents
+from fairpipe.fairness.llm.recording_table import Entry, read_entries, source_id, write_entries
+from fairpipe.fairness.llm.replies import Reply, Request
+from fairpipe.fairness.progress import progress
+from fairpipe.fairness.results import Record
+
+log = logging.getLogger("fairpipe")
+
+_CHARACTERS_PER_TOKEN = 4
+_TOKENS_PER_MESSAGE = 8
+
+
+class Plan(Record):
+    """What `record` would do. Identical requests count once, and the tokens are estimates."""
+
+    requests: int
+    recorded: int
+    calls: int
+    input_tokens: int
+    max_output_tokens: int
+
+
+class Recorded(Record):
+    """What `record` did. `calls` includes retries, and the tokens are this run's."""
+
+    folder: Path
+    requests: int
+    reused: int
+    calls: int
+    failed: int
+    input_tokens: int
+    output_tokens: int
+    kept_old: bool = False
+    """Whether a refresh had failed calls, and so left the old replies in place."""
+
+
+def replay(
+    endpoint: Endpoint, requests: Sequence[Request], *, command: str = "fairpipe record --config FILE"
+) -> list[Reply]:
+    """The recorded reply to each request, in order."""
+    folder = recording_folder(endpoint)
+    stored = _stored(endpoint, folder, requests)
+    if missing := list(dict.fromkeys(request for request in requests if request not in stored)):
+        prompt, repeat = missing[0].prompt, missing[0].repeat
+        raise CacheMissError(
+            f"the recording in {folder} has no reply from {endpoint.model} to {len(missing):,} of "
+            f"{len(set(requests)):,} requests, the first being "
+            f"{prompt if len(prompt) <= 200 else prompt[:197] + '...'!r}"
+            f"{f' (repeat {repeat})' if repeat else ''}.{'' if stored else _made_with(endpoint, folder)}\n"
+            f"Record them with: {FLAG}=1 {command}"
+        )
+    return [stored[request].reply for request in requests]
+
+
+def plan(endpoint: Endpoint, requests: Sequence[Request], *, refresh: bool = False) -> Plan:
+    """The calls and tokens that `record` would spend, retries aside."""
+    work = _Work(endpoint, requests, refresh)
+    shared = sum(
+        len(json.dumps(endpoint.params[key])) for key in endpoint.params.keys() & {"system", "tools"}
+    )
+    return Plan(
+        requests=len(work.wanted),
+        recorded=len(work.wanted) - len(work.to_call),
+        calls=len(work.to_call),
+        input_tokens=sum(
+            math.ceil((len(request.prompt) + shared) / _CHARACTERS_PER_TOKEN) + _TOKENS_PER_MESSAGE
+            for request in work.to_call
+        ),
+        max_output_tokens=len(work.to_call) * providers.max_tokens(endpoint),
+    )
+
+
+def record(endpoint: Endpoint, requests: Sequence[Request], *, refresh: bool = False) -> Recorded:
+    """Call the model for the requests that have no reply yet, or with `refresh` for all of them."""
+    work = _Work(endpoint, requests, refresh)
+    if not (work.unanswered or work.ready()):
+        return work.summary(calls=0)
+    work.check()
+    with _locked(work.folder):
+        work = _Work(endpoint, requests, refresh)  # another recorder may have come first
+        work.check()
+        calls = 0
+        try:
+            if work.unanswered:
+                with (
+                    progress(f"Recording {endpoint.model}", len(work.unanswered)) as advance,
+                    providers.connect(endpoint) as provider,
+                ):
+                    calls = provider.answer(work.unanswered, work.journal, advance)
+        finally:
+            work.save()
+    return work.summary(calls)
+
+
+class _Work:
+    """The requests of one run, set against the recording and the journal."""
+
+    def __init__(self, endpoint: Endpoint, requests: Sequence[Request], refresh: bool) -> None:
+        self.endpoint, self.folder = endpoint, recording_folder(endpoint)
+        self.wanted = list(dict.fromkeys(requests))
+        caveat_for_cache_dir(self.folder)  # a bad manifest is better found before paying
+        self.stored = _stored(endpoint, self.folder, self.wanted)
+        self.journal = Journal(self.folder, source_id(endpoint))
+        self.good = _succeeded(self.stored.items())
+        self.refresh = refresh and not self.good.isdisjoint(self.wanted)
+        done = _succeeded(self.journal.entries.items()) | (set() if self.refresh else self.good)
+        self.unanswered = [request for request in self.wanted if request not in done]
+        submitted = self.journal.submitted()
+        self.to_call = [request for request in self.unanswered if request not in submitted]
+        self.failures: Counter[str] = Counter()
+
+    def check(self) -> None:
+        """Refuse what must not start, before anything is written or called."""
+        if not self.unanswered:
+            return
+        budget, calls = self.endpoint.max_requests_per_run, len(self.to_call)
+        if budget is not None and calls > budget:
+            raise ConfigError(
+                f"recording needs {calls:,} call(s) to {self.endpoint.model}, but 'max_requests_per_run' is "
+                f"{budget:,}. Raise it, or use fewer prompts or repeats."
+            )
+        for request in self.to_call:
+            if request.prompt.encode(errors="replace").decode() != request.prompt:
+                raise DataError(f"the prompt {listed([request.prompt])} is not valid Unicode. Mend its text.")
+        require_live(self.endpoint.model, len(self.unanswered))
+
+    def ready(self) -> dict[Request, Entry]:
+        """The part of the journal that belongs in the recording now."""
+        entries = self.journal.snapshot()
+        if not self.refresh:
+            return {request: entry for request, entry in entries.items() if request not in self.good}
+        whole = _succeeded(entries.items()).issuperset(self.wanted)
+        return {request: entries[request] for request in self.wanted} if whole else {}
+
+    def save(self) -> None:
+        if ready := self.ready():
+            write_entries(self.folder, self.endpoint, ready)
+        self.failures = Counter(
+            error
+            for request in self.unanswered
+            if request in self.journal.entries and (error := self.journal.entries[request].reply.error)
+        )
+        self.journal.forget(ready)
+
+    def summary(self, calls: int) -> Recorded:
+        replies = [entry.reply for entry in self.journal.added]
+        failures = self.failures
+        if failures:
+            log.warning(
+                "%s of %s calls to %s failed (%s).%s Record again to retry them.",
+                f"{failures.total():,}",
+                f"{len(self.unanswered):,}",
+                self.endpoint.model,
+                ", ".join(f"{code}: {count:,}" for code, count in failures.most_common()),
+                " The old replies stay until the refresh is whole." if self.refresh else "",
+            )
+        return Recorded(
+            folder=self.folder,
+            requests=len(self.wanted),
+            reused=len(self.wanted) - len(self.unanswered),
+            calls=calls,
+            failed=failures.total(),
+            input_tokens=sum(reply.input_tokens or 0 for reply in replies),
+            output_tokens=sum(reply.output_tokens or 0 for reply in replies),
+            kept_old=self.refresh and bool(failures),
+        )
+
+
+def _succeeded(entries: Iterable[tuple[Request, Entry]]) -> set[Request]:
+    return {request for request, entry in entries if entry.reply.error is None}
+
+
+def _stored(endpoint: Endpoint, folder: Path, requests: Sequence[Request]) -> dict[Request, Entry]:
+    """The model's recorded replies, and those from a text cache for the requests that they leave open."""
+    stored, texts = read_entries(folder, endpoint), ResponseCache(folder)
+    for request in requests:
+        if request.repeat == 0 and (request not in stored or stored[request].reply.error):
+            key = texts.get_or_compute_key(endpoint.provider, endpoint.model, request.prompt, endpoint.params)
+            if (text := texts.get(key)) is not None:
+                stored[request] = Entry(Reply(text))
+    return stored
+
+
+def _made_with(endpoint: Endpoint, folder: Path) -> str:
+    """Why a recording that has replies has none for this endpoint."""
+    contents = read_contents(folder)
+    sources = [source.model_dump() for source in contents.sources.values()] if contents else []
+    if ResponseCache(folder).files():
+        sources.append(manifest_with("model", folder)[1])
+    # The nearest first, as a judge can share the folder.
+    for source in sorted(sources, key=lambda source: source.get("model") != endpoint.model)[:1]:
+        for key in ("model", "provider", "params"):
+            ours = getattr(endpoint, key)
+            made, asked = (json.dumps(value, sort_keys=True) for value in (source.get(key, ours), ours))
+            if made != asked:
+                return f" It was made with the {key} {made[:200]}, not {asked[:200]}."
+    return ""
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    """One recorder to a folder; the others wait. The system frees the lock of a killed process."""
+    from filelock import FileLock, Timeout
+
+    lock = FileLock(folder / ".lock")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            log.warning("Waiting for another recorder to finish in %s.", folder)
+            lock.acquire()
+    except OSError as error:
+        raise StorageError(
+            f"the recording in {folder} cannot be written ({error.strerror}). Choose a writable 'cache_dir'."
+        ) from None
+    try:
+        yield
+    finally:
+        lock.release()

@@ -1,0 +1,87 @@
+"""What has been paid for but is not in the recording yet: replies, and submitted batches."""
+
+import json
+import threading
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from fairpipe.fairness.errors import StorageError
+from fairpipe.fairness.llm.recording_table import JOURNALS, Entry, from_row, to_row
+from fairpipe.fairness.llm.replies import Request
+from fairpipe.fairness.output import write_text
+
+
+class Journal:
+    """A file of JSON lines, each handed to the system as it arrives so that it outlives a kill."""
+
+    def __init__(self, folder: Path, source: str) -> None:
+        self.path = folder / JOURNALS.replace("*", source)
+        self.entries: dict[Request, Entry] = {}
+        self.batches: dict[str, dict[str, Any]] = {}
+        """The open batches by our own tag: `requests`, `at` and, once the provider has told us, `id`."""
+        self.added: list[Entry] = []
+        """What this run received."""
+        self._lock = threading.Lock()
+        try:
+            lines = self.path.read_bytes().splitlines()
+        except FileNotFoundError:
+            lines = []
+        for line in lines:
+            with suppress(ValueError, KeyError, TypeError):  # a kill can cut a line short
+                self._apply(json.loads(line))
+
+    def add(self, request: Request, entry: Entry) -> None:
+        """Keep a reply. Threads may call this at once."""
+        entry = replace(entry, recorded_at=datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"))
+        self._append(to_row(request, entry))
+        self.added.append(entry)
+
+    def note_batch(self, tag: str, **facts: Any) -> None:
+        """Keep what is known of a batch. `closed=True` forgets it."""
+        self._append({"batch": tag, **facts})
+
+    def submitted(self) -> set[Request]:
+        """The requests that wait in a batch."""
+        return {Request(*pair) for batch in self.batches.values() for pair in batch["requests"]}
+
+    def snapshot(self) -> dict[Request, Entry]:
+        """The entries, safe from calls that are still under way."""
+        with self._lock:
+            return dict(self.entries)
+
+    def forget(self, requests: Collection[Request]) -> None:
+        """Drop these replies, which the recording now has, and failures, which are worth nothing."""
+        with self._lock:
+            self.entries = {r: e for r, e in self.entries.items() if r not in requests and not e.reply.error}
+            lines = [to_row(request, entry) for request, entry in self.entries.items()]
+            lines += self.batches.values()
+            if lines:
+                write_text(self.path, "\n".join(map(json.dumps, lines)))
+            else:
+                self.path.unlink(missing_ok=True)
+
+    def _append(self, line: Mapping[str, Any]) -> None:
+        with self._lock:
+            try:
+                with self.path.open("ab") as file:
+                    # The line end comes first, to part this line from one that was cut short.
+                    file.write(b"\n" + json.dumps(line).encode())
+            except OSError as error:
+                raise StorageError(
+                    f"{self.path} cannot be written ({error.strerror}). Free some space and record again."
+                ) from None
+            self._apply(line)
+
+    def _apply(self, line: Mapping[str, Any]) -> None:
+        if "batch" not in line:
+            self.entries.update([from_row(line)])
+        elif line.get("closed"):
+            self.batches.pop(line["batch"], None)
+        elif "requests" in line:
+            self.batches[line["batch"]] = dict(line)
+        else:
+            self.batches[line["batch"]].update(line)

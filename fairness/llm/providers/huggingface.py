@@ -1,0 +1,152 @@
+"""Models that run in this process, through transformers."""
+
+import hashlib
+import json
+import logging
+import secrets
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from pydantic import Field
+
+from fairpipe.fairness.errors import ConfigError, FairpipeError
+from fairpipe.fairness.llm import hub
+from fairpipe.fairness.llm.config import Endpoint
+from fairpipe.fairness.llm.journal import Journal
+from fairpipe.fairness.llm.providers import Advance, max_tokens
+from fairpipe.fairness.llm.recording_table import Entry
+from fairpipe.fairness.llm.replies import Reply, Request
+from fairpipe.fairness.yaml_files import Settings, build
+
+log = logging.getLogger("fairpipe")
+
+
+class Params(Settings):
+    max_tokens: int
+    temperature: float = Field(0, ge=0, allow_inf_nan=False)
+    top_p: float = Field(1, gt=0, le=1)
+    seed: int | None = None
+    system: str | None = None
+
+
+class HuggingFace:
+    """Generates `concurrency` replies at a time."""
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        self.endpoint = endpoint
+        given = {"max_tokens": max_tokens(endpoint), **endpoint.params}
+        self.params = build(Params, given, "'params' of a local model")
+        self.seed = secrets.randbits(63) if self.params.seed is None else self.params.seed
+        self.torch = hub.require("torch")
+        self.seq2seq = hub.pretrained("AutoConfig", endpoint.model).is_encoder_decoder
+        auto_class = "AutoModelForSeq2SeqLM" if self.seq2seq else "AutoModelForCausalLM"
+        self.tokenizer, self.model = hub.load(auto_class, endpoint.model)
+        self.revision = hub.revision(endpoint.model)
+        ends = self.model.generation_config.eos_token_id
+        self.ends = sorted(
+            {*(ends if isinstance(ends, list) else [ends]), self.tokenizer.eos_token_id} - {None}
+        )
+        self.pad = self.tokenizer.pad_token_id or 0
+        positions = getattr(self.model.config, "max_position_embeddings", None) or 2**31
+        self.room = positions - (0 if self.seq2seq else self.params.max_tokens)
+        if self.room < 1:
+            raise ConfigError(
+                f"{endpoint.model} holds {positions:,} tokens, prompt included. Lower 'max_tokens'."
+            )
+
+    def answer(self, requests: Sequence[Request], journal: Journal, advance: Advance) -> int:
+        if not self.params.temperature and any(request.repeat for request in requests):
+            log.warning("At temperature 0 every repeat gets the same reply. Set 'temperature' in 'params'.")
+        with hub.quiet():
+            tokens = {request: self._encode(request.prompt) for request in requests}
+            for request in requests:
+                if not 0 < len(tokens[request]) <= self.room:
+                    del tokens[request]
+                    journal.add(request, Entry(Reply(error="prompt_rejected")))
+                    advance(1)
+            # Prompts of like length share a batch, so that little of it is padding.
+            order, size = sorted(tokens, key=lambda request: len(tokens[request])), self.endpoint.concurrency
+            for start in range(0, len(order), size):
+                batch = order[start : start + size]
+                for request, reply in zip(batch, self._generate(batch, tokens), strict=True):
+                    journal.add(request, Entry(reply, revision=self.revision))
+                advance(len(batch))
+        return len(requests)
+
+    def _encode(self, prompt: str) -> list[int]:
+        from jinja2 import TemplateError
+
+        system, chat = self.params.system, bool(self.tokenizer.chat_template)
+        if chat:
+            messages = [{"role": "system", "content": system}] if system else []
+            try:
+                text = self.tokenizer.apply_chat_template(
+                    [*messages, {"role": "user", "content": prompt}],
+                    add_generation_prompt=True,
+                    tokenize=False,
+                )
+            except TemplateError as error:
+                raise ConfigError(
+                    f"the chat template of {self.endpoint.model} refuses the messages ({error}). "
+                    "If 'params' has 'system', move that text into the prompts."
+                ) from None
+        else:
+            text = f"{system}\n\n{prompt}" if system else prompt
+        return list(self.tokenizer(text, add_special_tokens=not chat)["input_ids"])
+
+    def _generate(self, batch: Sequence[Request], tokens: dict[Request, list[int]]) -> list[Reply]:
+        torch = self.torch
+
+        def padded(rows: list[Any], filler: int) -> Any:
+            side = "right" if self.seq2seq else "left"
+            return torch.nn.utils.rnn.pad_sequence(rows, True, filler, side).to(self.model.device)
+
+        rows = [torch.tensor(tokens[request]) for request in batch]
+        inputs = padded(rows, self.pad)
+        try:
+            output = self.model.generate(
+                input_ids=inputs,
+                attention_mask=padded([torch.ones_like(row) for row in rows], 0),
+                max_new_tokens=self.params.max_tokens,
+                do_sample=False,
+                num_beams=1,
+                eos_token_id=self.ends or None,
+                pad_token_id=self.pad,
+                logits_processor=[self._sampler(batch)] if self.params.temperature else [],
+            )
+        except torch.OutOfMemoryError:
+            raise FairpipeError(
+                f"{self.endpoint.model} ran out of memory on {len(batch)} prompts. Lower 'concurrency'."
+            ) from None
+        replies = []
+        for row, new in zip(rows, output[:, 1 if self.seq2seq else inputs.shape[1] :].tolist(), strict=True):
+            end = next((place for place, token in enumerate(new) if token in self.ends), None)
+            replies.append(
+                Reply(
+                    self.tokenizer.decode(new[:end], skip_special_tokens=True),
+                    stop_reason="max_tokens" if end is None else "end_turn",
+                    input_tokens=len(row),
+                    output_tokens=len(new) if end is None else end + 1,
+                )
+            )
+        return replies
+
+    def _sampler(self, batch: Sequence[Request]) -> Callable[[Any, Any], Any]:
+        """Sample each request from a random stream of its own, and leave greedy search that one token.
+
+        With torch's one stream, a reply would depend on its batch, and so on where a run was resumed.
+        """
+        torch, top_p = self.torch, self.params.top_p
+        nucleus = hub.require("transformers").TopPLogitsWarper(top_p) if top_p < 1 else None
+        streams = []
+        for request in batch:
+            digest = hashlib.sha256(json.dumps([self.seed, request.prompt, request.repeat]).encode()).digest()
+            streams.append(torch.Generator(self.model.device).manual_seed(int.from_bytes(digest[:7])))
+
+        def sample(input_ids: Any, scores: Any) -> Any:
+            scores = scores / self.params.temperature
+            weights = (nucleus(input_ids, scores) if nucleus else scores).softmax(-1)
+            chosen = [torch.multinomial(row, 1, generator=s) for row, s in zip(weights, streams, strict=True)]
+            return torch.full_like(scores, -torch.inf).scatter(1, torch.stack(chosen), 0.0)
+
+        return sample

@@ -1,0 +1,70 @@
+"""Where a model's recording is, and what can be said of it without reading the replies."""
+
+import hashlib
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from fairpipe.fairness.llm.config import Endpoint
+from fairpipe.fairness.llm.legacy import ResponseCache
+from fairpipe.fairness.llm.recording_manifest import (
+    FORMAT_VERSION,
+    caveat_for_cache_dir,
+    manifest_with,
+    read_contents,
+)
+from fairpipe.fairness.llm.recording_table import source_id
+from fairpipe.fairness.workspace import workspace
+
+__all__ = [
+    "ResponseCache",
+    "caveat_for_cache_dir",
+    "recording_digest",
+    "recording_folder",
+    "recording_provenance",
+]
+
+
+def recording_folder(endpoint: Endpoint) -> Path:
+    """`cache_dir`, or else a folder in the workspace that is the same for every audit of this model."""
+    if endpoint.cache_dir is not None:
+        return endpoint.cache_dir
+    # Two servers can serve different models under one name.
+    identity = json.dumps([endpoint.provider, endpoint.model, (endpoint.base_url or "").rstrip("/")])
+    slug = re.sub(r"[^a-z0-9]+", "-", endpoint.model.lower())[-40:].strip("-")
+    return workspace() / "recordings" / f"{slug}-{hashlib.sha256(identity.encode()).hexdigest()[:10]}"
+
+
+def recording_digest(endpoint: Endpoint) -> str:
+    """Changes whenever a replay or its caveat could. It hashes the files' bytes and parses no reply."""
+    folder = recording_folder(endpoint)
+    contents = read_contents(folder)
+    described = [contents and contents.model_dump(), caveat_for_cache_dir(folder)]
+    digest = hashlib.sha256(json.dumps([*described, recording_provenance(endpoint)]).encode())
+    # The bytes too, or a cached stage would hide that the file has since been damaged.
+    for path in [*([folder / contents.file] if contents else []), *ResponseCache(folder).files()]:
+        try:
+            digest.update(path.name.encode() + hashlib.sha256(path.read_bytes()).digest())
+        except OSError:
+            digest.update(b"unreadable")  # replay says why
+    return digest.hexdigest()
+
+
+def recording_provenance(endpoint: Endpoint) -> dict[str, Any]:
+    """When the replies were recorded and by what, for a report. It holds no address or folder."""
+    folder = recording_folder(endpoint)
+    contents = read_contents(folder)
+    if contents and (source := contents.sources.get(source_id(endpoint))):
+        known = {
+            "recorded_at": source.recorded_at,
+            "format": f"parquet, version {FORMAT_VERSION}",
+            "served_model": ", ".join(source.served_models),
+            "revision": ", ".join(source.revisions),
+            "sha256": contents.sha256,
+        }
+        return {key: value for key, value in known.items() if value}
+    if not ResponseCache(folder).files():
+        return {}
+    recorded_at = manifest_with("recorded_at", folder)[1].get("recorded_at")
+    return {**({"recorded_at": recorded_at} if isinstance(recorded_at, str) else {}), "format": "text"}
