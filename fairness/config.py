@@ -50,6 +50,8 @@ class Predictions(Settings):
     cutoff: float | None = None
     top_k: int | None = Field(None, ge=1)
     above_median: bool = False
+    multiclass: bool = False
+    """Says that the values are classes, where they could be scores or slips."""
     weight: Text | None = None
     """A column that counts how many people a row stands for."""
 

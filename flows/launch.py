@@ -1,7 +1,5 @@
 """Running a flow for a command: with or without Prefect, and with nothing of Prefect's on the terminal."""
 
-import atexit
-import gc
 import logging
 from collections.abc import Callable
 from pathlib import Path
@@ -35,9 +33,6 @@ def launch(body: Callable[..., Report], parameters: dict[str, Any], *, server: b
 
 def launch_audit(config: Path, data: Path | None, *, server: bool, **parameters: Any) -> Report:
     """Run the audit that the config describes. What can be checked cheaply is, before any server starts."""
-    # Millions of objects are about to be imported. Collecting among them, now or at exit, is time lost.
-    gc.set_threshold(200_000, 20, 100)
-    atexit.register(gc.freeze)
     kind = kind_of(load_config(config, profile=parameters.get("profile")))
     if kind == "prediction":
         parameters.pop("train_size", None)

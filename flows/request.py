@@ -11,6 +11,7 @@ from fairpipe.fairness.config import Measurement, PipelineConfig, load_config
 from fairpipe.fairness.errors import ConfigError
 from fairpipe.fairness.report.folder import check_folder
 from fairpipe.fairness.report.model import Report
+from fairpipe.fairness.results import Notice
 from fairpipe.fairness.store import VERSION
 from fairpipe.fairness.tabular.columns import resolve_columns, resolve_groups
 from fairpipe.fairness.yaml_files import Settings, build
@@ -82,6 +83,8 @@ def check_request(
 
     settings = options.model_dump(exclude_none=True)
     source = {"fairpipe_version": VERSION, "data": data.table.name, "data_digest": data.digest}
+    idle = Notice(code="unused_key", message="'proxy_threshold' has no effect: no step looks for proxies.")
+    unused = (idle,) if "proxy_threshold" in config.model_fields_set else ()
     return Request(
         config,
         data,
@@ -91,7 +94,7 @@ def check_request(
             ci_level=1 - config.alpha,
             adverse_impact=config.adverse_impact,
         ),
-        Report(provenance={"audit": kind, **source, **settings}),
+        Report(warnings=unused, provenance={"audit": kind, **source, **settings}),
         Publication(
             name=name,
             config=_as_written(config),

@@ -107,6 +107,11 @@ class Table:
         }
         row = 1
         for arrays in _gathered(self._source.read(positions, {positions[i] for i in readers})):
+            for name, array in zip(names, arrays, strict=True):
+                if pa.types.is_nested(array.type):
+                    raise DataError(
+                        f"Column {name!r} of {self.name} holds lists or records. Give one value a row."
+                    )
             for i, reader in readers.items():
                 arrays[i] = self._numbers(arrays[i], names[i], reader, row)
             row += len(arrays[0])
@@ -163,6 +168,7 @@ class Table:
                     "duplicate_column",
                     f"{self.name} has columns called {name!r} that differ. A later one is now {label!r}.",
                 )
+            values = as_text(values) if pa.types.is_nested(values.type) else values
             kept[label] = trimmed(values) if name in text else infer(values, label, self._source)
         frame: pd.DataFrame = pa.table(kept).to_pandas()
         return frame

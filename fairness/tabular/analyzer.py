@@ -1,7 +1,7 @@
 """The metrics on data in memory. They are counted and measured exactly as a file is."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, TypedDict, Unpack
 
 import pandas as pd
@@ -29,6 +29,7 @@ class Options(TypedDict, total=False):
     """Makes the predictions scores, and selects those of this or more. So do `top_k` and `above_median`."""
     top_k: int
     above_median: bool
+    multiclass: bool
     groups: Sequence[object] | Mapping[str, Sequence[object]]
     bins: Sequence[float] | Mapping[str, Sequence[float]]
     weight: Any
@@ -70,6 +71,7 @@ class FairnessAnalyzer:
         self.min_group_size = min_group_size
         self._options: dict[str, Any] = _checked(options)
         self._bound: dict[str, Any] = {}
+        self._column: Callable[[str, str], Any] = lambda name, role: name
 
     @classmethod
     def from_dataframe(
@@ -100,9 +102,7 @@ class FairnessAnalyzer:
         analyzer._bound["sensitive"] = {
             str(c.name): c for c in (column(name, "sensitive_col") for name in names)
         }
-        for role in ("weight", "control"):
-            if isinstance(name := analyzer._options.get(role), str):
-                analyzer._options[role] = column(name, role)
+        analyzer._column = column
         return analyzer
 
     def demographic_parity_difference(
@@ -259,7 +259,8 @@ class FairnessAnalyzer:
             arrays = {"y_true": arrays.get("y_true"), "y_score": scores}
         elif metric is not None and metric not in self._SCORED and "y_pred" in arrays:
             arrays.pop("y_score", None)
-        arrays |= {"weight": options.get("weight"), "control": options.get("control")}
+        for role in ("weight", "control"):
+            arrays[role] = self._column(name, role) if isinstance(name := options.get(role), str) else name
         arrays = {role: array for role, array in arrays.items() if array is not None}
         if "y_pred" not in arrays and "y_score" not in arrays:
             raise ConfigError(
@@ -286,7 +287,9 @@ class FairnessAnalyzer:
         columns = {
             "score" if role == "y_score" else role: name for role, name in roles.items() if role != "control"
         }
-        predictions = build(Predictions, {**columns, **selection}, "")
+        predictions = build(
+            Predictions, {**columns, **selection, "multiclass": options.get("multiclass")}, ""
+        )
         positive = options.get("positive_label")
         return count(
             table_from_frame(frame, "the data"),

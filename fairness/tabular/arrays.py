@@ -7,10 +7,15 @@ import numpy as np
 import pandas as pd
 
 from fairpipe.fairness.errors import DataError
+from fairpipe.fairness.tables.reader import table_from_frame
 
 
 def attributes_of(sensitive: Any) -> dict[str, Any]:
     """The sensitive columns by name, however they were given."""
+    if isinstance(sensitive, pd.DataFrame):
+        table = table_from_frame(sensitive, "sensitive")
+        for name in table.columns:
+            table.resolve(name, "sensitive")  # Refuses two different columns of one name.
     if isinstance(sensitive, pd.DataFrame | Mapping):
         return {str(name): values for name, values in sensitive.items()}
     if getattr(sensitive, "ndim", 1) == 2:

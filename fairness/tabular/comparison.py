@@ -5,12 +5,13 @@ from functools import cached_property
 import numpy as np
 
 from fairpipe.fairness.config import Measurement
-from fairpipe.fairness.results import Status
-from fairpipe.fairness.stats.estimates import Floats
-from fairpipe.fairness.stats.intervals import affordable
+from fairpipe.fairness.results import Interval, Status
+from fairpipe.fairness.stats.estimates import Estimates, Floats
+from fairpipe.fairness.stats.intervals import affordable, gap_interval, ratio_interval
 from fairpipe.fairness.tabular.counts import Counts, Partition
 from fairpipe.fairness.tabular.groups import MISSING
 from fairpipe.fairness.tabular.quantities import RATES, Quantities, Quantity
+from fairpipe.fairness.tabular.registry import Metric
 from fairpipe.fairness.tabular.tally import NO_VALUE
 
 Absence = tuple[Status, str, str]
@@ -82,17 +83,34 @@ class Comparison:
     def degenerate(self) -> str | None:
         """Treating everybody alike has no gap, and shows nothing."""
         counts = self.counts
-        if counts.layout.regression:
+        if not counts.layout.decided:
             return None
         taking_part = self.compared[self.partition.codes] & (counts.p >= 0)
-        if not counts.layout.decided:
-            return "Every row has the same score." if len(np.unique(counts.rank[taking_part])) == 1 else None
         if len(decisions := np.unique(counts.p[taking_part])) != 1:
+            cells = np.unique([counts.stratum[taking_part], counts.p[taking_part]], axis=1)[0]
+            if self.attribute and counts.layout.control and len(np.unique(cells)) == len(cells):
+                return (
+                    f"{counts.layout.control!r} alone settles every decision, so no gap can show within it."
+                )
             return None
         whom = " in the compared groups" if len(np.unique(counts.p[counts.p >= 0])) > 1 else ""
         if counts.layout.classes:
             return f"The model gives everybody{whom} the class {counts.layout.classes[decisions[0]]!r}."
         return f"The model selects {'everybody' if decisions[0] else 'nobody'}{whom}."
+
+    def flat_scores(self, metric: Metric) -> str | None:
+        flat = self.counts.layout.constant_scores and metric.quantities[0] not in RATES
+        return "The model gives everybody the same score." if flat else None
+
+    def interval(
+        self, metric: Metric, family: list[Estimates], slack: float, comparisons: int = 1
+    ) -> Interval:
+        """The gap's interval, widened by what binning the scores may have moved."""
+        settings = self.settings
+        method = ratio_interval if metric.form == "ratio" else gap_interval
+        level = 1 - (1 - settings.ci_level) / comparisons
+        low, high = method(family, level, settings.resamples, settings.random_state)
+        return max(0.0, low - 2 * slack), min(metric.ceiling or np.inf, high + 2 * slack)
 
     def shuffled(self, quantity: Quantity) -> Floats:
         """The quantity's largest scaled gap between compared groups: as observed, then in each shuffle."""

@@ -1,5 +1,6 @@
 """Counting a table of predictions: one pass over the rows, then reading what the values mean."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
@@ -8,14 +9,15 @@ import numpy as np
 import pyarrow as pa
 
 from fairpipe.fairness.config import Grouping, Predictions
-from fairpipe.fairness.errors import DataError
+from fairpipe.fairness.errors import ConfigError, DataError
 from fairpipe.fairness.progress import progress
 from fairpipe.fairness.results import Notice
+from fairpipe.fairness.tables.numbers import BLANK_WORDS
 from fairpipe.fairness.tables.reader import Table
 from fairpipe.fairness.tabular import groups, labels
 from fairpipe.fairness.tabular.counts import Counts, Layout
 from fairpipe.fairness.tabular.selection import Selection, find_selection, finite, row_counts
-from fairpipe.fairness.tabular.tally import Ints, Tally, encode, fold
+from fairpipe.fairness.tabular.tally import Ints, Tally, as_written, encode, fold
 
 MAX_STRATA = 1_000
 MAX_GROUP_STRATA = 200_000
@@ -58,6 +60,13 @@ def count(
     """
     grouping = groups.resolve_grouping(table, grouping)
     predictions = resolve_predictions(table, predictions)
+    if grouping.control is not None and grouping.control in (predictions.y_pred, predictions.score):
+        raise ConfigError(
+            f"{grouping.control!r} is the prediction, so no gap can show within it. Control for another "
+            "column."
+        )
+    if positive_label is not None and not (predictions.y_true or predictions.y_pred):
+        raise ConfigError("--positive-label has no labels to apply to. Give --y-true, or leave it out.")
     selection = find_selection(table, predictions)
     decided = bool(predictions.y_pred or selection)
     regression = not decided and scores_are != "ranks"
@@ -67,7 +76,7 @@ def count(
     grouped = [*grouping.sensitive, *filter(None, [grouping.control])]
     keys = [_group_key(column, grouping) for column in grouped]
     keys += [_label_key(predictions.y_true, regression), _decision_key(predictions, selection)]
-    tally = _scan(table, keys, predictions, grouping, regression)
+    tally, constant_scores = _scan(table, keys, predictions, grouping, regression)
     rows = [
         np.bincount(codes, tally.n, len(key.seen)).tolist()
         for key, codes in zip(keys, tally.keys, strict=False)
@@ -83,7 +92,7 @@ def count(
         )
     # Labels are read from the kept rows alone: another group's odd values are not this audit's concern.
     classes, outcomes = _read_outcomes(
-        table, keys[-2:], [k[keep] for k in tally.keys[-3:-1]], tally.n[keep], positive_label
+        table, keys[-2:], [k[keep] for k in tally.keys[-3:-1]], tally.n[keep], positive_label, predictions
     )
     coded: list[Ints] = [found.codes[codes[keep]] for found, codes in zip(named, tally.keys, strict=False)]
     notices = [*table.notices, *(notice for found in named for notice in found.notices), *classes.notices]
@@ -107,6 +116,7 @@ def count(
         decided=decided,
         scored=predictions.score is not None,
         exact_scores=not tally.shift,
+        constant_scores=constant_scores,
         notices=tuple(notices),
         provenance={"selected": selection.description} if selection else {},
     )
@@ -125,14 +135,19 @@ def _check_regression(table: Table, predictions: Predictions) -> None:
     ask = "Say who is selected with --cutoff, --top-k or --above-median"
     if predictions.y_true is None:
         raise DataError(f"--score alone measures nothing. {ask}, or give --y-true for a regression.")
-    seen: set[str | None] = {None}
+    rows = Counter[str | None]()
     for batch in table.batches([predictions.y_true]):
         codes, values = encode(batch.column(0))
-        for code in np.flatnonzero(np.bincount(codes)).tolist():
-            seen.add(labels.label_key(groups.cell_text(values[code]), table.parse_number))
-            if len(seen) > 3:
-                return
-    raise DataError(f"{predictions.y_true!r} has two values at most, so this is no regression. {ask}.")
+        if len(values) > 10 * labels.MAX_CLASSES:
+            return
+        for value, n in zip(values, np.bincount(codes).tolist(), strict=False):
+            if (text := groups.cell_text(value)) and text.strip().lower() not in BLANK_WORDS:
+                rows[labels.label_key(text, table.parse_number)] += n
+        # A stray code among zeros and ones does not make them measurements.
+        others = rows.total() - sum(n for _, n in rows.most_common(2))
+        if others and not labels.is_stray(others, rows.total()):
+            return
+    raise DataError(f"{predictions.y_true!r} has two classes at most, so this is no regression. {ask}.")
 
 
 def _group_key(column: str, grouping: Grouping) -> _Key:
@@ -153,7 +168,7 @@ def _class_key(column: str) -> _Key:
 
 def _threshold_key(column: str, cutoff: float) -> _Key:
     def read(batch: pa.RecordBatch) -> _Encoded:
-        values = finite(batch, column)
+        values = as_written(finite(batch, column), [cutoff])
         return (values >= cutoff).view(np.int8) + 2 * np.isnan(values).view(np.int8), _ZERO_ONE
 
     return _Key(read)
@@ -174,15 +189,18 @@ def _decision_key(predictions: Predictions, selection: Selection | None) -> _Key
 
 def _scan(
     table: Table, keys: list[_Key], predictions: Predictions, grouping: Grouping, regression: bool
-) -> Tally:
+) -> tuple[Tally, bool]:
+    """The tally, and whether all scores are one number."""
     y_true, score, weight = predictions.y_true, predictions.score, predictions.weight
     numeric = [name for name in (score, weight, y_true if regression else None, *grouping.bins) if name]
     columns = list(dict.fromkeys([*(key.column for key in keys if key.column), *numeric]))
-    tally = Tally(len(keys))
+    tally, ends = Tally(len(keys)), set[float]()
 
     def add(batch: pa.RecordBatch) -> None:
         encoded = [key.read(batch) for key in keys]
         values = finite(batch, score) if score and y_true else None
+        if values is not None and len(ends) < 2 and len(known := values[~np.isnan(values)]):
+            ends.update([known.min(), known.max()])
         if regression and values is not None:
             values = np.abs(values - finite(batch, str(y_true)))
         tally.add(
@@ -199,11 +217,16 @@ def _scan(
                 advance(len(batch))
             if len(tally.n) > 10 * MAX_GROUP_STRATA:
                 raise groups.too_many_groups(" & ".join(key.column for key in keys[:-2]))
-    return tally
+    return tally, len(ends) == 1
 
 
 def _read_outcomes(
-    table: Table, keys: list[_Key], cells: list[Ints], n: np.ndarray, positive_label: str | None
+    table: Table,
+    keys: list[_Key],
+    cells: list[Ints],
+    n: np.ndarray,
+    positive_label: str | None,
+    predictions: Predictions,
 ) -> tuple[labels.Classes, list[Ints]]:
     """The classes, and each cell's label and decision."""
     columns = {}
@@ -212,7 +235,10 @@ def _read_outcomes(
             rows = np.bincount(codes, n, len(key.seen))
             columns[key.column] = {value: float(rows[code]) for value, code in key.seen.items() if rows[code]}
     classes = labels.read_classes(
-        columns, positive_label, table.parse_number, multiclass=bool(keys[1].column)
+        columns,
+        positive_label,
+        table.parse_number,
+        multiclass=(predictions.multiclass or None) if keys[1].column else False,
     )
     coded = []
     for key, codes in zip(keys, cells, strict=True):

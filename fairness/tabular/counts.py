@@ -29,6 +29,7 @@ class Layout(Record):
     decided: bool
     scored: bool
     exact_scores: bool = True
+    constant_scores: bool = False
     notices: tuple[Notice, ...] = ()
     provenance: dict[str, Any] = {}
 

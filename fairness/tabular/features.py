@@ -107,6 +107,10 @@ def as_feature(values: "pd.Series[Any]", parse: bool = False) -> "pd.Series[Any]
     values = values.reset_index(drop=True)
     if is_numeric(values):
         return pd.Series(values.to_numpy(dtype=float, na_value=np.nan))
+    if values.dtype == object and not values.map(pd.api.types.is_scalar).all():
+        raise DataError(
+            f"the feature {values.name!r} holds lists or records. Spread it over several columns."
+        )
     if not isinstance(values.dtype, pd.StringDtype):
         # Spelled as the model's own first step will spell a raw cell.
         values = pd.Series(np.require(values.to_frame(), "U")[:, 0]).mask(values.isna())

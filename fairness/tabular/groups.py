@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from fairpipe.fairness.config import Grouping
 from fairpipe.fairness.errors import ConfigError, DataError, listed, suggest
 from fairpipe.fairness.results import Notice
+from fairpipe.fairness.tabular.tally import as_written, encode, floats
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -56,7 +57,9 @@ def bin_names(edges: Sequence[float]) -> list[str]:
 
 def bin_codes(values: NDArray[np.float64], edges: Sequence[float]) -> NDArray[np.intp]:
     """Each value's place in `bin_names`, or one past the end for a blank."""
-    return np.where(np.isnan(values), len(edges) + 1, np.searchsorted(edges, values, side="right"))
+    return np.where(
+        np.isnan(values), len(edges) + 1, np.searchsorted(edges, as_written(values, edges), side="right")
+    )
 
 
 def resolve_grouping(table: "Table", grouping: Grouping) -> Grouping:
@@ -171,7 +174,6 @@ class Assignment:
 def assign_groups(frame: "pd.DataFrame", grouping: Grouping) -> Assignment:
     """Name each row's groups, exactly as counting the frame would."""
     from fairpipe.fairness.tables.reader import table_from_frame
-    from fairpipe.fairness.tabular.tally import encode, floats
 
     table = table_from_frame(frame, "the table")
     grouping = resolve_grouping(table, grouping)

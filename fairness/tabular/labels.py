@@ -92,7 +92,7 @@ def read_classes(
     positive_label: str | None,
     parse: NumberParser = _plain_number,
     *,
-    multiclass: bool = True,
+    multiclass: bool | None = None,
 ) -> Classes:
     """Read the label column, then the prediction column (either may be absent), from their value counts."""
     read = [_Column(name, rows, parse) for name, rows in columns.items()]
@@ -107,7 +107,8 @@ def read_classes(
         return _one_against_rest(read, positive, str(positive_label))
     if all(column.evident for column in read):
         return Classes((), {column.name: column.coded(_TRUTH.__getitem__) for column in read})
-    _refuse_unless_multiclass(read, multiclass)
+    if not multiclass:
+        _refuse_unless_multiclass(read, allowed=multiclass is None)
     spelled = {key: text for column in reversed(read) for key, text in column.spelled.items()}
     order = sorted(spelled, key=lambda key: (_plain_number(key) or 0.0, key))
     message = (
@@ -120,6 +121,11 @@ def read_classes(
         {column.name: column.coded(order.index) for column in read},
         (Notice(code="multiclass", message=message),),
     )
+
+
+def is_stray(odd: int, rows: int) -> bool:
+    """Whether so few rows are likelier a slip than a class."""
+    return odd <= max(1, rows / 1000) < rows / 20
 
 
 def _refuse_unless_multiclass(read: list[_Column], allowed: bool) -> None:
@@ -137,16 +143,18 @@ def _refuse_unless_multiclass(read: list[_Column], allowed: bool) -> None:
         strays = column.values - set(_TRUTH)
         shared = len(read) == 2 and strays <= read[0].values & read[1].values
         if strays and not shared and {_TRUTH.get(key) for key in column.values} >= {0, 1}:
-            rare = (
-                sum(column.rows[key] for key in strays)
-                <= max(1, column.rows.total() / 1000)
-                < column.rows.total() / 20
-            )
+            rare = is_stray(sum(column.rows[key] for key in strays), column.rows.total())
             if rare or any(_plain_number(key) is None for key in strays):
                 raise DataError(
                     f"{column.described()}: two classes and something else. Correct or blank the odd "
                     f"values. Or {ask.lower()}"
                 )
+    # Cut into many classes, any gap in scores is too thin to fail a rule.
+    if len(everything) > 5 * len(read) and all(_plain_number(key) is not None for key in everything):
+        raise DataError(
+            f"{read[-1].name!r} could be scores or {len(everything)} classes. For classes, say "
+            f"--multiclass. {_ASK_SCORE}"
+        )
     if len(read) == 2 and read[1].values and not read[0].values & read[1].values:
         raise DataError(f"{read[0].described()}, but {read[1].described()}. Write the classes alike in both.")
 

@@ -1,17 +1,16 @@
 """From a comparison to the result of a metric."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from fairpipe.fairness.errors import listed
-from fairpipe.fairness.results import Doubt, Interval, MetricResult
+from fairpipe.fairness.results import Doubt, MetricResult
 from fairpipe.fairness.stats.effects import risk_ratio
-from fairpipe.fairness.stats.estimates import Estimates, Floats, divide, rate_estimates, z_value
-from fairpipe.fairness.stats.intervals import gap_interval, ratio_interval
+from fairpipe.fairness.stats.estimates import Estimates, divide, rate_estimates, z_value
 from fairpipe.fairness.stats.permutation import p_value
 from fairpipe.fairness.tabular.comparison import Absence, Comparison
+from fairpipe.fairness.tabular.guards import distance, doubts
 from fairpipe.fairness.tabular.quantities import LACKS, Quantity
 from fairpipe.fairness.tabular.registry import Metric
 
@@ -27,7 +26,7 @@ def compute(metric: Metric, groups: Comparison, model: str | None = None) -> Met
     if absence:
         return MetricResult(status=absence[0], reason=absence[1], explanation=absence[2], **fields)
     found = _overall(metric, groups) if metric.form == "overall" else _gap(metric, groups)
-    return MetricResult(degenerate=groups.degenerate, **fields, **found)
+    return MetricResult(degenerate=groups.degenerate or groups.flat_scores(metric), **fields, **found)
 
 
 def _family(metric: Metric, groups: Comparison) -> list[Quantity]:
@@ -101,19 +100,6 @@ def _overall(metric: Metric, groups: Comparison) -> dict[str, Any]:
     }
 
 
-def _distance(metric: Metric, low: Any, high: Any) -> Floats:
-    """How far two values are from equal treatment. For a ratio, that is one minus it."""
-    distance: Floats = 1 - divide(low, high, 1.0) if metric.form == "ratio" else np.asarray(high - low)
-    return distance
-
-
-def _interval(metric: Metric, family: list[Estimates], slack: float, groups: Comparison) -> Interval:
-    settings = groups.settings
-    method = ratio_interval if metric.form == "ratio" else gap_interval
-    low, high = method(family, settings.ci_level, settings.resamples, settings.random_state)
-    return max(0.0, low - 2 * slack), min(metric.ceiling or np.inf, high + 2 * slack)
-
-
 def _gap(metric: Metric, groups: Comparison) -> dict[str, Any]:
     family, compared = _family(metric, groups), groups.compared
     names, members = groups.names[compared], [quantity.estimates[compared] for quantity in family]
@@ -122,7 +108,7 @@ def _gap(metric: Metric, groups: Comparison) -> dict[str, Any]:
         low, high = member.value.min(), member.value.max()
         return float(low / high if metric.form == "ratio" else high - low)
 
-    widest = int(np.argmax([_distance(metric, member.value.min(), member.value.max()) for member in members]))
+    widest = int(np.argmax([distance(metric, member.value.min(), member.value.max()) for member in members]))
     quantity, values = family[widest], members[widest].value
     order = np.argsort(values, kind="stable")
     low, high = int(order[0]), int(order[-1])
@@ -151,13 +137,10 @@ def _gap(metric: Metric, groups: Comparison) -> dict[str, Any]:
         details["binning_error_at_most"] = 2 * quantity.slack
     return {
         "value": value_of(members[widest]),
-        "ci": _interval(metric, members, quantity.slack, groups),
+        "ci": groups.interval(metric, members, quantity.slack),
         "p_value": p,
         "effect_size": effect if np.isfinite(effect) else None,
-        "doubts": [
-            *_small_groups(metric, family, groups),
-            *_blanks(metric, family, groups, value_of(members[widest])),
-        ],
+        "doubts": doubts(metric, family, groups, value_of(members[widest])),
         "details": details,
     }
 
@@ -178,56 +161,3 @@ def _effect_size(quantity: Quantity, compared: Any, low: int, high: int) -> tupl
     return "cohens_d", float(
         divide(values[high] - values[low], np.where(pooled > 1e-12 * abs(values[high]), pooled, 0))
     )
-
-
-def _small_groups(metric: Metric, family: list[Quantity], groups: Comparison) -> Iterator[Doubt]:
-    """A group too small to be compared cannot hide a gap that is proven even so."""
-    small = groups.known & ~groups.compared
-    present = [groups.compared | (small & (quantity.n > 0)) for quantity in family]
-    if not np.any(present & small):
-        return
-    outlying = np.zeros(len(small))
-    for quantity, there in zip(family, present, strict=True):
-        centre, variance = quantity.estimates.centre, quantity.estimates.variance
-        others = centre[groups.compared]
-        away = divide(np.maximum(others.max() - centre, centre - others.min()), np.sqrt(variance), 0.0)
-        outlying = np.maximum(outlying, np.where(there & small, away, 0))
-    worst = [
-        place
-        for place in np.argsort(-outlying, kind="stable")[:3]
-        if small[place] and outlying[place] >= outlying.max() / 2
-    ]
-    who = ", ".join(f"{listed([groups.names[place]])} ({groups.sizes[place]:,.0f} rows)" for place in worst)
-    members = [quantity.estimates[there] for quantity, there in zip(family, present, strict=True)]
-    span = _interval(metric, members, family[0].slack, groups)
-    message = (
-        f"With the small groups put back, notably {who}, the interval is {span[0]:.4f} to {span[1]:.4f}."
-    )
-    yield Doubt(code="small_groups", message=message, span=span, beyond="all")
-
-
-def _blanks(metric: Metric, family: list[Quantity], groups: Comparison, value: float) -> Iterator[Doubt]:
-    """Blank predictions, and strata that a group is absent from, could be hiding anything."""
-    large = groups.known & (groups.rows >= groups.floor)
-    # An intersection has many groups of a row or two; one blank there is not a group gone missing.
-    counted = groups.known if groups.attribute in groups.counts.layout.attributes else large
-    if (unseen := counted & (groups.sizes == 0)).any():
-        message = (
-            f"Every prediction of {listed(groups.names[unseen])} is blank ({groups.rows[unseen].sum():,.0f} "
-            "rows)."
-        )
-        yield Doubt(code="blank_predictions", message=message)
-    if not any(np.any(quantity.most[large] - quantity.least[large] > 1e-12) for quantity in family):
-        return
-    worst = 0.0
-    for quantity in family:
-        least, most = quantity.least[large], quantity.most[large]
-        lows, highs = np.argsort(least)[:2, None], np.argsort(-most)[:2]
-        worst = max(worst, float(_distance(metric, least[lows], most[highs])[lows != highs].max()))
-    worst = 1 - worst if metric.form == "ratio" else worst
-    code, cause = "blank_predictions", "Blank predictions"
-    if any(quantity.uncovered for quantity in family):
-        code, cause = "incomplete_strata", "Strata that some group is absent from, and any blank predictions"
-    reach = f"{worst:.4f}" if np.isfinite(worst) else "anything"
-    span = (min(value, worst), max(value, worst)) if np.isfinite(worst) else None
-    yield Doubt(code=code, message=f"{cause}, filled in the worst way, would make it {reach}.", span=span)

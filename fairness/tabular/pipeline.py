@@ -112,7 +112,9 @@ def sample_weights(
     train: pd.DataFrame, plan: FeaturePlan, steps: Sequence[Step], benchmarks: Benchmarks | None
 ) -> Weights | None:
     """The weights of prepared training rows, or None when no step reweighs."""
-    rows = pd.concat([group_names(train), train[plan.target]], axis=1)
+    rows = pd.concat(
+        [group_names(train).drop(columns=plan.target, errors="ignore"), train[plan.target]], axis=1
+    )
     pipeline = Pipeline(_transformers(steps, plan.sensitive, benchmarks or {}, plan.target))
     return apply_pipeline(pipeline, rows).sample_weight
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -43,8 +44,10 @@ class Quantity:
     label: str | None
     """The class that is set against the rest, when there are more than two."""
     estimates: Estimates
-    n: Floats
-    """Each group's denominator."""
+    cells: Floats
+    """The denominators, by group and stratum."""
+    at_mix: Callable[[Floats], Estimates]
+    """The estimates under any other mix of strata."""
     least: Floats
     most: Floats
     """The range of each group's value, were its blanks and its empty strata filled in any way."""
@@ -58,6 +61,12 @@ class Quantity:
     deviation: Floats | None = None
     slack: float = 0.0
     """The most that binning the scores can have moved a value."""
+
+    @property
+    def n(self) -> Floats:
+        """Each group's denominator."""
+        n: Floats = self.cells.sum(axis=1)
+        return n
 
 
 class Quantities:
@@ -124,7 +133,8 @@ class Quantities:
             name,
             label,
             rate_estimates(x, n, mix),
-            n.sum(axis=1),
+            n,
+            partial(rate_estimates, x, n),
             least=divide(x, n + may_miss, 0.0) @ whole,
             most=divide(x + may_hit, n + may_hit, 1.0) @ whole,
             sample=lambda: Sample(np.stack([n - x, x], axis=-1), mean_of(values, mix)),
@@ -149,11 +159,12 @@ class Quantities:
             place = np.searchsorted(reached, reached[-1] * (1 - 0.1 / np.maximum(1, sizes)))
             return np.zeros(len(sizes)), ordered[np.minimum(place, len(ordered) - 1)]
 
+        def at_mix(mix: Floats) -> Estimates:
+            return replace(mean_estimates(n, sums, squares, mix, extremes), least=0 if name == "mae" else -1)
+
         mix, missed = self._mix(n), self._sum(blank)
         whole = self._mix(n + missed, common=False)
-        estimates = mean_estimates(n, sums, squares, mix, extremes)
         if name == "mae":
-            estimates = replace(estimates, least=0.0)
             unbounded = ((missed > 0) | (n == 0))[:, whole > 0].any(axis=1)
             least = divide(sums, n + missed, 0.0) @ whole
             most = np.where(unbounded, np.inf, divide(sums, n, 0.0) @ whole)
@@ -166,8 +177,9 @@ class Quantities:
         quantity = Quantity(
             name,
             None,
-            estimates,
-            n.sum(axis=1),
+            at_mix(mix),
+            n,
+            at_mix,
             least,
             most,
             sample=lambda: Sample(
@@ -196,7 +208,8 @@ class Quantities:
             "auc",
             None,
             estimates,
-            self._sum(used).sum(axis=1) * (pairs(used) > 0),
+            self._sum(used) * (pairs(used) > 0)[:, None],
+            lambda mix: estimates,
             least=auc * seen,
             most=1 - (1 - auc) * seen,
             sample=lambda: Sample(

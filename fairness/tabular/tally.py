@@ -39,6 +39,14 @@ def floats(array: pa.Array) -> Floats:
     return _filled(_values(array), array, np.nan)
 
 
+def as_written(values: Floats, marks: Sequence[float]) -> Floats:
+    """A 0.7 that was stored in 32 bits is 0.69999999. Against a cut-off or an edge of 0.7, it is 0.7."""
+    for mark in marks:
+        if abs(mark) < 1e38 and float(single := np.float32(mark)) != mark == float(str(single)):
+            values = np.where(values == float(single), mark, values)
+    return values
+
+
 def encode(array: pa.Array) -> tuple[Ints, Sequence[object]]:
     """A column as codes into a list of values."""
     if pa.types.is_null(array.type):

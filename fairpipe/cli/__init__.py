@@ -1,6 +1,9 @@
 """The command line. Commands import what they need when they run, so that starting is fast."""
 
+import atexit
+import gc
 import io
+import os
 import sys
 import traceback
 from collections.abc import Sequence
@@ -101,6 +104,11 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
+    # Most of a short run is importing. Collecting among those objects, now or at exit, is time lost, and so
+    # is pydantic's search of every installed package for plugins.
+    gc.set_threshold(200_000, 20, 100)
+    atexit.register(gc.freeze)
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A report is UTF-8 wherever it is piped to, whatever the locale.
         sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="replace")

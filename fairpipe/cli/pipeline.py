@@ -16,6 +16,7 @@ from fairpipe.cli.common import (
     Quiet,
     Verbose,
     emit,
+    split_list,
     start_logging,
 )
 
@@ -46,7 +47,11 @@ def pipeline(
         raise ConfigError(f"{config} names no data. Give --csv, or add 'data' to it.")
     if out_csv.resolve() == Path(source).resolve():
         raise ConfigError(f"--out-csv would replace the input, {source}. Choose another file.")
-    names = [name.strip() for name in columns.split(",")] if columns else settings.columns
+    if out_csv.suffix.lower() in (".parquet", ".xlsx", ".xls", ".json", ".jsonl", ".tsv", ".gz"):
+        raise ConfigError(
+            f"--out-csv writes plain CSV, which {out_csv.name} would not be. End its name in .csv."
+        )
+    names = split_list(columns) if columns else settings.columns
     rows, report = weigh_table(open_table(source, columns=names), settings)
     write_csv(rows, out_csv)
     logging.getLogger("fairpipe").info("Wrote %s. %s", out_csv, report.sections[0].note)

@@ -47,6 +47,9 @@ def validate(
     positive_label: Annotated[
         str | None, Option(help="The label that means selected.", rich_help_panel=_COLUMNS)
     ] = None,
+    multiclass: Annotated[
+        bool, Option("--multiclass", help="Take numbers as classes, however many.", rich_help_panel=_COLUMNS)
+    ] = False,
     weight: Annotated[
         str | None, Option(help="The column that counts each row's people.", rich_help_panel=_COLUMNS)
     ] = None,
@@ -145,7 +148,7 @@ def validate(
         "top_k": top_k,
         "weight": weight,
     }
-    predictions = build(Predictions, {**chosen, "above_median": above_median}, "")
+    predictions = build(Predictions, {**chosen, "above_median": above_median, "multiclass": multiclass}, "")
     statistics = {
         "min_group_size": min_group_size,
         "ci_level": ci_level,

@@ -1,0 +1,109 @@
+"""What could be hiding behind a gap that looks small: the doubts that the gate weighs against a pass."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from fairpipe.fairness.errors import listed
+from fairpipe.fairness.results import Doubt
+from fairpipe.fairness.stats.estimates import Estimates, Floats, divide
+from fairpipe.fairness.tabular.comparison import Comparison
+from fairpipe.fairness.tabular.quantities import Quantity
+from fairpipe.fairness.tabular.registry import Metric
+
+_SUSPECTS = 3
+
+
+def distance(metric: Metric, low: Any, high: Any) -> Floats:
+    """How far two values are from equal treatment. For a ratio, that is one minus it."""
+    apart: Floats = 1 - divide(low, high, 1.0) if metric.form == "ratio" else np.asarray(high - low)
+    return apart
+
+
+def doubts(metric: Metric, family: list[Quantity], groups: Comparison, value: float) -> list[Doubt]:
+    return [
+        *_small_groups(metric, family, groups),
+        *_blanks(metric, family, groups, value),
+        *_few_labels(metric, groups),
+    ]
+
+
+def _outlying(estimates: Estimates, compared: np.ndarray) -> np.ndarray:
+    """How many of its own standard errors each group is from the furthest compared group."""
+    centre, others = estimates.centre, estimates.centre[compared]
+    return divide(np.maximum(others.max() - centre, centre - others.min()), np.sqrt(estimates.variance), 0.0)
+
+
+def _small_groups(metric: Metric, family: list[Quantity], groups: Comparison) -> Iterator[Doubt]:
+    """A group too small to be compared cannot hide a gap that is proven even so."""
+    compared = groups.compared
+    small = [groups.known & ~compared & (quantity.n > 0) for quantity in family]
+    if not np.any(small):
+        return
+
+    def doubt(suspects: list[int], members: list[Estimates], comparisons: int = 1) -> Doubt:
+        who = ", ".join(f"{listed([groups.names[at]])} ({groups.sizes[at]:,.0f} rows)" for at in suspects)
+        span = groups.interval(metric, members, family[0].slack, comparisons)
+        message = (
+            f"With the small groups put back, notably {who}, the interval is {span[0]:.4f} to {span[1]:.4f}."
+        )
+        return Doubt(code="small_groups", message=message, span=span, beyond="all")
+
+    if groups.counts.layout.control is None:
+        pairs = list(zip(family, small, strict=True))
+        away = np.max([np.where(there, _outlying(q.estimates, compared), -1) for q, there in pairs], axis=0)
+        suspects = [at for at in np.argsort(-away, kind="stable")[:_SUSPECTS] if away[at] >= away.max() / 2]
+        yield doubt(suspects, [quantity.estimates[compared | there] for quantity, there in pairs])
+        return
+    # A small group is seldom spread over the strata as the rest are, so it is compared in its own mix.
+    found = []
+    for quantity, there in zip(family, small, strict=True):
+        shared = quantity.cells * (quantity.cells[compared] > 0).all(axis=0)
+        for at in np.flatnonzero(there):
+            own = shared[at] if shared[at].any() else quantity.cells[at]
+            members = quantity.at_mix(own / own.sum())[np.r_[at, np.flatnonzero(compared)]]
+            found.append((_outlying(members, np.arange(len(members)) > 0)[0], int(at), members))
+    for _, at, members in sorted(found, key=lambda one: -one[0])[:_SUSPECTS]:
+        yield doubt([at], [members], len(found))
+
+
+def _few_labels(metric: Metric, groups: Comparison) -> Iterator[Doubt]:
+    """A group that is large enough, but hardly labelled, is a small group to a metric that needs labels."""
+    counts = groups.counts
+    labelled = groups.per_group(counts.n * ((counts.y >= 0) & (counts.p >= 0)))
+    if (
+        metric.quantities != ("selection_rate",)
+        and (few := groups.compared & (labelled < groups.floor)).any()
+    ):
+        yield Doubt(
+            code="few_labels",
+            message=f"Fewer than {groups.floor:,} rows of {listed(groups.names[few])} have a label.",
+        )
+
+
+def _blanks(metric: Metric, family: list[Quantity], groups: Comparison, value: float) -> Iterator[Doubt]:
+    """Blank predictions, and strata that a group is absent from, could be hiding anything."""
+    large = groups.known & (groups.rows >= groups.floor)
+    # An intersection has many groups of a row or two; one blank there is not a group gone missing.
+    counted = groups.known if groups.attribute in groups.counts.layout.attributes else large
+    if (unseen := counted & (groups.sizes == 0)).any():
+        message = (
+            f"Every prediction of {listed(groups.names[unseen])} is blank ({groups.rows[unseen].sum():,.0f} "
+            "rows)."
+        )
+        yield Doubt(code="blank_predictions", message=message)
+    if not any(np.any(quantity.most[large] - quantity.least[large] > 1e-12) for quantity in family):
+        return
+    worst = 0.0
+    for quantity in family:
+        least, most = quantity.least[large], quantity.most[large]
+        lows, highs = np.argsort(least)[:2, None], np.argsort(-most)[:2]
+        worst = max(worst, float(distance(metric, least[lows], most[highs])[lows != highs].max()))
+    worst = 1 - worst if metric.form == "ratio" else worst
+    code, cause = "blank_predictions", "Blank predictions"
+    if any(quantity.uncovered for quantity in family):
+        code, cause = "incomplete_strata", "Strata that some group is absent from, and any blank predictions"
+    reach = f"{worst:.4f}" if np.isfinite(worst) else "anything"
+    span = (min(value, worst), max(value, worst)) if np.isfinite(worst) else None
+    yield Doubt(code=code, message=f"{cause}, filled in the worst way, would make it {reach}.", span=span)
