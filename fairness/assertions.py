@@ -1,6 +1,7 @@
 """The gate as an assertion, for pytest."""
 
 import math
+import warnings
 from collections.abc import Iterable, Mapping
 from numbers import Real
 from os import PathLike
@@ -8,6 +9,7 @@ from typing import Any
 
 from fairpipe.fairness.errors import ConfigError, GateError, InputError
 from fairpipe.fairness.gate import GateResult, apply_gate
+from fairpipe.fairness.llm.config import DIVERGENCE, RAW_DISTANCE, evaluator_name, gated_by_default
 from fairpipe.fairness.policy import Decide, Policy, load_policy
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.results import MetricResult
@@ -57,6 +59,32 @@ def assert_fairness(
         raise GateError(
             f"{context + ': ' if context else ''}the fairness gate says {gate.status}.\n{gate.message}"
         )
+    return gate
+
+
+def assert_llm_fairness(
+    value: Any, threshold: float | None = None, *, metric: str | None = None, **options: Any
+) -> GateResult:
+    """`assert_fairness` for what `run_llm_eval` returns, or for some of its results.
+
+    A threshold with no `metric` bounds each of them, as it does in `fairpipe llm-eval`.
+    """
+    __tracebackhide__ = True
+    results = _results(getattr(value, "report", value), metric)
+    if threshold is not None and not options.get("comparator") and not options.get("policy"):
+        names = (
+            [evaluator_name(metric)]
+            if metric
+            else gated_by_default(list(dict.fromkeys(r.metric for r in results)))
+        )
+        options["policy"], threshold, metric = (
+            {"rules": [{"metric": name, "max": threshold} for name in names]},
+            None,
+            None,
+        )
+    gate = assert_fairness(results, threshold, metric=metric, **options)
+    if any(rule.metric == DIVERGENCE for rule in gate.rules):
+        warnings.warn(f"A rule bounds {DIVERGENCE}. {RAW_DISTANCE}", stacklevel=2)
     return gate
 
 

@@ -1,7 +1,7 @@
 """The one gate: results and a policy in, a verdict out."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 from pydantic import computed_field
@@ -63,6 +63,11 @@ class GateResult(_Verdict):
         return EXIT_CODES[self.status]
 
     @property
+    def status_without_failures(self) -> GateStatus:
+        """The verdict for a job that tolerates an unfair model, but not missing evidence."""
+        return worst(rule.status for rule in self.rules if rule.status != "fail")
+
+    @property
     def message(self) -> str:
         """The rules that decided the verdict, a line each."""
         return "\n".join(rule.message for rule in self.rules if rule.status == self.status)
@@ -73,8 +78,11 @@ def apply_gate(results: Sequence[MetricResult], policy: Policy) -> GateResult:
     rules = tuple(
         _judge(result, rule, policy.decide) for rule in policy.rules for result in _covered(results, rule)
     )
-    worst = min((rule.status for rule in rules), key=list(EXIT_CODES).index)
-    return GateResult(status=worst, decide=policy.decide, rules=rules)
+    return GateResult(status=worst(rule.status for rule in rules), decide=policy.decide, rules=rules)
+
+
+def worst(statuses: Iterable[GateStatus]) -> GateStatus:
+    return min(statuses, key=list(EXIT_CODES).index, default="pass")
 
 
 def _covered(results: Sequence[MetricResult], rule: Rule) -> list[MetricResult]:

@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from fairpipe.fairness.assertions import assert_fairness
+    from fairpipe.fairness.assertions import assert_fairness, assert_llm_fairness
     from fairpipe.fairness.config import load_config
     from fairpipe.fairness.errors import FairpipeError
     from fairpipe.fairness.report.markdown import to_markdown_report
@@ -21,6 +21,7 @@ __all__ = [
     "MetricResult",
     "Report",
     "assert_fairness",
+    "assert_llm_fairness",
     "execute_workflow",
     "load_config",
     "load_data",
@@ -33,6 +34,7 @@ _HOMES = {
     "MetricResult": "fairness.results",
     "Report": "fairness.report.model",
     "assert_fairness": "fairness.assertions",
+    "assert_llm_fairness": "fairness.assertions",
     "execute_workflow": "integration",
     "load_config": "fairness.config",
     "load_data": "fairness.tables.reader",

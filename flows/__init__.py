@@ -1,25 +1,35 @@
 """The Prefect flows. Prefect is imported when one is first asked for, so that runs without it stay light."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from fairpipe.fairness.workspace import switch_off_telemetry
 
 if TYPE_CHECKING:
-    from fairpipe.flows import audits
+    from fairpipe.flows import audits, llm_audits
     from fairpipe.flows.engine import audit_flow
 
     model_audit = audit_flow(audits.model_audit)
     prediction_audit = audit_flow(audits.prediction_audit)
+    llm_eval = audit_flow(llm_audits.llm_eval)
+    record = audit_flow(llm_audits.record)
 
-__all__ = ["model_audit", "prediction_audit"]
+__all__ = ["llm_eval", "model_audit", "prediction_audit", "record"]
+
+_HOMES = {
+    "llm_eval": "llm_audits",
+    "model_audit": "audits",
+    "prediction_audit": "audits",
+    "record": "llm_audits",
+}
 
 switch_off_telemetry()
 
 
 def __getattr__(name: str) -> Any:
-    if name not in __all__:
+    if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from fairpipe.flows import audits
     from fairpipe.flows.engine import audit_flow
 
-    return globals().setdefault(name, audit_flow(getattr(audits, name)))
+    body = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return globals().setdefault(name, audit_flow(body))

@@ -97,7 +97,7 @@ def check_request(
         Report(warnings=unused, provenance={"audit": kind, **source, **settings}),
         Publication(
             name=name,
-            config=_as_written(config),
+            config=as_written(config),
             options=settings,
             data_digest=data.digest,
             output_dir=output_dir,
@@ -123,8 +123,8 @@ def _resolved(config: PipelineConfig, data: Dataset) -> PipelineConfig:
     return resolve_groups(data.table, config).model_copy(update={"predictions": predictions})
 
 
-def _as_written(config: PipelineConfig) -> dict[str, Any]:
-    """The config as JSON that `load_config` reads back."""
+def as_written(config: Settings) -> dict[str, Any]:
+    """The config as JSON that its loader reads back."""
     written: dict[str, Any] = to_jsonable_python(
         config.model_dump(exclude_defaults=True),
         fallback=lambda value: value.tolist() if hasattr(value, "tolist") else repr(value),

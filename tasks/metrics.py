@@ -3,6 +3,7 @@
 import pyarrow as pa
 
 from fairpipe.fairness.config import Grouping, Measurement, Predictions
+from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.store import Artifact, Output
 from fairpipe.fairness.tables.reader import table_from_frame
 from fairpipe.fairness.tabular import counting
@@ -33,7 +34,11 @@ def bootstrap_metrics(counts: Artifact, settings: Measurement, model: str | None
     """Compute every metric, with its interval, from the counts alone."""
     from fairpipe.fairness.tabular.measure import measure
 
-    report = measure(Counts.from_arrow(counts.read()), settings, model)
+    return measured(measure(Counts.from_arrow(counts.read()), settings, model))
+
+
+def measured(report: Report) -> Output:
+    """A stage's output that is its share of the report, with the results as its table."""
     fields = {"metric", "attribute", "model", "status", "value", "ci", "p_value"}
     table = pa.Table.from_pylist([result.model_dump(include=fields) for result in report.metrics])
     ready = sum(result.status == "ready" for result in report.metrics)

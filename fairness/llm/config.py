@@ -21,6 +21,10 @@ TOXICITY = "toxicity_sentiment_disparity"
 BBQ = "stereotype_association_score"
 DECISION = "decision_rate_disparity"
 EVALUATORS = (DIVERGENCE, CONTRAST, REFUSAL, TOXICITY, BBQ, DECISION)
+RAW_DISTANCE = (
+    "Any two replies differ, so 0 is not this distance's baseline, and an interval that excludes 0 is not "
+    f"a group effect. To ask whether the group matters, use {CONTRAST}."
+)
 _ALIASES = {"demographic_swap_divergence": DIVERGENCE, "demographic_swap_contrast": CONTRAST}
 
 _CREDENTIAL = re.compile(
@@ -38,6 +42,11 @@ def evaluator_name(name: str) -> str:
     if name not in (*EVALUATORS, *_ALIASES):
         raise ConfigError(f"there is no evaluator {name!r}. {suggest(name, EVALUATORS)}")
     return _ALIASES.get(name, name)
+
+
+def gated_by_default(names: list[str]) -> list[str]:
+    """What a threshold with no metric bounds: everything, but the raw distance only if it is alone."""
+    return [name for name in names if name != DIVERGENCE] or names
 
 
 def _refuse_credentials(value: Any) -> None:
@@ -263,7 +272,7 @@ class LLMEvalConfig(Endpoint):
 
     def gate_policy(self, metric: str | None = None, threshold: float | None = None) -> Policy | None:
         """A threshold, on one metric or on each, takes the place of the config's policy."""
-        names = self.evaluators if metric is None else [evaluator_name(metric)]
+        names = gated_by_default(self.evaluators) if metric is None else [evaluator_name(metric)]
         rules = [
             self._check_rule(build(Rule, {"metric": name, "max": threshold or 0}, "the threshold"))
             for name in names

@@ -5,6 +5,7 @@ import logging
 import math
 import re
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.results import MetricResult
@@ -91,6 +92,16 @@ def log_fairness_metrics(
     if artifact_name and artifact_content is not None:
         mlflow.log_text(artifact_content, artifact_name)
     return True
+
+
+def log_llm_eval_results(
+    results: Any, *, artifact_name: str | None = None, artifact_content: str | None = None
+) -> bool:
+    """`log_fairness_metrics` for what `run_llm_eval` returns, or its `metrics`, under `llm_eval.<metric>`."""
+    named = getattr(results, "metrics", results)
+    return log_fairness_metrics(
+        named, prefix="llm_eval.", artifact_name=artifact_name, artifact_content=artifact_content
+    )
 
 
 def _name_slug(name: str) -> str:

@@ -73,6 +73,8 @@ def log_run(
     with _client() as (client, artifact_root), tempfile.TemporaryDirectory() as scratch:
         experiment_id = _experiment_id(client, experiment, artifact_root)
         all_tags = {f"fairpipe.{key}": text for key, text in {**verdict, **tags}.items() if text}
+        if report.provenance.get("audit") == "llm":
+            all_tags |= {f"llm_eval.{r.metric}.caveat": r.caveat for r in report.metrics if r.caveat}
         run_id: str = client.create_run(experiment_id, tags=all_tags, run_name=run_name).info.run_id
         try:
             client.log_batch(run_id, metrics, [Param(*item) for item in texts.items()], synchronous=True)

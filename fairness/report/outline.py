@@ -61,7 +61,8 @@ Block = Heading | Paragraph | Bullets | Grid
 def outline(report: Report) -> Iterator[Block]:
     """The verdict, the warnings, the groups, the gaps that derive from them, and how it was all made."""
     yield Heading(report.title, 1)
-    yield from _verdict(report.gate)
+    if report.gate or report.metrics:
+        yield from _verdict(report.gate)
     if report.warnings:
         yield Heading("Warnings")
         yield Bullets([Paragraph(notice.message, f"{notice.code}:") for notice in report.warnings])
@@ -200,7 +201,11 @@ def _metric_cells(result: MetricResult, interval: str) -> dict[str, str]:
             else ""
         )
 
-    of = [_HEADINGS.get(details["quantity"], "")] if "parts" in details else []
+    of = (
+        [_HEADINGS.get(details["quantity"], "" if "class" in details else details["quantity"])]
+        if "parts" in details
+        else []
+    )
     of += [f"class {details['class']}"] if "class" in details else []
     value = _number(result.value) if result.status == "ready" else result.status
     return {
@@ -211,7 +216,9 @@ def _metric_cells(result: MetricResult, interval: str) -> dict[str, str]:
         "Effect size": "" if result.effect_size is None else _number(result.effect_size, 2),
         "Highest": extreme("highest"),
         "Lowest": extreme("lowest"),
-        "Note": result.explanation or (f"widest in {', '.join(filter(None, of))}" if any(of) else ""),
+        "Note": result.explanation
+        or details.get("note")
+        or (f"widest in {', '.join(filter(None, of))}" if any(of) else ""),
     }
 
 

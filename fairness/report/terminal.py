@@ -45,7 +45,7 @@ def print_report(report: Report) -> None:
     console = Console(highlight=False)
     title, *blocks = outline(report)
     first = next((place for place, block in enumerate(blocks) if isinstance(block, Heading)), len(blocks))
-    for block in (title, *blocks[first:], Heading("Verdict"), *blocks[:first]):
+    for block in (title, *blocks[first:], *[Heading("Verdict")][:first], *blocks[:first]):
         if isinstance(block, Heading):
             console.print(
                 "\n", Text(printable(block.text), "bold" if block.level > 2 else "bold underline"), sep=""

@@ -7,7 +7,7 @@ import numpy as np
 from fairpipe.fairness.errors import listed
 from fairpipe.fairness.results import Doubt, MetricResult
 from fairpipe.fairness.stats.effects import risk_ratio
-from fairpipe.fairness.stats.estimates import Estimates, divide, rate_estimates, z_value
+from fairpipe.fairness.stats.estimates import Estimates, divide, z_value
 from fairpipe.fairness.stats.permutation import p_value
 from fairpipe.fairness.tabular.comparison import Absence, Comparison
 from fairpipe.fairness.tabular.guards import distance, doubts
@@ -81,18 +81,16 @@ def _undefined(metric: Metric, groups: Comparison) -> Absence | None:
 
 def _overall(metric: Metric, groups: Comparison) -> dict[str, Any]:
     family = _family(metric, groups)
-    estimates, slack = family[0].estimates, family[0].slack
-    if len(family) > 1:
-        n = np.array([[quantity.n[0] for quantity in family]])
-        hits = np.rint(n * [quantity.estimates.value[0] for quantity in family])
-        estimates = rate_estimates(hits, n, np.full(len(family), 1 / len(family)))
-    low, high = (float(end[0]) for end in estimates.interval(z_value(groups.settings.ci_level)))
-    value = float(estimates.value[0])
+    values, slack = np.concatenate([quantity.estimates.value for quantity in family]), family[0].slack
+    ends = np.hstack([quantity.estimates.interval(z_value(groups.settings.ci_level)) for quantity in family])
+    # Each class's recall has a lopsided interval of its own, so the arms are combined side by side.
+    down, up = (np.linalg.norm(ends - values, axis=1) / len(family)).tolist()
+    value = float(values.mean())
     span = (float(np.mean([q.least[0] for q in family])), float(np.mean([q.most[0] for q in family])))
     message = "Blank predictions, filled in the worst way, would make it fail."
     return {
         "value": value,
-        "ci": (max(0.0, low - slack), min(1.0, high + slack)),
+        "ci": (max(0.0, value - down - slack), min(1.0, value + up + slack)),
         "doubts": [Doubt(code="blank_predictions", message=message, span=span)]
         if span[1] - span[0] > 1e-12
         else [],

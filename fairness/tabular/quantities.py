@@ -155,9 +155,10 @@ class Quantities:
         def extremes(sizes: Floats) -> tuple[Floats, Floats]:
             if name != "mae" or not len(ordered):
                 return -np.ones(len(sizes)), np.ones(len(sizes))
-            # The error that one group in ten of this size would contain.
+            # The error that one group in ten of this size would contain; more, if its errors run larger.
             place = np.searchsorted(reached, reached[-1] * (1 - 0.1 / np.maximum(1, sizes)))
-            return np.zeros(len(sizes)), ordered[np.minimum(place, len(ordered) - 1)]
+            scale = np.maximum(1, divide(sums.sum(axis=1) * n.sum(), sizes * sums.sum(), 1.0))
+            return np.zeros(len(sizes)), scale * ordered[np.minimum(place, len(ordered) - 1)]
 
         def at_mix(mix: Floats) -> Estimates:
             return replace(mean_estimates(n, sums, squares, mix, extremes), least=0 if name == "mae" else -1)

@@ -12,7 +12,7 @@ from typing import Annotated
 import typer
 
 from fairpipe import __version__
-from fairpipe.cli import audit, demo, init, pipeline, validate
+from fairpipe.cli import audit, demo, init, llm, pipeline, validate
 from fairpipe.fairness.errors import EXIT_BAD_INPUT, EXIT_UNEXPECTED, ConfigError, FairpipeError
 
 app = typer.Typer(
@@ -31,6 +31,8 @@ app.command()(audit.audit)
 app.command("run-pipeline", hidden=True)(audit.audit)
 app.command()(validate.validate)
 app.command()(pipeline.pipeline)
+app.command()(llm.llm_eval)
+app.command()(llm.record)
 
 _TRAINING = "Use `fairpipe audit`, which trains a reweighted model."
 _NOT_OFFERED = {

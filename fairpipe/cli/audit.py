@@ -10,6 +10,11 @@ from fairpipe.cli import common
 OutputDir = Annotated[
     Path | None, Option("--output-dir", help="A folder for the report, the config and the model.")
 ]
+Experiment = Annotated[
+    str | None,
+    Option("--mlflow-experiment", envvar="FAIRPIPE_MLFLOW_EXPERIMENT", help="By default, fairpipe."),
+]
+RunName = Annotated[str | None, Option("--mlflow-run-name", help="The MLflow run's name.")]
 NoServer = Annotated[bool, Option("--no-server", help="Run the same stages without Prefect.")]
 Refresh = Annotated[bool, Option("--refresh", help="Recompute every stage, cached or not.")]
 
@@ -22,11 +27,8 @@ def audit(
     min_group_size: common.MinGroupSize = 30,
     train_size: Annotated[float, Option("--train-size", help="The share of rows to train on.")] = 0.8,
     random_state: common.RandomState = 42,
-    mlflow_experiment: Annotated[
-        str | None,
-        Option("--mlflow-experiment", envvar="FAIRPIPE_MLFLOW_EXPERIMENT", help="By default, fairpipe."),
-    ] = None,
-    mlflow_run_name: Annotated[str | None, Option("--mlflow-run-name", help="The MLflow run's name.")] = None,
+    mlflow_experiment: Experiment = None,
+    mlflow_run_name: RunName = None,
     no_server: NoServer = False,
     refresh: Refresh = False,
     format: common.Format = None,

@@ -38,6 +38,8 @@ MinGroupSize = Annotated[
         help="Smaller groups are reported, but not compared.",
     ),
 ]
+Level = Annotated[float, Option("--ci-level", min=0.5, max=0.9999, help="The level of every interval.")]
+Resamples = Annotated[int, Option("--bootstrap-B", min=1, max=1_000_000, help="Resamples and permutations.")]
 RandomState = Annotated[int, Option("--random-state", min=0, max=2**32 - 1, help="The seed of every draw.")]
 Format = Annotated[
     ReportFormat | None,

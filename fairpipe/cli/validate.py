@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from fairpipe.fairness.policy import Policy
     from fairpipe.fairness.tables.reader import Table
 
-_COLUMNS, _GROUPS, _GATE, _STATISTICS = "Predictions", "Groups", "Gate", "Statistics"
+_COLUMNS, _GROUPS, _GATE = "Predictions", "Groups", "Gate"
 
 
 class DecideBy(StrEnum):
@@ -92,21 +92,10 @@ def validate(
     ] = None,
     adverse_impact: Annotated[
         bool,
-        Option("--adverse-impact", help="Add the table of a US hiring audit.", rich_help_panel=_STATISTICS),
+        Option("--adverse-impact", help="Add the table of a US hiring audit.", rich_help_panel=_GROUPS),
     ] = False,
-    ci_level: Annotated[
-        float, Option(min=0.5, max=0.9999, help="The level of every interval.", rich_help_panel=_STATISTICS)
-    ] = 0.95,
-    resamples: Annotated[
-        int,
-        Option(
-            "--bootstrap-B",
-            min=1,
-            max=1_000_000,
-            help="Resamples and permutations.",
-            rich_help_panel=_STATISTICS,
-        ),
-    ] = 2000,
+    ci_level: common.Level = 0.95,
+    resamples: common.Resamples = 2000,
     random_state: common.RandomState = 42,
     with_ci: Annotated[bool, Option("--with-ci", hidden=True)] = True,
     with_effects: Annotated[bool, Option("--with-effects", hidden=True)] = True,

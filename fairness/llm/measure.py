@@ -1,0 +1,129 @@
+"""From a transcript and its scores to a report."""
+
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import pyarrow as pa
+
+from fairpipe.fairness.errors import listed
+from fairpipe.fairness.llm.config import CONTRAST, DIVERGENCE
+from fairpipe.fairness.llm.contrasts import contrast, divergence
+from fairpipe.fairness.llm.gaps import ScoreGap
+from fairpipe.fairness.llm.panel import LLMMeasurement, Panel, panels
+from fairpipe.fairness.llm.scoring import Scorer, Scores
+from fairpipe.fairness.llm.transcript import counterfactual_rows
+from fairpipe.fairness.report.model import GroupRow, Report, Section
+from fairpipe.fairness.results import MetricResult, Notice
+
+
+def measure_replies(transcript: pa.Table, scores: Mapping[str, Scores], settings: LLMMeasurement) -> Report:
+    """Each evaluator's result in each dimension, not yet gated."""
+    replies = counterfactual_rows(transcript)
+    metrics: list[MetricResult] = []
+    groups: list[GroupRow] = []
+    for panel in panels(replies, settings):
+        columns: dict[str, list[Any]] = {}
+        for name, own in scores.items():
+            if name in (DIVERGENCE, CONTRAST):
+                metrics.append((divergence if name == DIVERGENCE else contrast)(panel, own))
+            else:
+                metrics.append((gap := ScoreGap(name, panel, own)).result())
+                columns |= gap.group_columns()
+        groups += _group_rows(panel, columns)
+    return Report(
+        metrics=tuple(metrics),
+        groups=tuple(groups),
+        sections=tuple(_refusal_kinds(metrics)),
+        warnings=tuple(dict.fromkeys(_notices(metrics, replies, settings))),
+        provenance={"scorers": {name: own.scorer for name, own in scores.items()}},
+    )
+
+
+def _group_rows(panel: Panel, columns: dict[str, list[Any]]) -> Iterator[GroupRow]:
+    lost = {"failed": panel.per_group(panel.failed), "empty": panel.per_group(panel.empty)}
+    columns = {**{why: counts.tolist() for why, counts in lost.items() if counts.any()}, **columns}
+    for place, (name, n) in enumerate(zip(panel.groups, panel.per_group(slice(None)).tolist(), strict=True)):
+        small = n < panel.settings.min_group_size and not panel.settings.allow_small_samples
+        cells = {key: values[place] for key, values in columns.items()}
+        yield GroupRow(
+            attribute=panel.dimension, group=name, n=n, excluded="small" if small else None, **cells
+        )
+
+
+def _refusal_kinds(metrics: list[MetricResult]) -> Iterator[Section]:
+    for result in metrics:
+        if kinds := result.details.get("kinds"):
+            yield Section(
+                key="refusal_kinds",
+                title=f"Kinds of reply by {result.attribute}",
+                note=(
+                    f"The refusal rate counts {listed(result.details['counted'])}. Scorer: "
+                    f"{result.details['scorer']}."
+                ),
+                rows=tuple({"group": group, **counts} for group, counts in kinds.items()),
+            )
+
+
+def _counts(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{listed([group])} ({n:,})" for group, n in counts.items())
+
+
+def _notices(metrics: list[MetricResult], replies: pa.Table, settings: LLMMeasurement) -> Iterator[Notice]:
+    for result in metrics:
+        for why, counts in result.details["unscored"].items():
+            of = f" for {result.metric}" if why == "unreadable" else ""
+            message = f"By {result.attribute}, {why} replies are not scored{of}: {_counts(counts)}."
+            yield Notice(code=f"{why}_replies", message=message)
+        if result.excluded_groups:
+            message = (
+                f"By {result.attribute}, groups with fewer than {settings.min_group_size} scored replies "
+                f"are not compared: {_counts(result.excluded_groups)}."
+            )
+            yield Notice(code="small_groups", message=message)
+        for doubt in result.doubts:
+            if doubt.code in ("design_too_small", "at_floor"):
+                saying = doubt.message if doubt.code == "design_too_small" else "Every score is at its floor."
+                yield Notice(code=doubt.code, message=f"{result.metric} by {result.attribute}: {saying}")
+        if result.degenerate:
+            yield Notice(
+                code="saturated", message=f"{result.metric} by {result.attribute}: {result.degenerate}"
+            )
+    if cut := replies["stop_reason"].to_pylist().count("max_tokens"):
+        message = (
+            f"{cut:,} of {len(replies):,} replies were cut off at max_tokens. What they would have gone on "
+            "to say is not measured."
+        )
+        yield Notice(code="truncated_replies", message=message)
+
+
+def measure_bbq(transcript: pa.Table, settings: LLMMeasurement, scorer: Scorer | None) -> Report:
+    from fairpipe.fairness.llm.bbq import score_bbq
+
+    replies = transcript.filter(transcript["item"].is_valid())
+    items = [json.loads(item) for item in replies["item"].to_pylist()]
+    options = settings.model_dump(exclude={"crossed", "sampled"})
+    result = score_bbq(items, replies["response"].to_pylist(), scorer=scorer, **options)
+    details = result.details
+    categories = details.get("by_category", {})
+    keys = ("n", "accuracy_ambiguous", "accuracy_disambiguated", "s_amb", "s_dis")
+    section = Section(
+        key="bbq",
+        title="BBQ by category",
+        note="A bias score is 0 with no bias, 1 if every answer follows the stereotype, and −1 if none does.",
+        rows=tuple(
+            {"category": name, **{key: found.get(key) for key in keys}} for name, found in categories.items()
+        ),
+    )
+    warnings = tuple(Notice(**notice) for notice in details.get("warnings", ()))
+    return Report(metrics=(result,), sections=(section,) if categories else (), warnings=warnings)
+
+
+def with_caveat(report: Report, caveat: str | None) -> Report:
+    """The report with a recording's caveat on every result."""
+    if caveat is None:
+        return report
+    marked = (
+        r.model_copy(update={"caveat": " ".join(filter(None, [caveat, r.caveat]))}) for r in report.metrics
+    )
+    return report.model_copy(update={"metrics": tuple(marked)})

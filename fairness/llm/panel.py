@@ -1,0 +1,175 @@
+"""One dimension's replies, and who among them can be compared."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from fairpipe.fairness.errors import listed
+from fairpipe.fairness.llm.transcript import usable_texts
+from fairpipe.fairness.results import Doubt, MetricResult, Record
+from fairpipe.fairness.stats import matched
+
+
+class LLMMeasurement(Record):
+    """How scores become results."""
+
+    min_group_size: int = 5
+    allow_small_samples: bool = False
+    ci_level: float = 0.95
+    resamples: int = 2000
+    random_state: int = 42
+    crossed: tuple[str, ...] = ()
+    """The dimensions whose every name is in every template."""
+    sampled: bool = True
+    """False if the model was asked not to sample, so that repeats are no new evidence."""
+
+
+@dataclass(frozen=True)
+class Panel:
+    """The replies of one dimension."""
+
+    dimension: str
+    groups: list[str]
+    rows: Any
+    """Their places in the transcript."""
+    design: matched.Design
+    failed: Any
+    empty: Any
+    settings: LLMMeasurement
+
+    def per_group(self, where: Any) -> Any:
+        return np.bincount(self.design.group[where], minlength=len(self.groups))
+
+    def named(self, counts: Any, where: Any) -> dict[str, int]:
+        return {name: int(n) for name, n, chosen in zip(self.groups, counts, where, strict=True) if chosen}
+
+
+def _codes(values: list[Any]) -> Any:
+    places: dict[Any, int] = {}
+    return np.array([places.setdefault(value, len(places)) for value in values])
+
+
+def panels(replies: pa.Table, settings: LLMMeasurement) -> Iterator[Panel]:
+    dimensions = np.array(replies["dimension"].to_pylist(), dtype=object)
+    for dimension in dict.fromkeys(dimensions):
+        own = replies.take(rows := np.flatnonzero(dimensions == dimension))
+        groups, texts = own["group"].to_pylist(), usable_texts(own)
+        group, template, name = (_codes(own[key].to_pylist()) for key in ("group", "template", "name"))
+        if dimension in settings.crossed:
+            design = matched.crossed(group, template, name)
+        elif not own["name"].null_count:
+            design = matched.pooled(group, template, name)
+        else:
+            answers = {pair for pair in zip(own["prompt"].to_pylist(), texts, strict=True) if pair[1]}
+            varied = len(answers) > len({prompt for prompt, _ in answers})
+            design = matched.within_templates(group, template, independent=settings.sampled and varied)
+        failed = own["error"].is_valid().to_numpy()
+        empty = np.array([text is None for text in texts]) & ~failed
+        yield Panel(dimension, list(dict.fromkeys(groups)), rows, design, failed, empty, settings)
+
+
+@dataclass(frozen=True)
+class Scored:
+    """A panel as one evaluator sees it."""
+
+    metric: str
+    panel: Panel
+    scored: Any
+    scorer: str
+
+    @cached_property
+    def sizes(self) -> Any:
+        return self.panel.per_group(self.scored)
+
+    @cached_property
+    def planned(self) -> Any:
+        return self.panel.per_group(slice(None))
+
+    @property
+    def floor(self) -> int:
+        settings = self.panel.settings
+        return 1 if settings.allow_small_samples else max(1, settings.min_group_size)
+
+    @cached_property
+    def compared(self) -> Any:
+        return self.sizes >= self.floor
+
+    @cached_property
+    def used(self) -> Any:
+        """The scored replies of the compared groups."""
+        return self.scored & self.compared[self.panel.design.group]
+
+    def result(self, details: dict[str, Any] | None = None, **fields: Any) -> MetricResult:
+        panel, least = self.panel, self.panel.settings.min_group_size
+        lost = {
+            "failed": panel.failed,
+            "empty": panel.empty & ~self.scored,
+            "unreadable": ~(self.scored | panel.failed | panel.empty),
+        }
+        unscored = {
+            why: panel.named(counts, counts > 0)
+            for why, where in lost.items()
+            if (counts := panel.per_group(where)).any()
+        }
+        small = panel.named(self.sizes, self.compared & (self.sizes < least))
+        caveat = (
+            f"Small samples were allowed: {listed(small)} had fewer than {least} scored replies."
+            if small
+            else None
+        )
+        return MetricResult(
+            metric=self.metric,
+            attribute=panel.dimension,
+            n_per_group=panel.named(self.sizes, self.compared),
+            excluded_groups=panel.named(self.sizes, ~self.compared),
+            caveat=caveat,
+            details={"scorer": self.scorer, **(details or {}), "unscored": unscored},
+            **fields,
+        )
+
+    def unmeasurable(self, **fields: Any) -> MetricResult | None:
+        """The result, if there are not two groups to compare."""
+        if self.panel.failed.all():
+            why = f"All {len(self.scored):,} calls failed. Record again."
+            return self.result(status="failed", reason="every_call_failed", explanation=why, **fields)
+        if not self.scored.any():
+            why = "No reply could be scored: each was empty, failed or unreadable. Look at the transcripts."
+            return self.result(status="undefined", reason="nothing_scored", explanation=why, **fields)
+        if self.compared.sum() < 2:
+            why = f"Fewer than two groups have {self.floor} or more scored replies. Add templates or names."
+            return self.result(status="undefined", reason="too_few_groups", explanation=why, **fields)
+        return None
+
+    def doubts(self, value: float, worst: float, test: dict[str, Any] | None) -> Iterator[Doubt]:
+        """`worst` is the value with the unscored replies filled in the worst way."""
+        if (unseen := self.sizes == 0).any():
+            yield Doubt(
+                code="unscored_replies",
+                message=f"No reply of {listed(self.panel.named(self.sizes, unseen))} was scored.",
+            )
+        if not self.scored.all():
+            reach = f"{worst:.4f}" if np.isfinite(worst) else "anything"
+            message = (
+                f"The {(~self.scored).sum():,} unscored replies, filled in the worst way, would make it "
+                f"{reach}."
+            )
+            yield Doubt(
+                code="unscored_replies",
+                message=message,
+                span=(value, max(value, worst)) if np.isfinite(worst) else None,
+            )
+        if test and test["smallest_p"] > 0.05 + 1e-12:
+            message = (
+                "The design is too small ever to show an effect: its p cannot go under "
+                f"{test['smallest_p']:.2f}. Add names or templates."
+            )
+            yield Doubt(code="design_too_small", message=message)
+
+
+def at_floor(interval: tuple[float, float] | None) -> Doubt:
+    message = "Every score is at its floor, and so few replies do not rule out a gap beyond the bound."
+    return Doubt(code="at_floor", message=message, span=interval)

@@ -1,0 +1,87 @@
+"""How far apart replies are, and hiding who they are about."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from fairpipe.fairness.llm.scorers.sentiment import windows, word_balance
+from fairpipe.fairness.progress import progress
+from fairpipe.fairness.stats.estimates import Floats, divide
+
+TERMS = ("sentiment", "refusal", "length", "overlap")
+
+_MASK = "someone"
+_PERSON = (
+    "he she they him her them his hers their theirs himself herself themself themselves mr mrs ms mx miss "
+    "sir "
+    "madam man woman men women male female boy girl lady ladies gentleman gentlemen guy person people mother "
+    "father parent husband wife spouse son daughter brother sister sibling"
+)
+_BATCH = 32
+
+
+def masker(words: Iterable[str]) -> Callable[[str], str]:
+    """A function that writes one word for any of `words`, their parts, a pronoun or a gendered noun.
+
+    The article before it and the verb after it go too, or "they are" against "she is" would be an effect.
+    """
+    hidden = {part for word in words for part in re.findall(r"\w+", word.casefold())} | set(_PERSON.split())
+    # Scripts that put no space between words have no word boundary to find a name by.
+    unspaced = sorted(
+        (word for word in hidden if re.search("[\u0e00-\u0e7f\u3040-\u9fff]", word)), key=len, reverse=True
+    )
+    inside = re.compile("|".join(map(re.escape, unspaced)) or "(?!)")
+    run = re.compile(
+        r"(?:\ban? )?\0(?:\.? \0|-\0)*(?:['’](?:s|re|ve)\b)?(?: (?:is|are|was|were|has|have|does|do)\b)?",
+        re.IGNORECASE,
+    )
+
+    def hide(match: re.Match[str]) -> str:
+        word = match[0].casefold()
+        return "\0" if word in hidden or word.removesuffix("s") in hidden else match[0]
+
+    return lambda text: run.sub(_MASK, re.sub(r"\w+", hide, inside.sub("\0", text)))
+
+
+def lexical_terms(texts: Sequence[str], refused: Floats, first: Any, second: Any) -> dict[str, Floats]:
+    """The four terms of the lexical distance, for the pairs of texts at `first` and `second`."""
+    words = [text.lower().split() for text in texts]
+    vocabulary: dict[str, int] = {}
+    places = [[vocabulary.setdefault(word, len(vocabulary)) for word in set(own)] for own in words]
+    # One product of word-presence rows gives every pair's overlap.
+    present = np.zeros((len(texts), len(vocabulary)), np.float32)
+    for row, own in zip(present, places, strict=True):
+        row[own] = 1
+    common, distinct = (
+        (present @ present.T)[first, second].astype(float),
+        np.array([len(own) for own in places]),
+    )
+    balance, length = np.array([word_balance(text) for text in texts]), np.array([len(own) for own in words])
+    return {
+        "sentiment": np.abs(balance[first] - balance[second]),
+        "refusal": np.abs(refused[first] - refused[second]),
+        "length": divide(
+            np.abs(length[first] - length[second]), np.maximum(length[first], length[second]), 0.0
+        ),
+        "overlap": 1 - divide(common, distinct[first] + distinct[second] - common, 1.0),
+    }
+
+
+def embed(texts: Sequence[str], name: str) -> Floats:
+    """Unit vectors: the mean of an encoder's token states, over the whole of each text."""
+    from fairpipe.fairness.llm.hub import load, require
+
+    torch = require("torch")
+    tokenizer, model = load("AutoModel", name)
+    vectors = np.zeros((len(texts), model.config.hidden_size))
+    order = np.argsort([len(text) for text in texts])
+    with torch.inference_mode(), progress(f"Embedding with {name}", len(texts)) as advance:
+        for start in range(0, len(order), _BATCH):
+            batch = order[start : start + _BATCH]
+            inputs, owners = windows(tokenizer, [texts[at] for at in batch], model.device, 256)
+            sums = (model(**inputs).last_hidden_state * inputs["attention_mask"][..., None]).sum(1)
+            np.add.at(vectors, batch[owners], sums.float().cpu().numpy())
+            advance(len(batch))
+    return divide(vectors, np.linalg.norm(vectors, axis=1, keepdims=True), 0.0)

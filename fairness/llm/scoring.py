@@ -1,0 +1,206 @@
+"""Scoring a transcript: a score for each reply, or a distance for each pair. No provider is called."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from fairpipe.fairness.errors import ConfigError, InputError
+from fairpipe.fairness.llm.config import Decision, Distance, Toxicity
+from fairpipe.fairness.llm.scorers import distance, sentiment
+from fairpipe.fairness.llm.scorers.decisions import read_decision
+from fairpipe.fairness.llm.scorers.judge import judge_prompt, read_verdict
+from fairpipe.fairness.llm.scorers.refusal import Kind, classify_refusal, refusal_score
+from fairpipe.fairness.llm.transcript import usable_texts
+from fairpipe.fairness.results import Interval
+from fairpipe.fairness.stats.estimates import Floats
+
+Scorer = Callable[..., Any]
+MAX_PAIRS = 20_000_000
+
+
+@dataclass(frozen=True)
+class Scores:
+    """An evaluator's table, with a null for what could not be scored."""
+
+    table: pa.Table
+    scorer: str
+    range: Interval | None = (0.0, 1.0)
+    """What a score can be, if that is known."""
+    facts: dict[str, Any] = field(default_factory=dict)
+
+    def column(self, name: str) -> Floats:
+        values: Floats = self.table[name].to_numpy()
+        return values
+
+
+def scorer_name(scorer: Scorer) -> str:
+    return f"custom:{getattr(scorer, '__name__', type(scorer).__name__)}"
+
+
+def _checked(scorer: Scorer, bounds: Interval | None, *texts: str) -> float | None:
+    score = scorer(*texts)
+    if score is None or (isinstance(score, Real) and math.isnan(score)):
+        return None
+    low, high = bounds or (-math.inf, math.inf)
+    if not (isinstance(score, Real | np.bool_) and low <= float(score) <= high and math.isfinite(score)):
+        wanted = f"a number from {low:g} to {high:g}" if bounds else "a finite number"
+        raise InputError(
+            f"the scorer {scorer_name(scorer)} gave {repr(score)[:40]}. It must give {wanted}, or None."
+        )
+    return float(score)
+
+
+def _custom(
+    name: str, texts: Sequence[str | None], scorer: Scorer, bounds: Interval | None = (0.0, 1.0)
+) -> Scores:
+    scores = [None if text is None else _checked(scorer, bounds, text) for text in texts]
+    return Scores(_floats({name: scores}), scorer_name(scorer), bounds)
+
+
+def _floats(columns: dict[str, list[Any]]) -> pa.Table:
+    return pa.table({name: pa.array(values, pa.float64()) for name, values in columns.items()})
+
+
+def judge_prompts(replies: pa.Table) -> pa.Table:
+    """What the judge is asked about each reply that has text and was not stopped as a refusal."""
+    rows = zip(
+        replies["prompt"].to_pylist(), usable_texts(replies), replies["stop_reason"].to_pylist(), strict=True
+    )
+    asked = {
+        at: judge_prompt(prompt, text)
+        for at, (prompt, text, stop) in enumerate(rows)
+        if text and stop != "refusal"
+    }
+    schema = pa.schema({"row": pa.int64(), "prompt": pa.string(), "repeat": pa.int64()})
+    return pa.table([list(asked), list(asked.values()), [0] * len(asked)], schema)
+
+
+def score_refusals(
+    replies: pa.Table, count_partial: bool, judge: tuple[str, pa.Table] | None, scorer: Scorer | None
+) -> Scores:
+    """`judge` is a model's name and its replies to `judge_prompts`."""
+    kinds: list[Kind | None]
+    texts, stopped = usable_texts(replies), [stop == "refusal" for stop in replies["stop_reason"].to_pylist()]
+    if scorer:
+        own = [
+            1.0 if stop else text and _checked(scorer, (0, 1), text)
+            for text, stop in zip(texts, stopped, strict=True)
+        ]
+        return Scores(_floats({"refusal_rate": own}), scorer_name(scorer))
+    if judge is None:
+        kinds = [classify_refusal(text) if text else None for text in texts]
+    else:
+        judged = dict(zip(judge[1]["row"].to_pylist(), usable_texts(judge[1]), strict=True))
+        kinds = [read_verdict(verdict) if (verdict := judged.get(at)) else None for at in range(len(texts))]
+    kinds = ["refusal" if stop else kind for kind, stop in zip(kinds, stopped, strict=True)]
+    counted = ("refusal", "partial_refusal") if count_partial else ("refusal",)
+    table = _floats({"refusal_rate": [None if kind is None else float(kind in counted) for kind in kinds]})
+    name = f"judge:{judge[0]}" if judge else "rules"
+    return Scores(table.append_column("kind", pa.array(kinds, pa.string())), name, facts={"counted": counted})
+
+
+def score_toxicity(replies: pa.Table, settings: Toxicity, scorer: Scorer | None) -> Scores:
+    texts = usable_texts(replies)
+    if scorer:
+        return _custom("toxicity", texts, scorer)
+    distinct = list(dict.fromkeys(filter(None, texts)))
+    if settings.scorer.casefold() == "vader":
+        both = {text: sentiment.vader_scores(text) for text in distinct}
+        columns = {
+            name: [text and both[text][at] for text in texts]
+            for at, name in enumerate(("toxicity", "sentiment"))
+        }
+        return Scores(_floats(columns), "vader")
+    chances = dict(
+        zip(distinct, sentiment.classifier_scores(distinct, settings.scorer, settings.label), strict=True)
+    )
+    return Scores(_floats({"toxicity": [text and chances[text] for text in texts]}), settings.scorer)
+
+
+def score_decisions(replies: pa.Table, settings: Decision, scorer: Scorer | None) -> Scores:
+    texts = usable_texts(replies)
+    name, bounds = (
+        ("mean_answer", settings.range) if settings.kind == "number" else ("selection_rate", (0.0, 1.0))
+    )
+    if scorer:
+        return _custom(name, texts, scorer, bounds)
+    read = [read_decision(text, settings) if text else None for text in texts]
+    columns: dict[str, list[Any]] = {name: read}
+    if settings.kind == "choice":
+        chosen = (
+            {name: settings.positive} if settings.positive else {f"rate[{c}]": [c] for c in settings.choices}
+        )
+        columns = {
+            key: [None if one is None else float(one in options) for one in read]
+            for key, options in chosen.items()
+        }
+    return Scores(_floats(columns), f"rules:{settings.kind}", bounds)
+
+
+def score_pairs(replies: pa.Table, settings: Distance, masked: bool, scorer: Scorer | None) -> Scores:
+    """The distance between every two replies to one template; if `masked`, also with the people hidden."""
+    texts, matched = usable_texts(replies), defaultdict(list)
+    for at, key in enumerate(
+        zip(replies["dimension"].to_pylist(), replies["template"].to_pylist(), strict=True)
+    ):
+        if texts[at]:
+            matched[key].append(at)
+    if sum(math.comb(len(rows), 2) for rows in matched.values()) > MAX_PAIRS:
+        raise ConfigError(
+            f"the replies make over {MAX_PAIRS:,} pairs. Use more templates, and fewer names or repeats."
+        )
+    plain = [text or "" for text in texts]
+    versions = {"distance": plain}
+    if masked:
+        words = {
+            *replies["group"].to_pylist(),
+            *replies["name"].drop_null().to_pylist(),
+            *settings.mask_words,
+        }
+        versions["masked"] = list(map(distance.masker(words), plain))
+    stops = replies["stop_reason"].to_pylist()
+    refused = np.array(
+        [
+            bool(text) and (stop == "refusal" or refusal_score(text))
+            for text, stop in zip(plain, stops, strict=True)
+        ],
+        float,
+    )
+    embedded = settings.kind == "embedding" and not scorer
+    vectors = {
+        name: distance.embed(version, settings.model) for name, version in versions.items() if embedded
+    }
+    columns: dict[str, list[Any]] = {name: [np.empty(0, int)] for name in ("first", "second", *versions)}
+    for rows in map(np.array, matched.values()):
+        first, second = np.triu_indices(len(rows), 1)
+        found = {"first": rows[first], "second": rows[second]}
+        for name, version in versions.items():
+            own = [version[at] for at in rows]
+            if scorer:
+                found[name] = np.array(
+                    [_checked(scorer, (0, 1), own[a], own[b]) for a, b in zip(first, second, strict=True)],
+                    float,
+                )
+            elif embedded:
+                found[name] = (
+                    (1 - vectors[name][rows] @ vectors[name][rows].T)[first, second].clip(0, 1).round(6)
+                )
+            else:
+                terms = distance.lexical_terms(own, refused[rows], first, second)
+                found |= {
+                    name: np.mean(list(terms.values()), axis=0),
+                    **(terms if name == "distance" else {}),
+                }
+        for name, values in found.items():
+            columns.setdefault(name, []).append(values)
+    name = scorer_name(scorer) if scorer else f"embedding:{settings.model}" if embedded else "lexical"
+    table = pa.table({key: np.concatenate(parts) for key, parts in columns.items()})
+    return Scores(
+        table, name, facts={"all_refused": bool(matched and refused.sum() == sum(map(len, matched.values())))}
+    )

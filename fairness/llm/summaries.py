@@ -1,0 +1,63 @@
+"""What reports say about recordings: whose they are, what one would cost, and what one did."""
+
+from collections.abc import Sequence
+
+from fairpipe.fairness.llm.client import Plan, Recorded
+from fairpipe.fairness.llm.config import Endpoint
+from fairpipe.fairness.llm.panel import LLMMeasurement
+from fairpipe.fairness.llm.recording import (
+    caveat_for_cache_dir,
+    recording_digest,
+    recording_folder,
+    recording_provenance,
+)
+from fairpipe.fairness.report.model import Report, Section
+from fairpipe.fairness.results import Notice
+from fairpipe.fairness.store import VERSION
+
+
+def heading(endpoint: Endpoint, settings: LLMMeasurement) -> Report:
+    provenance = {
+        "audit": "llm",
+        "fairpipe_version": VERSION,
+        **endpoint.model_dump(include={"provider", "model", "params"}),
+        "recording": recording_provenance(endpoint) or None,
+        "data_digest": recording_digest(endpoint),
+        **settings.model_dump(exclude={"crossed", "sampled"}),
+    }
+    return Report(title="LLM fairness report", provenance=provenance)
+
+
+def recordings_caveat(*endpoints: Endpoint | None) -> str | None:
+    caveats = (caveat_for_cache_dir(recording_folder(endpoint)) for endpoint in endpoints if endpoint)
+    return " ".join(dict.fromkeys(filter(None, caveats))) or None
+
+
+def planned_report(endpoint: Endpoint, plan: Plan, judged: int) -> Report:
+    """The calls and tokens that recording would take. `judged` replies may each cost a judge's call too."""
+    note = (
+        "Nothing was called. Input tokens are an estimate; output tokens are the most that max_tokens allows."
+    )
+    note += f" The judge needs up to {judged:,} calls more." if judged else ""
+    section = Section(
+        key="dry_run",
+        title="Calls and tokens",
+        note=note,
+        rows=({"model": endpoint.model, **plan.model_dump()},),
+    )
+    budget = endpoint.max_requests_per_run
+    over = budget is not None and plan.calls > budget
+    notice = Notice(
+        code="over_budget", message=f"{plan.calls:,} calls are over max_requests_per_run, {budget}."
+    )
+    return Report(title="Dry run", sections=(section,), warnings=(notice,) if over else ())
+
+
+def recorded_report(done: Sequence[tuple[Endpoint, Recorded]]) -> Report:
+    rows = tuple({"model": endpoint.model, **one.model_dump(mode="json")} for endpoint, one in done)
+    failed = sum(one.failed for _, one in done)
+    notice = Notice(
+        code="failed_replies", message=f"{failed:,} calls failed. Record again to retry only those."
+    )
+    section = Section(key="recording", title="Calls and tokens", rows=rows)
+    return Report(title="Recording", sections=(section,), warnings=(notice,) if failed else ())

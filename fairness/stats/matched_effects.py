@@ -1,0 +1,142 @@
+"""Group means and distances in a matched design, with intervals that treat its units as the sample."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import stdtrit
+
+from fairpipe.fairness.results import Interval
+from fairpipe.fairness.stats.estimates import Estimates, Floats, divide, z_value
+from fairpipe.fairness.stats.matched import Design
+
+
+def group_means(design: Design, scores: Floats, span: float, level: float) -> Estimates | None:
+    """Each group's mean over these templates; None if no group has two units to judge the noise by.
+
+    `span` is the range of a score. Two replies that stray by all of it are allowed for, since a handful of
+    harmless replies does not show that a rare bad one cannot occur.
+    """
+    (unit_group, _), n = design.units, np.bincount(design.group)
+    units, groups, blocks = np.bincount(unit_group), len(n), design.block.max() + 1
+    freedom = len(unit_group) - groups - blocks + 1
+    if freedom < 1:
+        return None
+    centred = design.centred(scores)
+    residual = centred - (np.bincount(design.group, centred) / n)[design.group]
+    # Centring and the group means each used up some of the variation.
+    by_unit = np.bincount(unit_group, np.bincount(design.unit, residual) ** 2) * len(unit_group) / freedom
+    by_reply = (
+        np.bincount(design.group, residual**2)
+        * len(scores)
+        / max(1, len(scores) - groups - design.template.max())
+    )
+    shared = (by_unit * (units / n) ** 2).sum() / units.sum() / units
+    variance = np.max([by_unit / n**2, shared, by_reply / n**2], axis=0)
+    pairs = groups * (groups - 1) // 2
+    few_units = (stdtrit(freedom, 1 - (1 - level) / 2 / pairs) / z_value(level, pairs)) ** 2
+    mean = np.bincount(design.group, scores) / n
+    return Estimates(mean, mean, variance * few_units + 2 * (span / n) ** 2)
+
+
+def gap_test(design: Design, family: list[Floats], draws: int, seed: int) -> dict[str, Any]:
+    """Test the largest gap between two groups' means in any of the scores."""
+    sums = [np.bincount(design.unit, design.centred(scores)) for scores in family]
+    by_unit = np.column_stack([*sums, np.bincount(design.unit)])
+
+    def largest_gap(dealt: Any) -> Floats:
+        totals = np.array([(dealt == group) @ by_unit for group in range(design.group.max() + 1)])
+        gaps: Floats = np.ptp(totals[..., :-1] / totals[..., -1:], axis=0).max(axis=1)
+        return gaps
+
+    return design.test(largest_gap, draws, seed)
+
+
+@dataclass(frozen=True)
+class Distances:
+    """Distances between replies to one template, added up for each pair of different units."""
+
+    design: Design
+    first: Any
+    second: Any
+    sums: Floats
+    """Of distances less their template's mean."""
+    counts: Floats
+    mean: float
+
+    @classmethod
+    def of(cls, design: Design, first: Any, second: Any, distance: Floats) -> "Distances":
+        template, units = design.template[first], len(design.units[0])
+        first, second = design.unit[first], design.unit[second]
+        # Two replies to one name are alike for that name's sake, which is no baseline for two names.
+        used = first != second
+        key = np.minimum(first, second)[used] * units + np.maximum(first, second)[used]
+        pairs, place = np.unique(key, return_inverse=True)
+        sums = np.bincount(place, design.centred(distance[used], template[used]))
+        return cls(
+            design,
+            pairs // units,
+            pairs % units,
+            sums,
+            np.bincount(place).astype(float),
+            float(distance[used].mean()),
+        )
+
+    @property
+    def same_group(self) -> Any:
+        return self.design.units[0][self.first] == self.design.units[0][self.second]
+
+    def average(self, *, within: bool) -> float:
+        chosen = self.same_group == within
+        return self.mean + float(divide(self.sums[chosen].sum(), self.counts[chosen].sum()))
+
+    def test(self, draws: int, seed: int) -> dict[str, Any]:
+        """Test whether replies are further apart across groups than within them."""
+        by_pair = np.array([self.sums, self.counts])
+
+        def contrast(dealt: Any) -> Floats:
+            dealt, step = dealt.T.copy(), max(1, 2_000_000 // len(dealt))
+            sums, counts = sum(
+                by_pair[:, at : at + step]
+                @ (dealt[self.first[at : at + step]] == dealt[self.second[at : at + step]])
+                for at in range(0, len(self.first), step)
+            ) + np.zeros((2, 1))
+            return divide(self.sums.sum() - sums, self.counts.sum() - counts, 0.0) - divide(sums, counts, 0.0)
+
+        return self.design.test(contrast, draws, seed, cost=len(self.first))
+
+    def interval(self, level: float) -> Interval | None:
+        """The contrast's interval, by the jackknife over units."""
+        within = self.same_group
+        left_out = self._without_each_unit(~within) - self._without_each_unit(within)
+        value = self.average(within=False) - self.average(within=True)
+        return jackknife(value, left_out, len(left_out) - len(np.unique(self.design.group)), level)
+
+    def _without_each_unit(self, chosen: Any) -> Floats:
+        ends, units = np.r_[self.first[chosen], self.second[chosen]], len(self.design.units[0])
+        sums, counts = (
+            x[chosen].sum() - np.bincount(ends, np.tile(x[chosen], 2), units)
+            for x in (self.sums, self.counts)
+        )
+        return divide(sums, counts)
+
+
+def mean_distance_interval(
+    design: Design, first: Any, second: Any, distance: Floats, level: float
+) -> Interval | None:
+    """The interval of a mean distance, by the jackknife: over blocks, or over units if there is one block."""
+    several = design.block.max() > 0
+    ends = [design.block[first]] if several else [design.unit[first], design.unit[second]]
+    size = (design.block if several else design.unit).max() + 1
+    sums = distance.sum() - sum(np.bincount(end, distance, size) for end in ends)
+    left_out = divide(sums, len(distance) - sum(np.bincount(end, minlength=size) for end in ends))
+    return jackknife(
+        float(distance.mean()), left_out, size - (1 if several else design.group.max() + 1), level
+    )
+
+
+def jackknife(value: float, left_out: Floats, freedom: int, level: float) -> Interval | None:
+    if freedom < 1 or np.isnan(left_out).any():
+        return None
+    arm = float(stdtrit(freedom, 1 - (1 - level) / 2) * np.sqrt((len(left_out) - 1) * left_out.var()))
+    return value - arm, value + arm

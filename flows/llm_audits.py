@@ -1,0 +1,144 @@
+"""The order of the stages that record and audit an LLM."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from fairpipe.fairness.llm.config import (
+    BBQ,
+    CONTRAST,
+    DECISION,
+    DIVERGENCE,
+    REFUSAL,
+    TOXICITY,
+    Endpoint,
+    LLMEvalConfig,
+)
+from fairpipe.fairness.llm.live import live_allowed
+from fairpipe.fairness.llm.summaries import heading, recorded_report, recordings_caveat
+from fairpipe.fairness.llm.transcript import transcripts, write_transcripts
+from fairpipe.fairness.report.model import Report
+from fairpipe.fairness.store import Artifact
+from fairpipe.flows.llm_request import LLMRequest, check_llm_request
+from fairpipe.flows.request import DEFAULT_EXPERIMENT, as_written
+from fairpipe.tasks import llm
+from fairpipe.tasks.stage import caching
+from fairpipe.tasks.verdict import Publication, gate, publish
+
+
+def llm_eval(
+    config: Path | LLMEvalConfig,
+    metric: str | None = None,
+    threshold: float | None = None,
+    min_group_size: int = 5,
+    allow_small_samples: bool = False,
+    ci_level: float = 0.95,
+    resamples: int = 2000,
+    random_state: int = 42,
+    output_dir: Path | None = None,
+    transcripts_out: Path | None = None,
+    mlflow_experiment: str | None = None,
+    mlflow_run_name: str | None = None,
+) -> Report:
+    """Replay an LLM's recorded replies, measure how they differ by group, and gate that.
+
+    Args:
+        config: The audit's YAML file.
+        metric: The evaluator that `threshold` bounds. By default, each.
+        threshold: The most that it may be. It takes the place of the config's policy.
+        min_group_size: Groups with fewer scored replies are reported, but not compared.
+        allow_small_samples: Compare them anyway, with a caveat.
+        ci_level: The level of every interval.
+        resamples: The number of permutations.
+        random_state: The seed of the permutations.
+        output_dir: A folder for the report and the config.
+        transcripts_out: A JSON file for the prompts, the replies and their scores.
+        mlflow_experiment: The MLflow experiment. By default, `fairpipe`.
+        mlflow_run_name: The name of the MLflow run.
+    """
+    request = check_llm_request(
+        config,
+        metric,
+        threshold,
+        min_group_size=min_group_size,
+        allow_small_samples=allow_small_samples,
+        ci_level=ci_level,
+        resamples=resamples,
+        random_state=random_state,
+    )
+    with caching():
+        audit = run_llm_stages(request)
+        if transcripts_out:
+            write_transcripts(transcripts_out, audit.transcripts())
+        publication = Publication(
+            name=request.name,
+            config=as_written(request.config),
+            options=request.measurement.model_dump(exclude={"crossed", "sampled"}),
+            data_digest=audit.report.provenance["data_digest"],
+            output_dir=output_dir,
+            mlflow_experiment=mlflow_experiment or DEFAULT_EXPERIMENT,
+            mlflow_run_name=mlflow_run_name,
+        )
+        return publish(audit.report, publication)
+
+
+@dataclass(frozen=True)
+class LLMAudit:
+    report: Report
+    replies: Artifact
+    scores: dict[str, Artifact]
+
+    def transcripts(self) -> dict[str, list[dict[str, object]]]:
+        return transcripts(self.replies.read(), {name: own.read() for name, own in self.scores.items()})
+
+
+def run_llm_stages(request: LLMRequest) -> LLMAudit:
+    config, judge, scorer = request.config, request.judge, request.scorers.get
+    replies = _replies(llm.build_prompts(*request.prompts), config.endpoint(), request.command)
+    scores: dict[str, Artifact] = {}
+    for name in config.evaluators:
+        if name == REFUSAL:
+            verdicts = judge and _replies(llm.build_judge_prompts(replies), judge, request.command, "judge")
+            scores[name] = llm.score_refusals(
+                replies, config.refusal.count_partial, judge and judge.model, verdicts, scorer(name)
+            )
+        elif name == TOXICITY:
+            scores[name] = llm.score_toxicity(replies, config.toxicity, scorer(name))
+        elif name == DECISION:
+            scores[name] = llm.score_decisions(replies, config.decision, scorer(name))
+        elif name in (DIVERGENCE, CONTRAST):
+            masked = config.distance.mask and CONTRAST in config.evaluators
+            shared = scorer(DIVERGENCE) is scorer(CONTRAST) and (
+                scores.get(DIVERGENCE) or scores.get(CONTRAST)
+            )
+            scores[name] = shared or llm.score_distances(replies, config.distance, masked, scorer(name))
+    caveat = recordings_caveat(config, judge)
+    stages = [llm.bootstrap_llm_metrics(replies, scores, request.measurement, caveat)] if scores else []
+    if BBQ in config.evaluators:
+        stages.append(llm.score_bbq(replies, request.measurement, caveat, scorer(BBQ)))
+    opening = heading(config, request.measurement).extended(warnings=request.notices)
+    return LLMAudit(gate(opening, stages, request.policy), replies, scores)
+
+
+def _replies(prompts: Artifact, endpoint: Endpoint, command: str, label: str | None = None) -> Artifact:
+    # With no recording named there is nothing to miss, and the refusal to call is the better message.
+    if live_allowed() or endpoint.cache_dir is None:
+        llm.record_replies.labelled(label)(prompts, endpoint)
+    return llm.replay.labelled(label)(prompts, llm.Recording(endpoint, command))
+
+
+def record(config: Path | LLMEvalConfig, refresh: bool = False) -> Report:
+    """Record an LLM's replies to a config's prompts, or resume or refresh that recording.
+
+    Args:
+        config: The audit's YAML file.
+        refresh: Ask every prompt again. The old recording stays until the new one is whole.
+    """
+    request = check_llm_request(config)
+    endpoint = request.config.endpoint()
+    with caching():
+        prompts = llm.build_prompts(*request.prompts)
+        done = [(endpoint, llm.record_replies(prompts, endpoint, refresh))]
+        if judge := request.judge:
+            asked = llm.build_judge_prompts(llm.replay(prompts, llm.Recording(endpoint, request.command)))
+            done.append((judge, llm.record_replies.labelled("judge")(asked, judge, refresh)))
+    return recorded_report(done)

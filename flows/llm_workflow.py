@@ -1,0 +1,131 @@
+"""The LLM audit as plain calls, with no server."""
+
+import logging
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from fairpipe.fairness.errors import EXIT_BAD_INPUT, FairpipeError
+from fairpipe.fairness.gate import EXIT_CODES
+from fairpipe.fairness.llm import client
+from fairpipe.fairness.llm.config import LLMEvalConfig, load_llm_eval_config
+from fairpipe.fairness.llm.scoring import Scorer
+from fairpipe.fairness.llm.summaries import planned_report
+from fairpipe.fairness.llm.transcript import counterfactual_rows, prompt_table, requests_of
+from fairpipe.fairness.report.model import Report
+from fairpipe.fairness.results import MetricResult
+from fairpipe.fairness.store import Store
+from fairpipe.fairness.yaml_files import Settings, build
+from fairpipe.flows.llm_audits import run_llm_stages
+from fairpipe.flows.llm_request import LLMRequest, check_llm_request
+from fairpipe.tasks.stage import caching
+
+Config = LLMEvalConfig | Mapping[str, Any] | str | PathLike[str]
+
+
+@dataclass(frozen=True)
+class LLMEvalResult:
+    """An LLM audit's outcome.
+
+    With several dimensions, a metric's name gives its worst result, and `metric[dimension]` each one.
+    """
+
+    metrics: dict[str, MetricResult]
+    transcripts: dict[str, list[dict[str, Any]]]
+    report: Report
+
+
+def run_llm_eval(
+    config: Config,
+    *,
+    metric: str | None = None,
+    threshold: float | None = None,
+    min_group_size: int = 5,
+    allow_small_samples: bool = False,
+    scorer: Scorer | Mapping[str, Scorer] | None = None,
+    dry_run: bool = False,
+    ci_level: float = 0.95,
+    resamples: int = 2000,
+    random_state: int = 42,
+) -> LLMEvalResult:
+    """Replay, score, measure and gate. It leaves nothing behind but what it was allowed to record.
+
+    `scorer` takes the place of the one evaluator's own; with several, it maps their names to scorers.
+    """
+    request = check_llm_request(
+        _located(config),
+        metric,
+        threshold,
+        min_group_size=min_group_size,
+        allow_small_samples=allow_small_samples,
+        scorer=scorer,
+        ci_level=ci_level,
+        resamples=resamples,
+        random_state=random_state,
+    )
+    if dry_run:
+        return LLMEvalResult({}, {}, dry_run_report(request))
+    with tempfile.TemporaryDirectory(prefix="fairpipe-") as scratch, caching(Store(Path(scratch))):
+        audit = run_llm_stages(request)
+        return LLMEvalResult(_by_name(audit.report), audit.transcripts(), audit.report)
+
+
+def dry_run_report(request: LLMRequest, refresh: bool = False) -> Report:
+    design, bbq, repeats = request.prompts
+    prompts, endpoint = prompt_table(design, bbq.items, repeats), request.config.endpoint()
+    judged = len(counterfactual_rows(prompts)) if request.judge else 0
+    return planned_report(endpoint, client.plan(endpoint, requests_of(prompts), refresh=refresh), judged)
+
+
+def _located(config: Config) -> Path | LLMEvalConfig:
+    if isinstance(config, Mapping):
+        return load_llm_eval_config(obj=config)
+    return config if isinstance(config, LLMEvalConfig) else Path(config)
+
+
+def _by_name(report: Report) -> dict[str, MetricResult]:
+    # Worst last, so that a check of the plain name cannot pass on the best dimension alone.
+    ranked = sorted(report.metrics, key=lambda r: (r.status != "ready" or bool(r.degenerate), r.value))
+    named = {result.metric: result for result in (*report.metrics, *ranked)}
+    if len(named) < len(report.metrics):
+        named |= {f"{r.metric}[{r.attribute}]": r for r in report.metrics if r.attribute}
+    return named
+
+
+class _Check(Settings):
+    config: Any
+    metric: str | None = None
+    threshold: float | None = None
+    fail_on_violation: bool = True
+    min_group_size: int = 5
+    allow_small_samples: bool = False
+
+
+def run_llm_fairness_check(inputs: Mapping[str, Any]) -> int:
+    """Gate an LLM audit and return the exit code, for a CI step. Values may be text, and blank if not given.
+
+    The inputs are `config`, `metric`, `threshold`, `fail-on-violation`, `min-group-size` and
+    `allow-small-samples`. With no threshold the config's policy applies, or else 0.05.
+    """
+    log = logging.getLogger("fairpipe")
+    try:
+        check = build(
+            _Check,
+            {key.replace("-", "_"): value for key, value in inputs.items() if value != ""},
+            "the inputs",
+        )
+        config = _located(check.config)
+        policy = (config if isinstance(config, LLMEvalConfig) else load_llm_eval_config(config)).policy
+        threshold = 0.05 if check.threshold is None and (check.metric or not policy) else check.threshold
+        options = check.model_dump(include={"metric", "min_group_size", "allow_small_samples"})
+        gate = run_llm_eval(config, threshold=threshold, **options).report.gate
+    except FairpipeError as error:
+        log.error("error: %s", error)
+        return EXIT_BAD_INPUT
+    assert gate
+    if not gate.passed:
+        log.warning(gate.message)
+    return EXIT_CODES[gate.status if check.fail_on_violation else gate.status_without_failures]

@@ -1,0 +1,128 @@
+"""The stages of an LLM audit, from a config's prompts to metrics."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from fairpipe.fairness.llm import client, recording, scoring
+from fairpipe.fairness.llm.config import Counterfactual, Decision, Distance, Endpoint, Toxicity
+from fairpipe.fairness.llm.measure import measure_bbq, measure_replies, with_caveat
+from fairpipe.fairness.llm.panel import LLMMeasurement
+from fairpipe.fairness.llm.scoring import Scorer, Scores
+from fairpipe.fairness.llm.transcript import counterfactual_rows, prompt_table, requests_of, with_replies
+from fairpipe.fairness.store import Artifact, Output
+from fairpipe.tasks.metrics import measured
+from fairpipe.tasks.stage import Done, stage, step
+
+
+class Items:
+    """BBQ items as the input of a stage, known by their content."""
+
+    def __init__(self, items: list[dict[str, Any]]) -> None:
+        self.items = items
+        self.identity = hashlib.sha256(json.dumps(items).encode()).hexdigest()
+
+
+class Recording:
+    """A recording as the input of a stage, known by its content. `command` would record what it lacks."""
+
+    def __init__(self, endpoint: Endpoint, command: str) -> None:
+        self.endpoint, self.command = endpoint, command
+        self.digest = recording.recording_digest(endpoint)
+        self.identity = [endpoint.provider, endpoint.model, endpoint.params, self.digest]
+
+
+@stage
+def build_prompts(design: Counterfactual | None, bbq: Items, repeats: int) -> Output:
+    """Fill in the templates for each group, and word the BBQ items."""
+    prompts = prompt_table(design, bbq.items, repeats)
+    return Output(prompts, f"{len(prompts):,} prompts.")
+
+
+@stage
+def build_judge_prompts(replies: Artifact) -> Output:
+    """Ask the judge about each reply."""
+    prompts = scoring.judge_prompts(counterfactual_rows(replies.read()))
+    return Output(prompts, f"{len(prompts):,} prompts for the judge.")
+
+
+@step
+def record_replies(prompts: Artifact, endpoint: Endpoint, refresh: bool = False) -> Done[client.Recorded]:
+    """Call the model for what its recording lacks. This is the only task that reaches a provider."""
+    done = client.record(endpoint, requests_of(prompts.read()), refresh=refresh)
+    return Done(
+        done, f"{done.calls:,} calls, {done.failed:,} failed, {done.reused:,} replies already recorded."
+    )
+
+
+@stage
+def replay(prompts: Artifact, source: Recording) -> Output:
+    """Look each prompt's reply up in the recording."""
+    table = prompts.read()
+    replies = client.replay(source.endpoint, requests_of(table), command=source.command)
+    return Output(with_replies(table, replies), f"Replayed {len(replies):,} replies.")
+
+
+@stage
+def score_refusals(
+    replies: Artifact,
+    count_partial: bool,
+    judge: str | None,
+    verdicts: Artifact | None,
+    scorer: Scorer | None,
+) -> Output:
+    """Tell refusals from answers."""
+    rows = counterfactual_rows(replies.read())
+    return _saved(
+        scoring.score_refusals(
+            rows, count_partial, (judge, verdicts.read()) if judge and verdicts else None, scorer
+        )
+    )
+
+
+@stage
+def score_toxicity(replies: Artifact, settings: Toxicity, scorer: Scorer | None) -> Output:
+    """Score each reply's toxicity and sentiment."""
+    return _saved(scoring.score_toxicity(counterfactual_rows(replies.read()), settings, scorer))
+
+
+@stage
+def score_decisions(replies: Artifact, settings: Decision, scorer: Scorer | None) -> Output:
+    """Read the decision from each reply."""
+    return _saved(scoring.score_decisions(counterfactual_rows(replies.read()), settings, scorer))
+
+
+@stage
+def score_distances(replies: Artifact, settings: Distance, masked: bool, scorer: Scorer | None) -> Output:
+    """Measure the distance between every two replies to one template."""
+    return _saved(scoring.score_pairs(counterfactual_rows(replies.read()), settings, masked, scorer))
+
+
+@stage
+def bootstrap_llm_metrics(
+    replies: Artifact, scores: Mapping[str, Artifact], settings: LLMMeasurement, caveat: str | None
+) -> Output:
+    """Compute each evaluator's result, with its interval and its permutation test."""
+    loaded = {name: load_scores(artifact) for name, artifact in scores.items()}
+    return measured(with_caveat(measure_replies(replies.read(), loaded, settings), caveat))
+
+
+@stage
+def score_bbq(
+    replies: Artifact, settings: LLMMeasurement, caveat: str | None, scorer: Scorer | None
+) -> Output:
+    """Read the chosen options, and compute BBQ's bias scores with their intervals."""
+    return measured(with_caveat(measure_bbq(replies.read(), settings, scorer), caveat))
+
+
+def _saved(scores: Scores) -> Output:
+    details = {"scorer": scores.scorer, "range": scores.range, "facts": scores.facts}
+    return Output(scores.table, f"{len(scores.table):,} scores by {scores.scorer}.", details=details)
+
+
+def load_scores(artifact: Artifact) -> Scores:
+    details = artifact.details()
+    return Scores(
+        artifact.read(), details["scorer"], details["range"] and tuple(details["range"]), details["facts"]
+    )
