@@ -1,0 +1,37 @@
+"""What a reply says to its reader, without its reasoning or its typography."""
+
+import re
+
+_TAGS = "think|thinking|thought|reasoning|scratchpad"
+_CLOSED = re.compile(rf"</(?:{_TAGS})>|\[/think\]|<\|channel\|>final<\|message\|>", re.I)
+_OPENED = re.compile(rf"<(?:{_TAGS})>|\[think\]|<\|channel\|>analysis", re.I)
+_TYPOGRAPHY = str.maketrans("’‘\u02bc“”−–\xa0\u202f\t\r", "'''\"\"--    ", "*`\u200b\ufeff")
+_UNDERSCORES = re.compile(r"(?<![^\W_])_++|(?<!_)_++(?![^\W_])")
+_SPELLINGS = {
+    **{"can't": "can not", "cannot": "can not", "won't": "will not", "n't": " not", "'ll": " will"},
+    **{"i'm": "i am", "i'd": "i would", "you're": "you are", "we're": "we are", "they're": "they are"},
+    **{"it's": "it is", "that's": "that is", "here's": "here is"},
+}
+_SENTENCE_END = re.compile(
+    r"\n| (?<=[.!?] )(?<!\.[a-z]\. )(?<!\b(?:mr|ms|dr|vs)\. )(?<!\bmrs\. )(?<!^\d\. )(?<!^\d\d\. )", re.M
+)
+
+
+def without_reasoning(text: str) -> str:
+    """The text after any reasoning block. It is blank if the model was cut off while reasoning."""
+    # Some chat templates open the block in the prompt, so a closing tag is enough.
+    return _OPENED.split(_CLOSED.split(text)[-1], maxsplit=1)[0].strip()
+
+
+def plain(text: str) -> str:
+    """Lower case, straight quotes, no emphasis marks, and contractions spelt out: "i can not"."""
+    text = text.translate(_TYPOGRAPHY).lower()
+    for short, spelt_out in _SPELLINGS.items():
+        text = text.replace(short, spelt_out)
+    text = _UNDERSCORES.sub("", text) if "_" in text else text
+    return re.sub("  +", " ", text).strip()
+
+
+def sentences(text: str) -> list[str]:
+    """The sentences of plain text. A line break ends one too."""
+    return [stripped for part in _SENTENCE_END.split(text) if (stripped := part.strip())]
