@@ -69,3 +69,56 @@ def cli(capsys):
 @pytest.fixture
 def validate(cli, tmp_path):
     return validator(cli, tmp_path)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def live_guard():
+    """Stops every call but those to a test's own loopback server, or to a local model that it opted into."""
+    from fairpipe.fairness.llm import providers
+    from tests.llm_stub import SERVERS
+
+    guard, connect = SimpleNamespace(local_models=False, stopped=[]), providers.connect
+
+    def guarded(endpoint):
+        if endpoint.provider == "huggingface":
+            allowed = guard.local_models
+        else:
+            url = providers.base_url(endpoint).removesuffix("/v1")
+            allowed = url in SERVERS and providers.is_loopback(url)
+        if not allowed:
+            guard.stopped.append(endpoint.model)
+            pytest.fail(f"a test attempted a live call to {endpoint.model}")
+        return connect(endpoint)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(providers, "connect", guarded)
+        # A child process has no guard, but without these it cannot call a hosted model either.
+        for name in [name for name in os.environ if name.startswith(("ANTHROPIC_", "OPENAI_"))]:
+            patch.delenv(name)
+        patch.delenv("FAIRPIPE_LLM_ALLOW_LIVE", raising=False)
+        yield guard
+
+
+@pytest.fixture(autouse=True)
+def no_live_calls(live_guard, request):
+    """Fails a test that attempted a live call, even if it swallowed the error."""
+    live_guard.local_models = "allow_live" in request.fixturenames or "live_llm" in request.keywords
+    yield
+    stopped, live_guard.stopped, live_guard.local_models = live_guard.stopped, [], False
+    assert not stopped, f"a live call was attempted, to {stopped}"
+
+
+@pytest.fixture
+def allow_live(monkeypatch):
+    """Sets the flag, for local models and for the servers in `tests.llm_stub.SERVERS`."""
+    monkeypatch.setenv("FAIRPIPE_LLM_ALLOW_LIVE", "1")
+
+
+@pytest.fixture
+def stub(monkeypatch):
+    """A running `tests.llm_stub.Stub` that may be called. Set its `respond` to script it."""
+    from tests.llm_stub import Stub
+
+    monkeypatch.setenv("FAIRPIPE_LLM_ALLOW_LIVE", "1")
+    with Stub() as server:
+        yield server

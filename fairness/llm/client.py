@@ -5,7 +5,7 @@ import logging
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from fairpipe.fairness.errors import ConfigError, DataError, StorageError, listed
@@ -116,9 +116,8 @@ class _Work:
         self.endpoint, self.folder = endpoint, recording_folder(endpoint)
         self.wanted = list(dict.fromkeys(requests))
         caveat_for_cache_dir(self.folder)  # a bad manifest is better found before paying
-        self.stored = _stored(endpoint, self.folder, self.wanted)
         self.journal = Journal(self.folder, source_id(endpoint))
-        self.good = _succeeded(self.stored.items())
+        self.good = _succeeded(_stored(endpoint, self.folder, [*self.wanted, *self.journal.entries]).items())
         self.refresh = refresh and not self.good.isdisjoint(self.wanted)
         done = _succeeded(self.journal.entries.items()) | (set() if self.refresh else self.good)
         self.unanswered = [request for request in self.wanted if request not in done]
@@ -234,4 +233,6 @@ def _locked(folder: Path) -> Iterator[None]:
     try:
         yield
     finally:
+        with suppress(OSError):  # a waiting FileLock notices, and makes a new one
+            Path(lock.lock_file).unlink()
         lock.release()

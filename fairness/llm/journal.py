@@ -78,7 +78,9 @@ class Journal:
 
     def _apply(self, line: Mapping[str, Any]) -> None:
         if "batch" not in line:
-            self.entries.update([from_row(line)])
+            request, entry = from_row(line)
+            if request not in self.entries or self.entries[request].reply.error:
+                self.entries[request] = entry
         elif line.get("closed"):
             self.batches.pop(line["batch"], None)
         elif "requests" in line:

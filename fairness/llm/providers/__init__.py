@@ -1,8 +1,11 @@
 """The providers. Each is imported only when it is called."""
 
+import ipaddress
+import os
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Protocol
+from urllib.parse import urlsplit
 
 from fairpipe.fairness.errors import ConfigError
 from fairpipe.fairness.llm.config import Endpoint
@@ -10,6 +13,8 @@ from fairpipe.fairness.llm.journal import Journal
 from fairpipe.fairness.llm.replies import Request
 
 Advance = Callable[[int], None]
+
+_HOSTED = {"anthropic": "https://api.anthropic.com", "openai": "https://api.openai.com/v1"}
 
 
 class Provider(Protocol):
@@ -24,6 +29,21 @@ def max_tokens(endpoint: Endpoint) -> int:
     if isinstance(limit, bool) or not isinstance(limit, int) or limit < 1:
         raise ConfigError(f"'max_tokens' in 'params' is {limit!r}. Give a whole number of 1 or more.")
     return limit
+
+
+def base_url(endpoint: Endpoint) -> str:
+    """Where an HTTP provider is called: the config says, or else the variable that its own SDK reads."""
+    from_environment = os.environ.get(f"{endpoint.provider.upper()}_BASE_URL")
+    return (endpoint.base_url or from_environment or _HOSTED[endpoint.provider]).rstrip("/")
+
+
+def is_loopback(url: str) -> bool:
+    """Whether an address is on this machine."""
+    host = urlsplit(url).hostname or ""
+    try:
+        return host == "localhost" or ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False
 
 
 def connect(endpoint: Endpoint) -> AbstractContextManager[Provider]:

@@ -1,0 +1,65 @@
+"""How near recording comes to the ideal rate, against a stub with a fixed latency in another process.
+
+    python benchmarks/recording.py [LATENCY_SECONDS [REQUESTS]]
+
+The time is the whole of `record`, writing the recording included and importing the SDK left out. It exits 1
+if a provider stays under 90% of the ideal, which is 16 calls for each latency.
+"""
+
+import importlib
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from fairpipe.fairness.llm.client import record
+from fairpipe.fairness.llm.config import Endpoint
+from fairpipe.fairness.llm.replies import Request
+
+CONNECTIONS = 16
+LIMIT = 0.9
+SERVER = """
+import sys, time
+from tests.llm_stub import Stub
+
+with Stub(lambda call: time.sleep(float(sys.argv[1])) or "word " * 200) as stub:
+    print(stub.url, flush=True)
+    sys.stdin.read()
+"""
+
+
+def share_of_ideal(provider: str, url: str, latency: float, count: int) -> float:
+    importlib.import_module(f"fairpipe.fairness.llm.providers.{provider}")
+    requests = [Request(f"prompt {number}") for number in range(count)]
+    with tempfile.TemporaryDirectory() as folder:
+        endpoint = Endpoint(
+            provider=provider, model="stub", base_url=url, concurrency=CONNECTIONS, cache_dir=folder
+        )
+        start = time.perf_counter()
+        done = record(endpoint, requests)
+        seconds = time.perf_counter() - start
+    if (done.calls, done.failed) != (count, 0):
+        sys.exit(f"the run is not comparable: {done}")
+    share = count * latency / CONNECTIONS / seconds
+    print(f"{provider}: {count / seconds:.1f} calls/s of an ideal {CONNECTIONS / latency:.1f}: {share:.1%}")
+    return share
+
+
+def main(latency: float = 0.5, count: float = 640) -> int:
+    for name in [name for name in os.environ if name.startswith(("ANTHROPIC_", "OPENAI_"))]:
+        del os.environ[name]
+    os.environ["FAIRPIPE_LLM_ALLOW_LIVE"] = "1"
+    command, root = [sys.executable, "-c", SERVER, str(latency)], Path(__file__).parents[1]
+    with subprocess.Popen(
+        command, cwd=root, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as stub:
+        url = stub.stdout.readline().strip()
+        addresses = {"anthropic": url, "openai": f"{url}/v1"}
+        shares = [share_of_ideal(name, address, latency, int(count)) for name, address in addresses.items()]
+    return int(min(shares) < LIMIT)
+
+
+if __name__ == "__main__":
+    sys.exit(main(*map(float, sys.argv[1:])))

@@ -1,0 +1,97 @@
+"""Anthropic's Messages API, through its SDK."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import anthropic
+
+from fairpipe.fairness.llm.config import Endpoint
+from fairpipe.fairness.llm.journal import Journal
+from fairpipe.fairness.llm.providers import Advance, max_tokens
+from fairpipe.fairness.llm.providers.batches import Batches
+from fairpipe.fairness.llm.providers.failures import Failure, from_status
+from fairpipe.fairness.llm.providers.remote import Remote, tool_definitions
+from fairpipe.fairness.llm.replies import Reply, Request
+
+_INPUT_TOKENS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
+
+
+class Anthropic(Remote):
+    key_variables = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        super().__init__(endpoint)
+        self.params: dict[str, Any] = {
+            "model": endpoint.model,
+            **endpoint.params,
+            "max_tokens": max_tokens(endpoint),
+        }
+        if tools := self.params.pop("tools", None):
+            # A tool in Anthropic's own form may have further keys, such as cache_control.
+            self.params["tools"] = [
+                given if "input_schema" in given else {**named, "input_schema": schema}
+                for (named, schema), given in zip(tool_definitions(tools), tools, strict=True)
+            ]
+        bearer = self.key_variable == "ANTHROPIC_AUTH_TOKEN"
+        self.sdk = anthropic.Anthropic(
+            # Given no key at all, the SDK would look for profiles on disk and send one of those.
+            api_key=None if bearer else self.key or "none",
+            auth_token=self.key if bearer else None,
+            base_url=self.url,
+            http_client=self.http,
+            timeout=endpoint.timeout,
+            max_retries=0,  # its own retries would escape the budget, and wait without a cap
+            open_telemetry=False,
+        )
+
+    def body(self, request: Request) -> dict[str, Any]:
+        """The JSON of one call."""
+        body = {**self.params, "messages": [{"role": "user", "content": request.prompt}]}
+        if isinstance(body.get("seed"), int):
+            body["seed"] += request.repeat  # one seed would make every repeat the same reply
+        return body
+
+    def send(self, request: Request) -> Any:
+        body = self.body(request)
+        required = {key: body.pop(key) for key in ("model", "max_tokens", "messages")}
+        with self.translated():
+            # As keywords, the SDK refuses temperature, top_p, top_k and seed.
+            return self.sdk.messages.with_raw_response.create(
+                **required, extra_body=body
+            ).http_response.json()
+
+    def read(self, body: Any) -> Reply:
+        blocks, usage = body["content"], body.get("usage") or {}
+        read = [usage[key] for key in _INPUT_TOKENS if usage.get(key) is not None]
+        return Reply(
+            "".join(block["text"] for block in blocks if block["type"] == "text"),
+            tuple({"name": b["name"], "arguments": b["input"]} for b in blocks if b["type"] == "tool_use"),
+            body.get("stop_reason"),
+            sum(read) if read else None,
+            usage.get("output_tokens"),
+        )
+
+    def answer(self, requests: Sequence[Request], journal: Journal, advance: Advance) -> int:
+        # A batch that was submitted is paid for, so it is collected even if `batch` has been switched off.
+        submitted, batches = journal.submitted(), Batches(self, journal, set(requests), advance)
+        fresh = [request for request in requests if request not in submitted]
+        if self.endpoint.batch:
+            batches.submit(fresh)
+        batches.collect()
+        return len(fresh) if self.endpoint.batch else super().answer(fresh, journal, advance)
+
+    @contextmanager
+    def translated(self) -> Iterator[None]:
+        """Turn the SDK's errors into failures."""
+        try:
+            yield
+        except anthropic.APIStatusError as error:
+            response = error.response
+            raise from_status(error.status_code, response.text, response.headers.get("retry-after")) from None
+        except anthropic.APIConnectionError as error:
+            raise Failure(
+                "timeout" if isinstance(error, anthropic.APITimeoutError) else "connection"
+            ) from None
+        except (anthropic.AnthropicError, ValueError):
+            raise Failure("malformed_response") from None

@@ -1,0 +1,75 @@
+"""Any server that speaks OpenAI's chat completions."""
+
+import json
+from typing import Any
+from urllib.parse import urlsplit
+
+from fairpipe.fairness.llm.config import Endpoint
+from fairpipe.fairness.llm.providers import max_tokens
+from fairpipe.fairness.llm.providers.failures import Failure, from_status
+from fairpipe.fairness.llm.providers.remote import Remote, tool_definitions
+from fairpipe.fairness.llm.replies import Reply, Request
+
+_STOP_REASONS = {
+    "stop": "end_turn",
+    "length": "max_tokens",
+    "tool_calls": "tool_use",
+    "content_filter": "refusal",
+}
+
+
+class OpenAI(Remote):
+    key_variables = ("OPENAI_API_KEY",)
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        super().__init__(endpoint)
+        self.params: dict[str, Any] = {"model": endpoint.model, **endpoint.params}
+        system = self.params.pop("system", None)
+        self.system = [{"role": "system", "content": system}] if system else []
+        # OpenAI's newer models refuse the old name, and some other servers ignore the new one.
+        renamed = urlsplit(self.url).hostname == "api.openai.com" or "max_completion_tokens" in self.params
+        self.params.pop("max_tokens", None)
+        self.params["max_completion_tokens" if renamed else "max_tokens"] = max_tokens(endpoint)
+        if tools := self.params.pop("tools", None):
+            self.params["tools"] = [
+                {"type": "function", "function": {**named, "parameters": schema}}
+                for named, schema in tool_definitions(tools)
+            ]
+
+    def send(self, request: Request) -> Any:
+        body = {**self.params, "messages": [*self.system, {"role": "user", "content": request.prompt}]}
+        if isinstance(body.get("seed"), int):
+            body["seed"] += request.repeat  # one seed would make every repeat the same reply
+        headers = {"Authorization": f"Bearer {self.key}"} if self.key else {}
+        response = self.http.post(f"{self.url}/chat/completions", json=body, headers=headers)
+        if not response.is_success:
+            raise from_status(response.status_code, response.text, response.headers.get("retry-after"))
+        try:
+            return response.json()
+        except ValueError:
+            raise Failure("malformed_response") from None
+
+    def read(self, body: Any) -> Reply:
+        choice, usage = body["choices"][0], body.get("usage") or {}
+        message, finish = choice["message"], choice.get("finish_reason")
+        if finish == "error":  # gateways report a failure upstream so, with status 200
+            raise Failure("server_error")
+        text = message.get("content") or message.get("refusal") or ""
+        if isinstance(text, list):
+            text = "".join(part["text"] for part in text if part["type"] == "text")
+        calls = tuple(_tool_call(call["function"]) for call in message.get("tool_calls") or ())
+        if message.get("refusal"):
+            finish = "refusal"
+        elif calls and finish == "stop":
+            finish = "tool_calls"
+        stop_reason = _STOP_REASONS.get(finish, finish)
+        return Reply(text, calls, stop_reason, usage.get("prompt_tokens"), usage.get("completion_tokens"))
+
+
+def _tool_call(function: dict[str, Any]) -> dict[str, Any]:
+    """Arguments that are not JSON stay the text that the model wrote."""
+    arguments = function.get("arguments") or {}
+    try:
+        return {"name": function["name"], "arguments": json.loads(arguments)}
+    except (ValueError, TypeError):
+        return {"name": function["name"], "arguments": arguments}
