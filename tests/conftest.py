@@ -95,14 +95,18 @@ def live_guard():
         # A child process has no guard, but without these it cannot call a hosted model either.
         for name in [name for name in os.environ if name.startswith(("ANTHROPIC_", "OPENAI_"))]:
             patch.delenv(name)
+        guard.flag = os.environ.get("FAIRPIPE_LLM_ALLOW_LIVE")
         patch.delenv("FAIRPIPE_LLM_ALLOW_LIVE", raising=False)
         yield guard
 
 
 @pytest.fixture(autouse=True)
-def no_live_calls(live_guard, request):
+def no_live_calls(live_guard, request, monkeypatch):
     """Fails a test that attempted a live call, even if it swallowed the error."""
-    live_guard.local_models = "allow_live" in request.fixturenames or "live_llm" in request.keywords
+    marked = request.node.get_closest_marker("live_llm") is not None
+    live_guard.local_models = marked or "allow_live" in request.fixturenames
+    if marked and live_guard.flag:
+        monkeypatch.setenv("FAIRPIPE_LLM_ALLOW_LIVE", live_guard.flag)
     yield
     stopped, live_guard.stopped, live_guard.local_models = live_guard.stopped, [], False
     assert not stopped, f"a live call was attempted, to {stopped}"

@@ -68,7 +68,7 @@ class OpenAI(Remote):
 
 def _tool_call(function: dict[str, Any]) -> dict[str, Any]:
     """Arguments that are not JSON stay the text that the model wrote."""
-    arguments = function.get("arguments") or {}
+    arguments: Any = function.get("arguments") or {}
     try:
         return {"name": function["name"], "arguments": json.loads(arguments)}
     except (ValueError, TypeError):

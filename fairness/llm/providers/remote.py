@@ -9,7 +9,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import Any, ClassVar, Self, TypeVar
 
 import httpx2
@@ -38,10 +38,7 @@ class Remote(ABC):
 
     def __init__(self, endpoint: Endpoint) -> None:
         self.endpoint, self.url = endpoint, base_url(endpoint)
-        if fixed := endpoint.params.keys() & {"model", "messages", "stream", "n"}:
-            raise ConfigError(
-                f"'params' cannot set {listed(sorted(fixed))}, which fairpipe decides. Remove it."
-            )
+        _check(endpoint, self.url)
         self.key_variable = next(
             (name for name in self.key_variables if os.environ.get(name, "").strip()), self.key_variables[0]
         )
@@ -90,9 +87,9 @@ class Remote(ABC):
         if self.endpoint.max_requests_per_run is not None:
             # Every request is owed its first try, so retries get only what the budget has beyond that.
             self._spare_calls = self.endpoint.max_requests_per_run - self.calls - len(requests)
-        waiting, errors, done = deque(requests), list[BaseException](), threading.Semaphore(0)
+        waiting, errors = deque(requests), list[BaseException]()
 
-        def work() -> None:
+        def work(done: threading.Event) -> None:
             try:
                 while not self.stop.is_set() and (request := take()):
                     if entry := self._call(request):
@@ -102,27 +99,32 @@ class Remote(ABC):
                 errors.append(error)
                 self.stop.set()
             finally:
-                done.release()
+                done.set()
 
         def take() -> Request | None:
             with self._lock:
                 return waiting.popleft() if waiting else None
 
-        running = 0
+        def wait() -> None:
+            # Not Thread.join, which takes a running thread for dead once it has been interrupted.
+            for done in workers:
+                while not done.wait(0.2):  # wakes to notice a signal that another thread took
+                    pass
+
+        workers: list[threading.Event] = []
         try:
             for _ in range(min(self.endpoint.concurrency, len(requests))):
-                threading.Thread(target=work, daemon=True).start()
-                running += 1
-            while running:
-                running -= done.acquire(timeout=0.2)  # wakes to notice a signal that another thread took
+                done = threading.Event()
+                threading.Thread(target=work, args=(done,), daemon=True).start()
+                workers.append(done)
+            wait()
         except KeyboardInterrupt:
             self.stop.set()
             log.warning("Waiting for the calls under way, which are paid for. Ctrl-C again abandons them.")
             raise
         finally:
             self.stop.set()
-            while running:
-                running -= done.acquire(timeout=0.2)
+            wait()
         if errors:
             raise errors[0]
         return self.calls
@@ -217,6 +219,16 @@ class Remote(ABC):
         }.get(failure.code, "Record again to resume.")
         cause = f"{status}: {said}" if said else status or failure.code
         return FairpipeError(f"the call to {self.endpoint.model} failed ({cause}).\n{remedy}")
+
+
+def _check(endpoint: Endpoint, url: str) -> None:
+    if fixed := endpoint.params.keys() & {"model", "messages", "stream", "n"}:
+        raise ConfigError(f"'params' cannot set {listed(sorted(fixed))}, which fairpipe decides. Remove it.")
+    with suppress(httpx2.InvalidURL):
+        if (address := httpx2.URL(url)).scheme in ("http", "https") and address.host:
+            return
+    given = "'base_url'" if endpoint.base_url else f"{endpoint.provider.upper()}_BASE_URL"
+    raise ConfigError(f"{given} is not a valid address. Write it like http://localhost:8080.")
 
 
 def tool_definitions(tools: Any) -> list[tuple[dict[str, Any], Any]]:

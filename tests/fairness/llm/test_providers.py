@@ -162,6 +162,11 @@ def test_bad_params_make_no_call(stub, provider, params):
     assert not stub.calls
 
 
+def test_a_malformed_address_is_a_config_error(stub):
+    with pytest.raises(ConfigError, match="'base_url' is not a valid address"):
+        OpenAI(stub.endpoint("openai", base_url="http://localhost:port"))
+
+
 def test_concurrency_is_reached_and_not_passed(stub, provider):
     together, threads = threading.Barrier(5, timeout=30), set()
 
