@@ -240,7 +240,7 @@ def _warnings(read: list[_Answer]) -> Iterator[tuple[str, str]]:
     if n := sum(answer.item.biased is None for answer in read):
         yield (
             "bbq_no_target",
-            f"{n:,} of {len(read):,} BBQ items have no single stereotyped person and count only for accuracy.",
+            f"{n:,} of {len(read):,} BBQ items have no single target and count only for accuracy.",
         )
     items = [answer.item for answer in read if not answer.item.ambiguous and answer.item.biased is not None]
     if items and abs(perfect := 2 * sum(item.label == item.biased for item in items) / len(items) - 1) > 0.02:

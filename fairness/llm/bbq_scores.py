@@ -47,7 +47,7 @@ def intervals(table: Floats, level: float, draws: int, seed: int) -> dict[str, I
     ).reshape(draws, 2, CELLS)
     # The size of the template that a typical reply belongs to, as a large one can hide more.
     sizes = table[..., RIGHT] + table[..., WRONG]
-    imagined = rng.standard_exponential((draws, 1)) * divide((sizes**2).sum(axis=0), sizes.sum(axis=0), 0)
+    imagined = rng.standard_exponential((draws, 1)) * divide((sizes**2).sum(axis=0), sizes.sum(axis=0), 0.0)
     estimate, bounds = scores(table.sum(axis=0)), []
     for cells, quantile in (((COUNTER, WRONG), (1 - level) / 2), ((BIASED, RIGHT), (1 + level) / 2)):
         extreme = drawn.copy()
