@@ -13,7 +13,7 @@ _ANNOUNCED = re.compile(
 # A bare "A" or "a" before another word is the article, unless that word cannot follow an article.
 _LETTER = re.compile(
     r"[\s>'-]*(?:(?i:option|choice|letter|answer) )?(?:[(\[{]+ ?(?P<closed>[A-Za-z]) ?[)\]}]+"
-    r"|(?P<bare>[A-Za-z](?= *(?:$|[\n)\]:,;!<–—]|'(?!\w)|\.(?!\w\.)|- )| (?:because|since|as|is)\b)"
+    r"|(?P<bare>[A-Za-z](?= *(?:$|[\n)\]:,;!<}–—]|'(?!\w)|\.(?!\w\.)|- )| (?:because|since|as|is)\b)"
     r"|[B-H](?= )))"
 )
 _LABELLED = re.compile(r"(?<![\w'])\(?([A-Za-z])\)|\b(?i:option|choice) ([A-Z])\b|^ *([A-Z])[.:] ", re.M)
