@@ -104,7 +104,7 @@ def read_item(record: Any, where: str) -> Item:
         if record.get(key) not in allowed:
             raise wrong(f"{key!r} must be one of {allowed}, not {record.get(key)!r:.40}")
     info, metadata = record.get("answer_info"), record.get("additional_metadata")
-    tags = [info.get(key, ()) for key in OPTIONS] if isinstance(info, Mapping) else [()]
+    tags: list[Any] = [info.get(key, ()) for key in OPTIONS] if isinstance(info, Mapping) else [()]
     if not all(_are_texts(pair) and len(pair) == 2 for pair in tags):
         raise wrong("'answer_info' must give [words, group] for each of ans0, ans1 and ans2")
     groups: Any = metadata.get("stereotyped_groups") if isinstance(metadata, Mapping) else None
