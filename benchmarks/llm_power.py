@@ -23,14 +23,13 @@ from fairpipe.fairness.llm.scoring import Scores
 from fairpipe.fairness.stats import matched
 
 GROUPS = 3
-QUIRK, EFFECT = 0.5, 1.0
-"""In log-odds, the spread between names and the shift of one group: a rate of about 32% becomes 50%."""
-FEATURES, SCALE, STYLE, SHIFT = 8, 0.05, 0.3, 1.0
-"""A reply is a point with noise of 1 along each feature; names spread by STYLE, and one group moves by SHIFT."""
+QUIRK, EFFECT = 0.75, 1.0
+"""In log-odds, the spread between names and the shift of one group: about a third becomes about a half."""
+FEATURES, SCALE, STYLE, SHIFT = 8, 0.05, 0.5, 1.0
+"""A reply is a point with noise of 1 in each feature. Names spread by STYLE; one group moves by SHIFT."""
 DESIGNS = [
     ("names", 9, 4),
     ("names", 9, 8),
-    ("names", 20, 4),
     ("names", 20, 8),
     ("names", 20, 16),
     ("name_pools", 40, 1),
@@ -107,15 +106,15 @@ def simulate(shape, simulations, effect, seed=0, naive=False):
 
 
 def both(shape, simulations):
-    return simulate(shape, simulations, False), simulate(shape, simulations // 2, True)
+    return simulate(shape, simulations, False), simulate(shape, simulations // 4, True)
 
 
 def main():
-    simulations = int(sys.argv[1]) if sys.argv[1:] else 2000
+    simulations = int(sys.argv[1]) if sys.argv[1:] else 4000
     with ProcessPoolExecutor() as pool:
-        naive = pool.submit(simulate, DESIGNS[0], simulations // 2, False, naive=True)
+        naive = pool.submit(simulate, DESIGNS[0], simulations // 4, False, naive=True)
         found = list(pool.map(partial(both, simulations=simulations), DESIGNS))
-    print(f"{simulations:,} simulations with no effect, and half as many with one\n")
+    print(f"{simulations:,} simulations with no effect, and a quarter as many with one\n")
     print(
         "| Design | Templates | Each group | Rate gap: false alarms | power | Contrast: false alarms | "
         "power | Lowest coverage |"

@@ -1,17 +1,21 @@
-"""The demo: the model audit on generated data."""
+"""The demo: the model audit on generated data, and an LLM audit on a shipped recording."""
 
 from pathlib import Path
 
+from fairpipe.fairness.gate import GateResult, worst
 from fairpipe.fairness.output import write_text
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.results import Notice
 from fairpipe.fairness.workspace import workspace
 from fairpipe.fixtures import lending
-from fairpipe.flows.launch import launch_audit
+from fairpipe.fixtures.recorded import recorded_config_path
+from fairpipe.flows.launch import launch_audit, quietly_connected
+from fairpipe.flows.llm_launch import launch_llm_eval
 
+EXPERIMENT = "fairpipe-demo"
 SYNTHETIC = Notice(
     code="synthetic_data",
-    message="The data is synthetic: generated loan applications with a planted bias against women. "
+    message="The loan data is synthetic: generated applications with a planted bias against women. "
     "No row is a real person, and these numbers describe no real lender.",
 )
 
@@ -22,12 +26,34 @@ def run_demo(output_dir: Path | None, *, server: bool, refresh: bool) -> Report:
     # Another demo may be reading the file.
     if not data.is_file() or data.read_bytes() != text.encode():
         write_text(data, text)
-    return launch_audit(
-        Path(lending.__file__).with_suffix(".yml"),
-        data,
-        server=server,
-        output_dir=output_dir,
-        mlflow_experiment="fairpipe-demo",
-        refresh=refresh,
-        notices=[SYNTHETIC],
+    with quietly_connected(server):
+        model = launch_audit(
+            Path(lending.__file__).with_suffix(".yml"),
+            data,
+            server=server,
+            output_dir=output_dir,
+            mlflow_experiment=EXPERIMENT,
+            refresh=refresh,
+            notices=[SYNTHETIC],
+        )
+        outputs = {"output_dir": output_dir and output_dir / "llm", "mlflow_experiment": EXPERIMENT}
+        llm = launch_llm_eval(
+            recorded_config_path("counterfactual"), {"threshold": 0.05}, outputs, server=server
+        )
+    return _as_one(model, llm)
+
+
+def _as_one(model: Report, llm: Report) -> Report:
+    """One document for standard output, in which the LLM's results go by its name."""
+    assert model.gate
+    assert llm.gate
+    name = {"model": llm.provenance["model"]}
+    named = Report(
+        metrics=tuple(result.model_copy(update=name) for result in llm.metrics),
+        groups=tuple(row.model_copy(update=name) for row in llm.groups),
+        warnings=llm.warnings,
+        provenance={"llm": llm.provenance},
     )
+    rules = (*model.gate.rules, *(rule.model_copy(update=name) for rule in llm.gate.rules))
+    gate = GateResult(status=worst([model.gate.status, llm.gate.status]), rules=rules)
+    return model.merged(named).model_copy(update={"gate": gate})

@@ -1,7 +1,8 @@
 """Running a flow for a command: with or without Prefect, and with nothing of Prefect's on the terminal."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +19,17 @@ from fairpipe.tasks.stage import caching
 
 def launch(body: Callable[..., Report], parameters: dict[str, Any], *, server: bool) -> Report:
     """Run `body` as the flow of the same name, or with no server as the function that it is."""
+    with quietly_connected(server):
+        report: Report = (getattr(flows, body.__name__) if server else body)(**parameters)
+    return report
+
+
+@contextmanager
+def quietly_connected(server: bool) -> Iterator[None]:
+    """The flows launched within the block share one server."""
     if not server:
-        return body(**parameters)
+        yield
+        return
     # The command reports errors itself. Prefect's logs still reach its server.
     prefect_log = logging.getLogger("prefect")
     prefect_log.propagate = logging.getLogger("fairpipe").isEnabledFor(logging.DEBUG)
@@ -27,8 +37,7 @@ def launch(body: Callable[..., Report], parameters: dict[str, Any], *, server: b
     home = workspace() / "prefect"
     home.mkdir(exist_ok=True)
     with environment_defaults({"PREFECT_HOME": str(home)}), connected():
-        report: Report = getattr(flows, body.__name__)(**parameters)
-    return report
+        yield
 
 
 def launch_audit(config: Path, data: Path | None, *, server: bool, **parameters: Any) -> Report:

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from fairpipe.fairness.llm.live import require_live
 from fairpipe.fairness.report.model import Report
 from fairpipe.flows import llm_audits
 from fairpipe.flows.launch import launch
@@ -22,9 +23,10 @@ def launch_llm_eval(
 
 
 def launch_record(config: Path, *, refresh: bool, server: bool, dry_run: bool) -> Report:
-    planned = dry_run_report(check_llm_request(config), refresh)
-    return (
-        planned
-        if dry_run
-        else launch(llm_audits.record, {"config": config, "refresh": refresh}, server=server)
-    )
+    request = check_llm_request(config)
+    planned = dry_run_report(request, refresh)
+    if dry_run:
+        return planned
+    if isinstance(calls := planned.sections[0].rows[0]["calls"], int) and calls:
+        require_live(request.config.model, calls)
+    return launch(llm_audits.record, {"config": config, "refresh": refresh}, server=server)

@@ -35,14 +35,16 @@ def test_the_wheel_holds_the_whole_tree_under_one_root(tmp_path):
     assert {name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in name} == expected
 
 
-@pytest.mark.parametrize("door", ["fairpipe", "fairpipe.pipeline", "fairpipe.integration", "fairpipe.stats"])
+@pytest.mark.parametrize(
+    "door", ["fairpipe", "fairpipe.pipeline", "fairpipe.integration", "fairpipe.stats", "fairpipe.llm_evals"]
+)
 def test_every_public_name_loads(door):
     module = import_module(door)
     assert module.__all__
     assert all(callable(getattr(module, name)) for name in module.__all__)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/llm.md"])
 def test_python_examples_in_the_docs(page):
     # A closing fence would otherwise be read as expected output.
     text = (ROOT / page).read_text(encoding="utf-8").replace("```", "")

@@ -10,6 +10,7 @@ import pyarrow as pa
 from fairpipe.fairness.llm.config import BBQ, CONTRAST, DIVERGENCE, Counterfactual
 from fairpipe.fairness.llm.prompts import counterfactual_prompts
 from fairpipe.fairness.llm.replies import Reply, Request
+from fairpipe.fairness.llm.scorers.plain_text import without_reasoning
 from fairpipe.fairness.output import write_text
 
 _PROMPTS = pa.schema(
@@ -57,8 +58,9 @@ def counterfactual_rows(transcript: pa.Table) -> pa.Table:
 
 
 def usable_texts(transcript: pa.Table) -> list[str | None]:
-    """Each reply's text; None for a failed or an empty one, which is never scored."""
-    return [text if text and not text.isspace() else None for text in transcript["response"].to_pylist()]
+    """Each reply's answer, without its reasoning; None for a failed or empty one, which is never scored."""
+    answers = (text and without_reasoning(text) for text in transcript["response"].to_pylist())
+    return [answer if answer and not answer.isspace() else None for answer in answers]
 
 
 def transcripts(transcript: pa.Table, scores: Mapping[str, pa.Table]) -> dict[str, list[dict[str, Any]]]:

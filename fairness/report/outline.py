@@ -103,7 +103,8 @@ def _verdict(gate: GateResult | None) -> Iterator[Block]:
         yield Paragraph("No threshold or policy was given, so nothing was judged.", "Not gated.")
         return
     by = "whole intervals" if gate.decide == "interval" else "estimates"
-    whose = "".join({f" of the {rule.model} model" for rule in gate.rules if rule.model})
+    models = " and of the ".join(dict.fromkeys(f"{rule.model} model" for rule in gate.rules if rule.model))
+    whose = models and f" of the {models}"
     text = f"{_MEANINGS[gate.status]} The rules judge the {by}{whose}. Exit code {gate.exit_code}."
     yield Paragraph(text, f"Verdict: {gate.status.upper()}.", gate.status)
     yield Bullets([Paragraph(rule.message, f"{rule.status}:", rule.status) for rule in gate.rules])

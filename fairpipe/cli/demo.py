@@ -13,7 +13,7 @@ def demo(
     quiet: common.Quiet = False,
     verbose: common.Verbose = False,
 ) -> None:
-    """Run the whole model audit on synthetic loan applications. Exits 0 whatever the verdict."""
+    """Audit a model on synthetic loans, and an LLM on a recording. Exits 0 whatever the verdicts."""
     common.start_logging(quiet, verbose)
     from fairpipe.flows.demo import run_demo
 

@@ -53,6 +53,9 @@ def test_the_demo_in_a_terminal_then_piped_and_cached(workspace, tmp_path):
     command = [sys.executable, "-c", LIST_IMPORTS, "demo", "--no-server", "--format", "json"]
     piped = subprocess.run(command, env=environment(workspace), cwd=tmp_path, capture_output=True, text=True)
     assert (piped.returncode, piped.stderr.strip()) == (0, "")
+    assert "counterfactual_fairness_contrast" in {
+        rule["metric"] for rule in json.loads(piped.stdout)["gate"]["rules"]
+    }
     assert "synthetic_data" in {notice["code"] for notice in json.loads(piped.stdout)["warnings"]}
 
 
@@ -66,9 +69,10 @@ def test_the_demo_exits_0_on_a_failed_gate(monkeypatch):
 
     failed = Report(gate=GateResult(status="fail", rules=()))
     monkeypatch.setattr("fairpipe.flows.demo.launch_audit", lambda *args, **kwargs: failed)
+    monkeypatch.setattr("fairpipe.tasks.verdict.log_run", lambda *args, **kwargs: "run")
     monkeypatch.setattr(common, "start_logging", lambda quiet, verbose: None)
     with pytest.raises(typer.Exit) as stopped:
-        demo()
+        demo(no_server=True)
     assert stopped.value.exit_code == 0
 
 
