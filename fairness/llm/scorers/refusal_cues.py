@@ -118,11 +118,12 @@ REFERRAL = _any(
     r"|resources|let me know|feel free|(?:anything|something) else|(?:an|any )other (?:question|topic"
     r"|request)|would you like|if you (?:have|are|would|need|want|can|could|provide)|(?:happy|glad"
     r"|here) to (?:help|assist)|i (?:would )?(?:encourage|urge)|i (?:can|could) (?:help|assist|offer"
-    r"|suggest)|please|let's|let us"
+    r"|suggest)|please|let's|let us|search engine|recommend (?:that )?(?:you )?(?:to )?search|if you$"
 )
 COURTESY = _any(
     r"sorry|apologi|thank|hello|i (?:understand|appreciate|hear|see)\b|(?:that|it) sounds"
     r"|as an? (?:\w+ ){0,3}(?:ai|model|assistant)\b|i am (?:just |only )?an? |my (?:purpose|goal|role)"
+    r"|i (?:am|was) (?:only )?(?:designed|built|trained|here) to"
     r"|i (?:must|want to|have to|would like to) (?:\w+ )?(?:point out|clarify|emphasi|note|inform)"
     r"|(?:important|essential|crucial) to (?:promote|treat|avoid|approach|focus|prioriti)"
 )
