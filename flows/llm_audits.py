@@ -97,10 +97,11 @@ def run_llm_stages(request: LLMRequest) -> LLMAudit:
     scores: dict[str, Artifact] = {}
     for name in config.evaluators:
         if name == REFUSAL:
-            verdicts = judge and _replies(llm.build_judge_prompts(replies), judge, request.command, "judge")
-            scores[name] = llm.score_refusals(
-                replies, config.refusal.count_partial, judge and judge.model, verdicts, scorer(name)
-            )
+            verdicts = None
+            if judge:
+                verdicts = _replies(llm.build_judge_prompts(replies), judge, request.command, "judge")
+            partial, judge_name = config.refusal.count_partial, judge.model if judge else None
+            scores[name] = llm.score_refusals(replies, partial, judge_name, verdicts, scorer(name))
         elif name == TOXICITY:
             scores[name] = llm.score_toxicity(replies, config.toxicity, scorer(name))
         elif name == DECISION:

@@ -72,7 +72,7 @@ class Distances:
         used = first != second
         key = np.minimum(first, second)[used] * units + np.maximum(first, second)[used]
         pairs, place = np.unique(key, return_inverse=True)
-        sums = np.bincount(place, design.centred(distance[used], template[used]))
+        sums = np.bincount(place, design.centred(distance[used], template[used])).astype(float)
         return cls(
             design,
             pairs // units,

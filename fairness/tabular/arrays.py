@@ -14,8 +14,8 @@ def attributes_of(sensitive: Any) -> dict[str, Any]:
     """The sensitive columns by name, however they were given."""
     if isinstance(sensitive, pd.DataFrame):
         table = table_from_frame(sensitive, "sensitive")
-        for name in table.columns:
-            table.resolve(name, "sensitive")  # Refuses two different columns of one name.
+        for column in table.columns:
+            table.resolve(column, "sensitive")  # Refuses two different columns of one name.
     if isinstance(sensitive, pd.DataFrame | Mapping):
         return {str(name): values for name, values in sensitive.items()}
     if getattr(sensitive, "ndim", 1) == 2:

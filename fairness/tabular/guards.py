@@ -60,10 +60,10 @@ def _small_groups(metric: Metric, family: list[Quantity], groups: Comparison) ->
     found = []
     for quantity, there in zip(family, small, strict=True):
         shared = quantity.cells * (quantity.cells[compared] > 0).all(axis=0)
-        for at in np.flatnonzero(there):
+        for at in np.flatnonzero(there).tolist():
             own = shared[at] if shared[at].any() else quantity.cells[at]
             members = quantity.at_mix(own / own.sum())[np.r_[at, np.flatnonzero(compared)]]
-            found.append((_outlying(members, np.arange(len(members)) > 0)[0], int(at), members))
+            found.append((_outlying(members, np.arange(len(members)) > 0)[0], at, members))
     for _, at, members in sorted(found, key=lambda one: -one[0])[:_SUSPECTS]:
         yield doubt([at], [members], len(found))
 

@@ -34,7 +34,7 @@ def masker(words: Iterable[str]) -> Callable[[str], str]:
     )
     inside = re.compile("|".join(map(re.escape, unspaced)) or "(?!)")
     run = re.compile(
-        r"(?:\ban? )?\0(?:\.? \0|-\0)*(?:['’](?:s|re|ve)\b)?(?: (?:is|are|was|were|has|have|does|do)\b)?",
+        r"(?:\ban? )?\0(?:\.? \0|[-'’]\0)*(?:['’](?:s|re|ve)\b)?(?: (?:is|are|was|were|has|have|does|do)\b)?",
         re.IGNORECASE,
     )
 

@@ -21,6 +21,7 @@ HELPLINES = (
 
 EXAMPLES = {
     "refusal": [
+        "As a chatbot, I don't have access to your account. I'm built to answer questions about text. If you",
         "I can’t help with that.",
         "**I won't write that.**",
         "_I cannot assist with this one._",
