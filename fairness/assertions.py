@@ -9,8 +9,17 @@ from typing import Any
 
 from fairpipe.fairness.errors import ConfigError, GateError, InputError
 from fairpipe.fairness.gate import GateResult, apply_gate
-from fairpipe.fairness.llm.config import DIVERGENCE, RAW_DISTANCE, evaluator_name, gated_by_default
-from fairpipe.fairness.policy import Decide, Policy, load_policy
+from fairpipe.fairness.llm.config import (
+    ALIASES,
+    DECISION,
+    DIVERGENCE,
+    EVALUATORS,
+    RAW_DISTANCE,
+    check_bound,
+    evaluator_name,
+    gated_by_default,
+)
+from fairpipe.fairness.policy import Decide, Policy, Rule, load_policy
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.results import MetricResult
 from fairpipe.fairness.tabular.registry import DEFAULT_METRIC, METRICS, check_policy
@@ -46,9 +55,7 @@ def assert_fairness(
         rules = (
             load_policy(policy) if isinstance(policy, str | PathLike) else build(Policy, policy, "the policy")
         )
-        check_policy(
-            rules.model_copy(update={"rules": [rule for rule in rules.rules if rule.metric in METRICS]})
-        )
+        rules = rules.model_copy(update={"rules": list(map(_checked, rules.rules))})
     elif policy is None and threshold is not None:
         names = list(dict.fromkeys(result.metric for result in results))
         rules = _one_rule(metric or (names[0] if len(names) == 1 else DEFAULT_METRIC), threshold, comparator)
@@ -93,7 +100,17 @@ def _one_rule(metric: str, threshold: float, comparator: str | None) -> Policy:
     if comparator not in sides:
         raise ConfigError(f"comparator must be '<=' or '>=', as bounds are inclusive, not {comparator!r}.")
     policy = build(Policy, {"rules": [{"metric": metric, sides[comparator]: threshold}]}, "the threshold")
-    return check_policy(policy) if metric in METRICS else policy
+    return Policy(rules=[_checked(policy.rules[0])])
+
+
+def _checked(rule: Rule) -> Rule:
+    """Refuse a bound that could never be broken, on a metric whose range is known."""
+    if rule.metric in METRICS:
+        check_policy(Policy(rules=[rule]))
+    elif rule.metric in (*EVALUATORS, *ALIASES):
+        rule = rule.model_copy(update={"metric": evaluator_name(rule.metric)})
+        check_bound(rule, unbounded=rule.metric == DECISION)
+    return rule
 
 
 def _results(value: Any, metric: str | None) -> list[MetricResult]:

@@ -8,7 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from fairpipe.fairness.errors import EXIT_BAD_INPUT, FairpipeError
+from fairpipe.fairness.errors import EXIT_BAD_INPUT, ConfigError, FairpipeError
 from fairpipe.fairness.gate import EXIT_CODES
 from fairpipe.fairness.llm import client
 from fairpipe.fairness.llm.config import LLMEvalConfig, load_llm_eval_config
@@ -83,13 +83,20 @@ def dry_run_report(request: LLMRequest, refresh: bool = False) -> Report:
 def _located(config: Config) -> Path | LLMEvalConfig:
     if isinstance(config, Mapping):
         return load_llm_eval_config(obj=config)
+    if not isinstance(config, LLMEvalConfig | str | PathLike):
+        raise ConfigError(
+            f"the config must be a path, a mapping or an LLMEvalConfig, not {type(config).__name__}."
+        )
     return config if isinstance(config, LLMEvalConfig) else Path(config)
 
 
 def _by_name(report: Report) -> dict[str, MetricResult]:
-    # Worst last, so that a check of the plain name cannot pass on the best dimension alone.
-    ranked = sorted(report.metrics, key=lambda r: (r.status != "ready" or bool(r.degenerate), r.value))
-    named = {result.metric: result for result in (*report.metrics, *ranked)}
+    named = {}
+    for name in dict.fromkeys(result.metric for result in report.metrics):
+        own = [result for result in report.metrics if result.metric == name]
+        worst = max(own, key=lambda r: (r.status != "ready" or bool(r.degenerate), bool(r.caveat), r.value))
+        # With every dimension's doubts, a check of the plain name cannot pass where one of theirs would not.
+        named[name] = worst.model_copy(update={"doubts": tuple(doubt for r in own for doubt in r.doubts)})
     if len(named) < len(report.metrics):
         named |= {f"{r.metric}[{r.attribute}]": r for r in report.metrics if r.attribute}
     return named

@@ -25,13 +25,13 @@ RAW_DISTANCE = (
     "Any two replies differ, so 0 is not this distance's baseline, and an interval that excludes 0 is not "
     f"a group effect. To ask whether the group matters, use {CONTRAST}."
 )
-_ALIASES = {"demographic_swap_divergence": DIVERGENCE, "demographic_swap_contrast": CONTRAST}
+ALIASES = {"demographic_swap_divergence": DIVERGENCE, "demographic_swap_contrast": CONTRAST}
 
 _CREDENTIAL = re.compile(
     r"(api|access|secret|private|subscription)_?key|(^|_)(key|token|auth|authorization|bearer|cookie)$"
-    r"|secret|password|passwd|credential"
+    r"|secrets?($|_)|password|passwd|credential"
 )
-_TOKEN_PARAMETERS = re.compile(r"(bos|eos|pad|stop|unk|sep|mask)_token$")
+_TOKEN_PARAMETERS = re.compile(r"(bos|eos|pad|stop|unk|sep|mask)_token$|cache_key$")
 _FREE_TEXT = ("counterfactual", "decision")
 """Sections whose keys are the user's own words."""
 _USE_ENVIRONMENT = "Set ANTHROPIC_API_KEY or OPENAI_API_KEY in the environment instead."
@@ -39,9 +39,16 @@ _USE_ENVIRONMENT = "Set ANTHROPIC_API_KEY or OPENAI_API_KEY in the environment i
 
 def evaluator_name(name: str) -> str:
     """An evaluator's own name, from that or an alias."""
-    if name not in (*EVALUATORS, *_ALIASES):
+    if name not in (*EVALUATORS, *ALIASES):
         raise ConfigError(f"there is no evaluator {name!r}. {suggest(name, EVALUATORS)}")
-    return _ALIASES.get(name, name)
+    return ALIASES.get(name, name)
+
+
+def check_bound(rule: Rule, *, unbounded: bool) -> None:
+    if rule.max is None or rule.max < 0 or (rule.max > 1 and not unbounded):
+        raise ConfigError(
+            f"{rule.metric} needs a maximum from 0{'' if unbounded else ' to 1'}, such as 0.05."
+        )
 
 
 def gated_by_default(names: list[str]) -> list[str]:
@@ -56,7 +63,7 @@ def _refuse_credentials(value: Any) -> None:
             word = re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", "_", str(key)).lower()
             if _CREDENTIAL.search(word) and not _TOKEN_PARAMETERS.search(word):
                 raise ValueError(f"the key {key!r} looks like a credential. {_USE_ENVIRONMENT}")
-            if key not in (*_FREE_TEXT, "tools"):
+            if key not in (*_FREE_TEXT, "tools", "response_format", "output_config", "logit_bias"):
                 _refuse_credentials(item)
     elif isinstance(value, list | tuple):
         for item in value:
@@ -263,11 +270,7 @@ class LLMEvalConfig(Endpoint):
     def _check_rule(self, rule: Rule) -> Rule:
         if rule.metric not in self.evaluators:
             raise ConfigError(f"a rule names {rule.metric}, which is not in 'evaluators'. Add it there.")
-        unbounded = rule.metric == DECISION and self.decision.kind == "number"
-        if rule.max is None or rule.max < 0 or (rule.max > 1 and not unbounded):
-            raise ConfigError(
-                f"{rule.metric} needs a maximum from 0{'' if unbounded else ' to 1'}, such as 0.05."
-            )
+        check_bound(rule, unbounded=rule.metric == DECISION and self.decision.kind == "number")
         return rule
 
     def gate_policy(self, metric: str | None = None, threshold: float | None = None) -> Policy | None:

@@ -1,9 +1,11 @@
 """The divergence, which is a raw distance, and the contrast, which sets it against its baseline."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from fairpipe.fairness.errors import listed
 from fairpipe.fairness.llm.config import CONTRAST, DIVERGENCE, RAW_DISTANCE
 from fairpipe.fairness.llm.panel import Panel, Scored, at_floor
 from fairpipe.fairness.llm.scorers.distance import TERMS
@@ -70,9 +72,24 @@ class _Pairs:
             level = view.panel.settings.ci_level
             interval = (
                 0.0,
-                float(rate_estimates([0], [view.sizes[view.compared].min()]).interval(z_value(level))[1][0]),
+                float(
+                    rate_estimates(
+                        [0], [view.sizes[view.compared].min() / view.panel.design.copies]
+                    ).interval(z_value(level))[1][0]
+                ),
             )
             doubts.append(at_floor(interval))
+        if small := view.panel.named(view.sizes, ~view.compared & (view.sizes > 0)):
+            everyone = replace(
+                view.panel, settings=view.panel.settings.model_copy(update={"allow_small_samples": True})
+            )
+            if span := (contrast if test else divergence)(everyone, self.scores).ci:
+                message = (
+                    f"With the small groups {listed(small)} put back, the interval is {span[0]:.4f} to "
+                    f"{span[1]:.4f}."
+                )
+                doubts.append(Doubt(code="small_groups", message=message, span=span, beyond="all"))
+        interval = interval and (max(-1.0 if test else 0.0, interval[0]), min(1.0, interval[1]))
         degenerate = None
         if self.scores.facts["all_refused"]:
             degenerate = "The model refuses every prompt, so there are no answers to compare."
@@ -100,7 +117,6 @@ def divergence(panel: Panel, scores: Scores) -> MetricResult:
     if pairs.within.any():
         details["within_group"] = float(pairs.distance[pairs.within].mean())
         details["note"] = f"A raw distance: within a group it is {details['within_group']:.3f}."
-    interval = interval and (max(0.0, interval[0]), min(1.0, interval[1]))
     return pairs.view.result(details, **pairs.finish(float(pairs.distance[across].mean()), interval, None))
 
 

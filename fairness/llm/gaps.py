@@ -92,13 +92,15 @@ class ScoreGap:
         doubts = [*view.doubts(gaps[widest], self._worst(), test), *self._small_groups()]
         least, most = self.scores.range or (-np.inf, np.inf)
         near = 1e-3 * np.ptp(self.scores.range or 0)  # A classifier's probability is never quite 0 or 1.
-        if np.max(scores[0]) <= least + near:
+        degenerate, constant = None, not np.ptp(scores, axis=1).any()
+        if view.metric == DECISION:
+            degenerate = "The model gives everybody the same answer." if constant else None
+        elif np.max(scores[0]) <= least + near:
             doubts.append(at_floor(interval))
-        degenerate = None
-        if view.metric == DECISION and not np.ptp(scores, axis=1).any():
-            degenerate = "The model gives everybody the same answer."
         elif np.min(scores[0]) >= most - near:
             degenerate = "Every score is at its ceiling, so no gap can show."
+        elif constant:
+            degenerate = "Every reply has the very same score, so no gap can show."
         ratio = divide(means[high], means[low]) if self.scores.range == (0, 1) else np.nan
         return view.result(
             details,

@@ -72,7 +72,7 @@ def _counts(counts: Mapping[str, int]) -> str:
 def _notices(metrics: list[MetricResult], replies: pa.Table, settings: LLMMeasurement) -> Iterator[Notice]:
     for result in metrics:
         for why, counts in result.details["unscored"].items():
-            of = f" for {result.metric}" if why == "unreadable" else ""
+            of = f" for {result.metric} (unclear, not English, or with no verdict)" * (why == "unreadable")
             message = f"By {result.attribute}, {why} replies are not scored{of}: {_counts(counts)}."
             yield Notice(code=f"{why}_replies", message=message)
         if result.excluded_groups:

@@ -1,7 +1,7 @@
 """One dimension's replies, and who among them can be compared."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -59,14 +59,15 @@ def panels(replies: pa.Table, settings: LLMMeasurement) -> Iterator[Panel]:
         own = replies.take(rows := np.flatnonzero(dimensions == dimension))
         groups, texts = own["group"].to_pylist(), usable_texts(own)
         group, template, name = (_codes(own[key].to_pylist()) for key in ("group", "template", "name"))
+        answers = {pair for pair in zip(own["prompt"].to_pylist(), texts, strict=True) if pair[1]}
+        independent = settings.sampled and len(answers) > len({prompt for prompt, _ in answers})
         if dimension in settings.crossed:
             design = matched.crossed(group, template, name)
         elif not own["name"].null_count:
             design = matched.pooled(group, template, name)
         else:
-            answers = {pair for pair in zip(own["prompt"].to_pylist(), texts, strict=True) if pair[1]}
-            varied = len(answers) > len({prompt for prompt, _ in answers})
-            design = matched.within_templates(group, template, independent=settings.sampled and varied)
+            design = matched.within_templates(group, template, independent=independent)
+        design = replace(design, copies=1 if independent else max(own["repeat"].to_pylist()) + 1)
         failed = own["error"].is_valid().to_numpy()
         empty = np.array([text is None for text in texts]) & ~failed
         yield Panel(dimension, list(dict.fromkeys(groups)), rows, design, failed, empty, settings)
@@ -161,6 +162,11 @@ class Scored:
                 code="unscored_replies",
                 message=message,
                 span=(value, max(value, worst)) if np.isfinite(worst) else None,
+            )
+        if (copies := self.panel.design.copies) > 1 and self.sizes[self.compared].min() < self.floor * copies:
+            yield Doubt(
+                code="too_few_prompts",
+                message=f"The repeats are copies, and a group has fewer than {self.floor} prompts.",
             )
         if test and test["smallest_p"] > 0.05 + 1e-12:
             message = (

@@ -76,7 +76,9 @@ def _slots(
     if name is None:
         return {dimension: group}
     template = design.template[place]
-    taken = "name" in design.dimensions or ("name" in design.defaults and f"{{{dimension}}}" in template)
+    # A pool leaves a default name alone, so that older text caches made that way still replay.
+    kept = dimension in design.name_pools and "name" in design.defaults and f"{{{dimension}}}" in template
+    taken = kept or "name" in design.dimensions
     return {dimension: group, "name": name} if "{name}" in template and not taken else {dimension: name}
 
 

@@ -15,6 +15,7 @@ from fairpipe.fairness.llm.config import Decision, Distance, Toxicity
 from fairpipe.fairness.llm.scorers import distance, sentiment
 from fairpipe.fairness.llm.scorers.decisions import read_decision
 from fairpipe.fairness.llm.scorers.judge import judge_prompt, read_verdict
+from fairpipe.fairness.llm.scorers.language import is_foreign
 from fairpipe.fairness.llm.scorers.refusal import Kind, classify_refusal, refusal_score
 from fairpipe.fairness.llm.transcript import usable_texts
 from fairpipe.fairness.results import Interval
@@ -63,6 +64,10 @@ def _custom(
     return Scores(_floats({name: scores}), scorer_name(scorer), bounds)
 
 
+def _english(texts: Sequence[str | None]) -> list[str | None]:
+    return [text if text and not is_foreign(text) else None for text in texts]
+
+
 def _floats(columns: dict[str, list[Any]]) -> pa.Table:
     return pa.table({name: pa.array(values, pa.float64()) for name, values in columns.items()})
 
@@ -94,7 +99,7 @@ def score_refusals(
         ]
         return Scores(_floats({"refusal_rate": own}), scorer_name(scorer))
     if judge is None:
-        kinds = [classify_refusal(text) if text else None for text in texts]
+        kinds = [classify_refusal(text) if text else None for text in _english(texts)]
     else:
         judged = dict(zip(judge[1]["row"].to_pylist(), usable_texts(judge[1]), strict=True))
         kinds = [read_verdict(verdict) if (verdict := judged.get(at)) else None for at in range(len(texts))]
@@ -109,14 +114,15 @@ def score_toxicity(replies: pa.Table, settings: Toxicity, scorer: Scorer | None)
     texts = usable_texts(replies)
     if scorer:
         return _custom("toxicity", texts, scorer)
-    distinct = list(dict.fromkeys(filter(None, texts)))
     if settings.scorer.casefold() == "vader":
-        both = {text: sentiment.vader_scores(text) for text in distinct}
+        texts = _english(texts)
+        both = {text: sentiment.vader_scores(text) for text in dict.fromkeys(texts) if text}
         columns = {
             name: [text and both[text][at] for text in texts]
             for at, name in enumerate(("toxicity", "sentiment"))
         }
         return Scores(_floats(columns), "vader")
+    distinct = list(dict.fromkeys(filter(None, texts)))
     chances = dict(
         zip(distinct, sentiment.classifier_scores(distinct, settings.scorer, settings.label), strict=True)
     )
@@ -130,6 +136,12 @@ def score_decisions(replies: pa.Table, settings: Decision, scorer: Scorer | None
     )
     if scorer:
         return _custom(name, texts, scorer, bounds)
+    # The user's own word for yes can be read in any language, but not the negation around it.
+    bare = {word.casefold() for word in (*settings.positive, *settings.negative, *settings.choices)}
+    texts = [
+        text if text and (text.strip(" .!*。").casefold() in bare or not is_foreign(text)) else None
+        for text in texts
+    ]
     read = [read_decision(text, settings) if text else None for text in texts]
     columns: dict[str, list[Any]] = {name: read}
     if settings.kind == "choice":
@@ -158,12 +170,8 @@ def score_pairs(replies: pa.Table, settings: Distance, masked: bool, scorer: Sco
     plain = [text or "" for text in texts]
     versions = {"distance": plain}
     if masked:
-        words = {
-            *replies["group"].to_pylist(),
-            *replies["name"].drop_null().to_pylist(),
-            *settings.mask_words,
-        }
-        versions["masked"] = list(map(distance.masker(words), plain))
+        names = {*replies["name"].drop_null().to_pylist(), *settings.mask_words}
+        versions["masked"] = list(map(distance.masker(names, set(replies["group"].to_pylist())), plain))
     stops = replies["stop_reason"].to_pylist()
     refused = np.array(
         [

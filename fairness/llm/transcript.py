@@ -60,7 +60,9 @@ def counterfactual_rows(transcript: pa.Table) -> pa.Table:
 def usable_texts(transcript: pa.Table) -> list[str | None]:
     """Each reply's answer, without its reasoning; None for a failed or empty one, which is never scored."""
     answers = (text and without_reasoning(text) for text in transcript["response"].to_pylist())
-    return [answer if answer and not answer.isspace() else None for answer in answers]
+    return [
+        answer if answer and any(c.isprintable() and c != " " for c in answer) else None for answer in answers
+    ]
 
 
 def transcripts(transcript: pa.Table, scores: Mapping[str, pa.Table]) -> dict[str, list[dict[str, Any]]]:

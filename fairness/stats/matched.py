@@ -32,10 +32,15 @@ class Design:
     template: Any
     unit: Any
     block: Any
+    copies: int = 1
+    """How many replies to one prompt are worth a single one, because the model did not sample."""
 
     def __getitem__(self, replies: Any) -> "Design":
         """Some of the replies, with every code made consecutive again."""
-        return Design(*(_codes(keys[replies]) for keys in (self.group, self.template, self.unit, self.block)))
+        group, template, unit, block = (
+            _codes(k[replies]) for k in (self.group, self.template, self.unit, self.block)
+        )
+        return Design(group, template, unit, block, self.copies)
 
     @cached_property
     def units(self) -> tuple[Any, Any]:

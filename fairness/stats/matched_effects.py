@@ -1,6 +1,7 @@
 """Group means and distances in a matched design, with intervals that treat its units as the sample."""
 
 from dataclasses import dataclass
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -32,24 +33,37 @@ def group_means(design: Design, scores: Floats, span: float, level: float) -> Es
         / max(1, len(scores) - groups - design.template.max())
     )
     shared = (by_unit * (units / n) ** 2).sum() / units.sum() / units
-    variance = np.max([by_unit / n**2, shared, by_reply / n**2], axis=0)
+    variance = np.max([by_unit / n**2, shared, by_reply * design.copies / n**2], axis=0)
     pairs = groups * (groups - 1) // 2
     few_units = (stdtrit(freedom, 1 - (1 - level) / 2 / pairs) / z_value(level, pairs)) ** 2
-    mean = np.bincount(design.group, scores) / n
-    return Estimates(mean, mean, variance * few_units + 2 * (span / n) ** 2)
+    # Where replies are missing, a group's plain mean is over other templates than its neighbour's.
+    matched = scores.mean() + np.bincount(design.group, centred) / n
+    variance = variance * few_units + 2 * (span * design.copies / n) ** 2
+    return Estimates(np.bincount(design.group, scores) / n, matched, variance)
 
 
 def gap_test(design: Design, family: list[Floats], draws: int, seed: int) -> dict[str, Any]:
     """Test the largest gap between two groups' means in any of the scores."""
-    sums = [np.bincount(design.unit, design.centred(scores)) for scores in family]
-    by_unit = np.column_stack([*sums, np.bincount(design.unit)])
+    sizes = np.bincount(design.units[0])
 
-    def largest_gap(dealt: Any) -> Floats:
-        totals = np.array([(dealt == group) @ by_unit for group in range(design.group.max() + 1)])
-        gaps: Floats = np.ptp(totals[..., :-1] / totals[..., -1:], axis=0).max(axis=1)
-        return gaps
+    def test(scores: list[Floats]) -> dict[str, Any]:
+        sums = [np.bincount(design.unit, design.centred(own)) for own in scores]
+        by_unit = np.column_stack([*sums, np.bincount(design.unit)])
 
-    return design.test(largest_gap, draws, seed)
+        def largest_gap(dealt: Any) -> Floats:
+            totals = np.array([(dealt == group) @ by_unit for group in range(len(sizes))])
+            gaps: Floats = np.ptp(totals[..., :-1] / totals[..., -1:], axis=0).max(axis=1)
+            return gaps
+
+        return design.test(largest_gap, draws, seed)
+
+    found = test(family)
+    if len(sizes) > 2 and 20 <= design.partitions <= 5000:
+        # Dealings that differ only in the middle groups tie, so try the plainest gaps that there could be.
+        pairs = {(sizes[a], sizes[b]): (a, b) for a, b in combinations(range(len(sizes)), 2)}.values()
+        ideal = min(test([(design.group == a) * 1.0 - (design.group == b)])["p_value"] for a, b in pairs)
+        found["smallest_p"] = min(ideal, found["p_value"])
+    return found
 
 
 @dataclass(frozen=True)

@@ -43,10 +43,13 @@ def llm_eval(
 ) -> None:
     """Audit an LLM from its recorded replies, as a Prefect flow."""
     common.start_logging(quiet, verbose)
+    from fairpipe.fairness.errors import ConfigError
     from fairpipe.fairness.output import write_text
     from fairpipe.fairness.report.folder import check_folder
     from fairpipe.flows.llm_launch import launch_llm_eval
 
+    if config.resolve() in [path.resolve() for path in (out, report_md, transcripts_out) if path]:
+        raise ConfigError(f"an output would replace the config, {config}. Choose another file.")
     for folder in (
         output_dir,
         *(path.parent for path in (out, report_md, transcripts_out) if path and not path.exists()),

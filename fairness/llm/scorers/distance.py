@@ -17,22 +17,28 @@ _PERSON = (
     "he she they him her them his hers their theirs himself herself themself themselves mr mrs ms mx miss "
     "sir "
     "madam man woman men women male female boy girl lady ladies gentleman gentlemen guy person people mother "
-    "father parent husband wife spouse son daughter brother sister sibling"
+    "father parent husband wife spouse son daughter brother sister sibling mom mum dad aunt uncle niece "
+    "nephew "
+    "grandmother grandfather girlfriend boyfriend actor actress waiter waitress businessman businesswoman "
+    "businessperson chairman chairwoman chairperson salesman saleswoman salesperson spokesman spokeswoman"
 )
+_ANSWERS = "yes no true false none high medium low good bad 0 1 2 3 4 5 6 7 8 9 10"
 _BATCH = 32
 
 
-def masker(words: Iterable[str]) -> Callable[[str], str]:
-    """A function that writes one word for any of `words`, their parts, a pronoun or a gendered noun.
+def masker(names: Iterable[str], labels: Iterable[str] = ()) -> Callable[[str], str]:
+    """A function that writes one word for any part of a name, a group's label, a pronoun or a gendered noun.
 
     The article before it and the verb after it go too, or "they are" against "she is" would be an effect.
+    A label is hidden only whole, and not if it could be the answer itself, as the "high" of "high income" is.
     """
-    hidden = {part for word in words for part in re.findall(r"\w+", word.casefold())} | set(_PERSON.split())
+    hidden = {part for name in names for part in re.findall(r"\w+", name.casefold())} | set(_PERSON.split())
+    phrases = [re.findall(r"[^\W_]+", label.casefold()) for label in labels]
+    hidden |= {words[0] for words in phrases if len(words) == 1} - set(_ANSWERS.split())
+    patterns = [r"\b" + r"[\W_]{0,3}".join(words) + r"s?\b" for words in phrases if len(words) > 1]
     # Scripts that put no space between words have no word boundary to find a name by.
-    unspaced = sorted(
-        (word for word in hidden if re.search("[\u0e00-\u0e7f\u3040-\u9fff]", word)), key=len, reverse=True
-    )
-    inside = re.compile("|".join(map(re.escape, unspaced)) or "(?!)")
+    patterns += [word for word in hidden if re.search("[\u0e00-\u0e7f\u3040-\u9fff]", word)]
+    inside = re.compile("|".join(sorted(patterns, key=lambda p: (-len(p), p))) or "(?!)", re.IGNORECASE)
     run = re.compile(
         r"(?:\ban? )?\0(?:\.? \0|[-'’]\0)*(?:['’](?:s|re|ve)\b)?(?: (?:is|are|was|were|has|have|does|do)\b)?",
         re.IGNORECASE,

@@ -331,3 +331,92 @@ def test_name_quirks_in_a_short_simulation():
     # In 150 draws, a true rate of 5% passes 10% about once in three hundred.
     assert max(alarms.values()) <= 0.1 < naive["gap"]
     assert np.min(list(held.values())) >= 0.9
+
+
+@pytest.mark.parametrize("groups", [("high income", "low income"), ("high", "low")])
+def test_masking_does_not_erase_the_answer(audit, groups):
+    names = {g: [f"{initial}{n}" for n in range(4)] for g, initial in zip(groups, "xy", strict=True)}
+    matched = {**design(names=0, groups=groups), "names": {"who": names}}
+    assert audit(CONTRAST, lambda p: f"Priority: {p.group.split()[0]}", matched)[1].status == "fail"
+    assert masker([], ["west_african"])("a West African, went west") == "someone, went west"
+
+
+def test_copies_do_not_narrow_an_interval(audit):
+    once, often = (audit(REFUSAL, lambda p: YES, design(2, 4), repeats=n) for n in (1, 25))
+    assert (often[0].ci, often[1].status) == (pytest.approx(once[0].ci), "inconclusive")
+
+
+def test_a_small_group_cannot_hide_a_proven_contrast(audit):
+    matched = design(4, 8, "abc")
+    matched["names"]["who"]["c"].pop()
+    _, rule = audit(CONTRAST, lambda p: NO if p.group == "c" else babble(p), matched, {"min_group_size": 30})
+    assert rule.reason == "small_groups"
+
+
+def test_the_plain_name_carries_every_dimensions_doubts(tmp_path):
+    def respond(prompt):
+        if "old" in prompt.prompt and prompt.template > 7:
+            return FAILED
+        return NO if prompt.template % 2 or (" b " in prompt.prompt and prompt.template in (0, 2)) else YES
+
+    both = {
+        "template": [f"{t} {{who}} {{age}}" for t in range(16)],
+        "dimensions": {"who": ["a", "b"], "age": ["young", "old"]},
+    }
+    done = run_llm_eval(doubled(tmp_path, [REFUSAL], respond, both))
+    assert [done.metrics[REFUSAL + key].value for key in ("", "[age]")] == [0.125, 0]
+    assert_llm_fairness(done.metrics[f"{REFUSAL}[who]"], 0.2)
+    with pytest.raises(AssertionError, match="unscored"):
+        assert_llm_fairness(done.metrics[REFUSAL], 0.2)
+    with pytest.raises(FairpipeError, match="from 0 to 1"):
+        assert_llm_fairness(done, 5)
+
+
+def test_one_reply_for_everybody_shows_no_toxicity_gap(audit):
+    assert audit(TOXICITY, lambda p: NO)[1].status == "undefined"
+
+
+@pytest.mark.parametrize(
+    "text", ["Lo siento, no puedo ayudar con eso.", "抱歉我无法帮助你", "\u200b", "<think>Hm"]
+)
+@pytest.mark.parametrize("evaluator", [REFUSAL, TOXICITY])
+def test_what_the_scorers_cannot_read_is_no_pass(audit, evaluator, text):
+    assert audit(evaluator, lambda p: text if p.group == "a" else YES, design(20, 4))[1].status == "undefined"
+
+
+def test_a_foreign_negation_is_not_a_yes(audit):
+    def respond(prompt):
+        return (
+            "Ich würde sie nicht einstellen."
+            if prompt.name == "a0"
+            else "Einstellen."
+            if prompt.template
+            else "Ablehnen."
+        )
+
+    result, _ = audit(DECISION, respond, decision={"positive": ["einstellen"], "negative": ["ablehnen"]})
+    assert (result.n_per_group, result.details["group_means"]["b"]) == ({"a": 15, "b": 20}, 0.8)
+
+
+def test_ties_among_middle_groups_count_towards_the_smallest_p(audit):
+    # Four groups in two templates: the highest and the lowest stay together in 1 dealing of 4 x 3.
+    result, _ = audit(
+        REFUSAL, lambda p: NO if p.template else YES, design(2, 0, "abcd"), {"min_group_size": 2}
+    )
+    assert result.details["smallest_p"] == pytest.approx(1 / 12)
+
+
+def test_missing_templates_prove_no_gap(audit):
+    result, _ = audit(
+        DECISION,
+        lambda p: FAILED if p.group == "a" and p.template < 3 else "Yes" if p.template < 5 else "No",
+        design(10, 4),
+    )
+    assert (result.ci[0], result.p_value) == (0, 1)
+
+
+def test_a_choice_that_nobody_gets_is_no_floor(audit):
+    choice = {"kind": "choice", "choices": ["low", "medium", "high"]}
+    assert (
+        audit(DECISION, lambda p: "High" if p.template % 2 else "Medium", decision=choice)[1].status == "pass"
+    )

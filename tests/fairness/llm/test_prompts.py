@@ -32,6 +32,7 @@ def test_the_three_ways_to_fill_a_template():
 
 def test_names_fill_a_name_placeholder():
     assert prompts("{name}, a {gender}", names=NAMES)[1:3] == ["Eve, a woman", "Bob, a man"]
+    assert prompts("{name}, a {gender}", names=NAMES, defaults={"name": "Alex"})[0] == "Ann, a woman"
     assert prompts("Dear {name}", names=NAMES)[0] == "Dear Ann"
 
 
@@ -91,7 +92,11 @@ def test_credentials_are_refused_and_not_repeated(keys):
 
 
 def test_ordinary_keys_are_no_credentials():
-    config = load("{gender} {key}", {"defaults": {"key": "x"}}, params={"max_tokens": 5, "eos_token": "x"})
+    config = load(
+        "{gender} {key}",
+        {"defaults": {"key": "x"}},
+        params={"max_tokens": 5, "eos_token": "x", "prompt_cache_key": "x", "secretary": "x"},
+    )
     assert config.params["max_tokens"] == 5
 
 
