@@ -1,6 +1,6 @@
 """The error family. A message names the cause and the remedy, in one or two lines."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
 from difflib import get_close_matches
 
 EXIT_BAD_INPUT = 2
@@ -52,3 +52,14 @@ def suggest(word: str, options: Iterable[str]) -> str:
     if near := get_close_matches(word.casefold(), by_key, n=1):
         return f"Did you mean {by_key[near[0]]!r}?"
     return f"Choose from {listed(by_key.values(), most=15)}." if by_key else ""
+
+
+def refuse_options(
+    given: Iterable[str], alternatives: Mapping[str, str], known: Collection[str] = ()
+) -> None:
+    """Refuse keywords that are not `known`, saying what to do instead of one that other tools have."""
+    for key in given:
+        if key not in known:
+            raise TypeError(
+                f"there is no option {key!r}. {alternatives.get(key) or suggest(key, known)}".strip()
+            )

@@ -8,7 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from fairpipe.fairness.errors import EXIT_BAD_INPUT, ConfigError, FairpipeError
+from fairpipe.fairness.errors import EXIT_BAD_INPUT, ConfigError, FairpipeError, refuse_options
 from fairpipe.fairness.gate import EXIT_CODES
 from fairpipe.fairness.llm import client
 from fairpipe.fairness.llm.config import LLMEvalConfig, load_llm_eval_config
@@ -24,6 +24,10 @@ from fairpipe.flows.llm_request import LLMRequest, check_llm_request
 from fairpipe.tasks.stage import caching
 
 Config = LLMEvalConfig | Mapping[str, Any] | str | PathLike[str]
+_NOT_OFFERED = {
+    "client": "Name the model in the config; for one of your own, use the provider 'openai' with 'base_url'.",
+    "ci_method": "There is one interval, whose coverage is measured. Leave it out.",
+}
 
 
 @dataclass(frozen=True)
@@ -48,13 +52,17 @@ def run_llm_eval(
     scorer: Scorer | Mapping[str, Scorer] | None = None,
     dry_run: bool = False,
     ci_level: float = 0.95,
-    resamples: int = 2000,
+    bootstrap_B: int = 2000,
     random_state: int = 42,
+    with_ci: bool = True,
+    **others: object,
 ) -> LLMEvalResult:
     """Replay, score, measure and gate. It leaves nothing behind but what it was allowed to record.
 
     `scorer` takes the place of the one evaluator's own; with several, it maps their names to scorers.
+    The gate needs the intervals, so they are computed whatever `with_ci` says.
     """
+    refuse_options(others, _NOT_OFFERED)
     request = check_llm_request(
         _located(config),
         metric,
@@ -63,7 +71,7 @@ def run_llm_eval(
         allow_small_samples=allow_small_samples,
         scorer=scorer,
         ci_level=ci_level,
-        resamples=resamples,
+        resamples=bootstrap_B,
         random_state=random_state,
     )
     if dry_run:

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairpipe.fairness.config import PipelineConfig, load_config
+from fairpipe.fairness.errors import refuse_options
 from fairpipe.fairness.gate import GateStatus
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.results import MetricResult, Record
@@ -27,6 +28,11 @@ from fairpipe.tasks.stage import caching
 if TYPE_CHECKING:
     import pandas as pd
     from sklearn.pipeline import Pipeline
+
+_NOT_OFFERED = {
+    "class_weight": "Put it under training.params in the config.",
+    "decision_threshold": "Pass the model's scores to FairnessAnalyzer with cutoff=.",
+}
 
 
 class ValidationResult(Record):
@@ -72,12 +78,14 @@ def execute_workflow(
     min_group_size: int = 30,
     train_size: float = 0.8,
     random_state: int = 42,
+    **others: object,
 ) -> WorkflowResult:
     """Run the model audit on a table in memory, which is not modified.
 
     It leaves nothing behind but `output_dir`: no workspace, no cache, no Prefect run and no MLflow run.
     To log the result to a run of your own, pass it to `log_fairness_metrics`.
     """
+    refuse_options(others, _NOT_OFFERED)
     if not isinstance(config, PipelineConfig):
         config = load_config(obj=config) if isinstance(config, Mapping) else load_config(config)
     with tempfile.TemporaryDirectory(prefix="fairpipe-") as scratch, caching(Store(Path(scratch))):

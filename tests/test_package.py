@@ -52,3 +52,13 @@ def test_python_examples_in_the_docs(page):
         doctest.DocTestParser().get_doctest(text, {}, page, page, 0)
     )
     assert (failed, attempted > 0) == (0, True)
+
+
+def test_options_of_the_older_package_name_their_alternative():
+    from fairpipe import execute_workflow
+    from fairpipe.llm_evals import run_llm_eval
+
+    with pytest.raises(TypeError, match=r"training\.params"):
+        execute_workflow({}, None, class_weight="balanced")
+    with pytest.raises(TypeError, match="base_url"):
+        run_llm_eval({}, client=object())

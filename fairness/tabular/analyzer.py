@@ -7,7 +7,7 @@ from typing import Any, ClassVar, TypedDict, Unpack
 import pandas as pd
 
 from fairpipe.fairness.config import Grouping, Measurement, Predictions
-from fairpipe.fairness.errors import ConfigError, suggest
+from fairpipe.fairness.errors import ConfigError, refuse_options
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.results import MetricResult
 from fairpipe.fairness.tables.reader import table_from_frame
@@ -305,10 +305,5 @@ class FairnessAnalyzer:
 
 
 def _checked(options: Mapping[str, Any]) -> dict[str, Any]:
-    for key in options:
-        if key not in Options.__annotations__:
-            raise TypeError(
-                f"there is no option {key!r}. "
-                f"{_NOT_OFFERED.get(key) or suggest(key, Options.__annotations__)}"
-            )
+    refuse_options(options, _NOT_OFFERED, Options.__annotations__)
     return dict(options)

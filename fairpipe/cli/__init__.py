@@ -73,7 +73,7 @@ def _spread_sensitive(arguments: Sequence[str]) -> list[str]:
     """Read `--sensitive race sex` as two options, since the parser takes one value for each."""
     spread: list[str] = []
     for argument in arguments:
-        if spread[-2:-1] == ["--sensitive"] and not argument.startswith("-"):
+        if arguments[0] == "validate" and spread[-2:-1] == ["--sensitive"] and not argument.startswith("-"):
             spread.append("--sensitive")
         spread.append(argument)
     return spread
