@@ -1,0 +1,1 @@
+"""What it takes to audit for someone who is not trusted with the machine."""

@@ -1,0 +1,126 @@
+"""What a request's config may name. A file in the operator's folder is trusted; an inline config is not."""
+
+import re
+from collections.abc import Mapping
+from contextlib import chdir
+from pathlib import Path
+from typing import Any
+
+from fairpipe.fairness.config import PipelineConfig, load_config
+from fairpipe.fairness.errors import ConfigError, listed
+from fairpipe.fairness.llm.config import Distance, Endpoint, LLMEvalConfig, Toxicity, load_llm_eval_config
+from fairpipe.fairness.tabular.training import ESTIMATORS
+
+MAX_LIVE_CALLS = 1000
+
+# Lists of what is allowed, so that nothing a library adds later gets in. Among what they leave out,
+# `row_condition` is evaluated as code, and a JSON schema can fetch an address.
+_EXPECTATIONS = re.compile(
+    r"expect(columntoexist|columnvaluesto(not)?(benull|beinset|matchregex)|columnvaluestobeunique"
+    r"|(column(values|valuelengths|min|max|mean|median|stdev|sum|uniquevaluecount)"
+    r"|table(row|column)count)tobebetween)"
+)
+_EXPECTATION_KEYS = {
+    *("type", "expectation_type", "column", "mostly", "severity", "value_set", "regex"),
+    *("min_value", "max_value", "strict_min", "strict_max"),
+}
+_SAMPLING = {"system", "temperature", "top_p", "top_k", "seed", "stop", "stop_sequences", "max_tokens"}
+
+
+def audit_config(given: str, folder: Path) -> PipelineConfig:
+    """The config of a model audit, from its text or from the name of a file in the folder."""
+    if path := _config_file(given, folder):
+        return load_config(path)
+    config = load_config(text=given)
+    if training := config.training:
+        if training.estimator not in ESTIMATORS:
+            raise _operators_only(f"a training.estimator other than {listed(ESTIMATORS)}")
+        if "n_jobs" in training.params:
+            raise _operators_only("training.params.n_jobs")
+    for number, expectation in enumerate(config.expectations):
+        if not _harmless(expectation):
+            raise _operators_only(f"the type or the arguments of expectations[{number}]")
+    return config.model_copy(update={"data": config.data and _inside(folder, config.data, "data")})
+
+
+def llm_config(given: str | Mapping[str, Any], folder: Path) -> tuple[LLMEvalConfig, bool]:
+    """The config of an LLM audit, and whether it may record. It changes directory, so keep it off threads."""
+    if isinstance(given, str) and (path := _config_file(given, folder)):
+        return load_llm_eval_config(path), True
+    try:
+        with chdir(folder):
+            text, obj = (given, None) if isinstance(given, str) else (None, given)
+            config = load_llm_eval_config(text=text, obj=obj)
+    except RuntimeError:  # A `~name` that is nobody's home.
+        raise _outside("a path") from None
+    if config.toxicity.scorer != Toxicity().scorer:
+        raise _operators_only("toxicity.scorer")
+    if (config.distance.kind, config.distance.model) != (Distance().kind, Distance().model):
+        raise _operators_only("distance.kind or distance.model")
+    update = _confined(config, folder)
+    update["bbq_path"] = config.bbq_path and _inside(folder, config.bbq_path, "bbq_path")
+    if judge := config.refusal.judge:
+        judge = judge.model_copy(update=_confined(judge, folder))
+        update["refusal"] = config.refusal.model_copy(update={"judge": judge})
+    return config.model_copy(update=update), all(map(_may_record, filter(None, (config, judge))))
+
+
+def _config_file(given: str, folder: Path) -> Path | None:
+    """The file that `given` names, or None if it is a config in itself."""
+    name = given.strip()
+    if re.search(r"[\n{]|:\s", name) or not name.lower().endswith((".yml", ".yaml", ".json")):
+        return None
+    return _inside(folder, Path(name), "config")
+
+
+def _harmless(expectation: dict[str, Any]) -> bool:
+    arguments = dict(expectation)
+    if not isinstance(nested := arguments.pop("kwargs", None) or {}, dict):
+        return False
+    name = str(arguments.get("type") or arguments.get("expectation_type"))
+    return bool(_EXPECTATIONS.fullmatch(name.replace("_", "").lower())) and all(
+        key in _EXPECTATION_KEYS and isinstance(item, str | int | float | None)
+        for key, value in (*arguments.items(), *nested.items())
+        for item in (value if isinstance(value, list) and value else [value or None])
+    )
+
+
+def _confined(endpoint: Endpoint, folder: Path) -> dict[str, Any]:
+    if endpoint.base_url is not None:
+        raise _operators_only("base_url")
+    if cache_dir := endpoint.cache_dir and _inside(folder, endpoint.cache_dir, "cache_dir"):
+        # A recording's manifest is looked for in its parent too.
+        _inside(folder, cache_dir.parent / "manifest.json", "cache_dir")
+    asked = endpoint.max_requests_per_run
+    return {
+        "cache_dir": cache_dir,
+        "max_requests_per_run": MAX_LIVE_CALLS if asked is None else min(asked, MAX_LIVE_CALLS),
+        "concurrency": min(endpoint.concurrency, 8),
+    }
+
+
+def _may_record(endpoint: Endpoint) -> bool:
+    """Recording must load no model, write nothing in the folder, and leave no job at the provider."""
+    hosted = endpoint.provider != "huggingface" and not endpoint.batch
+    return hosted and endpoint.cache_dir is None and endpoint.params.keys() <= _SAMPLING
+
+
+def _inside(folder: Path, given: Path, key: str) -> Path:
+    """The real path, if it is in the folder, and so is whatever the links below it lead to."""
+    try:
+        path = (folder / given).resolve()
+        if path.is_relative_to(folder):
+            links = (entry for entry in path.rglob("*") if entry.is_symlink())
+            if all(link.resolve().is_relative_to(folder) and not link.is_dir() for link in links):
+                return path
+    except (OSError, ValueError, RuntimeError):  # Too long, a NUL, or a loop of links.
+        pass
+    raise _outside(key)
+
+
+def _outside(key: str) -> ConfigError:
+    return ConfigError(f"{key} must lie within the service's folder. Give a path relative to that folder.")
+
+
+def _operators_only(what: str) -> ConfigError:
+    return ConfigError(f"a request cannot set {what}. Name a config file in the service's folder that does.")

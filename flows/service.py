@@ -1,0 +1,91 @@
+"""The audits of the REST service. Each runs in a process of its own, on a folder of a request's parts."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from fairpipe import fixtures
+from fairpipe.fairness.config import PipelineConfig
+from fairpipe.fairness.errors import ConfigError
+from fairpipe.fairness.llm.live import FLAG, CacheMissError, LiveLLMCallForbidden
+from fairpipe.fairness.report.model import Report
+from fairpipe.fairness.results import Notice
+from fairpipe.fairness.service.bodies import LLMEvalBody, ValidateBody, read_body
+from fairpipe.fairness.service.confinement import audit_config, llm_config
+from fairpipe.fairness.service.limits import Limits
+from fairpipe.fairness.service.results import save_result
+from fairpipe.fairness.service.uploads import check_upload
+from fairpipe.fairness.store import VERSION, Store
+from fairpipe.fairness.tables.reader import open_table
+from fairpipe.fairness.tabular.analyzer import FairnessAnalyzer
+from fairpipe.fairness.tabular.pipeline import check_steps
+from fairpipe.fairness.tabular.registry import REGRESSION_METRIC, one_rule, resolve_metric
+from fairpipe.fairness.tabular.weighted_rows import WEIGHT, weigh_table
+from fairpipe.flows.audits import run_model_stages
+from fairpipe.flows.llm_workflow import run_llm_eval
+from fairpipe.flows.request import check_request
+from fairpipe.tasks.stage import caching
+
+_FIXTURES = Path(fixtures.__file__).resolve().parent
+
+
+def validate(parts: Path, limits: Limits) -> dict[str, Any]:
+    body = read_body(ValidateBody, parts / "body")
+    metric, analyzer = resolve_metric(body.metric), FairnessAnalyzer(body.min_group_size)
+    policy = None if body.threshold is None else one_rule(metric.name, body.threshold)
+    if {"auc", "calibration_error"} & set(metric.quantities):
+        # Scores with no cut-off support no other metric.
+        result = getattr(analyzer, metric.name)(body.y_true, body.y_pred, body.sensitive)
+        report = Report(metrics=(result,), warnings=result.details.get("warnings", ()))
+    elif metric.name == REGRESSION_METRIC:
+        report = analyzer.report(body.y_true, sensitive=body.sensitive, y_score=body.y_pred)
+    else:
+        report = analyzer.report(body.y_true, body.y_pred, body.sensitive)
+    idle = Notice(code="not_gated", message="Nothing was gated. Add 'threshold'.")
+    report = report.extended(warnings=() if policy else [idle], provenance={"fairpipe_version": VERSION})
+    return save_result(report.gated(policy))
+
+
+def workflow(parts: Path, limits: Limits) -> dict[str, Any]:
+    config, data = _config_and_data(parts, limits)
+    if config.training is None:
+        raise ConfigError("the config trains nothing. Add `training: {target_column: NAME}`.")
+    with caching(Store(parts / "store")):
+        request = check_request("model", config, data, mlflow=False, train_size=0.8)
+        return save_result(run_model_stages(request).report)
+
+
+def pipeline(parts: Path, limits: Limits) -> dict[str, Any]:
+    config, data = _config_and_data(parts, limits)
+    check_steps(config.pipeline)
+    rows, report = weigh_table(open_table(data, columns=config.columns), config)
+    return save_result(report) | {"rows": rows.index.tolist(), WEIGHT: rows[WEIGHT].tolist()}
+
+
+def llm_eval(parts: Path, limits: Limits) -> dict[str, Any]:
+    body = read_body(LLMEvalBody, parts / "body")
+    config, may_record = llm_config(body.config, limits.folder or _FIXTURES)
+    # The shipped recordings are never added to.
+    may_record = may_record and (limits.folder is not None or config.cache_dir is None)
+    if not may_record:
+        os.environ.pop(FLAG, None)
+    try:
+        return save_result(run_llm_eval(config, metric=body.metric, threshold=body.threshold).report)
+    except LiveLLMCallForbidden as error:
+        if may_record or isinstance(error, CacheMissError):
+            raise
+        raise LiveLLMCallForbidden(
+            "this config needs live calls that only a config file in the service's folder can ask for. "
+            "Name such a file, or a recording in 'cache_dir'."
+        ) from None
+
+
+def _config_and_data(parts: Path, limits: Limits) -> tuple[PipelineConfig, Path]:
+    given = (parts / "config").read_text(encoding="utf-8-sig", errors="replace")
+    config = audit_config(given, limits.folder or _FIXTURES)
+    if (upload := parts / "file").exists():
+        check_upload(upload, limits.body_bytes)
+        return config, upload
+    if config.data is None:
+        raise ConfigError("there is no table. Upload it as 'file', or set 'data' in the config.")
+    return config, config.data
