@@ -4,6 +4,7 @@ import os
 import signal
 import socket
 import sys
+import warnings
 from ipaddress import ip_address
 
 import uvicorn
@@ -25,6 +26,8 @@ def serve(host: str, port: int, limits: Limits) -> None:
         os.environ["FAIRPIPE_HOME"] = str(workspace())
         switch_off_telemetry()
         warm_up(JOBS, "great_expectations", "skops.io")
+        # OpenAPI has no use for a result's read-only defaults, and pydantic would say so in the log.
+        warnings.filterwarnings("ignore", "Default value .* is not JSON serializable")
         config = uvicorn.Config(
             create_app(limits, token),
             ws="none",

@@ -79,7 +79,7 @@ def provider():
 
 @pytest.fixture(scope="module")
 def api(home, provider):
-    options = "--folder", home / "folder", "--max-body-mb", 1, "--max-memory-mb", 1000, "--workers", 1
+    options = "--folder", home / "folder", "--max-body-mb", 1, "--max-memory-mb", 800, "--workers", 1
     live = {"FAIRPIPE_LLM_ALLOW_LIVE": "1", "OPENAI_BASE_URL": provider.address, "OPENAI_API_KEY": "double"}
     with serving(home, *options, **live) as client:
         yield client
@@ -274,6 +274,15 @@ def test_no_body_is_a_fault(api, value, field, llm_key, audit_key, table):
         upload(api, "/pipeline", {**AUDIT, audit_key: value} if table == TABLE else AUDIT, table),
     ):
         assert response.status_code in (200, 404, 422), response.text
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="memory is limited on Linux only")
+def test_an_audit_is_stopped_at_the_memory_limit(api):
+    # A small body that makes a prompt of 1.2 GB.
+    design = {"template": "{g}" * 12_000, "dimensions": {"g": ["a" * 100_000, "b"]}}
+    config = {**LLM, "cache_dir": "none", "counterfactual": design}
+    refused(api.post("/llm-eval", json={"config": config}), 413, "was stopped")
+    assert api.post("/validate", json=GOOD).json()["passed"] is True
 
 
 def test_with_no_token_a_web_page_is_refused(api):
