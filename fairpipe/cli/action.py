@@ -1,0 +1,189 @@
+"""What action.yml runs: inputs from the environment in; outputs, a job summary and an exit code out."""
+
+import io
+import json
+import os
+import secrets
+import sys
+import tempfile
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout, suppress
+from pathlib import Path
+from typing import Literal
+
+import typer
+from pydantic import Field
+
+from fairpipe.cli import common
+from fairpipe.cli.audit import audit
+from fairpipe.cli.validate import validate
+from fairpipe.fairness.config import DEFAULT_THRESHOLD
+from fairpipe.fairness.errors import EXIT_BAD_INPUT, EXIT_UNEXPECTED, ConfigError, FairpipeError, listed
+from fairpipe.fairness.gate import EXIT_CODES, GateResult
+from fairpipe.fairness.output import write_text
+from fairpipe.fairness.report.markdown import escape
+from fairpipe.fairness.tabular.registry import DEFAULT_METRIC, REGRESSION_METRIC, resolve_metric
+from fairpipe.fairness.yaml_files import Settings, build, read_yaml
+
+_SUMMARY_BYTES = 1_000_000
+"""GitHub drops a step's whole summary if it is over 1 MiB."""
+_COLUMNS = ("y_true", "y_pred", "score", "cutoff", "sensitive")
+
+
+class _Inputs(Settings):
+    mode: Literal["fairness-check", "llm-fairness-check"] = "fairness-check"
+    csv: str | None = None
+    y_true: str | None = None
+    y_pred: str | None = None
+    score: str | None = None
+    cutoff: float | None = None
+    sensitive: str | None = None
+    min_group_size: int | None = Field(None, ge=0)
+    with_ci: bool = True
+    config: Path | None = None
+    metric: str | None = None
+    threshold: float | None = None
+    fail_on_violation: bool = True
+
+    def refuse(self, names: tuple[str, ...], why: str) -> None:
+        if given := [name.replace("_", "-") for name in names if name in self.model_fields_set]:
+            raise ConfigError(f"{why}. Remove {listed(given)} from the inputs.")
+
+
+def _read_inputs() -> _Inputs:
+    given = {name: os.environ.get(f"FAIRPIPE_INPUT_{name.upper()}", "") for name in _Inputs.model_fields}
+    return build(_Inputs, {name: text.strip() or None for name, text in given.items()}, "the inputs")
+
+
+def _check_table(inputs: _Inputs, out: Path) -> None:
+    size = inputs.model_dump(include={"min_group_size"}, exclude_none=True)
+    if inputs.config and "rules" not in (keys := set(read_yaml(inputs.config))) and keys != {"policy"}:
+        inputs.refuse((*_COLUMNS, "metric", "threshold"), "an audit config names its own columns and rules")
+        audit(inputs.config, inputs.csv, no_server=True, out=out, **size)
+        return
+    threshold = inputs.threshold
+    if inputs.config:
+        inputs.refuse(("metric", "threshold"), "the policy in 'config' holds the rules")
+    elif threshold is None:
+        regression = inputs.score and inputs.y_pred is None and inputs.cutoff is None
+        metric = resolve_metric(inputs.metric or (REGRESSION_METRIC if regression else DEFAULT_METRIC))
+        # As a minimum, or in the target's own units, the default could be a bound that nothing breaks.
+        if metric.bound == "min" or metric.ceiling is None:
+            raise ConfigError(
+                f"{metric.name} has no default threshold. Set 'threshold'"
+                + (", or 'cutoff' if the scores are not a regression." if regression else ".")
+            )
+        threshold = DEFAULT_THRESHOLD
+    validate(
+        inputs.csv,
+        sensitive=[inputs.sensitive] if inputs.sensitive else None,
+        threshold=threshold,
+        policy=inputs.config,
+        out=out,
+        **inputs.model_dump(include={"y_true", "y_pred", "score", "cutoff", "metric"}),
+        **size,
+    )
+
+
+def _check_llm(inputs: _Inputs, out: Path) -> None:
+    from fairpipe.fairness.llm.config import load_llm_eval_config
+    from fairpipe.flows.llm_workflow import run_llm_eval
+
+    inputs.refuse(("csv", *_COLUMNS), "llm-fairness-check reads no table")
+    if inputs.config is None:
+        raise ConfigError("llm-fairness-check has nothing to audit. Set 'config' to the LLM config.")
+    threshold = inputs.threshold
+    if threshold is None:
+        if load_llm_eval_config(inputs.config).policy:
+            inputs.refuse(("metric",), "with no 'threshold', the config's policy decides")
+        else:
+            threshold = DEFAULT_THRESHOLD
+    common.start_logging(quiet=False, verbose=False)
+    options = inputs.model_dump(include={"metric", "min_group_size"}, exclude_none=True)
+    common.emit(run_llm_eval(inputs.config, threshold=threshold, **options).report, None, out)
+
+
+def _check(inputs: _Inputs) -> GateResult:
+    """Run the audit, and publish its report and outputs."""
+    # A folder for each use, since a job may run the action several times.
+    folder = Path(tempfile.mkdtemp(prefix="fairpipe-report-", dir=os.environ["RUNNER_TEMP"]))
+    # A command prints Markdown, writes JSON to a file of that suffix, and exits.
+    with redirect_stdout(io.StringIO()) as printed, suppress(typer.Exit):
+        (_check_table if inputs.mode == "fairness-check" else _check_llm)(inputs, folder / "report.json")
+    report = printed.getvalue()
+    gate = GateResult.model_validate(
+        json.loads((folder / "report.json").read_bytes())["gate"], extra="ignore"
+    )
+    write_text(folder / "report.md", report)
+    print(report)
+    _summarise(report)
+    value = next(rule.value for rule in gate.rules if rule.status == gate.status)
+    # None of these holds a user's text, so none can start another line.
+    outputs = {
+        "passed": json.dumps(gate.passed),
+        "gate-status": gate.status,
+        "metric-value": "" if value is None else value,
+        "report-path": folder / "report.md",
+    }
+    _append("GITHUB_OUTPUT", "".join(f"{name}={text}\n" for name, text in outputs.items()))
+    return gate
+
+
+def _append(variable: str, text: str) -> None:
+    with Path(os.environ[variable]).open("a", encoding="utf-8") as file:
+        file.write(text)
+
+
+def _summarise(markdown: str) -> None:
+    if len(raw := markdown.encode()) > _SUMMARY_BYTES:
+        markdown = raw[:_SUMMARY_BYTES].rpartition(b"\n")[0].decode()
+        markdown += "\n\n**The summary stops here.** The whole report is in the log and at `report-path`.\n"
+    _append("GITHUB_STEP_SUMMARY", markdown)
+
+
+@contextmanager
+def _commands_suspended() -> Iterator[None]:
+    """The runner obeys `::name::` and `##[name]` in the log, and reports and errors quote users' text."""
+    token = secrets.token_hex(16)
+    print(f"::stop-commands::{token}")
+    try:
+        yield
+    finally:
+        print(f"\n::{token}::")
+
+
+def _annotate(level: Literal["warning", "error"], message: str) -> None:
+    escaped = message[:4000].replace("%", "%25").replace("\r", "%0D").replace("\n", "%0A")
+    print(f"::{level} title=fairpipe::{escaped}")
+
+
+def _no_verdict(message: str, code: int) -> int:
+    _annotate("error", message)
+    _summarise(f"**fairpipe reached no verdict:** {escape(message)}\n")
+    return code
+
+
+def _main() -> int:
+    try:
+        with _commands_suspended():
+            inputs = _read_inputs()
+            gate = _check(inputs)
+    except FairpipeError as error:
+        return _no_verdict(str(error), EXIT_BAD_INPUT)
+    except Exception as error:
+        with _commands_suspended():
+            traceback.print_exc()
+        return _no_verdict(f"a fault in fairpipe. {type(error).__name__}: {error}", EXIT_UNEXPECTED)
+    if not inputs.with_ci:
+        _annotate("warning", "with-ci: false has no effect, because the gate's guards need the intervals.")
+    status = gate.status if inputs.fail_on_violation else gate.status_without_failures
+    if status != gate.status:
+        _annotate("warning", gate.message)
+    if status != "pass":
+        _annotate("error", gate.model_copy(update={"status": status}).message)
+    return EXIT_CODES[status]
+
+
+if __name__ == "__main__":
+    sys.exit(_main())
