@@ -102,10 +102,18 @@ class Store:
         return Artifact(path=path, digest=digest, summary=output.summary)
 
 
+def _installed(name: str) -> str | None:
+    """A library's version. The GitHub Action leaves out those that its audit does not use."""
+    try:
+        return metadata.version(name)
+    except metadata.PackageNotFoundError:
+        return None
+
+
 @cache
 def code_digest() -> str:
     """A digest of the code that computes artifacts, and of the versions of the libraries under it."""
-    digest = hashlib.sha256(json.dumps([metadata.version(name) for name in DEPENDENCIES]).encode())
+    digest = hashlib.sha256(json.dumps([_installed(name) for name in DEPENDENCIES]).encode())
     logic = Path(__file__).resolve().parent
     for folder in (logic, logic.parent / "tasks"):
         for file in sorted(folder.rglob("*.py")):

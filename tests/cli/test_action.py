@@ -15,6 +15,7 @@ import yaml
 
 ROOT = Path(__file__).resolve().parents[2]
 ACTION = yaml.safe_load((ROOT / "action.yml").read_text(encoding="utf-8"))
+PACKAGES = Path(sysconfig.get_path("purelib"))
 INSTALL, CHECK = ACTION["runs"]["steps"]
 TABLE = {"csv": "loans.csv", "y-pred": "approved", "sensitive": "group"}
 LLM = {"mode": "llm-fairness-check", "config": "llm/eval.yml"}
@@ -94,7 +95,12 @@ def runner(tmp_path_factory):
     venv = runner / "temp/fairpipe-action/venv"
     packages = Path(sysconfig.get_path("purelib", "venv", {"base": str(venv)}))
     packages.mkdir(parents=True)
-    (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    borrowed = runner / "borrowed"
+    borrowed.mkdir()
+    for entry in PACKAGES.iterdir():
+        if not entry.name.startswith(("prefect", "mlflow", "great_expectations", "torch", "fairpipe")):
+            (borrowed / entry.name).symlink_to(entry)
+    (packages / "borrowed.pth").write_text(str(borrowed))
     shadow(checkout)
     # pip reads its negative options from the environment inverted: 0 turns build isolation off.
     offline = {"PIP_CONFIG_FILE": os.devnull, "PIP_NO_INDEX": "1", "PIP_NO_BUILD_ISOLATION": "0"}
@@ -102,11 +108,6 @@ def runner(tmp_path_factory):
     done = run_step(INSTALL, TABLE, checkout, runner, PATH=path, **offline)
     assert done.code == 0, done.log
     assert (packages / "fairpipe/cli/action.py").is_file()
-    # What the step left out must not be found among the borrowed packages either.
-    (packages / "sitecustomize.py").write_text(
-        "import os, sys\n"
-        "sys.modules.update(dict.fromkeys(['prefect', *os.environ.get('ABSENT', '').split()]))\n"
-    )
     return runner
 
 
@@ -117,11 +118,7 @@ def action(runner, tmp_path):
     rows = ["a,1,0.9"] * 30 + ["a,0,0.2"] * 10 + ["b,1,0.9"] * 20 + ["b,0,0.2"] * 20
     (tmp_path / "loans.csv").write_text("\n".join(["group,approved,risk", *rows]))
     shutil.copytree(ROOT / "fixtures/llm/control", tmp_path / "llm")
-
-    def run(inputs, absent="mlflow great_expectations"):
-        return run_step(CHECK, inputs, tmp_path, runner, ABSENT=absent)
-
-    return run
+    return lambda inputs, **environment: run_step(CHECK, inputs, tmp_path, runner, **environment)
 
 
 def verdict(done):
@@ -205,12 +202,17 @@ def test_a_policy_decides_in_place_of_the_default(action, tmp_path):
     assert action({**TABLE, "config": "policy.yml", "threshold": "0.05"}).code == 2
 
 
-def test_an_audit_config_keeps_its_rules_and_leaves_the_checkout_clean(action, tmp_path):
+def test_an_audit_config_keeps_its_rules_and_leaves_the_checkout_clean(action, runner, tmp_path):
     (tmp_path / "audit.yml").write_text(
         "sensitive: group\npredictions: {y_pred: approved}\nvalidation_threshold: 0.3"
     )
     before = set(tmp_path.rglob("*"))
-    done = action({"config": "audit.yml", "csv": "loans.csv"}, absent="")
+    # For this audit the install step adds MLflow.
+    (more := next(runner.glob("temp/*/venv/lib/*/site-packages")) / "more.pth").write_text(str(PACKAGES))
+    try:
+        done = action({"config": "audit.yml", "csv": "loans.csv"})
+    finally:
+        more.unlink()
     assert verdict(done) == (0, "true", "pass"), done.log
     assert float(done.outputs["metric-value"]) == 0.25
     assert set(tmp_path.rglob("*")) == before
@@ -272,8 +274,14 @@ def test_an_illustrative_recording_stops_even_a_tolerant_job(action, tmp_path):
     assert verdict(action({**LLM, "fail-on-violation": "false"})) == (3, "null", "illustrative")
 
 
-def test_a_replay_that_misses_calls_nobody(action, tmp_path):
-    shutil.rmtree(tmp_path / "llm/recording")
-    done = action(LLM)
-    assert (done.code, done.outputs) == (2, NO_OUTPUTS)
+def test_a_live_job_needs_the_flag(action, stub, tmp_path):
+    config = yaml.safe_load((tmp_path / "llm/eval.yml").read_text(encoding="utf-8"))
+    live = {"provider": "openai", "model": "double", "base_url": f"{stub.url}/v1", "cache_dir": "new"}
+    (tmp_path / "llm/eval.yml").write_text(json.dumps({**config, **live}))
+    done = action(LLM, OPENAI_API_KEY="not-a-key")
+    assert (done.code, done.outputs, stub.calls) == (2, NO_OUTPUTS, [])
     assert "FAIRPIPE_LLM_ALLOW_LIVE=1" in done.log
+    done = action(LLM, OPENAI_API_KEY="not-a-key", FAIRPIPE_LLM_ALLOW_LIVE="1")
+    assert done.outputs["gate-status"], done.log
+    assert len(stub.calls) == 5 * 3 * 3
+    assert "not-a-key" not in done.log + done.summary
