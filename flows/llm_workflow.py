@@ -8,6 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from fairpipe.fairness.config import DEFAULT_THRESHOLD
 from fairpipe.fairness.errors import EXIT_BAD_INPUT, ConfigError, FairpipeError, refuse_options
 from fairpipe.fairness.gate import EXIT_CODES
 from fairpipe.fairness.llm import client
@@ -134,7 +135,9 @@ def run_llm_fairness_check(inputs: Mapping[str, Any]) -> int:
         )
         config = _located(check.config)
         policy = (config if isinstance(config, LLMEvalConfig) else load_llm_eval_config(config)).policy
-        threshold = 0.05 if check.threshold is None and (check.metric or not policy) else check.threshold
+        if policy and check.metric and check.threshold is None:
+            raise ConfigError("with no 'threshold', the config's policy decides. Remove 'metric'.")
+        threshold = DEFAULT_THRESHOLD if check.threshold is None and not policy else check.threshold
         options = check.model_dump(include={"metric", "min_group_size", "allow_small_samples"})
         gate = run_llm_eval(config, threshold=threshold, **options).report.gate
     except FairpipeError as error:
