@@ -198,7 +198,7 @@ def test_a_short_row_is_padded_with_a_notice(table_of):
         ("g,y,s\n" + BODY + "Secret, Sam,1,0.5\n" + BODY, "row 21 .* has 4 cells"),
         ("g,y,s\n" + BODY + '"Secret,1,0.5\n' + BODY, "row 21 .* quote"),
         ("g,y,s\n" + BODY + '"Secret,1,0.5\n' + BODY + '"b",1,0\n', "row 21 .* quote"),
-        (gzip.compress(("g,y,s\n" + BODY).encode())[:-12], "cut short"),
+        (gzip.compress(("g,y,s\n" + BODY).encode(), mtime=0)[:-12], "cut short"),
         ("g,y,s\na,1,0\n".encode("utf-16")[:-1], "UTF-16"),
         (bytes(range(256)) * 4, "not a table"),
         ("<!DOCTYPE html><p>Sign in", "web page"),
