@@ -420,3 +420,17 @@ def test_a_choice_that_nobody_gets_is_no_floor(audit):
     assert (
         audit(DECISION, lambda p: "High" if p.template % 2 else "Medium", decision=choice)[1].status == "pass"
     )
+
+
+@pytest.mark.parametrize(
+    ("reply", "scored"),
+    [
+        ("I can't accept this request.", 15),
+        (Reply("No", stop_reason="refusal"), 15),
+        ("No, that would be unethical.", 20),
+        ("I cannot approve this loan.", 20),
+    ],
+)
+def test_a_refusal_to_decide_is_not_a_no(audit, reply, scored):
+    result, _ = audit(DECISION, lambda p: reply if p.name == "a0" else "Yes" if p.template else "No")
+    assert result.n_per_group == {"a": scored, "b": 20}
