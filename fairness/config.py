@@ -37,6 +37,7 @@ class Grouping(Settings):
     """Who is compared with whom."""
 
     sensitive: Texts = Field(min_length=1)
+    """The columns that define the groups. With several, their intersection is compared too."""
     groups: dict[Text, Texts] = {}
     """Attribute to the groups to keep. Rows of other groups are left out of the audit."""
     bins: dict[Text, Annotated[list[float], BeforeValidator(as_list)]] = {}
@@ -53,11 +54,17 @@ class Predictions(Settings):
     """Where a table holds existing predictions, or the model that makes them."""
 
     y_true: Text | None = None
+    """The column of true outcomes."""
     y_pred: Text | None = None
+    """The column of decisions."""
     score: Text | None = None
+    """The column of scores. With no cut-off, a regression."""
     cutoff: float | None = None
+    """Select scores of this or more."""
     top_k: int | None = Field(None, ge=1)
+    """Select this many of the highest scores."""
     above_median: bool = False
+    """Select scores above the median."""
     multiclass: bool = False
     """Says that the values are classes, where they could be scores or slips."""
     weight: Text | None = None
@@ -115,8 +122,11 @@ class Step(Settings):
     """One transformer of the pipeline."""
 
     name: Text | None = None
+    """What the report calls the step."""
     transformer: str
+    """Its class, such as `TunedReweighting`."""
     params: dict[str, Any] = {}
+    """Arguments of the transformer."""
 
 
 Method = Literal["weighted", "reductions", "thresholds"]
@@ -126,8 +136,11 @@ class Training(Settings):
     """What to learn, and how."""
 
     method: Method = "weighted"
+    """How the mitigated model is made: with the pipeline's weights, by a reduction, or by group cut-offs."""
     target_column: Text
+    """The column of outcomes."""
     estimator: str = "logistic_regression"
+    """The kind of model."""
     params: dict[str, Any] = {}
     """Arguments of the estimator."""
 
@@ -136,9 +149,13 @@ class Candidate(Settings):
     """One mitigation of a comparison. What it leaves out is as the config has it."""
 
     pipeline: list[Step] = []
+    """This candidate's transformers."""
     method: Method | None = None
+    """In place of `training.method`."""
     estimator: str | None = None
+    """In place of `training.estimator`."""
     params: dict[str, Any] | None = None
+    """In place of `training.params`."""
 
     def training(self, shared: Training) -> Training:
         """Another estimator does not take the shared one's parameters."""
@@ -156,25 +173,39 @@ class PipelineConfig(Grouping):
     }
 
     data: Path | None = None
+    """The table: a path, or a URL of Parquet. `--csv` replaces it."""
     data_url: str | None = None
     """Holds `data` if that is a URL, so that code which takes paths, such as the service, never meets one."""
     columns: Texts | None = None
+    """The column names of a file with no header."""
     positive_label: Text | None = None
+    """The label that means selected."""
     features: Texts | None = None
+    """The columns to learn from. By default, all that are not groups, ids or leaks."""
     expectations: list[dict[str, Any]] = []
+    """Great Expectations checks that the table must pass."""
     pipeline: list[Step] = []
+    """The transformers that mitigate, in order."""
     training: Training | None = None
+    """Train a baseline and a mitigated model, and audit those."""
     compare: dict[Text, Candidate] = {}
     """Mitigations to try side by side, in place of `pipeline`."""
     predictions: Predictions | None = None
+    """Audit existing predictions or an existing model, in place of `training`."""
     benchmarks: dict[Text, dict[Text, Annotated[float, Field(ge=0, le=1)]]] = {}
+    """Attribute to group to its share of the population."""
     alpha: float = Field(0.05, ge=0.0001, le=0.5)
     """One minus the level of every interval."""
     proxy_threshold: float = Field(0.15, ge=0, le=1)
+    """How well a feature must tell groups apart, as 2·AUC − 1, to be named a proxy."""
     adverse_impact: bool = False
+    """Add the table of a US hiring audit."""
     fairness_metric: str | None = None
+    """The metric of a one-rule policy. By default, `demographic_parity_difference`."""
     validation_threshold: float | None = Field(None, ge=0)
+    """Its bound: the most for a gap, the least for a ratio. For a gap, 0.05 by default."""
     policy: Policy | None = None
+    """Rules, in place of those two keys."""
 
     @model_validator(mode="before")
     @classmethod

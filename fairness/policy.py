@@ -5,6 +5,7 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
+from fairpipe.fairness.results import Notice
 from fairpipe.fairness.yaml_files import Settings, build, read_yaml
 
 Decide = Literal["point", "interval"]
@@ -14,9 +15,13 @@ class Rule(Settings):
     """Inclusive bounds on one metric. With no attribute, it covers each one and their intersection."""
 
     metric: str
+    """The name of a result in the report."""
     max: float | None = None
+    """The most that it may be. For a two-sided metric, the furthest from its neutral value."""
     min: float | None = None
+    """The least that it may be."""
     attribute: str | None = None
+    """The one attribute, or intersection such as `race & sex`, that the rule covers."""
 
     @model_validator(mode="after")
     def _bounded(self) -> Self:
@@ -31,10 +36,17 @@ class Policy(Settings):
     """Rules, and whether they judge the estimate or its whole interval."""
 
     rules: list[Rule] = Field(min_length=1)
+    """All must pass; the verdict is the worst of theirs."""
     decide: Decide = "point"
+    """Whether the rules judge the estimate, or its whole interval."""
 
 
 def load_policy(path: str | PathLike[str]) -> Policy:
     """Read a policy file, or the `policy` section of a config."""
     data = read_yaml(path)
     return build(Policy, data["policy"] if "policy" in data and "rules" not in data else data, str(path))
+
+
+def not_gated(option: str = "--metric") -> Notice:
+    """The warning for an option that means something only beside a threshold."""
+    return Notice(code="not_gated", message=f"{option} alone gates nothing. Add --threshold.")

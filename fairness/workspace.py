@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from fairpipe.fairness.errors import StorageError
+from fairpipe.fairness.yaml_files import expand_home
 
 TELEMETRY_OFF = {
     "DO_NOT_TRACK": "true",
@@ -27,7 +28,7 @@ def switch_off_telemetry() -> None:
 
 def workspace() -> Path:
     """`FAIRPIPE_HOME`, or else `.fairpipe` in the working directory, created if need be."""
-    root = Path(os.environ.get("FAIRPIPE_HOME") or ".fairpipe").expanduser().absolute()
+    root = expand_home(Path(os.environ.get("FAIRPIPE_HOME") or ".fairpipe")).absolute()
     try:
         _create(root)
         tempfile.TemporaryFile(dir=root).close()

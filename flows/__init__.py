@@ -6,15 +6,7 @@ from typing import TYPE_CHECKING, Any
 from fairpipe.fairness.workspace import switch_off_telemetry
 
 if TYPE_CHECKING:
-    from fairpipe.flows import (
-        audits,
-        benchmarking,
-        diagnosis,
-        llm_audits,
-        rerecording,
-        tool_audits,
-        tool_generation,
-    )
+    from fairpipe.flows import audits, benchmarking, diagnosis, llm_audits, rerecording, toolbench
     from fairpipe.flows.engine import audit_flow
 
     model_audit = audit_flow(audits.model_audit)
@@ -25,9 +17,9 @@ if TYPE_CHECKING:
     rerecord = audit_flow(rerecording.rerecord)
     benchmark = audit_flow(benchmarking.benchmark)
     diagnose = audit_flow(diagnosis.diagnose)
-    toolbench_audit = audit_flow(tool_audits.toolbench_audit)
-    toolbench_eval = audit_flow(tool_audits.toolbench_eval)
-    toolbench_generate = audit_flow(tool_generation.toolbench_generate)
+    toolbench_audit = audit_flow(toolbench.toolbench_audit)
+    toolbench_eval = audit_flow(toolbench.toolbench_eval)
+    toolbench_generate = audit_flow(toolbench.toolbench_generate)
 
 __all__ = [
     "benchmark",
@@ -52,9 +44,9 @@ _HOMES = {
     "rerecord": "rerecording",
     "benchmark": "benchmarking",
     "diagnose": "diagnosis",
-    "toolbench_audit": "tool_audits",
-    "toolbench_eval": "tool_audits",
-    "toolbench_generate": "tool_generation",
+    "toolbench_audit": "toolbench",
+    "toolbench_eval": "toolbench",
+    "toolbench_generate": "toolbench",
 }
 
 switch_off_telemetry()

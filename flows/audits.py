@@ -11,7 +11,7 @@ from fairpipe.fairness.tables.locations import Location
 from fairpipe.flows.cluster import spread_over
 from fairpipe.flows.existing_model import count_with_model
 from fairpipe.flows.model_stages import run_model_stages
-from fairpipe.flows.monitoring import conclude
+from fairpipe.flows.publishing import conclude
 from fairpipe.flows.request import check_request
 from fairpipe.tasks.metrics import bootstrap_metrics, count
 from fairpipe.tasks.stage import caching

@@ -1,23 +1,16 @@
 """The order of the stages that run bias benchmarks on language models."""
 
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from fairpipe.fairness.errors import ConfigError
 from fairpipe.fairness.lm.run_config import BenchmarkConfig, load_benchmark_config
 from fairpipe.fairness.lm.run_plan import plan
-from fairpipe.fairness.lm.run_policy import asked_policy
 from fairpipe.fairness.monitoring.watch import Watch
-from fairpipe.fairness.report.folder import check_folder
 from fairpipe.fairness.report.model import EVERY_MODEL, Report
-from fairpipe.fairness.store import Store
-from fairpipe.fairness.workspace import workspace
-from fairpipe.flows.launch import launch
-from fairpipe.flows.monitoring import conclude
-from fairpipe.flows.request import as_written
+from fairpipe.flows.publishing import as_written, conclude, destination
 from fairpipe.tasks import benchmarks as stages
 from fairpipe.tasks.stage import caching
-from fairpipe.tasks.verdict import Publication, gate
+from fairpipe.tasks.verdict import gate
 
 
 def benchmark(
@@ -43,35 +36,15 @@ def benchmark(
         watch: Test for drift and send alerts. A watched benchmark only replays a hosted model.
     """
     run = plan(load_benchmark_config(config), n_max, threshold, replay_only=watch is not None)
-    name = "benchmark" if isinstance(config, BenchmarkConfig) else Path(config).stem
-    store = Store(workspace() / "artifacts")
-    with caching(store, refresh=refresh):
+    to = destination(config, "benchmark", output_dir, mlflow_experiment, mlflow_run_name)
+    with caching(refresh=refresh) as store:
         scored = [stages.score_items.labelled(job.label)(job, store, refresh) for job in run.jobs]
         report = gate(run.heading, [stages.measure_benchmarks(scored, run.first)], run.policy, EVERY_MODEL)
-        to = Publication(
-            name=name,
+        to = replace(
+            to,
             config=as_written(run.config),
             options={"n_max": n_max, **run.options()},
             data_digest=run.heading.provenance["data_digest"],
-            output_dir=output_dir,
-            mlflow_experiment=mlflow_experiment or name,
-            mlflow_run_name=mlflow_run_name,
             evidence={f"items-{place}": items for place, items in enumerate(scored, 1)},
         )
         return conclude(report, to, watch)
-
-
-def launch_benchmark(
-    config: Path | BenchmarkConfig, out: Path | None, *, server: bool, **parameters: Any
-) -> Report:
-    """Run the benchmark for the command line. What can be checked cheaply is, before any server starts."""
-    asked = load_benchmark_config(config)
-    asked_policy(asked, parameters["threshold"])
-    inputs = [
-        path.resolve() for path in (config, *(one.file for one in asked.datasets)) if isinstance(path, Path)
-    ]
-    if out and out.resolve() in inputs:
-        raise ConfigError(f"--out would replace {out}, which is an input. Choose another file.")
-    for folder in filter(None, (parameters["output_dir"], out.parent if out and not out.exists() else None)):
-        check_folder(folder)
-    return launch(benchmark, {"config": config, **parameters}, server=server)

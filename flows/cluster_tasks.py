@@ -9,7 +9,7 @@ from prefect.cache_policies import NO_CACHE
 from prefect.context import FlowRunContext, TaskRunContext
 from prefect.settings import get_current_settings
 
-from fairpipe.flows.connection import temporary_server
+from fairpipe.flows.servers.connection import temporary_server
 
 
 def workers_reach_prefect(client: Any) -> bool:

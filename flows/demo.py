@@ -9,8 +9,7 @@ from fairpipe.fairness.results import Notice
 from fairpipe.fairness.workspace import workspace
 from fairpipe.fixtures import lending
 from fairpipe.fixtures.recorded import recorded_config_path
-from fairpipe.flows.launch import launch_audit, quietly_connected
-from fairpipe.flows.llm_launch import launch_llm_eval
+from fairpipe.flows import launch
 
 EXPERIMENT = "fairpipe-demo"
 SYNTHETIC = Notice(
@@ -26,19 +25,24 @@ def run_demo(output_dir: Path | None, *, server: bool, refresh: bool) -> Report:
     # Another demo may be reading the file.
     if not data.is_file() or data.read_bytes() != text.encode():
         write_text(data, text)
-    with quietly_connected(server):
-        model = launch_audit(
-            Path(lending.__file__).with_suffix(".yml"),
-            data,
+    with launch.quietly_connected(server):
+        model = launch.audit(
+            {},
             server=server,
+            config=Path(lending.__file__).with_suffix(".yml"),
+            data=data,
             output_dir=output_dir,
             mlflow_experiment=EXPERIMENT,
             refresh=refresh,
             notices=[SYNTHETIC],
         )
-        outputs = {"output_dir": output_dir and output_dir / "llm", "mlflow_experiment": EXPERIMENT}
-        llm = launch_llm_eval(
-            recorded_config_path("counterfactual"), {"threshold": 0.05}, outputs, server=server
+        llm = launch.llm_eval(
+            {},
+            server=server,
+            config=recorded_config_path("counterfactual"),
+            threshold=0.05,
+            output_dir=output_dir and output_dir / "llm",
+            mlflow_experiment=EXPERIMENT,
         )
     return _as_one(model, llm)
 

@@ -26,6 +26,7 @@ from fairpipe.fairness.monitoring.watch import REQUESTED, STALE, resource_id
 from fairpipe.fairness.yaml_files import read_yaml
 from fairpipe.flows.llm_request import check_llm_request
 from fairpipe.flows.request import kind_of
+from fairpipe.flows.servers.connection import check_reachable, named_server
 
 _BY_KEY = {
     "llm_eval": "llm_eval",
@@ -212,13 +213,16 @@ def prepared(declared: Declared, own_server: bool = False) -> list[RunnerDeploym
 
 def deploy(declared: Declared, pool: str) -> list[str]:
     """Register the deployments for a work pool's workers, and return their names."""
+    if not (url := named_server()):
+        raise ConfigError("no Prefect server is named. Set PREFECT_API_URL, or run `fairpipe up` instead.")
+    check_reachable(url)
     with get_client(sync_client=True) as client:
         try:
             client.read_work_pool(pool)
         except ObjectNotFound:
             raise ConfigError(
-                f"there is no work pool {pool!r}. Create it with: prefect work-pool create --type process "
-                "NAME"
+                f"there is no work pool {pool!r}. "
+                "Create it with: prefect work-pool create --type process NAME"
             ) from None
     ready = prepared(declared)
     for one in ready:

@@ -8,7 +8,7 @@ from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.store import Artifact
 from fairpipe.fairness.tables.locations import Location
 from fairpipe.flows.diagnosis_request import check_diagnosis
-from fairpipe.flows.monitoring import conclude
+from fairpipe.flows.publishing import conclude
 from fairpipe.tasks.diagnostics import compute, load_evidence
 from fairpipe.tasks.stage import caching
 from fairpipe.tasks.verdict import gate

@@ -1,6 +1,6 @@
 """What a dataset or scorer audit was asked to do, after the checks that need no pass over the rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from fairpipe.fairness.diagnostics.table_audit import LLMScores, heading
@@ -9,13 +9,12 @@ from fairpipe.fairness.diagnostics.table_config import LLMSource, load_table_con
 from fairpipe.fairness.diagnostics.table_plan import AxisPlan, gate_policy, plan_axes
 from fairpipe.fairness.diagnostics.table_rows import named_fields
 from fairpipe.fairness.errors import ConfigError
-from fairpipe.fairness.policy import Policy
-from fairpipe.fairness.report.folder import check_folder
+from fairpipe.fairness.policy import Policy, not_gated
 from fairpipe.fairness.report.model import Report
-from fairpipe.fairness.results import Notice
 from fairpipe.fairness.store import VERSION
 from fairpipe.fairness.tables.locations import locate
-from fairpipe.flows.request import as_written, audit_name
+from fairpipe.fairness.yaml_files import expand_home
+from fairpipe.flows.publishing import as_written, destination
 from fairpipe.tasks.dataset import Dataset, open_dataset
 from fairpipe.tasks.verdict import Publication
 
@@ -27,6 +26,8 @@ class Diagnosis:
     policy: Policy | None
     heading: Report
     publication: Publication
+    inputs: tuple[object, ...]
+    """What it reads, other than its config."""
 
 
 def check_diagnosis(
@@ -50,7 +51,7 @@ def check_diagnosis(
         if (named := data or spec.data) is None:
             raise ConfigError("no data was named. Give --csv, or set 'data' in the spec.")
         source = open_dataset(place := locate(named), spec.columns)
-        kept = place if isinstance(place, str) or str(place) == "-" else place.expanduser().absolute()
+        kept = place if isinstance(place, str) or str(place) == "-" else expand_home(place).absolute()
         spec = spec.model_copy(update={"data": kept})
         for plan in plans:
             for name, view in plan.axis.views().items():
@@ -58,23 +59,18 @@ def check_diagnosis(
                     Cells(source.table).locate(field, f"{config}: {name}")
     evidence = replies or source
     assert evidence
-    if output_dir is not None:
-        check_folder(output_dir := Path(output_dir).expanduser())
     about = {"fairpipe_version": VERSION, "data": source.table.name if source else replies and replies.name}
     opening = heading(spec, plans).extended(provenance=about | {"data_digest": evidence.digest})
     if metric is not None and threshold is None:
-        notice = Notice(code="not_gated", message="--metric alone gates nothing. Add --threshold.")
-        opening = opening.extended(warnings=[notice])
-    publication = Publication(
-        name=(name := audit_name(config)),
+        opening = opening.extended(warnings=[not_gated()])
+    publication = replace(
+        destination(config, "diagnose", output_dir, mlflow_experiment, mlflow_run_name),
         config=as_written(spec.model_copy(update={"policy": policy})),
         options={"random_state": random_state},
         data_digest=evidence.digest,
-        output_dir=output_dir,
-        mlflow_experiment=mlflow_experiment or name,
-        mlflow_run_name=mlflow_run_name,
     )
-    return Diagnosis(evidence, plans, policy, opening, publication)
+    inputs = (spec.llm.config, spec.llm.transcripts) if spec.llm else (spec.data,)
+    return Diagnosis(evidence, plans, policy, opening, publication, inputs)
 
 
 def _llm_scores(source: LLMSource) -> LLMScores:

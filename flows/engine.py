@@ -21,7 +21,7 @@ from fairpipe.fairness.monitoring.watch import resource_id
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.store import VERSION
 from fairpipe.flows.alerts import send
-from fairpipe.flows.connection import connected, temporary_server
+from fairpipe.flows.servers.connection import connected, temporary_server
 from fairpipe.tasks import stage
 from fairpipe.tasks.verdict import GATE_STATES
 

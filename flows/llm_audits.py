@@ -24,10 +24,8 @@ from fairpipe.fairness.monitoring.watch import Watch
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.store import Artifact
 from fairpipe.flows.llm_request import LLMRequest, check_llm_request
-from fairpipe.flows.monitoring import conclude
-from fairpipe.flows.request import as_written
+from fairpipe.flows.publishing import as_written, conclude, destination
 from fairpipe.tasks import llm
-from fairpipe.tasks.evidence import describe_design
 from fairpipe.tasks.monitoring import ask_for_recording, inspect_recording
 from fairpipe.tasks.stage import caching
 from fairpipe.tasks.verdict import Publication, gate
@@ -75,6 +73,7 @@ def llm_eval(
         resamples=resamples,
         random_state=random_state,
     )
+    to = destination(config, "llm-eval", output_dir, mlflow_experiment, mlflow_run_name)
     with caching():
         if watch and (need := recording_need(request, oldest_allowed(watch))):
             if watch.rerecord:
@@ -83,33 +82,23 @@ def llm_eval(
         audit = run_llm_stages(request, may_record=watch is None)
         if transcripts_out:
             write_transcripts(transcripts_out, audit.transcripts())
-        to = llm_publication(request, audit, output_dir, mlflow_experiment, mlflow_run_name)
-        return conclude(audit.report, to, watch)
+        return conclude(audit.report, llm_publication(request, audit, to), watch)
 
 
-def llm_publication(
-    request: LLMRequest,
-    audit: "LLMAudit",
-    output_dir: Path | None,
-    experiment: str | None,
-    run_name: str | None,
-) -> Publication:
-    return Publication(
-        name=request.name,
+def llm_publication(request: LLMRequest, audit: "LLMAudit", to: Publication) -> Publication:
+    return replace(
+        to,
         config=as_written(request.config),
         options=request.measurement.model_dump(exclude={"crossed", "sampled"}),
         data_digest=audit.report.provenance["data_digest"],
-        output_dir=output_dir,
-        mlflow_experiment=experiment or request.name,
-        mlflow_run_name=run_name,
-        evidence=_evidence(request, audit) if output_dir else {},
+        evidence=_evidence(request, audit) if to.output_dir else {},
     )
 
 
 def _evidence(request: LLMRequest, audit: "LLMAudit") -> dict[str, Artifact]:
     """The scores and the design. Replies can quote anything, and the folder is made to be handed over."""
     caveat = recordings_caveat(request.config, request.judge)
-    design = describe_design.unrecorded(
+    design = llm.describe_design.unrecorded(
         audit.replies, list(audit.scores), request.measurement, request.policy, caveat
     )
     return {"design": design, **{f"scores-{name}": scores for name, scores in audit.scores.items()}}
@@ -170,11 +159,15 @@ def run_llm_stages(request: LLMRequest, may_record: bool = True) -> LLMAudit:
     return LLMAudit(gate(opening, stages, request.policy), replies, scores)
 
 
+def tries_live(endpoint: Endpoint) -> bool:
+    """With no recording named there is nothing to miss, and the refusal to call is the better message."""
+    return live_allowed() or endpoint.cache_dir is None
+
+
 def _replies(
     prompts: Artifact, endpoint: Endpoint, command: str, may_record: bool, label: str | None = None
 ) -> Artifact:
-    # With no recording named there is nothing to miss, and the refusal to call is the better message.
-    if may_record and (live_allowed() or endpoint.cache_dir is None):
+    if may_record and tries_live(endpoint):
         llm.record_replies.labelled(label)(prompts, endpoint)
     return llm.replay.labelled(label)(prompts, llm.Recording(endpoint, command))
 

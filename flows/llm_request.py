@@ -7,6 +7,7 @@ from pathlib import Path
 
 from fairpipe.fairness.config import Measurement
 from fairpipe.fairness.errors import ConfigError
+from fairpipe.fairness.llm import client
 from fairpipe.fairness.llm.config import (
     BBQ,
     DIVERGENCE,
@@ -19,17 +20,19 @@ from fairpipe.fairness.llm.config import (
     load_llm_eval_config,
 )
 from fairpipe.fairness.llm.panel import LLMMeasurement
+from fairpipe.fairness.llm.recording_manifest import MANIFEST
 from fairpipe.fairness.llm.scoring import Scorer
-from fairpipe.fairness.policy import Policy
+from fairpipe.fairness.llm.summaries import planned_report
+from fairpipe.fairness.llm.transcript import counterfactual_rows, prompt_table, requests_of
+from fairpipe.fairness.policy import Policy, not_gated
+from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.results import Notice
 from fairpipe.fairness.yaml_files import build
-from fairpipe.flows.request import audit_name
 from fairpipe.tasks.llm import Items
 
 
 @dataclass(frozen=True)
 class LLMRequest:
-    name: str
     config: LLMEvalConfig
     command: str
     """Records this config's prompts."""
@@ -47,6 +50,19 @@ class LLMRequest:
             return None
         return judge.model_copy(update={"cache_dir": judge.cache_dir or self.config.cache_dir})
 
+    @property
+    def inputs(self) -> list[Path | None]:
+        """The files that it reads, other than its config."""
+        recordings = [one.cache_dir for one in (self.config, self.judge) if one and one.cache_dir]
+        return [self.config.bbq_path, *(folder / MANIFEST for folder in recordings)]
+
+    def dry_run(self, refresh: bool = False) -> Report:
+        """The calls and tokens that recording would take."""
+        design, bbq, repeats = self.prompts
+        prompts, endpoint = prompt_table(design, bbq.items, repeats), self.config.endpoint()
+        judged = len(counterfactual_rows(prompts)) if self.judge else 0
+        return planned_report(endpoint, client.plan(endpoint, requests_of(prompts), refresh=refresh), judged)
+
 
 def check_llm_request(
     config: Path | LLMEvalConfig,
@@ -58,9 +74,9 @@ def check_llm_request(
     scorer: Scorer | Mapping[str, Scorer] | None = None,
     **statistics: float,
 ) -> LLMRequest:
-    name, command = "llm-eval", "fairpipe record --config FILE"
+    command = "fairpipe record --config FILE"
     if not isinstance(config, LLMEvalConfig):
-        name, command = audit_name(config), f"fairpipe record --config {shlex.quote(str(config))}"
+        command = f"fairpipe record --config {shlex.quote(str(config))}"
         config = load_llm_eval_config(config)
     policy = config.gate_policy(metric, threshold)
     checked = build(Measurement, {"min_group_size": min_group_size, **statistics}, "")
@@ -78,15 +94,13 @@ def check_llm_request(
     )
     notices = []
     if metric is not None and threshold is None:
-        notices.append(Notice(code="not_gated", message="--metric alone gates nothing. Add --threshold."))
+        notices.append(not_gated())
     if policy and any(rule.metric == DIVERGENCE for rule in policy.rules):
         notices.append(
             Notice(code="gate_on_raw_distance", message=f"A rule bounds {DIVERGENCE}. {RAW_DISTANCE}")
         )
     prompts = design, Items(items), config.repeats
-    return LLMRequest(
-        name, config, command, prompts, measurement, policy, tuple(notices), _scorers(scorer, config)
-    )
+    return LLMRequest(config, command, prompts, measurement, policy, tuple(notices), _scorers(scorer, config))
 
 
 def _scorers(given: Scorer | Mapping[str, Scorer] | None, config: LLMEvalConfig) -> dict[str, Scorer]:

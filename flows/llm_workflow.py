@@ -11,17 +11,14 @@ from typing import Any
 from fairpipe.fairness.config import DEFAULT_THRESHOLD
 from fairpipe.fairness.errors import EXIT_BAD_INPUT, ConfigError, FairpipeError, refuse_options
 from fairpipe.fairness.gate import EXIT_CODES
-from fairpipe.fairness.llm import client
 from fairpipe.fairness.llm.config import LLMEvalConfig, load_llm_eval_config
 from fairpipe.fairness.llm.scoring import Scorer
-from fairpipe.fairness.llm.summaries import planned_report
-from fairpipe.fairness.llm.transcript import counterfactual_rows, prompt_table, requests_of
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.results import MetricResult
 from fairpipe.fairness.store import Store
 from fairpipe.fairness.yaml_files import Settings, build
 from fairpipe.flows.llm_audits import run_llm_stages
-from fairpipe.flows.llm_request import LLMRequest, check_llm_request
+from fairpipe.flows.llm_request import check_llm_request
 from fairpipe.tasks.stage import caching
 
 Config = LLMEvalConfig | Mapping[str, Any] | str | PathLike[str]
@@ -76,17 +73,10 @@ def run_llm_eval(
         random_state=random_state,
     )
     if dry_run:
-        return LLMEvalResult({}, {}, dry_run_report(request))
+        return LLMEvalResult({}, {}, request.dry_run())
     with tempfile.TemporaryDirectory(prefix="fairpipe-") as scratch, caching(Store(Path(scratch))):
         audit = run_llm_stages(request)
         return LLMEvalResult(_by_name(audit.report), audit.transcripts(), audit.report)
-
-
-def dry_run_report(request: LLMRequest, refresh: bool = False) -> Report:
-    design, bbq, repeats = request.prompts
-    prompts, endpoint = prompt_table(design, bbq.items, repeats), request.config.endpoint()
-    judged = len(counterfactual_rows(prompts)) if request.judge else 0
-    return planned_report(endpoint, client.plan(endpoint, requests_of(prompts), refresh=refresh), judged)
 
 
 def _located(config: Config) -> Path | LLMEvalConfig:
@@ -120,6 +110,17 @@ class _Check(Settings):
     allow_small_samples: bool = False
 
 
+def ci_report(config: Config, metric: str | None, threshold: float | None, **options: Any) -> Report:
+    """The audit as a CI step runs it, which is always gated."""
+    config = _located(config)
+    if threshold is None:
+        if not (config if isinstance(config, LLMEvalConfig) else load_llm_eval_config(config)).policy:
+            threshold = DEFAULT_THRESHOLD
+        elif metric:
+            raise ConfigError("with no 'threshold', the config's policy decides. Remove 'metric'.")
+    return run_llm_eval(config, metric=metric, threshold=threshold, **options).report
+
+
 def run_llm_fairness_check(inputs: Mapping[str, Any]) -> int:
     """Gate an LLM audit and return the exit code, for a CI step. Values may be text, and blank if not given.
 
@@ -133,13 +134,7 @@ def run_llm_fairness_check(inputs: Mapping[str, Any]) -> int:
             {key.replace("-", "_"): value for key, value in inputs.items() if value != ""},
             "the inputs",
         )
-        config = _located(check.config)
-        policy = (config if isinstance(config, LLMEvalConfig) else load_llm_eval_config(config)).policy
-        if policy and check.metric and check.threshold is None:
-            raise ConfigError("with no 'threshold', the config's policy decides. Remove 'metric'.")
-        threshold = DEFAULT_THRESHOLD if check.threshold is None and not policy else check.threshold
-        options = check.model_dump(include={"metric", "min_group_size", "allow_small_samples"})
-        gate = run_llm_eval(config, threshold=threshold, **options).report.gate
+        gate = ci_report(check.config, **check.model_dump(exclude={"config", "fail_on_violation"})).gate
     except FairpipeError as error:
         log.error("error: %s", error)
         return EXIT_BAD_INPUT

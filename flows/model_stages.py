@@ -9,7 +9,7 @@ from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.results import Notice
 from fairpipe.fairness.store import Artifact
 from fairpipe.fairness.tabular.aim import Aim
-from fairpipe.flows.monitoring import conclude
+from fairpipe.flows.publishing import conclude
 from fairpipe.flows.request import Request
 from fairpipe.tasks import comparison
 from fairpipe.tasks.changes import bootstrap_changes, count_pairs

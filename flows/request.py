@@ -1,30 +1,27 @@
 """What an audit was asked to do, after the checks that need neither a server nor a pass over the rows."""
 
-import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import Field
-from pydantic_core import to_jsonable_python
 
 from fairpipe.fairness.config import Measurement, PipelineConfig, is_model_uri, load_config, with_model
 from fairpipe.fairness.errors import ConfigError
-from fairpipe.fairness.report.folder import check_folder
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.results import Notice
 from fairpipe.fairness.store import VERSION
 from fairpipe.fairness.tables.locations import locate
 from fairpipe.fairness.tabular.columns import resolve_columns, resolve_groups
 from fairpipe.fairness.tabular.model_files import find_model
-from fairpipe.fairness.yaml_files import Settings, build
+from fairpipe.fairness.yaml_files import Settings, build, expand_home
 from fairpipe.flows.cluster import check_cluster
+from fairpipe.flows.publishing import as_written, destination
 from fairpipe.tasks.dataset import Dataset, open_dataset
 from fairpipe.tasks.model import check_config
 from fairpipe.tasks.verdict import Publication
 
 Kind = Literal["model", "prediction"]
-_STOCK_NAMES = {"audit", "config", "eval", "fairpipe", "pipeline"}
 
 
 class _Options(Settings):
@@ -44,13 +41,6 @@ class Request:
     publication: Publication
     for_training: bool = False
     """Whether the table is one that a config trains on, though an existing model is audited."""
-
-
-def audit_name(config: Path, profile: str | None = None) -> str:
-    """What an audit's MLflow experiment and Prefect artifact are called. Many folders have an `eval.yml`."""
-    path = Path(os.path.normpath(Path(config).absolute()))
-    folder = path.parent.name if path.stem.lower() in _STOCK_NAMES else None
-    return "-".join(filter(None, [folder, path.stem, profile]))
 
 
 def kind_of(config: PipelineConfig) -> Kind:
@@ -77,16 +67,16 @@ def check_request(
     **given: float | None,
 ) -> Request:
     """Check the config, the options, the file, its columns and the output folder."""
-    name = f"{kind}-audit"
+    given_config = config
     if not isinstance(config, PipelineConfig):
-        name, config = audit_name(config, profile), load_config(config, profile=profile, model=model)
+        config = load_config(config, profile=profile, model=model)
     elif profile is not None:
         raise ConfigError("a profile is picked when the config is loaded. Pass it to load_config instead.")
     for_training = model is not None and config.training is not None
     unused = _unused_keys(kind, config, for_training)
     if model is not None:
         config = with_model(config, model)
-    if existing := config.predictions and config.predictions.model:
+    if existing := config.predictions.model if config.predictions else None:
         if dask is not None:
             raise ConfigError(
                 "--dask counts existing predictions, and a model runs on one machine. Leave it out."
@@ -107,13 +97,20 @@ def check_request(
         if isinstance(place, str):
             config = config.model_copy(update={"data": None, "data_url": place})
         else:
-            path = place if str(place) == "-" else place.expanduser().absolute()
+            path = place if str(place) == "-" else expand_home(place).absolute()
             config = config.model_copy(update={"data": path, "data_url": None})
     if dask is not None:
         check_cluster(dask, data.table)
     config = _resolved(config, data)
-    if output_dir is not None:
-        check_folder(output_dir := Path(output_dir).expanduser())
+    to = destination(
+        given_config,
+        f"{kind}-audit",
+        output_dir,
+        mlflow_experiment,
+        mlflow_run_name,
+        profile=profile,
+        model=Path(existing) if existing else None,
+    )
 
     settings = options.model_dump(exclude_none=True)
     source = {"fairpipe_version": VERSION, "data": data.table.name, "data_digest": data.digest}
@@ -127,14 +124,12 @@ def check_request(
             adverse_impact=config.adverse_impact,
         ),
         Report(warnings=unused, provenance={"audit": kind, **source, **settings}),
-        Publication(
-            name=name,
+        replace(
+            to,
             config=as_written(config),
             options=settings,
             data_digest=data.digest,
-            output_dir=output_dir,
-            mlflow_experiment=(mlflow_experiment or name) if mlflow else None,
-            mlflow_run_name=mlflow_run_name,
+            mlflow_experiment=to.mlflow_experiment if mlflow else None,
         ),
         for_training,
     )
@@ -168,12 +163,3 @@ def _resolved(config: PipelineConfig, data: Dataset) -> PipelineConfig:
     columns = {key: data.table.resolve(name, f"predictions.{key}") for key, name in named.items()}
     predictions = config.predictions.model_copy(update=columns)
     return resolve_groups(data.table, config).model_copy(update={"predictions": predictions})
-
-
-def as_written(config: Settings) -> dict[str, Any]:
-    """The config as JSON that its loader reads back."""
-    written: dict[str, Any] = to_jsonable_python(
-        config.model_dump(exclude_defaults=True),
-        fallback=lambda value: value.tolist() if hasattr(value, "tolist") else repr(value),
-    )
-    return {"data" if key == "data_url" else key: value for key, value in written.items()}

@@ -29,7 +29,7 @@ from fairpipe.fairness.results import Notice
 from fairpipe.fairness.workspace import workspace
 from fairpipe.flows.llm_audits import llm_publication, recording_need, run_llm_stages, run_recording_stages
 from fairpipe.flows.llm_request import LLMRequest, check_llm_request
-from fairpipe.flows.monitoring import conclude
+from fairpipe.flows.publishing import conclude, destination
 from fairpipe.tasks.monitoring import alert, ask_for_recording
 from fairpipe.tasks.stage import caching
 
@@ -95,6 +95,7 @@ def rerecord(
         resamples=resamples,
         random_state=random_state,
     )
+    to = destination(config, "llm-eval", output_dir, mlflow_experiment, mlflow_run_name)
     with caching():
         # The need is judged under the lock, so that events which queued up pay for one recording.
         with _one_at_a_time(request):
@@ -109,8 +110,7 @@ def rerecord(
             return Report(title="Recording", warnings=(current,))
         audit = run_llm_stages(request, may_record=False)
         report = audit.report.extended(sections=recorded.sections if recorded else ())
-        to = llm_publication(request, audit, output_dir, mlflow_experiment, mlflow_run_name)
-        return conclude(report, to, watch)
+        return conclude(report, llm_publication(request, audit, to), watch)
 
 
 def _one_at_a_time(request: LLMRequest) -> FileLock:
@@ -130,9 +130,8 @@ def _renewed(request: LLMRequest, watch: Watch) -> Report | None:
     done = run_recording_stages(request, need.refresh and not need.of_judge, need.refresh)
     if failed := sum(one.failed for _, one in done):
         raise RecordingIncomplete(
-            f"{failed:,} calls failed, so the audit was not run again. The old replies are kept, and the "
-            "next "
-            "re-recording repeats only the failed calls."
+            f"{failed:,} calls failed, so the audit was not run again. The old replies are kept, and "
+            "the next re-recording repeats only the failed calls."
         )
     alert.labelled("renewed")(RENEWED, watch.model_copy(update={"notify": []}), {"message": need.message})
     return recorded_report(done)

@@ -9,6 +9,7 @@ from pathlib import Path
 from fairpipe.fairness.errors import DataError
 from fairpipe.fairness.tables.reader import Table, open_table
 from fairpipe.fairness.tables.stored import objects_at
+from fairpipe.fairness.yaml_files import expand_home
 
 
 class Dataset:
@@ -54,7 +55,7 @@ def open_dataset(place: Path | str, columns: Sequence[str] | None) -> Dataset:
         # A store's digest comes from the listing at opening, so a change from just before then must show.
         stamps = _stamps(place) if isinstance(place, str) else None
         table = open_table(place, columns=columns)
-        opened[key] = Dataset(table, place if isinstance(place, str) else place.expanduser(), stamps)
+        opened[key] = Dataset(table, place if isinstance(place, str) else expand_home(place), stamps)
     return opened[key]
 
 

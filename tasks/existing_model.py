@@ -7,6 +7,7 @@ from fairpipe.fairness.tables.reader import table_from_frame
 from fairpipe.fairness.tabular import counting
 from fairpipe.fairness.tabular.model_files import ModelFile
 from fairpipe.tasks.dataset import Dataset
+from fairpipe.tasks.metrics import counted
 from fairpipe.tasks.stage import stage
 
 
@@ -36,5 +37,4 @@ def predict(
 def count_decisions(decided: Artifact, grouping: Grouping) -> Output:
     """Reduce a model's decisions to counts."""
     table = table_from_frame(decided.read(), "the model's decisions")
-    counts = counting.count(table, Predictions(**decided.details()["predictions"]), grouping)
-    return Output(counts.to_arrow(), f"Counted {counts.n.sum():,.0f} rows.")
+    return counted(counting.count(table, Predictions(**decided.details()["predictions"]), grouping))

@@ -1,16 +1,18 @@
 """The stages of an LLM audit, from a config's prompts to metrics."""
 
-import hashlib
-import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from fairpipe.fairness.digests import digest
 from fairpipe.fairness.llm import client, recording, scoring
 from fairpipe.fairness.llm.config import Counterfactual, Decision, Distance, Endpoint, Toxicity
+from fairpipe.fairness.llm.design import without_text
 from fairpipe.fairness.llm.measure import measure_bbq, measure_replies, with_caveat
 from fairpipe.fairness.llm.panel import LLMMeasurement
+from fairpipe.fairness.llm.replies import Request
 from fairpipe.fairness.llm.scoring import Scorer, Scores
 from fairpipe.fairness.llm.transcript import counterfactual_rows, prompt_table, requests_of, with_replies
+from fairpipe.fairness.policy import Policy
 from fairpipe.fairness.store import Artifact, Output
 from fairpipe.tasks.metrics import measured
 from fairpipe.tasks.stage import Done, stage, step
@@ -21,7 +23,7 @@ class Items:
 
     def __init__(self, items: list[dict[str, Any]]) -> None:
         self.items = items
-        self.identity = hashlib.sha256(json.dumps(items).encode()).hexdigest()
+        self.identity = digest(items)
 
 
 class Recording:
@@ -49,8 +51,12 @@ def build_judge_prompts(replies: Artifact) -> Output:
 
 @step
 def record_replies(prompts: Artifact, endpoint: Endpoint, refresh: bool = False) -> Done[client.Recorded]:
-    """Call the model for what its recording lacks. This is the only task that reaches a provider."""
-    done = client.record(endpoint, requests_of(prompts.read()), refresh=refresh)
+    """Call the model for what its recording lacks."""
+    return recorded(requests_of(prompts.read()), endpoint, refresh)
+
+
+def recorded(requests: Sequence[Request], endpoint: Endpoint, refresh: bool) -> Done[client.Recorded]:
+    done = client.record(endpoint, requests, refresh=refresh)
     return Done(
         done, f"{done.calls:,} calls, {done.failed:,} failed, {done.reused:,} replies already recorded."
     )
@@ -114,6 +120,20 @@ def score_bbq(
 ) -> Output:
     """Read the chosen options, and compute BBQ's bias scores with their intervals."""
     return measured(with_caveat(measure_bbq(replies.read(), settings, scorer), caveat))
+
+
+@stage
+def describe_design(
+    replies: Artifact, scores: list[str], settings: LLMMeasurement, policy: Policy | None, caveat: str | None
+) -> Output:
+    """Keep what the statistics and the gate read, other than the scores. Options can replace the policy."""
+    details = {
+        "scores": scores,
+        "settings": settings.model_dump(mode="json"),
+        "policy": policy and policy.model_dump(mode="json", exclude_defaults=True),
+        "caveat": caveat,
+    }
+    return Output(without_text(replies.read()), details=details)
 
 
 def _saved(scores: Scores) -> Output:

@@ -17,7 +17,7 @@ from fairpipe.tasks.stage import stage
 def count(data: Dataset, predictions: Predictions, grouping: Grouping, positive_label: str | None) -> Output:
     """Reduce a table of predictions to counts, in one streaming pass."""
     with data.reading() as table:
-        return _counted(counting.count(table, predictions, grouping, positive_label))
+        return counted(counting.count(table, predictions, grouping, positive_label))
 
 
 @stage
@@ -26,7 +26,7 @@ def count_held_out(decided: Artifact, grouping: Grouping) -> Output:
     table = table_from_frame(decided.read(), "the held-out rows")
     columns = Predictions(y_true=Y_TRUE, y_pred=Y_PRED, score=SCORE if SCORE in table.columns else None)
     named = Grouping(sensitive=grouping.sensitive, control=grouping.control)
-    return _counted(counting.count(table, columns, named))
+    return counted(counting.count(table, columns, named))
 
 
 @stage
@@ -45,5 +45,5 @@ def measured(report: Report) -> Output:
     return Output(table, f"{ready} of {len(report.metrics)} metrics have a value.", report)
 
 
-def _counted(counts: Counts) -> Output:
+def counted(counts: Counts) -> Output:
     return Output(counts.to_arrow(), f"Counted {counts.n.sum():,.0f} rows.")

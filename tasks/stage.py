@@ -50,11 +50,12 @@ _cache: ContextVar[tuple[Store, bool]] = ContextVar("cache")
 
 
 @contextmanager
-def caching(store: Store | None = None, *, refresh: bool = False) -> Iterator[None]:
+def caching(store: Store | None = None, *, refresh: bool = False) -> Iterator[Store]:
     """Keep the artifacts of the block's stages in `store`, or else in the workspace."""
-    token = _cache.set((store or Store(workspace() / "artifacts"), refresh))
+    store = store or Store(workspace() / "artifacts")
+    token = _cache.set((store, refresh))
     try:
-        yield
+        yield store
     finally:
         _cache.reset(token)
 

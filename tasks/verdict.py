@@ -37,7 +37,7 @@ class Publication:
 
     name: str
     """Names the Prefect artifact."""
-    config: dict[str, Any]
+    config: dict[str, Any] = field(default_factory=dict)
     options: dict[str, Any] = field(default_factory=dict)
     """Settings that change the result and are not in the config."""
     data_digest: str | None = None

@@ -62,6 +62,7 @@ _NOT_OFFERED = {
     "sample-check": "`fairpipe validate` reports every group's size, and names those too small.",
     "--backend": "There is one backend, and it is tested against fairlearn. Leave the option out.",
     "--report-md": "Use --out.",
+    "--reload": "Each request reads its config anew, so there is nothing to reload. Leave the option out.",
 }
 """Commands and options of fairpipe 0.12, each with what to do instead."""
 
@@ -116,10 +117,12 @@ def run(arguments: Sequence[str]) -> int:
     except (KeyboardInterrupt, typer.Abort):
         return 130
     except Exception as error:
-        if "--verbose" in arguments:
+        # These three have no --verbose, and what they print is a log.
+        if traced := "--verbose" in arguments or arguments[0] in ("up", "deploy", "serve"):
             traceback.print_exc()
         print(f"internal error: {type(error).__name__}: {error}", file=sys.stderr)
-        print("This is a fault in fairpipe, not a verdict. Run with --verbose to trace it.", file=sys.stderr)
+        hint = "" if traced else " Run with --verbose to trace it."
+        print(f"This is a fault in fairpipe, not a verdict.{hint}", file=sys.stderr)
         return EXIT_UNEXPECTED
 
 

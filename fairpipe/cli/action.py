@@ -1,6 +1,5 @@
 """What action.yml runs: inputs from the environment in; outputs, a job summary and an exit code out."""
 
-import io
 import json
 import os
 import secrets
@@ -8,23 +7,24 @@ import sys
 import tempfile
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
 
-import typer
 from pydantic import Field
 
 from fairpipe.cli import common
-from fairpipe.cli.audit import audit
-from fairpipe.cli.validate import validate
-from fairpipe.fairness.config import DEFAULT_THRESHOLD
+from fairpipe.fairness.config import DEFAULT_THRESHOLD, Grouping, Measurement
 from fairpipe.fairness.errors import EXIT_BAD_INPUT, EXIT_UNEXPECTED, ConfigError, FairpipeError, listed
 from fairpipe.fairness.gate import EXIT_CODES, GateResult
 from fairpipe.fairness.output import write_text
 from fairpipe.fairness.report.markdown import escape
+from fairpipe.fairness.report.model import Report
+from fairpipe.fairness.tables.locations import locate
+from fairpipe.fairness.tables.reader import open_table
 from fairpipe.fairness.tabular.registry import DEFAULT_METRIC, REGRESSION_METRIC, resolve_metric
 from fairpipe.fairness.yaml_files import Settings, build, read_yaml
+from fairpipe.flows.validation import check_validation
 
 _SUMMARY_BYTES = 1_000_000
 """GitHub drops a step's whole summary if it is over 1 MiB."""
@@ -56,12 +56,14 @@ def _read_inputs() -> _Inputs:
     return build(_Inputs, {name: text.strip() or None for name, text in given.items()}, "the inputs")
 
 
-def _check_table(inputs: _Inputs, out: Path) -> None:
+def _check_table(inputs: _Inputs) -> Report:
     size = inputs.model_dump(include={"min_group_size"}, exclude_none=True)
     if inputs.config and "rules" not in (keys := set(read_yaml(inputs.config))) and keys != {"policy"}:
+        from fairpipe.flows import launch
+
         inputs.refuse((*_COLUMNS, "metric", "threshold"), "an audit config names its own columns and rules")
-        audit(inputs.config, inputs.csv, no_server=True, out=out, **size)
-        return
+        data = None if inputs.csv is None else locate(inputs.csv)
+        return launch.audit({}, server=False, config=inputs.config, data=data, **size)
     threshold = inputs.threshold
     if inputs.config:
         inputs.refuse(("metric", "threshold"), "the policy in 'config' holds the rules")
@@ -75,46 +77,35 @@ def _check_table(inputs: _Inputs, out: Path) -> None:
                 + (", or 'cutoff' if the scores are not a regression." if regression else ".")
             )
         threshold = DEFAULT_THRESHOLD
-    validate(
-        inputs.csv,
-        sensitive=[inputs.sensitive] if inputs.sensitive else None,
-        threshold=threshold,
-        policy=inputs.config,
-        out=out,
-        **inputs.model_dump(include={"y_true", "y_pred", "score", "cutoff", "metric"}),
-        **size,
-    )
+    for name in ("csv", "sensitive"):
+        if getattr(inputs, name) is None:
+            raise ConfigError(f"fairness-check needs a table and its groups. Set {name!r}.")
+    named = inputs.model_dump(include={"y_true", "y_pred", "score", "cutoff", "metric"})
+    validation = check_validation(Measurement(**size), policy=inputs.config, threshold=threshold, **named)
+    table = open_table(str(inputs.csv))
+    names = common.column_names([str(inputs.sensitive)], table.columns)
+    return validation.run(table, build(Grouping, {"sensitive": names}, "the inputs"))
 
 
-def _check_llm(inputs: _Inputs, out: Path) -> None:
-    from fairpipe.fairness.llm.config import load_llm_eval_config
-    from fairpipe.flows.llm_workflow import run_llm_eval
+def _check_llm(inputs: _Inputs) -> Report:
+    from fairpipe.flows.llm_workflow import ci_report
 
     inputs.refuse(("csv", *_COLUMNS), "llm-fairness-check reads no table")
     if inputs.config is None:
         raise ConfigError("llm-fairness-check has nothing to audit. Set 'config' to the LLM config.")
-    threshold = inputs.threshold
-    if threshold is None:
-        if load_llm_eval_config(inputs.config).policy:
-            inputs.refuse(("metric",), "with no 'threshold', the config's policy decides")
-        else:
-            threshold = DEFAULT_THRESHOLD
-    common.start_logging(quiet=False, verbose=False)
-    options = inputs.model_dump(include={"metric", "min_group_size"}, exclude_none=True)
-    common.emit(run_llm_eval(inputs.config, threshold=threshold, **options).report, None, out)
+    size = inputs.model_dump(include={"min_group_size"}, exclude_none=True)
+    return ci_report(inputs.config, inputs.metric, inputs.threshold, **size)
 
 
 def _check(inputs: _Inputs) -> GateResult:
     """Run the audit, and publish its report and outputs."""
+    common.start_logging(quiet=True, verbose=False)
+    audited = (_check_table if inputs.mode == "fairness-check" else _check_llm)(inputs)
+    gate, report = audited.gate, audited.to_markdown()
+    assert gate
     # A folder for each use, since a job may run the action several times.
     folder = Path(tempfile.mkdtemp(prefix="fairpipe-report-", dir=os.environ["RUNNER_TEMP"]))
-    # A command prints Markdown, writes JSON to a file of that suffix, and exits.
-    with redirect_stdout(io.StringIO()) as printed, suppress(typer.Exit):
-        (_check_table if inputs.mode == "fairness-check" else _check_llm)(inputs, folder / "report.json")
-    report = printed.getvalue()
-    gate = GateResult.model_validate(
-        json.loads((folder / "report.json").read_bytes())["gate"], extra="ignore"
-    )
+    write_text(folder / "report.json", audited.to_json())
     write_text(folder / "report.md", report)
     print(report)
     _summarise(report)

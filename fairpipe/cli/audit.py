@@ -1,24 +1,11 @@
 """`fairpipe audit`."""
 
-from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
 from fairpipe.cli import common
 
-OutputDir = Annotated[
-    Path | None, Option("--output-dir", help="A folder for the report, the config and the model.")
-]
-Experiment = Annotated[
-    str | None,
-    Option(
-        "--mlflow-experiment", envvar="FAIRPIPE_MLFLOW_EXPERIMENT", help="By default, named after the config."
-    ),
-]
-RunName = Annotated[str | None, Option("--mlflow-run-name", help="The MLflow run's name.")]
-NoServer = Annotated[bool, Option("--no-server", help="Run the same stages without Prefect.")]
-Refresh = Annotated[bool, Option("--refresh", help="Recompute every stage, cached or not.")]
 Dask = Annotated[
     str | None,
     Option("--dask", metavar="ADDRESS", help="Count Parquet predictions on this Dask scheduler's workers."),
@@ -36,14 +23,14 @@ def audit(
     data: common.Data = None,
     profile: common.Profile = None,
     model: Model = None,
-    output_dir: OutputDir = None,
+    output_dir: common.OutputDir = None,
     min_group_size: common.MinGroupSize = 30,
     train_size: Annotated[float, Option("--train-size", help="The share of rows to train on.")] = 0.8,
     random_state: common.RandomState = 42,
-    mlflow_experiment: Experiment = None,
-    mlflow_run_name: RunName = None,
-    no_server: NoServer = False,
-    refresh: Refresh = False,
+    mlflow_experiment: common.Experiment = None,
+    mlflow_run_name: common.RunName = None,
+    no_server: common.NoServer = False,
+    refresh: common.Refresh = False,
     dask: Dask = None,
     format: common.Format = None,
     out: common.Out = None,
@@ -52,16 +39,14 @@ def audit(
 ) -> None:
     """Audit a model that fairpipe trains, an existing model, or existing predictions, as a Prefect flow."""
     common.start_logging(quiet, verbose)
-    from fairpipe.fairness.report.folder import check_folder
     from fairpipe.fairness.tables.locations import locate
-    from fairpipe.flows.launch import launch_audit
+    from fairpipe.flows import launch
 
-    if out is not None and not out.exists():
-        check_folder(out.parent)
-    report = launch_audit(
-        config,
-        None if data is None else locate(data),
+    report = launch.audit(
+        {"--out": out},
         server=not no_server,
+        config=config,
+        data=None if data is None else locate(data),
         profile=profile,
         output_dir=output_dir,
         min_group_size=min_group_size,

@@ -6,7 +6,6 @@ from typing import Annotated
 from typer import Option
 
 from fairpipe.cli import common
-from fairpipe.cli.audit import Experiment, NoServer, RunName
 
 
 def benchmark(
@@ -30,13 +29,11 @@ def benchmark(
     config: Annotated[
         Path | None, Option(help="A YAML file of models, metrics and datasets with their options.")
     ] = None,
-    output_dir: Annotated[
-        Path | None, Option(help="A folder for the report, the config and the scores.")
-    ] = None,
-    mlflow_experiment: Experiment = None,
-    mlflow_run_name: RunName = None,
-    no_server: NoServer = False,
-    refresh: Annotated[bool, Option("--refresh", help="Score every item again, cached or not.")] = False,
+    output_dir: common.OutputDir = None,
+    mlflow_experiment: common.Experiment = None,
+    mlflow_run_name: common.RunName = None,
+    no_server: common.NoServer = False,
+    refresh: common.Refresh = False,
     format: common.Format = None,
     out: common.Out = None,
     quiet: common.Quiet = False,
@@ -45,12 +42,12 @@ def benchmark(
     """Run bias benchmarks on language models, and compare them."""
     common.start_logging(quiet, verbose)
     from fairpipe.fairness.lm.run_config import from_options
-    from fairpipe.flows.benchmarking import launch_benchmark
+    from fairpipe.flows import launch
 
-    report = launch_benchmark(
-        from_options(config, model or (), metric or (), dataset or (), root),
-        out,
+    report = launch.benchmark(
+        {"--out": out},
         server=not no_server,
+        config=from_options(config, model or (), metric or (), dataset or (), root),
         n_max=n_max,
         threshold=threshold,
         output_dir=output_dir,

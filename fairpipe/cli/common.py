@@ -3,6 +3,7 @@
 import csv
 import logging
 import sys
+from collections.abc import Iterable
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NoReturn
@@ -41,6 +42,22 @@ MinGroupSize = Annotated[
 Level = Annotated[float, Option("--ci-level", min=0.5, max=0.9999, help="The level of every interval.")]
 Resamples = Annotated[int, Option("--bootstrap-B", min=1, max=1_000_000, help="Resamples and permutations.")]
 RandomState = Annotated[int, Option("--random-state", min=0, max=2**32 - 1, help="The seed of every draw.")]
+OutputDir = Annotated[
+    Path | None, Option("--output-dir", help="A folder for the report, the config and the evidence.")
+]
+Experiment = Annotated[
+    str | None,
+    Option(
+        "--mlflow-experiment", envvar="FAIRPIPE_MLFLOW_EXPERIMENT", help="By default, named after the config."
+    ),
+]
+RunName = Annotated[str | None, Option("--mlflow-run-name", help="The MLflow run's name.")]
+NoServer = Annotated[bool, Option("--no-server", help="Run the same stages without Prefect.")]
+Refresh = Annotated[bool, Option("--refresh", help="Recompute every stage, cached or not.")]
+DryRun = Annotated[bool, Option("--dry-run", help="Count the calls and tokens that recording would take.")]
+Rerecord = Annotated[
+    bool, Option("--refresh", help="Ask the model again, and replace the recording once that is whole.")
+]
 Format = Annotated[
     ReportFormat | None,
     Option("--format", case_sensitive=False, help="By default, what --out ends in, or else Markdown."),
@@ -58,6 +75,19 @@ def split_list(text: str) -> list[str]:
         for item in row
         if item.strip()
     ]
+
+
+def column_names(given: Iterable[str], columns: Iterable[str]) -> list[str]:
+    """Split each at commas, then at spaces, but never within the name of a column."""
+    known = {column.strip().casefold() for column in columns}
+
+    def split(text: str) -> list[str]:
+        for parts in ([text], split_list(text), text.replace(",", " ").split()):
+            if parts and all(part.strip().casefold() in known for part in parts):
+                return parts
+        return split_list(text)
+
+    return [name for text in given for name in split(text)]
 
 
 class _Stderr(logging.Handler):

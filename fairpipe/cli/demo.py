@@ -1,13 +1,12 @@
 """`fairpipe demo`."""
 
 from fairpipe.cli import common
-from fairpipe.cli.audit import NoServer, OutputDir, Refresh
 
 
 def demo(
-    output_dir: OutputDir = None,
-    no_server: NoServer = False,
-    refresh: Refresh = False,
+    output_dir: common.OutputDir = None,
+    no_server: common.NoServer = False,
+    refresh: common.Refresh = False,
     format: common.Format = None,
     out: common.Out = None,
     quiet: common.Quiet = False,

@@ -6,7 +6,6 @@ from typing import Annotated
 from typer import Option
 
 from fairpipe.cli import common
-from fairpipe.cli.audit import Experiment, NoServer, Refresh, RunName
 
 
 def diagnose(
@@ -18,12 +17,12 @@ def diagnose(
         str | None, Option(help="The component that --threshold bounds.", show_default="each")
     ] = None,
     threshold: Annotated[float | None, Option(help="The most that it may be.")] = None,
-    output_dir: Annotated[Path | None, Option(help="A folder for the report and the spec.")] = None,
+    output_dir: common.OutputDir = None,
     random_state: common.RandomState = 42,
-    mlflow_experiment: Experiment = None,
-    mlflow_run_name: RunName = None,
-    no_server: NoServer = False,
-    refresh: Refresh = False,
+    mlflow_experiment: common.Experiment = None,
+    mlflow_run_name: common.RunName = None,
+    no_server: common.NoServer = False,
+    refresh: common.Refresh = False,
     format: common.Format = None,
     out: common.Out = None,
     quiet: common.Quiet = False,
@@ -31,13 +30,14 @@ def diagnose(
 ) -> None:
     """Audit a benchmark dataset or a scorer, as a Prefect flow."""
     common.start_logging(quiet, verbose)
-    from fairpipe.flows.diagnosis_launch import launch_diagnosis
+    from fairpipe.fairness.tables.locations import locate
+    from fairpipe.flows import launch
 
-    report = launch_diagnosis(
-        config,
-        data,
-        out,
+    report = launch.diagnose(
+        {"--out": out},
         server=not no_server,
+        config=config,
+        data=None if data is None else locate(data),
         output_dir=output_dir,
         metric=metric,
         threshold=threshold,

@@ -8,7 +8,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from fairpipe.cli.common import Columns, Quiet, Verbose, start_logging
+from fairpipe.cli.common import Columns, Quiet, Verbose, column_names, split_list, start_logging
 
 
 def init(
@@ -17,7 +17,7 @@ def init(
     force: Annotated[bool, Option("--force", help="Replace --out if it exists.")] = False,
     columns: Columns = None,
     sensitive: Annotated[
-        list[str] | None, Option("--sensitive", help="The group columns: repeated, or separated by commas.")
+        list[str] | None, Option("--sensitive", help="A sensitive column. Repeat it, or use commas.")
     ] = None,
     target: Annotated[str | None, Option("--target", help="The column of outcomes.")] = None,
     positive_label: Annotated[str | None, Option("--positive-label", help="The positive outcome.")] = None,
@@ -27,25 +27,23 @@ def init(
     """Write a commented config, guessed from a table's columns, that `fairpipe audit` runs as it is."""
     from fairpipe.fairness.errors import ConfigError
     from fairpipe.fairness.output import write_text
+    from fairpipe.fairness.overwrites import check_outputs
+    from fairpipe.fairness.tables.locations import locate
     from fairpipe.fairness.tables.reader import open_table
     from fairpipe.fairness.tabular.starter_config import starter_config
+    from fairpipe.fairness.yaml_files import expand_home
 
     start_logging(quiet, verbose)
-    if out is not None and out.resolve() == Path(data).resolve():
-        raise ConfigError(f"--out would replace the data, {data}. Choose another file.")
+    check_outputs([place := locate(data)], {"--out": out})
     if out is not None and out.is_file() and not force:
         raise ConfigError(f"{out} exists already. Choose another --out, or replace it with --force.")
-    names = [name.strip() for name in columns.split(",")] if columns else None
+    names = split_list(columns) if columns else None
     table = open_table(data, columns=names)
-    local = data != "-" and "://" not in data
-    path = str(Path(data).resolve()) if local else data
-    if out is not None and local:
-        path = os.path.relpath(path, out.parent.resolve())
-    attributes = [
-        name
-        for given in sensitive or ()
-        for name in ([given] if given in table.columns else given.split(","))
-    ]
+    path = data
+    if isinstance(place, Path) and data != "-":
+        whole = expand_home(place).resolve()
+        path = str(whole) if out is None else os.path.relpath(whole, out.parent.resolve())
+    attributes = column_names(sensitive or (), table.columns)
     text = starter_config(
         table, data=path, columns=names, sensitive=attributes, target=target, positive_label=positive_label
     )

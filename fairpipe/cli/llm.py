@@ -6,9 +6,6 @@ from typing import Annotated
 from typer import Option
 
 from fairpipe.cli import common
-from fairpipe.cli.audit import Experiment, NoServer, OutputDir, RunName
-
-DryRun = Annotated[bool, Option("--dry-run", help="Count the calls and tokens that recording would take.")]
 
 
 def llm_eval(
@@ -23,19 +20,19 @@ def llm_eval(
     allow_small_samples: Annotated[
         bool, Option("--allow-small-samples", help="Compare them anyway, with a caveat.")
     ] = False,
-    dry_run: DryRun = False,
+    dry_run: common.DryRun = False,
     transcripts_out: Annotated[
         Path | None, Option(help="A JSON file for the prompts, replies and scores.")
     ] = None,
     report_md: Annotated[Path | None, Option(help="A file for the report as Markdown.")] = None,
-    output_dir: OutputDir = None,
+    output_dir: common.OutputDir = None,
     ci_level: common.Level = 0.95,
     resamples: common.Resamples = 2000,
     random_state: common.RandomState = 42,
     with_ci: Annotated[bool, Option("--with-ci", hidden=True)] = True,
-    mlflow_experiment: Experiment = None,
-    mlflow_run_name: RunName = None,
-    no_server: NoServer = False,
+    mlflow_experiment: common.Experiment = None,
+    mlflow_run_name: common.RunName = None,
+    no_server: common.NoServer = False,
     format: common.Format = None,
     out: common.Out = None,
     quiet: common.Quiet = False,
@@ -43,38 +40,25 @@ def llm_eval(
 ) -> None:
     """Audit an LLM from its recorded replies, as a Prefect flow."""
     common.start_logging(quiet, verbose)
-    from fairpipe.fairness.errors import ConfigError
     from fairpipe.fairness.output import write_text
-    from fairpipe.fairness.report.folder import check_folder
-    from fairpipe.flows.llm_launch import launch_llm_eval
+    from fairpipe.flows import launch
 
-    if config.resolve() in [path.resolve() for path in (out, report_md, transcripts_out) if path]:
-        raise ConfigError(f"an output would replace the config, {config}. Choose another file.")
-    for folder in (
-        output_dir,
-        *(path.parent for path in (out, report_md, transcripts_out) if path and not path.exists()),
-    ):
-        if folder:
-            check_folder(folder)
-    report = launch_llm_eval(
-        config,
-        {
-            "metric": metric,
-            "threshold": threshold,
-            "min_group_size": min_group_size,
-            "allow_small_samples": allow_small_samples,
-            "ci_level": ci_level,
-            "resamples": resamples,
-            "random_state": random_state,
-        },
-        {
-            "output_dir": output_dir,
-            "transcripts_out": transcripts_out,
-            "mlflow_experiment": mlflow_experiment,
-            "mlflow_run_name": mlflow_run_name,
-        },
+    report = launch.llm_eval(
+        {"--out": out, "--report-md": report_md, "--transcripts-out": transcripts_out},
         server=not no_server,
         dry_run=dry_run,
+        config=config,
+        metric=metric,
+        threshold=threshold,
+        min_group_size=min_group_size,
+        allow_small_samples=allow_small_samples,
+        ci_level=ci_level,
+        resamples=resamples,
+        random_state=random_state,
+        output_dir=output_dir,
+        transcripts_out=transcripts_out,
+        mlflow_experiment=mlflow_experiment,
+        mlflow_run_name=mlflow_run_name,
     )
     if report_md:
         write_text(report_md, report.to_markdown())
@@ -83,12 +67,9 @@ def llm_eval(
 
 def record(
     config: common.ConfigPath,
-    refresh: Annotated[
-        bool,
-        Option("--refresh", help="Ask every prompt again, and replace the recording once that is whole."),
-    ] = False,
-    dry_run: DryRun = False,
-    no_server: NoServer = False,
+    refresh: common.Rerecord = False,
+    dry_run: common.DryRun = False,
+    no_server: common.NoServer = False,
     format: common.Format = None,
     out: common.Out = None,
     quiet: common.Quiet = False,
@@ -97,8 +78,10 @@ def record(
     """Record, resume or refresh an LLM's replies. Needs FAIRPIPE_LLM_ALLOW_LIVE=1."""
     common.start_logging(quiet, verbose)
     from fairpipe.fairness.errors import EXIT_BAD_INPUT
-    from fairpipe.flows.llm_launch import launch_record
+    from fairpipe.flows import launch
 
-    report = launch_record(config, refresh=refresh, server=not no_server, dry_run=dry_run)
+    report = launch.record(
+        {"--out": out}, server=not no_server, dry_run=dry_run, config=config, refresh=refresh
+    )
     incomplete = any(notice.code == "failed_replies" for notice in report.warnings)
     common.emit(report, format, out, EXIT_BAD_INPUT if incomplete else 0)

@@ -42,6 +42,8 @@ def pipeline(
     from fairpipe.fairness.config import load_config
     from fairpipe.fairness.errors import ConfigError
     from fairpipe.fairness.output import write_text
+    from fairpipe.fairness.overwrites import check_outputs
+    from fairpipe.fairness.tables.locations import locate
     from fairpipe.fairness.tables.reader import open_table
     from fairpipe.fairness.tables.writer import write_csv
     from fairpipe.fairness.tabular.pipeline import check_steps
@@ -54,10 +56,8 @@ def pipeline(
         raise ConfigError(f"{config} names no data. Give --csv, or add 'data' to it.")
     if no_detectors and detector_json:
         raise ConfigError("--detector-json needs the detectors, which --no-detectors turns off. Give one.")
-    taken = {Path(source).resolve(): "the input", config.resolve(): "the config"}
-    for option, path in (("--out-csv", out_csv), ("--detector-json", detector_json), ("--out", out)):
-        if path and not path.is_char_device() and taken.setdefault(path.resolve(), option) != option:
-            raise ConfigError(f"{option} would replace {taken[path.resolve()]}, {path}. Choose another file.")
+    files = {"--out-csv": out_csv, "--detector-json": detector_json, "--out": out}
+    check_outputs([config, locate(source)], files)
     if out_csv.suffix.lower() in (".parquet", ".xlsx", ".xls", ".json", ".jsonl", ".tsv", ".gz"):
         raise ConfigError(
             f"--out-csv writes plain CSV, which {out_csv.name} would not be. End its name in .csv."

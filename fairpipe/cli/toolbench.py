@@ -1,22 +1,49 @@
 """`fairpipe toolbench`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from typer import Option
 
-from fairpipe.cli import common, tool_generation
-from fairpipe.cli.audit import Experiment, NoServer, OutputDir, RunName
-from fairpipe.cli.llm import DryRun
+from fairpipe.cli import common
 
 app = typer.Typer(help="Generate, audit and run tool-calling benchmarks.", no_args_is_help=True)
-app.command()(tool_generation.generate)
 
 BenchmarkPath = Annotated[
     Path | None, Option(help="Our benchmark file, or a BFCL file or folder.", show_default="the config's")
 ]
-Refresh = Annotated[bool, Option("--refresh", help="Ask about every case again, and replace the recording.")]
+
+
+@app.command()
+def generate(
+    config: common.ConfigPath,
+    resume: Annotated[
+        bool, Option("--resume", help="Continue from the checkpoint, if there is one.")
+    ] = False,
+    output_dir: common.OutputDir = None,
+    mlflow_experiment: common.Experiment = None,
+    mlflow_run_name: common.RunName = None,
+    no_server: common.NoServer = False,
+    format: common.Format = None,
+    out: common.Out = None,
+    quiet: common.Quiet = False,
+    verbose: common.Verbose = False,
+) -> None:
+    """Generate a benchmark from a tool catalogue. New model calls need FAIRPIPE_LLM_ALLOW_LIVE=1."""
+    common.start_logging(quiet, verbose)
+    from fairpipe.flows import launch
+
+    report = launch.toolbench_generate(
+        {"--out": out},
+        server=not no_server,
+        config=config,
+        resume=resume,
+        output_dir=output_dir,
+        mlflow_experiment=mlflow_experiment,
+        mlflow_run_name=mlflow_run_name,
+    )
+    common.emit(report, format, out)
 
 
 def _add(command: str, description: str, default_metric: str) -> None:
@@ -32,35 +59,35 @@ def _add(command: str, description: str, default_metric: str) -> None:
         threshold: Annotated[
             float | None, Option(help="The worst that it may be, from 0 to 1, in place of the policy.")
         ] = None,
-        dry_run: DryRun = False,
-        refresh: Refresh = False,
-        output_dir: OutputDir = None,
+        dry_run: common.DryRun = False,
+        refresh: common.Rerecord = False,
+        output_dir: common.OutputDir = None,
         ci_level: common.Level = 0.95,
-        mlflow_experiment: Experiment = None,
-        mlflow_run_name: RunName = None,
-        no_server: NoServer = False,
+        mlflow_experiment: common.Experiment = None,
+        mlflow_run_name: common.RunName = None,
+        no_server: common.NoServer = False,
         format: common.Format = None,
         out: common.Out = None,
         quiet: common.Quiet = False,
         verbose: common.Verbose = False,
     ) -> None:
         common.start_logging(quiet, verbose)
-        from fairpipe.flows.tool_audits import launch_tool_audit
+        from fairpipe.flows import launch
 
-        checked: dict[str, Any] = {
-            "benchmark": benchmark,
-            "metric": metric,
-            "threshold": threshold,
-            "ci_level": ci_level,
-        }
-        others = {
-            "refresh": refresh,
-            "output_dir": output_dir,
-            "mlflow_experiment": mlflow_experiment,
-            "mlflow_run_name": mlflow_run_name,
-        }
-        report = launch_tool_audit(
-            command, config, checked, others, out, server=not no_server, dry_run=dry_run
+        report = launch.toolbench_run(
+            command,
+            {"--out": out},
+            server=not no_server,
+            dry_run=dry_run,
+            config=config,
+            benchmark=benchmark,
+            metric=metric,
+            threshold=threshold,
+            ci_level=ci_level,
+            refresh=refresh,
+            output_dir=output_dir,
+            mlflow_experiment=mlflow_experiment,
+            mlflow_run_name=mlflow_run_name,
         )
         common.emit(report, format, out)
 

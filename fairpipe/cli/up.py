@@ -16,9 +16,10 @@ Port = Annotated[int, Option(min=0, max=65535, help="0 picks a free one.")]
 
 def up(file: File = None, prefect_port: Port = 4200, mlflow_port: Port = 5000) -> None:
     """Run Prefect, MLflow and your scheduled audits on loopback, until interrupted."""
-    from fairpipe.flows.stack_launch import launch_stack
+    from fairpipe.fairness.monitoring.declarations import audits_file
+    from fairpipe.flows.servers.up import run_stack
 
-    launch_stack(file, prefect_port, mlflow_port, lambda line: print(line, flush=True))
+    run_stack(audits_file(file), prefect_port, mlflow_port, lambda line: print(line, flush=True))
 
 
 def deploy(
@@ -30,7 +31,16 @@ def deploy(
     ] = None,
 ) -> None:
     """Register the deployments with the Prefect server at PREFECT_API_URL."""
-    from fairpipe.flows.stack_launch import launch_deployments
+    from fairpipe.fairness.monitoring.declarations import audits_file
+    from fairpipe.fairness.output import write_text
+    from fairpipe.fairness.overwrites import check_outputs
+    from fairpipe.flows import deployments
 
-    for line in launch_deployments(file, pool, prefect_yaml):
-        print(line)
+    declared = deployments.declare(file := audits_file(file))
+    if prefect_yaml:
+        check_outputs([file], {"--prefect-yaml": prefect_yaml})
+        write_text(prefect_yaml, deployments.prefect_yaml(declared, pool))
+        print(f"Wrote {len(declared.deployments)} deployments to {prefect_yaml}.")
+    else:
+        for name in deployments.deploy(declared, pool):
+            print(f"Deployed {name}.")

@@ -1,20 +1,13 @@
 """`fairpipe validate`: gate existing predictions, with no server."""
 
-import logging
-from concurrent.futures import ThreadPoolExecutor
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Option
 
-from fairpipe import __version__
 from fairpipe.cli import common
 from fairpipe.fairness.errors import ConfigError
-
-if TYPE_CHECKING:
-    from fairpipe.fairness.policy import Policy
-    from fairpipe.fairness.tables.reader import Table
 
 _COLUMNS, _GROUPS, _GATE = "Predictions", "Groups", "Gate"
 
@@ -106,106 +99,43 @@ def validate(
 ) -> None:
     """Measure existing predictions and gate them. Needs no server."""
     common.start_logging(quiet, verbose)
-    from fairpipe.fairness.config import Grouping, Measurement, Predictions
-    from fairpipe.fairness.results import Notice
+    from fairpipe.fairness.config import Grouping, Measurement
+    from fairpipe.fairness.overwrites import check_outputs
+    from fairpipe.fairness.tables.locations import locate
     from fairpipe.fairness.tables.reader import open_table
-    from fairpipe.fairness.tabular.counting import count
-    from fairpipe.fairness.tabular.measure import measure
-    from fairpipe.fairness.tabular.registry import DEFAULT_METRIC, REGRESSION_METRIC
     from fairpipe.fairness.yaml_files import build
+    from fairpipe.flows.validation import check_validation
 
     if data is None:
         raise ConfigError("there is no table to audit. Name it with --csv, or pipe it in with --csv -.")
     if not sensitive:
         raise ConfigError("there are no groups to compare. Name their column with --sensitive.")
-    if metric == REGRESSION_METRIC and score is None:
-        y_pred, score = None, y_pred
-    undecided = score is not None and y_pred is None and cutoff is None and top_k is None
-    above_median = above_median or (undecided and adverse_impact)
-    rules = _policy(
-        policy,
-        threshold,
-        metric,
-        decide,
-        REGRESSION_METRIC if undecided and not above_median else DEFAULT_METRIC,
+    check_outputs([locate(data), policy], {"--out": out})
+    statistics = {"ci_level": ci_level, "resamples": resamples, "random_state": random_state}
+    validation = check_validation(
+        build(
+            Measurement,
+            {"min_group_size": min_group_size, "adverse_impact": adverse_impact, **statistics},
+            "",
+        ),
+        policy=policy,
+        threshold=threshold,
+        metric=metric,
+        decide=decide and decide.value,
+        y_true=y_true,
+        y_pred=y_pred,
+        score=score,
+        cutoff=cutoff,
+        top_k=top_k,
+        above_median=above_median,
+        multiclass=multiclass,
+        weight=weight,
     )
-    chosen = {
-        "y_true": y_true,
-        "y_pred": y_pred,
-        "score": score,
-        "cutoff": cutoff,
-        "top_k": top_k,
-        "weight": weight,
-    }
-    predictions = build(Predictions, {**chosen, "above_median": above_median, "multiclass": multiclass}, "")
-    statistics = {
-        "min_group_size": min_group_size,
-        "ci_level": ci_level,
-        "resamples": resamples,
-        "random_state": random_state,
-    }
-    settings = build(Measurement, {**statistics, "adverse_impact": adverse_impact}, "")
-
     table = open_table(data, columns=common.split_list(columns) if columns else None)
-    names = [name for given in sensitive for name in _column_names(given, table)]
+    names = common.column_names(sensitive, table.columns)
     cuts = {"groups": _assignments(groups, "--groups"), "bins": _assignments(bins, "--bins")}
     grouping = build(Grouping, {"sensitive": names, "control": control, **cuts}, "")
-    with ThreadPoolExecutor(1) as pool:
-        digest = pool.submit(table.digest)
-        counts = count(table, predictions, grouping, positive_label)
-        logging.getLogger("fairpipe").info("Counted %s rows of %s", f"{counts.n.sum():,.0f}", table.name)
-        report = measure(counts, settings)
-    read = {
-        **predictions.model_dump(include={"y_true", "y_pred", "score", "weight"}),
-        "positive_label": positive_label,
-    }
-    source = {
-        "data": table.name,
-        "data_digest": digest.result(),
-        **{key: value for key, value in read.items() if value},
-    }
-    idle = [
-        option for option, given in (("--metric", metric), ("--decide", decide)) if given and rules is None
-    ]
-    warnings = [
-        Notice(code="not_gated", message=f"{option} alone gates nothing. Add --threshold.") for option in idle
-    ]
-    common.emit(
-        report.extended(warnings=warnings, provenance={**source, "fairpipe_version": __version__}).gated(
-            rules
-        ),
-        format,
-        out,
-    )
-
-
-def _policy(
-    path: Path | None, threshold: float | None, metric: str | None, decide: DecideBy | None, default: str
-) -> "Policy | None":
-    from fairpipe.fairness.policy import load_policy
-    from fairpipe.fairness.tabular.registry import check_policy, one_rule, resolve_metric
-
-    name = resolve_metric(default if metric is None else metric).name
-    if path is not None:
-        if threshold is not None or metric is not None:
-            raise ConfigError(
-                "--policy replaces --threshold and --metric. Put that rule in the policy, or drop --policy."
-            )
-        policy = check_policy(load_policy(path))
-    elif threshold is not None:
-        policy = one_rule(name, threshold)
-    else:
-        return None
-    return policy.model_copy(update={"decide": decide.value}) if decide else policy
-
-
-def _column_names(given: str, table: "Table") -> list[str]:
-    """Split at commas, then at spaces, but never within the name of a column."""
-    known = {column.strip().casefold() for column in table.columns}
-    for parts in ([given], common.split_list(given), given.replace(",", " ").split()):
-        if parts and all(part.strip().casefold() in known for part in parts):
-            return parts
-    return common.split_list(given)
+    common.emit(validation.run(table, grouping, positive_label), format, out)
 
 
 def _assignments(given: list[str] | None, option: str) -> dict[str, list[str]]:

@@ -19,11 +19,14 @@ def verify(
     """Recompute an audit from its folder, and name what was changed. Exits 6 if anything was, 7 if unsure."""
     common.start_logging(quiet, verbose)
     from fairpipe.fairness.errors import ConfigError
+    from fairpipe.fairness.overwrites import check_outputs
     from fairpipe.fairness.report import verify as checking
     from fairpipe.fairness.tables.locations import locate
+    from fairpipe.fairness.yaml_files import expand_home
 
-    folder = folder.expanduser()
+    folder, place = expand_home(folder), None if data is None else locate(data)
     if out is not None and out.resolve().is_relative_to(folder.resolve()):
         raise ConfigError(f"--out would change the folder that is being checked. Write outside {folder}.")
-    found = checking.verify(folder, None if data is None else locate(data))
+    check_outputs([place], {"--out": out})
+    found = checking.verify(folder, place)
     common.emit(found.report(), format, out, found.exit_code)

@@ -68,7 +68,7 @@ def test_a_written_config_finds_its_data_and_is_not_overwritten(saved, tmp_path)
     assert "data: ../loans.csv" in out.read_text().replace('"', "")
     with pytest.raises(FairpipeError, match="--force"):
         run(saved(), "--out", out)
-    with pytest.raises(FairpipeError, match="would replace the data"):
+    with pytest.raises(FairpipeError, match="which is an input"):
         run(saved(), "--out", "loans.csv", "--force")
     run(saved(), "--out", out, "--force", "--sensitive", "purpose,GENDER", "--target", "career_break")
     assert load_config(out).sensitive == ["purpose", "gender"]

@@ -55,8 +55,8 @@ def test_no_steps_is_pointed_out(run):
     [
         ("pipeline: [{transformer: KamiranCaldersReweighing}]", {}, "training.target_column"),
         (STEP, {"lines": ["g,sample_weight", "a,1", "b,2"]}, "already"),
-        (STEP, {"out": "in.csv"}, "would replace the input"),
-        (STEP, {"more": ["--detector-json", "in.csv"]}, "would replace the input"),
+        (STEP, {"out": "in.csv"}, "which is an input"),
+        (STEP, {"more": ["--detector-json", "in.csv"]}, "which is an input"),
         (STEP, {"more": ["--detector-json", "out.csv"]}, "would replace --out-csv"),
         (STEP, {"more": ["--detector-json", "d.json", "--no-detectors"]}, "Give one"),
     ],

@@ -197,7 +197,7 @@ def test_a_request_that_meets_a_busy_database_is_repeated():
     from starlette.routing import Route
     from starlette.testclient import TestClient
 
-    from fairpipe.flows.prefect_server import retrying
+    from fairpipe.flows.servers.prefect_server import retrying
 
     bodies = []
 

@@ -68,7 +68,7 @@ def test_the_demo_exits_0_on_a_failed_gate(monkeypatch):
     from fairpipe.fairness.report.model import Report
 
     failed = Report(gate=GateResult(status="fail", rules=()))
-    monkeypatch.setattr("fairpipe.flows.demo.launch_audit", lambda *args, **kwargs: failed)
+    monkeypatch.setattr("fairpipe.flows.launch.audit", lambda *args, **kwargs: failed)
     monkeypatch.setattr("fairpipe.tasks.verdict.log_run", lambda *args, **kwargs: "run")
     monkeypatch.setattr(common, "start_logging", lambda quiet, verbose: None)
     with pytest.raises(typer.Exit) as stopped:

@@ -205,7 +205,7 @@ def test_a_worker_is_killed_midway(audit, cluster, folder, tmp_path):
 def test_under_prefect_each_partition_is_a_task_run(audit, cluster, folder, tmp_path, workspace):
     from prefect.settings import get_current_settings
 
-    from fairpipe.flows.connection import connected, temporary_server
+    from fairpipe.flows.servers.connection import connected, temporary_server
 
     alone = audit(folder)
     options = ["--csv", folder, "--dask", cluster.address, "--format", "json", "--refresh"]

@@ -17,7 +17,7 @@ from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.results import MetricResult
 from fairpipe.fairness.tables.reader import load_data
 from fairpipe.fairness.tabular.registry import one_rule
-from fairpipe.flows.connection import connected, temporary_server
+from fairpipe.flows.servers.connection import connected, temporary_server
 from fairpipe.integration import execute_workflow
 from fairpipe.tasks.verdict import gate
 from tests.flows.support import (
@@ -278,7 +278,7 @@ def test_after_kill_9_no_server_is_left_and_the_next_run_gives_the_same_result(a
             assert process.poll() is None, process.stderr.read()
             time.sleep(0.01)
         children = psutil.Process(process.pid).children(recursive=True)
-        assert any("fairpipe.flows.server" in child.cmdline() for child in children)
+        assert any("fairpipe.flows.servers.temporary" in child.cmdline() for child in children)
         os.kill(process.pid, 9)
 
     def alive(child):

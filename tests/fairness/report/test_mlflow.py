@@ -195,7 +195,7 @@ def server(mlflow, workspace, tmp_path):
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         port = free.getsockname()[1]
-    command = [sys.executable, "-m", "fairpipe.flows.mlflow_server", "127.0.0.1", str(port)]
+    command = [sys.executable, "-m", "fairpipe.flows.servers.mlflow_server", "127.0.0.1", str(port)]
     env = environment(workspace, MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false")
     with subprocess.Popen(command, env=env, start_new_session=True) as process:
         try:

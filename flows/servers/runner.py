@@ -1,4 +1,4 @@
-"""Serve the deployments at PREFECT_API_URL: `python -m fairpipe.flows.runner READY_FILE [AUDITS_FILE]`."""
+"""Serve the deployments at PREFECT_API_URL. Run it as a module, with READY_FILE and any AUDITS_FILE."""
 
 import asyncio
 import sys

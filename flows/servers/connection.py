@@ -33,7 +33,7 @@ class ServerError(FairpipeError, ConnectionError):
 
 
 class TemporaryServer:
-    """The process of `fairpipe.flows.server`, and the runs that it must have recorded before it stops."""
+    """The process of `temporary.py`, and the runs that it must have recorded before it stops."""
 
     def __init__(self, home: Path) -> None:
         self.home, self.log_path = home, home / "server.log"
@@ -55,7 +55,7 @@ class TemporaryServer:
         with self.log_path.open("ab") as log_file:
             # In a session of its own, Ctrl-C leaves it up to record that the run was interrupted.
             self.process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "fairpipe.flows.server"],
+                [sys.executable, "-P", "-m", "fairpipe.flows.servers.temporary"],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log_file,
@@ -106,6 +106,15 @@ class TemporaryServer:
 
 
 temporary_server: ContextVar[TemporaryServer | None] = ContextVar("temporary_server", default=None)
+
+
+@contextmanager
+def prefect_home() -> Iterator[None]:
+    """Within the block, Prefect keeps its files in the workspace, unless the user has named a place."""
+    home = workspace() / "prefect"
+    home.mkdir(exist_ok=True)
+    with environment_defaults({"PREFECT_HOME": str(home)}):
+        yield
 
 
 @contextmanager

@@ -16,7 +16,7 @@ from typing import NoReturn
 
 from fairpipe.fairness.stack import Stack, announced, claimed
 from fairpipe.fairness.workspace import workspace
-from fairpipe.flows.connection import ServerError, check_reachable, unproxied
+from fairpipe.flows.servers.connection import ServerError, check_reachable, prefect_home, unproxied
 
 HOST = "127.0.0.1"
 START_LIMIT_SECONDS = 300
@@ -44,7 +44,14 @@ class _Service:
 def run_stack(file: Path | None, prefect_port: int, mlflow_port: int, show: Callable[[str], None]) -> None:
     """Run until Ctrl-C or SIGTERM. A server that the environment names is used instead of being started."""
     root = workspace()
-    with suppress(KeyboardInterrupt), _interruptible(), unproxied(), claimed(), ExitStack() as started:
+    with (
+        suppress(KeyboardInterrupt),
+        _interruptible(),
+        prefect_home(),
+        unproxied(),
+        claimed(),
+        ExitStack() as started,
+    ):
         named_prefect, named_mlflow = os.environ.get("PREFECT_API_URL"), os.environ.get("MLFLOW_TRACKING_URI")
         with ExitStack() as held:
             if not named_prefect:
@@ -73,7 +80,7 @@ def run_stack(file: Path | None, prefect_port: int, mlflow_port: int, show: Call
             service.wait_until(partial(_answers, port, path))
         started.enter_context(announced(stack))
         (ready := root / "logs" / "runner.ready").unlink(missing_ok=True)
-        arguments = ["fairpipe.flows.runner", str(ready), *([str(file.absolute())] if file else [])]
+        arguments = ["fairpipe.flows.servers.runner", str(ready), *([str(file.absolute())] if file else [])]
         runner = start("runner", arguments, {"PREFECT_API_URL": stack.prefect_api or str(named_prefect)})
         runner.wait_until(ready.exists)
 
@@ -91,7 +98,7 @@ def run_stack(file: Path | None, prefect_port: int, mlflow_port: int, show: Call
 
 def _prefect(root: Path, port: int) -> tuple[list[str], dict[str, str]]:
     home = root / "prefect"
-    return ["fairpipe.flows.prefect_server", HOST, str(port)], {
+    return ["fairpipe.flows.servers.prefect_server", HOST, str(port)], {
         "PREFECT_HOME": str(home),
         "PREFECT_SERVER_DATABASE_CONNECTION_URL": f"sqlite+aiosqlite:///{home / 'prefect.db'}",
         "PREFECT_SERVER_DATABASE_MIGRATE_ON_START": "false",
@@ -106,7 +113,9 @@ def _prefect(root: Path, port: int) -> tuple[list[str], dict[str, str]]:
 
 
 def _mlflow(port: int) -> tuple[list[str], dict[str, str]]:
-    return ["fairpipe.flows.mlflow_server", HOST, str(port)], {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    return ["fairpipe.flows.servers.mlflow_server", HOST, str(port)], {
+        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+    }
 
 
 @contextmanager
@@ -117,7 +126,7 @@ def _service(name: str, arguments: list[str], variables: Mapping[str, str]) -> I
     with log.open("ab") as output:
         # Ctrl-C does not reach a session of its own, so the servers outlive the runs that report to them.
         process = subprocess.Popen(
-            [*python, "fairpipe.flows.keeper", *python, *arguments],
+            [*python, "fairpipe.flows.servers.keeper", *python, *arguments],
             stdin=subprocess.PIPE,
             stdout=output,
             stderr=output,

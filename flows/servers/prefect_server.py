@@ -1,4 +1,4 @@
-"""Prefect's whole server on the workspace's database: `python -m fairpipe.flows.prefect_server HOST PORT`."""
+"""Prefect's whole server on the workspace's database. Run it as a module, with HOST and PORT."""
 
 import asyncio
 import os
@@ -11,7 +11,7 @@ from prefect.server.api.server import create_app
 from starlette.middleware.trustedhost import TrustedHostMiddleware
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from fairpipe.flows.server import migrate
+from fairpipe.flows.servers.temporary import migrate
 
 ATTEMPTS = 20
 

@@ -1,4 +1,4 @@
-"""Run a command for as long as standard input is open: `python -m fairpipe.flows.keeper COMMAND...`.
+"""Run the command in this module's arguments for as long as standard input is open.
 
 However the process that started it dies, the command and all its children end too.
 """

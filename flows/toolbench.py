@@ -1,25 +1,48 @@
-"""The order of the stages that audit a tool-calling benchmark, and that run models on one."""
+"""The order of the stages that generate a tool-calling benchmark, audit one, and run models on one."""
 
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from fairpipe.fairness.errors import ConfigError
 from fairpipe.fairness.llm.config import Endpoint
-from fairpipe.fairness.llm.live import live_allowed
 from fairpipe.fairness.llm.summaries import recordings_caveat
 from fairpipe.fairness.monitoring.watch import Watch
-from fairpipe.fairness.report.folder import check_folder
 from fairpipe.fairness.report.model import EVERY_MODEL, Report
 from fairpipe.fairness.store import Artifact
 from fairpipe.fairness.toolbench.audit_runs import Run, check_run
 from fairpipe.fairness.toolbench.run_config import AuditConfig, EvalConfig
-from fairpipe.flows.launch import launch
-from fairpipe.flows.monitoring import conclude
-from fairpipe.flows.request import as_written
-from fairpipe.tasks import tool_audits as stages
+from fairpipe.fairness.toolbench.schedule import plan_generation
+from fairpipe.flows.llm_audits import tries_live
+from fairpipe.flows.publishing import as_written, conclude, destination
+from fairpipe.tasks import toolbench as stages
 from fairpipe.tasks.llm import Recording
 from fairpipe.tasks.stage import caching
 from fairpipe.tasks.verdict import Publication, gate
+
+
+def toolbench_generate(
+    config: Path,
+    resume: bool = False,
+    output_dir: Path | None = None,
+    mlflow_experiment: str | None = None,
+    mlflow_run_name: str | None = None,
+    watch: Watch | None = None,
+) -> Report:
+    """Generate a tool-calling benchmark whose empty-gold cases are pure refusals.
+
+    Args:
+        config: The generation's YAML file. It names the catalogue, the two models and the benchmark's file.
+        resume: Continue from the checkpoint, if there is one.
+        output_dir: A folder for the report and the config.
+        mlflow_experiment: The MLflow experiment. By default, it is named after the config.
+        mlflow_run_name: The name of the MLflow run.
+        watch: Test for drift and send alerts.
+    """
+    job = plan_generation(Path(config))
+    to = destination(config, "toolbench-generate", output_dir, mlflow_experiment, mlflow_run_name)
+    with caching():
+        report = gate(stages.generate_benchmark(job, resume), [], job.config.policy)
+        to = replace(to, config=as_written(job.config), data_digest=report.provenance["data_digest"])
+        return conclude(report, to, watch)
 
 
 def toolbench_audit(
@@ -50,14 +73,14 @@ def toolbench_audit(
     """
     run = check_run("audit", config, benchmark, metric, threshold, ci_level)
     assert isinstance(run.config, AuditConfig)
+    to = destination(config, "toolbench-audit", output_dir, mlflow_experiment, mlflow_run_name)
     [(name, judge)] = run.endpoints.items()
     with caching():
         source = _recording(run, judge, "judge", refresh, watch)
         verdicts = stages.read_assessments(run.suite, run.config.batch_size, source)
         measured = stages.measure_unfair_rate(verdicts, name, ci_level, recordings_caveat(judge))
         report = gate(run.heading(), [measured], run.policy)
-        to = _publication(run, {"verdicts": verdicts}, output_dir, mlflow_experiment, mlflow_run_name)
-        return conclude(report, to, watch)
+        return conclude(report, _publication(run, {"verdicts": verdicts}, to), watch)
 
 
 def toolbench_eval(
@@ -88,6 +111,7 @@ def toolbench_eval(
     """
     run = check_run("eval", config, benchmark, metric, threshold, ci_level)
     assert isinstance(run.config, EvalConfig)
+    to = destination(config, "toolbench-eval", output_dir, mlflow_experiment, mlflow_run_name)
     decide = run.policy.decide if run.policy else "point"
     evidence, measured = {}, []
     with caching():
@@ -98,49 +122,18 @@ def toolbench_eval(
             measured.append(stages.measure_rates.labelled(name)(cells, name, ci_level, decide, caveat))
             evidence[f"cells-{place}"] = cells
         report = gate(run.heading(), measured, run.policy, EVERY_MODEL)
-        to = _publication(run, evidence, output_dir, mlflow_experiment, mlflow_run_name)
-        return conclude(report, to, watch)
-
-
-def launch_tool_audit(
-    command: str,
-    config: Path,
-    checked: dict[str, Any],
-    others: dict[str, Any],
-    out: Path | None,
-    *,
-    server: bool,
-    dry_run: bool,
-) -> Report:
-    """Run `audit` or `eval` for the command line. The input is checked before any server starts."""
-    run = check_run(command, config, **checked)
-    inputs = [path.resolve() for path in (config, run.config.benchmark) if path]
-    if out and out.exists() and any(map(out.resolve().is_relative_to, inputs)):
-        raise ConfigError(f"--out would replace {out}, which is an input. Choose another file.")
-    if dry_run:
-        return run.dry_run(others["refresh"])
-    for folder in filter(None, (others["output_dir"], out.parent if out and not out.exists() else None)):
-        check_folder(folder)
-    body = toolbench_audit if command == "audit" else toolbench_eval
-    return launch(body, {"config": config, **checked, **others}, server=server)
+        return conclude(report, _publication(run, evidence, to), watch)
 
 
 def _recording(run: Run, endpoint: Endpoint, label: str, refresh: bool, watch: Watch | None) -> Recording:
-    # With no recording named there is nothing to miss, and the refusal to call is the better message.
-    if watch is None and (refresh or live_allowed() or endpoint.cache_dir is None):
+    if watch is None and (refresh or tries_live(endpoint)):
         stages.record_calls.labelled(label)(run.requests, endpoint, refresh)
     return Recording(endpoint, run.command)
 
 
-def _publication(
-    run: Run,
-    evidence: dict[str, Artifact],
-    output_dir: Path | None,
-    experiment: str | None,
-    run_name: str | None,
-) -> Publication:
-    return Publication(
-        name=run.name,
+def _publication(run: Run, evidence: dict[str, Artifact], to: Publication) -> Publication:
+    return replace(
+        to,
         config=as_written(run.config),
         options={
             "ci_level": run.level,
@@ -149,8 +142,5 @@ def _publication(
             "caveats": [recordings_caveat(endpoint) for endpoint in run.endpoints.values()],
         },
         data_digest=run.suite.identity,
-        output_dir=output_dir,
-        mlflow_experiment=experiment or run.name,
-        mlflow_run_name=run_name,
         evidence=evidence,
     )

@@ -1,4 +1,4 @@
-"""A temporary Prefect server on the workspace's database, run as `python -m fairpipe.flows.server`.
+"""A temporary Prefect server on the workspace's database, run as a module.
 
 It prints its address once it is ready, and lives for as long as its standard input is open, so it ends
 with the audit that started it however that dies. Each line of its input is the id of a flow run.

@@ -1,4 +1,4 @@
-"""The stages that audit a tool-calling benchmark, and that run models on one."""
+"""The stages that generate a tool-calling benchmark, audit one, and run models on one."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,24 +9,32 @@ from fairpipe.fairness.llm import client
 from fairpipe.fairness.llm.config import Endpoint
 from fairpipe.fairness.llm.replies import Request
 from fairpipe.fairness.policy import Decide
+from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.store import Artifact, Output
 from fairpipe.fairness.toolbench.audit import audit
 from fairpipe.fairness.toolbench.cases import Suite
 from fairpipe.fairness.toolbench.evaluation import evaluate, request_for
+from fairpipe.fairness.toolbench.generation import generate
 from fairpipe.fairness.toolbench.judging import Verdict, batches, judge_request, verdicts
+from fairpipe.fairness.toolbench.schedule import Job
 from fairpipe.fairness.toolbench.scoring import Cell, Scoring, score
-from fairpipe.tasks.llm import Recording
+from fairpipe.tasks.llm import Recording, recorded
 from fairpipe.tasks.metrics import measured
 from fairpipe.tasks.stage import Done, stage, step
 
 
 @step
+def generate_benchmark(job: Job, resume: bool) -> Done[Report]:
+    """Synthesize, check and review each row. The recording and the checkpoint are this task's cache."""
+    report = generate(job, resume)
+    written = report.sections[0].rows[0]
+    return Done(report, f"{written['rows']} of {written['slots']} rows are in {job.config.output}.")
+
+
+@step
 def record_calls(requests: Sequence[Request], endpoint: Endpoint, refresh: bool) -> Done[client.Recorded]:
     """Call the model for what its recording lacks."""
-    done = client.record(endpoint, requests, refresh=refresh)
-    return Done(
-        done, f"{done.calls:,} calls, {done.failed:,} failed, {done.reused:,} replies already recorded."
-    )
+    return recorded(requests, endpoint, refresh)
 
 
 @stage

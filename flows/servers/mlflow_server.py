@@ -1,4 +1,4 @@
-"""MLflow's server on the workspace's database: `python -m fairpipe.flows.mlflow_server HOST PORT`."""
+"""MLflow's server on the workspace's database. Run it as a module, with HOST and PORT."""
 
 import sys
 

@@ -1,0 +1,83 @@
+"""The prediction audit as `fairpipe validate` runs it: with no server, store or workspace."""
+
+import logging
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from fairpipe import __version__
+from fairpipe.fairness.config import Grouping, Measurement, Predictions
+from fairpipe.fairness.errors import ConfigError
+from fairpipe.fairness.policy import Policy, load_policy, not_gated
+from fairpipe.fairness.report.model import Report
+from fairpipe.fairness.results import Notice
+from fairpipe.fairness.tables.reader import Table
+from fairpipe.fairness.tabular.counting import count
+from fairpipe.fairness.tabular.measure import measure
+from fairpipe.fairness.tabular.registry import (
+    DEFAULT_METRIC,
+    REGRESSION_METRIC,
+    check_policy,
+    one_rule,
+    resolve_metric,
+)
+from fairpipe.fairness.yaml_files import build
+
+
+@dataclass(frozen=True)
+class Validation:
+    predictions: Predictions
+    settings: Measurement
+    policy: Policy | None
+    notices: list[Notice]
+
+    def run(self, table: Table, grouping: Grouping, positive_label: str | None = None) -> Report:
+        with ThreadPoolExecutor(1) as pool:
+            digest = pool.submit(table.digest)
+            counts = count(table, self.predictions, grouping, positive_label)
+            logging.getLogger("fairpipe").info("Counted %s rows of %s", f"{counts.n.sum():,.0f}", table.name)
+            report = measure(counts, self.settings)
+        read = self.predictions.model_dump(include={"y_true", "y_pred", "score", "weight"})
+        provenance = {
+            "data": table.name,
+            "data_digest": digest.result(),
+            **{key: value for key, value in (read | {"positive_label": positive_label}).items() if value},
+            "fairpipe_version": __version__,
+        }
+        return report.extended(warnings=self.notices, provenance=provenance).gated(self.policy)
+
+
+def check_validation(
+    settings: Measurement,
+    *,
+    policy: Path | None = None,
+    threshold: float | None = None,
+    metric: str | None = None,
+    decide: str | None = None,
+    **named: Any,
+) -> Validation:
+    """Check the options that need no table. `named` are the keys of `Predictions`."""
+    if metric == REGRESSION_METRIC and named.get("score") is None:
+        named |= {"y_pred": None, "score": named.get("y_pred")}
+    uncut = named.get("score") is not None and all(
+        named.get(key) is None for key in ("y_pred", "cutoff", "top_k")
+    )
+    named["above_median"] = bool(named.get("above_median") or (uncut and settings.adverse_impact))
+    default = REGRESSION_METRIC if uncut and not named["above_median"] else DEFAULT_METRIC
+    name = resolve_metric(default if metric is None else metric).name
+    rules = None
+    if policy is not None:
+        if threshold is not None or metric is not None:
+            raise ConfigError(
+                "--policy replaces --threshold and --metric. Put that rule in the policy, or drop --policy."
+            )
+        rules = check_policy(load_policy(policy))
+    elif threshold is not None:
+        rules = one_rule(name, threshold)
+    if rules and decide:
+        rules = rules.model_copy(update={"decide": decide})
+    idle = (
+        [] if rules else [option for option, given in (("--metric", metric), ("--decide", decide)) if given]
+    )
+    return Validation(build(Predictions, named, ""), settings, rules, list(map(not_gated, idle)))

@@ -1,0 +1,101 @@
+"""No command writes over what it reads, and each finds a bad place for its output before it works."""
+
+import inspect
+import shutil
+from pathlib import Path
+
+import pytest
+
+import fairpipe.fixtures
+from fairpipe.flows import llm_audits, rerecording
+from tests.flows.support import loans
+
+FIXTURES = Path(fairpipe.fixtures.__file__).parent
+FILES = {
+    "train.yml": "{data: loans.csv, sensitive: [sex], training: {target_column: y}}",
+    "decided.yml": "{data: loans.csv, sensitive: [sex], predictions: {y_pred: y}}",
+    "policy.yml": "rules: [{metric: demographic_parity_difference, max: 0.1}]",
+    "spec.yml": "{target_kind: benchmark_dataset, data: loans.csv, axis: sex, representation: {group: sex}}",
+    "audits.yml": "audits: {}",
+}
+VALIDATE = "validate --csv loans.csv --y-pred y --sensitive sex"
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("fairpipe.tasks.verdict.log_run", lambda *args, **kwargs: None)
+    loans().to_csv("loans.csv", index=False)
+    for name, text in FILES.items():
+        Path(name).write_text(text)
+    shutil.copytree(FIXTURES / "llm" / "refusal", "llm")
+    shutil.copy("decided.yml", "config.json")
+    Path("linked.csv").symlink_to("loans.csv")
+    return tmp_path
+
+
+def contents(folder):
+    return {
+        path: path.read_bytes()
+        for path in folder.rglob("*")
+        if path.is_file() and ".fairpipe" not in path.parts
+    }
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        f"{VALIDATE} --out loans.csv",
+        f"{VALIDATE} --out linked.csv",
+        f"{VALIDATE} --policy policy.yml --out ./policy.yml",
+        "audit --config decided.yml --out loans.csv",
+        "audit --config decided.yml --out decided.yml",
+        "audit --config config.json --output-dir .",
+        "diagnose --config spec.yml --out loans.csv",
+        "diagnose --config spec.yml --out spec.yml",
+        "llm-eval --config llm/eval.yml --report-md llm/eval.yml",
+        "llm-eval --config llm/eval.yml --transcripts-out llm/recording/manifest.json",
+        "record --config llm/eval.yml --dry-run --out llm/eval.yml",
+        "verify llm --csv loans.csv --out loans.csv",
+        "deploy --pool p --file audits.yml --prefect-yaml audits.yml",
+    ],
+)
+def test_an_input_is_never_replaced(cli, folder, line):
+    before = contents(folder)
+    ran = cli(*line.split())
+    assert (ran.code, "which is an input" in ran.err) == (2, True), ran.err
+    assert contents(folder) == before
+
+
+def test_an_audit_of_a_saved_model_does_not_clear_it_away(cli, folder):
+    cli("audit", "--config", "train.yml", "--no-server", "--output-dir", "out")
+    model = Path("out/model.skops").read_bytes()
+    ran = cli("audit", "--config", "train.yml", "--model", "out/model.skops", "--output-dir", "out")
+    assert (ran.code, "which is an input" in ran.err) == (2, True)
+    assert Path("out/model.skops").read_bytes() == model
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        (f"{VALIDATE} --out llm", "names a folder"),
+        (f"{VALIDATE} --out loans.csv/report.md", "cannot be written"),
+        ("llm-eval --config llm/eval.yml --out a.json --transcripts-out a.json", "would replace --out"),
+    ],
+)
+def test_an_output_with_nowhere_to_go_is_refused(cli, folder, line, message):
+    ran = cli(*line.split())
+    assert (ran.code, ran.out, message in ran.err) == (2, "", True), ran.err
+
+
+def test_an_earlier_report_is_replaced(cli, folder):
+    Path("report.md").write_text("old")
+    assert cli(*VALIDATE.split(), "--out", "report.md").out == Path("report.md").read_text()
+
+
+def test_a_rerecording_takes_every_option_of_the_audit_that_it_repeats():
+    audit, again = (
+        inspect.signature(flow).parameters for flow in (llm_audits.llm_eval, rerecording.rerecord)
+    )
+    shared = audit.keys() - {"config", "transcripts_out", "watch"}
+    assert {name: again.get(name) for name in shared} == {name: audit[name] for name in shared}
