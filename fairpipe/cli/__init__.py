@@ -62,7 +62,7 @@ _NOT_OFFERED = {
     "sample-check": "`fairpipe validate` reports every group's size, and names those too small.",
     "--backend": "There is one backend, and it is tested against fairlearn. Leave the option out.",
     "--report-md": "Use --out.",
-    "--reload": "Each request reads its config anew, so there is nothing to reload. Leave the option out.",
+    "--reload": "Restart `fairpipe serve` instead.",
 }
 """Commands and options of fairpipe 0.12, each with what to do instead."""
 
