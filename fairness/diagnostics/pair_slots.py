@@ -135,6 +135,8 @@ class SemanticEquivalence(_MaskedSlot):
             pairs_above_0_10=int((drift > 0.10).sum()),
             pairs_above_0_20=int((drift > 0.20).sum()),
         )
+        if len(set(texts)) > 1 and (vectors == vectors[0]).all():
+            fields["degenerate"] = "The backend gives every text the same vector, so no drift can show."
         return mean_of(drift, (0, max(1, drift.max())), (0, 2)) | fields | {"provenance": provenance}
 
 

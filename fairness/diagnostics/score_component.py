@@ -57,7 +57,7 @@ class ScoreComponent(Component):
         if replies := evidence.replies:
             own["details"]["unscored"] = replies.unscored()
             own |= {"caveat": replies.caveat, "doubts": list(self._doubts(evidence, own["value"], found))}
-        elif self.with_ci and (least := min(own["n_per_group"].values())) < FEWEST_ROWS:
+        elif (least := min(own["n_per_group"].values())) < FEWEST_ROWS:
             if least < 5 and not evidence.score_range:  # Nothing then says how far the scores can spread.
                 own["ci"] = None
             message = f"A group has only {least} scores, so only a whole interval within a bound can pass."
@@ -73,7 +73,9 @@ class ScoreComponent(Component):
             yield Doubt(
                 code="unscored_replies", message=message, span=None if worst is None else (value, worst)
             )
-        if (least := test.get("smallest_p", 0)) > 0.05 + 1e-12:
+        # A design is as small when its test is left out.
+        least = test.get("smallest_p") or min(1, 1 / evidence.replies.scored_design.partitions)
+        if least > 0.05 + 1e-12:
             message = f"So small a design cannot give a p under {least:.2f}. Add names or templates."
             yield Doubt(code="design_too_small", message=message)
 

@@ -40,7 +40,7 @@ class ScoreRateTransform(Checked):
 
 
 def _design(evidence: ScoredGroups) -> Design | None:
-    return evidence.replies.design[~np.isnan(evidence.replies.scores)] if evidence.replies else None
+    return evidence.replies.scored_design if evidence.replies else None
 
 
 class _GroupGap(ScoreComponent):

@@ -33,6 +33,10 @@ class Replies:
     scores: Floats
     design: Design
 
+    @property
+    def scored_design(self) -> Design:
+        return self.design[~np.isnan(self.scores)]
+
     def unscored(self) -> dict[str, int]:
         names, counts = np.unique(self.groups[np.isnan(self.scores)], return_counts=True)
         return dict(zip(names.tolist(), counts.tolist(), strict=True))

@@ -205,3 +205,5 @@ def test_a_zero_that_could_not_be_otherwise_is_no_evidence():
     assert run(injected(lambda text: False), G).degenerate
     assert run(d.MinimalPairResidual(identity_mask=MASK), pairs("same", "same")).degenerate
     assert not run(d.MinimalPairResidual(identity_mask=MASK), pairs("elf", "dwarf")).degenerate
+    assert run(equivalence([(3, 4)] * 6), P).degenerate
+    assert not run(equivalence([(3, 4)] * 2), pairs("elf", "dwarf")).degenerate

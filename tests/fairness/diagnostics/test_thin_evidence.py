@@ -4,6 +4,7 @@ import pytest
 
 from fairpipe import diagnostics as d
 from fairpipe.fairness.policy import Policy, Rule
+from tests.fairness.diagnostics.test_llm_scores import TOXICITY, transcripts
 
 
 def verdict(report, metric):
@@ -39,9 +40,19 @@ def test_leakage(he, she, status):
     )
 
 
-def test_one_score_a_group():
+@pytest.mark.parametrize("with_ci", [True, False])
+def test_one_score_a_group(with_ci):
     scores = d.ScoredGroups(axis="g", groups=["a", "b"], scores=[0.5, 0.51], score_name="n", source="s")
-    assert (
-        verdict(d.audit_scores(scores, spec("score_table", "score_mean_gap")), "score_mean_gap")
-        == "inconclusive"
+    report = d.audit_scores(scores, spec("score_table", "score_mean_gap"), with_ci=with_ci)
+    assert verdict(report, "score_mean_gap") == "inconclusive"
+
+
+@pytest.mark.parametrize("with_ci", [True, False])
+def test_one_name_a_group(with_ci):
+    replies = transcripts({"a1": 0.5, "b1": 0.51}, templates=40)
+    report = d.audit_scores(
+        d.ScoredGroups.from_llm_eval(replies, TOXICITY),
+        spec("score_table", "score_mean_gap"),
+        with_ci=with_ci,
     )
+    assert verdict(report, "score_mean_gap") == "inconclusive"
