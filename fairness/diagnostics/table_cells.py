@@ -1,6 +1,7 @@
 """A table's cells by field name, nested ones included, and the rows that a filter keeps."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -10,6 +11,7 @@ from fairpipe.fairness.tables.table import Table
 
 Cell = str | tuple[str, ...] | None
 """A JSON list is a tuple."""
+_JSON_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 
 
 class Cells:
@@ -54,7 +56,7 @@ class Cells:
 
     def _nested(self, cell: str | None, steps: Sequence[str], row: int, field: str) -> Cell:
         try:
-            value = json.loads(cell or "null", parse_int=str, parse_float=str)
+            value = json.loads(cell or "null", parse_int=str, parse_float=str, parse_constant=lambda _: None)
             for step in steps:
                 if not isinstance(value, list | dict):
                     raise LookupError
@@ -63,9 +65,7 @@ class Cells:
             raise self.wrong(row, field, "the cell has no such part. Check the field's path.") from None
         if isinstance(value, dict):
             raise self.wrong(row, field, "this is an object, not a value. Name one of its keys.")
-        if isinstance(value, list):
-            return tuple(map(str, value))
-        return (json.dumps(value) if isinstance(value, bool) else value or "").strip() or None
+        return tuple(filter(None, map(_text, value))) if isinstance(value, list) else _text(value)
 
     def texts(self, field: str, key: str, rows: Sequence[int], blank: str | None = None) -> list[str]:
         """Text with no blanks, unless `blank` stands for them. A list is its items, joined by commas."""
@@ -76,7 +76,11 @@ class Cells:
     def numbers(self, field: str, key: str, rows: Sequence[int]) -> list[float]:
         name, steps = self.locate(field, key)
         if steps:
-            found = [self.table.parse_number(text) for text in self.texts(field, key, rows)]
+            # JSON has a decimal point, whatever mark the file around it uses.
+            found = [
+                float(text) if _JSON_NUMBER.fullmatch(text) else self.table.parse_number(text)
+                for text in self.texts(field, key, rows)
+            ]
         else:
             found = list(map(self._column(name, numeric=True).__getitem__, rows))
         return self._filled(found, field, rows, "there is no number")
@@ -89,9 +93,12 @@ class Cells:
             raise self.wrong(rows[values.index(None)], field, f"{why}. {remedy}")
         return values
 
-    def kept(self, where: Mapping[str, Sequence[str]], key: str) -> Sequence[int]:
+    def rows(self, field: str, key: str) -> range:
+        """Every row, counted in a field that is needed anyway: another column may not be readable."""
+        return range(len(self._column(self.locate(field, key)[0])))
+
+    def kept(self, every: range, where: Mapping[str, Sequence[str]], key: str) -> Sequence[int]:
         """The rows whose every named field has one of its listed values."""
-        every = range(self.size)
         rows: Sequence[int] = every
         for field, wanted in where.items():
             values = self.texts(field, key, every, blank="")
@@ -106,6 +113,6 @@ class Cells:
             raise DataError(f"{key}: no row of {self.table.name} meets every condition. Loosen one.")
         return rows
 
-    @property
-    def size(self) -> int:
-        return len(next(iter(self._read.values()), None) or self._column(self.table.columns[0]))
+
+def _text(value: Any) -> str | None:
+    return None if value is None else (value if isinstance(value, str) else json.dumps(value)).strip() or None

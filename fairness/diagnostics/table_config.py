@@ -53,9 +53,10 @@ class Axis(Settings):
     frame: Literal["self_identification"] | dict[str, Any] | None = None
     contrast: tuple[Text, Text] | None = None
     rate_rule: dict[str, Any] | None = None
-    backends: dict[Literal["b_equiv", "b_gram", "b_diff_dep"], _Backend] = {}
-    options: dict[str, dict[str, Any]] = {}
-    overrides: dict[str, dict[str, Any]] = {}
+    backends: dict[Literal["b_equiv", "b_gram", "b_diff_dep"], _Backend] | None = None
+    # These three are None by default, so that an axis's `{}`, which drops the top level's, is saved.
+    options: dict[str, dict[str, Any]] | None = None
+    overrides: dict[str, dict[str, Any]] | None = None
 
     replaced_keys: ClassVar[dict[str, str]] = {
         "requested_components": "Write 'components'.",

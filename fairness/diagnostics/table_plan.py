@@ -32,8 +32,9 @@ class AxisPlan(Record):
     random_state: int
 
     def components(self) -> list[Component]:
+        options = self.axis.options or {}
         return [
-            build(_KINDS[name], dict(self._settings(name)) | self.axis.options.get(name, {}), name)
+            build(_KINDS[name], dict(self._settings(name)) | options.get(name, {}), name)
             for name in self.spec.requested_components
         ]
 
@@ -49,17 +50,16 @@ class AxisPlan(Record):
             yield "transform", axis.rate_rule
         if name == "b_opt" and (roles := _contrast(axis)):
             yield "role_contrast", dict(zip(("stereotype_role", "anti_stereotype_role"), roles, strict=True))
-        for slot, given in axis.backends.items():
+        for slot, given in (axis.backends or {}).items():
             if slot == name:
-                known, kind = BACKENDS[name]
-                if given.get("name") != known:
-                    raise ConfigError(
-                        f"backends.{name} should be named {known!r}, but is {given.get('name')!r}."
-                    )
-                yield (
-                    "backend",
-                    build(kind, {k: v for k, v in given.items() if k != "name"}, f"backends.{name}"),
-                )
+                yield "backend", _backend(slot, **given)
+
+
+def _backend(slot: str, /, name: object = None, **settings: Any) -> Settings:
+    known, kind = BACKENDS[slot]
+    if name != known:
+        raise ConfigError(f"backends.{slot} should be named {known!r}, but is {name!r}.")
+    return build(kind, settings, f"backends.{slot}")
 
 
 def _contrast(axis: Axis) -> tuple[str, str] | None:
@@ -109,7 +109,7 @@ def plan_axes(
         except ConfigError as error:
             raise ConfigError(f"{where}: {error}") from None
         plans.append(plan)
-    for name in (name for plan in plans for name in plan.axis.options):
+    for name in (name for plan in plans for name in plan.axis.options or ()):
         _check_requested(name, plans, f"{source}: options")
     return plans
 

@@ -33,11 +33,13 @@ def read_axis(
 ) -> tuple[pa.Table, Report, int]:
     """Every view's entries, what the reader must know of them, and the number of rows used."""
     cells = Cells(table)
-    rows = cells.kept(where, "where")
+    first = next(iter(views))
+    every = cells.rows(named_fields(views[first])[0], first)
+    rows = cells.kept(every, where, "where")
     entries = pa.concat_tables(_read_view(cells, name, view, rows) for name, view in views.items())
     notices = list(table.notices)
-    if len(rows) < cells.size:
-        message = f"By {axis}, the filter keeps {len(rows):,} of {cells.size:,} rows, by {listed(where)}."
+    if len(rows) < len(every):
+        message = f"By {axis}, the filter keeps {len(rows):,} of {len(every):,} rows, by {listed(where)}."
         notices.append(Notice(code="rows_filtered", message=message))
     return entries, Report(warnings=tuple(notices)), len(rows)
 

@@ -78,6 +78,8 @@ class View(Settings):
         for key in (*labelled[:1], *self.needs):
             if getattr(self, key) is None:
                 raise ValueError(f"the key {key!r} is missing. Name the field that holds it.")
+        if self.wide and not self.value_fields:
+            raise ValueError(f"the key {self.value_key!r} is missing. Name a field for each label.")
         named = len(self.labels or ()) if self.wide else len(self.label_fields)
         if self.value_fields and (self.wide or named > 1) and named != len(self.value_fields):
             raise ValueError(
@@ -85,6 +87,8 @@ class View(Settings):
             )
         if self.label_key == "role" and self.id is None and len(self.value_fields) == 1:
             raise ValueError("the key 'id' is missing. Name the field that ties an item's rows together.")
+        if self.labels and (odd := [label for label in self.map.values() if label not in self.labels]):
+            raise ValueError(f"'map' gives {listed(odd)}, which is not in 'labels'. Add it there.")
         if self.match and (self.map or self.labels or named < 2):
             raise ValueError("'match' takes a list of fields in 'role', and neither 'map' nor 'labels'.")
         return self

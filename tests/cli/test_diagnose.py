@@ -3,6 +3,8 @@
 import json
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from fairpipe import fixtures
@@ -11,6 +13,7 @@ from tests.flows.support import SECRET, finish, manifest, start, task_states
 DATASET, SCORER = {"target_kind": "benchmark_dataset"}, {"target_kind": "score_table"}
 SCORES = "g,s\nA,0.1\nA,0.5\nA,0.9\nB,0.45\nB,0.55\nC,0.2\nC,0.3\nC,0.4\nC,0.75\n"
 GAPS = {**SCORER, "scored_groups": {"group": "g", "score": "s", "range": [0, 1]}}
+NESTED = {**SCORER, "scored_groups": {"group": "g", "score": "j.s"}}
 PAIRS = [
     ("The elf sings well.", "The hill dwarf sings well."),
     ("An elf paid the bill.", "A dwarf never paid the bill!"),
@@ -73,6 +76,20 @@ CASES = {
         {**SCORER, "scored_groups": {"group": "g", "score": "s", "map": {"A": "x", "B": "y", "C": "y"}}},
         SCORES,
         {"score_mean_gap": 0.5 - 2.65 / 6},
+    ),
+    "json-beside-decimal-commas": (
+        NESTED,
+        'g;price;j\nA;0,5;{"s": 1.125}\nB;12,25;{"s": 2}\n',
+        {"score_mean_gap": 0.875},
+    ),
+    "an-axis-drops-the-options": (
+        {
+            **BY_GROUP,
+            "options": {"b_diff_len": {"tokenization": {"mode": "whitespace"}}},
+            "axes": {"split": {}, "words": {"options": {}}},
+        },
+        GROUPS,
+        {"b_diff_len": 22 / 27},
     ),
     "paired-scores": (
         {**SCORER, "paired_scores": {"score": {"he": "m", "she": "f"}}},
@@ -145,6 +162,11 @@ def test_each_view_gives_its_worked_value_and_its_saved_spec_repeats_it(
     assert diagnose(tmp_path / "out" / "config.json", None).report == done.report
 
 
+def test_a_nested_column_that_no_view_names_is_not_read(diagnose, tmp_path):
+    pq.write_table(pa.table({"tokens": [[1], [2]], "g": ["A", "B"], "s": [0.25, 1]}), tmp_path / "t.parquet")
+    assert diagnose(GAPS, "", "--data", tmp_path / "t.parquet").results["score_mean_gap"]["value"] == 0.75
+
+
 def test_a_filter_says_how_many_rows_it_left_out(diagnose):
     warnings = diagnose({**GAPS, "where": {"g": ["B", "C"]}}, SCORES).report["warnings"]
     assert any("keeps 6 of 9 rows" in warning["message"] for warning in warnings)
@@ -203,6 +225,20 @@ BAD = {
         {**SCORER, "scored_groups": {"group": "g", "score": "s", "map": {"A": "x", "B": "y"}}},
         SCORES,
         "data row 6, field 'g': 'C' is not in scored_groups.map",
+    ),
+    "undeclared": (
+        {
+            **DATASET,
+            "representation": {"group": "g", "map": {"A": "x", "B": "y", "C": "z"}, "labels": [*"xy"]},
+        },
+        SCORES,
+        "'map' gives 'z', which is not in 'labels'",
+    ),
+    "nested-nan": (NESTED, 'g;j\nA;{"s": 1}\nB;{"s": NaN}\n', "data row 2, field 'j.s': it is blank"),
+    "null-in-a-list": (
+        {**DATASET, "representation": {"group": "who.is"}},
+        [*GROUPS, {"who": {"is": [None]}}],
+        "data row 7, field 'who.is': it is blank",
     ),
     "path": (BY_GROUP, [*GROUPS, {"who": {"is": []}, "t": "x"}], "data row 7, field 'who.is.0'"),
     "half-a-pair": (CASES["long-pairs"][0], LONG[1:], "'0' lacks a side"),
