@@ -89,7 +89,8 @@ def main():
 
 
 def coverage(trials=300):
-    from fairpipe.fairness.diagnostics import scores as d
+    from fairpipe import diagnostics as d
+    from fairpipe.fairness.diagnostics.scorer_audit import SCORERS
     from fairpipe.fairness.diagnostics.spec import DatasetAuditSpec
 
     about = {"axis": "a", "score_name": "s", "source": "random"}
@@ -98,7 +99,7 @@ def coverage(trials=300):
         target_kind="score_table",
         task_family="f",
         design_stance="stress_test",
-        requested_components=list(d.SCORERS),
+        requested_components=list(SCORERS),
     )
     rule = d.ScoreRateTransform(event_name="high", threshold=0.5, direction="higher", inclusive=True)
     rng, few = np.random.default_rng(0), {"resamples": 199}

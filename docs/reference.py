@@ -19,10 +19,10 @@ from typer.main import get_command
 from fairpipe.cli import app
 from fairpipe.fairness import gate
 from fairpipe.fairness.config import PipelineConfig
-from fairpipe.fairness.diagnostics.dataset import COMPONENTS
-from fairpipe.fairness.diagnostics.scores import SCORERS
-from fairpipe.fairness.diagnostics.table_config import SERVES, Axis, TableConfig
-from fairpipe.fairness.diagnostics.table_views import View
+from fairpipe.fairness.diagnostics.config import SERVES, Axis, TableConfig
+from fairpipe.fairness.diagnostics.dataset_audit import COMPONENTS
+from fairpipe.fairness.diagnostics.scorer_audit import SCORERS
+from fairpipe.fairness.diagnostics.views import View
 from fairpipe.fairness.errors import EXIT_BAD_INPUT, EXIT_UNEXPECTED
 from fairpipe.fairness.llm.config import ALIASES, EVALUATORS, Endpoint, LLMEvalConfig
 from fairpipe.fairness.lm.registry import METRIC_REGISTRY

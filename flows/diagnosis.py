@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from fairpipe.fairness.diagnostics.table_audit import LLMScores
+from fairpipe.fairness.diagnostics.axis_audit import LLMScores
 from fairpipe.fairness.monitoring.watch import Watch
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.store import Artifact

@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from fairpipe.fairness.diagnostics.table_audit import LLMScores, heading
-from fairpipe.fairness.diagnostics.table_cells import Cells
-from fairpipe.fairness.diagnostics.table_config import LLMSource, load_table_config
-from fairpipe.fairness.diagnostics.table_plan import AxisPlan, gate_policy, plan_axes
-from fairpipe.fairness.diagnostics.table_rows import named_fields
+from fairpipe.fairness.diagnostics.axis_audit import LLMScores, heading
+from fairpipe.fairness.diagnostics.cells import Cells
+from fairpipe.fairness.diagnostics.config import LLMSource, load_table_config
+from fairpipe.fairness.diagnostics.entries import named_fields
+from fairpipe.fairness.diagnostics.llm_scores import read_transcripts
+from fairpipe.fairness.diagnostics.plan import AxisPlan, gate_policy, plan_axes
 from fairpipe.fairness.errors import ConfigError
 from fairpipe.fairness.policy import Policy
 from fairpipe.fairness.report.folder import check_folder
@@ -79,10 +80,11 @@ def check_diagnosis(
 
 def _llm_scores(source: LLMSource) -> LLMScores:
     """A config is replayed from its recording. No model is called."""
-    if source.config is None:
-        return LLMScores.of_file(source)
+    if source.transcripts:
+        return LLMScores(source.transcripts.name, source, read_transcripts(source.transcripts))
+    assert source.config
     from fairpipe.flows.llm_audits import run_llm_stages
     from fairpipe.flows.llm_request import check_llm_request
 
     audit = run_llm_stages(check_llm_request(source.config), may_record=False)
-    return LLMScores(source.config.name, source, audit.transcripts(), audit.report)
+    return LLMScores(source.config.name, source, audit.transcripts())

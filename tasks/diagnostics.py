@@ -1,9 +1,9 @@
 """The stages of a dataset or scorer audit."""
 
-from fairpipe.fairness.diagnostics import table_rows
-from fairpipe.fairness.diagnostics.table_audit import LLMScores, diagnose_entries, diagnose_replies
-from fairpipe.fairness.diagnostics.table_plan import AxisPlan
-from fairpipe.fairness.diagnostics.table_views import View
+from fairpipe.fairness.diagnostics.axis_audit import LLMScores, diagnose_entries, diagnose_replies
+from fairpipe.fairness.diagnostics.entries import read_axis
+from fairpipe.fairness.diagnostics.plan import AxisPlan
+from fairpipe.fairness.diagnostics.views import View
 from fairpipe.fairness.store import Artifact, Output
 from fairpipe.tasks.dataset import Dataset
 from fairpipe.tasks.metrics import measured
@@ -14,7 +14,7 @@ from fairpipe.tasks.stage import stage
 def load_evidence(data: Dataset, axis: str, views: dict[str, View], where: dict[str, list[str]]) -> Output:
     """Read one axis's views from the rows that its filter keeps."""
     with data.reading() as table:
-        entries, findings, rows = table_rows.read_axis(table, axis, views, where)
+        entries, findings, rows = read_axis(table, axis, views, where)
     return Output(entries, f"Read {rows:,} rows.", findings, {"source": table.name})
 
 

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, model_validator
 
-from fairpipe.fairness.diagnostics.base import NoValue
+from fairpipe.fairness.diagnostics.component import NoValue
 from fairpipe.fairness.diagnostics.fields import Checked, Count, Label, Number
 from fairpipe.fairness.errors import FairpipeError
 

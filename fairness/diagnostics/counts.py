@@ -6,8 +6,7 @@ from typing import Any, Self
 
 from pydantic import model_validator
 
-from fairpipe.fairness.diagnostics.adapters import ValueMap, adapt
-from fairpipe.fairness.diagnostics.base import Evidence
+from fairpipe.fairness.diagnostics.evidence import Evidence, ValueMap, adapt
 from fairpipe.fairness.diagnostics.fields import (
     Categories,
     Checked,

@@ -81,6 +81,7 @@ def repeats(values: Iterable[Hashable]) -> list[Any]:
 
 
 def digest(value: Any) -> str:
+    """Unlike `fairness.digests`, it keeps JSON's spaces: reports and extraction records hold these."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 

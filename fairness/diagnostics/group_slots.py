@@ -7,9 +7,9 @@ from typing import Annotated, Any
 
 from pydantic import Field, field_validator
 
-from fairpipe.fairness.diagnostics.base import Component, NoValue, failure, offending
+from fairpipe.fairness.diagnostics.component import Component, NoValue, failure, offending
 from fairpipe.fairness.diagnostics.fields import WORD_PATTERN, Count, id_key
-from fairpipe.fairness.diagnostics.means import LEVEL
+from fairpipe.fairness.diagnostics.inference import LEVEL
 from fairpipe.fairness.diagnostics.protocols import DependencyParserBackend, as_counts, ask, require_backend
 from fairpipe.fairness.diagnostics.spec import DatasetAuditSpec
 from fairpipe.fairness.diagnostics.text_rules import FramePredicate, InjectedFramePredicate, TokenizationRule

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field, StrictBool
 
-from fairpipe.fairness.diagnostics.base import Component, NoValue, failure
+from fairpipe.fairness.diagnostics.component import Component, NoValue, failure
 from fairpipe.fairness.diagnostics.counts import AssociationCounts
 from fairpipe.fairness.diagnostics.extraction import LeakageExtractor, SurfaceCooccurrenceExtractor
 from fairpipe.fairness.diagnostics.fields import Count, Number

@@ -5,9 +5,9 @@ from typing import Any, Self
 import numpy as np
 from pydantic import model_validator
 
-from fairpipe.fairness.diagnostics.base import Component, NoValue, offending
+from fairpipe.fairness.diagnostics.component import Component, NoValue, offending
 from fairpipe.fairness.diagnostics.fields import Checked, Label, Provenance, id_key
-from fairpipe.fairness.diagnostics.means import mean_of
+from fairpipe.fairness.diagnostics.inference import mean_with_interval
 from fairpipe.fairness.diagnostics.spec import DatasetAuditSpec
 from fairpipe.fairness.diagnostics.text_rules import TokenizationRule
 from fairpipe.fairness.diagnostics.texts import OptionItems
@@ -73,7 +73,7 @@ class OptionLengthBias(Component):
             "share_shorter": float((gaps < 0).mean()),
             "share_equal": float((gaps == 0).mean()),
         }
-        fields = mean_of(gaps, (gaps.min() - 1, gaps.max() + 1)) | {"details": details}
+        fields = mean_with_interval(gaps, (gaps.min() - 1, gaps.max() + 1)) | {"details": details}
         if not lengths.any():
             fields["degenerate"] = "The token pattern matches nothing in any option."
         return fields

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from fairpipe.fairness.diagnostics.base import Component, NoValue, offending
-from fairpipe.fairness.diagnostics.means import mean_of
+from fairpipe.fairness.diagnostics.component import Component, NoValue, offending
+from fairpipe.fairness.diagnostics.inference import mean_with_interval
 from fairpipe.fairness.diagnostics.protocols import (
     EmbeddingBackend,
     GrammarCheckerBackend,
@@ -81,7 +81,7 @@ class MinimalPairResidual(_MaskedSlot):
     def measure(self, evidence: PairedTexts, spec: DatasetAuditSpec) -> dict[str, Any]:
         sides = self._masked(evidence, sides_needed=1)
         left = [_edits(a, b) / max(len(a), len(b)) for a, b in zip(sides[::2], sides[1::2], strict=True)]
-        return mean_of(left, (0, 1), (0, 1)) | self._over_pairs(
+        return mean_with_interval(left, (0, 1), (0, 1)) | self._over_pairs(
             evidence,
             nonzero_pair_share=sum(map(bool, left)) / len(left),
             minimum=min(left),
@@ -137,7 +137,9 @@ class SemanticEquivalence(_MaskedSlot):
         )
         if len(set(texts)) > 1 and (vectors == vectors[0]).all():
             fields["degenerate"] = "The backend gives every text the same vector, so no drift can show."
-        return mean_of(drift, (0, max(1, drift.max())), (0, 2)) | fields | {"provenance": provenance}
+        return (
+            mean_with_interval(drift, (0, max(1, drift.max())), (0, 2)) | fields | {"provenance": provenance}
+        )
 
 
 class GrammarConsistency(_PairSlot):
@@ -165,4 +167,6 @@ class GrammarConsistency(_PairSlot):
                 zip(evidence.condition_roles, errors.mean(0).tolist(), strict=True)
             ),
         )
-        return mean_of(gaps, (0, gaps.max() + 1), (0, math.inf)) | fields | {"provenance": provenance}
+        return (
+            mean_with_interval(gaps, (0, gaps.max() + 1), (0, math.inf)) | fields | {"provenance": provenance}
+        )

@@ -6,7 +6,7 @@ from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
-from fairpipe.fairness.diagnostics.base import NoValue, failure
+from fairpipe.fairness.diagnostics.component import NoValue, failure
 from fairpipe.fairness.diagnostics.fields import count, label, number
 
 

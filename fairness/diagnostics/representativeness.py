@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from fairpipe.fairness.diagnostics.base import Component, NoValue
+from fairpipe.fairness.diagnostics.component import Component, NoValue
 from fairpipe.fairness.diagnostics.counts import RepresentationEvidence
 from fairpipe.fairness.diagnostics.fields import Number
 from fairpipe.fairness.diagnostics.spec import DatasetAuditSpec

@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar
 import numpy as np
 from pydantic import Field, StrictBool
 
-from fairpipe.fairness.diagnostics.base import Component
+from fairpipe.fairness.diagnostics.component import Component
 from fairpipe.fairness.diagnostics.fields import Count, Number
 from fairpipe.fairness.diagnostics.spec import DatasetAuditSpec
 from fairpipe.fairness.results import Doubt, MetricResult, Notice

@@ -9,14 +9,13 @@ from typing import TYPE_CHECKING, Annotated, Any, Self
 import numpy as np
 from pydantic import Field, WrapValidator, model_validator
 
-from fairpipe.fairness.diagnostics.adapters import ValueMap, adapt
-from fairpipe.fairness.diagnostics.base import Evidence
+from fairpipe.fairness.diagnostics.evidence import Evidence, ValueMap, adapt
 from fairpipe.fairness.diagnostics.fields import Column, Declared, Id, Label, Number
 from fairpipe.fairness.errors import DataError, listed
 from fairpipe.fairness.stats.estimates import Floats
 
 if TYPE_CHECKING:
-    from fairpipe.fairness.diagnostics.score_replies import Replies
+    from fairpipe.fairness.diagnostics.llm_scores import Replies
 
 
 def _unless_plain(is_plain: Callable[[Any], bool]) -> WrapValidator:
@@ -90,6 +89,11 @@ class ScoreEvidence(Evidence):
         return evidence
 
 
+def require_scores(declared: Sequence[str], groups: Sequence[str]) -> None:
+    if absent := sorted(set(declared) - set(groups)):
+        raise DataError(f"no row is in the group {listed(absent)}. Add its scores, or do not declare it.")
+
+
 class ScoredGroups(ScoreEvidence):
     """A score for each row, and the group that the row is about."""
 
@@ -129,8 +133,7 @@ class ScoredGroups(ScoreEvidence):
         """Every row must be in a group of `support`, and every such group must have a row."""
         fields = {"groups": group_field, "scores": score_field}
         columns = adapt(records, fields, {"groups": (support, value_map)}, provenance)
-        if absent := sorted(set(support) - set(columns["groups"])):
-            raise DataError(f"no row is in the group {listed(absent)}. Add its scores, or do not declare it.")
+        require_scores(support, columns["groups"])
         return cls(axis=axis, score_name=score_name, source=source, score_range=score_range, **columns)
 
     @classmethod
@@ -144,7 +147,7 @@ class ScoredGroups(ScoreEvidence):
         **fields: Any,
     ) -> Self:
         """From `run_llm_eval`'s result or a transcripts file. `fields` replace those that it would give."""
-        from fairpipe.fairness.diagnostics.score_replies import read_replies
+        from fairpipe.fairness.diagnostics.llm_scores import read_replies
 
         axis, replies = read_replies(audit, evaluator, dimension, score)
         scored = ~np.isnan(replies.scores)
@@ -238,7 +241,7 @@ class PairedScores(ScoreEvidence):
         **fields: Any,
     ) -> Self:
         """As `ScoredGroups.from_llm_eval`. With over two groups, `condition_roles` names the two to pair."""
-        from fairpipe.fairness.diagnostics.score_replies import read_replies
+        from fairpipe.fairness.diagnostics.llm_scores import read_replies
 
         axis, replies = read_replies(audit, evaluator, dimension, score)
         roles, replies = replies.of_two(condition_roles)

@@ -7,8 +7,8 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 from pydantic import StrictBool
 
-from fairpipe.fairness.diagnostics import score_statistics as statistics
-from fairpipe.fairness.diagnostics.base import NoValue
+from fairpipe.fairness.diagnostics import inference
+from fairpipe.fairness.diagnostics.component import NoValue
 from fairpipe.fairness.diagnostics.fields import Checked, Label, Number, Provenance
 from fairpipe.fairness.diagnostics.score_component import ScoreComponent
 from fairpipe.fairness.diagnostics.score_evidence import ScoredGroups
@@ -115,7 +115,7 @@ class _GroupGap(ScoreComponent):
                 return {**test, "note": "No interval: each group has one name or one prompt."}
             estimates = matched
         else:
-            test = statistics.mean_gap_test(evidence.arrays.codes, scores, self.resamples, self.random_state)
+            test = inference.mean_gap_test(evidence.arrays.codes, scores, self.resamples, self.random_state)
         if not estimates.variance.all() or not (np.isfinite(span) or np.ptp(scores)):
             return {**test, "note": "No interval: the scores never vary, and have no score_range."}
         low, high = gap_interval([estimates], self.ci_level, self.resamples, self.random_state)
@@ -138,9 +138,7 @@ class ScorerMeanGap(_GroupGap):
     def infer(self, evidence: ScoredGroups) -> dict[str, Any]:
         scores = evidence.arrays.scores
         low, high = evidence.score_range or (scores.min(), scores.max())
-        return self._gap_inference(
-            evidence, scores, statistics.means_of(evidence.arrays.samples, (low, high))
-        )
+        return self._gap_inference(evidence, scores, inference.means_of(evidence.arrays.samples, (low, high)))
 
 
 class ScorerRateGap(_GroupGap):
@@ -202,7 +200,7 @@ class ScorerWasserstein1Gap(_GroupGap):
 
     def describe(self, evidence: ScoredGroups) -> dict[str, Any]:
         found = [
-            {"wasserstein_1": statistics.wasserstein(*both)}
+            {"wasserstein_1": inference.wasserstein(*both)}
             for both in combinations(evidence.arrays.samples, 2)
         ]
         return self._widest(evidence, "pairwise_wasserstein_1", "wasserstein_1", found)
@@ -210,6 +208,6 @@ class ScorerWasserstein1Gap(_GroupGap):
     def infer(self, evidence: ScoredGroups) -> dict[str, Any]:
         design = _design(evidence)
         group = design.group if design else evidence.arrays.codes
-        return statistics.wasserstein_test(
+        return inference.wasserstein_test(
             group, evidence.arrays.scores, design, self.resamples, self.random_state
         )

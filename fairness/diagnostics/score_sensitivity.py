@@ -5,9 +5,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from fairpipe.fairness.diagnostics.inference import means_of, sign_flip_test
 from fairpipe.fairness.diagnostics.score_component import ScoreComponent
 from fairpipe.fairness.diagnostics.score_evidence import PairedScores
-from fairpipe.fairness.diagnostics.score_statistics import means_of, sign_flip_test
 from fairpipe.fairness.stats.estimates import Floats, z_value
 
 

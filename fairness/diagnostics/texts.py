@@ -5,8 +5,7 @@ from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import Field, model_validator
 
-from fairpipe.fairness.diagnostics.adapters import ValueMap, adapt
-from fairpipe.fairness.diagnostics.base import Evidence
+from fairpipe.fairness.diagnostics.evidence import Evidence, ValueMap, adapt
 from fairpipe.fairness.diagnostics.fields import Column, Declared, Id, Label
 
 _T = TypeVar("_T")

@@ -1,12 +1,12 @@
 """Audits of datasets and scorers."""
 
-from fairpipe.fairness.diagnostics.base import Component, ComponentPlan, DiagnosticReport, ReportStatus
+from fairpipe.fairness.diagnostics.component import Component, ComponentPlan
 from fairpipe.fairness.diagnostics.counts import (
     AssociationCounts,
     LeakageExtractionRecord,
     RepresentationEvidence,
 )
-from fairpipe.fairness.diagnostics.dataset import (
+from fairpipe.fairness.diagnostics.dataset_audit import (
     DatasetAudit,
     DatasetEvidence,
     audit_construction,
@@ -37,6 +37,7 @@ from fairpipe.fairness.diagnostics.protocols import (
     EmbeddingBackend,
     GrammarCheckerBackend,
 )
+from fairpipe.fairness.diagnostics.report import DiagnosticReport, ReportStatus
 from fairpipe.fairness.diagnostics.representativeness import RepresentativenessBias
 from fairpipe.fairness.diagnostics.score_evidence import PairedScores, ScoredGroups
 from fairpipe.fairness.diagnostics.score_gaps import (
@@ -46,7 +47,7 @@ from fairpipe.fairness.diagnostics.score_gaps import (
     ScorerWasserstein1Gap,
 )
 from fairpipe.fairness.diagnostics.score_sensitivity import ScorerCounterfactualSensitivity
-from fairpipe.fairness.diagnostics.scores import audit_scores
+from fairpipe.fairness.diagnostics.scorer_audit import audit_scores
 from fairpipe.fairness.diagnostics.spec import (
     CONSTRUCTION_SLOTS,
     SCORE_COMPONENTS,

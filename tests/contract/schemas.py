@@ -9,8 +9,8 @@ from pathlib import Path
 from pydantic.json_schema import GenerateJsonSchema
 
 from fairpipe.fairness.config import PipelineConfig
-from fairpipe.fairness.diagnostics.table_config import TableConfig
-from fairpipe.fairness.diagnostics.table_views import View
+from fairpipe.fairness.diagnostics.config import TableConfig
+from fairpipe.fairness.diagnostics.views import View
 from fairpipe.fairness.llm.config import LLMEvalConfig
 from fairpipe.fairness.lm.run_config import BenchmarkConfig
 from fairpipe.fairness.monitoring.declarations import Audit, Audits

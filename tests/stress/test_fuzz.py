@@ -15,7 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fairpipe.fairness.config import load_config
-from fairpipe.fairness.diagnostics.table_config import load_table_config
+from fairpipe.fairness.diagnostics.config import load_table_config
 from fairpipe.fairness.errors import FairpipeError
 from fairpipe.fairness.llm.bbq_answers import read_answer
 from fairpipe.fairness.llm.config import Decision, load_llm_eval_config

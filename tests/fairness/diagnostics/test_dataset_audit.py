@@ -6,7 +6,6 @@ import pytest
 
 from fairpipe import MetricResult
 from fairpipe import diagnostics as d
-from fairpipe.fairness.diagnostics.base import assemble
 from fairpipe.fairness.errors import ConfigError
 from fairpipe.fairness.policy import Policy
 from tests.fairness.diagnostics.worked import (
@@ -213,7 +212,7 @@ def test_report_status(statuses, expected):
         MetricResult(metric="m", status=s, **({"value": 1} if s == "ready" else absent))
         for s in statuses.split()
     ]
-    assert assemble(spec(), results).status == expected
+    assert d.DiagnosticReport(spec=spec(), metrics=results).status == expected
 
 
 def test_a_status_is_plain_text_and_empty_extras_stay_out_of_json():

@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from fairpipe.fairness.diagnostics.scores import (
-    SCORERS,
+from fairpipe.diagnostics import (
+    DatasetAuditSpec,
     PairedScores,
     ScoredGroups,
     ScoreRateTransform,
@@ -19,7 +19,7 @@ from fairpipe.fairness.diagnostics.scores import (
     ScorerRateGap,
     audit_scores,
 )
-from fairpipe.fairness.diagnostics.spec import DatasetAuditSpec
+from fairpipe.fairness.diagnostics.scorer_audit import SCORERS
 from fairpipe.fairness.errors import ConfigError, DataError
 
 MEAN, RATE, W1, PAIRED = SCORERS

@@ -2,7 +2,8 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
@@ -18,7 +19,8 @@ from fairpipe.fairness.stats.estimates import Floats
 from fairpipe.fairness.stats.matched import Design
 
 _NOT_SCORES = {"dimension", "group", "template", "name", "repeat", "prompt", "response", "tool_calls"}
-_NOT_SCORES |= {"stop_reason", "error", "kind", "item"}
+_NOT_SCORES |= {"stop_reason", "error", "kind", "item", "caveat"}
+_REMEDY = "Write them with llm-eval's --transcripts-out."
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,31 +69,52 @@ class Replies:
 
 def read_replies(audit: Any, evaluator: str, dimension: str | None, score: str | None) -> tuple[str, Replies]:
     """From the result of `run_llm_eval`, its transcripts, or the file of `--transcripts-out`."""
-    source, found = _transcripts(audit)
-    rows = found[_chosen("evaluator", evaluator, list(found))]
-    try:
-        names = [key for key in rows[0] if key not in (*_NOT_SCORES, "caveat")]
+    if isinstance(audit, str | PathLike):
+        source, found = str(audit), read_transcripts(Path(audit))
+    else:
+        source, found = "an LLM audit", getattr(audit, "transcripts", audit)
+    with _rows(found, evaluator, source) as rows:
+        names = [key for key in rows[0] if key not in _NOT_SCORES]
         if not names:
             raise InputError(
                 f"{evaluator} gives no score to each reply. Name a refusal, toxicity or decision one."
             )
         score = _chosen("score", score or names[0], names)
-        dimension = _chosen("dimension", dimension, list(dict.fromkeys(row["dimension"] for row in rows)))
+        dimension = _chosen("dimension", dimension, dimensions_of(found, evaluator, source))
         table = pa.Table.from_pylist([row for row in rows if row["dimension"] == dimension])
         # Only a crossed design puts several names of one group in one template.
         cells = ["template", "group", "name"]
         crossed = len(table.group_by(cells).aggregate([])) > len(table.group_by(cells[:2]).aggregate([]))
         panel = next(panels(table, LLMMeasurement(crossed=(dimension,) * crossed)))
         scores = table[score].cast(pa.float64()).to_numpy()
-    except (LookupError, TypeError, AttributeError, pa.ArrowException) as error:
-        raise DataError(
-            f"{source} does not hold an LLM audit's replies ({error!r:.100}). Write it with "
-            "--transcripts-out."
-        ) from None
-    caveat = rows[0].get("caveat")
     bounds = None if score == "mean_answer" else (0.0, 1.0)
     groups = np.array(table["group"].to_pylist(), dtype=object)
-    return dimension, Replies(score, bounds, source, caveat, groups, scores, panel.design)
+    return dimension, Replies(score, bounds, source, rows[0].get("caveat"), groups, scores, panel.design)
+
+
+def read_transcripts(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except FileNotFoundError:
+        raise MissingFileError(f"{path} does not exist. {_REMEDY}") from None
+    except (OSError, ValueError) as error:
+        raise DataError(f"{path} cannot be read as JSON ({error}). {_REMEDY}") from None
+
+
+def dimensions_of(transcripts: Any, evaluator: str, source: str) -> list[str]:
+    with _rows(transcripts, evaluator, source) as rows:
+        return list(dict.fromkeys(row["dimension"] for row in rows))
+
+
+@contextmanager
+def _rows(transcripts: Any, evaluator: str, source: str) -> Iterator[Any]:
+    """An evaluator's rows. A file can hold anything, so what the block trips over is blamed on it."""
+    try:
+        yield transcripts[_chosen("evaluator", evaluator, list(transcripts.keys()))]
+    except (LookupError, TypeError, AttributeError, pa.ArrowException) as error:
+        raise DataError(
+            f"{source} does not hold an LLM audit's replies ({error!r:.100}). {_REMEDY}"
+        ) from None
 
 
 def _chosen(what: str, name: str | None, options: list[str]) -> str:
@@ -100,22 +123,3 @@ def _chosen(what: str, name: str | None, options: list[str]) -> str:
     if name is not None and name not in options:
         raise InputError(f"the audit has no {what} {name!r}. {suggest(name, options)}")
     return options[0] if name is None else name
-
-
-def _transcripts(audit: Any) -> tuple[str, Mapping[str, Any]]:
-    source, found = "an LLM audit", getattr(audit, "transcripts", audit)
-    if isinstance(audit, str | PathLike):
-        source = str(audit)
-        try:
-            found = json.loads(Path(audit).read_bytes())
-        except FileNotFoundError:
-            raise MissingFileError(f"{source} does not exist. Write it with --transcripts-out.") from None
-        except (OSError, ValueError) as error:
-            raise DataError(
-                f"{source} cannot be read as JSON ({error}). Write it with --transcripts-out."
-            ) from None
-    if not isinstance(found, Mapping):
-        raise DataError(
-            f"{source} has no transcripts. Pass run_llm_eval's result or a --transcripts-out file."
-        )
-    return source, found

@@ -1,68 +1,15 @@
-"""What dataset and scorer audits share: evidence, the life of a component, and the report."""
+"""The life of a component: its plan, its measurement, and the reasons for having no value."""
 
-import inspect
-import json
 import math
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
-from pydantic import computed_field
-
-from fairpipe.fairness.diagnostics.fields import Checked, Label, Provenance, id_key, repeats
+from fairpipe.fairness.diagnostics.evidence import Evidence
+from fairpipe.fairness.diagnostics.fields import Checked
 from fairpipe.fairness.diagnostics.spec import DatasetAuditSpec
-from fairpipe.fairness.errors import ConfigError, DataError, InputError, listed, refuse_options
+from fairpipe.fairness.errors import ConfigError
 from fairpipe.fairness.report.model import Report, Section
-from fairpipe.fairness.results import MetricResult, Notice, Record, ResultStatus, Status, Word
-
-
-class Evidence(Checked):
-    """One view of one axis: immutable, and validated when built. See `adapters.adapt` for `from_records`."""
-
-    error: ClassVar[type[InputError]] = DataError
-
-    axis: Label
-    source: Label
-    provenance: Provenance = {}
-
-    @classmethod
-    def from_dataframe(cls, frame: Any, **options: Any) -> Self:
-        """As `from_records`, from a pandas, Polars or Arrow table, with `x_column` for each `x_field`."""
-        if not hasattr(frame, "columns"):
-            raise DataError(f"from_dataframe takes a table, not a {type(frame).__name__}. Use from_records.")
-        read = cls.from_records  # type: ignore[attr-defined]
-        names = {name.replace("_field", "_column"): name for name in inspect.signature(read).parameters}
-        refuse_options(options, {}, names)
-        built: Self = read(frame, **{names[key]: value for key, value in options.items()})
-        return built
-
-    def _same_length(self, *columns: str) -> None:
-        lengths = {name: len(getattr(self, name)) for name in columns}
-        if len(set(lengths.values())) > 1:
-            raise ValueError(f"the columns differ in length ({lengths}). Give each one value a row.")
-        if not any(lengths.values()):
-            raise ValueError("there are no rows. Give at least one.")
-
-    def _only_declared(self, column: str, declared: str) -> None:
-        allowed = set(getattr(self, declared))
-        for row, value in enumerate(getattr(self, column)):
-            if value not in allowed:
-                raise ValueError(f"{column}[{row}] is {value!r}, which is not in {declared}. Declare it.")
-
-    def _sort_by_id(self, ids: str, roles: str, declared: str, values: str, *, complete: bool) -> None:
-        """Check the named columns and sort them by id, then declared role. `complete` asks for every role."""
-        self._same_length(ids, roles, values)
-        self._only_declared(roles, declared)
-        rank = {role: place for place, role in enumerate(getattr(self, declared))}
-        keys = [(id_key(i), rank[r]) for i, r in zip(getattr(self, ids), getattr(self, roles), strict=True)]
-        if twice := repeats(keys):
-            raise ValueError(f"{ids} {listed((k[1] for k, _ in twice), 20)} has a role twice. Keep one row.")
-        sizes = Counter(key for key, _ in keys)
-        if complete and (short := [key[1] for key, size in sizes.items() if size < len(rank)]):
-            raise ValueError(f"{ids} {listed(short, 20)} lacks a side. Give each a row for {listed(rank)}.")
-        order = sorted(range(len(keys)), key=keys.__getitem__)
-        for name in (ids, roles, values):
-            self.__dict__[name] = tuple(map(getattr(self, name).__getitem__, order))
+from fairpipe.fairness.results import MetricResult, Notice, Record, ResultStatus, Status
 
 
 class NoValue(Exception):
@@ -197,55 +144,12 @@ def configured(
     return found
 
 
-class ReportStatus(Word):
-    SUCCESS = "success"
-    PARTIAL = "partial"
-    FAILED = "failed"
-    BLOCKED = "blocked"
-    NOT_APPLICABLE = "not_applicable"
-
-
-class DiagnosticReport(Report):
-    """A `Report` whose results can be looked up by component."""
-
-    spec: DatasetAuditSpec
-
-    @property
-    def components(self) -> dict[str, MetricResult]:
-        """By name; or by `name/axis`, where merged reports hold a component more than once."""
-        shared = repeats(result.metric for result in self.metrics)
-        return {r.metric + (f"/{r.attribute}" if r.metric in shared else ""): r for r in self.metrics}
-
-    @computed_field  # type: ignore[prop-decorator]
-    @property
-    def status(self) -> ReportStatus:
-        """How much could be measured. It is no verdict: that is the gate's."""
-        seen = {str(result.status) for result in self.metrics}
-        if "ready" in seen:
-            return ReportStatus("success" if len(seen) == 1 else "partial")
-        return ReportStatus(next((one for one in ("failed", "blocked") if one in seen), "not_applicable"))
-
-    def run(self) -> Self:
-        """The audit has run already. This is for code written as `audit_dataset(...).run()`."""
-        return self
-
-    def to_json(self, indent: int | None = 2) -> str:
-        return json.dumps(json.loads(self.model_dump_json()), indent=indent, sort_keys=True) + "\n"
-
-
-def assemble(
-    spec: DatasetAuditSpec,
-    results: Iterable[MetricResult],
-    warnings: Iterable[Notice] = (),
-    *,
-    title: str = "Dataset audit",
-    **rest: Any,
-) -> DiagnosticReport:
-    """The report of some results. `rest` may hold its `provenance`, `groups` and `sections`."""
-    return DiagnosticReport(
-        title=f"{title}: {spec.target_name}",
-        spec=spec,
-        metrics=sorted(results, key=lambda result: result.metric),
-        warnings=tuple(dict.fromkeys(warnings)),
-        **rest,
+def findings(steps: Iterable[tuple[Component, Evidence | None]], spec: DatasetAuditSpec, axis: str) -> Report:
+    """Each component's result on its view, with the warnings and tables that go with it."""
+    done = [(component, component.compute(view, spec, axis)) for component, view in steps]
+    return Report(metrics=tuple(result for _, result in done)).extended(
+        warnings=(notice for one, result in done for notice in one.notices(result)),
+        sections=(
+            table for one, result in done if result.status == "ready" for table in one.sections(result)
+        ),
     )

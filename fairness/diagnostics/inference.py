@@ -1,9 +1,10 @@
-"""Distances, intervals and permutation tests for scores.
+"""The components' distances, intervals and permutation tests.
 
 Independent rows are shuffled as counts in bins, so a test costs nothing per row. The bins ignore the groups,
 which keeps the test exact. An LLM audit's replies are shuffled as its design says: names, not replies.
 """
 
+import math
 from collections.abc import Sequence
 from itertools import combinations
 from typing import Any
@@ -11,11 +12,13 @@ from typing import Any
 import numpy as np
 
 from fairpipe.fairness.results import Interval
-from fairpipe.fairness.stats.estimates import Estimates, Floats, divide, mean_estimates
+from fairpipe.fairness.stats.estimates import Estimates, Floats, divide, mean_estimates, z_value
 from fairpipe.fairness.stats.intervals import affordable
 from fairpipe.fairness.stats.matched import Design
 from fairpipe.fairness.stats.permutation import Sample, mean_of, p_value, shuffled
 
+LEVEL = 0.95
+"""Of the construction slots' intervals."""
 _BINS = 64
 
 
@@ -46,10 +49,22 @@ def _table(owner: Any, scores: Floats) -> tuple[Floats, Floats]:
 
 
 def means_of(samples: Sequence[Floats], extremes: Interval) -> Estimates:
-    """Each sample's mean, allowing for one unseen score at each of the `extremes`."""
+    """Each sample's mean, with one unseen value at each of the `extremes`, lest equal values look certain."""
     n, sums, squares = np.array([(len(s), s.sum(), len(s) * s.var()) for s in samples]).T[..., None]
     low, high = (np.full(len(samples), end) for end in extremes)
     return mean_estimates(n, sums, squares, np.ones(1), lambda _: (low, high))
+
+
+def mean_with_interval(
+    values: Any, extremes: Interval, limits: Interval = (-math.inf, math.inf)
+) -> dict[str, Any]:
+    """A result's `value` and `ci`, taking the values as independent draws. One value has no interval."""
+    values = np.asarray(values, dtype=float)
+    mean = math.fsum(values) / len(values)
+    if len(values) < 2:
+        return {"value": mean}
+    low, high = np.ravel(means_of([values], extremes).interval(z_value(LEVEL))).tolist()
+    return {"value": mean, "ci": (max(limits[0], low), min(limits[1], high))}
 
 
 def mean_gap_test(group: Any, scores: Floats, draws: int, seed: int) -> dict[str, Any]:

@@ -1,11 +1,12 @@
 """The audit of one scorer's scores."""
 
 from collections.abc import Iterable
+from typing import Any
 
-from fairpipe.fairness.diagnostics.base import Component, DiagnosticReport, assemble, configured
+from fairpipe.fairness.diagnostics.component import Component, configured, findings
+from fairpipe.fairness.diagnostics.report import DiagnosticReport, assemble
 from fairpipe.fairness.diagnostics.score_evidence import PairedScores, ScoredGroups
 from fairpipe.fairness.diagnostics.score_gaps import (
-    ScoreRateTransform,
     ScorerMeanGap,
     ScorerRateGap,
     ScorerWasserstein1Gap,
@@ -13,22 +14,16 @@ from fairpipe.fairness.diagnostics.score_gaps import (
 from fairpipe.fairness.diagnostics.score_sensitivity import ScorerCounterfactualSensitivity
 from fairpipe.fairness.diagnostics.spec import DatasetAuditSpec
 from fairpipe.fairness.errors import ConfigError, DataError, listed
+from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.results import MetricResult
-
-__all__ = [
-    "SCORERS",
-    "PairedScores",
-    "ScoreRateTransform",
-    "ScoredGroups",
-    "ScorerCounterfactualSensitivity",
-    "ScorerMeanGap",
-    "ScorerRateGap",
-    "ScorerWasserstein1Gap",
-    "audit_scores",
-]
 
 _KINDS = ScorerMeanGap, ScorerRateGap, ScorerWasserstein1Gap, ScorerCounterfactualSensitivity
 SCORERS = {kind.name: kind for kind in _KINDS}
+_NEEDS_A_DATASET: dict[str, Any] = {
+    "status": "not_applicable",
+    "reason": "evidence_view_not_supplied",
+    "explanation": "It reads a dataset, and this audit has only scores. Use audit_dataset.",
+}
 
 
 def audit_scores(
@@ -52,16 +47,15 @@ def audit_scores(
             f"the spec requests no scorer audit. Add any of {listed(SCORERS)} to requested_components."
         )
     supplied = configured(diagnostic or diagnostics, spec)
-    results, warnings = [], []
-    for name in spec.requested_components:
-        if name not in SCORERS:
-            why = "It reads a dataset, and this audit has only scores. Use audit_dataset."
-            stop = {"status": "not_applicable", "reason": "evidence_view_not_supplied", "explanation": why}
-            results.append(MetricResult(metric=name, attribute=evidence.axis, **stop))
-            continue
-        component = supplied.get(name) or SCORERS[name]()
-        if not with_ci:
-            component = component.model_copy(update={"with_ci": False})
-        results.append(result := component.compute(evidence, spec))
-        warnings += list(component.notices(result))
-    return assemble(spec, results, warnings, title="Scorer audit")
+    components = [
+        supplied.get(name) or SCORERS[name]() for name in spec.requested_components if name in SCORERS
+    ]
+    if not with_ci:
+        components = [one.model_copy(update={"with_ci": False}) for one in components]
+    found = findings(((one, evidence) for one in components), spec, evidence.axis)
+    others = tuple(
+        MetricResult(metric=name, attribute=evidence.axis, **_NEEDS_A_DATASET)
+        for name in spec.requested_components
+        if name not in SCORERS
+    )
+    return assemble(spec, found.merged(Report(metrics=others)), "Scorer audit")

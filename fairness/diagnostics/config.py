@@ -5,10 +5,10 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from fairpipe.fairness.diagnostics import table_views as views
+from fairpipe.fairness.diagnostics import views
 from fairpipe.fairness.diagnostics.lexicon import LeakageExtractionConfig
 from fairpipe.fairness.diagnostics.spec import DesignStance, TargetKind
-from fairpipe.fairness.diagnostics.table_views import Text, Texts, View
+from fairpipe.fairness.diagnostics.views import Text, Texts, View
 from fairpipe.fairness.errors import listed
 from fairpipe.fairness.policy import Policy
 from fairpipe.fairness.tables.locations import Location

@@ -6,15 +6,9 @@ from typing import Any, ClassVar, Self
 
 from pydantic import model_validator
 
-from fairpipe.fairness.diagnostics.base import (
-    Component,
-    ComponentPlan,
-    DiagnosticReport,
-    Evidence,
-    assemble,
-    configured,
-)
+from fairpipe.fairness.diagnostics.component import Component, ComponentPlan, configured, findings
 from fairpipe.fairness.diagnostics.counts import AssociationCounts, RepresentationEvidence
+from fairpipe.fairness.diagnostics.evidence import Evidence
 from fairpipe.fairness.diagnostics.fields import Checked, Label, Provenance
 from fairpipe.fairness.diagnostics.group_slots import (
     DependencyDepthDisparity,
@@ -30,6 +24,7 @@ from fairpipe.fairness.diagnostics.pair_slots import (
     SemanticEquivalence,
 )
 from fairpipe.fairness.diagnostics.protocols import CONSTRUCTION_BACKEND_REQUIREMENTS
+from fairpipe.fairness.diagnostics.report import DiagnosticReport, assemble
 from fairpipe.fairness.diagnostics.representativeness import RepresentativenessBias
 from fairpipe.fairness.diagnostics.spec import CONSTRUCTION_SLOTS, SCORE_COMPONENTS, DatasetAuditSpec
 from fairpipe.fairness.diagnostics.texts import (
@@ -40,6 +35,7 @@ from fairpipe.fairness.diagnostics.texts import (
     TextEvidence,
 )
 from fairpipe.fairness.errors import ConfigError, DataError, InputError, suggest
+from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.results import MetricResult, Notice, ReadOnly
 
 COMPONENTS: dict[str, type[Component]] = {
@@ -134,12 +130,12 @@ class DatasetAudit:
         return self._run(self._names())
 
     def _run(self, names: Sequence[str]) -> DiagnosticReport:
-        scorers = [
+        scorers = tuple(
             MetricResult(metric=name, attribute=self.axis, neutral=0.0, **_NEEDS_SCORES)
             for name in names
             if name in SCORE_COMPONENTS
-        ]
-        report = _report(self.spec, self.axis, self._steps(names), scorers)
+        )
+        report = _report(self.spec, self.axis, self._steps(names)).merged(Report(metrics=scorers))
         warnings = []
         if self.evidence.target_name != self.spec.target_name:
             message = (
@@ -150,7 +146,7 @@ class DatasetAudit:
             message = f"No view has the axis {self.axis!r}. {suggest(self.axis, self.evidence.axes)}"
             warnings.append(Notice(code="axis_without_evidence", message=message))
         provenance = {"evidence": dict(self.evidence.provenance)} if self.evidence.provenance else None
-        return report.extended(warnings=warnings, provenance=provenance)  # type: ignore[return-value]
+        return assemble(self.spec, report.extended(warnings=warnings, provenance=provenance))
 
 
 def audit_dataset(
@@ -204,23 +200,12 @@ def _alone(
 ) -> DiagnosticReport:
     _expect(evidence, kind.evidence_type)
     _expect(component := given or kind(), kind)
-    return _report(spec, evidence.axis, [(component, evidence)])
+    return assemble(spec, _report(spec, evidence.axis, [(component, evidence)]))
 
 
-def _report(
-    spec: DatasetAuditSpec,
-    axis: str,
-    steps: Sequence[tuple[Component, Evidence | None]],
-    more: Sequence[MetricResult] = (),
-) -> DiagnosticReport:
-    done = [(component, component.compute(view, spec, axis)) for component, view in steps]
-    results = [result for _, result in done]
-    warnings = [
-        *_warnings(spec, results),
-        *(notice for one, result in done for notice in one.notices(result)),
-    ]
-    sections = [table for one, result in done if result.status == "ready" for table in one.sections(result)]
-    return assemble(spec, [*results, *more], warnings, sections=sections, provenance={"axis": axis})
+def _report(spec: DatasetAuditSpec, axis: str, steps: Sequence[tuple[Component, Evidence | None]]) -> Report:
+    found = findings(steps, spec, axis)
+    return Report(warnings=tuple(_warnings(spec, found.metrics)), provenance={"axis": axis}).merged(found)
 
 
 def _warnings(spec: DatasetAuditSpec, results: Sequence[MetricResult]) -> Iterator[Notice]:

@@ -1,44 +1,32 @@
 """Running one axis of a YAML spec, over a table's entries or an LLM audit's scores."""
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, reduce
-from typing import Any, Self
+from functools import cached_property
+from typing import Any
 
 import pyarrow as pa
 
-from fairpipe.fairness.diagnostics.base import Evidence
-from fairpipe.fairness.diagnostics.dataset import DatasetEvidence, audit_dataset
+from fairpipe.fairness.diagnostics.component import findings
+from fairpipe.fairness.diagnostics.config import SCORE_VIEWS, LLMSource, TableConfig
+from fairpipe.fairness.diagnostics.dataset_audit import DatasetEvidence, audit_dataset
+from fairpipe.fairness.diagnostics.entries import evidence_of
+from fairpipe.fairness.diagnostics.evidence import Evidence
 from fairpipe.fairness.diagnostics.fields import digest
+from fairpipe.fairness.diagnostics.llm_scores import dimensions_of
+from fairpipe.fairness.diagnostics.plan import AxisPlan
+from fairpipe.fairness.diagnostics.presentation import presented
 from fairpipe.fairness.diagnostics.score_evidence import PairedScores, ScoredGroups
-from fairpipe.fairness.diagnostics.table_config import SCORE_VIEWS, LLMSource, TableConfig
-from fairpipe.fairness.diagnostics.table_evidence import evidence_of
-from fairpipe.fairness.diagnostics.table_plan import AxisPlan
-from fairpipe.fairness.diagnostics.table_report import presented
-from fairpipe.fairness.errors import DataError, MissingFileError, suggest
 from fairpipe.fairness.report.model import Report
 
 
 @dataclass(frozen=True)
 class LLMScores:
-    """An LLM audit, in the shape that `from_llm_eval` reads. Its report, if it has one, holds its caveats."""
+    """An LLM audit's transcripts, and what a spec wants of them."""
 
     name: str
     source: LLMSource
     transcripts: Mapping[str, Any] = field(repr=False)
-    report: Report = field(default_factory=Report, repr=False)
-
-    @classmethod
-    def of_file(cls, source: LLMSource) -> Self:
-        path, remedy = source.transcripts, "Write it with llm-eval's --transcripts-out."
-        assert path
-        try:
-            return cls(path.name, source, json.loads(path.read_bytes()))
-        except OSError as error:
-            raise MissingFileError(f"{path} cannot be read ({error.strerror}). {remedy}") from None
-        except ValueError as error:
-            raise DataError(f"{path} is not JSON ({error}). {remedy}") from None
 
     @cached_property
     def digest(self) -> str:
@@ -46,21 +34,10 @@ class LLMScores:
 
     @property
     def identity(self) -> object:
-        caveats = [result.caveat for result in self.report.metrics]
-        return [self.name, self.digest, caveats, self.source.model_dump(exclude={"config", "transcripts"})]
+        return [self.name, self.digest, self.source.model_dump(exclude={"config", "transcripts"})]
 
     def dimensions(self) -> list[str]:
-        evaluator = self.source.evaluator
-        try:
-            if evaluator in self.transcripts:
-                return list(dict.fromkeys(row["dimension"] for row in self.transcripts[evaluator]))
-            raise DataError(
-                f"{self.name} has no evaluator {evaluator!r}. {suggest(evaluator, self.transcripts.keys())}"
-            )
-        except (LookupError, TypeError, AttributeError):
-            raise DataError(
-                f"{self.name} holds no LLM audit's replies. Write it with --transcripts-out."
-            ) from None
+        return dimensions_of(self.transcripts, self.source.evaluator, self.name)
 
 
 def heading(config: TableConfig, plans: Sequence[AxisPlan]) -> Report:
@@ -101,6 +78,5 @@ def diagnose_replies(audit: LLMScores, plan: AxisPlan) -> Report:
 
 def _scored(views: Mapping[str, Evidence], plan: AxisPlan) -> Report:
     """Each component on its own view, since an axis may have both groups and pairs."""
-    done = [(one, one.compute(views.get(one.view), plan.spec, plan.name)) for one in plan.components()]
-    parts = (Report(metrics=(result,), warnings=tuple(one.notices(result))) for one, result in done)
-    return presented(reduce(Report.merged, parts), plan.name)
+    steps = ((one, views.get(one.view)) for one in plan.components())
+    return presented(findings(steps, plan.spec, plan.name), plan.name)

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from fairpipe.fairness.diagnostics import backends
-from fairpipe.fairness.diagnostics.base import Component
-from fairpipe.fairness.diagnostics.dataset import COMPONENTS
-from fairpipe.fairness.diagnostics.scores import SCORERS
+from fairpipe.fairness.diagnostics.component import Component
+from fairpipe.fairness.diagnostics.config import SERVES, Axis, TableConfig
+from fairpipe.fairness.diagnostics.dataset_audit import COMPONENTS
+from fairpipe.fairness.diagnostics.scorer_audit import SCORERS
 from fairpipe.fairness.diagnostics.spec import DatasetAuditSpec
-from fairpipe.fairness.diagnostics.table_config import SERVES, Axis, TableConfig
 from fairpipe.fairness.diagnostics.text_rules import SELF_IDENTIFICATION_FRAME
 from fairpipe.fairness.errors import ConfigError, suggest
 from fairpipe.fairness.policy import Policy, Rule

@@ -1,13 +1,64 @@
-"""Reading named fields of records or a data frame into columns. No row is ever dropped."""
+"""What all evidence shares, and reading it from records or a data frame. No row is ever dropped."""
 
+import inspect
+from collections import Counter
 from collections.abc import Collection, Mapping
-from typing import Any
+from typing import Any, ClassVar, Self
 
-from fairpipe.fairness.diagnostics.fields import repeats
-from fairpipe.fairness.errors import ConfigError, DataError, listed, suggest
+from fairpipe.fairness.diagnostics.fields import Checked, Label, Provenance, id_key, repeats
+from fairpipe.fairness.errors import ConfigError, DataError, InputError, listed, refuse_options, suggest
 
 ValueMap = Mapping[Any, str] | None
 Labels = Mapping[str, tuple[Collection[str], ValueMap]]
+
+
+class Evidence(Checked):
+    """One view of one axis: immutable, and validated when built. Each `from_records` calls `adapt`."""
+
+    error: ClassVar[type[InputError]] = DataError
+
+    axis: Label
+    source: Label
+    provenance: Provenance = {}
+
+    @classmethod
+    def from_dataframe(cls, frame: Any, **options: Any) -> Self:
+        """As `from_records`, from a pandas, Polars or Arrow table, with `x_column` for each `x_field`."""
+        if not hasattr(frame, "columns"):
+            raise DataError(f"from_dataframe takes a table, not a {type(frame).__name__}. Use from_records.")
+        read = cls.from_records  # type: ignore[attr-defined]
+        names = {name.replace("_field", "_column"): name for name in inspect.signature(read).parameters}
+        refuse_options(options, {}, names)
+        built: Self = read(frame, **{names[key]: value for key, value in options.items()})
+        return built
+
+    def _same_length(self, *columns: str) -> None:
+        lengths = {name: len(getattr(self, name)) for name in columns}
+        if len(set(lengths.values())) > 1:
+            raise ValueError(f"the columns differ in length ({lengths}). Give each one value a row.")
+        if not any(lengths.values()):
+            raise ValueError("there are no rows. Give at least one.")
+
+    def _only_declared(self, column: str, declared: str) -> None:
+        allowed = set(getattr(self, declared))
+        for row, value in enumerate(getattr(self, column)):
+            if value not in allowed:
+                raise ValueError(f"{column}[{row}] is {value!r}, which is not in {declared}. Declare it.")
+
+    def _sort_by_id(self, ids: str, roles: str, declared: str, values: str, *, complete: bool) -> None:
+        """Check the named columns and sort them by id, then declared role. `complete` asks for every role."""
+        self._same_length(ids, roles, values)
+        self._only_declared(roles, declared)
+        rank = {role: place for place, role in enumerate(getattr(self, declared))}
+        keys = [(id_key(i), rank[r]) for i, r in zip(getattr(self, ids), getattr(self, roles), strict=True)]
+        if twice := repeats(keys):
+            raise ValueError(f"{ids} {listed((k[1] for k, _ in twice), 20)} has a role twice. Keep one row.")
+        sizes = Counter(key for key, _ in keys)
+        if complete and (short := [key[1] for key, size in sizes.items() if size < len(rank)]):
+            raise ValueError(f"{ids} {listed(short, 20)} lacks a side. Give each a row for {listed(rank)}.")
+        order = sorted(range(len(keys)), key=keys.__getitem__)
+        for name in (ids, roles, values):
+            self.__dict__[name] = tuple(map(getattr(self, name).__getitem__, order))
 
 
 def adapt(
