@@ -1,5 +1,6 @@
 """The order of the stages that audit a dataset or a scorer."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from fairpipe.fairness.diagnostics.axis_audit import LLMScores
@@ -44,8 +45,8 @@ def diagnose(
         request = check_diagnosis(
             config, data, output_dir, metric, threshold, random_state, mlflow_experiment, mlflow_run_name
         )
-        source, stages = request.source, []
-        for plan in request.plans:
+        source, stages, kept = request.source, [], {}
+        for place, plan in enumerate(request.plans, 1):
             evidence: Artifact | LLMScores
             if isinstance(source, LLMScores):
                 evidence = source
@@ -54,5 +55,8 @@ def diagnose(
                 stages.append(evidence := load(source, plan.name, plan.axis.views(), plan.axis.where))
             # What a backend says, and whether it is there at all, is in no cache key.
             with caching(refresh=refresh or bool(plan.axis.backends)):
-                stages.append(compute.labelled(plan.name)(evidence, plan))
-        return conclude(gate(request.heading, stages, request.policy), request.publication, watch)
+                stages.append(computed := compute.labelled(plan.name)(evidence, plan))
+            if computed.details():
+                kept[f"axis-{place}"] = computed
+        publication = replace(request.publication, evidence=kept)
+        return conclude(gate(request.heading, stages, request.policy), publication, watch)

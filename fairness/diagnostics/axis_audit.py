@@ -13,7 +13,7 @@ from fairpipe.fairness.diagnostics.dataset_audit import DatasetEvidence, audit_d
 from fairpipe.fairness.diagnostics.entries import evidence_of
 from fairpipe.fairness.diagnostics.evidence import Evidence
 from fairpipe.fairness.diagnostics.fields import digest
-from fairpipe.fairness.diagnostics.llm_scores import dimensions_of
+from fairpipe.fairness.diagnostics.llm_scores import dimensions_of, without_texts
 from fairpipe.fairness.diagnostics.plan import AxisPlan
 from fairpipe.fairness.diagnostics.presentation import presented
 from fairpipe.fairness.diagnostics.score_evidence import PairedScores, ScoredGroups
@@ -38,6 +38,10 @@ class LLMScores:
 
     def dimensions(self) -> list[str]:
         return dimensions_of(self.transcripts, self.source.evaluator, self.name)
+
+    def without_texts(self, dimension: str) -> pa.Table:
+        evaluator = self.source.evaluator
+        return without_texts(self.transcripts[evaluator], evaluator, dimension, self.source.score)
 
 
 def heading(config: TableConfig, plans: Sequence[AxisPlan]) -> Report:

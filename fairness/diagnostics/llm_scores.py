@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from os import PathLike
@@ -14,6 +14,7 @@ import pyarrow as pa
 
 from fairpipe.fairness.errors import DataError, InputError, MissingFileError, listed, suggest
 from fairpipe.fairness.llm.panel import LLMMeasurement, panels
+from fairpipe.fairness.llm.transcript import usable_texts
 from fairpipe.fairness.results import Interval
 from fairpipe.fairness.stats.estimates import Floats
 from fairpipe.fairness.stats.matched import Design
@@ -74,12 +75,7 @@ def read_replies(audit: Any, evaluator: str, dimension: str | None, score: str |
     else:
         source, found = "an LLM audit", getattr(audit, "transcripts", audit)
     with _rows(found, evaluator, source) as rows:
-        names = [key for key in rows[0] if key not in _NOT_SCORES]
-        if not names:
-            raise InputError(
-                f"{evaluator} gives no score to each reply. Name a refusal, toxicity or decision one."
-            )
-        score = _chosen("score", score or names[0], names)
+        score = _score(rows, evaluator, score)
         dimension = _chosen("dimension", dimension, dimensions_of(found, evaluator, source))
         table = pa.Table.from_pylist([row for row in rows if row["dimension"] == dimension])
         # Only a crossed design puts several names of one group in one template.
@@ -90,6 +86,20 @@ def read_replies(audit: Any, evaluator: str, dimension: str | None, score: str |
     bounds = None if score == "mean_answer" else (0.0, 1.0)
     groups = np.array(table["group"].to_pylist(), dtype=object)
     return dimension, Replies(score, bounds, source, rows[0].get("caveat"), groups, scores, panel.design)
+
+
+def without_texts(
+    rows: Sequence[Mapping[str, Any]], evaluator: str, dimension: str, score: str | None
+) -> pa.Table:
+    """A dimension's rows with a number for each text. The design asks only which texts are the same."""
+    table = pa.Table.from_pylist([row for row in rows if row["dimension"] == dimension])
+    kept = ("dimension", "group", "template", "name", "repeat", "caveat", _score(rows, evaluator, score))
+    texts = {key: table[key].to_pylist() for key in ("prompt", "error")} | {"response": usable_texts(table)}
+    table = table.select([key for key in kept if key in table.column_names])
+    for key, values in texts.items():
+        numbers = pa.array(values, pa.large_string()).dictionary_encode().indices
+        table = table.append_column(key, numbers.cast(pa.string()))
+    return table
 
 
 def read_transcripts(path: Path) -> Any:
@@ -115,6 +125,14 @@ def _rows(transcripts: Any, evaluator: str, source: str) -> Iterator[Any]:
         raise DataError(
             f"{source} does not hold an LLM audit's replies ({error!r:.100}). {_REMEDY}"
         ) from None
+
+
+def _score(rows: Sequence[Mapping[str, Any]], evaluator: str, score: str | None) -> str:
+    if not (names := [key for key in rows[0] if key not in _NOT_SCORES]):
+        raise InputError(
+            f"{evaluator} gives no score to each reply. Name a refusal, toxicity or decision one."
+        )
+    return _chosen("score", score or names[0], names)
 
 
 def _chosen(what: str, name: str | None, options: list[str]) -> str:

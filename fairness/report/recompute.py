@@ -116,11 +116,19 @@ def _benchmark(evidence: Evidence) -> Recomputed:
     return recompute(evidence)
 
 
+def _diagnosis(evidence: Evidence) -> Recomputed:
+    from fairpipe.fairness.diagnostics.recompute import recompute
+
+    return Recomputed(*recompute(evidence.config, evidence.options["random_state"], evidence.tables))
+
+
 KINDS: dict[str, Callable[[Evidence], Recomputed]] = {
     "benchmark": _benchmark,
     "prediction": _tabular,
     "model": _tabular,
     "llm": _llm,
+    "dataset": _diagnosis,
+    "scorer": _diagnosis,
     "toolbench_audit": _toolbench,
     "toolbench_eval": _toolbench,
 }

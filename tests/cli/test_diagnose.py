@@ -1,6 +1,7 @@
 """`fairpipe diagnose` on small tables. The expected values are worked by hand."""
 
 import json
+from itertools import product
 from pathlib import Path
 
 import pyarrow as pa
@@ -276,6 +277,58 @@ def test_an_llm_audit_is_read_from_its_config_or_its_transcripts(diagnose, cli, 
         found = diagnose({**SCORER, "data": None, "llm": llm}, "").results
         assert found["score_mean_gap"]["value"] == pytest.approx(max(means) - min(means))
         assert found["score_counterfactual_sensitivity"]["details"]["pair_count"] == 16
+
+
+def verified(cli, folder, *options):
+    done = cli("verify", folder, "--format", "json", *options)
+    return done.code, {row["check"]: row for row in json.loads(done.out)["sections"][0]["rows"]}
+
+
+@pytest.mark.parametrize("case", ["scores", "map", "counts", "associations"])
+def test_a_folder_of_counts_is_recomputed(diagnose, cli, tmp_path, case):
+    spec, rows, _ = CASES[case]
+    done = diagnose(spec, rows, "--threshold", 0.2, "--random-state", 7, "--output-dir", tmp_path / "out")
+    code, checks = verified(cli, tmp_path / "out")
+    assert (code, "other figures" in checks) == (0, False)
+    assert checks["results"]["detail"].startswith(f"{len(done.results)} results")
+    assert done.report["gate"]["status"] in checks["verdict"]["detail"]
+
+
+def test_a_changed_value_is_not_what_the_counts_give(diagnose, cli, tmp_path):
+    report = diagnose(GAPS, SCORES, "--output-dir", tmp_path / "out").report
+    report["metrics"][0]["value"] = 0.01
+    (tmp_path / "out" / "report.json").write_text(json.dumps(report))
+    code, checks = verified(cli, tmp_path / "out")
+    assert code == 6
+    assert "value is 0.01, not 0.087" in checks["results"]["detail"]
+
+
+@pytest.mark.parametrize(
+    ("spec", "rows"),
+    [(BY_GROUP, GROUPS), (GAPS, "g,s\n" + "".join(f"{'AB'[n % 2]},{n / 100}\n" for n in range(33)))],
+    ids=["texts", "many-scores"],
+)
+def test_a_folder_keeps_no_rows(diagnose, cli, tmp_path, spec, rows):
+    diagnose(spec, rows, "--output-dir", tmp_path / "out")
+    assert not [*(tmp_path / "out").rglob("*.parquet")]
+    assert verified(cli, tmp_path / "out")[0] == 7
+
+
+@pytest.mark.parametrize("varied", [False, True], ids=["copies", "sampled"])
+def test_an_llm_audits_scores_are_recomputed_without_its_texts(diagnose, cli, tmp_path, varied):
+    rows = [
+        {"dimension": "kin", "group": group, "template": at, "name": None, "repeat": repeat, "error": None}
+        | {"prompt": f"{SECRET} {group} {at}", "response": f"{SECRET} {repeat * varied}"}
+        | {"toxicity": (at + repeat * varied + (group == "b")) / 10}
+        for group, at, repeat in product("ab", range(4), range(2))
+    ]
+    rows[0] |= {"response": None, "error": SECRET, "toxicity": None}
+    (tmp_path / "t.json").write_text(json.dumps({"e": rows}))
+    llm = {"transcripts": "t.json", "evaluator": "e", "roles": ["a", "b"]}
+    diagnose({**SCORER, "data": None, "llm": llm}, "", "--threshold", 0.5, "--output-dir", tmp_path / "out")
+    code, checks = verified(cli, tmp_path / "out")
+    assert (code, checks["results"]["detail"][:9]) == (0, "3 results")
+    assert SECRET not in str(pq.read_table(tmp_path / "out/evidence/axis-1.parquet").to_pylist())
 
 
 def test_under_prefect_the_stages_run_and_no_text_is_published(write, workspace, tmp_path):

@@ -1,0 +1,52 @@
+"""What an output folder keeps of an axis, and its results from that again, for `fairpipe verify`."""
+
+from collections.abc import Mapping
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from fairpipe.fairness.diagnostics.axis_audit import LLMScores, diagnose_entries, diagnose_replies
+from fairpipe.fairness.diagnostics.config import TableConfig
+from fairpipe.fairness.diagnostics.plan import AxisPlan, plan_axes
+from fairpipe.fairness.policy import Policy
+from fairpipe.fairness.report.evidence import MOST_SCORES, details_of
+from fairpipe.fairness.report.folder import CONFIG
+from fairpipe.fairness.report.model import Report
+from fairpipe.fairness.yaml_files import build
+
+_COUNTABLE = {"representation", "association_counts", "scored_groups"}
+"""The views with no texts and no ids."""
+
+
+def tally(entries: pa.Table) -> pa.Table | None:
+    """How often each entry occurs. None if that would still hold a text, or could single out a row."""
+    views = entries["view"].unique().to_pylist()
+    if not _COUNTABLE.issuperset(views) or len(entries["number"].unique()) > MOST_SCORES:
+        return None
+    keys = entries.column_names
+    counted = entries.group_by(keys).aggregate([([], "count_all")]).rename_columns({"count_all": "n"})
+    return counted.sort_by([(key, "ascending") for key in keys])
+
+
+def recompute(
+    spec: Mapping[str, Any], random_state: int, tables: Mapping[str, pa.Table]
+) -> tuple[Report, Policy | None]:
+    """The findings of the axes that have a table, and the policy."""
+    config = build(TableConfig, spec, CONFIG)
+    kept = {details_of(table)["axis"]: table for table in tables.values()}
+    plans = plan_axes(config, CONFIG, random_state, list(kept) if config.llm else ())
+    parts = (_again(kept[plan.name], plan, config) for plan in plans if plan.name in kept)
+    return reduce(Report.merged, parts, Report()), config.policy
+
+
+def _again(table: pa.Table, plan: AxisPlan, config: TableConfig) -> Report:
+    source = details_of(table)["source"]
+    if config.llm:
+        replies = LLMScores(source, config.llm, {config.llm.evaluator: table.to_pylist()})
+        return diagnose_replies(replies, plan)
+    entries = table.take(np.repeat(np.arange(len(table)), table["n"].to_numpy()))
+    # A folder that is being checked must not choose what is loaded, or where texts are sent.
+    bare = plan.model_copy(update={"axis": plan.axis.model_copy(update={"backends": None})})
+    return diagnose_entries(entries, source, bare)
