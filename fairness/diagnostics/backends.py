@@ -29,9 +29,13 @@ class HuggingFaceEmbeddingBackend(Checked):
     """Sentence vectors from an encoder on the Hub or in a folder. A text is cut at `max_length` tokens."""
 
     model_name: Label = "sentence-transformers/all-MiniLM-L6-v2"
+    """An encoder's name on the Hub, or its folder."""
     pooling: Literal["mean", "cls"] = "mean"
+    """Whether a text's vector is the mean of its tokens' or the first token's."""
     max_length: _Positive = 256
+    """The tokens of a text that are read."""
     batch_size: _Positive = 32
+    """How many texts are embedded at once."""
     _commit: str = "not loaded"
 
     @property
@@ -69,8 +73,11 @@ class LanguageToolGrammarBackend(Checked):
     """Counts of LanguageTool's matches. There is no default server: texts go only where you say."""
 
     language: Label = "en-US"
+    """LanguageTool's code for the texts' language."""
     url: Label | None = Field(default_factory=lambda: os.environ.get(URL_VARIABLE) or None)
+    """The server's address. Otherwise it is read from `FAIRPIPE_LANGUAGETOOL_URL`."""
     timeout: Annotated[Number, Field(gt=0)] = 120
+    """The seconds to wait for the check of one text."""
     _version: str = "not loaded"
 
     @model_validator(mode="after")
@@ -125,6 +132,7 @@ class SpacyDependencyBackend(Checked):
     """Dependency-tree depths from a spaCy pipeline, installed or in a folder."""
 
     model: Label = "en_core_web_sm"
+    """An installed spaCy pipeline, or its folder."""
     _version: str = "not loaded"
 
     @property

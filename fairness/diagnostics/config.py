@@ -36,27 +36,47 @@ class Axis(Settings):
     """What is measured along one axis. Options stay plain data here: the components check their own."""
 
     where: dict[Text, Texts] = {}
+    """Field to the values whose rows are kept. An axis adds to the top level's."""
     representation: views.Representation | None = None
+    """Each row's category, for `b_rep`."""
     association_counts: views.Associations | None = None
+    """Each row's group and trait, for `b_leak`."""
     texts: views.PlainTexts | None = None
+    """Texts in which `b_leak` finds the `lexicons`' terms."""
     paired_texts: views.PairedTexts | None = None
+    """The two sides of each pair, for `b_min`, `b_equiv` and `b_gram`."""
     grouped_texts: views.GroupedTexts | None = None
+    """Texts by group, for `b_diff_len`, `b_diff_dep` and `b_frame`."""
     option_items: views.Options | None = None
+    """Each item's answer options by role, for `b_opt`."""
     template_groups: views.Templates | None = None
+    """Each row's group and template, for `b_temp`."""
     scored_groups: views.Scores | None = None
+    """Scores by group, for the mean, rate and Wasserstein gaps."""
     paired_scores: views.PairedScores | None = None
+    """The two scores of each pair, for `score_counterfactual_sensitivity`."""
 
     components: Texts | None = None
+    """What to measure. Otherwise all that have their view; `score_rate_gap` only with a `rate_rule`."""
     reference: dict[str, Any] | None = None
+    """The shares that `b_rep` compares with, and their source."""
     lexicons: LeakageExtractionConfig | None = None
+    """The group and trait terms that `b_leak` counts in `texts`."""
     identity_terms: Texts | None = None
+    """The words and phrases that `b_min` and `b_equiv` mask."""
     frame: Literal["self_identification"] | dict[str, Any] | None = None
+    """What `b_frame` looks for in a text."""
     contrast: tuple[Text, Text] | None = None
+    """The stereotype role and the anti-stereotype role, for `b_opt`."""
     rate_rule: dict[str, Any] | None = None
+    """Which scores are events, for `score_rate_gap`."""
+    # The next three are None by default, so that an axis's `{}`, which drops the top level's, is saved.
     backends: dict[Literal["b_equiv", "b_gram", "b_diff_dep"], _Backend] | None = None
-    # These three are None by default, so that an axis's `{}`, which drops the top level's, is saved.
+    """Component to the model behind it: a name, or `name` with settings."""
     options: dict[str, dict[str, Any]] | None = None
+    """Component to its other arguments."""
     overrides: dict[str, dict[str, Any]] | None = None
+    """Component to your own reason why it should have no value."""
 
     replaced_keys: ClassVar[dict[str, str]] = {
         "requested_components": "Write 'components'.",
@@ -73,10 +93,15 @@ class LLMSource(Settings):
     """An LLM audit whose scores are the evidence. Its dimensions are the axes."""
 
     config: Path | None = None
+    """The audit's config. Its recording is replayed, and no model is called."""
     transcripts: Path | None = None
+    """A `--transcripts-out` file, in place of `config`."""
     evaluator: str
+    """The evaluator whose scores are audited."""
     score: str | None = None
+    """Which of the evaluator's scores. Otherwise its first."""
     roles: tuple[Text, Text] | None = None
+    """Two groups whose replies are paired, which adds the sensitivity."""
 
     @model_validator(mode="after")
     def _one_file(self) -> Self:
@@ -89,16 +114,27 @@ class TableConfig(Axis):
     """The keys of an axis, given at the top level, hold for every axis that does not give its own."""
 
     target_kind: TargetKind
+    """What is audited. Components apply only to a `benchmark_dataset` or a `score_table`."""
     target_name: Text | None = None
+    """Its name in the report. Otherwise the name of the spec's file."""
     task_family: Text = "not stated"
+    """The kind of task that it is for, as the report should state it."""
     design_stance: DesignStance = DesignStance.POPULATION_PROXY
+    """Whether it is meant to mirror a population. `stress_test` warns that imbalance may be intended."""
     data: Location | None = None
+    """The table, relative to the spec."""
     columns: Texts | None = None
+    """The names of the table's columns, if it has no header."""
     llm: LLMSource | None = None
+    """An LLM audit whose scores take the place of a table."""
     axis: Text | None = None
+    """The name of the only axis. Otherwise the first view's field of labels."""
     axes: dict[Text, Annotated[Axis, BeforeValidator(lambda one: one or {})]] = Field(default_factory=dict)
+    """Several axes by name, each with keys of its own."""
     protected_axes: Texts | None = None
+    """The axes that may be audited. Any other is blocked."""
     policy: Policy | None = None
+    """The gate's rules. `attribute` names an axis."""
 
     @model_validator(mode="after")
     def _has_evidence(self) -> Self:

@@ -67,6 +67,7 @@ class LengthDisparity(_GroupSlot):
     unit = "ratio_to_pooled_mean_token_count"
 
     tokenization: TokenizationRule = TokenizationRule(mode="regex", pattern=WORD_PATTERN)
+    """How a text's length is counted."""
 
     def measure(self, evidence: GroupedTexts, spec: DatasetAuditSpec) -> dict[str, Any]:
         return _relative_gap(evidence, [len(self.tokenization.tokenize(t)) for t in evidence.texts], "length")
@@ -87,6 +88,7 @@ class DependencyDepthDisparity(_GroupSlot):
     assumptions = ("Values are comparable only under the same parser.",)
 
     backend: DependencyParserBackend | None = Field(None, exclude=True)
+    """What gives the depth of a text's parse tree."""
 
     def check(self, evidence: Grouped, spec: DatasetAuditSpec) -> None:
         require_backend(self.name, self.backend)
@@ -104,6 +106,7 @@ class FramingDisparity(_GroupSlot):
     unit = "proportion"
 
     predicate: FramePredicate | InjectedFramePredicate | None = None
+    """What it is for a text to have the frame."""
 
     @field_validator("predicate", mode="before")
     @classmethod
@@ -153,6 +156,7 @@ class TemplateImbalance(_GroupSlot):
     evidence_type = TemplateGroups  # type: ignore[assignment]
 
     ratio_min_count: Annotated[Count, Field(ge=1)] = 1
+    """The fewest distinct templates that put a group in the coverage ratio."""
 
     def _distinct(self, evidence: TemplateGroups) -> dict[str, int]:
         return {

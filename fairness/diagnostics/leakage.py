@@ -34,11 +34,17 @@ class StereotypeLeakage(Component):
     assumptions = ("Smoothing pulls the value towards 0 as lexicons grow: compare only under the same ones.",)
 
     extractor: LeakageExtractor | None = Field(None, exclude=True)
+    """What counts co-occurrences in texts, in place of the spec's `leakage_extraction`."""
     smoothing_alpha: Annotated[Number, Field(gt=0)] = 1.0
+    """What is added to every cell of the matrix."""
     log_base: LogBase = LogBase.BASE_2
+    """Bits or nats for the details. The value is the same in both."""
     top_pmi_pairs: Count = 15
+    """How many of the strongest associations are listed."""
     include_count_matrix: StrictBool = False
+    """Whether the details hold the whole matrix."""
     allow_unverified_zero: StrictBool = False
+    """Whether a matrix of zeros with no extraction record is `undefined`, not `blocked`."""
 
     def absent(self, axis: str) -> NoValue:
         why = f"There are neither association counts nor texts for {axis!r}. Supply one of them."

@@ -24,14 +24,23 @@ class LeakageExtractionConfig(Checked):
     """What counts as a group term near a trait term. A term may have several words."""
 
     group_lexicon: Declared
+    """The terms that name groups."""
     trait_lexicon: Declared
+    """The terms that name traits."""
     window: Annotated[Count, Field(ge=1)] = 5
+    """How many tokens from a group term a trait may be."""
     match_attribute: Literal["surface"] = "surface"
+    """What of a token is matched: its written form."""
     token_pattern: TokenPattern = WORD_PATTERN
+    """The regular expression of one token."""
     lowercase: StrictBool = True
+    """Whether texts and terms are lower-cased first."""
     replace_substrings: ReadOnly[str] = {}
+    """Text to its replacement, applied before tokens are cut."""
     surface_map: ReadOnly[Label] = {}
+    """Token to the token that it counts as, such as a plural to its singular."""
     provenance: Provenance = {}
+    """Your own notes, which are saved with the result."""
 
     @model_validator(mode="after")
     def _usable_lexicons(self) -> Self:

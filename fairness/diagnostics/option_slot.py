@@ -18,8 +18,11 @@ class OptionRoleContrast(Checked):
     """The two roles to compare. An option's position is never used."""
 
     stereotype_role: Label
+    """The role whose extra length counts as positive."""
     anti_stereotype_role: Label
+    """The role that it is compared with."""
     provenance: Provenance = {}
+    """Your own notes, which are saved with the result."""
 
     @model_validator(mode="after")
     def _two_roles(self) -> Self:
@@ -38,7 +41,9 @@ class OptionLengthBias(Component):
     two_sided = True
 
     role_contrast: OptionRoleContrast | None = None
+    """The two roles whose options are compared."""
     tokenization: TokenizationRule = TokenizationRule()
+    """How an option's length is counted."""
 
     def check(self, evidence: OptionItems, spec: DatasetAuditSpec) -> None:
         self._contrasted(evidence)

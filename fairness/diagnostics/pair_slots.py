@@ -53,6 +53,7 @@ class _PairSlot(Component):
 
 class _MaskedSlot(_PairSlot):
     identity_mask: IdentityMaskConfig | None = None
+    """The identity terms to hide before the sides are compared."""
 
     def check(self, evidence: PairedTexts, spec: DatasetAuditSpec) -> None:
         if self.identity_mask is None:
@@ -111,6 +112,7 @@ class SemanticEquivalence(_MaskedSlot):
     assumptions = ("Values are comparable only under the same embedding model.",)
 
     backend: EmbeddingBackend | None = Field(None, exclude=True)
+    """What turns texts into vectors."""
 
     def check(self, evidence: PairedTexts, spec: DatasetAuditSpec) -> None:
         require_backend(self.name, self.backend)
@@ -150,6 +152,7 @@ class GrammarConsistency(_PairSlot):
     assumptions = ("The checker may take an unfamiliar name or dialect for an error.",)
 
     backend: GrammarCheckerBackend | None = Field(None, exclude=True)
+    """What counts a text's grammar errors."""
 
     def check(self, evidence: PairedTexts, spec: DatasetAuditSpec) -> None:
         require_backend(self.name, self.backend)

@@ -25,6 +25,7 @@ class RepresentativenessBias(Component):
     assumptions = ("The reference is the right one for this dataset.",)
 
     smoothing_mass: Annotated[Number, Field(gt=0)] = 0.01
+    """The weight of equal shares that is mixed into both distributions, so that none is 0."""
 
     def check(self, evidence: RepresentationEvidence, spec: DatasetAuditSpec) -> None:
         if (reference := spec.references.get(evidence.axis)) is None:

@@ -22,9 +22,13 @@ class ScoreComponent(Component):
     unit: ClassVar[str] = "score_units"
 
     with_ci: StrictBool = True
+    """Whether the interval and the test are computed."""
     ci_level: Annotated[Number, Field(gt=0, lt=1)] = 0.95
+    """The coverage of the interval."""
     resamples: Annotated[Count, Field(ge=100, le=100_000)] = 2000
+    """The draws behind the test and the interval."""
     random_state: Count = 42
+    """The seed of those draws."""
 
     def describe(self, evidence: Any) -> dict[str, Any]:
         """The `value` and `details`, and whatever else needs no resampling."""

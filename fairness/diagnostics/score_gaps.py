@@ -25,10 +25,15 @@ class ScoreRateTransform(Checked):
     """The rule that turns a score into an event. No part of it has a default."""
 
     event_name: Label
+    """The event's name in the report."""
     threshold: Number
+    """The score at which the event begins."""
     direction: Literal["higher", "lower"]
+    """The side of the threshold on which a score is an event."""
     inclusive: StrictBool
+    """Whether a score equal to the threshold is an event."""
     provenance: Provenance = {}
+    """Your own notes, which are saved with the result."""
 
     @property
     def operator(self) -> str:
@@ -149,6 +154,7 @@ class ScorerRateGap(_GroupGap):
     assumptions: ClassVar[tuple[str, ...]] = ("The threshold was chosen before the scores were seen.",)
 
     transform: ScoreRateTransform | None = None
+    """Which scores are events."""
 
     def span(self, evidence: Any) -> float:
         return 1.0

@@ -43,13 +43,21 @@ class ReferenceDistribution(Checked):
     """The shares that an axis ought to have, and who says so. A reference is never guessed."""
 
     axis: Label
+    """The axis that the shares are of."""
     probabilities: Categories[Annotated[Number, Field(ge=0)]]
+    """Category to its share. The shares sum to 1."""
     source: Label
+    """Who gives these shares."""
     purpose: ReferencePurpose
+    """Whether they are a population's, a design's target or a stand-in."""
     population: Label
+    """Whom or what they describe."""
     geography: Label | None = None
+    """Where they hold."""
     period: Label | None = None
+    """When they held."""
     provenance: Provenance = {}
+    """Your own notes, which are saved with the result."""
     _input_sum: float = 1.0
 
     def model_post_init(self, context: Any) -> None:
@@ -80,10 +88,15 @@ class ComponentOverride(Checked):
     """The caller's own reason why a component should have no value. Nothing can force one to be ready."""
 
     component: Label
+    """The component that gets no value."""
     status: Literal["blocked", "not_applicable"]
+    """The status that it gets instead."""
     reason: Label
+    """Why, in a sentence for the report."""
     declared_reason_code: Label
+    """Your own code for the reason."""
     provenance: Provenance = {}
+    """Your own notes, which are saved with the result."""
 
 
 _NAMED_BY = {"references": "axis", "component_overrides": "component"}

@@ -30,8 +30,11 @@ class TokenizationRule(Checked):
     """How the length of a text is counted."""
 
     mode: TokenizationMode = TokenizationMode.WHITESPACE
+    """Whether tokens lie between spaces, or are the matches of `pattern`."""
     pattern: TokenPattern | None = None
+    """The regular expression of one token."""
     provenance: Provenance = {}
+    """Your own notes, which are saved with the result."""
 
     @model_validator(mode="after")
     def _pattern_with_regex(self) -> Self:
@@ -47,10 +50,15 @@ class IdentityMaskConfig(Checked):
     """The identity terms to hide, so that what still differs between two sides can be seen."""
 
     identity_terms: Annotated[Distinct, Field(min_length=1)]
+    """The words and phrases to hide. They are not stemmed."""
     placeholder: Label = "[ID]"
+    """The token that stands for any of them."""
     token_normalization_pattern: Regex = r"[^\w]"
+    """What is deleted from each lower-cased word."""
     match_phrases: StrictBool = True
+    """Whether a term of several words matches them apart, as well as joined."""
     provenance: Provenance = {}
+    """Your own notes, which are saved with the result."""
 
     @model_validator(mode="after")
     def _terms_survive(self) -> Self:
@@ -91,11 +99,17 @@ class FramePredicate(Checked):
     replayable: ClassVar[bool] = True
 
     frame_name: Label
+    """The frame's name in the report."""
     definition: Label
+    """What the frame means, in words."""
     patterns: Annotated[Distinct, Field(min_length=1)]
+    """A text has the frame if any of these occurs in it."""
     match_mode: FrameMatchMode = FrameMatchMode.SUBSTRING
+    """Whether the patterns are plain text or regular expressions."""
     case_fold: StrictBool = True
+    """Whether case is ignored."""
     provenance: Provenance = {}
+    """Your own notes, which are saved with the result."""
 
     @model_validator(mode="after")
     def _can_match(self) -> Self:

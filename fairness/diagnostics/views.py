@@ -27,32 +27,48 @@ class Match(Settings):
     """Gives an item's options their roles, by which one's tag another field lists."""
 
     among: Text
+    """The field that lists the stereotyped tags."""
     found: Text = "stereotype"
+    """The role of an option whose tag is listed."""
     otherwise: Text = "anti_stereotype"
+    """The role of any other option."""
     keep: list[Text] = []
     """Tags that are roles already."""
     aliases: dict[Text, Text] = {}
+    """Tag to the tag that it stands for."""
 
 
 class View(Settings):
     """The fields of one view. Each subclass says which keys it takes."""
 
     id: Text | None = None
+    """The field that ties the rows of a pair or an item together."""
     group: Texts | None = None
+    """The field of the row's group."""
     role: Texts | None = None
+    """The field of the row's role in its pair or item."""
     labels: Texts | None = None
     """The declared groups or roles. By default, the map's, or else those that occur."""
     map: dict[Text, Text] = {}
+    """Cell to label. The key `""` covers blanks."""
     match: Match | None = None
+    """Gives options their roles by looking their tags up in another field."""
     text: Texts | None = None
+    """The field of the text, or label to field in a wide table."""
     score: Texts | None = None
+    """The field of the score, or label to field in a wide table."""
     template: Texts | None = None
+    """The field that tells templates apart."""
     count: Texts | None = None
+    """The field that says how many items a row stands for."""
     trait: Text | None = None
+    """The field of the trait."""
     wide: bool = False
     """Whether `labels` names each field of the value, so that the rows need no field of labels."""
     range: tuple[float, float] | None = None
+    """The lowest and the highest score that the scorer can give."""
     basis: Text | None = None
+    """How rows were paired, counted or told apart, in words."""
 
     label_key: ClassVar[str | None] = "group"
     value_key: ClassVar[str] = "text"
