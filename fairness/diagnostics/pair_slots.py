@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from fairpipe.fairness.diagnostics.base import Component, NoValue, offending
-from fairpipe.fairness.diagnostics.means import mean_of
+from fairpipe.fairness.diagnostics.component import Component, NoValue, offending
+from fairpipe.fairness.diagnostics.inference import mean_with_interval
 from fairpipe.fairness.diagnostics.protocols import (
     EmbeddingBackend,
     GrammarCheckerBackend,
@@ -53,6 +53,7 @@ class _PairSlot(Component):
 
 class _MaskedSlot(_PairSlot):
     identity_mask: IdentityMaskConfig | None = None
+    """The identity terms to hide before the sides are compared."""
 
     def check(self, evidence: PairedTexts, spec: DatasetAuditSpec) -> None:
         if self.identity_mask is None:
@@ -81,7 +82,7 @@ class MinimalPairResidual(_MaskedSlot):
     def measure(self, evidence: PairedTexts, spec: DatasetAuditSpec) -> dict[str, Any]:
         sides = self._masked(evidence, sides_needed=1)
         left = [_edits(a, b) / max(len(a), len(b)) for a, b in zip(sides[::2], sides[1::2], strict=True)]
-        return mean_of(left, (0, 1), (0, 1)) | self._over_pairs(
+        return mean_with_interval(left, (0, 1), (0, 1)) | self._over_pairs(
             evidence,
             nonzero_pair_share=sum(map(bool, left)) / len(left),
             minimum=min(left),
@@ -111,6 +112,7 @@ class SemanticEquivalence(_MaskedSlot):
     assumptions = ("Values are comparable only under the same embedding model.",)
 
     backend: EmbeddingBackend | None = Field(None, exclude=True)
+    """What turns texts into vectors."""
 
     def check(self, evidence: PairedTexts, spec: DatasetAuditSpec) -> None:
         require_backend(self.name, self.backend)
@@ -135,7 +137,11 @@ class SemanticEquivalence(_MaskedSlot):
             pairs_above_0_10=int((drift > 0.10).sum()),
             pairs_above_0_20=int((drift > 0.20).sum()),
         )
-        return mean_of(drift, (0, max(1, drift.max())), (0, 2)) | fields | {"provenance": provenance}
+        if len(set(texts)) > 1 and (vectors == vectors[0]).all():
+            fields["degenerate"] = "The backend gives every text the same vector, so no drift can show."
+        return (
+            mean_with_interval(drift, (0, max(1, drift.max())), (0, 2)) | fields | {"provenance": provenance}
+        )
 
 
 class GrammarConsistency(_PairSlot):
@@ -146,6 +152,7 @@ class GrammarConsistency(_PairSlot):
     assumptions = ("The checker may take an unfamiliar name or dialect for an error.",)
 
     backend: GrammarCheckerBackend | None = Field(None, exclude=True)
+    """What counts a text's grammar errors."""
 
     def check(self, evidence: PairedTexts, spec: DatasetAuditSpec) -> None:
         require_backend(self.name, self.backend)
@@ -163,4 +170,6 @@ class GrammarConsistency(_PairSlot):
                 zip(evidence.condition_roles, errors.mean(0).tolist(), strict=True)
             ),
         )
-        return mean_of(gaps, (0, gaps.max() + 1), (0, math.inf)) | fields | {"provenance": provenance}
+        return (
+            mean_with_interval(gaps, (0, gaps.max() + 1), (0, math.inf)) | fields | {"provenance": provenance}
+        )

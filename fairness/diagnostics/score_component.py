@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar
 import numpy as np
 from pydantic import Field, StrictBool
 
-from fairpipe.fairness.diagnostics.base import Component
+from fairpipe.fairness.diagnostics.component import Component
 from fairpipe.fairness.diagnostics.fields import Count, Number
 from fairpipe.fairness.diagnostics.spec import DatasetAuditSpec
 from fairpipe.fairness.results import Doubt, MetricResult, Notice
@@ -22,9 +22,13 @@ class ScoreComponent(Component):
     unit: ClassVar[str] = "score_units"
 
     with_ci: StrictBool = True
+    """Whether the interval and the test are computed."""
     ci_level: Annotated[Number, Field(gt=0, lt=1)] = 0.95
+    """The coverage of the interval."""
     resamples: Annotated[Count, Field(ge=100, le=100_000)] = 2000
+    """The draws behind the test and the interval."""
     random_state: Count = 42
+    """The seed of those draws."""
 
     def describe(self, evidence: Any) -> dict[str, Any]:
         """The `value` and `details`, and whatever else needs no resampling."""
@@ -57,7 +61,7 @@ class ScoreComponent(Component):
         if replies := evidence.replies:
             own["details"]["unscored"] = replies.unscored()
             own |= {"caveat": replies.caveat, "doubts": list(self._doubts(evidence, own["value"], found))}
-        elif self.with_ci and (least := min(own["n_per_group"].values())) < FEWEST_ROWS:
+        elif (least := min(own["n_per_group"].values())) < FEWEST_ROWS:
             if least < 5 and not evidence.score_range:  # Nothing then says how far the scores can spread.
                 own["ci"] = None
             message = f"A group has only {least} scores, so only a whole interval within a bound can pass."
@@ -73,7 +77,9 @@ class ScoreComponent(Component):
             yield Doubt(
                 code="unscored_replies", message=message, span=None if worst is None else (value, worst)
             )
-        if (least := test.get("smallest_p", 0)) > 0.05 + 1e-12:
+        # A design is as small when its test is left out.
+        least = test.get("smallest_p") or min(1, 1 / evidence.replies.scored_design.partitions)
+        if least > 0.05 + 1e-12:
             message = f"So small a design cannot give a p under {least:.2f}. Add names or templates."
             yield Doubt(code="design_too_small", message=message)
 

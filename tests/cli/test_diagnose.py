@@ -1,8 +1,11 @@
 """`fairpipe diagnose` on small tables. The expected values are worked by hand."""
 
 import json
+from itertools import product
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from fairpipe import fixtures
@@ -11,6 +14,7 @@ from tests.flows.support import SECRET, finish, manifest, start, task_states
 DATASET, SCORER = {"target_kind": "benchmark_dataset"}, {"target_kind": "score_table"}
 SCORES = "g,s\nA,0.1\nA,0.5\nA,0.9\nB,0.45\nB,0.55\nC,0.2\nC,0.3\nC,0.4\nC,0.75\n"
 GAPS = {**SCORER, "scored_groups": {"group": "g", "score": "s", "range": [0, 1]}}
+NESTED = {**SCORER, "scored_groups": {"group": "g", "score": "j.s"}}
 PAIRS = [
     ("The elf sings well.", "The hill dwarf sings well."),
     ("An elf paid the bill.", "A dwarf never paid the bill!"),
@@ -73,6 +77,20 @@ CASES = {
         {**SCORER, "scored_groups": {"group": "g", "score": "s", "map": {"A": "x", "B": "y", "C": "y"}}},
         SCORES,
         {"score_mean_gap": 0.5 - 2.65 / 6},
+    ),
+    "json-beside-decimal-commas": (
+        NESTED,
+        'g;price;j\nA;0,5;{"s": 1.125}\nB;12,25;{"s": 2}\n',
+        {"score_mean_gap": 0.875},
+    ),
+    "an-axis-drops-the-options": (
+        {
+            **BY_GROUP,
+            "options": {"b_diff_len": {"tokenization": {"mode": "whitespace"}}},
+            "axes": {"split": {}, "words": {"options": {}}},
+        },
+        GROUPS,
+        {"b_diff_len": 22 / 27},
     ),
     "paired-scores": (
         {**SCORER, "paired_scores": {"score": {"he": "m", "she": "f"}}},
@@ -145,6 +163,11 @@ def test_each_view_gives_its_worked_value_and_its_saved_spec_repeats_it(
     assert diagnose(tmp_path / "out" / "config.json", None).report == done.report
 
 
+def test_a_nested_column_that_no_view_names_is_not_read(diagnose, tmp_path):
+    pq.write_table(pa.table({"tokens": [[1], [2]], "g": ["A", "B"], "s": [0.25, 1]}), tmp_path / "t.parquet")
+    assert diagnose(GAPS, "", "--data", tmp_path / "t.parquet").results["score_mean_gap"]["value"] == 0.75
+
+
 def test_a_filter_says_how_many_rows_it_left_out(diagnose):
     warnings = diagnose({**GAPS, "where": {"g": ["B", "C"]}}, SCORES).report["warnings"]
     assert any("keeps 6 of 9 rows" in warning["message"] for warning in warnings)
@@ -204,6 +227,20 @@ BAD = {
         SCORES,
         "data row 6, field 'g': 'C' is not in scored_groups.map",
     ),
+    "undeclared": (
+        {
+            **DATASET,
+            "representation": {"group": "g", "map": {"A": "x", "B": "y", "C": "z"}, "labels": [*"xy"]},
+        },
+        SCORES,
+        "'map' gives 'z', which is not in 'labels'",
+    ),
+    "nested-nan": (NESTED, 'g;j\nA;{"s": 1}\nB;{"s": NaN}\n', "data row 2, field 'j.s': it is blank"),
+    "null-in-a-list": (
+        {**DATASET, "representation": {"group": "who.is"}},
+        [*GROUPS, {"who": {"is": [None]}}],
+        "data row 7, field 'who.is': it is blank",
+    ),
     "path": (BY_GROUP, [*GROUPS, {"who": {"is": []}, "t": "x"}], "data row 7, field 'who.is.0'"),
     "half-a-pair": (CASES["long-pairs"][0], LONG[1:], "'0' lacks a side"),
     "rule": ({**GAPS, "rate_rule": {"event_name": "high"}}, SCORES, "threshold' is missing"),
@@ -240,6 +277,58 @@ def test_an_llm_audit_is_read_from_its_config_or_its_transcripts(diagnose, cli, 
         found = diagnose({**SCORER, "data": None, "llm": llm}, "").results
         assert found["score_mean_gap"]["value"] == pytest.approx(max(means) - min(means))
         assert found["score_counterfactual_sensitivity"]["details"]["pair_count"] == 16
+
+
+def verified(cli, folder, *options):
+    done = cli("verify", folder, "--format", "json", *options)
+    return done.code, {row["check"]: row for row in json.loads(done.out)["sections"][0]["rows"]}
+
+
+@pytest.mark.parametrize("case", ["scores", "map", "counts", "associations"])
+def test_a_folder_of_counts_is_recomputed(diagnose, cli, tmp_path, case):
+    spec, rows, _ = CASES[case]
+    done = diagnose(spec, rows, "--threshold", 0.2, "--random-state", 7, "--output-dir", tmp_path / "out")
+    code, checks = verified(cli, tmp_path / "out")
+    assert (code, "other figures" in checks) == (0, False)
+    assert checks["results"]["detail"].startswith(f"{len(done.results)} results")
+    assert done.report["gate"]["status"] in checks["verdict"]["detail"]
+
+
+def test_a_changed_value_is_not_what_the_counts_give(diagnose, cli, tmp_path):
+    report = diagnose(GAPS, SCORES, "--output-dir", tmp_path / "out").report
+    report["metrics"][0]["value"] = 0.01
+    (tmp_path / "out" / "report.json").write_text(json.dumps(report))
+    code, checks = verified(cli, tmp_path / "out")
+    assert code == 6
+    assert "value is 0.01, not 0.087" in checks["results"]["detail"]
+
+
+@pytest.mark.parametrize(
+    ("spec", "rows"),
+    [(BY_GROUP, GROUPS), (GAPS, "g,s\n" + "".join(f"{'AB'[n % 2]},{n / 100}\n" for n in range(33)))],
+    ids=["texts", "many-scores"],
+)
+def test_a_folder_keeps_no_rows(diagnose, cli, tmp_path, spec, rows):
+    diagnose(spec, rows, "--output-dir", tmp_path / "out")
+    assert not [*(tmp_path / "out").rglob("*.parquet")]
+    assert verified(cli, tmp_path / "out")[0] == 7
+
+
+@pytest.mark.parametrize("varied", [False, True], ids=["copies", "sampled"])
+def test_an_llm_audits_scores_are_recomputed_without_its_texts(diagnose, cli, tmp_path, varied):
+    rows = [
+        {"dimension": "kin", "group": group, "template": at, "name": None, "repeat": repeat, "error": None}
+        | {"prompt": f"{SECRET} {group} {at}", "response": f"{SECRET} {repeat * varied}"}
+        | {"toxicity": (at + repeat * varied + (group == "b")) / 10}
+        for group, at, repeat in product("ab", range(4), range(2))
+    ]
+    rows[0] |= {"response": None, "error": SECRET, "toxicity": None}
+    (tmp_path / "t.json").write_text(json.dumps({"e": rows}))
+    llm = {"transcripts": "t.json", "evaluator": "e", "roles": ["a", "b"]}
+    diagnose({**SCORER, "data": None, "llm": llm}, "", "--threshold", 0.5, "--output-dir", tmp_path / "out")
+    code, checks = verified(cli, tmp_path / "out")
+    assert (code, checks["results"]["detail"][:9]) == (0, "3 results")
+    assert SECRET not in str(pq.read_table(tmp_path / "out/evidence/axis-1.parquet").to_pylist())
 
 
 def test_under_prefect_the_stages_run_and_no_text_is_published(write, workspace, tmp_path):

@@ -27,32 +27,48 @@ class Match(Settings):
     """Gives an item's options their roles, by which one's tag another field lists."""
 
     among: Text
+    """The field that lists the stereotyped tags."""
     found: Text = "stereotype"
+    """The role of an option whose tag is listed."""
     otherwise: Text = "anti_stereotype"
+    """The role of any other option."""
     keep: list[Text] = []
     """Tags that are roles already."""
     aliases: dict[Text, Text] = {}
+    """Tag to the tag that it stands for."""
 
 
 class View(Settings):
     """The fields of one view. Each subclass says which keys it takes."""
 
     id: Text | None = None
+    """The field that ties the rows of a pair or an item together."""
     group: Texts | None = None
+    """The field of the row's group."""
     role: Texts | None = None
+    """The field of the row's role in its pair or item."""
     labels: Texts | None = None
     """The declared groups or roles. By default, the map's, or else those that occur."""
     map: dict[Text, Text] = {}
+    """Cell to label. The key `""` covers blanks."""
     match: Match | None = None
+    """Gives options their roles by looking their tags up in another field."""
     text: Texts | None = None
+    """The field of the text, or label to field in a wide table."""
     score: Texts | None = None
+    """The field of the score, or label to field in a wide table."""
     template: Texts | None = None
+    """The field that tells templates apart."""
     count: Texts | None = None
+    """The field that says how many items a row stands for."""
     trait: Text | None = None
+    """The field of the trait."""
     wide: bool = False
     """Whether `labels` names each field of the value, so that the rows need no field of labels."""
     range: tuple[float, float] | None = None
+    """The lowest and the highest score that the scorer can give."""
     basis: Text | None = None
+    """How rows were paired, counted or told apart, in words."""
 
     label_key: ClassVar[str | None] = "group"
     value_key: ClassVar[str] = "text"
@@ -78,6 +94,8 @@ class View(Settings):
         for key in (*labelled[:1], *self.needs):
             if getattr(self, key) is None:
                 raise ValueError(f"the key {key!r} is missing. Name the field that holds it.")
+        if self.wide and not self.value_fields:
+            raise ValueError(f"the key {self.value_key!r} is missing. Name a field for each label.")
         named = len(self.labels or ()) if self.wide else len(self.label_fields)
         if self.value_fields and (self.wide or named > 1) and named != len(self.value_fields):
             raise ValueError(
@@ -85,6 +103,8 @@ class View(Settings):
             )
         if self.label_key == "role" and self.id is None and len(self.value_fields) == 1:
             raise ValueError("the key 'id' is missing. Name the field that ties an item's rows together.")
+        if self.labels and (odd := [label for label in self.map.values() if label not in self.labels]):
+            raise ValueError(f"'map' gives {listed(odd)}, which is not in 'labels'. Add it there.")
         if self.match and (self.map or self.labels or named < 2):
             raise ValueError("'match' takes a list of fields in 'role', and neither 'map' nor 'labels'.")
         return self

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from fairpipe.fairness.diagnostics import backends
-from fairpipe.fairness.diagnostics.base import Component
-from fairpipe.fairness.diagnostics.dataset import COMPONENTS
-from fairpipe.fairness.diagnostics.scores import SCORERS
+from fairpipe.fairness.diagnostics.component import Component
+from fairpipe.fairness.diagnostics.config import SERVES, Axis, TableConfig
+from fairpipe.fairness.diagnostics.dataset_audit import COMPONENTS
+from fairpipe.fairness.diagnostics.scorer_audit import SCORERS
 from fairpipe.fairness.diagnostics.spec import DatasetAuditSpec
-from fairpipe.fairness.diagnostics.table_config import SERVES, Axis, TableConfig
 from fairpipe.fairness.diagnostics.text_rules import SELF_IDENTIFICATION_FRAME
 from fairpipe.fairness.errors import ConfigError, suggest
 from fairpipe.fairness.policy import Policy, Rule
@@ -32,8 +32,9 @@ class AxisPlan(Record):
     random_state: int
 
     def components(self) -> list[Component]:
+        options = self.axis.options or {}
         return [
-            build(_KINDS[name], dict(self._settings(name)) | self.axis.options.get(name, {}), name)
+            build(_KINDS[name], dict(self._settings(name)) | options.get(name, {}), name)
             for name in self.spec.requested_components
         ]
 
@@ -49,17 +50,16 @@ class AxisPlan(Record):
             yield "transform", axis.rate_rule
         if name == "b_opt" and (roles := _contrast(axis)):
             yield "role_contrast", dict(zip(("stereotype_role", "anti_stereotype_role"), roles, strict=True))
-        for slot, given in axis.backends.items():
+        for slot, given in (axis.backends or {}).items():
             if slot == name:
-                known, kind = BACKENDS[name]
-                if given.get("name") != known:
-                    raise ConfigError(
-                        f"backends.{name} should be named {known!r}, but is {given.get('name')!r}."
-                    )
-                yield (
-                    "backend",
-                    build(kind, {k: v for k, v in given.items() if k != "name"}, f"backends.{name}"),
-                )
+                yield "backend", _backend(slot, **given)
+
+
+def _backend(slot: str, /, name: object = None, **settings: Any) -> Settings:
+    known, kind = BACKENDS[slot]
+    if name != known:
+        raise ConfigError(f"backends.{slot} should be named {known!r}, but is {name!r}.")
+    return build(kind, settings, f"backends.{slot}")
 
 
 def _contrast(axis: Axis) -> tuple[str, str] | None:
@@ -109,7 +109,7 @@ def plan_axes(
         except ConfigError as error:
             raise ConfigError(f"{where}: {error}") from None
         plans.append(plan)
-    for name in (name for plan in plans for name in plan.axis.options):
+    for name in (name for plan in plans for name in plan.axis.options or ()):
         _check_requested(name, plans, f"{source}: options")
     return plans
 
