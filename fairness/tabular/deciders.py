@@ -35,7 +35,9 @@ class _Fitted(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 class RandomisedMix(_Fitted):
     """Decides each row by one of its models, drawn by their shares."""
 
-    def __init__(self, models: Sequence[Any], shares: Sequence[float], random_state: int | None) -> None:
+    def __init__(
+        self, models: Sequence[Any], shares: Sequence[float], random_state: int | np.random.Generator | None
+    ) -> None:
         self.models, self.shares, self.random_state = models, shares, random_state
 
     def predict(self, X: Any) -> Any:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
 from fairpipe.fairness.config import Grouping, Predictions
@@ -20,6 +21,7 @@ from fairpipe.fairness.results import Notice
 from fairpipe.fairness.tables.arrays import as_text
 from fairpipe.fairness.tables.reader import Table
 from fairpipe.fairness.tabular import labels
+from fairpipe.fairness.tabular.deciders import RandomisedMix
 from fairpipe.fairness.tabular.groups import cell_text
 from fairpipe.fairness.tabular.model_files import ModelFile
 from fairpipe.fairness.tabular.training import TRUSTED_TYPES, load_model
@@ -73,6 +75,9 @@ def decide(
         known = pa.array([None if code == labels.BLANK else code for code in found], pa.int8())
         return known.take(pc.index_in(values, distinct))
 
+    if isinstance(mix := model[-1] if isinstance(model, Pipeline) else model, RandomisedMix):
+        # One stream of draws for all the batches. From its seed, each batch would repeat the first's.
+        mix.random_state = np.random.default_rng(mix.random_state)
     decisions, scores = [], []
     text, numeric = _known_types(model, file, inputs)
     with progress(f"Deciding on {table.name}") as advance:

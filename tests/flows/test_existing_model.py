@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import skops.io
+from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
@@ -17,6 +18,7 @@ from fairpipe.fairness.service.confinement import audit_config
 from fairpipe.fairness.tables import frames, table
 from fairpipe.fairness.tables.reader import table_from_frame
 from fairpipe.fairness.tabular import existing_model
+from fairpipe.fairness.tabular.deciders import RandomisedMix
 from fairpipe.flows import audits
 from tests.flows.support import MODEL, SECRET, loans, manifest, write_audit
 
@@ -223,3 +225,14 @@ def test_our_model_that_reads_the_group(tmp_path, no_mlflow):
     report = audits.prediction_audit(tmp_path / "audit.yml", model=saved)
     assert value(report, "equal_opportunity_difference") == gap(model.predict(ROWS), ROWS.y == 0)
     assert "sensitive_feature" in codes(report)
+
+
+def test_a_randomised_model_draws_afresh_for_each_batch(audit, monkeypatch):
+    # Were the draws repeated, every row at one place of a batch would get the same decision.
+    monkeypatch.setattr(existing_model, "BATCH_ROWS", 2)
+    rows = ROWS[:200].assign(group=["a", "b"] * 100)
+    always = [DummyClassifier(strategy="constant", constant=c).fit(X, ROWS.y) for c in (0, 1)]
+    model = make_pipeline(FunctionTransformer().fit(X), RandomisedMix(always, [0.5, 0.5], 0))
+    decided = model.predict(rows[["x"]])
+    report = audit(model, rows)
+    assert [row.selection_rate for row in report.groups] == [decided[::2].mean(), decided[1::2].mean()]
