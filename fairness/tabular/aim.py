@@ -3,6 +3,7 @@
 from fairpipe.fairness.errors import ConfigError, listed
 from fairpipe.fairness.policy import Policy, Rule
 from fairpipe.fairness.results import Record
+from fairpipe.fairness.tabular.registry import METRICS
 
 CONDITIONS: dict[str, tuple[int | None, ...]] = {
     "demographic_parity_difference": (None,),
@@ -26,8 +27,12 @@ class Aim(Record):
     ci_level: float = 0.95
 
     def rules(self) -> list[Rule]:
+        """The rules to aim at, each with only its bound on unfairness: a gap's `max`, or a ratio's `min`."""
         if found := [rule for rule in self.policy.rules if rule.metric in CONDITIONS]:
-            return found
+            return [
+                rule.model_copy(update={"min" if METRICS[rule.metric].bound == "max" else "max": None})
+                for rule in found
+            ]
         raise ConfigError(
             f"the policy has no rule that a mitigation can aim at. Add one on {listed(CONDITIONS)}."
         )

@@ -7,6 +7,7 @@ from fairpipe.fairness.config import UNMITIGATED
 from fairpipe.fairness.gate import RuleResult
 from fairpipe.fairness.report.model import Report, Section
 from fairpipe.fairness.results import Notice
+from fairpipe.fairness.tabular.registry import METRICS
 
 
 def choose(trials: Mapping[str, Report]) -> tuple[str, Report]:
@@ -35,7 +36,7 @@ def choose(trials: Mapping[str, Report]) -> tuple[str, Report]:
     )
     message = f"No candidate passed on the validation rows. The nearest, {chosen}, was chosen."
     passed = all(rule.passed for rule in rules[chosen])
-    bound = lead.min if lead.max is None else lead.max
+    bound = getattr(lead, METRICS[lead.metric].bound)
     return chosen, Report(
         sections=(Section(key="candidates", title="Mitigations compared", note=note, rows=rows),),
         warnings=() if passed else (Notice(code="policy_not_met", message=message),),
@@ -52,7 +53,8 @@ def _excess(rule: RuleResult) -> float:
     """A model that selects nobody has no gap and no claim to be near."""
     if rule.value is None or rule.status == "undefined":
         return math.inf
-    return rule.value - rule.max if rule.max is not None else (rule.min or 0) - rule.value
+    side = METRICS[rule.metric].bound
+    return float((rule.value - getattr(rule, side)) * (1 if side == "max" else -1))
 
 
 def _selected(report: Report) -> float:
