@@ -11,7 +11,7 @@ from fairpipe.fairness.errors import ConfigError, refuse_options
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.results import MetricResult
 from fairpipe.fairness.tables.reader import table_from_frame
-from fairpipe.fairness.tabular.arrays import aligned, attributes_of
+from fairpipe.fairness.tabular.analyzer_inputs import aligned, attributes_of
 from fairpipe.fairness.tabular.comparison import Comparison
 from fairpipe.fairness.tabular.counting import count
 from fairpipe.fairness.tabular.counts import Counts

@@ -16,9 +16,9 @@ from fairpipe.fairness.results import Notice
 from fairpipe.fairness.stats.estimates import Floats, divide
 from fairpipe.fairness.tabular.aim import CONDITIONS, MARGIN, Aim
 from fairpipe.fairness.tabular.goal import Goal
-from fairpipe.fairness.tabular.groups import assign_groups, group_key
-from fairpipe.fairness.tabular.reweighting import find_column
+from fairpipe.fairness.tabular.groups import MISSING, group_key
 from fairpipe.fairness.tabular.training import folds, remembers
+from fairpipe.fairness.tabular.transformer_inputs import groups_of
 from fairpipe.fairness.tabular.tuning import Search
 
 
@@ -65,8 +65,7 @@ class GroupThresholds(_Fitted):
         return self.model.predict_proba(X)
 
     def predict(self, X: pd.DataFrame) -> Any:
-        columns = pd.DataFrame({name: X[find_column(X, name, "the model")] for name in self.sensitive})
-        groups = assign_groups(columns, Grouping(sensitive=self.sensitive, bins=self.bins)).names
+        groups = groups_of(X, Grouping(sensitive=self.sensitive, bins=self.bins), "the model").names
         thresholds = _keys(pd.DataFrame(groups)).map(dict(self.thresholds)).fillna(0.5).to_numpy(dtype=float)
         return (self.predict_proba(X)[:, 1] >= thresholds).astype(np.int8)
 
@@ -104,7 +103,7 @@ def group_thresholds(
     search = Search(goal, lambda gains: chance >= thresholds(gains)[goal.group], membership, MARGIN)
     first = groups.iloc[np.unique(goal.group, return_index=True)[1]]
     chosen = thresholds(search.chosen.gains).tolist()
-    names = first.fillna("(missing)").agg(" & ".join, axis=1)
+    names = first.fillna(MISSING).agg(" & ".join, axis=1)
     rows = tuple(
         {"group": name, "threshold": threshold} for name, threshold in zip(names, chosen, strict=True)
     )

@@ -9,10 +9,15 @@ from fairpipe.fairness.config import Grouping, PipelineConfig
 from fairpipe.fairness.errors import ConfigError, listed
 from fairpipe.fairness.report.model import Report, Section
 from fairpipe.fairness.results import Notice
-from fairpipe.fairness.tabular.named_columns import check_table, feature_columns, groups_of
 from fairpipe.fairness.tabular.proxy_screen import ProxyScreen, figures, screen_proxies
 from fairpipe.fairness.tabular.representation import NOTE, representation
-from fairpipe.fairness.tabular.reweighting import Benchmarks, find_column
+from fairpipe.fairness.tabular.transformer_inputs import (
+    Benchmarks,
+    check_table,
+    feature_columns,
+    find_column,
+    groups_of,
+)
 
 
 class DetectorReport(Report):

@@ -19,7 +19,8 @@ from fairpipe.fairness.tabular.deciders import GroupThresholds, group_thresholds
 from fairpipe.fairness.tabular.features import FeaturePlan, group_names
 from fairpipe.fairness.tabular.pipeline import apply_pipeline, transformers
 from fairpipe.fairness.tabular.repair import DisparateImpactRemover
-from fairpipe.fairness.tabular.reweighting import Benchmarks, Weights
+from fairpipe.fairness.tabular.reweighting import Weights
+from fairpipe.fairness.tabular.transformer_inputs import Benchmarks
 
 
 @dataclass(frozen=True)

@@ -18,15 +18,13 @@ from fairpipe.fairness.tabular.groups import assign_groups
 from fairpipe.fairness.tabular.proxies import ProxyDropper
 from fairpipe.fairness.tabular.repair import DisparateImpactRemover
 from fairpipe.fairness.tabular.reweighting import (
-    Benchmarks,
     InstanceReweighting,
     KamiranCaldersReweighing,
     Reweighter,
     Weights,
-    aligned,
-    find_column,
 )
 from fairpipe.fairness.tabular.training import make_estimator
+from fairpipe.fairness.tabular.transformer_inputs import Benchmarks, find_column, folded, labels_of
 from fairpipe.fairness.tabular.tuned import TunedReweighting
 
 TRANSFORMERS: dict[str, Any] = {
@@ -122,7 +120,7 @@ def apply_pipeline(pipeline: Pipeline, df: pd.DataFrame, y: Any = None, fit: boo
         raise DataError(
             f"apply_pipeline takes a DataFrame, not {type(df).__name__}. Read one with load_data."
         )
-    data, labels = df.copy(deep=False), None if y is None else aligned(y, df)
+    data, labels = df.copy(deep=False), None if y is None else labels_of(y, df)
     weights, applied = None, []
     metadata: dict[str, Any] = {}
     for name, step in pipeline.steps:
@@ -172,8 +170,8 @@ def transformers(
                     f"{where}: {step.transformer} has no parameter {key!r}. {suggest(key, accepted)}"
                 )
         # A step may weigh on some of the attributes, and then takes only their benchmarks.
-        own = {str(name).strip().casefold() for name in np.ravel(step.params.get("sensitive", sensitive))}
-        others = {name for name in sensitive if name.strip().casefold() not in own}
+        own = {folded(name) for name in np.ravel(step.params.get("sensitive", sensitive))}
+        others = {name for name in sensitive if folded(name) not in own}
         shares = {name: given for name, given in benchmarks.items() if name not in others}
         shared = {"sensitive": list(sensitive), "benchmarks": shares or None, **given}
         transformer = kind(**{k: v for k, v in shared.items() if k in parameters} | step.params)

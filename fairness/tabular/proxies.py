@@ -10,7 +10,9 @@ from sklearn.utils.validation import check_is_fitted
 from fairpipe.fairness.errors import ConfigError, DataError, listed
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.results import Notice
-from fairpipe.fairness.tabular.named_columns import (
+from fairpipe.fairness.tabular.proxy_screen import DEFAULT_THRESHOLD, screen_proxies
+from fairpipe.fairness.tabular.transformer_inputs import (
+    Bins,
     Names,
     check_features,
     check_table,
@@ -18,8 +20,6 @@ from fairpipe.fairness.tabular.named_columns import (
     groups_of,
     own_grouping,
 )
-from fairpipe.fairness.tabular.proxy_screen import DEFAULT_THRESHOLD, screen_proxies
-from fairpipe.fairness.tabular.reweighting import Bins
 
 _ALPHA = 0.05
 

@@ -20,17 +20,18 @@ from fairpipe.fairness.results import Notice
 from fairpipe.fairness.tabular.features import as_feature, is_numeric
 from fairpipe.fairness.tabular.groups import group_key
 from fairpipe.fairness.tabular.leakage import is_identifier
-from fairpipe.fairness.tabular.named_columns import (
+from fairpipe.fairness.tabular.proxy_screen import DEFAULT_THRESHOLD, SCALE
+from fairpipe.fairness.tabular.proxy_strength import Floats, GroupSample
+from fairpipe.fairness.tabular.transformer_inputs import (
+    Bins,
     Names,
     check_features,
     check_table,
     feature_columns,
+    find_column,
     groups_of,
     own_grouping,
 )
-from fairpipe.fairness.tabular.proxy_screen import DEFAULT_THRESHOLD, SCALE
-from fairpipe.fairness.tabular.proxy_strength import Floats, GroupSample
-from fairpipe.fairness.tabular.reweighting import Bins, find_column
 
 _NAME = "DisparateImpactRemover"
 _KNOTS = 1000

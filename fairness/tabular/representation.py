@@ -11,6 +11,7 @@ from scipy.stats import binom, binomtest
 from fairpipe.fairness.errors import ConfigError, listed, suggest
 from fairpipe.fairness.results import Notice
 from fairpipe.fairness.tabular.groups import MISSING, group_key
+from fairpipe.fairness.tabular.transformer_inputs import SHARE_ROUNDING
 
 MATERIAL = 0.8
 """A share is materially off when the smaller of it and its benchmark is under this part of the larger."""
@@ -19,7 +20,6 @@ NOTE = (
     "for the number of groups, tells its share from its benchmark, and the smaller of the two is under "
     "four fifths of the larger."
 )
-_ROUNDING = 0.02
 
 
 def representation(
@@ -29,7 +29,7 @@ def representation(
     counts = {str(name): int(n) for name, n in pd.Series(names, dtype=object).value_counts().items()}
     total = sum(counts.values())
     targets, notices = _targets(attribute, counts, given, filtered)
-    partial = sum(targets.values()) < 1 - _ROUNDING
+    partial = sum(targets.values()) < 1 - SHARE_ROUNDING
     rows: list[dict[str, Any]] = []
     for name in (counts | targets) if total else ():
         n, target = counts.get(name, 0), targets.get(name)
@@ -69,7 +69,7 @@ def _targets(
     source, whole = f"the benchmarks of {attribute!r}", sum(targets.values())
     if len(targets) < len(given):
         raise ConfigError(f"{source} spell one group in two ways. Give each group one share.")
-    if whole > 1 + _ROUNDING:
+    if whole > 1 + SHARE_ROUNDING:
         raise ConfigError(f"{source} add up to {whole:.3g}. Make them add up to 1.")
     unlisted = [name for name in counts if name not in targets]
     absent = [name for name in targets if name not in counts]
@@ -92,6 +92,6 @@ def _targets(
         )
     elif unlisted and whole > 1 - 1e-9:
         problem = f"No share is left for {listed(unlisted)} in {source}. Give each group one."
-    if filtered or (not unlisted and whole >= 1 - _ROUNDING):
+    if filtered or (not unlisted and whole >= 1 - SHARE_ROUNDING):
         targets = {name: share / whole for name, share in targets.items()}
     return targets, [Notice(code="benchmark_mismatch", message=problem)] if problem else []

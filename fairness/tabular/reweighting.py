@@ -9,19 +9,23 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, TransformerMixin
 
-from fairpipe.fairness.config import Grouping
 from fairpipe.fairness.errors import ConfigError, DataError, listed, suggest
 from fairpipe.fairness.tabular.features import group_names
-from fairpipe.fairness.tabular.groups import assign_groups, cell_text, group_key
+from fairpipe.fairness.tabular.groups import cell_text, group_key
 from fairpipe.fairness.tabular.labels import label_key
-from fairpipe.fairness.yaml_files import build
+from fairpipe.fairness.tabular.transformer_inputs import (
+    SHARE_ROUNDING,
+    Benchmarks,
+    Bins,
+    check_table,
+    find_column,
+    groups_of,
+    labels_of,
+    own_grouping,
+)
 
 Weights = NDArray[np.float64]
-Benchmarks = Mapping[str, Mapping[str, float]]
-Bins = Mapping[str, Sequence[float]]
 MAX_CLASSES = 20
-_ROUNDING = 0.02
-"""How far published shares may be from adding up to 1."""
 
 
 class Reweighter(TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -34,8 +38,7 @@ class Reweighter(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def fit(self, X: pd.DataFrame, y: Any = None) -> Self:
         """Weigh the rows of `X`."""
         self.check_params()
-        if not isinstance(X, pd.DataFrame) or X.empty:
-            raise DataError(f"{type(self).__name__} needs a DataFrame with rows and the sensitive columns.")
+        check_table(type(self).__name__, X)
         groups = self._groups(X)
         self.sample_weight_: Weights = np.minimum(self._weigh(groups, X, y), self.max_weight or np.inf)
         return self
@@ -46,7 +49,7 @@ class Reweighter(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def check_params(self) -> None:
         """Refuse a parameter that no table could make right."""
-        self._grouping()
+        own_grouping(type(self).__name__, self.sensitive, self.bins)
         cap: object = self.max_weight
         if cap is not None and not (isinstance(cap, Real) and float(cap) >= 1):
             raise ConfigError(
@@ -54,19 +57,13 @@ class Reweighter(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             )
 
     def _groups(self, X: pd.DataFrame) -> pd.DataFrame:
-        grouping = self._grouping()
+        grouping = own_grouping(type(self).__name__, self.sensitive, self.bins)
         # An audit's rows bring their groups with them, named on the whole table.
         if len((named := group_names(X)).columns):
             return pd.DataFrame(
                 {n: named[find_column(named, n, "sensitive")].to_numpy() for n in grouping.sensitive}
             )
-        columns = pd.DataFrame({name: X[find_column(X, name, "sensitive")] for name in grouping.sensitive})
-        return pd.DataFrame(assign_groups(columns, grouping).names)
-
-    def _grouping(self) -> Grouping:
-        grouping = build(Grouping, {"sensitive": self.sensitive, "bins": self.bins}, type(self).__name__)
-        bins = {name: cuts for name, cuts in grouping.bins.items() if name in grouping.sensitive}
-        return grouping.model_copy(update={"bins": bins})
+        return pd.DataFrame(groups_of(X, grouping).names)
 
     def _weigh(self, groups: pd.DataFrame, X: pd.DataFrame, y: Any) -> Weights:
         raise NotImplementedError
@@ -137,35 +134,11 @@ class KamiranCaldersReweighing(Reweighter):
                 "KamiranCaldersReweighing needs the labels. "
                 "Set training.target_column or its 'label' parameter, or pass y."
             )
-        labels = X[find_column(X, str(self.label), "label")] if y is None else aligned(y, X)
+        labels = X[find_column(X, str(self.label), "label")] if y is None else labels_of(y, X)
         label, group = _classes(labels, f"column {self.label!r}" if y is None else "y"), _cells(groups)
         cell = group * MAX_CLASSES + label
         n_group, n_label, n_cell = (np.bincount(codes)[codes].astype(float) for codes in (group, label, cell))
         return np.asarray(n_group * n_label / (len(cell) * n_cell))
-
-
-def find_column(frame: pd.DataFrame, name: str, asked_by: str) -> Any:
-    """The label of the column that `name` means, ignoring case and space where that is unambiguous."""
-    for spell in (str, lambda text: str(text).strip().casefold()):
-        if len(found := [column for column in frame.columns if spell(column) == spell(name)]) == 1:
-            return found[0]
-        if found:
-            raise DataError(f"{asked_by} names {name!r}, which several columns match. Rename all but one.")
-    hint = suggest(str(name), map(str, frame.columns))
-    raise DataError(f"{asked_by} names column {name!r}, which is not among those at hand. {hint}")
-
-
-def aligned(y: Any, frame: pd.DataFrame) -> "pd.Series[Any]":
-    """One label per row of `frame`. A Series is matched by its index, never by position."""
-    if np.shape(y) != (len(frame),):
-        raise DataError(f"y has the shape {np.shape(y)}, for {len(frame):,} rows. Give one label per row.")
-    if not isinstance(y, pd.Series):
-        return pd.Series(np.asarray(y, dtype=object), index=frame.index)
-    if y.index.equals(frame.index):
-        return y
-    if not (y.index.is_unique and frame.index.is_unique and frame.index.isin(y.index).all()):
-        raise DataError("y and the table have different indexes. Align them, or pass y.to_numpy().")
-    return y.reindex(frame.index)
 
 
 def _are_shares(shares: object) -> bool:
@@ -225,7 +198,7 @@ def _targets(attribute: str, names: list[str], observed: Any, given: Mapping[str
     # A group of the population may be absent from the table, but beside an unlisted one it is a typo.
     if absent and unlisted.any():
         raise ConfigError(f"{source} name {absent[0]!r}, which no row has. {suggest(absent[0], names)}")
-    if rest < -_ROUNDING or (rest > _ROUNDING and not unlisted.any()):
+    if rest < -SHARE_ROUNDING or (rest > SHARE_ROUNDING and not unlisted.any()):
         raise ConfigError(f"{source} add up to {1 - rest:.3g}. Make them add up to 1.")
     if unlisted.any():
         if rest < 1e-9:

@@ -21,8 +21,9 @@ from fairpipe.fairness.tabular.features import FeaturePlan, as_feature, is_numer
 from fairpipe.fairness.tabular.goal import Goal
 from fairpipe.fairness.tabular.labels import binary_labels
 from fairpipe.fairness.tabular.registry import DEFAULT_METRIC, one_rule, resolve_metric
-from fairpipe.fairness.tabular.reweighting import Bins, Reweighter, Weights, aligned, find_column
+from fairpipe.fairness.tabular.reweighting import Reweighter, Weights
 from fairpipe.fairness.tabular.training import encoded, fitting, folds, make_estimator, remembers
+from fairpipe.fairness.tabular.transformer_inputs import Bins, feature_columns, find_column, labels_of
 from fairpipe.fairness.tabular.tuning import Search
 
 _SAMPLE_ROWS, _SAMPLE_CELLS = 30_000, 10_000_000
@@ -104,7 +105,7 @@ class TunedReweighting(Reweighter):
             raise ConfigError(
                 "TunedReweighting needs the labels. Set training.target_column or 'label', or pass y."
             )
-        given = X[find_column(X, str(self.label), "label")] if y is None else aligned(y, X)
+        given = X[find_column(X, str(self.label), "label")] if y is None else labels_of(y, X)
         labels = binary_labels(given, self.label or "y", self.positive_label)
         if set(np.unique(labels)) != {0, 1}:
             raise DataError(
@@ -114,7 +115,8 @@ class TunedReweighting(Reweighter):
         estimator = self.estimator
         if estimator is None:
             estimator = make_estimator(Training(target_column=""), True, self.random_state)
-        learner = _Learner(clone(estimator), self._matrix(X, list(groups.columns), estimator), goal, self)
+        matrix = self._matrix(X, [*groups.columns, self.label, given.name], estimator)
+        learner = _Learner(clone(estimator), matrix, goal, self)
         search = Search(goal, learner.decide, learner.membership, self.margin)
         weights = learner.weights(search.chosen.gains)
         self.labels_ = np.where(weights < 0, 1 - labels, labels)
@@ -131,10 +133,9 @@ class TunedReweighting(Reweighter):
             )
         return weights
 
-    def _matrix(self, X: pd.DataFrame, sensitive: list[str], estimator: Any) -> Any:
+    def _matrix(self, X: pd.DataFrame, spared: list[Any], estimator: Any) -> Any:
         if self.features is None:
-            barred = {str(name).strip().casefold() for name in (*sensitive, self.label)}
-            names = [name for name in X if str(name).strip().casefold() not in barred and is_numeric(X[name])]
+            names = [name for name in feature_columns(X, None, spared)[0] if is_numeric(X[name])]
         else:
             names = [find_column(X, name, "features") for name in self.features]
         if not names:

@@ -149,3 +149,8 @@ def test_compas_weights(compas):
     result = apply_pipeline(build_pipeline(settings), frame, frame["two_year_recid"])
     found = result.data.assign(w=result.sample_weight).groupby(["race", "two_year_recid"])["w"].mean()
     assert found.tolist() == pytest.approx([1.099166, 0.906364, 0.880374, 1.184268], abs=1e-6)
+
+
+def test_cut_points_apply_however_their_column_is_spelled():
+    rows = pd.DataFrame({"age": [20, 21, 22, 23, 24, 25, 50, 60]})
+    assert weights(InstanceReweighting("age", bins={"Age": [40]}), rows) == pytest.approx(BALANCED)

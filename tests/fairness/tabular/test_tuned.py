@@ -5,9 +5,14 @@ import pandas as pd
 import pytest
 from fairlearn import metrics as oracle
 from sklearn.linear_model import LogisticRegression
+from sklearn.naive_bayes import GaussianNB
 
 from fairpipe import execute_workflow
 from fairpipe.fairness.errors import ConfigError, DataError
+from fairpipe.fairness.policy import Policy
+from fairpipe.fairness.report.model import GroupRow, Report
+from fairpipe.fairness.results import MetricResult
+from fairpipe.fairness.tabular.candidates import choose
 from fairpipe.fairness.tabular.training import load_model
 from fairpipe.pipeline import TunedReweighting, apply_pipeline, build_pipeline, load_config
 
@@ -237,3 +242,39 @@ def test_what_cannot_work_is_refused(config, message):
 def test_groups_too_small_to_compare_are_not_tuned_for():
     with pytest.raises(DataError, match="nothing to mitigate"):
         TunedReweighting("g", "y").fit(people(40))
+
+
+def test_a_ratio_with_a_bound_on_each_side_is_aimed_at_its_minimum():
+    rule = {"metric": "demographic_parity_ratio", "min": 0.9, "max": 1}
+    result = audit(people(4000), pipeline=TUNED, policy={"rules": [rule]})
+    new = people(20_000, seed=1)
+    assert (
+        oracle.demographic_parity_ratio(new["y"], result.model.predict(new), sensitive_features=new["g"])
+        > 0.9
+    )
+    assert result.report.provenance["tuning"]["bound"] == 0.9
+
+
+def test_the_nearest_candidate_to_such_a_ratio_is_the_highest():
+    def report(ratio, accuracy):
+        results = (
+            MetricResult(metric="demographic_parity_ratio", attribute="g", value=ratio),
+            MetricResult(metric="accuracy", value=accuracy),
+        )
+        everyone = GroupRow(attribute="g", group="a", n=100, selection_rate=0.5)
+        policy = Policy(rules=[{"metric": "demographic_parity_ratio", "min": 0.9, "max": 1}])
+        return Report(metrics=results, groups=(everyone,)).gated(policy)
+
+    chosen, findings = choose({"unmitigated": report(0.5, 0.8), "nearer": report(0.85, 0.7)})
+    assert (chosen, findings.provenance["comparison"]["bound"]) == ("nearer", 0.9)
+
+
+def test_a_label_passed_as_a_column_of_the_table_is_no_feature():
+    frame = people(2000)[["g", "skill", "noise", "y"]]
+    apart = TunedReweighting("g").fit(frame.drop(columns="y"), frame["y"])
+    assert TunedReweighting("g").fit(frame, frame["y"]).sample_weight_ == pytest.approx(apart.sample_weight_)
+
+
+def test_the_search_takes_any_seed_that_an_audit_takes():
+    tuner = TunedReweighting("g", "y", features=FEATURES, estimator=GaussianNB(), random_state=2**40)
+    assert len(set(tuner.fit(people(400)).sample_weight_)) > 1
