@@ -16,10 +16,10 @@ from fairpipe.fairness.results import Notice
 from fairpipe.fairness.tables.numbers import BLANK_WORDS
 from fairpipe.fairness.tables.reader import Table
 from fairpipe.fairness.tabular import groups, labels
+from fairpipe.fairness.tabular.batches import Ints, as_written, encode, finite, row_counts
 from fairpipe.fairness.tabular.counts import Counts, Layout
-from fairpipe.fairness.tabular.partitions import select
-from fairpipe.fairness.tabular.selection import Selection, finite, row_counts
-from fairpipe.fairness.tabular.tally import Ints, Tally, as_written, encode, fold, totals
+from fairpipe.fairness.tabular.selection import Selection, select
+from fairpipe.fairness.tabular.tally import Tally, fold, totals
 
 MAX_STRATA = 1_000
 MAX_GROUP_STRATA = 200_000
@@ -201,11 +201,7 @@ def _first_values(column: str, table: Table) -> Counter[str]:
 
 
 def _group_key(column: str, grouping: Grouping) -> _Key:
-    def read(batch: pa.RecordBatch) -> _Encoded:
-        if edges := grouping.bins.get(column):
-            return groups.bin_codes(finite(batch, column), edges), [*groups.bin_names(edges), None]
-        return encode(batch.column(column))
-
+    read = partial(groups.encode_groups, column=column, grouping=grouping)
     return _Key(read, column, groups.MAX_GROUPS + 1, groups.too_many_groups)
 
 

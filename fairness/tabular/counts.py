@@ -7,8 +7,10 @@ import numpy as np
 import pyarrow as pa
 
 from fairpipe.fairness.results import Notice, Record
+from fairpipe.fairness.stats.estimates import Floats
+from fairpipe.fairness.tabular.batches import Ints
 from fairpipe.fairness.tabular.groups import MAX_GROUPS, MISSING, too_many_groups
-from fairpipe.fairness.tabular.tally import Floats, Ints, cell_ids
+from fairpipe.fairness.tabular.tally import cell_ids
 
 _METADATA_KEY = b"fairpipe.counts"
 _FIELDS = ("stratum", "y", "p", "rank", "n", "total")

@@ -10,12 +10,13 @@ from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from fairpipe.fairness.config import Grouping
 from fairpipe.fairness.errors import ConfigError, DataError, listed, suggest
 from fairpipe.fairness.results import Notice
-from fairpipe.fairness.tabular.tally import as_written, encode, floats
+from fairpipe.fairness.tabular.batches import Ints, as_written, encode, finite
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -49,17 +50,19 @@ def group_key(name: str) -> str:
     return key.removesuffix(".") or key
 
 
-def bin_names(edges: Sequence[float]) -> list[str]:
+def _bin_names(edges: Sequence[float]) -> list[str]:
     """The names of the bins that sorted cut points make."""
     cuts = [f"{edge:.12g}" for edge in edges]
     return [f"<{cuts[0]}", *(f"{low} to <{high}" for low, high in pairwise(cuts)), f">={cuts[-1]}"]
 
 
-def bin_codes(values: NDArray[np.float64], edges: Sequence[float]) -> NDArray[np.intp]:
-    """Each value's place in `bin_names`, or one past the end for a blank."""
-    return np.where(
-        np.isnan(values), len(edges) + 1, np.searchsorted(edges, as_written(values, edges), side="right")
-    )
+def encode_groups(batch: pa.RecordBatch, column: str, grouping: Grouping) -> tuple[Ints, Sequence[object]]:
+    """A column as codes into a list of its values or, if it has cut points, of its bins."""
+    if not (edges := grouping.bins.get(column)):
+        return encode(batch.column(column))
+    values = finite(batch, column)
+    bins = np.searchsorted(edges, as_written(values, edges), side="right")
+    return np.where(np.isnan(values), len(edges) + 1, bins), [*_bin_names(edges), None]
 
 
 def resolve_grouping(table: "Table", grouping: Grouping) -> Grouping:
@@ -116,7 +119,7 @@ def name_groups(
     names = {key: _tidy(min(seen, key=lambda text: (-seen[text], text))) for key, seen in spellings.items()}
     wanted = _wanted(column, names, grouping.groups.get(column))
     if column in grouping.bins:
-        order = [key for name in bin_names(grouping.bins[column]) if (key := group_key(name)) in wanted]
+        order = [key for name in _bin_names(grouping.bins[column]) if (key := group_key(name)) in wanted]
     else:
         order = sorted(wanted, key=_natural)
     place = {key: index for index, key in enumerate(order)}
@@ -179,14 +182,10 @@ def assign_groups(frame: "pd.DataFrame", grouping: Grouping) -> Assignment:
     grouping = resolve_grouping(table, grouping)
     names, keep, notices = {}, np.ones(len(frame), dtype=bool), list[Notice]()
     for column in [*grouping.sensitive, *filter(None, [grouping.control])]:
-        edges = grouping.bins.get(column)
         seen: dict[str | None, int] = {}
         parts = []
-        for batch in table.batches([column], numeric=[column] if edges else []):
-            array = batch.column(0)
-            codes, values = (
-                (bin_codes(floats(array), edges), [*bin_names(edges), None]) if edges else encode(array)
-            )
+        for batch in table.batches([column], numeric=[column] if column in grouping.bins else []):
+            codes, values = encode_groups(batch, column, grouping)
             parts.append(np.array([seen.setdefault(cell_text(value), len(seen)) for value in values])[codes])
         codes = np.concatenate(parts)
         groups = name_groups(column, list(seen), np.bincount(codes, minlength=len(seen)).tolist(), grouping)

@@ -1,17 +1,15 @@
 """From scores to decisions: a cut-off, the top k, or above the median."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
-
-import numpy as np
-import pyarrow as pa
+from functools import partial, reduce
 
 from fairpipe.fairness.config import Predictions
 from fairpipe.fairness.errors import DataError
 from fairpipe.fairness.results import Notice
 from fairpipe.fairness.tables.reader import Table
-from fairpipe.fairness.tabular.tally import Floats, floats, kth_largest
+from fairpipe.fairness.tabular.batches import finite, row_counts
+from fairpipe.fairness.tabular.tally import Tally, kth_largest, tally_between
 
 
 @dataclass(frozen=True)
@@ -32,28 +30,7 @@ class Selection:
         return [Notice(code="top_k_ties", message=message)]
 
 
-def finite(batch: pa.RecordBatch, column: str) -> Floats:
-    """A numeric column, with NaN for blanks."""
-    values = floats(batch.column(column))
-    if np.isinf(values).any():
-        raise DataError(f"{column!r} holds infinite values. Replace them with numbers, or leave them blank.")
-    return values
-
-
-def row_counts(batch: pa.RecordBatch, column: str | None) -> Floats | None:
-    """How many people each row stands for. Intervals rest on it, so it must be a count."""
-    if column is None:
-        return None
-    values = floats(batch.column(column))
-    if not np.all((values >= 0) & (values <= 1e12) & (values == np.floor(values))):
-        raise DataError(
-            f"--weight names {column!r}, which has blank, negative, fractional or huge values. "
-            "It must count people in whole numbers; survey weights would give false intervals."
-        )
-    return values
-
-
-def find_selection(table: Table, predictions: Predictions) -> Selection | None:
+def select(table: Table, predictions: Predictions) -> Selection | None:
     """The cut-off that the options stand for, over all the rows of the table."""
     score, weight, top_k = predictions.score, predictions.weight, predictions.top_k
     if predictions.cutoff is not None:
@@ -61,16 +38,22 @@ def find_selection(table: Table, predictions: Predictions) -> Selection | None:
     if score is None or (top_k is None and not predictions.above_median):
         return None
 
-    def passes() -> Iterator[tuple[Floats, Floats | None]]:
-        columns = list(dict.fromkeys(filter(None, [score, weight])))
-        for batch in table.batches(columns, numeric=columns):
-            yield finite(batch, score), row_counts(batch, weight)
+    columns = list(dict.fromkeys(filter(None, [score, weight])))
+
+    def between(low: int, high: int) -> Tally:
+        parts = table.scan(partial(_between, columns, score, weight, low, high), numeric=columns)
+        return reduce(Tally.merge, parts)
 
     # Being above the lower of two middle scores is the same as being above their mean.
-    found = kth_largest(passes, lambda n: top_k or n // 2 + 1)
+    found = kth_largest(between, lambda n: top_k or n // 2 + 1)
     if math.isnan(found):
         problem = f"fewer than {top_k:,} scores. Lower --top-k." if top_k else "no scores. Check the column."
         raise DataError(f"{score!r} has {problem}")
     if top_k:
         return Selection(found, f"the top {top_k:,} by {score} ({score} >= {found:.15g})", top_k)
     return Selection(math.nextafter(found, math.inf), f"{score} above the median ({score} > {found:.15g})")
+
+
+def _between(columns: list[str], score: str, weight: str | None, low: int, high: int, part: Table) -> Tally:
+    batches = part.batches(columns, numeric=columns)
+    return tally_between(((finite(batch, score), row_counts(batch, weight)) for batch in batches), low, high)

@@ -1,14 +1,14 @@
-"""The streaming pass: batches of rows folded into a small table of distinct cells."""
+"""Folding batches of integer keys into a small table of distinct cells. It knows nothing of their meaning."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-Ints = NDArray[np.integer[Any]]
-Floats = NDArray[np.float64]
+from fairpipe.fairness.stats.estimates import Floats
+from fairpipe.fairness.tabular.batches import Ints, raw_values
 
 MAX_CELLS = 1 << 17
 """Scores are kept exactly up to this many cells. Beyond it, neighbouring scores share a cell."""
@@ -17,50 +17,6 @@ NO_VALUE = np.iinfo(np.int64).min
 _MAX_SHIFT = 46  # leaves six bits of the mantissa
 _HALF = _MAX_SHIFT // 2
 _DENSE = 1 << 21
-
-
-def _values(array: pa.Array) -> NDArray[Any]:
-    """A numeric array's buffer as it is. Arrow's own conversion would import pandas."""
-    kind = (
-        "f" if pa.types.is_floating(array.type) else "u" if pa.types.is_unsigned_integer(array.type) else "i"
-    )
-    dtype = np.dtype(f"{kind}{array.type.byte_width}")
-    return np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * dtype.itemsize)
-
-
-def _filled(values: NDArray[Any], array: pa.Array, fill: float) -> NDArray[Any]:
-    if not array.null_count:
-        return values
-    bits = np.unpackbits(np.frombuffer(array.buffers()[0], np.uint8), bitorder="little")
-    return np.where(bits[array.offset : array.offset + len(array)], values, np.array(fill))
-
-
-def floats(array: pa.Array) -> Floats:
-    """A float64 column, with NaN for blanks."""
-    return _filled(_values(array), array, np.nan)
-
-
-def as_written(values: Floats, marks: Sequence[float]) -> Floats:
-    """A 0.7 that was stored in 32 bits is 0.69999999. Against a cut-off or an edge of 0.7, it is 0.7."""
-    for mark in marks:
-        if abs(mark) < 1e38 and float(single := np.float32(mark)) != mark == float(str(single)):
-            values = np.where(values == float(single), mark, values)
-    return values
-
-
-def encode(array: pa.Array) -> tuple[Ints, Sequence[object]]:
-    """A column as codes into a list of values."""
-    if pa.types.is_null(array.type):
-        return np.zeros(len(array), np.int8), [None]
-    if pa.types.is_integer(array.type) and not array.null_count:
-        values = _values(array)
-        if values.min() >= 0 and (top := int(values.max())) < 100 and values.dtype != np.uint64:
-            return values, range(top + 1)
-    if not pa.types.is_dictionary(array.type):
-        array = array.dictionary_encode()
-    indices = _values(array.indices)
-    indices = indices.astype(np.int64) if indices.dtype == np.uint64 else indices
-    return _filled(indices, array.indices, len(array.dictionary)), [*array.dictionary.to_pylist(), None]
 
 
 def cell_ids(columns: Sequence[Ints]) -> tuple[Ints, int]:
@@ -179,8 +135,8 @@ class Tally:
             # Hashing the ranks is several times faster than sorting them.
             buffer = pa.py_buffer(_coarser(rank, self.shift))
             hashed = pa.Array.from_buffers(pa.int64(), len(rank), [None, buffer]).dictionary_encode()
-            cells, n, low_bits = fold([*keys, _values(hashed.indices)], weights, _low_bits(rank, weights))
-            cells[-1] = _values(hashed.dictionary)[cells[-1]]
+            cells, n, low_bits = fold([*keys, raw_values(hashed.indices)], weights, _low_bits(rank, weights))
+            cells[-1] = raw_values(hashed.dictionary)[cells[-1]]
         self._absorb([*translate(cells[:-1]), cells[-1]], n, low_bits)
 
     def merge(self, other: "Tally", translate: Callable[[list[Ints]], list[Ints]] = list) -> Self:
@@ -220,16 +176,6 @@ class Tally:
             self.shift += 1
 
 
-def kth_largest(
-    passes: Callable[[], Iterable[tuple[Floats, Floats | None]]], k: Callable[[int], int]
-) -> float:
-    """The exact k-th largest value in bounded memory, or NaN if there are fewer.
-
-    `k` is given their number.
-    """
-    return narrow_to_kth(lambda low, high: tally_between(passes(), low, high), k)
-
-
 def tally_between(batches: Iterable[tuple[Floats, Floats | None]], low: int, high: int) -> Tally:
     """The tally of the values, with their weights, whose ranks lie from `low` to `high`."""
     tally = Tally(0)
@@ -240,8 +186,11 @@ def tally_between(batches: Iterable[tuple[Floats, Floats | None]], low: int, hig
     return tally
 
 
-def narrow_to_kth(between: Callable[[int, int], Tally], k: Callable[[int], int]) -> float:
-    """Each pass over the values narrows the search to the one bin that holds the answer."""
+def kth_largest(between: Callable[[int, int], Tally], k: Callable[[int], int]) -> float:
+    """The exact k-th largest value in bounded memory, or NaN if there are fewer. `k` is given their number.
+
+    Each pass over the values, which `between` makes, narrows the search to the bin that holds the answer.
+    """
     low, high, above, wanted = NO_VALUE + 1, np.iinfo(np.int64).max, 0.0, 0
     while True:
         tally = between(low, high)

@@ -42,7 +42,8 @@ def test_binned_cells_do_not_depend_on_batches(few_cells):
 @pytest.mark.parametrize("k", [1, 77, 10_000, 19_999])
 def test_the_kth_largest_is_exact_though_values_are_binned(few_cells, k):
     values = np.r_[np.random.default_rng(0).normal(size=19_999), np.nan]
-    found = tally.kth_largest(lambda: ((part, None) for part in np.array_split(values, 7)), lambda n: k)
+    batches = [(part, None) for part in np.array_split(values, 7)]
+    found = tally.kth_largest(lambda low, high: tally.tally_between(batches, low, high), lambda n: k)
     assert found == np.sort(values[:-1])[-k]
 
 
