@@ -17,7 +17,7 @@ from scipy.special import expit
 from scipy.stats import norm
 
 from fairpipe.fairness.config import Measurement
-from fairpipe.fairness.tabular.comparison import Comparison
+from fairpipe.fairness.tabular.compared_groups import ComparedGroups
 from fairpipe.fairness.tabular.counts import Counts, Layout
 from fairpipe.fairness.tabular.group_table import group_rows
 from fairpipe.fairness.tabular.metrics import compute
@@ -174,8 +174,8 @@ def simulate(design, simulations, seed=0, only=None):
         settings = Measurement(resamples=1000, p_values=False, random_state=simulation)
         for regression in {"mae" in str(key) for key in only} if only else (False, True):
             counts = draw(design, rng, regression)
-            groups = Comparison(counts, counts.partition([0]), settings)
-            everyone = Comparison(counts, counts.partition([]), settings)
+            groups = ComparedGroups(counts, counts.partition([0]), settings)
+            everyone = ComparedGroups(counts, counts.partition([]), settings)
             for metric in metrics:
                 result = compute(metric, everyone if metric.form == "overall" else groups)
                 if result.status != "ready":

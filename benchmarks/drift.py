@@ -15,7 +15,7 @@ from benchmarks.coverage import DESIGNS, draw
 from fairpipe.fairness.config import Measurement
 from fairpipe.fairness.monitoring.drift import movements
 from fairpipe.fairness.report.model import Report
-from fairpipe.fairness.tabular.comparison import Comparison
+from fairpipe.fairness.tabular.compared_groups import ComparedGroups
 from fairpipe.fairness.tabular.counts import Counts, Layout
 from fairpipe.fairness.tabular.group_table import group_rows
 from fairpipe.fairness.tabular.metrics import compute
@@ -61,7 +61,7 @@ def report_of(selected, sizes, metrics=(GAP,), level=0.95):
 
 
 def measured(counts, metrics, level=0.95):
-    compared = Comparison(counts, counts.partition([0]), Measurement(p_values=False, ci_level=level))
+    compared = ComparedGroups(counts, counts.partition([0]), Measurement(p_values=False, ci_level=level))
     return Report(
         metrics=tuple(compute(METRICS[name], compared) for name in metrics),
         groups=tuple(group_rows(compared, None)),

@@ -12,7 +12,7 @@ from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.results import MetricResult
 from fairpipe.fairness.tables.reader import table_from_frame
 from fairpipe.fairness.tabular.analyzer_inputs import aligned, attributes_of
-from fairpipe.fairness.tabular.comparison import Comparison
+from fairpipe.fairness.tabular.compared_groups import ComparedGroups
 from fairpipe.fairness.tabular.counting import count
 from fairpipe.fairness.tabular.counts import Counts
 from fairpipe.fairness.tabular.measure import about_data, about_groups, measure
@@ -218,7 +218,7 @@ class FairnessAnalyzer:
         chosen = {**self._options, **_checked(options)}
         counts = self._count(name, chosen, arrays)
         places = [] if METRICS[name].form == "overall" else list(range(len(counts.groups)))
-        groups = Comparison(counts, counts.partition(places), self._settings(chosen))
+        groups = ComparedGroups(counts, counts.partition(places), self._settings(chosen))
         result = compute(METRICS[name], groups)
         notices = [*about_data(counts), *(about_groups(groups) if places else [])]
         for notice in notices:

@@ -12,7 +12,7 @@ from fairpipe.fairness.results import Interval
 from fairpipe.fairness.stats.estimates import Floats, divide
 from fairpipe.fairness.stats.intervals import affordable
 from fairpipe.fairness.stats.paired import Resampled, paired_change
-from fairpipe.fairness.tabular.comparison import Comparison
+from fairpipe.fairness.tabular.compared_groups import ComparedGroups
 from fairpipe.fairness.tabular.metrics import compute
 from fairpipe.fairness.tabular.pairs import Pairs
 from fairpipe.fairness.tabular.quantities import RATES
@@ -33,7 +33,7 @@ def changes(pairs: Pairs, settings: Measurement, metrics: Collection[str] = METR
     rows: list[dict[str, Any]] = []
     unpaired, empty = [], []
     for partition in (*pairs.baseline.partitions(), pairs.baseline.partition([])):
-        both = [Comparison(counts, partition, quiet) for counts in (pairs.baseline, pairs.mitigated)]
+        both = [ComparedGroups(counts, partition, quiet) for counts in (pairs.baseline, pairs.mitigated)]
         for metric in (METRICS[name] for name in metrics):
             if metric.quantities[0] not in RATES or (metric.form == "overall") == bool(partition.attribute):
                 continue
@@ -69,14 +69,14 @@ def _note(settings: Measurement, unpaired: Sequence[str], empty: Sequence[str], 
     return note
 
 
-def _can_pair(metric: Metric, both: Sequence[Comparison]) -> bool:
+def _can_pair(metric: Metric, both: Sequence[ComparedGroups]) -> bool:
     compared = both[0].compared
     rates = [groups.quantities["selection_rate"][0] for groups in both]
     selected = min((rate.estimates.value * rate.n)[compared].min() for rate in rates)
     return compared.sum() <= MOST_GROUPS and (metric.form != "ratio" or round(selected) >= FEWEST_SELECTED)
 
 
-def _unpaired(metric: Metric, both: Sequence[Comparison]) -> Interval:
+def _unpaired(metric: Metric, both: Sequence[ComparedGroups]) -> Interval:
     """Each model's own interval at half the error rate. That holds however the two are related."""
     before, after = (
         groups.interval(
@@ -90,7 +90,7 @@ def _unpaired(metric: Metric, both: Sequence[Comparison]) -> Interval:
     return after[0] - before[1], after[1] - before[0]
 
 
-def _paired(metric: Metric, both: Sequence[Comparison]) -> Interval:
+def _paired(metric: Metric, both: Sequence[ComparedGroups]) -> Interval:
     balanced = metric.name == "balanced_accuracy"
     names = ("tpr", "fpr") if balanced else metric.quantities
     models = []
@@ -118,7 +118,7 @@ def _outcome(name: str, decision: Any) -> tuple[Any, Any]:
     }[name]
 
 
-def _draws(name: str, both: Sequence[Comparison]) -> Floats:
+def _draws(name: str, both: Sequence[ComparedGroups]) -> Floats:
     """A rate by model, group and draw. Each draw resamples every group's joint counts within strata."""
     groups, counts, settings = both[0], both[0].counts, both[0].settings
     sizes = [model.quantities[name][0].cells[groups.compared] for model in both]

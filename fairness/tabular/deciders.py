@@ -16,10 +16,10 @@ from fairpipe.fairness.results import Notice
 from fairpipe.fairness.stats.estimates import Floats, divide
 from fairpipe.fairness.tabular.aim import CONDITIONS, MARGIN, Aim
 from fairpipe.fairness.tabular.goal import Goal
+from fairpipe.fairness.tabular.goal_search import Search
 from fairpipe.fairness.tabular.groups import MISSING, group_key
 from fairpipe.fairness.tabular.training import folds, remembers
 from fairpipe.fairness.tabular.transformer_inputs import groups_of
-from fairpipe.fairness.tabular.tuning import Search
 
 
 class _Fitted(ClassifierMixin, BaseEstimator):  # type: ignore[misc]

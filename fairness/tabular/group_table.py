@@ -8,7 +8,7 @@ import numpy as np
 from fairpipe.fairness.report.model import GroupRow, Section
 from fairpipe.fairness.stats.estimates import Floats, divide, z_value
 from fairpipe.fairness.stats.intervals import impact_intervals
-from fairpipe.fairness.tabular.comparison import Comparison
+from fairpipe.fairness.tabular.compared_groups import ComparedGroups
 from fairpipe.fairness.tabular.quantities import LACKS, Quantity
 
 FOUR_FIFTHS = 0.8 - 1e-12
@@ -29,7 +29,7 @@ def _with_interval(name: str, value: Floats, low: Floats, high: Floats) -> dict[
     }
 
 
-def _columns(quantity: Quantity, groups: Comparison) -> dict[str, list[Any]]:
+def _columns(quantity: Quantity, groups: ComparedGroups) -> dict[str, list[Any]]:
     level, estimates = groups.settings.ci_level, quantity.estimates
     columns = _with_interval(quantity.name, estimates.value, *estimates.interval(z_value(level)))
     if quantity.crude is not None:
@@ -45,7 +45,7 @@ def _columns(quantity: Quantity, groups: Comparison) -> dict[str, list[Any]]:
     return columns
 
 
-def _confusion(groups: Comparison, positive: int) -> dict[str, list[Any]]:
+def _confusion(groups: ComparedGroups, positive: int) -> dict[str, list[Any]]:
     counts = groups.counts
     cell = np.where((counts.y < 0) | (counts.p < 0), -1, 2 * (counts.y == positive) + (counts.p == positive))
     return {
@@ -54,7 +54,7 @@ def _confusion(groups: Comparison, positive: int) -> dict[str, list[Any]]:
     }
 
 
-def group_rows(groups: Comparison, model: str | None) -> Iterator[GroupRow]:
+def group_rows(groups: ComparedGroups, model: str | None) -> Iterator[GroupRow]:
     """Every group, compared or not; with more than two classes, once for each class."""
     measured = [groups.quantities[name] for name in LACKS if groups.absence(name) is None]
     for code, label in enumerate(groups.counts.layout.classes or [None]):
@@ -76,7 +76,7 @@ def group_rows(groups: Comparison, model: str | None) -> Iterator[GroupRow]:
             )
 
 
-def adverse_impact(groups: Comparison, model: str | None) -> Section:
+def adverse_impact(groups: ComparedGroups, model: str | None) -> Section:
     """Counts, rates and impact ratios as they are published: with no adjustment for any control."""
     counts = groups.counts
     selected = groups.per_group(counts.n * (counts.p == 1))

@@ -8,7 +8,7 @@ from fairpipe.fairness.config import Measurement
 from fairpipe.fairness.errors import ConfigError, listed
 from fairpipe.fairness.report.model import Report, Section
 from fairpipe.fairness.results import MetricResult, Notice
-from fairpipe.fairness.tabular.comparison import Comparison
+from fairpipe.fairness.tabular.compared_groups import ComparedGroups
 from fairpipe.fairness.tabular.counts import Counts
 from fairpipe.fairness.tabular.group_table import FOUR_FIFTHS, adverse_impact, group_rows
 from fairpipe.fairness.tabular.metrics import compute
@@ -20,8 +20,8 @@ from fairpipe.fairness.tabular.tally import NO_VALUE
 def measure(counts: Counts, settings: Measurement, model: str | None = None) -> Report:
     """Everything that the counts show, not yet gated."""
     layout = counts.layout
-    comparisons = [Comparison(counts, partition, settings) for partition in counts.partitions()]
-    everyone = Comparison(counts, counts.partition([]), settings)
+    comparisons = [ComparedGroups(counts, partition, settings) for partition in counts.partitions()]
+    everyone = ComparedGroups(counts, counts.partition([]), settings)
     metrics = [
         compute(metric, groups, model)
         for groups in (*comparisons, everyone)
@@ -64,7 +64,7 @@ def _sizes(sizes: dict[str, int], most: int = 40) -> str:
     return shown + (f" and {len(sizes) - most:,} more" if len(sizes) > most else "")
 
 
-def about_groups(groups: Comparison) -> Iterator[Notice]:
+def about_groups(groups: ComparedGroups) -> Iterator[Notice]:
     """Who was left out of a comparison, and why."""
     attribute, layout = groups.attribute, groups.counts.layout
     if small := groups.named(groups.rows, groups.known & ~groups.compared):
@@ -111,7 +111,7 @@ def about_data(counts: Counts) -> Iterator[Notice]:
         yield Notice(code="standardised", message=message)
 
 
-def _about_decisions(everyone: Comparison) -> Iterator[Notice]:
+def _about_decisions(everyone: ComparedGroups) -> Iterator[Notice]:
     if everyone.degenerate:
         yield Notice(
             code="constant_decisions", message=f"{everyone.degenerate} A gap of 0 then shows nothing."

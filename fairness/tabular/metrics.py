@@ -1,4 +1,4 @@
-"""From a comparison to the result of a metric."""
+"""From the compared groups to the result of one metric."""
 
 from typing import Any
 
@@ -9,13 +9,13 @@ from fairpipe.fairness.results import Doubt, MetricResult
 from fairpipe.fairness.stats.effects import risk_ratio
 from fairpipe.fairness.stats.estimates import Estimates, divide, z_value
 from fairpipe.fairness.stats.permutation import p_value
-from fairpipe.fairness.tabular.comparison import Absence, Comparison
-from fairpipe.fairness.tabular.guards import distance, doubts
+from fairpipe.fairness.tabular.compared_groups import Absence, ComparedGroups
+from fairpipe.fairness.tabular.doubts import distance, doubts
 from fairpipe.fairness.tabular.quantities import LACKS, Quantity
 from fairpipe.fairness.tabular.registry import Metric
 
 
-def compute(metric: Metric, groups: Comparison, model: str | None = None) -> MetricResult:
+def compute(metric: Metric, groups: ComparedGroups, model: str | None = None) -> MetricResult:
     """A gap between the groups, or for a metric over all rows, the value of their one group."""
     fields: dict[str, Any] = {"metric": metric.name, "attribute": groups.attribute, "model": model}
     if groups.attribute:
@@ -29,7 +29,7 @@ def compute(metric: Metric, groups: Comparison, model: str | None = None) -> Met
     return MetricResult(degenerate=groups.degenerate or groups.flat_scores(metric), **fields, **found)
 
 
-def _family(metric: Metric, groups: Comparison) -> list[Quantity]:
+def _family(metric: Metric, groups: ComparedGroups) -> list[Quantity]:
     if metric.name == "balanced_accuracy":
         # Each class's recall. A class that only the model has used has none.
         classes = groups.counts.layout.classes
@@ -40,7 +40,7 @@ def _family(metric: Metric, groups: Comparison) -> list[Quantity]:
     return [quantity for name in metric.quantities for quantity in groups.quantities[name]]
 
 
-def _undefined(metric: Metric, groups: Comparison) -> Absence | None:
+def _undefined(metric: Metric, groups: ComparedGroups) -> Absence | None:
     family, compared = _family(metric, groups), groups.compared
     if metric.form == "overall":
         if family and all(quantity.n[0] for quantity in family):
@@ -79,7 +79,7 @@ def _undefined(metric: Metric, groups: Comparison) -> Absence | None:
     return None
 
 
-def _overall(metric: Metric, groups: Comparison) -> dict[str, Any]:
+def _overall(metric: Metric, groups: ComparedGroups) -> dict[str, Any]:
     family = _family(metric, groups)
     values, slack = np.concatenate([quantity.estimates.value for quantity in family]), family[0].slack
     ends = np.hstack([quantity.estimates.interval(z_value(groups.settings.ci_level)) for quantity in family])
@@ -98,7 +98,7 @@ def _overall(metric: Metric, groups: Comparison) -> dict[str, Any]:
     }
 
 
-def _gap(metric: Metric, groups: Comparison) -> dict[str, Any]:
+def _gap(metric: Metric, groups: ComparedGroups) -> dict[str, Any]:
     family, compared = _family(metric, groups), groups.compared
     names, members = groups.names[compared], [quantity.estimates[compared] for quantity in family]
 
@@ -143,7 +143,7 @@ def _gap(metric: Metric, groups: Comparison) -> dict[str, Any]:
     }
 
 
-def _test(family: list[Quantity], groups: Comparison) -> tuple[float, int]:
+def _test(family: list[Quantity], groups: ComparedGroups) -> tuple[float, int]:
     """The p-value of the family's most striking gap, and the number of shuffles behind it."""
     shuffles = [groups.shuffled(member) for member in family]
     largest = np.max([contrasts[: min(map(len, shuffles))] for contrasts in shuffles], axis=0)

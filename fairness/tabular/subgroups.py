@@ -13,7 +13,7 @@ from fairpipe.fairness.report.model import Section
 from fairpipe.fairness.stats.estimates import Floats, divide, z_value
 from fairpipe.fairness.stats.intervals import affordable
 from fairpipe.fairness.stats.permutation import p_value, shuffled
-from fairpipe.fairness.tabular.comparison import Comparison
+from fairpipe.fairness.tabular.compared_groups import ComparedGroups
 from fairpipe.fairness.tabular.counts import Counts, Partition
 from fairpipe.fairness.tabular.groups import MAX_GROUPS
 from fairpipe.fairness.tabular.quantities import Quantity
@@ -46,7 +46,7 @@ def search_subgroups(counts: Counts, settings: Measurement, model: str | None) -
         raise DataError(
             f"the attributes and their blanks make over {2 * MAX_GROUPS:,} subgroups. Name fewer attributes."
         )
-    finest = Comparison(counts, Partition("subgroup", tuple(map(str, first)), codes), settings)
+    finest = ComparedGroups(counts, Partition("subgroup", tuple(map(str, first)), codes), settings)
     candidates = list(_candidates(counts, finest, first))
     quantities = [q for name in _FINDINGS if finest.absence(name) is None for q in finest.quantities[name]]
     rows = [
@@ -66,11 +66,11 @@ def search_subgroups(counts: Counts, settings: Measurement, model: str | None) -
     )
 
 
-def _candidates(counts: Counts, finest: Comparison, first: Any) -> Iterator[_Candidate]:
+def _candidates(counts: Counts, finest: ComparedGroups, first: Any) -> Iterator[_Candidate]:
     seen = set()
     for depth in range(1, MAX_DEPTH + 1):
         for places in combinations(range(len(counts.groups)), depth):
-            groups = Comparison(counts, counts.partition(list(places)), finest.settings)
+            groups = ComparedGroups(counts, counts.partition(list(places)), finest.settings)
             codes = groups.partition.codes[first]
             for place in np.flatnonzero(
                 groups.compared & (finest.sizes.sum() - groups.sizes >= groups.floor)
@@ -83,7 +83,7 @@ def _candidates(counts: Counts, finest: Comparison, first: Any) -> Iterator[_Can
 
 
 def _findings(
-    quantity: Quantity, candidates: list[_Candidate], finest: Comparison, searches: int
+    quantity: Quantity, candidates: list[_Candidate], finest: ComparedGroups, searches: int
 ) -> Iterator[dict[str, Any]]:
     assert quantity.values is not None
     values, table, settings = quantity.values, quantity.sample().table, finest.settings
@@ -119,7 +119,7 @@ def _findings(
             continue
         found, size = candidates[best], n[best].sum()
         # Over all rows there are no strata, which gives the subgroup's plain value and its interval.
-        plain = Comparison(
+        plain = ComparedGroups(
             finest.counts, Partition(None, found.partition.names, found.partition.codes), settings
         )
         own = next(q for q in plain.quantities[quantity.name] if q.label == quantity.label).estimates[

@@ -19,12 +19,12 @@ from fairpipe.fairness.stats.estimates import Floats
 from fairpipe.fairness.tabular.aim import MARGIN, Aim
 from fairpipe.fairness.tabular.features import FeaturePlan, as_feature, is_numeric
 from fairpipe.fairness.tabular.goal import Goal
+from fairpipe.fairness.tabular.goal_search import Search
 from fairpipe.fairness.tabular.labels import binary_labels
 from fairpipe.fairness.tabular.registry import DEFAULT_METRIC, one_rule, resolve_metric
 from fairpipe.fairness.tabular.reweighting import Reweighter, Weights
 from fairpipe.fairness.tabular.training import encoded, fitting, folds, make_estimator, remembers
 from fairpipe.fairness.tabular.transformer_inputs import Bins, feature_columns, find_column, labels_of
-from fairpipe.fairness.tabular.tuning import Search
 
 _SAMPLE_ROWS, _SAMPLE_CELLS = 30_000, 10_000_000
 

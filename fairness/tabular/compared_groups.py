@@ -18,7 +18,7 @@ Absence = tuple[Status, str, str]
 """Why there is no value: a status, a reason code and a sentence."""
 
 
-class Comparison:
+class ComparedGroups:
     """The groups of one attribute, of the intersection, or all rows as one group."""
 
     def __init__(self, counts: Counts, partition: Partition, settings: Measurement) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from fairpipe.fairness.errors import listed
 from fairpipe.fairness.results import Doubt
 from fairpipe.fairness.stats.estimates import Estimates, Floats, divide
-from fairpipe.fairness.tabular.comparison import Comparison
+from fairpipe.fairness.tabular.compared_groups import ComparedGroups
 from fairpipe.fairness.tabular.quantities import Quantity
 from fairpipe.fairness.tabular.registry import Metric
 
@@ -21,7 +21,7 @@ def distance(metric: Metric, low: Any, high: Any) -> Floats:
     return apart
 
 
-def doubts(metric: Metric, family: list[Quantity], groups: Comparison, value: float) -> list[Doubt]:
+def doubts(metric: Metric, family: list[Quantity], groups: ComparedGroups, value: float) -> list[Doubt]:
     return [
         *_small_groups(metric, family, groups),
         *_blanks(metric, family, groups, value),
@@ -35,7 +35,7 @@ def _outlying(estimates: Estimates, compared: np.ndarray) -> np.ndarray:
     return divide(np.maximum(others.max() - centre, centre - others.min()), np.sqrt(estimates.variance), 0.0)
 
 
-def _small_groups(metric: Metric, family: list[Quantity], groups: Comparison) -> Iterator[Doubt]:
+def _small_groups(metric: Metric, family: list[Quantity], groups: ComparedGroups) -> Iterator[Doubt]:
     """A group too small to be compared cannot hide a gap that is proven even so."""
     compared = groups.compared
     small = [groups.known & ~compared & (quantity.n > 0) for quantity in family]
@@ -68,7 +68,7 @@ def _small_groups(metric: Metric, family: list[Quantity], groups: Comparison) ->
         yield doubt([at], [members], len(found))
 
 
-def _few_labels(metric: Metric, groups: Comparison) -> Iterator[Doubt]:
+def _few_labels(metric: Metric, groups: ComparedGroups) -> Iterator[Doubt]:
     """A group that is large enough, but hardly labelled, is a small group to a metric that needs labels."""
     counts = groups.counts
     labelled = groups.per_group(counts.n * ((counts.y >= 0) & (counts.p >= 0)))
@@ -82,7 +82,7 @@ def _few_labels(metric: Metric, groups: Comparison) -> Iterator[Doubt]:
         )
 
 
-def _blanks(metric: Metric, family: list[Quantity], groups: Comparison, value: float) -> Iterator[Doubt]:
+def _blanks(metric: Metric, family: list[Quantity], groups: ComparedGroups, value: float) -> Iterator[Doubt]:
     """Blank predictions, and strata that a group is absent from, could be hiding anything."""
     large = groups.known & (groups.rows >= groups.floor)
     # An intersection has many groups of a row or two; one blank there is not a group gone missing.
