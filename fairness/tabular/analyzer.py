@@ -250,11 +250,9 @@ class FairnessAnalyzer:
         selection = {
             key: options[key] for key in ("cutoff", "top_k", "above_median") if options.get(key) is not None
         }
-        cuts_scores = any(value is not False for value in selection.values())
-        if cuts_scores or metric == REGRESSION_METRIC:
+        if any(value is not False for value in selection.values()) or metric == REGRESSION_METRIC:
             # Either argument can hold the numbers. One that is passed comes before one that is bound.
-            order = ("y_score", "y_pred") if cuts_scores else ("y_pred", "y_score")
-            found = (source.get(role) for source in (given, self._bound) for role in order)
+            found = (source.get(role) for source in (given, self._bound) for role in ("y_score", "y_pred"))
             scores = next((array for array in found if array is not None), None)
             arrays = {"y_true": arrays.get("y_true"), "y_score": scores}
         elif metric is not None and metric not in self._SCORED and "y_pred" in arrays:

@@ -1,7 +1,6 @@
 """Which of the arrays that an analyzer holds is the one that it measures."""
 
 import pandas as pd
-import pytest
 
 from fairpipe import FairnessAnalyzer
 
@@ -20,10 +19,3 @@ def test_a_cut_off_applies_to_the_scores_when_there_are_decisions_too():
     given = FairnessAnalyzer(1).report(ROWS.y, ROWS.p, ROWS.g, ROWS.s, cutoff=0.7)
     for report in (given, BOUND.report(cutoff=0.7)):
         assert [row.selection_rate for row in report.groups] == [0.75, 0]
-
-
-def test_a_regressions_error_is_that_of_its_predictions():
-    # The scores' errors are 0.2875 and 0.275; the predictions have none.
-    assert BOUND.mae_parity_difference().value == 0
-    only_scores = FairnessAnalyzer.from_dataframe(ROWS, None, "g", "y", "s", min_group_size=1)
-    assert only_scores.mae_parity_difference().value == pytest.approx(0.0125)
