@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar, TypedDict, Unpack
+from typing import Any, Literal, TypedDict, Unpack
 
 import pandas as pd
 
@@ -45,6 +45,12 @@ class Options(TypedDict, total=False):
     adverse_impact: bool
 
 
+_SCORES_ARE: dict[str | None, Literal["estimates", "ranks"]] = {
+    REGRESSION_METRIC: "estimates",
+    "calibration_difference": "ranks",
+    "auc_difference": "ranks",
+    "roc_auc": "ranks",
+}
 _INTERSECT = "Pass several columns as `sensitive`, in a DataFrame, to measure their intersection."
 _NOT_OFFERED = {
     "backend": "There is one backend, and it is tested against fairlearn. Leave it out.",
@@ -64,8 +70,6 @@ class FairnessAnalyzer:
     >>> FairnessAnalyzer(min_group_size=1).demographic_parity_difference([1, 1, 1, 0], list("aabb")).value
     0.5
     """
-
-    _SCORED: ClassVar = ("calibration_difference", "auc_difference", "roc_auc")
 
     def __init__(self, min_group_size: int = 30, **options: Unpack[Options]) -> None:
         self.min_group_size = min_group_size
@@ -255,7 +259,7 @@ class FairnessAnalyzer:
             found = (source.get(role) for source in (given, self._bound) for role in ("y_score", "y_pred"))
             scores = next((array for array in found if array is not None), None)
             arrays = {"y_true": arrays.get("y_true"), "y_score": scores}
-        elif metric is not None and metric not in self._SCORED and "y_pred" in arrays:
+        elif metric is not None and metric not in _SCORES_ARE and "y_pred" in arrays:
             arrays.pop("y_score", None)
         for role in ("weight", "control"):
             arrays[role] = self._column(name, role) if isinstance(name := options.get(role), str) else name
@@ -294,11 +298,7 @@ class FairnessAnalyzer:
             predictions,
             grouping,
             None if positive is None else str(positive),
-            scores_are="estimates"
-            if metric == REGRESSION_METRIC
-            else "ranks"
-            if metric in self._SCORED
-            else None,
+            scores_are=_SCORES_ARE.get(metric),
         )
 
 

@@ -15,7 +15,7 @@ from fairpipe.fairness.stats.paired import Resampled, paired_change
 from fairpipe.fairness.tabular.compared_groups import ComparedGroups
 from fairpipe.fairness.tabular.metrics import compute
 from fairpipe.fairness.tabular.pairs import Pairs
-from fairpipe.fairness.tabular.quantities import RATES
+from fairpipe.fairness.tabular.quantities import RATES, rate_cells
 from fairpipe.fairness.tabular.registry import METRICS, Metric
 
 MOST_GROUPS = 32
@@ -106,18 +106,6 @@ def _paired(metric: Metric, both: Sequence[ComparedGroups]) -> Interval:
     return (-high, -low) if metric.form == "ratio" else (low, high)
 
 
-def _outcome(name: str, decision: Any) -> tuple[Any, Any]:
-    """The cells in a rate's denominator, and those that count towards it."""
-    chosen = decision == 1
-    return {
-        "selection_rate": (np.ones_like(chosen), chosen),
-        "tpr": (_Y == 1, chosen),
-        "fpr": (_Y == 0, chosen),
-        "precision": ((_Y >= 0) & chosen, _Y == 1),
-        "accuracy": (_Y >= 0, decision == _Y),
-    }[name]
-
-
 def _draws(name: str, both: Sequence[ComparedGroups]) -> Floats:
     """A rate by model, group and draw. Each draw resamples every group's joint counts within strata."""
     groups, counts, settings = both[0], both[0].counts, both[0].settings
@@ -128,7 +116,7 @@ def _draws(name: str, both: Sequence[ComparedGroups]) -> Floats:
     table = np.zeros((len(groups.names), strata, len(_Y)))
     cell = 4 * (counts.y + 1) + 2 * counts.p + both[1].counts.p
     np.add.at(table, (groups.partition.codes, counts.stratum % strata, cell), counts.n)
-    outcomes = [_outcome(name, decision) for decision in (_BASELINE, _MITIGATED)]
+    outcomes = [rate_cells(name, _Y, decision) for decision in (_BASELINE, _MITIGATED)]
     used = outcomes[0][0] | outcomes[1][0]
     table = table[groups.compared] * used
     # Added observations, or models that happened to agree on every row would look certain to agree always.

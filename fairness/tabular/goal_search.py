@@ -121,9 +121,8 @@ class Search:
 
         def dual(prices: Floats) -> tuple[float, Floats]:
             gain, rates = self._expected(goal.sign - rows.T @ prices / goal.share)
-            return gain + prices @ (
-                limits + _SOFTNESS * prices / 2
-            ), limits - rows @ rates + _SOFTNESS * prices
+            slope = limits - rows @ rates + _SOFTNESS * prices
+            return gain + prices @ (limits + _SOFTNESS * prices / 2), slope
 
         positive = [(0, None)] * len(limits)
         options = {"maxiter": 200, "ftol": 1e-10, "gtol": 1e-4}
@@ -192,11 +191,8 @@ class Search:
                 "would help."
             )
             notices.append(Notice(code="thin_margin", message=message))
-        if others := {r.metric for r in goal.aim.policy.rules} - {
-            *CONDITIONS,
-            "accuracy",
-            "balanced_accuracy",
-        }:
+        aimed_at = {*CONDITIONS, "accuracy", "balanced_accuracy"}
+        if others := {rule.metric for rule in goal.aim.policy.rules} - aimed_at:
             message = f"The search did not aim at {', '.join(sorted(others))}. The gate still judges that."
             notices.append(Notice(code="rules_not_tuned", message=message))
         return notices

@@ -37,7 +37,10 @@ def measure(counts: Counts, settings: Measurement, model: str | None = None) -> 
         sections += [adverse_impact(groups, model) for groups in comparisons]
     if len(comparisons) > 1 and (subgroups := search_subgroups(counts, settings, model)):
         sections.append(subgroups)
-    of_model = [*_about_decisions(everyone), *_hidden_ratios(metrics)]
+    of_model = list(_hidden_ratios(metrics))
+    if everyone.degenerate:
+        message = f"{everyone.degenerate} A gap of 0 then shows nothing."
+        of_model.insert(0, Notice(code="constant_decisions", message=message))
     return Report(
         metrics=tuple(metrics),
         groups=tuple(row for groups in comparisons for row in group_rows(groups, model)),
@@ -109,13 +112,6 @@ def about_data(counts: Counts) -> Iterator[Notice]:
             "unfairness in who lands in which stratum."
         )
         yield Notice(code="standardised", message=message)
-
-
-def _about_decisions(everyone: ComparedGroups) -> Iterator[Notice]:
-    if everyone.degenerate:
-        yield Notice(
-            code="constant_decisions", message=f"{everyone.degenerate} A gap of 0 then shows nothing."
-        )
 
 
 def _hidden_ratios(metrics: Sequence[MetricResult]) -> Iterator[Notice]:

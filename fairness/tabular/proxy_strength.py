@@ -11,7 +11,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtr
+
+from fairpipe.fairness.stats.estimates import Floats, z_value
 
 MIN_GROUP = 30
 MAX_GROUPS = 20
@@ -21,7 +23,6 @@ _PER_GROUP = 1000
 _FOREST_ROWS = 4000
 _AUCS = np.linspace(0, 1, 2001)
 Codes = NDArray[np.intp]
-Floats = NDArray[np.float64]
 
 
 @dataclass(frozen=True)
@@ -111,7 +112,7 @@ class GroupSample:
 
     def _best(self, found: list[tuple[int, float]]) -> Strength:
         """The candidate with the highest lower bound, which a small group does not reach by luck."""
-        z, sizes = -ndtri(self.alpha / 2 / len(found)), np.bincount(self.group, minlength=len(self.weight))
+        z, sizes = z_value(1 - self.alpha, len(found)), np.bincount(self.group, minlength=len(self.weight))
         candidates = []
         for group, auc in found:
             # The halves are not independent, so only one of them is counted.

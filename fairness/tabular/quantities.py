@@ -36,6 +36,18 @@ LACKS = {
 _SHUFFLE_BINS = 32
 
 
+def rate_cells(name: str, y: Any, p: Any, positive: int = 1) -> tuple[Any, Any]:
+    """The cells that are in a rate's denominator, or may be if `p` is blank, and those that count for it."""
+    actual, chosen = y == positive, p == positive
+    return {
+        "selection_rate": (np.ones(len(y), dtype=bool), chosen),
+        "tpr": (actual, chosen),
+        "fpr": ((y >= 0) & ~actual, chosen),
+        "precision": ((y >= 0) & (chosen | (p < 0)), actual),
+        "accuracy": (y >= 0, y == p),
+    }[name]
+
+
 @dataclass(frozen=True)
 class Quantity:
     """One quantity in every group of a partition."""
@@ -115,14 +127,8 @@ class Quantities:
 
     def rate(self, name: str, positive: int = 1, label: str | None = None) -> Quantity:
         y, p = self._counts.y, self._counts.p
-        actual, other, chosen = y == positive, (y >= 0) & (y != positive), p == positive
-        base, success = {
-            "selection_rate": (np.ones(len(y), dtype=bool), chosen),
-            "tpr": (actual, chosen),
-            "fpr": (other, chosen),
-            "precision": ((y >= 0) & (chosen | (p < 0)), actual),
-            "accuracy": (y >= 0, y == p),
-        }[name]
+        actual, other = y == positive, (y >= 0) & (y != positive)
+        base, success = rate_cells(name, y, p, positive)
         x, n = self._sum(base & success & (p >= 0)), self._sum(base & (p >= 0))
         # A blank decision can count for or against a rate. In precision, its label says which.
         may_miss = self._sum(base & (p < 0) & (other if name == "precision" else True))

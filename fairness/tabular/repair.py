@@ -17,11 +17,12 @@ from fairpipe.fairness.config import Grouping
 from fairpipe.fairness.errors import ConfigError, DataError, listed
 from fairpipe.fairness.report.model import Report, Section
 from fairpipe.fairness.results import Notice
+from fairpipe.fairness.stats.estimates import Floats
 from fairpipe.fairness.tabular.features import as_feature, is_numeric
 from fairpipe.fairness.tabular.groups import group_key
 from fairpipe.fairness.tabular.leakage import is_identifier
 from fairpipe.fairness.tabular.proxy_screen import DEFAULT_THRESHOLD, SCALE
-from fairpipe.fairness.tabular.proxy_strength import Floats, GroupSample
+from fairpipe.fairness.tabular.proxy_strength import GroupSample
 from fairpipe.fairness.tabular.transformer_inputs import (
     Bins,
     Names,
