@@ -31,8 +31,8 @@ def choose(trials: Mapping[str, Report]) -> tuple[str, Report]:
     )
     note = (
         "Each candidate was fitted on part of the training rows and measured on the rest; its gap is "
-        f"{lead.metric}. "
-        f"The choice, {chosen}, was then fitted on all of them. Only it has seen the held-out rows."
+        f"{lead.metric}. The choice, {chosen}, was then fitted on all of them. Only it has seen the "
+        "held-out rows."
     )
     message = f"No candidate passed on the validation rows. The nearest, {chosen}, was chosen."
     passed = all(rule.passed for rule in rules[chosen])

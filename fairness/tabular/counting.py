@@ -313,8 +313,7 @@ def _strata(control: str, coded: list[Ints], n: np.ndarray, notices: list[Notice
     if len(fold(coded, None, None)[1]) > MAX_GROUP_STRATA or len(np.unique(coded[-1])) > MAX_STRATA:
         raise DataError(
             f"--control {control!r} makes over {MAX_STRATA:,} strata, or over {MAX_GROUP_STRATA:,} with the "
-            "groups. "
-            "Cut it with --bins, or control for a coarser column."
+            "groups. Cut it with --bins, or control for a coarser column."
         )
     codes = coded.pop()
     if blank := int(n[codes < 0].sum()):

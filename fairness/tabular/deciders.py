@@ -109,9 +109,8 @@ def group_thresholds(
     )
     message = (
         f"The model has a threshold for each group, so it reads {' and '.join(groups.columns)} when it "
-        "decides, and "
-        "treats "
-        "two people with the same score differently. The law forbids that in some uses: take advice first."
+        "decides, and treats two people with the same score differently. The law forbids that in some "
+        "uses: take advice first."
     )
     findings = search.findings().extended(
         sections=[Section(key="thresholds", title="Thresholds", rows=rows)],
@@ -155,9 +154,8 @@ def reduction(
     used = fitted.weights_[fitted.weights_ > 0]
     message = (
         f"The model is a mix of {len(used)}, and draws one for each decision, so the same person can get "
-        "different "
-        "answers. Its draws are seeded by a row's place in the batch: to decide rows one at a time, set "
-        "classify__random_state to None."
+        "different answers. Its draws are seeded by a row's place in the batch: to decide rows one at a "
+        "time, set classify__random_state to None."
     )
     notices = [Notice(code="randomised_decisions", message=message)] if len(used) > 1 else []
     if len(aim.rules()) > 1:
@@ -168,10 +166,9 @@ def reduction(
     if not goal.useful(selected, goal.selected(clone(estimator).fit(matrix, y).predict(matrix))):
         message = (
             f"The reduction selects {goal.share @ selected:.1%} of the training rows, with a balanced "
-            "accuracy of "
-            f"{(1 + goal.lift(selected)) / 2:.3f}. Its gap is small because it barely tells people apart, "
-            "which "
-            "is no mitigation. Try TunedReweighting, or add a rule on balanced_accuracy."
+            f"accuracy of {(1 + goal.lift(selected)) / 2:.3f}. Its gap is small because it barely tells "
+            "people apart, which is no mitigation. Try TunedReweighting, or add a rule on "
+            "balanced_accuracy."
         )
         notices.append(Notice(code="policy_not_met", message=message))
     return mix, Report(warnings=tuple(notices))

@@ -129,8 +129,7 @@ def _proxy_notices(screen: ProxyScreen, asked: bool) -> list[Notice]:
         elif joint.ci[0] > screen.threshold:
             message = (
                 f"No feature alone is flagged as a proxy for {attribute!r}, but together they predict it "
-                "with a "
-                f"strength of {joint.value:.2f}."
+                f"with a strength of {joint.value:.2f}."
             )
             notices.append(Notice(code="proxy_features", message=message))
     if asked and (unread := [column for column, reason in screen.ignored.items() if reason != "constant"]):

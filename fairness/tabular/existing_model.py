@@ -234,8 +234,7 @@ def _read_classes(
         ):
             raise ConfigError(
                 f"the model {file.name} was trained with {trained_for or '1'!r} as the positive label, so "
-                "its "
-                "decisions would be read backwards. Set positive_label to that."
+                "its decisions would be read backwards. Set positive_label to that."
             )
     return labels.Classes((), found.codes | ours, found.notices)
 

@@ -155,8 +155,8 @@ class Search:
         )
         note = (
             f"Each model is measured on the training rows, and its gap is {rule.metric}. The choice is the "
-            "most "
-            "accurate model that meets the policy with a margin for sampling error, or else the nearest."
+            "most accurate model that meets the policy with a margin for sampling error, or else the "
+            "nearest."
         )
         bound = rule.min if rule.max is None else rule.max
         return Report(
@@ -178,10 +178,9 @@ class Search:
         if not (chosen.useful and goal.holds(chosen.selected)):
             message = (
                 f"None of the {len(self.trials)} models tried meets the policy on the training rows while "
-                "still "
-                f"telling the outcomes apart. The nearest was kept: its {goal.families[0].rule.metric} is "
-                f"{goal.gap(chosen.selected):.3f}, at an accuracy of {chosen.accuracy:.3f}. Other features, "
-                "another estimator or coarser groups may do better."
+                "still telling the outcomes apart. The nearest was kept: its "
+                f"{goal.families[0].rule.metric} is {goal.gap(chosen.selected):.3f}, at an accuracy of "
+                f"{chosen.accuracy:.3f}. Other features, another estimator or coarser groups may do better."
             )
             notices.append(Notice(code="policy_not_met", message=message))
         elif chosen.excess > 0 or self.bounds.short_of_margin:

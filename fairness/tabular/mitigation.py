@@ -46,8 +46,7 @@ def apply_steps(
     if narrowed := sorted(own & {"sensitive", "metric", "threshold"}):
         message = (
             f"TunedReweighting has its own {listed(narrowed)}. It aimed at that and not at the gate's "
-            "policy, and "
-            "'the policy' under 'Accuracy and fairness' means that target."
+            "policy, and 'the policy' under 'Accuracy and fairness' means that target."
         )
         notices.append(Notice(code="rules_not_tuned", message=message))
     shared = {"label": plan.target, "features": plan.features, "bins": plan.bins, **tuning}

@@ -185,20 +185,17 @@ class DisparateImpactRemover(TransformerMixin, BaseEstimator):  # type: ignore[m
         if left:
             messages["groups_not_repaired"] = (
                 f"Up to {left:,} rows of a feature were left as they are, because their group is blank or "
-                "has "
-                f"under {self.min_group_size} values."
+                f"has under {self.min_group_size} values."
             )
         if remaining:
             messages["repair_incomplete"] = (
                 f"After repair, these still predict the group: {listed(dict.fromkeys(remaining))}. Blanks "
-                "stay "
-                "and equal values move together, which leaves a pattern that a tree model can learn. A "
-                "repair_level under 1 also leaves part of the difference."
+                "stay and equal values move together, which leaves a pattern that a tree model can learn. "
+                "A repair_level under 1 also leaves part of the difference."
             )
         note = (
             f"At a repair_level of {self.repair_level:g}, on the rows that the repair was fitted to. The "
-            "mean "
-            f"gap is between the highest and the lowest mean of a repaired group. {SCALE}"
+            f"mean gap is between the highest and the lowest mean of a repaired group. {SCALE}"
         )
         return Report(
             sections=(Section(key="repair", title="Repaired features", note=note, rows=tuple(rows)),),

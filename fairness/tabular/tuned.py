@@ -124,9 +124,8 @@ class TunedReweighting(Reweighter):
         if flipped := int((weights < 0).sum()):
             message = (
                 f"Signed weights were used: {flipped:,} of {len(weights):,} training rows have a negative "
-                "weight, "
-                "and so teach the model the opposite of their label. Its scores are not probabilities of "
-                "the outcome."
+                "weight, and so teach the model the opposite of their label. Its scores are not "
+                "probabilities of the outcome."
             )
             self.findings_ = self.findings_.extended(
                 warnings=[Notice(code="signed_weights", message=message)]
