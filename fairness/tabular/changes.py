@@ -12,10 +12,10 @@ from fairpipe.fairness.results import Interval
 from fairpipe.fairness.stats.estimates import Floats, divide
 from fairpipe.fairness.stats.intervals import affordable
 from fairpipe.fairness.stats.paired import Resampled, paired_change
-from fairpipe.fairness.tabular.comparison import Comparison
+from fairpipe.fairness.tabular.compared_groups import ComparedGroups
 from fairpipe.fairness.tabular.metrics import compute
 from fairpipe.fairness.tabular.pairs import Pairs
-from fairpipe.fairness.tabular.quantities import RATES
+from fairpipe.fairness.tabular.quantities import RATES, rate_cells
 from fairpipe.fairness.tabular.registry import METRICS, Metric
 
 MOST_GROUPS = 32
@@ -33,7 +33,7 @@ def changes(pairs: Pairs, settings: Measurement, metrics: Collection[str] = METR
     rows: list[dict[str, Any]] = []
     unpaired, empty = [], []
     for partition in (*pairs.baseline.partitions(), pairs.baseline.partition([])):
-        both = [Comparison(counts, partition, quiet) for counts in (pairs.baseline, pairs.mitigated)]
+        both = [ComparedGroups(counts, partition, quiet) for counts in (pairs.baseline, pairs.mitigated)]
         for metric in (METRICS[name] for name in metrics):
             if metric.quantities[0] not in RATES or (metric.form == "overall") == bool(partition.attribute):
                 continue
@@ -69,14 +69,14 @@ def _note(settings: Measurement, unpaired: Sequence[str], empty: Sequence[str], 
     return note
 
 
-def _can_pair(metric: Metric, both: Sequence[Comparison]) -> bool:
+def _can_pair(metric: Metric, both: Sequence[ComparedGroups]) -> bool:
     compared = both[0].compared
     rates = [groups.quantities["selection_rate"][0] for groups in both]
     selected = min((rate.estimates.value * rate.n)[compared].min() for rate in rates)
     return compared.sum() <= MOST_GROUPS and (metric.form != "ratio" or round(selected) >= FEWEST_SELECTED)
 
 
-def _unpaired(metric: Metric, both: Sequence[Comparison]) -> Interval:
+def _unpaired(metric: Metric, both: Sequence[ComparedGroups]) -> Interval:
     """Each model's own interval at half the error rate. That holds however the two are related."""
     before, after = (
         groups.interval(
@@ -90,7 +90,7 @@ def _unpaired(metric: Metric, both: Sequence[Comparison]) -> Interval:
     return after[0] - before[1], after[1] - before[0]
 
 
-def _paired(metric: Metric, both: Sequence[Comparison]) -> Interval:
+def _paired(metric: Metric, both: Sequence[ComparedGroups]) -> Interval:
     balanced = metric.name == "balanced_accuracy"
     names = ("tpr", "fpr") if balanced else metric.quantities
     models = []
@@ -106,19 +106,7 @@ def _paired(metric: Metric, both: Sequence[Comparison]) -> Interval:
     return (-high, -low) if metric.form == "ratio" else (low, high)
 
 
-def _outcome(name: str, decision: Any) -> tuple[Any, Any]:
-    """The cells in a rate's denominator, and those that count towards it."""
-    chosen = decision == 1
-    return {
-        "selection_rate": (np.ones_like(chosen), chosen),
-        "tpr": (_Y == 1, chosen),
-        "fpr": (_Y == 0, chosen),
-        "precision": ((_Y >= 0) & chosen, _Y == 1),
-        "accuracy": (_Y >= 0, decision == _Y),
-    }[name]
-
-
-def _draws(name: str, both: Sequence[Comparison]) -> Floats:
+def _draws(name: str, both: Sequence[ComparedGroups]) -> Floats:
     """A rate by model, group and draw. Each draw resamples every group's joint counts within strata."""
     groups, counts, settings = both[0], both[0].counts, both[0].settings
     sizes = [model.quantities[name][0].cells[groups.compared] for model in both]
@@ -128,7 +116,7 @@ def _draws(name: str, both: Sequence[Comparison]) -> Floats:
     table = np.zeros((len(groups.names), strata, len(_Y)))
     cell = 4 * (counts.y + 1) + 2 * counts.p + both[1].counts.p
     np.add.at(table, (groups.partition.codes, counts.stratum % strata, cell), counts.n)
-    outcomes = [_outcome(name, decision) for decision in (_BASELINE, _MITIGATED)]
+    outcomes = [rate_cells(name, _Y, decision) for decision in (_BASELINE, _MITIGATED)]
     used = outcomes[0][0] | outcomes[1][0]
     table = table[groups.compared] * used
     # Added observations, or models that happened to agree on every row would look certain to agree always.

@@ -16,10 +16,10 @@ from fairpipe.fairness.results import Notice
 from fairpipe.fairness.stats.estimates import Floats, divide
 from fairpipe.fairness.tabular.aim import CONDITIONS, MARGIN, Aim
 from fairpipe.fairness.tabular.goal import Goal
-from fairpipe.fairness.tabular.groups import assign_groups, group_key
-from fairpipe.fairness.tabular.reweighting import find_column
+from fairpipe.fairness.tabular.goal_search import Search
+from fairpipe.fairness.tabular.groups import MISSING, group_key
 from fairpipe.fairness.tabular.training import folds, remembers
-from fairpipe.fairness.tabular.tuning import Search
+from fairpipe.fairness.tabular.transformer_inputs import groups_of
 
 
 class _Fitted(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -35,7 +35,9 @@ class _Fitted(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 class RandomisedMix(_Fitted):
     """Decides each row by one of its models, drawn by their shares."""
 
-    def __init__(self, models: Sequence[Any], shares: Sequence[float], random_state: int | None) -> None:
+    def __init__(
+        self, models: Sequence[Any], shares: Sequence[float], random_state: int | np.random.Generator | None
+    ) -> None:
         self.models, self.shares, self.random_state = models, shares, random_state
 
     def predict(self, X: Any) -> Any:
@@ -63,8 +65,7 @@ class GroupThresholds(_Fitted):
         return self.model.predict_proba(X)
 
     def predict(self, X: pd.DataFrame) -> Any:
-        columns = pd.DataFrame({name: X[find_column(X, name, "the model")] for name in self.sensitive})
-        groups = assign_groups(columns, Grouping(sensitive=self.sensitive, bins=self.bins)).names
+        groups = groups_of(X, Grouping(sensitive=self.sensitive, bins=self.bins), "the model").names
         thresholds = _keys(pd.DataFrame(groups)).map(dict(self.thresholds)).fillna(0.5).to_numpy(dtype=float)
         return (self.predict_proba(X)[:, 1] >= thresholds).astype(np.int8)
 
@@ -102,15 +103,14 @@ def group_thresholds(
     search = Search(goal, lambda gains: chance >= thresholds(gains)[goal.group], membership, MARGIN)
     first = groups.iloc[np.unique(goal.group, return_index=True)[1]]
     chosen = thresholds(search.chosen.gains).tolist()
-    names = first.fillna("(missing)").agg(" & ".join, axis=1)
+    names = first.fillna(MISSING).agg(" & ".join, axis=1)
     rows = tuple(
         {"group": name, "threshold": threshold} for name, threshold in zip(names, chosen, strict=True)
     )
     message = (
         f"The model has a threshold for each group, so it reads {' and '.join(groups.columns)} when it "
-        "decides, and "
-        "treats "
-        "two people with the same score differently. The law forbids that in some uses: take advice first."
+        "decides, and treats two people with the same score differently. The law forbids that in some "
+        "uses: take advice first."
     )
     findings = search.findings().extended(
         sections=[Section(key="thresholds", title="Thresholds", rows=rows)],
@@ -154,9 +154,8 @@ def reduction(
     used = fitted.weights_[fitted.weights_ > 0]
     message = (
         f"The model is a mix of {len(used)}, and draws one for each decision, so the same person can get "
-        "different "
-        "answers. Its draws are seeded by a row's place in the batch: to decide rows one at a time, set "
-        "classify__random_state to None."
+        "different answers. Its draws are seeded by a row's place in the batch: to decide rows one at a "
+        "time, set classify__random_state to None."
     )
     notices = [Notice(code="randomised_decisions", message=message)] if len(used) > 1 else []
     if len(aim.rules()) > 1:
@@ -167,10 +166,9 @@ def reduction(
     if not goal.useful(selected, goal.selected(clone(estimator).fit(matrix, y).predict(matrix))):
         message = (
             f"The reduction selects {goal.share @ selected:.1%} of the training rows, with a balanced "
-            "accuracy of "
-            f"{(1 + goal.lift(selected)) / 2:.3f}. Its gap is small because it barely tells people apart, "
-            "which "
-            "is no mitigation. Try TunedReweighting, or add a rule on balanced_accuracy."
+            f"accuracy of {(1 + goal.lift(selected)) / 2:.3f}. Its gap is small because it barely tells "
+            "people apart, which is no mitigation. Try TunedReweighting, or add a rule on "
+            "balanced_accuracy."
         )
         notices.append(Notice(code="policy_not_met", message=message))
     return mix, Report(warnings=tuple(notices))

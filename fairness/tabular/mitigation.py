@@ -19,7 +19,8 @@ from fairpipe.fairness.tabular.deciders import GroupThresholds, group_thresholds
 from fairpipe.fairness.tabular.features import FeaturePlan, group_names
 from fairpipe.fairness.tabular.pipeline import apply_pipeline, transformers
 from fairpipe.fairness.tabular.repair import DisparateImpactRemover
-from fairpipe.fairness.tabular.reweighting import Benchmarks, Weights
+from fairpipe.fairness.tabular.reweighting import Weights
+from fairpipe.fairness.tabular.transformer_inputs import Benchmarks
 
 
 @dataclass(frozen=True)
@@ -45,8 +46,7 @@ def apply_steps(
     if narrowed := sorted(own & {"sensitive", "metric", "threshold"}):
         message = (
             f"TunedReweighting has its own {listed(narrowed)}. It aimed at that and not at the gate's "
-            "policy, and "
-            "'the policy' under 'Accuracy and fairness' means that target."
+            "policy, and 'the policy' under 'Accuracy and fairness' means that target."
         )
         notices.append(Notice(code="rules_not_tuned", message=message))
     shared = {"label": plan.target, "features": plan.features, "bins": plan.bins, **tuning}

@@ -17,20 +17,22 @@ from fairpipe.fairness.config import Grouping
 from fairpipe.fairness.errors import ConfigError, DataError, listed
 from fairpipe.fairness.report.model import Report, Section
 from fairpipe.fairness.results import Notice
+from fairpipe.fairness.stats.estimates import Floats
 from fairpipe.fairness.tabular.features import as_feature, is_numeric
 from fairpipe.fairness.tabular.groups import group_key
 from fairpipe.fairness.tabular.leakage import is_identifier
-from fairpipe.fairness.tabular.named_columns import (
+from fairpipe.fairness.tabular.proxy_screen import DEFAULT_THRESHOLD, SCALE
+from fairpipe.fairness.tabular.proxy_strength import GroupSample
+from fairpipe.fairness.tabular.transformer_inputs import (
+    Bins,
     Names,
     check_features,
     check_table,
     feature_columns,
+    find_column,
     groups_of,
     own_grouping,
 )
-from fairpipe.fairness.tabular.proxy_screen import DEFAULT_THRESHOLD, SCALE
-from fairpipe.fairness.tabular.proxy_strength import Floats, GroupSample
-from fairpipe.fairness.tabular.reweighting import Bins, find_column
 
 _NAME = "DisparateImpactRemover"
 _KNOTS = 1000
@@ -183,20 +185,17 @@ class DisparateImpactRemover(TransformerMixin, BaseEstimator):  # type: ignore[m
         if left:
             messages["groups_not_repaired"] = (
                 f"Up to {left:,} rows of a feature were left as they are, because their group is blank or "
-                "has "
-                f"under {self.min_group_size} values."
+                f"has under {self.min_group_size} values."
             )
         if remaining:
             messages["repair_incomplete"] = (
                 f"After repair, these still predict the group: {listed(dict.fromkeys(remaining))}. Blanks "
-                "stay "
-                "and equal values move together, which leaves a pattern that a tree model can learn. A "
-                "repair_level under 1 also leaves part of the difference."
+                "stay and equal values move together, which leaves a pattern that a tree model can learn. "
+                "A repair_level under 1 also leaves part of the difference."
             )
         note = (
             f"At a repair_level of {self.repair_level:g}, on the rows that the repair was fitted to. The "
-            "mean "
-            f"gap is between the highest and the lowest mean of a repaired group. {SCALE}"
+            f"mean gap is between the highest and the lowest mean of a repaired group. {SCALE}"
         )
         return Report(
             sections=(Section(key="repair", title="Repaired features", note=note, rows=tuple(rows)),),
