@@ -146,11 +146,13 @@ def _judge(result: MetricResult, rule: Rule, decide: Decide) -> RuleResult:
     span = f"interval ({_shown(result.ci[0], rule)} to {_shown(result.ci[1], rule)})"
     if interval == point:
         return verdict(status, f"{point}_bound", f"{stated}, and so is its whole {span}.")
-    needed = _sample_needed(result, rule)
+    # A result that rests on a fixed design, such as a word list, says itself what would narrow its interval.
+    remedy = result.details.get("in_place_of_a_sample")
+    needed = None if remedy else _sample_needed(result, rule)
     text = f"{stated}, but its {span} reaches across the bound. " + (
         f"A sample of about {needed:,} would settle it, if the estimate held."
         if needed
-        else "The estimate is so near the bound that no realistic sample would settle it."
+        else remedy or "The estimate is so near the bound that no realistic sample would settle it."
     )
     if decide == "interval":
         return verdict("inconclusive", "interval_crosses_bound", text, needed)
