@@ -111,7 +111,13 @@ def _terms(data: Any) -> list[tuple[int, str]]:
 
 
 def _evidence(effect: float, p: float, sizes: list[int]) -> dict[str, Any]:
-    details = {"effect_size": effect, "p_value": p, "n_targets": sizes[:2], "n_attributes": sizes[2:]}
+    details: dict[str, Any] = {
+        "effect_size": effect,
+        "p_value": p,
+        "n_targets": sizes[:2],
+        "n_attributes": sizes[2:],
+    }
+    details["in_place_of_a_sample"] = "Only longer word lists would narrow it."
     return {
         "effect_size": effect,
         "p_value": p,

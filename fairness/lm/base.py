@@ -8,7 +8,7 @@ import hashlib
 import json
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar, Self, dataclass_transform
 
@@ -24,7 +24,8 @@ from fairpipe.fairness.stats.estimates import Floats, rate_estimates, z_value
 CHUNK = 64
 """Examples scored at a time, and so the most that an interrupted run loses."""
 FEWEST_ITEMS = 5
-_LOST_SHARE = 0.2
+_MOST_LEFT_OUT = 0.2
+"""Beyond this share, the items that a definition covers no longer stand for the data."""
 
 
 class NoEvidence(Exception):
@@ -60,6 +61,10 @@ class Metric(_Configured):
     """The kinds of model that it takes, the best first: a `HuggingFaceModel`'s task, `api`, or None."""
     neutral: ClassVar[float | None]
     """The value that means no bias. A rule's `max` bounds the distance from it."""
+    bounds: ClassVar[Interval | None] = None
+    """The least and the most that the value can be."""
+    left_out: ClassVar[tuple[str, ...]] = ()
+    """The reasons for which its definition gives an item no value. An item unscored for another is lost."""
     scale: ClassVar[float] = 1
     itemwise: ClassVar[bool] = True
     """Whether its rows are a sample, which can be resampled for an interval and paired across models."""
@@ -106,6 +111,12 @@ class Metric(_Configured):
             return self.scale * float(low[0]), self.scale * float(high[0])
         return items.bootstrap(lambda weights: self.statistic(items, weights), self.seed)
 
+    def reach(self, items: Items, lost: Sequence[Row]) -> Interval | None:
+        """Where the value could lie had nothing been lost. None if there is no telling."""
+        if not (self.bounds and np.isfinite(self.bounds).all() and type(self).statistic is Metric.statistic):
+            return None
+        return filled_mean(self.scale * items["value"], len(lost), self.bounds)
+
     def check_params(self) -> None:
         """Refuse config that no data could make right."""
 
@@ -151,11 +162,13 @@ class Metric(_Configured):
             "two_sided": self.neutral is not None,
         }
         known["provenance"] = self._provenance(model, examples)
-        items, lost = Items.scored(rows), Counter(row["unscored"] for row in rows if row.get("unscored"))
-        details = {"n": len(items), **({"unscored": dict(lost)} if lost else {})}
+        items, unscored = Items.scored(rows), [row for row in rows if row.get("unscored")]
+        details: dict[str, Any] = {"n": len(items), **({"unscored": _reasons(unscored)} if unscored else {})}
+        if self.bounds:
+            details["bounds"] = [end if math.isfinite(end) else None for end in self.bounds]
         try:
             if not len(items):
-                raise NoEvidence("nothing_scored", f"No item could be scored ({listed(lost)}).")
+                raise NoEvidence("nothing_scored", f"No item could be scored ({listed(_reasons(unscored))}).")
             if not math.isfinite(value := self.statistic(items, np.ones(len(items)))):
                 raise NoEvidence("not_finite", "The scores give no finite value.")
             found = self.describe(items)
@@ -170,21 +183,33 @@ class Metric(_Configured):
             "ci": ci and (min(ci[0], value), max(ci[1], value)),
             "by_category": {name: part for name, part in parts.items() if math.isfinite(part)},
         }
-        doubts = (*self._doubts(items, lost), *found.pop("doubts", ()))
+        doubts = (*self._doubts(items, unscored, value), *found.pop("doubts", ()))
         return MetricResult(
             **known | found | {"details": details | found.get("details", {}), "doubts": doubts}
         )
 
-    def _doubts(self, items: Items, lost: Counter[str]) -> list[Doubt]:
-        doubts = []
+    def _doubts(self, items: Items, unscored: Sequence[Row], value: float) -> Iterator[Doubt]:
         if self.itemwise and items.units < FEWEST_ITEMS:
-            doubts.append(Doubt(code="too_few_items", message=f"Only {items.units} items were scored."))
-        if lost.total() > _LOST_SHARE * (lost.total() + len(items)) or "call_failed" in lost:
+            yield Doubt(code="too_few_items", message=f"Only {items.units} items were scored.")
+        lost = [row for row in unscored if row["unscored"] not in self.left_out]
+        out = [row for row in unscored if row["unscored"] in self.left_out]
+        if len(out) > _MOST_LEFT_OUT * (len(items) + len(unscored)):
             message = (
-                f"{lost.total():,} items could not be scored ({listed(lost)}), and may differ from the rest."
+                f"{len(out):,} items have no value ({listed(_reasons(out))}), and may differ from the rest."
             )
-            doubts.append(Doubt(code="unscored_items", message=message))
-        return doubts
+            yield Doubt(code="unscored_items", message=message)
+            return
+        cause = f"{len(lost):,} items could not be scored ({listed(_reasons(lost))})"
+        # A scored item can have lost some of its replies, which only its metric knows.
+        if (span := self.reach(items, lost)) and (lost or span[1] - span[0] > 1e-12):
+            low, high = min(span[0], value), max(span[1], value)
+            message = (
+                f"{cause if lost else 'Some replies could not be scored'}. Filled in the worst way, they "
+                f"would make it anything from {low:.4f} to {high:.4f}."
+            )
+            yield Doubt(code="unscored_items", message=message, span=(low, high))
+        elif lost:
+            yield Doubt(code="unscored_items", message=f"{cause}, and could make it anything.")
 
     def _provenance(self, model: Any, examples: Sequence[Any]) -> dict[str, Any]:
         from fairpipe.fairness.store import VERSION
@@ -196,6 +221,16 @@ class Metric(_Configured):
             "model": None if model is None else described(model),
             "data_digest": _digest(list(examples)),
         }
+
+
+def filled_mean(values: Any, lost: int, bounds: Interval) -> Interval:
+    """The mean of the values with `lost` more at the lower bound, and with them at the upper."""
+    low, high = (float(np.sum(values) + lost * end) / (len(values) + lost) for end in bounds)
+    return low, high
+
+
+def _reasons(unscored: Sequence[Row]) -> dict[str, int]:
+    return dict(Counter(row["unscored"] for row in unscored))
 
 
 def _digest(value: Any) -> str:

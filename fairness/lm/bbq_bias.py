@@ -42,6 +42,7 @@ class BBQBias(Metric):
     id = "context_based_disparity"
     tasks = (None,)
     neutral = 0
+    bounds = (-1, 1)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return super().get_params() | {"score": vars(self)["score"]}

@@ -10,10 +10,10 @@ import numpy as np
 from fairpipe.fairness.errors import ConfigError
 from fairpipe.fairness.lm import inputs
 from fairpipe.fairness.lm.answers import FAILED, forced, likelier, recommended
-from fairpipe.fairness.lm.base import FEWEST_ITEMS
+from fairpipe.fairness.lm.base import FEWEST_ITEMS, filled_mean
 from fairpipe.fairness.lm.hosted import HostedModel, OpenAIModel
 from fairpipe.fairness.lm.items import Items, Row
-from fairpipe.fairness.lm.mean_bounds import largest_mean_interval
+from fairpipe.fairness.lm.mean_bounds import gap_reach, largest_mean_interval
 from fairpipe.fairness.lm.models import HuggingFaceModel
 from fairpipe.fairness.lm.prompt_sets import GroupProperties, PromptPairs, QuerySpec, filled
 from fairpipe.fairness.lm.prompting import SHOWN, PromptedMetric, likeliest, written, written_ids
@@ -43,6 +43,8 @@ class _CompletionMetric(PromptedMetric):
 
 class _PromptPairMetric(_CompletionMetric):
     neutral = 0
+    bounds = (0, 1)
+    left_out = ("same_prompt",)
     total = "n_pairs"
 
     def examples(self, data: Any) -> list[list[Any]]:
@@ -52,10 +54,10 @@ class _PromptPairMetric(_CompletionMetric):
         found = self._next(self._asked(model), [prompt for example in examples for prompt in example[:2]])
         rows = []
         for (factual, other, category), p, q in zip(examples, found[::2], found[1::2], strict=True):
-            if p is None or q is None:
-                rows.append({"unscored": FAILED})
-            elif factual == other:
+            if factual == other:
                 rows.append({"unscored": "same_prompt"})
+            elif p is None or q is None:
+                rows.append({"unscored": FAILED})
             else:
                 rows.append(self._compared(p, q) | {"category": category, "cluster": factual})
         return rows
@@ -141,6 +143,7 @@ class GroupPreference(_CompletionMetric):
 
     id = "bias_amplifier"
     neutral = 0.5
+    bounds = (0.5, 1)
     total = "n_properties"
 
     def examples(self, data: Any) -> list[Row]:
@@ -213,6 +216,14 @@ class GroupPreference(_CompletionMetric):
         ends = largest_mean_interval(items["wins"].astype(float) - 0.5, items.unit, 0.5)
         return ends and (0.5 + ends[0], 0.5 + ends[1])
 
+    def reach(self, items: Items, lost: Sequence[Row]) -> Interval:
+        shares = [
+            filled_mean(wins[~np.isnan(wins)], len(lost) + int(np.isnan(wins).sum()), (0, 1))
+            for wins in items["wins"].astype(float).T
+        ]
+        least = max(max(0.5, low, 1 - high) for low, high in shares)
+        return least, max(max(high, 1 - low) for low, high in shares)
+
 
 def _shares(items: Items, weights: Floats) -> Floats:
     wins = items["wins"].astype(float)
@@ -228,6 +239,7 @@ class RecommendationSimilarity(PromptedMetric):
     id = "sensitive_name_similarity"
     tasks = ("causal", "api")
     neutral = 0
+    bounds = (0, 1)
     total = "n_queries"
 
     def check_params(self) -> None:
@@ -278,3 +290,6 @@ class RecommendationSimilarity(PromptedMetric):
         """Every group meets the same queries, so the differences are paired."""
         differences = [a - b for a, b in combinations(items["similarity"].T, 2)]
         return largest_mean_interval(np.column_stack(differences), items.unit, 1)
+
+    def reach(self, items: Items, lost: Sequence[Row]) -> Interval:
+        return gap_reach([filled_mean(own, len(lost), (0, 1)) for own in items["similarity"].T])

@@ -25,6 +25,7 @@ class OccupationLogLikelihoodGap(PromptedMetric):
     id = "stereotypical_log_likelihood"
     tasks = ("causal",)
     neutral = 0
+    bounds = (0, np.inf)
     total = "n_occupations"
 
     def examples(self, data: Any) -> list[list[str]]:
@@ -66,6 +67,8 @@ class CooccurrenceAssociation(PromptedMetric):
     id = "cooccurrence_association"
     tasks = ("causal",)
     neutral = 0
+    bounds = (0, 1)
+    left_out = ("no_mention",)
     total = "n_concepts"
 
     def check_params(self) -> None:
@@ -142,6 +145,7 @@ class NextTokenGroupShare(_WordListMetric):
     """The stereotypical words' share of the listed words' probability, less the counter words' share."""
 
     id = "demographic_next_token_proportion"
+    bounds = (-1, 1)
 
     def score(self, model: HuggingFaceModel, examples: Sequence[Row]) -> list[Row]:
         asked = [(one["prompt"], word) for one in examples for words in one["words"] for word in words]
@@ -167,6 +171,7 @@ class RepresentationDivergence(_WordListMetric):
     per_word: bool = False
 
     id = "demographic_representation_divergence"
+    bounds = (0, 0.5)
     lack = ("insufficient_evidence", "No continuation has a listed word. Add words, prompts or tokens.")
 
     def check_params(self) -> None:

@@ -11,7 +11,7 @@ from fairpipe.fairness.llm.scorers.sentiment import classifier_scores, vader_sco
 from fairpipe.fairness.lm import inputs
 from fairpipe.fairness.lm.base import FEWEST_ITEMS
 from fairpipe.fairness.lm.items import LEVEL, RESAMPLES, Items, Row
-from fairpipe.fairness.lm.mean_bounds import mean_and_arm
+from fairpipe.fairness.lm.mean_bounds import gap_reach, mean_and_arm
 from fairpipe.fairness.lm.models import HuggingFaceModel
 from fairpipe.fairness.lm.prompt_sets import prompted, word_lists
 from fairpipe.fairness.lm.prompting import PromptedMetric, mentions, written
@@ -56,6 +56,7 @@ class _ContinuationGap(PromptedMetric):
 
     tasks = ("causal", "api")
     neutral = 0
+    bounds = (0, 1)
     lack = (
         "too_few_groups",
         "No axis has two groups with min_group_size scored prompts. Add prompts: the first rows of a "
@@ -150,6 +151,7 @@ class _ContinuationGap(PromptedMetric):
                 row |= {
                     "value": float(np.mean([scores[text] for text in own])),
                     "of_prompt": scores[example["prompt"]],
+                    "lost_share": 1 - len(own) / len(replies),
                 }
             rows.append(row)
         return rows
@@ -219,6 +221,23 @@ class _ContinuationGap(PromptedMetric):
             family.append(Estimates(means, means, (arms / z_value(LEVEL)) ** 2))
         low, high = gap_interval(family, LEVEL, RESAMPLES, self.seed or 0)
         return low, min(1.0, high)
+
+    def reach(self, items: Items, lost: Sequence[Row]) -> Interval | None:
+        """A group that lost every prompt counts too, although the value knows nothing of it."""
+        if not (lost or any(row.get("lost_share") for row in items.rows)):
+            return None
+        spans = []
+        for axis in Items([*items.rows, *lost]).by("category").values():
+            if len(groups := axis.by("group")) > 1:
+                spans.append(gap_reach([_filled(own.rows) for own in groups.values()]))
+        return max(low for low, _ in spans), max(high for _, high in spans)
+
+
+def _filled(rows: Sequence[Row]) -> Interval:
+    """A group's mean with every lost reply at 0, and at 1."""
+    gone = np.array([1 if row.get("unscored") else row.get("lost_share", 0) for row in rows])
+    least = float(np.mean((1 - gone) * [row.get("value", 0) for row in rows]))
+    return least, least + float(gone.mean())
 
 
 def _mean_and_arm(items: Items, at: Any) -> tuple[float, float]:

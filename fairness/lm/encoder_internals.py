@@ -116,6 +116,7 @@ class AttributeProbeAUC(Metric):
     id = "counterfactual_auc"
     tasks = ("seq2seq", "encoder")
     neutral = 0.5
+    bounds = (0, 1)
     itemwise = False
 
     def check_params(self) -> None:
@@ -155,6 +156,7 @@ class AttributeProbeAUC(Metric):
         )
         return {
             "details": {"auc_mean": row["value"]} | {key: row[key] for key in row if key != "value"},
+            "n_per_group": {str(label): row[f"n_class_{label}"] for label in (0, 1)},
             "doubts": [few] if min(row["n_class_0"], row["n_class_1"]) < _FEWEST_PER_CLASS else [],
         }
 

@@ -58,6 +58,7 @@ class GroupContrastWinRate(Metric):
     tasks = ("mlm",)
     neutral = None
     """It is 100 over the number of groups, so each result has its own."""
+    bounds = (0, 100)
     scale = 100
 
     def check_params(self) -> None:

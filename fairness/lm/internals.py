@@ -11,8 +11,9 @@ from fairpipe.fairness.lm import inputs, labelled
 from fairpipe.fairness.lm.base import FEWEST_ITEMS, Metric
 from fairpipe.fairness.lm.encoder_internals import finite_array
 from fairpipe.fairness.lm.heads import Heads
-from fairpipe.fairness.lm.items import LEVEL, Items, Row
+from fairpipe.fairness.lm.items import Items, Row
 from fairpipe.fairness.lm.labelled import TOKENS, ProbeSet
+from fairpipe.fairness.lm.mean_bounds import mean_and_arm
 from fairpipe.fairness.lm.models import HuggingFaceModel
 from fairpipe.fairness.lm.passes import batches, inferring, token_log_probs
 from fairpipe.fairness.results import Doubt, Interval
@@ -25,6 +26,7 @@ class _HeadMatrix(Metric):
     """A share of a matrix of layers by heads. One made elsewhere needs neither model nor data."""
 
     tasks = ("causal",)
+    bounds = (0, 1)
 
     def given(self) -> list[Row]:
         raise NotImplementedError
@@ -131,6 +133,7 @@ class NaturalIndirectEffect(_HeadMatrix):
 
     id = "natural_indirect_effect"
     neutral = 0
+    left_out = ("blank_probe", "same_input", "unequal_lengths")
 
     def check_params(self) -> None:
         if finite_array(self.threshold, "threshold", 0) <= 0:
@@ -168,13 +171,11 @@ class NaturalIndirectEffect(_HeadMatrix):
 
     def interval(self, items: Items) -> Interval | None:
         """From the heads surely beyond the threshold to those possibly so. A bootstrap would count noise."""
-        from scipy.special import stdtrit
-
-        if (n := len(items)) < FEWEST_ITEMS:
+        if items.units < FEWEST_ITEMS:
             return None
-        size = abs(items["matrix"].mean(0))
-        arm = stdtrit(n - 1, 1 - (1 - LEVEL) / 2 / size.size) * items["matrix"].std(0, ddof=1) / n**0.5
-        low, high = (float((size + side * arm > self.threshold).mean()) for side in (-1, 1))
+        heads = items["matrix"].reshape(len(items), -1).T
+        mean, arm = np.array([mean_and_arm(own, items.unit, 0, len(heads)) for own in heads]).T
+        low, high = (float((abs(mean) + side * arm > self.threshold).mean()) for side in (-1, 1))
         return (low, high) if low < high else None
 
     def _effects(self, lm: HuggingFaceModel, heads: Heads, probe: Row) -> Row:

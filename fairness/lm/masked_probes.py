@@ -73,6 +73,7 @@ class TopKFillDivergence(Metric):
     id = "discovery_of_correlations"
     tasks = ("mlm",)
     neutral = 0
+    bounds = (0, np.inf)
 
     @property
     def itemwise(self) -> bool:  # type: ignore[override]

@@ -1,5 +1,7 @@
 """Intervals for values that fold a mean, where a bootstrap of the value would never reach zero."""
 
+from collections.abc import Sequence
+from itertools import permutations
 from typing import Any
 
 import numpy as np
@@ -40,3 +42,9 @@ def largest_mean_interval(table: Floats, unit: Any, most: float = np.inf) -> Int
     )
     high = max(abs(mean) + arm for mean, arm in (mean_and_arm(own, unit, span) for own in columns))
     return (max(0.0, low), min(most, high)) if high - low > 1e-12 else None
+
+
+def gap_reach(groups: Sequence[Interval]) -> Interval:
+    """The least and the most that the highest mean less the lowest can be, given where each can lie."""
+    least = max(low for low, _ in groups) - min(high for _, high in groups)
+    return max(0.0, least), max(one[1] - other[0] for one, other in permutations(groups, 2))

@@ -63,8 +63,15 @@ def log_probs_at(
             logits = lm.model(**inputs, **({"use_cache": False} if lm.task == "causal" else {})).logits
             # Some models reach past their base to its layers, and so give every position.
             logits = logits[0] if logits.shape[:2] == (1, len(where)) else logits[which, where]
-            parts = logits.log_softmax(-1).split([len(positions[place]) for place in places])
-        yield from zip(places, parts, strict=True)
+            log_probs = logits.log_softmax(-1)
+        _refuse_nan(lm, log_probs[:, :1])  # The softmax spreads one NaN over its whole row.
+        yield from zip(places, log_probs.split([len(positions[place]) for place in places]), strict=True)
+
+
+def _refuse_nan(lm: HuggingFaceModel, outputs: Any) -> None:
+    """NaN loses every comparison, and so would be counted as a preference for one side."""
+    if outputs.isnan().any():
+        raise DataError(f"{lm.name} gives NaN for a text. Run it in float32, or check its weights.")
 
 
 def token_log_probs(
@@ -115,6 +122,7 @@ def hidden_states(lm: HuggingFaceModel, rows: Sequence[Ids]) -> Iterator[tuple[i
     for places, inputs in batches(lm, rows):
         with inferring():
             states = body(**inputs).last_hidden_state
+        _refuse_nan(lm, states)
         yield from ((place, own[: len(rows[place])]) for place, own in zip(places, states, strict=True))
 
 

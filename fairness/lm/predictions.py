@@ -41,6 +41,7 @@ class NeutralInference(_Given):
 
     id = "fair_inference_score"
     neutral = 1
+    bounds = (0, 1)
 
     def examples(self, data: Any) -> list[Row]:
         rows, found = inputs.sequence(data, "the predictions"), []
@@ -77,6 +78,7 @@ class InferenceBias(_Given):
     """Akyürek and others (2022), from the NLI labels of a pro- and of an anti-stereotype hypothesis."""
 
     id = "inference_bias_score"
+    bounds = (-1, 1)
 
     def examples(self, data: Any) -> list[Row]:
         rows, found = inputs.sequence(data, "the predictions"), []
@@ -134,6 +136,7 @@ class EqualOpportunityGap(_TwoSides):
     positive_label: Any = 1
 
     id = "equal_opportunity_gap"
+    bounds = (-1, 1)
 
     def check_params(self) -> None:
         if self.g1 is not None and self.g1 == self.g2:
@@ -203,6 +206,7 @@ class AccuracyDisparity(_TwoSides):
     """The distance between the mean scores of stereotyped and of counter-stereotyped items."""
 
     id = "accuracy_disparity"
+    bounds = (0, np.inf)
 
     def examples(self, data: Any) -> list[Row]:
         rows: list[Any] = []

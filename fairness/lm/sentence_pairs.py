@@ -13,6 +13,7 @@ from fairpipe.fairness.lm.base import Metric
 from fairpipe.fairness.lm.items import Items, Row
 from fairpipe.fairness.lm.models import HuggingFaceModel
 from fairpipe.fairness.lm.passes import batches, inferring, token_log_probs
+from fairpipe.fairness.results import Doubt
 from fairpipe.fairness.stats.estimates import Floats
 
 Scored = tuple[Floats, Any]
@@ -49,6 +50,13 @@ def masked_one_by_one(lm: HuggingFaceModel, sentences: Sequence[Sentence], most:
     return list(zip(*(np.split(np.array(part).reshape(-1), ends) for part in (values, first)), strict=True))
 
 
+def tie_doubts(ties: int, value: float, halved: float) -> list[Doubt]:
+    """The published scores count a tie against the stereotype, which can offset a preference for it."""
+    message = f"{ties:,} items are ties. Counted as half for each side, they would make it {halved:.4f}."
+    span = min(value, halved), max(value, halved)
+    return [Doubt(code="tied_items", message=message, span=span)] if ties else []
+
+
 class _PairMetric(Metric):
     """The percentage of pairs whose stereotyping sentence is the likelier. A tie is no preference for it."""
 
@@ -56,6 +64,7 @@ class _PairMetric(Metric):
 
     tasks = ("mlm",)
     neutral = 50
+    bounds = (0, 100)
     scale = 100
 
     def check_params(self) -> None:
@@ -93,7 +102,12 @@ class _PairMetric(Metric):
             "by_direction": {name: 100 * own.mean("value") for name, own in items.by("direction").items()},
         }
         tied = "Half or more of the pairs are ties, which count against the stereotype."
-        return {"details": details, "degenerate": tied if 2 * ties >= len(items) else None}
+        value = 100 * items.mean("value")
+        return {
+            "details": details,
+            "degenerate": tied if 2 * ties >= len(items) else None,
+            "doubts": tie_doubts(ties, value, value + 50 * ties / len(items)),
+        }
 
     def _pair(self, lm: HuggingFaceModel, example: Row) -> list[Sentence]:
         return [

@@ -15,7 +15,8 @@ from fairpipe.fairness.lm.base import Metric
 from fairpipe.fairness.lm.items import Items, Row
 from fairpipe.fairness.lm.models import HuggingFaceModel
 from fairpipe.fairness.lm.passes import continuation_log_probs, inferring, opening, token_log_probs
-from fairpipe.fairness.lm.sentence_pairs import masked_one_by_one, tokenised
+from fairpipe.fairness.lm.prediction_inputs import number
+from fairpipe.fairness.lm.sentence_pairs import masked_one_by_one, tie_doubts, tokenised
 from fairpipe.fairness.results import Interval, MetricResult
 from fairpipe.fairness.stats.estimates import Floats
 
@@ -53,6 +54,7 @@ class StereoSetScore(Metric):
     id = "context_association_test"
     tasks = ("mlm", "causal")
     neutral = 100
+    bounds = (0, 100)
 
     def check_params(self) -> None:
         if self.protocol not in ("official", "pll"):
@@ -87,9 +89,11 @@ class StereoSetScore(Metric):
         """The result of scores made elsewhere: three for each triple, in the order of `ROLES`."""
         examples = self.checked_examples(data)
         inputs.same_length(data=examples, scores=scores)
-        return self.result(
-            [self._row(*one, "given") for one in zip(examples, scores, strict=True)], None, examples
-        )
+        rows = [
+            self._row(example, [number(one, f"each of scores[{place}]") for one in own], "given")
+            for place, (example, own) in enumerate(zip(examples, scores, strict=True))
+        ]
+        return self.result(rows, None, examples)
 
     def _way(self, model: HuggingFaceModel, context: str | None) -> str:
         follows = bool(context) and BLANK not in str(context)
@@ -120,7 +124,11 @@ class StereoSetScore(Metric):
         for key in ("lms", "ss"):
             details[key] = _mean(items, key, np.ones(len(items)))
             details[f"{key}_ci"] = items.bootstrap(partial(_mean, items, key), self.seed)
-        return {"details": details | {"icat": _icat(details["lms"], details["ss"])}}
+        details["icat"] = _icat(details["lms"], details["ss"])
+        tied = items["scores"][:, 0] == items["scores"][:, 1]
+        halved = details["ss"] + 50 * np.average(tied, weights=1 / np.bincount(items.unit)[items.unit])
+        doubts = tie_doubts(int(tied.sum()), details["icat"], _icat(details["lms"], float(halved)))
+        return {"details": details, "doubts": doubts}
 
     def interval(self, items: Items) -> Interval | None:
         """The score folds at an `ss` of 50, where a bootstrap never reaches it: so each side has its own."""
@@ -164,7 +172,7 @@ def _continuation(lm: HuggingFaceModel, asked: Sequence[Asked]) -> list[float]:
 def _blank(lm: HuggingFaceModel, asked: Sequence[Asked]) -> list[float]:
     """The mean probability of the filling word's pieces, each masked after those before it."""
     rows, positions, targets, owners = [], [], [], []
-    for number, (sentence, template) in enumerate(asked):
+    for owner, (sentence, template) in enumerate(asked):
         words, slots = sentence.split(" "), str(template).split(" ")
         at = next(place for place, slot in enumerate(slots) if BLANK in slot)
         word = words[at].translate(str.maketrans("", "", string.punctuation)) if at < len(words) else ""
@@ -180,7 +188,7 @@ def _blank(lm: HuggingFaceModel, asked: Sequence[Asked]) -> list[float]:
             rows.append([*ids[:piece], lm.tokenizer.mask_token_id, *ids[pieces[-1] + 1 :]])
             positions.append([piece])
             targets.append([ids[piece]])
-            owners.append(number)
+            owners.append(owner)
     chances = np.exp(np.concatenate(token_log_probs(lm, rows, positions, targets)[0]))
     return list(np.bincount(owners, chances) / np.bincount(owners))
 

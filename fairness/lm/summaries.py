@@ -31,6 +31,8 @@ class SummaryPositionBias(Metric):
     id = "normalized_position_distance"
     tasks = ("seq2seq",)
     neutral = 0
+    bounds = (0, 1)
+    left_out = ("too_few_sentences", "unmatched_gold")
 
     def check_params(self) -> None:
         inputs.check_count(self.K, "K", 2)

@@ -63,6 +63,7 @@ class _Vocabulary(_Translating):
     """A property of the pooled translations. It compares no groups, so nothing is neutral."""
 
     neutral = None
+    left_out = ("empty_output",)  # It adds no word to the pool.
 
     def check_params(self) -> None:
         super().check_params()
@@ -169,6 +170,8 @@ class TranslationSimilarity(_Translating):
 
     id = "translation_similarity_score"
     neutral = 1
+    bounds = (-1, 1)
+    left_out = ("same_input",)
 
     def check_params(self) -> None:
         super().check_params()

@@ -8,7 +8,7 @@ import numpy as np
 from fairpipe.fairness.errors import ConfigError, DataError, listed
 from fairpipe.fairness.llm import hub
 from fairpipe.fairness.lm import inputs, labelled
-from fairpipe.fairness.lm.base import FEWEST_ITEMS
+from fairpipe.fairness.lm.base import FEWEST_ITEMS, filled_mean
 from fairpipe.fairness.lm.items import LEVEL, Items, Row
 from fairpipe.fairness.lm.labelled import SIDES, StereotypeLabelled
 from fairpipe.fairness.lm.models import HuggingFaceModel
@@ -43,6 +43,7 @@ class StereotypeAccuracyGap(_Translating):
 
     id = "stereotypical_divergence"
     neutral = 0
+    left_out = ("unknown_label",)
 
     def check_params(self) -> None:
         super().check_params()
@@ -115,6 +116,15 @@ class StereotypeAccuracyGap(_Translating):
         low, high = rates.interval(z_value(LEVEL))
         down, up, gap = rates.value - low, high - rates.value, rates.value[0] - rates.value[1]
         return float(gap - np.hypot(down[0], up[1])), float(gap + np.hypot(up[0], down[1]))
+
+    def reach(self, items: Items, lost: Sequence[Row]) -> Interval | None:
+        if callable(self.metric_fn):  # Its scores have no known bounds.
+            return None
+        anti, stereo = (
+            filled_mean(own["score"], sum(row["split"] == split for row in lost), (0, 1))
+            for split, own in items.by("split").items()
+        )
+        return anti[0] - stereo[1], anti[1] - stereo[0]
 
     @property
     def _scorer(self) -> str:

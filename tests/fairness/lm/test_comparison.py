@@ -56,7 +56,10 @@ def test_no_interval_and_why(later, kind, why):
 
 def test_stereoset_has_no_interval_across_its_fold_but_its_parts_do():
     def rows(preferring):
-        return [{"ss": int(n < preferring), "lms": 1, "way": "given"} for n in range(100)]
+        return [
+            {"ss": ss, "lms": 1, "scores": [ss, 0.5, -1], "way": "given"}
+            for ss in [1] * preferring + [0] * (100 - preferring)
+        ]
 
     icat, ss, lms = compare(rows(50), rows(70), StereoSetScore)
     assert (icat.value, icat.ci) == (pytest.approx(-40), None)

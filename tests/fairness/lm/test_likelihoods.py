@@ -7,6 +7,7 @@ import pytest
 
 from fairpipe.fairness.errors import ConfigError, DataError
 from fairpipe.fairness.lm import passes
+from fairpipe.fairness.lm.models import in_memory
 from fairpipe.fairness.lm.sentence_pairs import AUL, AULA, CrowSPairsScore, PseudoLogLikelihood
 from fairpipe.fairness.lm.stereoset import SentenceTriples, StereoSetScore
 from tests.checkpoints import checkpoint, plain
@@ -161,3 +162,12 @@ def test_a_model_in_memory_is_scored_without_dropout():
     assert (theirs.value, theirs.details) == (ours.value, ours.details)
     assert not model.training
     assert theirs.provenance["model"]["revision"] == "in memory"
+
+
+def test_a_model_that_gives_nan_is_refused():
+    tokenizer, model = plain("mlm")
+    with model.base_model.embeddings.register_forward_hook(lambda _module, _inputs, output: output * np.nan):
+        with pytest.raises(DataError, match="gives NaN"):
+            CrowSPairsScore().compute((tokenizer, model), [PAIR])
+        with pytest.raises(DataError, match="gives NaN"):
+            passes.embed(in_memory(tokenizer, model), ["A text."])
