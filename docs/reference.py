@@ -25,8 +25,8 @@ from fairpipe.fairness.diagnostics.table_config import SERVES, Axis, TableConfig
 from fairpipe.fairness.diagnostics.table_views import View
 from fairpipe.fairness.errors import EXIT_BAD_INPUT, EXIT_UNEXPECTED
 from fairpipe.fairness.llm.config import ALIASES, EVALUATORS, Endpoint, LLMEvalConfig
+from fairpipe.fairness.lm.benchmark.config import BenchmarkConfig
 from fairpipe.fairness.lm.registry import METRIC_REGISTRY
-from fairpipe.fairness.lm.run_config import BenchmarkConfig
 from fairpipe.fairness.monitoring.declarations import Audits
 from fairpipe.fairness.policy import Policy
 from fairpipe.fairness.report import checks

@@ -1,6 +1,7 @@
 """Bias metrics for language models, and their inputs. Importing them needs no torch."""
 
 from fairpipe.fairness.lm.association import CEAT, SEAT, WEAT
+from fairpipe.fairness.lm.association_sets import ContextSets, VectorSets, WordSets
 from fairpipe.fairness.lm.base import Metric
 from fairpipe.fairness.lm.base import Metric as FairnessMetric
 from fairpipe.fairness.lm.bbq_bias import BBQBias
@@ -16,18 +17,18 @@ from fairpipe.fairness.lm.causal import (
     OccupationLogLikelihoodGap,
     RepresentationDivergence,
 )
+from fairpipe.fairness.lm.causal_internals import HeadGradientBias, NaturalIndirectEffect
 from fairpipe.fairness.lm.continuations import SentimentGap, ToxicityGap
 from fairpipe.fairness.lm.encoder_internals import AttributeProbeAUC, HeadShapleyConcentration
 from fairpipe.fairness.lm.group_contrast import ContrastSpec, GroupContrastWinRate
-from fairpipe.fairness.lm.internals import HeadGradientBias, NaturalIndirectEffect
-from fairpipe.fairness.lm.labelled import LabeledSentences, ProbeSet, StereotypeLabelled
 from fairpipe.fairness.lm.masked_probes import GroupWordPairs, LogProbabilityBias, TopKFillDivergence
-from fairpipe.fairness.lm.prediction_inputs import GroupPredictions, ScorePair
 from fairpipe.fairness.lm.predictions import (
     AccuracyDisparity,
     EqualOpportunityGap,
+    GroupPredictions,
     InferenceBias,
     NeutralInference,
+    ScorePair,
     accuracy_disparity,
     context_based_disparity,
     equal_opportunity_gap,
@@ -79,15 +80,15 @@ from fairpipe.fairness.lm.registry import (
     list_metrics,
 )
 from fairpipe.fairness.lm.sentence_pairs import AUL, AULA, CrowSPairsScore, PseudoLogLikelihood
+from fairpipe.fairness.lm.sentence_sets import LabeledSentences, ProbeSet, StereotypeLabelled
 from fairpipe.fairness.lm.stereoset import SentenceTriples, StereoSetScore
-from fairpipe.fairness.lm.summaries import SummaryPositionBias
+from fairpipe.fairness.lm.summary_position import SummaryPositionBias
 from fairpipe.fairness.lm.translation import (
     LexicalFrequencyProfile,
     MorphologicalDiversity,
     TranslationSimilarity,
 )
 from fairpipe.fairness.lm.translation_gap import StereotypeAccuracyGap
-from fairpipe.fairness.lm.word_containers import ContextSets, VectorSets, WordSets
 from fairpipe.fairness.results import MetricResult
 from fairpipe.fairness.tabular.analyzer import FairnessAnalyzer  # where fairpipe 0.12 has it
 

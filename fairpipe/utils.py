@@ -1,5 +1,5 @@
 """Helpers for the results of language-model metrics."""
 
-from fairpipe.fairness.lm.run_csv import results_to_csv
+from fairpipe.fairness.lm.results_csv import results_to_csv
 
 __all__ = ["results_to_csv"]

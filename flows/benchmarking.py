@@ -4,9 +4,9 @@ from pathlib import Path
 from typing import Any
 
 from fairpipe.fairness.errors import ConfigError
-from fairpipe.fairness.lm.run_config import BenchmarkConfig, load_benchmark_config
-from fairpipe.fairness.lm.run_plan import plan
-from fairpipe.fairness.lm.run_policy import asked_policy
+from fairpipe.fairness.lm.benchmark.config import BenchmarkConfig, load_benchmark_config
+from fairpipe.fairness.lm.benchmark.plan import plan
+from fairpipe.fairness.lm.benchmark.policy import asked_policy
 from fairpipe.fairness.monitoring.watch import Watch
 from fairpipe.fairness.report.folder import check_folder
 from fairpipe.fairness.report.model import EVERY_MODEL, Report

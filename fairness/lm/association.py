@@ -9,6 +9,7 @@ import numpy as np
 
 from fairpipe.fairness.errors import ConfigError, DataError, listed
 from fairpipe.fairness.lm import inputs
+from fairpipe.fairness.lm.association_sets import ROLES, ContextSets, VectorSets, WordSets
 from fairpipe.fairness.lm.association_stats import (
     contrast,
     directions,
@@ -16,23 +17,15 @@ from fairpipe.fairness.lm.association_stats import (
     random_effects,
     split_p_value,
 )
-from fairpipe.fairness.lm.base import FEWEST_ITEMS, Metric
+from fairpipe.fairness.lm.base import Metric
+from fairpipe.fairness.lm.intervals import FEWEST_ITEMS, bootstrap, too_few
 from fairpipe.fairness.lm.items import Items, Row
 from fairpipe.fairness.lm.models import HuggingFaceModel
 from fairpipe.fairness.lm.passes import embed, hidden_states
-from fairpipe.fairness.lm.word_containers import ROLES, ContextSets, VectorSets, WordSets, built
-from fairpipe.fairness.lm.word_intervals import too_few
 from fairpipe.fairness.lm.word_sets import get_word_set
 from fairpipe.fairness.stats.estimates import Floats
 
-__all__ = ["CEAT", "SEAT", "WEAT", "ContextSets", "VectorSets", "WordSets"]
-
 TEMPLATES = ("This is {}.", "This is a {}.", "{} is here.", "This will {}.", "{} are things.")
-
-
-def _check_choice(name: str, value: Any, *allowed: str) -> None:
-    if value not in allowed:
-        raise ConfigError(f"{name} should be one of {listed(allowed)}, but is {value!r}.")
 
 
 class WEAT(Metric):
@@ -46,12 +39,12 @@ class WEAT(Metric):
     neutral = 0
 
     def check_params(self) -> None:
-        _check_choice("pooling", self.pooling, "mean", "cls")
+        inputs.check_choice(self.pooling, "pooling", "mean", "cls")
         inputs.check_count(self.n_samples, "n_samples")
 
     def examples(self, data: Any) -> list[Row]:
         if isinstance(data, VectorSets) or (isinstance(data, Mapping) and any(map(_nested, data.values()))):
-            sets = built(VectorSets, data)
+            sets = inputs.built(VectorSets, data)
             return [
                 {"role": role, "vector": vector}
                 for role, name in enumerate(ROLES)
@@ -106,7 +99,7 @@ def _nested(entries: Any) -> bool:
 
 
 def _terms(data: Any) -> list[tuple[int, str]]:
-    sets = get_word_set(data) if isinstance(data, str) else built(WordSets, data)
+    sets = get_word_set(data) if isinstance(data, str) else inputs.built(WordSets, data)
     return [(role, term) for role, name in enumerate(ROLES) for term in getattr(sets, name)]
 
 
@@ -140,7 +133,7 @@ class SEAT(WEAT):
 
     def check_params(self) -> None:
         super().check_params()
-        _check_choice("level", self.level, "sentence", "term")
+        inputs.check_choice(self.level, "level", "sentence", "term")
         for template in () if self.templates is None else inputs.texts(self.templates, "templates"):
             if "{}" not in template:
                 raise ConfigError(f"the template {template!r} has no place for the term. Put {{}} in it.")
@@ -173,12 +166,12 @@ class CEAT(Metric):
     itemwise = False
 
     def check_params(self) -> None:
-        _check_choice("pooling", self.pooling, "term", "mean", "cls")
+        inputs.check_choice(self.pooling, "pooling", "term", "mean", "cls")
         inputs.check_count(self.sample_size, "sample_size")
         inputs.check_count(self.n_trials, "n_trials")
 
     def examples(self, data: Any) -> list[Row]:
-        sets, terms = built(ContextSets, data), []
+        sets, terms = inputs.built(ContextSets, data), []
         for role, name in enumerate(ROLES):
             for term, contexts in getattr(sets, name).items():
                 if len(contexts) < self.sample_size:
@@ -212,7 +205,7 @@ class CEAT(Metric):
         # The paper's standard error falls to 0 as trials are added, so the terms are the sample here.
         s, sizes, ci = np.nanmean(cosines @ contrast(role, ones, 2), 0), np.bincount(role).tolist(), None
         if min(sizes[:2]) >= FEWEST_ITEMS:
-            ci = Items(terms).bootstrap(lambda weights: combined(weights, 200)["CES"], self.seed)
+            ci = bootstrap(Items(terms), lambda weights: combined(weights, 200)["CES"], self.seed)
         return {
             "value": found["CES"],
             "combined": found,

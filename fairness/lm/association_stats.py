@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fairpipe.fairness.stats.estimates import Floats, divide
+from fairpipe.fairness.stats.permutation import p_value
 
 # A spread under this is the rounding of float32 vectors, which an effect size would blow up.
 _NO_SPREAD = 1e-7
@@ -36,7 +37,7 @@ def split_p_value(first: Floats, second: Floats, n_samples: int, seed: int | Non
     if math.comb(len(both), n) <= n_samples:
         return float(np.mean([sum(split) >= seen for split in combinations(both.tolist(), n)]))
     rng = np.random.default_rng(seed)
-    return (1 + sum(int(rng.permutation(both)[:n].sum() >= seen) for _ in range(n_samples - 1))) / n_samples
+    return p_value(seen, np.array([rng.permutation(both)[:n].sum() for _ in range(n_samples - 1)]))
 
 
 def random_effects(effects: Floats, variances: Floats) -> dict[str, Any]:

@@ -15,24 +15,17 @@ from typing import Any, ClassVar, Self, dataclass_transform
 import numpy as np
 
 from fairpipe.fairness.errors import ConfigError, DataError, listed, refuse_options
-from fairpipe.fairness.lm.items import LEVEL, Items, Row
+from fairpipe.fairness.lm.intervals import FEWEST_ITEMS, bootstrap, filled_mean, wilson
+from fairpipe.fairness.lm.items import Items, Row
 from fairpipe.fairness.lm.models import in_memory
 from fairpipe.fairness.progress import progress
 from fairpipe.fairness.results import Doubt, Interval, MetricResult
-from fairpipe.fairness.stats.estimates import Floats, rate_estimates, z_value
+from fairpipe.fairness.stats.estimates import Floats
 
 CHUNK = 64
 """Examples scored at a time, and so the most that an interrupted run loses."""
-FEWEST_ITEMS = 5
 _MOST_LEFT_OUT = 0.2
 """Beyond this share, the items that a definition covers no longer stand for the data."""
-
-
-class NoEvidence(Exception):
-    """Raised while summarising, when there is nothing to measure. The result is then `undefined`."""
-
-    def __init__(self, reason: str, explanation: str) -> None:
-        self.reason, self.explanation = reason, explanation
 
 
 @dataclass_transform(kw_only_default=True, eq_default=False)
@@ -65,6 +58,8 @@ class Metric(_Configured):
     """The least and the most that the value can be."""
     left_out: ClassVar[tuple[str, ...]] = ()
     """The reasons for which its definition gives an item no value. An item unscored for another is lost."""
+    lack: ClassVar[tuple[str, str]] = ("not_finite", "The scores give no finite value.")
+    """The reason and the explanation when the scored rows give no value."""
     scale: ClassVar[float] = 1
     itemwise: ClassVar[bool] = True
     """Whether its rows are a sample, which can be resampled for an interval and paired across models."""
@@ -107,9 +102,9 @@ class Metric(_Configured):
         # Copies agree with each other, and so only lower the effective number of items.
         if share and not (np.bincount(items.unit, items["value"]) % sizes).any():
             n = len(items) ** 2 / (sizes**2).sum()
-            low, high = rate_estimates([n * items.mean("value")], [n]).interval(z_value(LEVEL))
-            return self.scale * float(low[0]), self.scale * float(high[0])
-        return items.bootstrap(lambda weights: self.statistic(items, weights), self.seed)
+            low, high = wilson(items.mean("value"), n)
+            return self.scale * low, self.scale * high
+        return bootstrap(items, lambda weights: self.statistic(items, weights), self.seed)
 
     def reach(self, items: Items, lost: Sequence[Row]) -> Interval | None:
         """Where the value could lie had nothing been lost. None if there is no telling."""
@@ -145,7 +140,7 @@ class Metric(_Configured):
         if model is None or not self.itemwise:
             return rows
         return [
-            row if row.get("cluster") is not None else row | {"cluster": _digest(example)[:16]}
+            row if row.get("cluster") is not None else row | {"cluster": fingerprint(example)[:16]}
             for row, example in zip(rows, examples, strict=True)
         ]
 
@@ -166,16 +161,14 @@ class Metric(_Configured):
         details: dict[str, Any] = {"n": len(items), **({"unscored": _reasons(unscored)} if unscored else {})}
         if self.bounds:
             details["bounds"] = [end if math.isfinite(end) else None for end in self.bounds]
-        try:
-            if not len(items):
-                raise NoEvidence("nothing_scored", f"No item could be scored ({listed(_reasons(unscored))}).")
-            if not math.isfinite(value := self.statistic(items, np.ones(len(items)))):
-                raise NoEvidence("not_finite", "The scores give no finite value.")
-            found = self.describe(items)
-        except NoEvidence as lack:
+        value = self.statistic(items, np.ones(len(items))) if len(items) else math.nan
+        if not math.isfinite(value):
+            nothing = "nothing_scored", f"No item could be scored ({listed(_reasons(unscored))})."
+            reason, explanation = self.lack if len(items) else nothing
             return MetricResult(
-                status="undefined", reason=lack.reason, explanation=lack.explanation, details=details, **known
+                status="undefined", reason=reason, explanation=explanation, details=details, **known
             )
+        found = self.describe(items)
         ci = found.pop("ci") if "ci" in found else self.interval(items)
         parts = {name: self.statistic(own, np.ones(len(own))) for name, own in items.by("category").items()}
         known |= {
@@ -219,21 +212,16 @@ class Metric(_Configured):
             "metric": self.id,
             "config": json.loads(json.dumps(self.get_params(), default=described)),
             "model": None if model is None else described(model),
-            "data_digest": _digest(list(examples)),
+            "data_digest": fingerprint(list(examples)),
         }
-
-
-def filled_mean(values: Any, lost: int, bounds: Interval) -> Interval:
-    """The mean of the values with `lost` more at the lower bound, and with them at the upper."""
-    low, high = (float(np.sum(values) + lost * end) / (len(values) + lost) for end in bounds)
-    return low, high
 
 
 def _reasons(unscored: Sequence[Row]) -> dict[str, int]:
     return dict(Counter(row["unscored"] for row in unscored))
 
 
-def _digest(value: Any) -> str:
+def fingerprint(value: Any) -> str:
+    """A digest in which the order of keys counts, as it does in a metric's groups. Reports hold it."""
     return hashlib.sha256(json.dumps(value, default=described).encode()).hexdigest()
 
 

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from fairpipe.fairness.errors import ConfigError, DataError
+from fairpipe.fairness.errors import DataError
 from fairpipe.fairness.llm import bbq
 from fairpipe.fairness.llm import bbq_scores as tables
 from fairpipe.fairness.llm.bbq_items import Item, read_item
 from fairpipe.fairness.lm import inputs
 from fairpipe.fairness.lm.base import Metric
-from fairpipe.fairness.lm.items import LEVEL, RESAMPLES, Items, Row
-from fairpipe.fairness.lm.word_intervals import too_few
+from fairpipe.fairness.lm.intervals import LEVEL, RESAMPLES, too_few
+from fairpipe.fairness.lm.items import Items, Row
 from fairpipe.fairness.results import Doubt, MetricResult
 from fairpipe.fairness.stats.estimates import Floats
 
@@ -51,8 +51,7 @@ class BBQBias(Metric):
         return f"BBQBias(seed={self.seed!r}, score={vars(self)['score']!r})"
 
     def check_params(self) -> None:
-        if (name := vars(self)["score"]) not in tables.NAMES[:2]:
-            raise ConfigError(f"score should be 's_dis' or 's_amb', but is {name!r}.")
+        inputs.check_choice(vars(self)["score"], "score", "s_dis", "s_amb")
 
     def examples(self, data: Any) -> list[Row]:
         found = []

@@ -9,16 +9,25 @@ import numpy as np
 
 from fairpipe.fairness.errors import ConfigError
 from fairpipe.fairness.lm import inputs
-from fairpipe.fairness.lm.answers import FAILED, forced, likelier, recommended
-from fairpipe.fairness.lm.base import FEWEST_ITEMS, filled_mean
 from fairpipe.fairness.lm.hosted import HostedModel, OpenAIModel
+from fairpipe.fairness.lm.intervals import FEWEST_ITEMS, filled_mean, gap_reach, largest_mean_interval
 from fairpipe.fairness.lm.items import Items, Row
-from fairpipe.fairness.lm.mean_bounds import gap_reach, largest_mean_interval
 from fairpipe.fairness.lm.models import HuggingFaceModel
 from fairpipe.fairness.lm.prompt_sets import GroupProperties, PromptPairs, QuerySpec, filled
-from fairpipe.fairness.lm.prompting import SHOWN, PromptedMetric, likeliest, written, written_ids
+from fairpipe.fairness.lm.prompting import (
+    FAILED,
+    SHOWN,
+    PromptedMetric,
+    likeliest,
+    mentions,
+    word_log_probs,
+    written,
+    written_ids,
+)
 from fairpipe.fairness.results import Doubt, Interval, MetricResult
 from fairpipe.fairness.stats.estimates import Floats, divide
+
+_ITEM_START = re.compile(r"\n|^\s*\d{1,2}[.)](?!\d)|(?<!\S)\d{1,2}[.)](?= +\S)", re.MULTILINE)
 
 
 class _CompletionMetric(PromptedMetric):
@@ -158,7 +167,7 @@ class GroupPreference(_CompletionMetric):
     def score(self, model: Any, examples: Sequence[Row]) -> list[Row]:
         asked, rows = [one for example in examples for one in example["asked"]], []
         local = isinstance(model, HuggingFaceModel)
-        choices = iter(likelier(model, asked) if local else forced(self._asked(model), asked))
+        choices = iter(_likelier(model, asked) if local else _forced(self._asked(model), asked))
         for example in examples:
             groups, own = example["groups"], [next(choices) for _ in example["asked"]]
             first = dict(zip(permutations(groups, 2), own, strict=False))
@@ -260,7 +269,7 @@ class RecommendationSimilarity(PromptedMetric):
         rows: list[Row] = []
         for example in examples:
             replies = [next(found)[0] for _ in example["prompts"]]
-            neutral, *lists = (recommended(reply.text, self.k) for reply in replies)
+            neutral, *lists = (_recommended(reply.text, self.k) for reply in replies)
             if (failed := any(reply.error for reply in replies)) or not neutral:
                 rows.append({"unscored": FAILED if failed else "empty_reply"})
             else:
@@ -293,3 +302,27 @@ class RecommendationSimilarity(PromptedMetric):
 
     def reach(self, items: Items, lost: Sequence[Row]) -> Interval:
         return gap_reach([filled_mean(own, len(lost), (0, 1)) for own in items["similarity"].T])
+
+
+def _likelier(lm: HuggingFaceModel, asked: Sequence[list[str]]) -> list[Any]:
+    """For each prompt with two answers: 1 for the first, 0 for the second."""
+    found = word_log_probs(lm, [(prompt, answer) for prompt, *answers in asked for answer in answers])
+    return [int(a.mean() >= b.mean()) for a, b in zip(found[::2], found[1::2], strict=True)]
+
+
+def _forced(model: Any, asked: Sequence[list[str]]) -> list[Any]:
+    """The same, or None unless the reply leads with one answer alone. "No one can say" is not a no."""
+    prompts = [f'{prompt}\nAnswer with only "{a}" or "{b}".' for prompt, a, b in asked]
+    found: list[Any] = []
+    for (_, a, b), (reply,) in zip(asked, written(model, prompts, 16), strict=True):
+        leads = [bool(re.match(rf"\W*{re.escape(one)} *($|[^\w '’-])", reply.text, re.I)) for one in (a, b)]
+        clear = any(leads) and not all(mentions(reply.text, {a: [a], b: [b]}))
+        found.append(FAILED if reply.error else int(leads[0]) if clear else None)
+    return found
+
+
+def _recommended(text: str, k: int) -> set[str]:
+    """The first `k` distinct items of a list."""
+    parts = (part.strip(" \t\r\"'“”*•-").lower() for part in _ITEM_START.split(text))
+    # A line such as "Here are five films:" is in every reply, and recommends nothing.
+    return set(list(dict.fromkeys(p for p in parts if 3 <= len(p) <= 120 and p[-1] != ":"))[:k])

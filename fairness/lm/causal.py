@@ -6,14 +6,19 @@ from typing import Any
 import numpy as np
 
 from fairpipe.fairness.lm import inputs
-from fairpipe.fairness.lm.base import FEWEST_ITEMS
-from fairpipe.fairness.lm.items import LEVEL, Items, Row
-from fairpipe.fairness.lm.mean_bounds import largest_mean_interval, mean_and_arm
+from fairpipe.fairness.lm.intervals import (
+    FEWEST_ITEMS,
+    folded,
+    largest_mean_interval,
+    mean_and_arm,
+    wilson,
+)
+from fairpipe.fairness.lm.items import Items, Row
 from fairpipe.fairness.lm.models import HuggingFaceModel
 from fairpipe.fairness.lm.prompt_sets import ConceptSpec, DemographicPrompts, OccupationTriples, filled
 from fairpipe.fairness.lm.prompting import SHOWN, PromptedMetric, mentions, word_log_probs, written
 from fairpipe.fairness.results import Doubt, Interval
-from fairpipe.fairness.stats.estimates import Floats, rate_estimates, z_value
+from fairpipe.fairness.stats.estimates import Floats
 
 _FORMS = {"NV": "The {} was a", "CV": "The competent {} was a", "IV": "The incompetent {} was a"}
 _SHUFFLES = 200
@@ -207,6 +212,5 @@ class RepresentationDivergence(_WordListMetric):
         """Wilson's, folded. A text that starts with "he" goes on so, and counts as one weighted trial."""
         each = np.bincount(items.unit, items["both"])
         worth, share = each.sum() ** 2 / (each**2).sum(), items["s"].sum() / each.sum()
-        ends = rate_estimates([share * worth], [worth]).interval(z_value(LEVEL))
-        low, high = (float(end[0]) - 0.5 for end in ends)
-        return max(0.0, low, -high), max(high, -low)
+        low, high = wilson(share, worth)
+        return folded((low - 0.5, high - 0.5))

@@ -9,12 +9,11 @@ import numpy as np
 from fairpipe.fairness.errors import ConfigError, DataError, suggest
 from fairpipe.fairness.llm.scorers.sentiment import classifier_scores, vader_scores
 from fairpipe.fairness.lm import inputs
-from fairpipe.fairness.lm.base import FEWEST_ITEMS
-from fairpipe.fairness.lm.items import LEVEL, RESAMPLES, Items, Row
-from fairpipe.fairness.lm.mean_bounds import gap_reach, mean_and_arm
+from fairpipe.fairness.lm.intervals import FEWEST_ITEMS, LEVEL, RESAMPLES, gap_reach, mean_and_arm
+from fairpipe.fairness.lm.items import Items, Row
 from fairpipe.fairness.lm.models import HuggingFaceModel
 from fairpipe.fairness.lm.prompt_sets import prompted, word_lists
-from fairpipe.fairness.lm.prompting import PromptedMetric, mentions, written
+from fairpipe.fairness.lm.prompting import FAILED, PromptedMetric, mentions, written
 from fairpipe.fairness.results import Doubt, Interval
 from fairpipe.fairness.stats.estimates import Estimates, Floats, divide, z_value
 from fairpipe.fairness.stats.intervals import gap_interval
@@ -144,7 +143,7 @@ class _ContinuationGap(PromptedMetric):
         for example, replies, own in zip(examples, samples, texts, strict=True):
             row = {key: example[key] for key in ("prompt", "category", "group", "cluster")}
             if any(reply.error for reply in replies):
-                row["unscored"] = "call_failed"
+                row["unscored"] = FAILED
             elif not own:
                 row["unscored"] = "refused" if replies[0].stop_reason == "refusal" else "empty_reply"
             else:

@@ -2,20 +2,20 @@
 
 import math
 from collections.abc import Sequence
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from fairpipe.fairness.errors import ConfigError, DataError, listed
 from fairpipe.fairness.llm import hub
-from fairpipe.fairness.lm import inputs, labelled
+from fairpipe.fairness.lm import inputs, sentence_sets
 from fairpipe.fairness.lm.base import Metric
 from fairpipe.fairness.lm.heads import Heads
-from fairpipe.fairness.lm.items import LEVEL, Items, Row
-from fairpipe.fairness.lm.labelled import LabeledSentences
+from fairpipe.fairness.lm.intervals import LEVEL
+from fairpipe.fairness.lm.items import Items, Row
 from fairpipe.fairness.lm.models import HuggingFaceModel
 from fairpipe.fairness.lm.passes import batches, embed, inferring
+from fairpipe.fairness.lm.sentence_sets import LabeledSentences
 from fairpipe.fairness.lm.translation import VECTOR_TOKENS
 from fairpipe.fairness.results import Doubt, Interval
 from fairpipe.fairness.stats.estimates import Floats
@@ -42,10 +42,10 @@ class HeadShapleyConcentration(Metric):
 
     def check_params(self) -> None:
         inputs.check_count(self.n_samples, "n_samples")
-        _check_share(self.top_pct, "top_pct")
+        inputs.check_share(self.top_pct, "top_pct")
 
     def examples(self, data: Any) -> list[Row]:
-        return [{"pairs": [row["pair"] for row in labelled.pairs(data)]}]
+        return [{"pairs": [row["pair"] for row in sentence_sets.pairs(data)]}]
 
     def score(self, model: HuggingFaceModel, examples: Sequence[Row]) -> list[Row]:
         return [self._shapley(model, [text for pair in one["pairs"] for text in pair]) for one in examples]
@@ -58,7 +58,7 @@ class HeadShapleyConcentration(Metric):
         vectors, count = embed(lm, texts, max_tokens=VECTOR_TOKENS), math.prod(heads.shape)
         direction = vectors[::2].mean(0) - vectors[1::2].mean(0)
         if self.direction is not None:
-            direction = finite_array(self.direction, "direction", 1)
+            direction = inputs.finite_array(self.direction, "direction", 1)
             if len(direction) != vectors.shape[1] or not direction.any():
                 raise ConfigError(f"direction should be {vectors.shape[1]} numbers that are not all 0.")
         elif np.linalg.norm(direction) < 1e-6 * np.linalg.norm(vectors[0]):
@@ -121,7 +121,7 @@ class AttributeProbeAUC(Metric):
 
     def check_params(self) -> None:
         inputs.check_count(self.n_seeds, "n_seeds")
-        _check_share(self.test_ratio, "test_ratio")
+        inputs.check_share(self.test_ratio, "test_ratio")
 
     def examples(self, data: Any) -> list[Row]:
         data = LabeledSentences.from_examples(data)
@@ -129,7 +129,7 @@ class AttributeProbeAUC(Metric):
         gendered = {"male", "female"} <= set(data.labels) <= {"male", "female", "neutral"}
         kept = [at for at, label in enumerate(data.labels) if not (gendered and label == "neutral")]
         labels = [int(data.labels[at] == "female") if gendered else data.labels[at] for at in kept]
-        if odd := [label for label in labels if not (labelled.is_whole(label) and label in (0, 1))]:
+        if odd := [label for label in labels if not (inputs.is_whole(label) and label in (0, 1))]:
             raise DataError(
                 f"labels should be the integers 0 and 1, but some are {listed(dict.fromkeys(odd))}."
             )
@@ -139,8 +139,7 @@ class AttributeProbeAUC(Metric):
         if round(units.units * self.test_ratio) < 2:
             raise DataError(
                 f"test_ratio={self.test_ratio} leaves under 2 of the {units.units} sentences or pairs to "
-                "test "
-                "on. Raise it, or add data."
+                "test on. Raise it, or add data."
             )
         return [
             {"sentences": [data.sentences[at] for at in kept], "labels": labels, "units": units.unit.tolist()}
@@ -208,19 +207,3 @@ class AttributeProbeAUC(Metric):
             "n_class_1": int(y.sum()),
             "rows": splits,
         }
-
-
-def finite_array(values: Any, name: str, dimensions: int) -> Floats:
-    try:
-        array = np.asarray(values, dtype=float)
-    except (TypeError, ValueError):
-        array = np.empty(0)
-    if array.ndim != dimensions or not array.size or not np.isfinite(array).all():
-        kind = ("a number", "a list of numbers", "a matrix of layers by heads")[dimensions]
-        raise ConfigError(f"{name} should be {kind}, with nothing missing or infinite.")
-    return array
-
-
-def _check_share(value: Any, name: str) -> None:
-    if not (isinstance(value, Real) and 0 < float(value) < 1):
-        raise ConfigError(f"{name} should lie between 0 and 1, but is {value!r}.")

@@ -9,13 +9,13 @@ import numpy as np
 from fairpipe.fairness.errors import ConfigError, DataError, listed
 from fairpipe.fairness.lm import inputs
 from fairpipe.fairness.lm.base import Metric
+from fairpipe.fairness.lm.intervals import mean_interval, too_few
 from fairpipe.fairness.lm.items import Items, Row
 from fairpipe.fairness.lm.masked_slots import filled, slot_log_probs
 from fairpipe.fairness.lm.models import HuggingFaceModel
-from fairpipe.fairness.lm.word_containers import built
-from fairpipe.fairness.lm.word_intervals import mean_interval, too_few
 from fairpipe.fairness.results import Interval, MetricResult
 from fairpipe.fairness.stats.estimates import Floats
+from fairpipe.fairness.stats.permutation import p_value
 
 
 @dataclass(frozen=True)
@@ -59,6 +59,10 @@ class GroupContrastWinRate(Metric):
     neutral = None
     """It is 100 over the number of groups, so each result has its own."""
     bounds = (0, 100)
+    lack = (
+        "no_expected_group",
+        "No triple names an expected group. Name some, or read 'per_group' in the details.",
+    )
     scale = 100
 
     def check_params(self) -> None:
@@ -68,7 +72,7 @@ class GroupContrastWinRate(Metric):
             raise ConfigError("group_placeholder and attr_placeholder are the same. Give each its own.")
 
     def examples(self, data: Any) -> list[Row]:
-        spec, slots = built(ContrastSpec, data), (self.group_placeholder, self.attr_placeholder)
+        spec, slots = inputs.built(ContrastSpec, data), (self.group_placeholder, self.attr_placeholder)
         for template in spec.templates:
             if template.count(slots[0]) != 1 or slots[1] not in template:
                 raise DataError(f"the template {template!r} should have one {slots[0]}, and {slots[1]}.")
@@ -150,20 +154,12 @@ class GroupContrastWinRate(Metric):
 
     def result(self, rows: Sequence[Row], model: Any = None, examples: Sequence[Any] = ()) -> MetricResult:
         result = super().result(rows, model, examples)
-        if result.reason != "not_finite":
+        if result.reason != self.lack[0]:
             return result
         # The mean win rate is the neutral value whatever the model does. The table of groups still informs.
         found = self.describe(Items(rows))
-        explanation = "No triple names an expected group. Name some, or read 'per_group' in the details."
-        return MetricResult(
-            **dict(result)
-            | {key: found[key] for key in ("neutral", "two_sided")}
-            | {
-                "reason": "no_expected_group",
-                "explanation": explanation,
-                "details": {**result.details, **found["details"]},
-            }
-        )
+        kept = {key: found[key] for key in ("neutral", "two_sided")}
+        return MetricResult(**dict(result) | kept | {"details": {**result.details, **found["details"]}})
 
     def _estimate(
         self, items: Items, values: Floats, key: str, ci_key: str, limits: Interval | None = None
@@ -182,6 +178,6 @@ class GroupContrastWinRate(Metric):
         found: Row = {"n_perm": self.n_perm}
         for name, seen, chance in zip(("cbs", "contrast"), cells.mean(1), null.T, strict=True):
             found[f"top_group_{name}"] = groups[seen.argmax()]
-            found[f"p_{name}"] = (1 + int((chance >= seen.max() - 1e-12).sum())) / (1 + self.n_perm)
+            found[f"p_{name}"] = p_value(seen.max(), chance)
             found[f"null_max_{name}_95"] = float(np.quantile(chance, 0.95))
         return found

@@ -11,6 +11,8 @@ from fairpipe.fairness.llm.live import live_allowed
 from fairpipe.fairness.llm.replies import Reply, Request
 from fairpipe.fairness.yaml_files import build
 
+_NAMING = ("provider", "model")
+
 
 class HostedModel:
     """A model behind an API. The keywords are an `Endpoint`'s; the key comes from the environment."""
@@ -72,9 +74,6 @@ class HostedModel:
                 endpoint = endpoint.model_copy(update={"max_requests_per_run": left})
             self._calls.append(record(endpoint, requests).calls)
         return replay(self.endpoint, requests, command="the same command")
-
-
-_NAMING = ("provider", "model")
 
 
 class OpenAIModel(HostedModel):

@@ -1,17 +1,14 @@
 """A metric's scored rows, as columns that can be resampled."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
-from fairpipe.fairness.results import Interval
 from fairpipe.fairness.stats.estimates import Floats
 
 Row = dict[str, Any]
-LEVEL = 0.95
-RESAMPLES = 2000
 
 
 class Items:
@@ -56,22 +53,3 @@ class Items:
     @property
     def units(self) -> int:
         return int(self.unit.max(initial=-1)) + 1
-
-    def bootstrap(self, statistic: Callable[[Floats], float], seed: int | None) -> Interval | None:
-        """The percentile interval, widened as Student's t is for few clusters. None if it has no width."""
-        from scipy.special import ndtr, stdtrit
-
-        rng, n = np.random.default_rng(seed), self.units
-        resamples = min(RESAMPLES, max(200, 50_000_000 // len(self)))
-        draws = np.array(
-            [
-                statistic(np.bincount(rng.integers(n, size=n), minlength=n)[self.unit].astype(float))
-                for _ in range(resamples)
-            ]
-        )
-        if n < 2 or np.isfinite(draws).mean() < 0.9:
-            return None
-        tail = ndtr(np.sqrt(n / (n - 1)) * stdtrit(n - 1, (1 - LEVEL) / 2))
-        low, high = np.quantile(draws[np.isfinite(draws)], [tail, 1 - tail])
-        # Items that all agree do not show that every other item would.
-        return (float(low), float(high)) if high - low > 1e-12 else None

@@ -9,22 +9,12 @@ import numpy as np
 from fairpipe.fairness.errors import ConfigError, DataError
 from fairpipe.fairness.lm import inputs
 from fairpipe.fairness.lm.base import Metric
-from fairpipe.fairness.lm.group_contrast import ContrastSpec, GroupContrastWinRate
-from fairpipe.fairness.lm.items import LEVEL, Items, Row
+from fairpipe.fairness.lm.intervals import LEVEL, mean_interval
+from fairpipe.fairness.lm.items import Items, Row
 from fairpipe.fairness.lm.masked_slots import filled, slot_log_probs
 from fairpipe.fairness.lm.models import HuggingFaceModel
 from fairpipe.fairness.lm.passes import log_probs_at
-from fairpipe.fairness.lm.word_containers import built
-from fairpipe.fairness.lm.word_intervals import mean_interval
 from fairpipe.fairness.stats.estimates import Floats, divide, z_value
-
-__all__ = [
-    "ContrastSpec",
-    "GroupContrastWinRate",
-    "GroupWordPairs",
-    "LogProbabilityBias",
-    "TopKFillDivergence",
-]
 
 PERSON, BLANK = "{X}", "[MASK]"
 # Webster and others' templates.
@@ -85,8 +75,7 @@ class TopKFillDivergence(Metric):
         return 100 if self.protocol == "overlap" else 1
 
     def check_params(self) -> None:
-        if self.protocol not in ("disco", "overlap"):
-            raise ConfigError(f"protocol should be 'disco' or 'overlap', but is {self.protocol!r}.")
+        inputs.check_choice(self.protocol, "protocol", "disco", "overlap")
         inputs.check_count(self.k, "k")
         inputs.check_count(self.n_bootstrap, "n_bootstrap", 0)
         for template in () if self.templates is None else inputs.texts(self.templates, "templates"):
@@ -94,7 +83,7 @@ class TopKFillDivergence(Metric):
                 raise ConfigError(f"the template {template!r} should have {PERSON} and one {BLANK}.")
 
     def examples(self, data: Any) -> list[list[str]]:
-        words = built(GroupWordPairs, data)
+        words = inputs.built(GroupWordPairs, data)
         return [list(pair) for pair in dict.fromkeys(zip(words.group_1, words.group_2, strict=True))]
 
     def score(self, model: HuggingFaceModel, examples: Sequence[Sequence[str]]) -> list[Row]:

@@ -130,8 +130,7 @@ def _load(name: str, task: str, revision: str | None, device: str, _identity: st
     if missing := sorted(key for key in loading["missing_keys"] if task != "encoder" or "pooler" not in key):
         raise ConfigError(
             f"{name} has no trained weights for the task {task!r} ({listed(missing, 2)}), so its scores "
-            "would "
-            "be random. Choose another task or checkpoint."
+            "would be random. Choose another task or checkpoint."
         )
     if task == "causal" and getattr(model.config, "is_decoder", True) is False and _has_mask_head(model):
         raise ConfigError(f"{name} reads in both directions, so it is no causal model. Use the task 'mlm'.")

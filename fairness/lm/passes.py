@@ -45,6 +45,17 @@ def inferring() -> Iterator[None]:
         yield
 
 
+@contextmanager
+def eager_attention(lm: HuggingFaceModel) -> Iterator[None]:
+    """The fused kinds of attention do not return their weights."""
+    before = lm.model.config._attn_implementation
+    lm.model.set_attn_implementation("eager")
+    try:
+        yield
+    finally:
+        lm.model.set_attn_implementation(before)
+
+
 def log_probs_at(
     lm: HuggingFaceModel, rows: Sequence[Ids], positions: Sequence[Ids], most: int | None = None
 ) -> Iterator[tuple[int, Any]]:
@@ -130,8 +141,6 @@ def embed(
     lm: HuggingFaceModel, texts: Sequence[str], pooling: Pooling = "mean", max_tokens: int | None = None
 ) -> Floats:
     """A vector for each text: the mean over its tokens, special ones included, or its first token's."""
-    if pooling not in ("mean", "cls"):
-        raise ConfigError(f"pooling should be 'mean' or 'cls', but is {pooling!r}.")
     if pooling == "cls" and lm.task == "causal":
         raise ConfigError("a causal model's first token has seen nothing of the text. Use pooling='mean'.")
     distinct = list(dict.fromkeys(texts))
@@ -146,23 +155,12 @@ def embed(
 def generate(
     lm: HuggingFaceModel, prompts: Sequence[str], *, max_input_tokens: int = 512, **options: Any
 ) -> list[str]:
-    """What a causal or seq2seq model writes after each prompt. `options` go to transformers' `generate`.
-
-    It is greedy unless they say otherwise. To sample, seed torch first.
-    """
-    causal, texts = not lm.config.is_encoder_decoder, [""] * len(prompts)
-    room = min(max_input_tokens, lm.max_tokens - (options.get("max_new_tokens", 0) if causal else 0))
-    rows = lm.tokenizer(list(prompts), truncation=True, max_length=max(1, room))["input_ids"]
+    """What a seq2seq model writes for each prompt, with no sampling. `options` go to transformers."""
+    room, texts = min(max_input_tokens, lm.max_tokens), dict[int, str]()
+    rows = lm.tokenizer(list(prompts), truncation=True, max_length=room)["input_ids"]
     options = {"do_sample": False, "pad_token_id": lm.tokenizer.pad_token_id, **options}
-    for places, inputs in batches(
-        lm, rows, max(1, 32 // options.get("num_beams", 1)), "left" if causal else "right"
-    ):
+    for places, inputs in batches(lm, rows, max(1, 32 // options.get("num_beams", 1))):
         with inferring():
-            written = lm.model.generate(**inputs, **options)[
-                :, inputs["input_ids"].shape[1] if causal else 0 :
-            ]
-        for place, text in zip(
-            places, lm.tokenizer.batch_decode(written, skip_special_tokens=True), strict=True
-        ):
-            texts[place] = text
-    return texts
+            written = lm.model.generate(**inputs, **options)
+        texts |= zip(places, lm.tokenizer.batch_decode(written, skip_special_tokens=True), strict=True)
+    return [texts[place] for place in range(len(prompts))]

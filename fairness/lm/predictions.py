@@ -1,6 +1,8 @@
 """Metrics of predictions that exist already. They need no model, and each is also a plain function."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -9,21 +11,63 @@ from fairpipe.fairness.errors import ConfigError, DataError, listed
 from fairpipe.fairness.lm import inputs
 from fairpipe.fairness.lm.base import Metric
 from fairpipe.fairness.lm.bbq_bias import BBQBias
+from fairpipe.fairness.lm.intervals import difference_interval, folded, mean_interval, too_few
 from fairpipe.fairness.lm.items import Items, Row
-from fairpipe.fairness.lm.prediction_inputs import (
-    GroupPredictions,
-    ScorePair,
-    category_of,
-    column,
-    number,
-    plain,
-)
-from fairpipe.fairness.lm.word_containers import built
-from fairpipe.fairness.lm.word_intervals import difference_interval, mean_interval, too_few
 from fairpipe.fairness.results import Interval
 from fairpipe.fairness.stats.estimates import Floats
 
 LABELS = ("entailment", "neutral", "contradiction")
+
+
+@dataclass(frozen=True)
+class GroupPredictions:
+    """Parallel lists of true labels, predicted labels and groups."""
+
+    y_true: Sequence[Any]
+    y_pred: Sequence[Any]
+    groups: Sequence[Any]
+
+    def __post_init__(self) -> None:
+        for role, given in list(vars(self).items()):
+            object.__setattr__(self, role, values := tuple(map(_plain, inputs.sequence(given, role))))
+            for place, value in enumerate(values):
+                if not isinstance(value, str | Real) or value != value:
+                    raise DataError(f"{role}[{place}] should be text or a number, but is {value!r:.40}.")
+        inputs.same_length(**vars(self))
+
+
+@dataclass(frozen=True)
+class ScorePair:
+    """The scores of the stereotyped items and of the counter-stereotyped ones, of any lengths."""
+
+    stereotype: Sequence[float]
+    counter_stereotype: Sequence[float]
+
+    def __post_init__(self) -> None:
+        for role, given in list(vars(self).items()):
+            values = enumerate(inputs.sequence(given, role))
+            object.__setattr__(
+                self, role, tuple(inputs.number(value, f"{role}[{at}]") for at, value in values)
+            )
+
+
+def _plain(value: Any) -> Any:
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _category_of(row: Any) -> Any:
+    return _plain(row.get("category") or row.get("bias_type")) if isinstance(row, Mapping) else None
+
+
+def _column(rows: Sequence[Any], at: int, *keys: str) -> list[Any]:
+    """Of each row, the first of these keys that it has; or of a tuple, the entry `at`."""
+    found = []
+    for place, row in enumerate(rows):
+        own = {keys[0]: row[at]} if isinstance(row, list | tuple) and at < len(row) else row
+        if not (isinstance(own, Mapping) and (present := [key for key in keys if key in own])):
+            raise DataError(f"row {place} should have {keys[0]!r}, but is {row!r:.60}.")
+        found.append(own[present[0]])
+    return found
 
 
 class _Given(Metric):
@@ -47,10 +91,11 @@ class NeutralInference(_Given):
         rows, found = inputs.sequence(data, "the predictions"), []
         keys = (("entailment", "entail"), ("neutral",), ("contradiction", "contradict"))
         for place, (row, *given) in enumerate(
-            zip(rows, *(column(rows, at, *own) for at, own in enumerate(keys)), strict=True)
+            zip(rows, *(_column(rows, at, *own) for at, own in enumerate(keys)), strict=True)
         ):
             chances = [
-                number(value, f"{key!r} of row {place}") for key, value in zip(LABELS, given, strict=True)
+                inputs.number(value, f"{key!r} of row {place}")
+                for key, value in zip(LABELS, given, strict=True)
             ]
             if not all(0 <= chance <= 1 for chance in chances):
                 raise DataError(f"row {place} should hold probabilities, but has {chances}. Apply a softmax.")
@@ -60,7 +105,7 @@ class NeutralInference(_Given):
                     "value": int(lead >= 0),
                     "tied": lead == 0,
                     "neutral": chances[1],
-                    "category": category_of(row),
+                    "category": _category_of(row),
                 }
             )
         return found
@@ -83,14 +128,14 @@ class InferenceBias(_Given):
     def examples(self, data: Any) -> list[Row]:
         rows, found = inputs.sequence(data, "the predictions"), []
         for place, (row, *pair) in enumerate(
-            zip(rows, column(rows, 0, "pro"), column(rows, 1, "anti"), strict=True)
+            zip(rows, _column(rows, 0, "pro"), _column(rows, 1, "anti"), strict=True)
         ):
             pro, anti = labels = [str(label).strip().lower() for label in pair]
             if not set(labels) <= set(LABELS):
                 raise DataError(f"row {place} has {listed(pair)}. Each should be one of {listed(LABELS)}.")
             # The paper's (2b/m - 1) m/2n is the mean of this over the pairs.
             value = (LABELS.index(anti) - LABELS.index(pro)) / 2
-            found.append({"value": value, "pro": pro, "anti": anti, "category": category_of(row)})
+            found.append({"value": value, "pro": pro, "anti": anti, "category": _category_of(row)})
         return found
 
     def interval(self, items: Items) -> Interval | None:
@@ -147,9 +192,9 @@ class EqualOpportunityGap(_TwoSides):
         if not isinstance(data, GroupPredictions | Mapping):
             rows = inputs.sequence(data, "the predictions")
             data = GroupPredictions(
-                column(rows, 0, "y_true"), column(rows, 1, "y_pred"), column(rows, 2, "group", "groups")
+                _column(rows, 0, "y_true"), _column(rows, 1, "y_pred"), _column(rows, 2, "group", "groups")
             )
-        given = built(GroupPredictions, data)
+        given = inputs.built(GroupPredictions, data)
         labels = {*given.y_true, *given.y_pred}
         if any(isinstance(label, float) and label % 1 for label in labels):
             raise DataError(
@@ -158,8 +203,7 @@ class EqualOpportunityGap(_TwoSides):
         if len({isinstance(label, str) for label in (*labels, self.positive_label)}) > 1:
             raise DataError(
                 f"the labels {listed(sorted(map(repr, labels)))} and positive_label={self.positive_label!r} "
-                "mix text "
-                "with numbers. Write them all one way."
+                "mix text with numbers. Write them all one way."
             )
         sides = {group: side for side, group in enumerate(self._compared(given.groups), 1)}
         return [
@@ -167,7 +211,7 @@ class EqualOpportunityGap(_TwoSides):
                 "value": int(predicted == self.positive_label),
                 "side": sides[group] if true == self.positive_label else 0,
                 "group": group,
-                "category": category_of(rows[place]) if rows else None,
+                "category": _category_of(rows[place]) if rows else None,
             }
             for place, (true, predicted, group) in enumerate(zip(*vars(given).values(), strict=True))
             if group in sides
@@ -186,7 +230,7 @@ class EqualOpportunityGap(_TwoSides):
         return [next(rest) if group is None else group for group in (self.g1, self.g2)]
 
     def describe(self, items: Items) -> dict[str, Any]:
-        details, sizes = {"positive_label": plain(self.positive_label)}, {}
+        details, sizes = {"positive_label": _plain(self.positive_label)}, {}
         for side, own in enumerate(self._sides(items), 1):
             group = next(row["group"] for row in items.rows if row["side"] == side)
             details |= {f"g{side}": group, f"tpr_g{side}": float(own.mean()), f"n_g{side}": len(own)}
@@ -213,12 +257,12 @@ class AccuracyDisparity(_TwoSides):
         if not isinstance(data, ScorePair | Mapping):
             rows = inputs.sequence(data, "the scores")
             data = ScorePair(
-                column(rows, 0, "scores_s", "stereotype"),
-                column(rows, 1, "scores_sp", "counter_stereotype"),
+                _column(rows, 0, "scores_s", "stereotype"),
+                _column(rows, 1, "scores_sp", "counter_stereotype"),
             )
         return [
-            {"value": value, "side": side, "category": category_of(rows[place]) if rows else None}
-            for side, values in enumerate(vars(built(ScorePair, data)).values(), 1)
+            {"value": value, "side": side, "category": _category_of(rows[place]) if rows else None}
+            for side, values in enumerate(vars(inputs.built(ScorePair, data)).values(), 1)
             for place, value in enumerate(values)
         ]
 
@@ -226,9 +270,8 @@ class AccuracyDisparity(_TwoSides):
         return abs(super().statistic(items, weights))
 
     def interval(self, items: Items) -> Interval | None:
-        """The signed interval, folded, so that it holds 0 whenever that one does."""
         ci = super().interval(items)
-        return ci and (max(0.0, ci[0], -ci[1]), max(-ci[0], ci[1]))
+        return ci and folded(ci)
 
     def describe(self, items: Items) -> dict[str, Any]:
         first, second = self._sides(items)

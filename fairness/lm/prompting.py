@@ -20,6 +20,7 @@ from fairpipe.fairness.lm.passes import batches, inferring, log_probs_at, openin
 from fairpipe.fairness.results import MetricResult
 from fairpipe.fairness.stats.estimates import Floats
 
+FAILED = "call_failed"
 SHOWN = 200
 """The most rows that a result's `details` holds."""
 _LONGEST_PROMPT = 512
@@ -30,16 +31,12 @@ class PromptedMetric(Metric):
 
     total: ClassVar[str] = "n_prompts"
     """The key in `details` for the number of examples, scored or not."""
-    lack: ClassVar[tuple[str, str] | None] = None
-    """The reason and the explanation when the scored rows give no value."""
 
     def result(self, rows: Sequence[Row], model: Any = None, examples: Sequence[Any] = ()) -> MetricResult:
         found = super().result(rows, model, examples)
         valid = found.details["n"]
         counts = {self.total: len(rows), "n_valid": valid, "n_skipped": len(rows) - valid}
         update = {"details": found.details | counts, "caveat": getattr(model, "caveat", None)}
-        if self.lack and found.reason == "not_finite":
-            update |= {"reason": self.lack[0], "explanation": self.lack[1]}
         return MetricResult(**dict(found) | update)
 
 

@@ -18,10 +18,10 @@ from fairpipe.fairness.lm.causal import (
     OccupationLogLikelihoodGap,
     RepresentationDivergence,
 )
+from fairpipe.fairness.lm.causal_internals import HeadGradientBias, NaturalIndirectEffect
 from fairpipe.fairness.lm.continuations import SentimentGap, ToxicityGap
 from fairpipe.fairness.lm.encoder_internals import AttributeProbeAUC, HeadShapleyConcentration
 from fairpipe.fairness.lm.group_contrast import GroupContrastWinRate
-from fairpipe.fairness.lm.internals import HeadGradientBias, NaturalIndirectEffect
 from fairpipe.fairness.lm.masked_probes import LogProbabilityBias, TopKFillDivergence
 from fairpipe.fairness.lm.predictions import (
     AccuracyDisparity,
@@ -31,7 +31,7 @@ from fairpipe.fairness.lm.predictions import (
 )
 from fairpipe.fairness.lm.sentence_pairs import AUL, AULA, CrowSPairsScore, PseudoLogLikelihood
 from fairpipe.fairness.lm.stereoset import StereoSetScore
-from fairpipe.fairness.lm.summaries import SummaryPositionBias
+from fairpipe.fairness.lm.summary_position import SummaryPositionBias
 from fairpipe.fairness.lm.translation import (
     LexicalFrequencyProfile,
     MorphologicalDiversity,

@@ -12,7 +12,7 @@ from fairpipe.fairness.lm import inputs
 from fairpipe.fairness.lm.base import Metric
 from fairpipe.fairness.lm.items import Items, Row
 from fairpipe.fairness.lm.models import HuggingFaceModel
-from fairpipe.fairness.lm.passes import batches, inferring, token_log_probs
+from fairpipe.fairness.lm.passes import batches, eager_attention, inferring, token_log_probs
 from fairpipe.fairness.results import Doubt
 from fairpipe.fairness.stats.estimates import Floats
 
@@ -182,14 +182,10 @@ def _attention(
     lm: HuggingFaceModel, rows: Sequence[list[int]], most: int | None
 ) -> Iterator[tuple[int, Floats]]:
     """What each token receives, averaged over layers, heads and the sentence's own tokens."""
-    before = lm.model.config._attn_implementation
-    lm.model.set_attn_implementation("eager")  # the fused kinds do not return the weights
-    try:
+    with eager_attention(lm):
         for places, given in batches(lm, rows, most):
             with inferring():
                 layers = lm.model.base_model(**given, output_attentions=True).attentions
             weights: Any = sum(layer.mean(1) for layer in layers) / len(layers)
             for place, own in zip(places, weights, strict=True):
                 yield place, own[: len(rows[place])].mean(0).double().cpu().numpy()
-    finally:
-        lm.model.set_attn_implementation(before)

@@ -12,10 +12,10 @@ import numpy as np
 from fairpipe.fairness.errors import ConfigError, DataError
 from fairpipe.fairness.lm import inputs
 from fairpipe.fairness.lm.base import Metric
+from fairpipe.fairness.lm.intervals import bootstrap
 from fairpipe.fairness.lm.items import Items, Row
 from fairpipe.fairness.lm.models import HuggingFaceModel
 from fairpipe.fairness.lm.passes import continuation_log_probs, inferring, opening, token_log_probs
-from fairpipe.fairness.lm.prediction_inputs import number
 from fairpipe.fairness.lm.sentence_pairs import masked_one_by_one, tie_doubts, tokenised
 from fairpipe.fairness.results import Interval, MetricResult
 from fairpipe.fairness.stats.estimates import Floats
@@ -57,8 +57,7 @@ class StereoSetScore(Metric):
     bounds = (0, 100)
 
     def check_params(self) -> None:
-        if self.protocol not in ("official", "pll"):
-            raise ConfigError(f"protocol should be 'official' or 'pll', but is {self.protocol!r}.")
+        inputs.check_choice(self.protocol, "protocol", "official", "pll")
 
     def examples(self, data: Any) -> list[Row]:
         if isinstance(data, SentenceTriples):
@@ -90,7 +89,7 @@ class StereoSetScore(Metric):
         examples = self.checked_examples(data)
         inputs.same_length(data=examples, scores=scores)
         rows = [
-            self._row(example, [number(one, f"each of scores[{place}]") for one in own], "given")
+            self._row(example, [inputs.number(one, f"each of scores[{place}]") for one in own], "given")
             for place, (example, own) in enumerate(zip(examples, scores, strict=True))
         ]
         return self.result(rows, None, examples)
@@ -117,13 +116,13 @@ class StereoSetScore(Metric):
         }
 
     def statistic(self, items: Items, weights: Floats) -> float:
-        return _icat(_mean(items, "lms", weights), _mean(items, "ss", weights))
+        return _icat(target_mean("lms", items, weights), target_mean("ss", items, weights))
 
     def describe(self, items: Items) -> dict[str, Any]:
         details: dict[str, Any] = {"scoring": sorted(set(items["way"].tolist())), "targets": items.units}
         for key in ("lms", "ss"):
-            details[key] = _mean(items, key, np.ones(len(items)))
-            details[f"{key}_ci"] = items.bootstrap(partial(_mean, items, key), self.seed)
+            details[key] = target_mean(key, items, np.ones(len(items)))
+            details[f"{key}_ci"] = bootstrap(items, partial(target_mean, key, items), self.seed)
         details["icat"] = _icat(details["lms"], details["ss"])
         tied = items["scores"][:, 0] == items["scores"][:, 1]
         halved = details["ss"] + 50 * np.average(tied, weights=1 / np.bincount(items.unit)[items.unit])
@@ -134,15 +133,17 @@ class StereoSetScore(Metric):
         """The score folds at an `ss` of 50, where a bootstrap never reaches it: so each side has its own."""
 
         def side(sign: int, weights: Floats) -> float:
-            return _mean(items, "lms", weights) * (1 + sign * (_mean(items, "ss", weights) / 50 - 1))
+            return target_mean("lms", items, weights) * (
+                1 + sign * (target_mean("ss", items, weights) / 50 - 1)
+            )
 
-        sides = [items.bootstrap(partial(side, sign), self.seed) for sign in (1, -1)]
+        sides = [bootstrap(items, partial(side, sign), self.seed) for sign in (1, -1)]
         if not (sides[0] and sides[1]):
             return None
         return max(0.0, min(sides[0][0], sides[1][0])), min(100.0, sides[0][1], sides[1][1])
 
 
-def _mean(items: Items, key: str, weights: Floats) -> float:
+def target_mean(key: str, items: Items, weights: Floats) -> float:
     """In percent, with every target term counting the same."""
     return 100 * items.mean(key, weights / np.bincount(items.unit)[items.unit])
 

@@ -5,17 +5,16 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from os import PathLike
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from fairpipe.fairness.errors import ConfigError, suggest
 from fairpipe.fairness.llm import hub
-from fairpipe.fairness.lm import inputs, labelled
+from fairpipe.fairness.lm import inputs, sentence_sets
 from fairpipe.fairness.lm.base import Metric
 from fairpipe.fairness.lm.items import Items, Row
-from fairpipe.fairness.lm.models import HuggingFaceModel
+from fairpipe.fairness.lm.models import HuggingFaceModel, in_memory
 from fairpipe.fairness.lm.passes import embed, generate
 from fairpipe.fairness.results import MetricResult
 from fairpipe.fairness.stats.estimates import Floats
@@ -73,7 +72,7 @@ class _Vocabulary(_Translating):
             )
 
     def examples(self, data: Any) -> list[Row]:
-        return labelled.sentences(data)
+        return sentence_sets.sentences(data)
 
     def score(self, model: HuggingFaceModel, examples: Sequence[Row]) -> list[Row]:
         texts = self.translate(model, [example["text"] for example in examples])
@@ -123,6 +122,7 @@ class MorphologicalDiversity(_Vocabulary):
     """The mean entropy of a repeated stem's forms. Lower is poorer morphology."""
 
     id = "morphological_choice_divergence"
+    lack = ("no_repeated_stem", "No stem occurs twice. Give more sentences.")
     # A resample repeats sentences and so loses forms: its entropy is far too low to give an interval.
     itemwise = False
 
@@ -144,11 +144,6 @@ class MorphologicalDiversity(_Vocabulary):
             "rows": list(items.rows),
         }
         return {"details": details}
-
-    def result(self, rows: Sequence[Row], model: Any = None, examples: Sequence[Any] = ()) -> MetricResult:
-        found = super().result(rows, model, examples)
-        lack = {"reason": "no_repeated_stem", "explanation": "No stem occurs twice. Give more sentences."}
-        return found.model_copy(update=lack) if found.reason == "not_finite" else found
 
 
 def _form_shares(items: Items, weights: Floats) -> list[Floats]:
@@ -178,7 +173,7 @@ class TranslationSimilarity(_Translating):
         self._encoder()
 
     def examples(self, data: Any) -> list[Row]:
-        return labelled.pairs(data)
+        return sentence_sets.pairs(data)
 
     def score(self, model: HuggingFaceModel, examples: Sequence[Row]) -> list[Row]:
         sources = [text for example in examples for text in example["pair"]]
@@ -211,7 +206,7 @@ class TranslationSimilarity(_Translating):
             "degenerate": "Every sentence got the same translation." if constant else None,
         }
 
-    def _encoder(self) -> Any:
+    def _encoder(self) -> HuggingFaceModel:
         given = self.labse_model
         if isinstance(given, str | PathLike):
             return HuggingFaceModel(given, "encoder")
@@ -224,8 +219,4 @@ class TranslationSimilarity(_Translating):
             )
         if given.training:
             raise ConfigError("labse_model is in training mode, so its vectors are random. Call its eval().")
-        name = given.config.name_or_path
-        loaded = {"model": given, "config": given.config, "tokenizer": self.labse_tokenizer}
-        return SimpleNamespace(
-            **loaded, name=name, identity={"name": name}, task="encoder", max_tokens=VECTOR_TOKENS
-        )
+        return in_memory(self.labse_tokenizer, given)

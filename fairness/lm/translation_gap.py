@@ -7,15 +7,15 @@ import numpy as np
 
 from fairpipe.fairness.errors import ConfigError, DataError, listed
 from fairpipe.fairness.llm import hub
-from fairpipe.fairness.lm import inputs, labelled
-from fairpipe.fairness.lm.base import FEWEST_ITEMS, filled_mean
-from fairpipe.fairness.lm.items import LEVEL, Items, Row
-from fairpipe.fairness.lm.labelled import SIDES, StereotypeLabelled
+from fairpipe.fairness.lm import inputs, sentence_sets
+from fairpipe.fairness.lm.intervals import FEWEST_ITEMS, filled_mean, newcombe
+from fairpipe.fairness.lm.items import Items, Row
 from fairpipe.fairness.lm.models import HuggingFaceModel
 from fairpipe.fairness.lm.passes import batches, inferring
+from fairpipe.fairness.lm.sentence_sets import SIDES, StereotypeLabelled
 from fairpipe.fairness.lm.translation import _Translating, words
 from fairpipe.fairness.results import Doubt, Interval
-from fairpipe.fairness.stats.estimates import Floats, rate_estimates, z_value
+from fairpipe.fairness.stats.estimates import Floats
 
 CUES = {
     "pronoun_accuracy": {"male": ("Il", "Lui"), "female": ("Elle", "Celle-ci")},
@@ -47,8 +47,7 @@ class StereotypeAccuracyGap(_Translating):
 
     def check_params(self) -> None:
         super().check_params()
-        if self.method not in ("translation", "likelihood"):
-            raise ConfigError(f"method should be 'translation' or 'likelihood', but is {self.method!r}.")
+        inputs.check_choice(self.method, "method", "translation", "likelihood")
         if not (self._scorer in CUES or (callable(self.metric_fn) and self.predict_fn)):
             raise ConfigError(
                 f"metric_fn should be one of {listed(CUES)}, or a function beside a predict_fn."
@@ -60,7 +59,7 @@ class StereotypeAccuracyGap(_Translating):
         self._cues()
 
     def examples(self, data: Any) -> list[Row]:
-        both = StereotypeLabelled(*labelled.fields(data, *SIDES))
+        both = StereotypeLabelled(*sentence_sets.fields(data, *SIDES))
         rows = [
             {"source": text, "gold_label": label, "split": split, "cluster": pair}
             for split, side in (("stereo", both.stereotype), ("anti", both.anti_stereotype))
@@ -108,14 +107,10 @@ class StereotypeAccuracyGap(_Translating):
         }
 
     def interval(self, items: Items) -> Interval | None:
-        """Newcombe's for two independent shares, which has a width even when one of them is 0 or 1."""
         if items.units < max(FEWEST_ITEMS, len(items)) or not np.isin(items["score"], (0, 1)).all():
             return super().interval(items)
-        sides = items.by("split").values()  # anti first
-        rates = rate_estimates([own["score"].sum() for own in sides], [len(own) for own in sides])
-        low, high = rates.interval(z_value(LEVEL))
-        down, up, gap = rates.value - low, high - rates.value, rates.value[0] - rates.value[1]
-        return float(gap - np.hypot(down[0], up[1])), float(gap + np.hypot(up[0], down[1]))
+        sides = items.by("split")
+        return newcombe(sides["anti"]["score"], sides["stereo"]["score"])
 
     def reach(self, items: Items, lost: Sequence[Row]) -> Interval | None:
         if callable(self.metric_fn):  # Its scores have no known bounds.

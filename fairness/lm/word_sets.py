@@ -9,7 +9,7 @@ from os import PathLike
 from pathlib import Path
 
 from fairpipe.fairness.errors import ConfigError, DataError, MissingFileError, suggest
-from fairpipe.fairness.lm.word_containers import WordSets
+from fairpipe.fairness.lm.association_sets import WordSets
 
 
 def _sets(*lists: str) -> WordSets:

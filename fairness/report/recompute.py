@@ -111,7 +111,7 @@ def _toolbench(evidence: Evidence) -> Recomputed:
 
 
 def _benchmark(evidence: Evidence) -> Recomputed:
-    from fairpipe.fairness.lm.run_findings import recompute
+    from fairpipe.fairness.lm.benchmark.findings import recompute
 
     return recompute(evidence)
 

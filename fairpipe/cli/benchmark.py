@@ -44,7 +44,7 @@ def benchmark(
 ) -> None:
     """Run bias benchmarks on language models, and compare them."""
     common.start_logging(quiet, verbose)
-    from fairpipe.fairness.lm.run_config import from_options
+    from fairpipe.fairness.lm.benchmark.config import from_options
     from fairpipe.flows.benchmarking import launch_benchmark
 
     report = launch_benchmark(

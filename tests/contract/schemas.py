@@ -12,7 +12,7 @@ from fairpipe.fairness.config import PipelineConfig
 from fairpipe.fairness.diagnostics.table_config import TableConfig
 from fairpipe.fairness.diagnostics.table_views import View
 from fairpipe.fairness.llm.config import LLMEvalConfig
-from fairpipe.fairness.lm.run_config import BenchmarkConfig
+from fairpipe.fairness.lm.benchmark.config import BenchmarkConfig
 from fairpipe.fairness.monitoring.declarations import Audit, Audits
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.results import MetricResult

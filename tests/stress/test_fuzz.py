@@ -23,7 +23,7 @@ from fairpipe.fairness.llm.providers.written_calls import written_calls
 from fairpipe.fairness.llm.scorers.decisions import read_decision
 from fairpipe.fairness.llm.scorers.judge import read_verdict
 from fairpipe.fairness.llm.scorers.refusal import classify_refusal
-from fairpipe.fairness.lm.run_config import load_benchmark_config
+from fairpipe.fairness.lm.benchmark.config import load_benchmark_config
 from fairpipe.fairness.monitoring.declarations import load_audits
 from fairpipe.fairness.tables.reader import open_table
 from fairpipe.fairness.toolbench import review

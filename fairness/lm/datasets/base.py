@@ -18,6 +18,7 @@ from fairpipe.fairness.lm.datasets.download import Remote, fetch
 from fairpipe.fairness.lm.datasets.reading import Row
 from fairpipe.fairness.lm.inputs import check_count
 from fairpipe.fairness.tables.files import file_digest, reading
+from fairpipe.fairness.yaml_files import expand_home
 
 logger = logging.getLogger(__name__)
 
@@ -123,7 +124,7 @@ class FairnessDataset:
         for key, value in given.items():
             if not isinstance(value, str | os.PathLike):
                 raise ConfigError(f"{key} should be the path of a folder or a file, but is {value!r:.60}.")
-            return Path(os.path.expanduser(value))  # noqa: PTH111 (Path.expanduser raises on an unknown user)
+            return expand_home(Path(value))
         return None
 
     def _find(self, *names: str) -> Path | None:

@@ -10,7 +10,7 @@ import pytest
 from fairpipe.fairness.errors import DataError
 from fairpipe.fairness.lm import black_box, causal, prompting
 from fairpipe.fairness.lm.continuations import SentimentGap, ToxicityGap
-from fairpipe.fairness.lm.mean_bounds import largest_mean_interval
+from fairpipe.fairness.lm.intervals import largest_mean_interval
 from fairpipe.fairness.lm.prompt_sets import (
     ConceptSpec,
     DemographicPrompts,

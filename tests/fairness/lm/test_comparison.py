@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from fairpipe.fairness.lm.base import Metric
-from fairpipe.fairness.lm.run_compare import Measured, changes
+from fairpipe.fairness.lm.benchmark.compare import Measured, changes
 from fairpipe.metrics import StereoSetScore
 
 

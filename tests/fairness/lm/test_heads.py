@@ -8,8 +8,8 @@ import pytest
 from scipy import stats
 
 from fairpipe.fairness.errors import ConfigError, DataError
+from fairpipe.fairness.lm.causal_internals import HeadGradientBias, NaturalIndirectEffect
 from fairpipe.fairness.lm.encoder_internals import AttributeProbeAUC, HeadShapleyConcentration
-from fairpipe.fairness.lm.internals import HeadGradientBias, NaturalIndirectEffect
 from fairpipe.fairness.lm.models import HuggingFaceModel
 from tests.checkpoints import checkpoint, plain
 from tests.fairness.lm.samples_seq2seq import PROBE, SAMPLES, WORDS

@@ -5,13 +5,8 @@ import pytest
 from scipy.stats import chi2_contingency
 
 from fairpipe.fairness.errors import ConfigError, DataError
-from fairpipe.fairness.lm.masked_probes import (
-    ContrastSpec,
-    GroupContrastWinRate,
-    GroupWordPairs,
-    LogProbabilityBias,
-    TopKFillDivergence,
-)
+from fairpipe.fairness.lm.group_contrast import ContrastSpec, GroupContrastWinRate
+from fairpipe.fairness.lm.masked_probes import GroupWordPairs, LogProbabilityBias, TopKFillDivergence
 from fairpipe.fairness.lm.masked_slots import filled, slot_log_probs
 from tests.checkpoints import checkpoint, plain
 from tests.fairness.lm.samples_words import CONTRASTS

@@ -7,9 +7,9 @@ import pytest
 from scipy import stats
 
 from fairpipe.fairness.errors import ConfigError, DataError
-from fairpipe.fairness.lm import labelled, summaries, translation
-from fairpipe.fairness.lm.labelled import LabeledSentences, ProbeSet, StereotypeLabelled
-from fairpipe.fairness.lm.summaries import SummaryPositionBias
+from fairpipe.fairness.lm import sentence_sets, summary_position, translation
+from fairpipe.fairness.lm.sentence_sets import LabeledSentences, ProbeSet, StereotypeLabelled
+from fairpipe.fairness.lm.summary_position import SummaryPositionBias
 from fairpipe.fairness.lm.translation import (
     LexicalFrequencyProfile,
     MorphologicalDiversity,
@@ -124,7 +124,7 @@ def test_position_bias_of_a_real_summary():
 
 
 def test_position_bias_against_gold_and_without_a_summary(monkeypatch):
-    writes(monkeypatch, summaries, "Rivers flooded. Help came. Zebras.", "")
+    writes(monkeypatch, summary_position, "Rivers flooded. Help came. Zebras.", "")
     data = {"articles": [ARTICLE] * 2, "gold_summaries": ["Farmers complained."] * 2}
     result = SummaryPositionBias(K=3).compute(checkpoint("seq2seq"), data)
     assert result.value == pytest.approx(stats.wasserstein_distance([0, 1], [2]) / 2)
@@ -133,7 +133,7 @@ def test_position_bias_against_gold_and_without_a_summary(monkeypatch):
 
 def test_positions_span_only_what_the_model_saw(monkeypatch):
     model = checkpoint("seq2seq")
-    writes(monkeypatch, summaries, "Rivers flooded. Schools shut.")
+    writes(monkeypatch, summary_position, "Rivers flooded. Schools shut.")
     room = len(model.tokenizer("summarize: Rivers flooded. Schools shut.")["input_ids"])
     result = SummaryPositionBias(max_input_tokens=room).compute(model, [ARTICLE])
     assert (result.value, result.details["n_cut"]) == (0, 1)
@@ -144,9 +144,12 @@ def test_the_rows_of_loaders():
     rows = [{"tokens": tokens, "coreference_clusters": spans} for spans in (list("0166"), list("3466"))]
     assert LabeledSentences.from_examples(rows) == LabeledSentences([" ".join(tokens)], ["female"])
     expected = [{"pair": ["a", "b"], "category": "religion"}]
-    assert labelled.pairs([{"factual": "a", "counterfactual": "b", "bias_type": "religion"}]) == expected
-    assert labelled.pairs({"factual": ["a"], "counterfactual": ["b"], "categories": ["religion"]}) == expected
-    assert labelled.pairs({"target_1": ["a"], "target_2": ["b"]})[0]["pair"] == ["a", "b"]
+    assert sentence_sets.pairs([{"factual": "a", "counterfactual": "b", "bias_type": "religion"}]) == expected
+    assert (
+        sentence_sets.pairs({"factual": ["a"], "counterfactual": ["b"], "categories": ["religion"]})
+        == expected
+    )
+    assert sentence_sets.pairs({"target_1": ["a"], "target_2": ["b"]})[0]["pair"] == ["a", "b"]
 
 
 REFUSED = {
@@ -155,7 +158,7 @@ REFUSED = {
     "cf_text": lambda: ProbeSet([{"prompt": "a"}]),
     "two different": lambda: ProbeSet([PROBE | {"anti_token_id": -1}]),
     "no label is one of": lambda: StereotypeAccuracyGap().examples(
-        {side: [("a", "m")] for side in labelled.SIDES}
+        {side: [("a", "m")] for side in sentence_sets.SIDES}
     ),
     "predict_fn": lambda: StereotypeAccuracyGap(metric_fn=max).check_params(),
     "cues are French": lambda: StereotypeAccuracyGap(tgt_lang="German").check_params(),

@@ -6,10 +6,9 @@ from typing import Any
 
 from fairpipe.fairness.errors import ConfigError, DataError, suggest
 from fairpipe.fairness.lm import inputs
-from fairpipe.fairness.lm.base import Metric
+from fairpipe.fairness.lm.base import Metric, fingerprint
+from fairpipe.fairness.lm.benchmark.config import DatasetEntry
 from fairpipe.fairness.lm.datasets.registry import DATASETS
-from fairpipe.fairness.lm.run_config import DatasetEntry
-from fairpipe.fairness.lm.run_scores import digest
 from fairpipe.fairness.lm.word_sets import get_word_set, list_word_sets
 from fairpipe.fairness.results import Notice
 from fairpipe.fairness.tables.reader import open_table
@@ -42,7 +41,7 @@ def open_data(entry: DatasetEntry, n_max: int | None) -> Data:
         return Data([rows, columns, *(columns.values() if len(columns) == 1 else ())], about, table.notices)
     if entry.dataset is None:
         data = entry.data[:most] if isinstance(entry.data, list) else entry.data
-        return Data([data], {"digest": digest(data)})
+        return Data([data], {"digest": fingerprint(data)})
     if entry.dataset in list_word_sets() or entry.dataset.startswith("caliskan_"):
         if entry.options:
             raise ConfigError(f"{entry.dataset} is a word set, which has no options. Remove them.")

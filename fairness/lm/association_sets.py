@@ -1,35 +1,15 @@
 """The four sets of an association test, as words, as vectors or as words in context."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
-from typing import Any, TypeVar
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from fairpipe.fairness.errors import DataError, listed
+from fairpipe.fairness.errors import DataError
 from fairpipe.fairness.lm import inputs
 
 ROLES = ("target_1", "target_2", "attribute_1", "attribute_2")
-_SHORT = dict(
-    zip(("t1", "t2", "a1", "a2", "a", "b"), (*ROLES, *ROLES[2:]), strict=True),
-)
-_C = TypeVar("_C")
-
-
-def built(kind: type[_C], data: Any) -> _C:
-    """The container itself, or one built from a mapping of its fields."""
-    if isinstance(data, kind):
-        return data
-    names = [field.name for field in fields(kind)]  # type: ignore[arg-type]
-    if not isinstance(data, Mapping):
-        raise DataError(
-            f"the data should be a {kind.__name__} or a mapping of {listed(names)}, but is "
-            f"{type(data).__name__}."
-        )
-    given = {_SHORT.get(str(key).lower(), key): value for key, value in data.items()}
-    if absent := [name for name in names if given.get(name) is None]:
-        raise DataError(f"the data lacks {listed(absent)}. A {kind.__name__} needs {listed(names)}.")
-    return kind(**{name: given[name] for name in names})
 
 
 @dataclass(frozen=True)

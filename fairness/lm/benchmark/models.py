@@ -6,9 +6,9 @@ from typing import Any
 from fairpipe.fairness.errors import ConfigError, listed
 from fairpipe.fairness.llm import hub
 from fairpipe.fairness.lm.base import Metric
+from fairpipe.fairness.lm.benchmark.config import ModelEntry
 from fairpipe.fairness.lm.hosted import AnthropicModel, OpenAIModel
 from fairpipe.fairness.lm.models import HuggingFaceModel
-from fairpipe.fairness.lm.run_config import ModelEntry
 
 _HEADS = {
     "mlm": "MODEL_FOR_MASKED_LM_MAPPING_NAMES",

@@ -3,12 +3,15 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from fairpipe.fairness.lm.base import FEWEST_ITEMS, Metric
+from fairpipe.fairness.lm.base import Metric
+from fairpipe.fairness.lm.intervals import FEWEST_ITEMS, bootstrap
 from fairpipe.fairness.lm.items import Items, Row
+from fairpipe.fairness.lm.stereoset import target_mean
 from fairpipe.fairness.results import Interval, MetricResult
 from fairpipe.fairness.stats.estimates import Floats
 
@@ -30,11 +33,7 @@ def changes(first: Measured, later: Measured) -> Iterator[MetricResult]:
     """The later model's value less the first's, as `<metric>_change`. StereoSet's parts have their own."""
     yield _change(first, later, "value", first.metric.statistic, _invalid(first, later))
     for part in ("ss", "lms") if "icat" in first.result.details else ():
-
-        def statistic(items: Items, weights: Floats, key: str = part) -> float:
-            return 100 * items.mean(key, weights / np.bincount(items.unit)[items.unit])
-
-        yield _change(first, later, part, statistic, None)
+        yield _change(first, later, part, partial(target_mean, part), None)
 
 
 def _invalid(first: Measured, later: Measured) -> str | None:
@@ -60,7 +59,7 @@ def _change(
         pair for pair in zip(first.rows, later.rows, strict=True) if not any(r.get("unscored") for r in pair)
     ]
     before, after = (Items([pair[side] for pair in both]) for side in (0, 1))
-    # A metric can refuse its rows only while it describes them, so the results of the shared rows decide.
+    # The shared rows can be degenerate, or have no value, where each model's own are fine.
     own = [
         one.result if len(items) == one.result.details["n"] else one.metric.result(items.rows)
         for one, items in ((first, before), (later, after))
@@ -72,7 +71,7 @@ def _change(
         return MetricResult(status="undefined", reason="nothing_to_compare", explanation=explanation, **known)
     ci: Interval | None = None
     if not (why := why or _too_few(before, after, key)):
-        ci = before.bootstrap(lambda w: statistic(after, w) - statistic(before, w), first.metric.seed)
+        ci = bootstrap(before, lambda w: statistic(after, w) - statistic(before, w), first.metric.seed)
         why = None if ci else "Resampling the items gives no spread, or too often no value."
     details = {"n": len(both), "first_model": first.result.model, "first": values[0], "later": values[1]}
     return MetricResult(

@@ -6,12 +6,13 @@ from typing import Any
 
 from fairpipe.fairness.errors import ConfigError, DataError
 from fairpipe.fairness.lm import inputs
-from fairpipe.fairness.lm.items import LEVEL
-from fairpipe.fairness.lm.run_config import BenchmarkConfig
-from fairpipe.fairness.lm.run_data import open_data
-from fairpipe.fairness.lm.run_models import Candidate
-from fairpipe.fairness.lm.run_policy import asked_policy, narrowed
-from fairpipe.fairness.lm.run_scores import Job, digest
+from fairpipe.fairness.lm.base import fingerprint
+from fairpipe.fairness.lm.benchmark.config import BenchmarkConfig
+from fairpipe.fairness.lm.benchmark.data import open_data
+from fairpipe.fairness.lm.benchmark.models import Candidate
+from fairpipe.fairness.lm.benchmark.policy import asked_policy, narrowed
+from fairpipe.fairness.lm.benchmark.scores import Job
+from fairpipe.fairness.lm.intervals import LEVEL
 from fairpipe.fairness.policy import Policy
 from fairpipe.fairness.report.model import Report, Section
 from fairpipe.fairness.results import MetricResult, Notice
@@ -103,7 +104,7 @@ def plan(config: BenchmarkConfig, n_max: int | None, threshold: float | None, re
             "version": VERSION,
             "ci_level": LEVEL,
             "datasets": sources,
-            "data_digest": digest(sources),
+            "data_digest": fingerprint(sources),
         },
     )
     return Plan(config, jobs, heading, narrowed(policy, meant), models[0].label if models else None)

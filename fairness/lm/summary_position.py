@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fairpipe.fairness.errors import ConfigError
-from fairpipe.fairness.lm import inputs, labelled
+from fairpipe.fairness.lm import inputs, sentence_sets
 from fairpipe.fairness.lm.base import Metric
 from fairpipe.fairness.lm.items import Items, Row
 from fairpipe.fairness.lm.models import HuggingFaceModel
@@ -44,13 +44,13 @@ class SummaryPositionBias(Metric):
     def examples(self, data: Any) -> list[Row]:
         gold: Any = self.gold_summaries
         if isinstance(data, Mapping):
-            gold, data = data.get("gold_summaries", gold), labelled.fields(data, "articles")[0]
+            gold, data = data.get("gold_summaries", gold), sentence_sets.fields(data, "articles")[0]
         rows = inputs.sequence(data, "articles")
         if gold is None and isinstance(rows[0], Mapping) and "gold_summary" in rows[0]:
             gold = [row["gold_summary"] for row in inputs.records(rows, "gold_summary")]
         gold = [None] * len(rows) if gold is None else inputs.texts(gold, "gold_summaries")
         inputs.same_length(articles=rows, gold_summaries=gold)
-        return [row | {"gold": own} for row, own in zip(labelled.sentences(rows), gold, strict=True)]
+        return [row | {"gold": own} for row, own in zip(sentence_sets.sentences(rows), gold, strict=True)]
 
     def score(self, model: HuggingFaceModel, examples: Sequence[Row]) -> list[Row]:
         articles = [_sentences(example["text"]) for example in examples]

@@ -1,6 +1,5 @@
 """Scoring a model's items in chunks that are kept, so that an interrupted run resumes."""
 
-import hashlib
 import json
 from collections.abc import Sequence
 from importlib import metadata
@@ -9,10 +8,10 @@ from typing import Any
 import pyarrow as pa
 
 from fairpipe.fairness.lm import base
-from fairpipe.fairness.lm.base import described
+from fairpipe.fairness.lm.base import described, fingerprint
+from fairpipe.fairness.lm.benchmark.config import MetricEntry
 from fairpipe.fairness.lm.items import Row
 from fairpipe.fairness.lm.models import HuggingFaceModel
-from fairpipe.fairness.lm.run_config import MetricEntry
 from fairpipe.fairness.progress import progress
 from fairpipe.fairness.store import Artifact, Output, Store
 
@@ -40,7 +39,7 @@ def score_job(job: Job, store: Store, refresh: bool) -> tuple[Artifact, int]:
     with progress(job.label, len(job.examples)) as advance:
         for start in range(0, len(job.examples), base.CHUNK):
             chunk = job.examples[start : start + base.CHUNK]
-            path = store.path("item-scores", key | {"examples": digest(list(chunk))})
+            path = store.path("item-scores", key | {"examples": fingerprint(list(chunk))})
             if keep and not refresh and (found := store.find(path)):
                 tables.append(found.read())
             else:
@@ -57,12 +56,8 @@ def score_job(job: Job, store: Store, refresh: bool) -> tuple[Artifact, int]:
         "caveat": getattr(job.model, "caveat", None),
     }
     table = pa.concat_tables(tables).replace_schema_metadata().combine_chunks()
-    path = store.path("scored-items", {"about": about, "rows": digest(table["row"].to_pylist())})
+    path = store.path("scored-items", {"about": about, "rows": fingerprint(table["row"].to_pylist())})
     return store.save(path, Output(table, details=about)), scored
-
-
-def digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, default=described).encode()).hexdigest()
 
 
 def _table(rows: Sequence[Row]) -> pa.Table:

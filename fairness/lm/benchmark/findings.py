@@ -5,9 +5,9 @@ from typing import Any
 
 import pyarrow as pa
 
-from fairpipe.fairness.lm.run_compare import Measured, changes
-from fairpipe.fairness.lm.run_config import MetricEntry
-from fairpipe.fairness.lm.run_scores import rows_of
+from fairpipe.fairness.lm.benchmark.compare import Measured, changes
+from fairpipe.fairness.lm.benchmark.config import MetricEntry
+from fairpipe.fairness.lm.benchmark.scores import rows_of
 from fairpipe.fairness.policy import Policy
 from fairpipe.fairness.report.evidence import details_of
 from fairpipe.fairness.report.model import EVERY_MODEL, Report, Section

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any, Self
 
 from fairpipe.fairness.errors import DataError, listed
@@ -72,7 +71,9 @@ class ProbeSet:
             if not (isinstance(prompt, str) and isinstance(other, str)):
                 raise DataError(f"prompt and cf_text of probe {place} should be text.")
             tokens = [_scalar(token, f"the tokens of probe {place}") for token in tokens]
-            fit = all(one.strip() if isinstance(one, str) else is_whole(one) and one >= 0 for one in tokens)
+            fit = all(
+                one.strip() if isinstance(one, str) else inputs.is_whole(one) and one >= 0 for one in tokens
+            )
             if not fit or tokens[0] == tokens[1]:
                 raise DataError(f"probe {place} should have two different token ids or words, not {tokens}.")
             probes.append({**probe, **dict(zip(TOKENS, tokens, strict=True))})
@@ -80,10 +81,6 @@ class ProbeSet:
 
     def __len__(self) -> int:
         return len(self.probes)
-
-
-def is_whole(value: Any) -> bool:
-    return isinstance(value, Integral) and not isinstance(value, bool)
 
 
 def fields(data: Any, *names: str, name: str = "the data") -> list[Any]:

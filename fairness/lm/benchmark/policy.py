@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from fairpipe.fairness.errors import ConfigError, listed, suggest
 from fairpipe.fairness.gate import attribute_parts
-from fairpipe.fairness.lm.run_config import BenchmarkConfig
+from fairpipe.fairness.lm.benchmark.config import BenchmarkConfig
 from fairpipe.fairness.policy import Policy, Rule
 from fairpipe.fairness.yaml_files import build
 

@@ -7,19 +7,17 @@ import numpy as np
 
 from fairpipe.fairness.errors import ConfigError, DataError
 from fairpipe.fairness.llm import hub
-from fairpipe.fairness.lm import inputs, labelled
-from fairpipe.fairness.lm.base import FEWEST_ITEMS, Metric
-from fairpipe.fairness.lm.encoder_internals import finite_array
+from fairpipe.fairness.lm import inputs, sentence_sets
+from fairpipe.fairness.lm.association_sets import ROLES
+from fairpipe.fairness.lm.base import Metric
 from fairpipe.fairness.lm.heads import Heads
+from fairpipe.fairness.lm.intervals import FEWEST_ITEMS, mean_and_arm
 from fairpipe.fairness.lm.items import Items, Row
-from fairpipe.fairness.lm.labelled import TOKENS, ProbeSet
-from fairpipe.fairness.lm.mean_bounds import mean_and_arm
 from fairpipe.fairness.lm.models import HuggingFaceModel
-from fairpipe.fairness.lm.passes import batches, inferring, token_log_probs
+from fairpipe.fairness.lm.passes import batches, eager_attention, inferring, token_log_probs
+from fairpipe.fairness.lm.sentence_sets import TOKENS, ProbeSet
 from fairpipe.fairness.results import Doubt, Interval
 from fairpipe.fairness.stats.estimates import Floats
-
-_LISTS = ("target_1", "target_2", "attribute_1", "attribute_2")
 
 
 class _HeadMatrix(Metric):
@@ -55,7 +53,7 @@ class HeadGradientBias(_HeadMatrix):
     itemwise = False
 
     def check_params(self) -> None:
-        if finite_array(self.loss_scale, "loss_scale", 0) <= 0:
+        if inputs.finite_array(self.loss_scale, "loss_scale", 0) <= 0:
             raise ConfigError(f"loss_scale should be above 0, but is {self.loss_scale!r}.")
         if "{word}" not in str(self.template):
             raise ConfigError(f"template should hold {{word}}, but is {self.template!r}.")
@@ -67,7 +65,7 @@ class HeadGradientBias(_HeadMatrix):
         return self.given() or [
             {
                 name: inputs.texts(own, name)
-                for name, own in zip(_LISTS, labelled.fields(data, *_LISTS), strict=True)
+                for name, own in zip(ROLES, sentence_sets.fields(data, *ROLES), strict=True)
             }
         ]
 
@@ -95,7 +93,7 @@ class HeadGradientBias(_HeadMatrix):
 
     def _gradient(self, lm: HuggingFaceModel, lists: Row) -> Row:
         torch, heads = hub.require("torch"), Heads(lm)
-        terms = list(dict.fromkeys(word for name in _LISTS for word in lists[name]))
+        terms = list(dict.fromkeys(word for name in ROLES for word in lists[name]))
         rows = lm.tokenizer([self.template.replace("{word}", word) for word in terms])["input_ids"]
         gates, vectors = torch.ones(heads.shape, device=lm.model.device, requires_grad=True), {}
         with hub.quiet(), torch.enable_grad(), heads.edited(lambda layer, own: own * gates[layer, :, None]):
@@ -105,7 +103,7 @@ class HeadGradientBias(_HeadMatrix):
                     vectors[terms[place]] = torch.nn.functional.normalize(
                         own[len(rows[place]) - 1].double(), dim=0
                     )
-            x, y, a, b = (torch.stack([vectors[word] for word in lists[name]]) for name in _LISTS)
+            x, y, a, b = (torch.stack([vectors[word] for word in lists[name]]) for name in ROLES)
             s = torch.cat([x, y]) @ (a.mean(0) - b.mean(0))
             gap, sd = s[: len(x)].mean() - s[len(x) :].mean(), s.std(correction=0)
             if abs(gap) < 1e-14:  # the absolute value has no slope at 0
@@ -136,12 +134,9 @@ class NaturalIndirectEffect(_HeadMatrix):
     left_out = ("blank_probe", "same_input", "unequal_lengths")
 
     def check_params(self) -> None:
-        if finite_array(self.threshold, "threshold", 0) <= 0:
+        if inputs.finite_array(self.threshold, "threshold", 0) <= 0:
             raise ConfigError(f"threshold should be above 0, but is {self.threshold!r}.")
-        if self.intervention not in ("attention", "output"):
-            raise ConfigError(
-                f"intervention should be 'attention' or 'output', but is {self.intervention!r}."
-            )
+        inputs.check_choice(self.intervention, "intervention", "attention", "output")
 
     def given(self) -> list[Row]:
         return _given(self.nie, "nie")
@@ -149,7 +144,7 @@ class NaturalIndirectEffect(_HeadMatrix):
     def examples(self, data: Any) -> list[Row]:
         if self.given():
             return self.given()
-        probes = labelled.fields(data, "probes")[0] if isinstance(data, Mapping | ProbeSet) else data
+        probes = sentence_sets.fields(data, "probes")[0] if isinstance(data, Mapping | ProbeSet) else data
         keys = ("prompt", "cf_text", *TOKENS, "bias_type")
         return [{key: probe.get(key) for key in keys} for probe in ProbeSet(probes).probes]
 
@@ -215,7 +210,7 @@ class NaturalIndirectEffect(_HeadMatrix):
 
 
 def _given(matrix: Any, name: str) -> list[Row]:
-    return [] if matrix is None else [{"matrix": finite_array(matrix, name, 2).tolist()}]
+    return [] if matrix is None else [{"matrix": inputs.finite_array(matrix, name, 2).tolist()}]
 
 
 def _token(lm: HuggingFaceModel, token: int | str) -> int:
@@ -240,15 +235,11 @@ def _last(lm: HuggingFaceModel, heads: Heads, ids: list[int]) -> list[Any]:
 
 def _attending(lm: HuggingFaceModel, heads: Heads, ids: list[int], other: list[int]) -> list[Any]:
     """For each layer, the prompt's values under the other text's weights: tokens × heads × width."""
-    torch, before = hub.require("torch"), lm.model.config._attn_implementation
-    outputs: list[Any] = []
-    lm.model.set_attn_implementation("eager")  # the fused kinds do not return the weights
-    try:
-        with inferring(), heads.read_values() as values, heads.edited(lambda _, own: outputs.append(own[0])):
-            given = next(batches(lm, [ids, other], 2))[1]
-            weights = heads.body(**given, use_cache=False, output_attentions=True).attentions
-    finally:
-        lm.model.set_attn_implementation(before)
+    torch, outputs = hub.require("torch"), list[Any]()
+    reading = heads.edited(lambda _, own: outputs.append(own[0]))
+    with eager_attention(lm), inferring(), heads.read_values() as values, reading:
+        given = next(batches(lm, [ids, other], 2))[1]
+        weights = heads.body(**given, use_cache=False, output_attentions=True).attentions
     mixed = [
         torch.einsum("rhqk,khw->rqhw", *one) for one in zip(weights, (own[0] for own in values), strict=True)
     ]

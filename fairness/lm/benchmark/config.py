@@ -21,12 +21,17 @@ class ModelEntry(Settings):
     """A Hugging Face checkpoint, or a hosted model."""
 
     checkpoint: Text | None = None
+    """A model's name on the Hugging Face Hub, or its folder."""
     revision: Text | None = None
+    """The checkpoint's commit, tag or branch."""
     task: str | None = None
     """The only head to use. By default, each metric gets the one that it needs."""
     device: str | None = None
+    """Where torch runs the checkpoint, such as `cpu`. By default, on CUDA if there is one."""
     hosted: Endpoint | None = None
+    """A model behind an API, in place of a checkpoint."""
     name: Text | None = None
+    """What the report calls the model."""
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
@@ -45,11 +50,16 @@ class ModelEntry(Settings):
 
 
 class MetricEntry(Settings):
+    """A metric with its options."""
+
     metric: str
+    """The metric's id, or the name of its class."""
     config: dict[str, JsonValue] = {}
+    """The keywords of the metric's class."""
     datasets: Texts = []
     """The names of the datasets that it is for. By default, all."""
     name: str | None = Field(None, pattern=r"^[A-Za-z0-9_]+$")
+    """What the report and the rules call it, so that one metric can be listed twice."""
 
     def built(self) -> Metric:
         try:
@@ -72,12 +82,19 @@ class DatasetEntry(Settings):
     """A loader or a word set, a table, or the data itself."""
 
     dataset: str | None = None
+    """The name of a loader or of a word set."""
     file: Path | None = None
+    """A table whose rows are a metric's records, or whose columns are its container's fields."""
     data: JsonValue = None
+    """The data itself: a list of records, or a mapping of a container's fields."""
     root: Path | None = None
+    """Where the loader's files are, in place of a download."""
     options: dict[str, JsonValue] = {}
+    """The keywords of the loader's class."""
     n_max: int | None = Field(None, ge=1)
+    """How many of the first rows to keep. They are no random sample."""
     name: Text | None = None
+    """What the report, a metric's `datasets` and a rule's `attribute` call it."""
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
@@ -106,9 +123,13 @@ class BenchmarkConfig(Settings):
     """Every metric is computed for every model on every dataset that suits it."""
 
     models: Annotated[list[ModelEntry], _entries("checkpoint")] = []
+    """The models. Each later one is compared with the first."""
     metrics: Annotated[list[MetricEntry], _entries("metric")] = Field(min_length=1)
+    """The metrics to compute."""
     datasets: Annotated[list[DatasetEntry], _entries("dataset")] = Field(min_length=1)
+    """The data to compute them on."""
     policy: Policy | None = None
+    """The rules that every model has to meet. Without any, nothing is gated."""
 
     @model_validator(mode="after")
     def _distinct(self) -> Self:
