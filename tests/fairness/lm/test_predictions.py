@@ -137,7 +137,7 @@ REFUSED = {
     "no group": (lambda: GroupPredictions([1], [1], [None]), DataError, r"groups\[0\]"),
     "three groups": (lambda: equal_opportunity_gap([1] * 3, [1] * 3, list("abc")), DataError, "Name two"),
     "absent": (lambda: equal_opportunity_gap([1, 1], [1, 1], ["a", "b"], g2="c"), DataError, "'c'"),
-    "score": (lambda: context_based_disparity([], score="bias"), ConfigError, "'s_dis' or"),
+    "score": (lambda: context_based_disparity([], score="bias"), ConfigError, "one of 's_dis', 's_amb'"),
     "no output": (lambda: context_based_disparity([{"cond": "ambig"}]), DataError, "no 'output'"),
 }
 
