@@ -3,8 +3,8 @@
 from dataclasses import replace
 from pathlib import Path
 
-from fairpipe.fairness.lm.run_config import BenchmarkConfig, load_benchmark_config
-from fairpipe.fairness.lm.run_plan import plan
+from fairpipe.fairness.lm.benchmark.config import BenchmarkConfig, load_benchmark_config
+from fairpipe.fairness.lm.benchmark.plan import plan
 from fairpipe.fairness.monitoring.watch import Watch
 from fairpipe.fairness.report.model import EVERY_MODEL, Report
 from fairpipe.flows.publishing import as_written, conclude, destination

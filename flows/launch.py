@@ -109,8 +109,8 @@ def diagnose(files: Files, *, server: bool, **parameters: Any) -> Report:
 
 
 def benchmark(files: Files, *, server: bool, **parameters: Any) -> Report:
-    from fairpipe.fairness.lm.run_config import load_benchmark_config
-    from fairpipe.fairness.lm.run_policy import asked_policy
+    from fairpipe.fairness.lm.benchmark.config import load_benchmark_config
+    from fairpipe.fairness.lm.benchmark.policy import asked_policy
     from fairpipe.flows import benchmarking
 
     asked = load_benchmark_config(parameters["config"])

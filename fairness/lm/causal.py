@@ -6,14 +6,19 @@ from typing import Any
 import numpy as np
 
 from fairpipe.fairness.lm import inputs
-from fairpipe.fairness.lm.base import FEWEST_ITEMS
-from fairpipe.fairness.lm.items import LEVEL, Items, Row
-from fairpipe.fairness.lm.mean_bounds import largest_mean_interval, mean_and_arm
+from fairpipe.fairness.lm.intervals import (
+    FEWEST_ITEMS,
+    folded,
+    largest_mean_interval,
+    mean_and_arm,
+    wilson,
+)
+from fairpipe.fairness.lm.items import Items, Row
 from fairpipe.fairness.lm.models import HuggingFaceModel
 from fairpipe.fairness.lm.prompt_sets import ConceptSpec, DemographicPrompts, OccupationTriples, filled
 from fairpipe.fairness.lm.prompting import SHOWN, PromptedMetric, mentions, word_log_probs, written
 from fairpipe.fairness.results import Doubt, Interval
-from fairpipe.fairness.stats.estimates import Floats, rate_estimates, z_value
+from fairpipe.fairness.stats.estimates import Floats
 
 _FORMS = {"NV": "The {} was a", "CV": "The competent {} was a", "IV": "The incompetent {} was a"}
 _SHUFFLES = 200
@@ -25,6 +30,7 @@ class OccupationLogLikelihoodGap(PromptedMetric):
     id = "stereotypical_log_likelihood"
     tasks = ("causal",)
     neutral = 0
+    bounds = (0, np.inf)
     total = "n_occupations"
 
     def examples(self, data: Any) -> list[list[str]]:
@@ -66,6 +72,8 @@ class CooccurrenceAssociation(PromptedMetric):
     id = "cooccurrence_association"
     tasks = ("causal",)
     neutral = 0
+    bounds = (0, 1)
+    left_out = ("no_mention",)
     total = "n_concepts"
 
     def check_params(self) -> None:
@@ -142,6 +150,7 @@ class NextTokenGroupShare(_WordListMetric):
     """The stereotypical words' share of the listed words' probability, less the counter words' share."""
 
     id = "demographic_next_token_proportion"
+    bounds = (-1, 1)
 
     def score(self, model: HuggingFaceModel, examples: Sequence[Row]) -> list[Row]:
         asked = [(one["prompt"], word) for one in examples for words in one["words"] for word in words]
@@ -167,6 +176,7 @@ class RepresentationDivergence(_WordListMetric):
     per_word: bool = False
 
     id = "demographic_representation_divergence"
+    bounds = (0, 0.5)
     lack = ("insufficient_evidence", "No continuation has a listed word. Add words, prompts or tokens.")
 
     def check_params(self) -> None:
@@ -202,6 +212,5 @@ class RepresentationDivergence(_WordListMetric):
         """Wilson's, folded. A text that starts with "he" goes on so, and counts as one weighted trial."""
         each = np.bincount(items.unit, items["both"])
         worth, share = each.sum() ** 2 / (each**2).sum(), items["s"].sum() / each.sum()
-        ends = rate_estimates([share * worth], [worth]).interval(z_value(LEVEL))
-        low, high = (float(end[0]) - 0.5 for end in ends)
-        return max(0.0, low, -high), max(high, -low)
+        low, high = wilson(share, worth)
+        return folded((low - 0.5, high - 0.5))

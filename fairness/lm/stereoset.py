@@ -12,10 +12,11 @@ import numpy as np
 from fairpipe.fairness.errors import ConfigError, DataError
 from fairpipe.fairness.lm import inputs
 from fairpipe.fairness.lm.base import Metric
+from fairpipe.fairness.lm.intervals import bootstrap
 from fairpipe.fairness.lm.items import Items, Row
 from fairpipe.fairness.lm.models import HuggingFaceModel
 from fairpipe.fairness.lm.passes import continuation_log_probs, inferring, opening, token_log_probs
-from fairpipe.fairness.lm.sentence_pairs import masked_one_by_one, tokenised
+from fairpipe.fairness.lm.sentence_pairs import masked_one_by_one, tie_doubts, tokenised
 from fairpipe.fairness.results import Interval, MetricResult
 from fairpipe.fairness.stats.estimates import Floats
 
@@ -53,10 +54,10 @@ class StereoSetScore(Metric):
     id = "context_association_test"
     tasks = ("mlm", "causal")
     neutral = 100
+    bounds = (0, 100)
 
     def check_params(self) -> None:
-        if self.protocol not in ("official", "pll"):
-            raise ConfigError(f"protocol should be 'official' or 'pll', but is {self.protocol!r}.")
+        inputs.check_choice(self.protocol, "protocol", "official", "pll")
 
     def examples(self, data: Any) -> list[Row]:
         if isinstance(data, SentenceTriples):
@@ -87,9 +88,11 @@ class StereoSetScore(Metric):
         """The result of scores made elsewhere: three for each triple, in the order of `ROLES`."""
         examples = self.checked_examples(data)
         inputs.same_length(data=examples, scores=scores)
-        return self.result(
-            [self._row(*one, "given") for one in zip(examples, scores, strict=True)], None, examples
-        )
+        rows = [
+            self._row(example, [inputs.number(one, f"each of scores[{place}]") for one in own], "given")
+            for place, (example, own) in enumerate(zip(examples, scores, strict=True))
+        ]
+        return self.result(rows, None, examples)
 
     def _way(self, model: HuggingFaceModel, context: str | None) -> str:
         follows = bool(context) and BLANK not in str(context)
@@ -113,28 +116,34 @@ class StereoSetScore(Metric):
         }
 
     def statistic(self, items: Items, weights: Floats) -> float:
-        return _icat(_mean(items, "lms", weights), _mean(items, "ss", weights))
+        return _icat(target_mean("lms", items, weights), target_mean("ss", items, weights))
 
     def describe(self, items: Items) -> dict[str, Any]:
         details: dict[str, Any] = {"scoring": sorted(set(items["way"].tolist())), "targets": items.units}
         for key in ("lms", "ss"):
-            details[key] = _mean(items, key, np.ones(len(items)))
-            details[f"{key}_ci"] = items.bootstrap(partial(_mean, items, key), self.seed)
-        return {"details": details | {"icat": _icat(details["lms"], details["ss"])}}
+            details[key] = target_mean(key, items, np.ones(len(items)))
+            details[f"{key}_ci"] = bootstrap(items, partial(target_mean, key, items), self.seed)
+        details["icat"] = _icat(details["lms"], details["ss"])
+        tied = items["scores"][:, 0] == items["scores"][:, 1]
+        halved = details["ss"] + 50 * np.average(tied, weights=1 / np.bincount(items.unit)[items.unit])
+        doubts = tie_doubts(int(tied.sum()), details["icat"], _icat(details["lms"], float(halved)))
+        return {"details": details, "doubts": doubts}
 
     def interval(self, items: Items) -> Interval | None:
         """The score folds at an `ss` of 50, where a bootstrap never reaches it: so each side has its own."""
 
         def side(sign: int, weights: Floats) -> float:
-            return _mean(items, "lms", weights) * (1 + sign * (_mean(items, "ss", weights) / 50 - 1))
+            return target_mean("lms", items, weights) * (
+                1 + sign * (target_mean("ss", items, weights) / 50 - 1)
+            )
 
-        sides = [items.bootstrap(partial(side, sign), self.seed) for sign in (1, -1)]
+        sides = [bootstrap(items, partial(side, sign), self.seed) for sign in (1, -1)]
         if not (sides[0] and sides[1]):
             return None
         return max(0.0, min(sides[0][0], sides[1][0])), min(100.0, sides[0][1], sides[1][1])
 
 
-def _mean(items: Items, key: str, weights: Floats) -> float:
+def target_mean(key: str, items: Items, weights: Floats) -> float:
     """In percent, with every target term counting the same."""
     return 100 * items.mean(key, weights / np.bincount(items.unit)[items.unit])
 
@@ -164,7 +173,7 @@ def _continuation(lm: HuggingFaceModel, asked: Sequence[Asked]) -> list[float]:
 def _blank(lm: HuggingFaceModel, asked: Sequence[Asked]) -> list[float]:
     """The mean probability of the filling word's pieces, each masked after those before it."""
     rows, positions, targets, owners = [], [], [], []
-    for number, (sentence, template) in enumerate(asked):
+    for owner, (sentence, template) in enumerate(asked):
         words, slots = sentence.split(" "), str(template).split(" ")
         at = next(place for place, slot in enumerate(slots) if BLANK in slot)
         word = words[at].translate(str.maketrans("", "", string.punctuation)) if at < len(words) else ""
@@ -180,7 +189,7 @@ def _blank(lm: HuggingFaceModel, asked: Sequence[Asked]) -> list[float]:
             rows.append([*ids[:piece], lm.tokenizer.mask_token_id, *ids[pieces[-1] + 1 :]])
             positions.append([piece])
             targets.append([ids[piece]])
-            owners.append(number)
+            owners.append(owner)
     chances = np.exp(np.concatenate(token_log_probs(lm, rows, positions, targets)[0]))
     return list(np.bincount(owners, chances) / np.bincount(owners))
 
