@@ -21,7 +21,7 @@ def count_with_model(request: Request) -> tuple[Report, Artifact]:
     decided = predict(model, data, asked, config.grouping(), config.features, config.positive_label)
 
     notices = []
-    if model.origin and model.origin.data_digest == data.digest:
+    if trained_on_rows := bool(model.origin and model.origin.data_digest == data.digest):
         message = f"The model was trained on rows of this very table. {_NO_EVIDENCE} Audit it on other rows."
         notices.append(Notice(code="training_rows", message=message))
     elif request.for_training:
@@ -29,4 +29,4 @@ def count_with_model(request: Request) -> tuple[Report, Artifact]:
         notices.append(Notice(code="maybe_training_rows", message=message))
     about = {"model_source": model.name, "model_digest": model.digest}
     heading = request.heading.extended(warnings=notices, provenance=about).merged(decided.findings())
-    return heading, count_decisions(decided, config.grouping())
+    return heading, count_decisions(decided, config.grouping(), trained_on_rows)

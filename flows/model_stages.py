@@ -68,7 +68,7 @@ def run_model_stages(
     if chosen.pipeline or chosen.training(config.training) != Candidate(method="weighted").training(
         config.training
     ):
-        mitigated = _fit(request, features, chosen, "mitigated")
+        mitigated = _fit(request, features, chosen, "mitigated", baseline.counts)
     else:
         mitigated, heading = baseline, heading.extended(warnings=() if config.compare else [NO_MITIGATION])
     evidence = {"counts-baseline": baseline.counts, "counts-mitigated": mitigated.counts}
@@ -88,7 +88,9 @@ def _trial(request: Request, validation: Artifact, candidate: Candidate, name: s
     return bootstrap_metrics.labelled(label)(counts, request.measurement, "validation")
 
 
-def _fit(request: Request, features: Artifact, candidate: Candidate, label: str) -> _Model:
+def _fit(
+    request: Request, features: Artifact, candidate: Candidate, label: str, baseline: Artifact | None = None
+) -> _Model:
     config, settings = request.config, request.measurement
     assert config.training
     training: Training = candidate.training(config.training)
@@ -112,4 +114,5 @@ def _fit(request: Request, features: Artifact, candidate: Candidate, label: str)
     aimed = None if training.method == "weighted" else aim
     model = train.labelled(label)(features, stages[0] if stages else None, training, seed, aimed)
     decided = predict.labelled(label)(model, features)
-    return _Model([*stages, model], decided, count_held_out.labelled(label)(decided, config.grouping()))
+    counts = count_held_out.labelled(label)(decided, config.grouping(), baseline)
+    return _Model([*stages, model], decided, counts)

@@ -34,7 +34,8 @@ def predict(
 
 
 @stage
-def count_decisions(decided: Artifact, grouping: Grouping) -> Output:
+def count_decisions(decided: Artifact, grouping: Grouping, trained_on_rows: bool) -> Output:
     """Reduce a model's decisions to counts."""
     table = table_from_frame(decided.read(), "the model's decisions")
-    return counted(counting.count(table, Predictions(**decided.details()["predictions"]), grouping))
+    counts = counting.count(table, Predictions(**decided.details()["predictions"]), grouping)
+    return counted(counts.noting(trained_on_rows=trained_on_rows))

@@ -21,12 +21,13 @@ def count(data: Dataset, predictions: Predictions, grouping: Grouping, positive_
 
 
 @stage
-def count_held_out(decided: Artifact, grouping: Grouping) -> Output:
+def count_held_out(decided: Artifact, grouping: Grouping, baseline: Artifact | None = None) -> Output:
     """Reduce a model's held-out predictions to counts. Their groups are already filtered and binned."""
     table = table_from_frame(decided.read(), "the held-out rows")
     columns = Predictions(y_true=Y_TRUE, y_pred=Y_PRED, score=SCORE if SCORE in table.columns else None)
     named = Grouping(sensitive=grouping.sensitive, control=grouping.control)
-    return counted(counting.count(table, columns, named))
+    rate = Counts.from_arrow(baseline.read()).selection_rate if baseline else None
+    return counted(counting.count(table, columns, named).noting(baseline_rate=rate))
 
 
 @stage

@@ -7,13 +7,14 @@ from fairpipe.fairness.config import UNMITIGATED
 from fairpipe.fairness.gate import RuleResult
 from fairpipe.fairness.report.model import Report, Section
 from fairpipe.fairness.results import Notice
+from fairpipe.fairness.tabular.doubts import is_lopsided
 from fairpipe.fairness.tabular.registry import METRICS
 
 
 def choose(trials: Mapping[str, Report]) -> tuple[str, Report]:
     """The most accurate candidate that passes. With none, the one whose worst rule is nearest its bound."""
     usual = _selected(trials[UNMITIGATED])
-    lopsided = {name for name, one in trials.items() if not usual / 2 <= _selected(one) <= (1 + usual) / 2}
+    lopsided = {name for name, one in trials.items() if is_lopsided(_selected(one), usual)}
     chosen = min(trials, key=lambda name: (name in lopsided, *_rank(trials[name])))
     rules = {name: report.gate.rules if report.gate else () for name, report in trials.items()}
     lead = next((rule for rule in rules[chosen] if rule.attribute), rules[chosen][0])

@@ -1,6 +1,6 @@
 """The sufficient statistics of a prediction audit. Every metric, interval and test reads only these."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -32,6 +32,10 @@ class Layout(Record):
     scored: bool
     exact_scores: bool = True
     constant_scores: bool = False
+    trained_on_rows: bool = False
+    """Whether the model is known to have been trained on some of these rows."""
+    baseline_rate: float | None = None
+    """For a mitigated model, the share of these rows that its baseline selects."""
     notices: tuple[Notice, ...] = ()
     provenance: dict[str, Any] = {}
 
@@ -61,6 +65,15 @@ class Counts:
     n: Floats
     total: Floats
     """The sum of the cell's scores; in a regression, of its absolute errors."""
+
+    @property
+    def selection_rate(self) -> float:
+        """The share of all rows that are selected, where there are two classes and no blank decision."""
+        return float(np.average(self.p == 1, weights=self.n))
+
+    def noting(self, **facts: object) -> Self:
+        """A copy whose layout also holds what the rows cannot show. It is saved with them, for `verify`."""
+        return replace(self, layout=self.layout.model_copy(update=facts))
 
     def partitions(self) -> list[Partition]:
         """Each attribute, then their intersection."""

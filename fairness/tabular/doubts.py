@@ -9,7 +9,8 @@ from fairpipe.fairness.errors import listed
 from fairpipe.fairness.results import Doubt
 from fairpipe.fairness.stats.estimates import Estimates, Floats, divide
 from fairpipe.fairness.tabular.compared_groups import ComparedGroups
-from fairpipe.fairness.tabular.quantities import Quantity
+from fairpipe.fairness.tabular.counts import Counts
+from fairpipe.fairness.tabular.quantities import RATES, Quantity
 from fairpipe.fairness.tabular.registry import Metric
 
 _SUSPECTS = 3
@@ -21,7 +22,29 @@ def distance(metric: Metric, low: Any, high: Any) -> Floats:
     return apart
 
 
-def doubts(metric: Metric, family: list[Quantity], groups: ComparedGroups, value: float) -> list[Doubt]:
+def is_lopsided(selected: float, *usual: float) -> bool:
+    """Whether a model selects, or leaves out, under half as many as each of the `usual` rates would."""
+    return not min(usual) / 2 <= selected <= (1 + max(usual)) / 2
+
+
+def model_doubts(metric: Metric, counts: Counts) -> Iterator[Doubt]:
+    """What is known of the model, whatever the groups."""
+    if counts.layout.trained_on_rows:
+        message = "The model was trained on rows of this very table. Audit it on other rows."
+        yield Doubt(code="training_rows", message=message)
+    baseline = counts.layout.baseline_rate
+    if baseline is None or metric.form == "overall" or metric.quantities[0] not in RATES:
+        return
+    # A baseline may itself select far more or fewer than the labels do, and nearing them is no fault.
+    if is_lopsided(counts.selection_rate, baseline, float(np.average(counts.y == 1, weights=counts.n))):
+        message = (
+            f"The model selects {counts.selection_rate:.1%} of the rows and its baseline {baseline:.1%}, and "
+            "any gap shrinks as more people get the same decision. Try another mitigation."
+        )
+        yield Doubt(code="lopsided_decisions", message=message)
+
+
+def gap_doubts(metric: Metric, family: list[Quantity], groups: ComparedGroups, value: float) -> list[Doubt]:
     return [
         *_small_groups(metric, family, groups),
         *_blanks(metric, family, groups, value),

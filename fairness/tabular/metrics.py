@@ -10,7 +10,7 @@ from fairpipe.fairness.stats.effects import risk_ratio
 from fairpipe.fairness.stats.estimates import Estimates, divide, z_value
 from fairpipe.fairness.stats.permutation import p_value
 from fairpipe.fairness.tabular.compared_groups import Absence, ComparedGroups
-from fairpipe.fairness.tabular.doubts import distance, doubts
+from fairpipe.fairness.tabular.doubts import distance, gap_doubts, model_doubts
 from fairpipe.fairness.tabular.quantities import LACKS, Quantity
 from fairpipe.fairness.tabular.registry import Metric
 
@@ -26,6 +26,7 @@ def compute(metric: Metric, groups: ComparedGroups, model: str | None = None) ->
     if absence:
         return MetricResult(status=absence[0], reason=absence[1], explanation=absence[2], **fields)
     found = _overall(metric, groups) if metric.form == "overall" else _gap(metric, groups)
+    found["doubts"] = [*model_doubts(metric, groups.counts), *found["doubts"]]
     return MetricResult(degenerate=groups.degenerate or groups.flat_scores(metric), **fields, **found)
 
 
@@ -138,7 +139,7 @@ def _gap(metric: Metric, groups: ComparedGroups) -> dict[str, Any]:
         "ci": groups.interval(metric, members, quantity.slack),
         "p_value": p,
         "effect_size": effect if np.isfinite(effect) else None,
-        "doubts": doubts(metric, family, groups, value_of(members[widest])),
+        "doubts": gap_doubts(metric, family, groups, value_of(members[widest])),
         "details": details,
     }
 

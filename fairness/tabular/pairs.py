@@ -37,8 +37,7 @@ class Pairs:
         columns = Predictions(y_true=Y_TRUE, y_pred=Y_PRED, score=SCORE)
         cells = count(table_from_frame(both, "the held-out rows"), columns, named)
         first = replace(
-            cells,
-            layout=cells.layout.model_copy(update={"scored": False, "constant_scores": False}),
+            cells.noting(scored=False, constant_scores=False),
             rank=np.full_like(cells.rank, NO_VALUE),
             total=np.zeros_like(cells.total),
         )

@@ -236,3 +236,16 @@ def test_a_randomised_model_draws_afresh_for_each_batch(audit, monkeypatch):
     decided = model.predict(rows[["x"]])
     report = audit(model, rows)
     assert [row.selection_rate for row in report.groups] == [decided[::2].mean(), decided[1::2].mean()]
+
+
+def test_a_model_does_not_pass_on_the_table_that_it_was_trained_on(tmp_path, no_mlflow, cli):
+    rules = [{"metric": "demographic_parity_difference", "max": 0.9}, {"metric": "accuracy", "min": 0.1}]
+    keys = {**MODEL, "policy": {"rules": rules}}
+    config, saved = write_audit(tmp_path, keys), tmp_path / "out" / "model.skops"
+    assert audits.model_audit(config, output_dir=saved.parent).gate.passed
+    again = audits.prediction_audit(config, model=saved, output_dir=tmp_path / "again")
+    assert [(rule.status, rule.reason) for rule in again.gate.rules] == [
+        ("inconclusive", "training_rows")
+    ] * 2
+    assert cli("verify", tmp_path / "again").code == 0
+    assert audits.prediction_audit(write_audit(tmp_path / "other", keys, loans(400)), model=saved).gate.passed

@@ -190,12 +190,16 @@ def test_each_method_closes_the_gap_with_the_model_that_is_saved(config, warning
     assert warning in codes(result)
 
 
-def test_a_reduction_that_selects_nearly_everybody_is_called_out_and_not_chosen():
+def test_a_reduction_that_selects_nearly_everybody_does_not_pass_and_is_not_chosen(tmp_path, cli):
     # Few fail, and nearly all of those are in one group.
     frame = people(6000).assign(skill=lambda rows: rows["skill"] + 3 * (rows["g"] == "b"))
     frame["y"] = (frame["skill"] + frame["noise"] > -0.8).astype(int)
     config = {"features": ["skill"], "validation_threshold": 0.02}
-    alone = audit(frame, training={"method": "reductions"}, **config)
+    alone = audit(frame, tmp_path, training={"method": "reductions"}, **config)
+    (rule,) = alone.report.gate.rules
+    assert rule.value <= 0.02
+    assert (rule.status, rule.reason) == ("inconclusive", "lopsided_decisions")
+    assert cli("verify", tmp_path).code == 0
     assert alone.predictions.mean() > 0.97
     assert "policy_not_met" in codes(alone)
     compared = audit(frame, compare={"reduced": {"method": "reductions"}}, **config)
