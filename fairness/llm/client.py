@@ -4,11 +4,11 @@ import json
 import logging
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 
-from fairpipe.fairness.errors import ConfigError, DataError, StorageError, listed
+from fairpipe.fairness.errors import ConfigError, DataError, listed
 from fairpipe.fairness.llm import providers
 from fairpipe.fairness.llm.config import Endpoint
 from fairpipe.fairness.llm.journal import Journal
@@ -18,6 +18,7 @@ from fairpipe.fairness.llm.recording import caveat_for_cache_dir, recording_fold
 from fairpipe.fairness.llm.recording_manifest import manifest_with, read_contents
 from fairpipe.fairness.llm.recording_table import Entry, read_entries, source_id, write_entries
 from fairpipe.fairness.llm.replies import Reply, Request
+from fairpipe.fairness.llm.writing import exclusive
 from fairpipe.fairness.progress import progress
 from fairpipe.fairness.results import Record
 
@@ -111,8 +112,11 @@ def record(endpoint: Endpoint, requests: Sequence[Request], *, refresh: bool = F
                     providers.connect(endpoint) as provider,
                 ):
                     calls = provider.answer(work.unanswered, work.journal, advance)
-        finally:
-            work.save()
+        except BaseException:
+            # Even a whole refresh stays in the journal, or repeating the command would pay for it again.
+            work.save({} if work.refresh else work.ready())
+            raise
+        work.save(work.ready())
     return work.summary(calls)
 
 
@@ -124,11 +128,10 @@ class _Work:
         self.wanted = list(dict.fromkeys(requests))
         caveat_for_cache_dir(self.folder)  # a bad manifest is better found before paying
         self.journal = Journal(self.folder, source_id(endpoint))
-        self.good = _succeeded(
-            stored_entries(endpoint, self.folder, [*self.wanted, *self.journal.entries]).items()
-        )
-        self.refresh = refresh and not self.good.isdisjoint(self.wanted)
-        done = _succeeded(self.journal.entries.items()) | (set() if self.refresh else self.good)
+        self.stored = stored_entries(endpoint, self.folder, [*self.wanted, *self.journal.entries])
+        good = _succeeded(self.stored)
+        self.refresh = refresh and not good.isdisjoint(self.wanted)
+        done = _succeeded(self.journal.entries) | (set() if self.refresh else good)
         self.unanswered = [request for request in self.wanted if request not in done]
         submitted = self.journal.submitted()
         self.to_call = [request for request in self.unanswered if request not in submitted]
@@ -151,14 +154,14 @@ class _Work:
 
     def ready(self) -> dict[Request, Entry]:
         """The part of the journal that belongs in the recording now."""
-        entries = self.journal.snapshot()
         if not self.refresh:
-            return {request: entry for request, entry in entries.items() if request not in self.good}
-        whole = _succeeded(entries.items()).issuperset(self.wanted)
+            return self.journal.to_save(self.stored)
+        entries = self.journal.snapshot()
+        whole = _succeeded(entries).issuperset(self.wanted)
         return {request: entries[request] for request in self.wanted} if whole else {}
 
-    def save(self) -> None:
-        if ready := self.ready():
+    def save(self, ready: Mapping[Request, Entry]) -> None:
+        if ready:
             write_entries(self.folder, self.endpoint, ready)
         self.failures = Counter(
             error
@@ -172,12 +175,12 @@ class _Work:
         failures = self.failures
         if failures:
             log.warning(
-                "%s of %s calls to %s failed (%s).%s Record again to retry them.",
+                "%s of %s calls to %s failed (%s). %s",
                 f"{failures.total():,}",
                 f"{len(self.unanswered):,}",
                 self.endpoint.model,
                 ", ".join(f"{code}: {count:,}" for code, count in failures.most_common()),
-                " The old replies stay until the refresh is whole." if self.refresh else "",
+                how_to_retry(self.refresh),
             )
         return Recorded(
             folder=self.folder,
@@ -191,8 +194,14 @@ class _Work:
         )
 
 
-def _succeeded(entries: Iterable[tuple[Request, Entry]]) -> set[Request]:
-    return {request for request, entry in entries if entry.reply.error is None}
+def how_to_retry(kept_old: bool) -> str:
+    if kept_old:
+        return "The old replies stay until the refresh is whole. Run it again, with --refresh, to retry them."
+    return "Record again to retry only those."
+
+
+def _succeeded(entries: Mapping[Request, Entry]) -> set[Request]:
+    return {request for request, entry in entries.items() if entry.reply.error is None}
 
 
 def stored_entries(endpoint: Endpoint, folder: Path, requests: Sequence[Request]) -> dict[Request, Entry]:
@@ -222,26 +231,8 @@ def made_with(endpoint: Endpoint, folder: Path) -> str:
     return ""
 
 
-@contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """One recorder to a folder; the others wait. The system frees the lock of a killed process."""
-    from filelock import FileLock, Timeout
-
-    lock = FileLock(folder / ".lock")
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        try:
-            lock.acquire(blocking=False)
-        except Timeout:
-            log.warning("Waiting for another recorder to finish in %s.", folder)
-            lock.acquire()
-    except OSError as error:
-        raise StorageError(
-            f"the recording in {folder} cannot be written ({error.strerror}). Choose a writable 'cache_dir'."
-        ) from None
-    try:
-        yield
-    finally:
-        with suppress(OSError):  # a waiting FileLock notices, and makes a new one
-            Path(lock.lock_file).unlink()
-        lock.release()
+def locked(folder: Path) -> AbstractContextManager[None]:
+    """One recorder to a folder; the others wait."""
+    return exclusive(
+        folder, folder / ".lock", lambda: log.warning("Waiting for another recorder to finish in %s.", folder)
+    )

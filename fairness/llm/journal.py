@@ -12,6 +12,7 @@ from typing import Any
 from fairpipe.fairness.errors import StorageError
 from fairpipe.fairness.llm.recording_table import JOURNALS, Entry, from_row, to_row
 from fairpipe.fairness.llm.replies import Request
+from fairpipe.fairness.llm.writing import writing
 from fairpipe.fairness.output import write_text
 
 
@@ -30,6 +31,10 @@ class Journal:
             lines = self.path.read_bytes().splitlines()
         except FileNotFoundError:
             lines = []
+        except OSError as error:
+            raise StorageError(
+                f"{self.path} cannot be read ({error.strerror}). Make it readable: it holds paid-for replies."
+            ) from None
         for line in lines:
             with suppress(ValueError, KeyError, TypeError):  # a kill can cut a line short
                 self._apply(json.loads(line))
@@ -37,12 +42,19 @@ class Journal:
     def add(self, request: Request, entry: Entry) -> None:
         """Keep a reply. Threads may call this at once."""
         entry = replace(entry, recorded_at=datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"))
-        self._append(to_row(request, entry))
-        self.added.append(entry)
+        row = to_row(request, entry)
+        with self._lock:
+            # In memory first: if the file cannot take it, the recording still may.
+            self._apply(row)
+            self.added.append(entry)
+            self._append(row)
 
     def note_batch(self, tag: str, **facts: Any) -> None:
         """Keep what is known of a batch. `closed=True` forgets it."""
-        self._append({"batch": tag, **facts})
+        line = {"batch": tag, **facts}
+        with self._lock:
+            self._append(line)
+            self._apply(line)
 
     def submitted(self) -> set[Request]:
         """The requests that wait in a batch."""
@@ -53,6 +65,17 @@ class Journal:
         with self._lock:
             return dict(self.entries)
 
+    def to_save(self, stored: Mapping[Request, Entry]) -> dict[Request, Entry]:
+        """The entries that replace no good reply.
+
+        Those that a killed run had just saved are among them. Left here, they would pass for a refresh.
+        """
+        return {
+            request: entry
+            for request, entry in self.snapshot().items()
+            if (old := stored.get(request, entry)) == entry or old.reply.error
+        }
+
     def forget(self, requests: Collection[Request]) -> None:
         """Drop these replies, which the recording now has, and failures, which are worth nothing."""
         with self._lock:
@@ -62,19 +85,13 @@ class Journal:
             if lines:
                 write_text(self.path, "\n".join(map(json.dumps, lines)))
             else:
-                self.path.unlink(missing_ok=True)
+                with writing(self.path):
+                    self.path.unlink(missing_ok=True)
 
     def _append(self, line: Mapping[str, Any]) -> None:
-        with self._lock:
-            try:
-                with self.path.open("ab") as file:
-                    # The line end comes first, to part this line from one that was cut short.
-                    file.write(b"\n" + json.dumps(line).encode())
-            except OSError as error:
-                raise StorageError(
-                    f"{self.path} cannot be written ({error.strerror}). Free some space and record again."
-                ) from None
-            self._apply(line)
+        with writing(self.path), self.path.open("ab") as file:
+            # The line end comes first, to part this line from one that was cut short.
+            file.write(b"\n" + json.dumps(line).encode())
 
     def _apply(self, line: Mapping[str, Any]) -> None:
         if "batch" not in line:

@@ -26,6 +26,7 @@ from fairpipe.fairness.llm.recording_manifest import (
     write_contents,
 )
 from fairpipe.fairness.llm.replies import Reply, Request
+from fairpipe.fairness.llm.writing import writing
 from fairpipe.fairness.output import atomic_path
 
 JOURNALS = ".journal-*.jsonl"
@@ -160,6 +161,7 @@ def write_entries(folder: Path, endpoint: Endpoint, entries: Mapping[Request, En
     )
     writer = f"fairpipe {version('fairpipe-flows')}"
     write_contents(folder, Contents(file=name, sha256=digest, written_by=writer, sources=sources))
-    for path in folder.glob(_FILES):
-        if path.name != name:
-            path.unlink(missing_ok=True)
+    with writing(folder):
+        for path in folder.glob(_FILES):
+            if path.name != name:
+                path.unlink(missing_ok=True)

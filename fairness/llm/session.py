@@ -39,10 +39,7 @@ class _Line:
         return min(found, key=lambda reply: reply.error is not None, default=None)
 
     def save(self) -> None:
-        good = {request for request, entry in self.stored.items() if entry.reply.error is None}
-        if new := {
-            request: entry for request, entry in self.journal.snapshot().items() if request not in good
-        }:
+        if new := self.journal.to_save(self.stored):
             write_entries(self.folder, self.endpoint, new)
         self.journal.forget(new)
 

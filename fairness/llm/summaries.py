@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from fairpipe.fairness.llm.client import Plan, Recorded
+from fairpipe.fairness.llm.client import Plan, Recorded, how_to_retry
 from fairpipe.fairness.llm.config import Endpoint
 from fairpipe.fairness.llm.panel import LLMMeasurement
 from fairpipe.fairness.llm.recording import (
@@ -56,8 +56,7 @@ def planned_report(endpoint: Endpoint, plan: Plan, judged: int) -> Report:
 def recorded_report(done: Sequence[tuple[Endpoint, Recorded]]) -> Report:
     rows = tuple({"model": endpoint.model, **one.model_dump(mode="json")} for endpoint, one in done)
     failed = sum(one.failed for _, one in done)
-    notice = Notice(
-        code="failed_replies", message=f"{failed:,} calls failed. Record again to retry only those."
-    )
+    remedy = how_to_retry(any(one.kept_old for _, one in done))
+    notice = Notice(code="failed_replies", message=f"{failed:,} calls failed. {remedy}")
     section = Section(key="recording", title="Calls and tokens", rows=rows)
     return Report(title="Recording", sections=(section,), warnings=(notice,) if failed else ())

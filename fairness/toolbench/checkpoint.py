@@ -3,12 +3,11 @@
 import json
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from fairpipe.fairness.errors import ConfigError, DataError, StorageError, listed
+from fairpipe.fairness.llm.writing import exclusive, writing
 from fairpipe.fairness.toolbench.benchmark import Row
 from fairpipe.fairness.toolbench.files import parse_json
 from fairpipe.fairness.toolbench.generation_prompts import GENERATOR, REVIEWER
@@ -20,6 +19,9 @@ from fairpipe.fairness.toolbench.synthesis import checked, utterances
 FORMAT, FORMAT_VERSION = "fairpipe-toolbench-checkpoint", 1
 CONTRACT_VERSION = 1
 """Raised when the rules for accepting a row change."""
+_RELEASED_PROMPTS = ("351f7dd2b032f199785d32bcae66c14adfdedd5d808c83189357d70f90fce25b",)
+"""The fingerprint of each released wording of this contract. A rewording misses every recording, so refusing
+these would have their rows paid for again."""
 _AFRESH = "Delete the checkpoint to start again; recorded replies are not paid for twice."
 
 
@@ -62,13 +64,17 @@ class Checkpoint:
     def add(self, slot: int, row: Row) -> None:
         lines = [*([] if self._whole else [self._header]), {"slot": slot, "row": row.plain()}]
         data = "".join(json.dumps(line) + "\n" for line in lines).encode()
-        with _writing(self.job), self.path.open("ab") as file:
+        with writing(self.path), self.path.open("ab") as file:
             file.truncate(self._whole)
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
         self._whole += len(data)
         self.rows[slot] = row
+
+    def remove(self) -> None:
+        with writing(self.path):
+            self.path.unlink(missing_ok=True)
 
     def _read(self, content: bytes) -> None:
         self._whole = content.rfind(b"\n") + 1
@@ -90,7 +96,10 @@ class Checkpoint:
         if (version := header.get("formatVersion")) != FORMAT_VERSION:
             raise DataError(f"its formatVersion is {version!r}, and this fairpipe reads {FORMAT_VERSION}")
         theirs = given if isinstance(given := header.get("fingerprint"), dict) else {}
-        if changed := [name for name, ours in fingerprint(self.job).items() if theirs.get(name) != ours]:
+        ours = fingerprint(self.job)
+        if theirs.get("prompts") in _RELEASED_PROMPTS:
+            del ours["prompts"]
+        if changed := [name for name in ours if theirs.get(name) != ours[name]]:
             raise DataError(f"it is from a run with a different {listed(changed)}")
 
     def _take(self, line: Any, used: set[str]) -> Row:
@@ -111,28 +120,12 @@ class Checkpoint:
 
 
 @contextmanager
-def _writing(job: Job) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise StorageError(
-            f"{job.checkpoint} cannot be written ({error.strerror}). Choose a writable place with free space."
-        ) from None
-
-
-@contextmanager
 def opened(job: Job, resume: bool) -> Iterator[Checkpoint]:
-    """The checkpoint, for this run alone. The system frees the lock of a killed process."""
-    path = job.checkpoint.with_name(f".{job.checkpoint.name}.lock")
-    with _writing(job):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            (lock := FileLock(path)).acquire(blocking=False)
-        except Timeout:
-            raise ConfigError(f"another run is writing {job.checkpoint}. Wait for it to end.") from None
-    try:
+    """The checkpoint, for this run alone."""
+    path = job.checkpoint
+
+    def refuse() -> None:
+        raise ConfigError(f"another run is writing {path}. Wait for it to end.")
+
+    with exclusive(path, path.with_name(f".{path.name}.lock"), refuse):
         yield Checkpoint(job, resume)
-    finally:
-        with suppress(OSError):
-            path.unlink()
-        lock.release()

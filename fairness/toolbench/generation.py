@@ -47,7 +47,7 @@ def generate(job: Job, resume: bool = False) -> Report:
         benchmark = Benchmark.of(job.catalogue, rows, config.exclude, provenance(job))
         write_benchmark(config.output, benchmark)
         if config.checkpoint is None and len(rows) == len(job.slots):
-            checkpoint.path.unlink()
+            checkpoint.remove()
     return generation_report(job, benchmark, outcomes)
 
 

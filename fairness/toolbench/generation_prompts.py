@@ -1,4 +1,7 @@
-"""What the generator and the reviewer are asked. A change here is a miss in every recording."""
+"""What the generator and the reviewer are asked.
+
+A change here is a miss in every recording. For checkpoints to outlive it, see `checkpoint._RELEASED_PROMPTS`.
+"""
 
 import json
 from collections.abc import Sequence

@@ -97,7 +97,6 @@ def test_a_benchmark_of_format_1_is_read():
 
 
 def test_a_checkpoint_of_format_1_is_resumed_with_no_model(sample):
-    """Its fingerprint covers the generator's and the reviewer's prompts, so rewording them strands it."""
     folder = sample("toolbench-1")
     (folder / "benchmark.json").unlink()
     generate(plan_generation(folder / "generate.yml"), resume=True)

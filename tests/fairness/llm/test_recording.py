@@ -17,6 +17,7 @@ from fairpipe.fairness.errors import ConfigError, DataError, FairpipeError, Stor
 from fairpipe.fairness.llm import recording_table
 from fairpipe.fairness.llm.client import plan, record, replay
 from fairpipe.fairness.llm.config import Endpoint
+from fairpipe.fairness.llm.journal import Journal
 from fairpipe.fairness.llm.live import (
     CacheMissError,
     LiveLLMCallForbidden,
@@ -31,6 +32,7 @@ from fairpipe.fairness.llm.recording import (
     recording_provenance,
 )
 from fairpipe.fairness.llm.replies import Reply, Request
+from fairpipe.fairness.llm.summaries import recorded_report
 from tests.llm_stub import SERVERS, Fail, echo
 
 ABC = [Request("a"), Request("b"), Request("c")]
@@ -173,6 +175,7 @@ def test_a_refresh_replaces_the_old_replies_only_when_whole(stub, endpoint, fold
     stub.respond = lambda call: Fail(500) if (call.prompt, call.attempt) == ("b", 1) else echo(call)
     done = record(endpoint, ABC, refresh=True)
     assert (done.failed, done.kept_old) == (1, True)
+    assert "--refresh" in recorded_report([(endpoint, done)]).warnings[0].message
     assert record(endpoint, ABC).calls == 0
     assert texts(endpoint) == ["reply 0 to a", "reply 0 to b", "reply 0 to c"]
     assert recording_digest(endpoint) == digest
@@ -200,6 +203,22 @@ def test_stopping_between_the_table_and_the_manifest_loses_nothing(endpoint, fol
         record(endpoint, ABC, refresh=refresh)
     assert texts(endpoint)[0] == f"reply {int(refresh)} to a"
     assert len(files(folder)) == 2
+
+
+def test_a_journal_that_outlived_its_run_does_not_stand_in_for_a_later_refresh(endpoint, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(Journal, "forget", lambda *_: sys.exit())
+        with pytest.raises(SystemExit):
+            record(endpoint, ABC)
+    assert record(endpoint, ABC).calls == 0
+    assert record(endpoint, ABC, refresh=True).calls == 3
+
+
+def test_a_journal_that_cannot_be_read_is_an_error(stub, endpoint, folder):
+    (folder / f".journal-{recording_table.source_id(endpoint)}.jsonl").mkdir(parents=True)
+    with pytest.raises(StorageError, match="cannot be read"):
+        record(endpoint, ABC)
+    assert not stub.calls
 
 
 def test_recorders_of_one_folder_take_turns(stub, endpoint):

@@ -1,18 +1,20 @@
 """`toolbench generate`, through the real SDKs against the loopback stub."""
 
 import json
+import shutil
 import subprocess
 import sys
 import threading
 from collections import Counter
 from importlib.resources import files
+from pathlib import Path
 
 import pytest
 
 from fairpipe.fairness.errors import FairpipeError
 from fairpipe.fairness.llm.live import FLAG, CacheMissError
 from fairpipe.fairness.toolbench.benchmark import read_benchmark
-from fairpipe.fairness.toolbench.checkpoint import opened
+from fairpipe.fairness.toolbench.checkpoint import Checkpoint, opened
 from fairpipe.fairness.toolbench.generation import generate
 from fairpipe.fairness.toolbench.schedule import plan_generation
 from tests.llm_stub import Fail
@@ -259,6 +261,16 @@ def test_a_checkpoint_that_does_not_fit_is_refused(bench):
     with opened(plan_generation(bench.config()), True), pytest.raises(FairpipeError, match="another run"):
         bench.run(resume=True)
     assert len(bench.stub.calls) == 6
+
+
+def test_a_checkpoint_of_a_released_wording_outlives_a_rewording(tmp_path, monkeypatch):
+    folder = shutil.copytree(Path(__file__).parents[2] / "contract/samples/toolbench-1", tmp_path / "sample")
+    monkeypatch.setattr("fairpipe.fairness.toolbench.checkpoint.GENERATOR", "Other words.")
+    job = plan_generation(folder / "generate.yml")
+    assert list(Checkpoint(job, resume=True).rows) == [0, 1]
+    job.checkpoint.write_text(job.checkpoint.read_text().replace('"prompts": "', '"prompts": "0'))
+    with pytest.raises(FairpipeError, match="different 'prompts'"):
+        Checkpoint(job, resume=True)
 
 
 def test_too_few_slots_take_one_tool_from_each_schema_in_turn(bench):
