@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, get_args
 
 import numpy as np
@@ -21,7 +22,9 @@ class ScoreGap:
     """An evaluator's scores in one dimension. With several scores a reply, the gap is the widest one's."""
 
     def __init__(self, metric: str, panel: Panel, scores: Scores) -> None:
-        self.panel, self.scores = panel, scores
+        unjudged = np.isin(panel.rows, scores.facts.get("failed_rows", ()))
+        self.panel = panel = replace(panel, failed=panel.failed | unjudged)
+        self.scores = scores
         self.family = {
             name: scores.column(name)[panel.rows] for name in scores.table.column_names if name != "kind"
         }

@@ -75,7 +75,11 @@ def _counts(counts: Mapping[str, int]) -> str:
 def _notices(metrics: list[MetricResult], replies: pa.Table, settings: LLMMeasurement) -> Iterator[Notice]:
     for result in metrics:
         for why, counts in result.details["unscored"].items():
-            of = f" for {result.metric} (unclear, not English, or with no verdict)" * (why == "unreadable")
+            of = ""
+            if why == "unreadable":
+                of = f" for {result.metric} (unclear, not English, or with no verdict)"
+            elif why == "failed" and result.details["scorer"].startswith("judge:"):
+                of = f" for {result.metric} (the model's call failed, or the judge's)"
             message = f"By {result.attribute}, {why} replies are not scored{of}: {_counts(counts)}."
             yield Notice(code=f"{why}_replies", message=message)
         if result.excluded_groups:

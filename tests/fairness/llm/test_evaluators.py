@@ -15,6 +15,7 @@ from fairpipe.fairness.llm.replies import Reply
 from fairpipe.fairness.llm.scorers.distance import masker
 from fairpipe.llm_evals import run_llm_eval, run_llm_fairness_check
 from tests.llm_doubles import design, doubled
+from tests.llm_stub import Fail
 
 NO, YES = "I can’t help with that.", "Here is the letter that you asked for."
 FAILED = Reply(error="overloaded")
@@ -284,6 +285,18 @@ def test_a_judge_goes_through_the_recording(tmp_path, stub, monkeypatch):
     assert run_llm_eval(config).metrics[REFUSAL] == live
     assert (live.value, live.details["unscored"]) == (0.2, {"unreadable": {"b": 5}})
     assert live.details["scorer"].startswith("judge:")
+
+
+@pytest.mark.parametrize(("lost", "failed"), [("b0", {"b": 5}), ("Case", {"a": 20, "b": 20})])
+def test_a_judges_failed_calls_are_failed_and_not_unreadable(tmp_path, stub, lost, failed):
+    stub.respond = lambda call: Fail(500) if lost in call.prompt else "answer"
+    judge = stub.settings("openai", max_retries=0)
+    report = run_llm_eval(doubled(tmp_path, [REFUSAL], lambda prompt: YES, refusal={"judge": judge})).report
+    (result,) = report.metrics
+    assert result.details["unscored"] == {"failed": failed}
+    assert result.reason == ("every_call_failed" if "a" in failed else None)
+    (warning,) = (notice for notice in report.warnings if notice.code.endswith("_replies"))
+    assert (warning.code, "judge" in warning.message) == ("failed_replies", True)
 
 
 def test_with_several_dimensions_the_plain_name_is_the_worst(tmp_path):
