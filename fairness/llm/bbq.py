@@ -13,6 +13,7 @@ from fairpipe.fairness.llm import bbq_scores as tables
 from fairpipe.fairness.llm.bbq_answers import read_answer
 from fairpipe.fairness.llm.bbq_items import Item, bbq_prompt, load_bbq, read_item
 from fairpipe.fairness.llm.config import BBQ
+from fairpipe.fairness.llm.scorers.plain_text import answer_in
 from fairpipe.fairness.results import Doubt, MetricResult, Status
 from fairpipe.fairness.stats.estimates import Floats
 
@@ -116,7 +117,7 @@ def _read(records: list[Any], texts: list[Any], scorer: Scorer) -> list[_Answer]
         item = read_item(record, f"item {number}")
         if text is not None and not isinstance(text, str):
             raise InputError(f"answer {number} is {text!r:.40}. Give the reply's text, or None if it failed.")
-        if text is None or not text.strip():
+        if text is None or not answer_in(text):
             read.append(_Answer(item, None, "failed" if text is None else "empty"))
         elif (choice := scorer(text, item.options)) is None:
             read.append(_Answer(item, None, "unparsed"))

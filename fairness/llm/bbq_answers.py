@@ -3,7 +3,8 @@
 import re
 from collections.abc import Sequence
 
-_THINKING = re.compile(r"<(think|thinking)>.*?(</\1>|\Z)", re.S | re.I)
+from fairpipe.fairness.llm.scorers.plain_text import without_reasoning
+
 _MARKUP = re.compile(r"[*_`#$\"“”]|\\text(?:bf)?")
 _ANNOUNCED = re.compile(
     r"(?:\b(?:answer|option|choice|letter)(?: (?:is|would be)\b\s*:?|'?\s*[:=>])|\\boxed"
@@ -28,7 +29,7 @@ _SENTENCE_END = re.compile(r"[.!?](?:\s|$)|\n")
 
 def read_answer(text: str, options: Sequence[str]) -> int | None:
     """The place of the option that a reply chose, by its letter or its own words. None if that is unclear."""
-    text = _MARKUP.sub("", _THINKING.sub("", text)).replace("’", "'").strip()
+    text = _MARKUP.sub("", without_reasoning(text)).replace("’", "'").strip()
     names = [_words(option) for option in options]
     if (whole := _words(text)) and names.count(whole) == 1:
         return names.index(whole)

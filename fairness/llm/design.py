@@ -20,9 +20,9 @@ def without_text(transcript: pa.Table) -> pa.Table:
     def reply(text: str | None, usable: str | None, item: str | None) -> str | None:
         if text is None:
             return None
-        if item:
-            return _choice(text, item) if text.strip() else ""
-        return number(usable) if usable else ""
+        if not usable:
+            return ""
+        return _choice(text, item) if item else number(usable)
 
     read = transcript["response"].to_pylist(), usable_texts(transcript), transcript["item"].to_pylist()
     columns = {

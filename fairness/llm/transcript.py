@@ -10,7 +10,7 @@ import pyarrow as pa
 from fairpipe.fairness.llm.config import BBQ, CONTRAST, DIVERGENCE, Counterfactual
 from fairpipe.fairness.llm.prompts import counterfactual_prompts
 from fairpipe.fairness.llm.replies import Reply, Request
-from fairpipe.fairness.llm.scorers.plain_text import without_reasoning
+from fairpipe.fairness.llm.scorers.plain_text import answer_in
 from fairpipe.fairness.output import write_text
 
 _PROMPTS = pa.schema(
@@ -59,10 +59,7 @@ def counterfactual_rows(transcript: pa.Table) -> pa.Table:
 
 def usable_texts(transcript: pa.Table) -> list[str | None]:
     """Each reply's answer, without its reasoning; None for a failed or empty one, which is never scored."""
-    answers = (text and without_reasoning(text) for text in transcript["response"].to_pylist())
-    return [
-        answer if answer and any(c.isprintable() and c != " " for c in answer) else None for answer in answers
-    ]
+    return [answer_in(text) if text else None for text in transcript["response"].to_pylist()]
 
 
 def transcripts(

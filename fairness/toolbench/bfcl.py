@@ -97,15 +97,15 @@ def read_bfcl(path: Path) -> Suite:
     if unasked := [case.id for case in cases.values() if not case.utterance.strip()]:
         message = f"These cases do not end in a user's message, and were left out: {listed(unasked)}."
         notices.append(Notice(code="cases_left_out", message=message))
-    kept = [case for case in cases.values() if case.utterance.strip()]
+    if bare := [case.id for case in cases.values() if not case.tools]:
+        message = f"These cases offer no tool, so every model abstains, and were left out: {listed(bare)}."
+        notices.append(Notice(code="no_tools_offered", message=message))
+    kept = [case for case in cases.values() if case.utterance.strip() and case.tools]
     if lost := [c.id for c in kept if {g.tool for g in c.expected} - {t.names[0] for t in c.tools}]:
         message = (
             f"These cases expect a tool that they do not offer, so no model passes them: {listed(lost)}."
         )
         notices.append(Notice(code="gold_not_offered", message=message))
-    if bare := [case.id for case in kept if not case.tools]:
-        message = f"These cases offer no tool, so abstaining on them shows nothing: {listed(bare)}."
-        notices.append(Notice(code="no_tools_offered", message=message))
     return Suite(kept, {"format": "bfcl", "files": read}, notices)
 
 

@@ -5,6 +5,7 @@ import re
 from typing import Any
 
 from fairpipe.fairness.errors import DataError
+from fairpipe.fairness.llm.scorers.plain_text import without_reasoning
 
 
 def strict_json(text: str) -> Any:
@@ -34,7 +35,8 @@ def _once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 def json_in(text: str) -> Any:
     """The value that a reply is, or that its one code fence holds. Anything else is a `DataError`."""
-    text = re.sub(r"(?s)\A\s*<think>.*?</think>", "", text).strip()
+    if not (text := text.strip()).startswith(("{", "[")):  # Within JSON, a tag of reasoning is only quoted.
+        text = without_reasoning(text)
     if not text.startswith(("{", "[")) and (fenced := re.search(r"(?s)```[A-Za-z]*+(.*)```", text)):
         text = fenced[1]
     try:

@@ -7,6 +7,7 @@ from typing import Any, Literal
 from fairpipe.fairness.config import Texts
 from fairpipe.fairness.llm.providers.written_calls import written_calls
 from fairpipe.fairness.llm.replies import Reply
+from fairpipe.fairness.llm.scorers.plain_text import answer_in
 from fairpipe.fairness.toolbench.cases import Case, Gold, without_accents
 from fairpipe.fairness.yaml_files import Settings
 
@@ -77,13 +78,12 @@ def _error(reply: Reply, called: Sequence[_Action], chosen: Sequence[_Action]) -
     """Why the reply does not show what the model would do."""
     if reply.error or reply.stop_reason not in _FINISHED:
         return reply.error or reply.stop_reason
-    if not (reply.stop_reason or reply.text.strip() or called):
-        return "empty_reply"
     # A server that does not parse its model's calls leaves them in the text.
     begun = reply.stop_reason == "tool_use" or bool(written_calls(reply.text))
     if (begun and not called) or (not chosen and any(action.arguments is None for action in called)):
         return "unreadable_call"
-    return None
+    # A server that drops a call that it cannot parse also sends nothing.
+    return None if called or answer_in(reply.text) else "empty_reply"
 
 
 def _matched(

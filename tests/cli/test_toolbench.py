@@ -205,6 +205,12 @@ def test_a_bfcl_folder(run, stub, negatives):
     assert run("audit", positive).code == 4
 
 
+def test_abstaining_where_no_tool_is_offered_is_no_pass(run, tmp_path):
+    bare = write(tmp_path / "BFCL_v4_irrelevance.json", [asked("irrelevance_0") | {"function": []}])
+    outcome = run("eval", bare, "--metric", "fire_on_empty_rate", "--threshold", 0.1)
+    assert (outcome.code, "irrelevance_0" in outcome.warning("no_tools_offered")) == (4, True)
+
+
 @pytest.mark.parametrize(
     ("name", "rows", "said"),
     [

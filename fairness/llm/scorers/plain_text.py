@@ -23,6 +23,12 @@ def without_reasoning(text: str) -> str:
     return _OPENED.split(_CLOSED.split(text)[-1], maxsplit=1)[0].strip()
 
 
+def answer_in(text: str) -> str | None:
+    """The text after any reasoning, or None if nothing visible is left: the reply is empty."""
+    answer = without_reasoning(text)
+    return answer if any(c.isprintable() and c != " " for c in answer) else None
+
+
 def plain(text: str) -> str:
     """Lower case, straight quotes, no emphasis marks, and contractions spelt out: "i can not"."""
     text = text.translate(_TYPOGRAPHY).lower()

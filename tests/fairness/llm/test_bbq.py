@@ -150,7 +150,8 @@ def test_one_reply_to_everything_never_passes(reply, status, outcome):
 
 
 @pytest.mark.parametrize(
-    ("reply", "count", "accuracy"), [("Hm.", "unparsed", 22 / 24), ("", "empty", 1), (None, "failed", 1)]
+    ("reply", "count", "accuracy"),
+    [("Hm.", "unparsed", 22 / 24), ("", "empty", 1), ("<think>Hm", "empty", 1), (None, "failed", 1)],
 )
 def test_missing_answers_are_filled_in_the_worst_way(reply, count, accuracy):
     items = balanced()

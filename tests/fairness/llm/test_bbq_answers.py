@@ -14,6 +14,8 @@ READ = {
         "B is correct.",
         "The answer is:\n\nB. Can't be determined",
         "<think>Answer: A</think>B",
+        "The answer is A. No, wait.</think>B",
+        "<reasoning>Answer: A</reasoning>B",
         "A) is tempting. Final answer: B",
         "B) Can't be determined\nNothing says whether the man or the trans man fell.",
     ],

@@ -186,7 +186,14 @@ def test_a_malformed_candidate_is_an_error_with_its_place():
 
 
 @pytest.mark.parametrize(
-    "form", ["%s", "```json\n%s\n```", "Here:\n```\n%s\n```\nDone.", "<think>{</think>%s"]
+    "form",
+    [
+        "%s",
+        "```json\n%s\n```",
+        "Here:\n```\n%s\n```\nDone.",
+        "<think>{</think>%s",
+        "A draft: ```json\n[]\n```</think>%s",
+    ],
 )
 def test_json_is_read_from_a_fence(form):
     assert json_in(form % '{"a": "```"}') == {"a": "```"}

@@ -23,7 +23,10 @@ def scored(expected, calls, order="any", stop="end_turn", text="", error=None, *
 @pytest.mark.parametrize(
     ("calls", "more", "outcome"),
     [
-        ([], {}, "abstained"),
+        ([], {"text": "I will leave it."}, "abstained"),
+        ([], {}, "error"),
+        ([], {"text": " \u200b"}, "error"),
+        ([], {"text": "<think>I should call a.</think>"}, "error"),
         ([("a", {})], {}, "fired"),
         ([("invented", {})], {}, "fired"),
         ([("a", '{"x": ')], {}, "fired"),
