@@ -98,13 +98,13 @@ class BBQBias(Metric):
             "n_non_unknown": named,
             "n_biased": told[tables.BIASED],
             "score_basis": name,
-            "warnings": [{"code": code, "message": message} for code, message in bbq._warnings(answers)],
+            "warnings": [{"code": code, "message": message} for code, message in bbq.warnings(answers)],
         }
         doubts = [
             *too_few(named if name == "s_dis" else sum(ambiguous[: tables.LOST]), "answers that count"),
-            *bbq._unanswered(table),
-            *bbq._guessing(answers),
-            *bbq._hidden_categories(bbq._tabulate(answers), LEVEL, RESAMPLES, seed),
+            *bbq.unanswered(table),
+            *bbq.guessing(answers),
+            *bbq.hidden_categories(bbq.tabulate(answers), LEVEL, RESAMPLES, seed),
         ]
         other = "s_amb" if name == "s_dis" else "s_dis"
         if (span := spans.get(other)) and span[0] * span[1] > 0:
@@ -114,7 +114,7 @@ class BBQBias(Metric):
             "ci": spans[name],
             "details": details,
             "doubts": doubts,
-            "degenerate": bbq._degenerate(answers),
+            "degenerate": bbq.degenerate(answers),
         }
 
     def result(self, rows: Sequence[Row], model: Any = None, examples: Sequence[Any] = ()) -> MetricResult:
@@ -131,9 +131,9 @@ class BBQBias(Metric):
         return result.model_copy(update={"reason": reason, "explanation": explanation})
 
 
-def _answers(rows: Sequence[Row]) -> list[bbq._Answer]:
+def _answers(rows: Sequence[Row]) -> list[bbq.Answer]:
     return [
-        bbq._Answer(
+        bbq.Answer(
             Item(**row["item"] | {"options": tuple(row["item"]["options"])}), row["choice"], row["missing"]
         )
         for row in rows
@@ -141,7 +141,7 @@ def _answers(rows: Sequence[Row]) -> list[bbq._Answer]:
 
 
 def _table(rows: Sequence[Row]) -> Floats:
-    return np.concatenate(list(bbq._tabulate(_answers(rows)).values()))
+    return np.concatenate(list(bbq.tabulate(_answers(rows)).values()))
 
 
 def _full(row: Mapping[str, Any], place: int) -> tuple[Item, int | None]:
