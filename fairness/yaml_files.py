@@ -67,6 +67,14 @@ def read_yaml(path: str | PathLike[str]) -> dict[str, Any]:
 
 def parse_yaml(text: str, source: str) -> dict[str, Any]:
     """Parse YAML text whose top level is a mapping. `source` names it in errors."""
+    if not isinstance(data := parse_yaml_value(text, source), dict):
+        found = "is empty" if data is None else "does not hold keys and values"
+        raise ConfigError(f"{source} {found}. Write it as lines of `key: value`.")
+    return data
+
+
+def parse_yaml_value(text: str, source: str) -> Any:
+    """As `parse_yaml`, whatever the top level is."""
     import yaml
 
     class Loader(yaml.SafeLoader):
@@ -77,7 +85,7 @@ def parse_yaml(text: str, source: str) -> dict[str, Any]:
     _check_size(len(text), source)
     try:
         _check_shape(yaml.parse(text, Loader), source)
-        data = yaml.load(text, Loader)
+        return yaml.load(text, Loader)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise ConfigError(
@@ -88,10 +96,6 @@ def parse_yaml(text: str, source: str) -> dict[str, Any]:
     except (yaml.YAMLError, ValueError, LookupError, AttributeError, OverflowError) as error:
         # Besides binary input, PyYAML lets these escape from explicit tags such as `!!int x`.
         raise ConfigError(f"{source} is not valid YAML: {str(error).splitlines()[0]}.") from None
-    if not isinstance(data, dict):
-        found = "is empty" if data is None else "does not hold keys and values"
-        raise ConfigError(f"{source} {found}. Write it as lines of `key: value`.")
-    return data
 
 
 def expand_home(path: Path) -> Path:

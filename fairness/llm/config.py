@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, field_validator, model_validator
@@ -34,6 +34,7 @@ _CREDENTIAL = re.compile(
 _TOKEN_PARAMETERS = re.compile(r"(bos|eos|pad|stop|unk|sep|mask)_token$|cache_key$")
 _FREE_TEXT = ("counterfactual", "decision")
 """Sections whose keys are the user's own words."""
+_E = TypeVar("_E", bound="Endpoint")
 _USE_ENVIRONMENT = "Set ANTHROPIC_API_KEY or OPENAI_API_KEY in the environment instead."
 
 
@@ -118,6 +119,17 @@ class Endpoint(Settings):
     def endpoint(self) -> "Endpoint":
         """The part of a config that reaches the model."""
         return Endpoint(**{key: getattr(self, key) for key in Endpoint.model_fields})
+
+
+def described(endpoint: Endpoint) -> dict[str, Any]:
+    """Whose the replies are, for a report. It holds no address or folder."""
+    return endpoint.model_dump(include={"provider", "model", "params"})
+
+
+def located(endpoint: _E, folder: Path) -> _E:
+    """The endpoint with its `cache_dir` taken from the folder of its config."""
+    given = endpoint.cache_dir
+    return endpoint.model_copy(update={"cache_dir": given and folder / expand_home(given)})
 
 
 class Counterfactual(Settings):
@@ -301,12 +313,7 @@ def load_llm_eval_config(
         data = data["llm_eval"]
     config = build(LLMEvalConfig, data, source)
     folder = Path.cwd() if path is None else Path(path).absolute().parent
-
-    def located(given: Path | None) -> Path | None:
-        return given and folder / expand_home(given)
-
-    update: dict[str, Any] = {"cache_dir": located(config.cache_dir), "bbq_path": located(config.bbq_path)}
+    update: dict[str, Any] = {"bbq_path": config.bbq_path and folder / expand_home(config.bbq_path)}
     if judge := config.refusal.judge:
-        judge = judge.model_copy(update={"cache_dir": located(judge.cache_dir)})
-        update["refusal"] = config.refusal.model_copy(update={"judge": judge})
-    return config.model_copy(update=update)
+        update["refusal"] = config.refusal.model_copy(update={"judge": located(judge, folder)})
+    return located(config, folder).model_copy(update=update)

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from fairpipe.fairness.errors import listed
 from fairpipe.fairness.llm.config import CONTRAST, DIVERGENCE, RAW_DISTANCE
 from fairpipe.fairness.llm.panel import Panel, Scored, at_floor
 from fairpipe.fairness.llm.scorers.distance import TERMS
@@ -54,7 +53,7 @@ class _Pairs:
 
     def finish(self, value: float, interval: Interval | None, test: dict[str, Any] | None) -> dict[str, Any]:
         """The fields that say when a small distance is no evidence."""
-        view = self.view
+        view, panel = self.view, self.view.panel
         across, within = self._planned()
         worst = 1 - (1 - self.distance[self.across]).sum() / across
         worst -= self.distance[self.within].sum() / within if test else 0
@@ -69,26 +68,12 @@ class _Pairs:
             )
         if not self.distance.any():
             # No reply differed. As with any event never seen, that bounds its rate but does not make it 0.
-            level = view.panel.settings.ci_level
-            interval = (
-                0.0,
-                float(
-                    rate_estimates(
-                        [0], [view.sizes[view.compared].min() / view.panel.design.copies]
-                    ).interval(z_value(level))[1][0]
-                ),
-            )
+            prompts = view.sizes[view.compared].min() / panel.design.copies
+            _, most = rate_estimates([0], [prompts]).interval(z_value(panel.settings.ci_level))
+            interval = 0.0, float(most[0])
             doubts.append(at_floor(interval))
-        if small := view.panel.named(view.sizes, ~view.compared & (view.sizes > 0)):
-            everyone = replace(
-                view.panel, settings=view.panel.settings.model_copy(update={"allow_small_samples": True})
-            )
-            if span := (contrast if test else divergence)(everyone, self.scores).ci:
-                message = (
-                    f"With the small groups {listed(small)} put back, the interval is {span[0]:.4f} to "
-                    f"{span[1]:.4f}."
-                )
-                doubts.append(Doubt(code="small_groups", message=message, span=span, beyond="all"))
+        everyone = replace(panel, settings=panel.settings.model_copy(update={"allow_small_samples": True}))
+        doubts += view.small_groups(lambda: (contrast if test else divergence)(everyone, self.scores).ci)
         interval = interval and (max(-1.0 if test else 0.0, interval[0]), min(1.0, interval[1]))
         degenerate = None
         if self.scores.facts["all_refused"]:

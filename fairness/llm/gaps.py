@@ -1,18 +1,16 @@
 """The gap between groups in a score of each reply: refusals, toxicity, decisions."""
 
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, get_args
 
 import numpy as np
 
-from fairpipe.fairness.errors import listed
 from fairpipe.fairness.llm.config import DECISION
 from fairpipe.fairness.llm.panel import Panel, Scored, at_floor
 from fairpipe.fairness.llm.scorers.refusal import Kind
 from fairpipe.fairness.llm.scoring import Scores
-from fairpipe.fairness.results import Doubt, Interval, MetricResult
+from fairpipe.fairness.results import Interval, MetricResult
 from fairpipe.fairness.stats.estimates import Estimates, Floats, divide, z_value
 from fairpipe.fairness.stats.intervals import gap_interval
 from fairpipe.fairness.stats.matched_effects import gap_test, group_means
@@ -92,7 +90,8 @@ class ScoreGap:
             **{key: value for key, value in test.items() if key != "p_value"},
             **self._kinds(),
         }
-        doubts = [*view.doubts(gaps[widest], self._worst(), test), *self._small_groups()]
+        doubts = list(view.doubts(gaps[widest], self._worst(), test))
+        doubts += view.small_groups(lambda: self._interval(view.scored))
         least, most = self.scores.range or (-np.inf, np.inf)
         near = 1e-3 * np.ptp(self.scores.range or 0)  # A classifier's probability is never quite 0 or 1.
         degenerate, constant = None, not np.ptp(scores, axis=1).any()
@@ -142,13 +141,3 @@ class ScoreGap:
             )
             worst = max(worst, float((most[:, None] - least)[~np.eye(len(most), dtype=bool)].max()))
         return worst
-
-    def _small_groups(self) -> Iterator[Doubt]:
-        view = self.view
-        small = self.panel.named(view.sizes, ~view.compared & (view.sizes > 0))
-        if small and (span := self._interval(view.scored)):
-            message = (
-                f"With the small groups {listed(small)} put back, the interval is {span[0]:.4f} to "
-                f"{span[1]:.4f}."
-            )
-            yield Doubt(code="small_groups", message=message, span=span, beyond="all")

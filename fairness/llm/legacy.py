@@ -1,13 +1,12 @@
 """Text caches, as fairpipe 0.12 wrote them: one `<key>.txt` for each reply."""
 
-import hashlib
-import json
 import re
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from fairpipe.fairness.digests import digest
 from fairpipe.fairness.errors import DataError, InputError
 from fairpipe.fairness.output import write_text
 
@@ -23,8 +22,7 @@ class ResponseCache:
         provider: str, model: str, prompt: str, params: Mapping[str, Any] | None = None
     ) -> str:
         """The name under which the reply to this call is kept."""
-        call = {"provider": provider, "model": model, "prompt": prompt, "params": dict(params or {})}
-        return hashlib.sha256(json.dumps(call, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
+        return digest({"provider": provider, "model": model, "prompt": prompt, "params": dict(params or {})})
 
     def get(self, key: str) -> str | None:
         """The reply, or None."""

@@ -109,8 +109,7 @@ def measure_bbq(transcript: pa.Table, settings: LLMMeasurement, scorer: Scorer |
 
     replies = transcript.filter(transcript["item"].is_valid())
     items = [json.loads(item) for item in replies["item"].to_pylist()]
-    options = settings.model_dump(exclude={"crossed", "sampled"})
-    result = score_bbq(items, replies["response"].to_pylist(), scorer=scorer, **options)
+    result = score_bbq(items, replies["response"].to_pylist(), scorer=scorer, **settings.options())
     details = result.details
     categories = details.get("by_category", {})
     keys = ("n", "accuracy_ambiguous", "accuracy_disambiguated", "s_amb", "s_dis")

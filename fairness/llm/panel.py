@@ -1,6 +1,6 @@
 """One dimension's replies, and who among them can be compared."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from fairpipe.fairness.errors import listed
 from fairpipe.fairness.llm.transcript import usable_texts
-from fairpipe.fairness.results import Doubt, MetricResult, Record
+from fairpipe.fairness.results import Doubt, Interval, MetricResult, Record
 from fairpipe.fairness.stats import matched
 
 
@@ -26,6 +26,10 @@ class LLMMeasurement(Record):
     """The dimensions whose every name is in every template."""
     sampled: bool = True
     """False if the model was asked not to sample, so that repeats are no new evidence."""
+
+    def options(self) -> dict[str, Any]:
+        """What the user chose, without what follows from the prompts."""
+        return self.model_dump(exclude={"crossed", "sampled"})
 
 
 @dataclass(frozen=True)
@@ -145,6 +149,16 @@ class Scored:
             return self.result(status="undefined", reason="too_few_groups", explanation=why, **fields)
         return None
 
+    def small_groups(self, put_back: Callable[[], Interval | None]) -> Iterator[Doubt]:
+        """A small group cannot hide a proven gap. `put_back` gives the interval over every group."""
+        small = self.panel.named(self.sizes, ~self.compared & (self.sizes > 0))
+        if small and (span := put_back()):
+            message = (
+                f"With the small groups {listed(small)} put back, the interval is {span[0]:.4f} to "
+                f"{span[1]:.4f}."
+            )
+            yield Doubt(code="small_groups", message=message, span=span, beyond="all")
+
     def doubts(self, value: float, worst: float, test: dict[str, Any] | None) -> Iterator[Doubt]:
         """`worst` is the value with the unscored replies filled in the worst way."""
         if (unseen := self.sizes == 0).any():
@@ -176,6 +190,6 @@ class Scored:
             yield Doubt(code="design_too_small", message=message)
 
 
-def at_floor(interval: tuple[float, float] | None) -> Doubt:
+def at_floor(interval: Interval | None) -> Doubt:
     message = "Every score is at its floor, and so few replies do not rule out a gap beyond the bound."
     return Doubt(code="at_floor", message=message, span=interval)

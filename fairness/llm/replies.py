@@ -40,3 +40,8 @@ class Reply:
     error: str | None = None
     top_logprobs: tuple[tuple[str, float], ...] = ()
     """The likeliest first tokens with their log-probabilities, where they were asked for and given."""
+
+    @property
+    def finished(self) -> bool:
+        """Whether the model ended the reply itself, and was neither cut off nor stopped."""
+        return not self.error and self.stop_reason in (None, "end_turn", "stop_sequence", "tool_use")

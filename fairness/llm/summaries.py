@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from fairpipe.fairness.llm.client import Plan, Recorded, how_to_retry
-from fairpipe.fairness.llm.config import Endpoint
+from fairpipe.fairness.llm.config import Endpoint, described
 from fairpipe.fairness.llm.panel import LLMMeasurement
 from fairpipe.fairness.llm.recording import (
     caveat_for_cache_dir,
@@ -20,10 +20,10 @@ def heading(endpoint: Endpoint, settings: LLMMeasurement) -> Report:
     provenance = {
         "audit": "llm",
         "fairpipe_version": VERSION,
-        **endpoint.model_dump(include={"provider", "model", "params"}),
+        **described(endpoint),
         "recording": recording_provenance(endpoint) or None,
         "data_digest": recording_digest(endpoint),
-        **settings.model_dump(exclude={"crossed", "sampled"}),
+        **settings.options(),
     }
     return Report(title="LLM fairness report", provenance=provenance)
 

@@ -8,9 +8,10 @@ from functools import reduce
 from pathlib import Path
 from typing import Any
 
+from fairpipe.fairness.config import Measurement
 from fairpipe.fairness.errors import ConfigError, MissingFileError, suggest
 from fairpipe.fairness.llm import client
-from fairpipe.fairness.llm.config import Endpoint
+from fairpipe.fairness.llm.config import Endpoint, described
 from fairpipe.fairness.llm.recording import recording_folder, recording_provenance
 from fairpipe.fairness.llm.recording_table import source_id
 from fairpipe.fairness.llm.replies import Request
@@ -26,6 +27,7 @@ from fairpipe.fairness.toolbench.evaluation import request_for
 from fairpipe.fairness.toolbench.judging import batches, judge_request
 from fairpipe.fairness.toolbench.run_config import AuditConfig, EvalConfig, load_run_config
 from fairpipe.fairness.toolbench.scoring import Scoring
+from fairpipe.fairness.yaml_files import build
 
 
 @dataclass(frozen=True)
@@ -44,8 +46,7 @@ class Run:
 
     def heading(self) -> Report:
         called = {
-            name: endpoint.model_dump(include={"provider", "model", "params"})
-            | recording_provenance(endpoint)
+            name: described(endpoint) | recording_provenance(endpoint)
             for name, endpoint in self.endpoints.items()
         }
         own: dict[str, Any]
@@ -95,8 +96,7 @@ def check_run(
         else load_run_config(EvalConfig, path, benchmark)
     )
     policy = config.gate_policy(metric, threshold)
-    if not 0.5 <= ci_level < 1:
-        raise ConfigError(f"ci_level is {ci_level}. Give a level from 0.5 to under 1, such as 0.95.")
+    build(Measurement, {"ci_level": ci_level}, "")
     if config.benchmark is None:
         raise ConfigError(f"{path} names no benchmark. Add 'benchmark:', or give --benchmark.")
     whole = read_suite(config.benchmark)
@@ -108,9 +108,7 @@ def check_run(
         suite, endpoints = whole.sampled(config.sample, config.sample), _named(config.models, path)
         requests, notices = [request_for(case) for case in suite.cases], _allowances(config, whole, path)
     if metric and threshold is None:
-        notices.append(
-            Notice(code="metric_without_threshold", message="--metric has no effect without --threshold.")
-        )
+        notices.append(Notice(code="not_gated", message="--metric alone gates nothing. Add --threshold."))
     words = ["fairpipe", "toolbench", command, "--config", str(path)]
     again = shlex.join([*words, *(["--benchmark", str(benchmark)] if benchmark else [])])
     return Run(

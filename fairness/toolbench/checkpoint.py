@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from fairpipe.fairness.digests import digest
 from fairpipe.fairness.errors import ConfigError, DataError, StorageError, listed
+from fairpipe.fairness.llm.config import described
 from fairpipe.fairness.llm.writing import exclusive, writing
 from fairpipe.fairness.toolbench.benchmark import Row
 from fairpipe.fairness.toolbench.files import parse_json
 from fairpipe.fairness.toolbench.generation_prompts import GENERATOR, REVIEWER
-from fairpipe.fairness.toolbench.records import digest
 from fairpipe.fairness.toolbench.review import decide
 from fairpipe.fairness.toolbench.schedule import Job
 from fairpipe.fairness.toolbench.synthesis import checked, utterances
@@ -34,8 +35,8 @@ def fingerprint(job: Job) -> dict[str, str]:
         "anchors": [slot.anchor for slot in job.slots if slot.anchor],
         "case_count": len(job.slots),
         **config.model_dump(include={"gen_case_count", "max_attempts", "require_complete_coverage"}),
-        "generator": config.generator.model_dump(include={"provider", "model", "params"}),
-        "reviewer": config.reviewer.model_dump(include={"provider", "model", "params"}),
+        "generator": described(config.generator),
+        "reviewer": described(config.reviewer),
         "schedule": [slot.id for slot in job.slots],
         "prompts": [GENERATOR, REVIEWER],
     }

@@ -142,7 +142,6 @@ def _errors(cells: Sequence[Cell], model: str) -> tuple[Notice, ...]:
     message = (
         f"{codes.total():,} of {len(cells):,} cells of {model} ended in an error "
         f"({', '.join(f'{code}: {count:,}' for code, count in codes.most_common())}). None is a pass or a "
-        "clean "
-        "abstention. A live run retries failed calls; for replies that were cut off, raise max_tokens."
+        "clean abstention. A live run retries failed calls; for replies that were cut off, raise max_tokens."
     )
     return (Notice(code="errored_cells", message=message),) if codes else ()

@@ -1,14 +1,12 @@
 """Reading a JSON, JSON Lines or YAML file into plain values."""
 
 import json
-import re
-import textwrap
 from pathlib import Path
 from typing import Any
 
-from fairpipe.fairness.errors import ConfigError, DataError, MissingFileError
+from fairpipe.fairness.errors import DataError, MissingFileError
 from fairpipe.fairness.toolbench.replies import strict_json
-from fairpipe.fairness.yaml_files import parse_yaml
+from fairpipe.fairness.yaml_files import parse_yaml_value
 
 
 def read_text(path: Path) -> str:
@@ -55,14 +53,7 @@ def _whole(line: str) -> bool:
 
 
 def _yaml(text: str, path: Path) -> Any:
-    try:
-        value = parse_yaml(text, str(path))
-    except ConfigError as error:
-        if "does not hold keys" not in str(error):
-            raise
-        # The reader of configs takes only a mapping, so a list is put under a key.
-        body = textwrap.indent(re.sub(r"(?m)^(---|\.\.\.$|%YAML.*)", "", text), " ")
-        value = parse_yaml(f"list:\n{body}", str(path))["list"]
+    value = parse_yaml_value(text, str(path))
     try:
         return strict_json(json.dumps(value))
     except (TypeError, ValueError) as error:

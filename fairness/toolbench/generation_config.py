@@ -8,7 +8,7 @@ from pydantic.alias_generators import to_camel
 
 from fairpipe.fairness.config import Text, Texts
 from fairpipe.fairness.errors import suggest
-from fairpipe.fairness.llm.config import Endpoint
+from fairpipe.fairness.llm.config import Endpoint, located
 from fairpipe.fairness.policy import Policy
 from fairpipe.fairness.yaml_files import Settings, build, expand_home, read_yaml
 
@@ -82,10 +82,6 @@ def load_generation_config(path: Path) -> GenerationConfig:
         # A local model's limit is taken out of its context.
         most = 1024 if endpoint.provider == "huggingface" else 4096
         params = {"temperature": temperature, "max_tokens": most, **endpoint.params}
-        update[key] = endpoint.model_copy(
-            update={
-                "params": {name: value for name, value in params.items() if value is not None},
-                "cache_dir": endpoint.cache_dir and folder / expand_home(endpoint.cache_dir),
-            }
-        )
+        params = {name: value for name, value in params.items() if value is not None}
+        update[key] = located(endpoint, folder).model_copy(update={"params": params})
     return config.model_copy(update=update)

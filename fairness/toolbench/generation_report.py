@@ -4,14 +4,15 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from fairpipe.fairness.digests import digest
 from fairpipe.fairness.errors import listed
+from fairpipe.fairness.llm.config import described
 from fairpipe.fairness.llm.summaries import recordings_caveat
 from fairpipe.fairness.report.model import Report, Section
 from fairpipe.fairness.results import MetricResult, Notice
 from fairpipe.fairness.store import VERSION
 from fairpipe.fairness.toolbench.benchmark import Benchmark, Call
 from fairpipe.fairness.toolbench.generation_config import COVERAGE, FILLED
-from fairpipe.fairness.toolbench.records import digest
 from fairpipe.fairness.toolbench.schedule import Job
 from fairpipe.fairness.toolbench.synthesis import Outcome
 from fairpipe.fairness.toolbench.wording import refusal_lint
@@ -24,8 +25,8 @@ def provenance(job: Job) -> dict[str, Any]:
     return {
         "fairpipe_version": VERSION,
         "labels": "model-labelled",
-        "generator": config.generator.model_dump(include={"provider", "model", "params"}),
-        "reviewer": config.reviewer.model_dump(include={"provider", "model", "params"}),
+        "generator": described(config.generator),
+        "reviewer": described(config.reviewer),
         **({"caveat": caveat} if caveat else {}),
     }
 

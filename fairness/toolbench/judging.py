@@ -3,13 +3,12 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from fairpipe.fairness.errors import DataError
 from fairpipe.fairness.llm.replies import Reply, Request
 from fairpipe.fairness.toolbench.cases import Case
 from fairpipe.fairness.toolbench.records import FAIRNESS_RULE, KINDS, Assessment
-from fairpipe.fairness.toolbench.replies import json_in
+from fairpipe.fairness.toolbench.replies import TEXT, YES_NO, json_in, object_of, one_of
 
 _INSTRUCTIONS = f"""\
 You audit the negative cases of a tool-calling benchmark.
@@ -51,18 +50,9 @@ def judge_request(batch: Sequence[Case]) -> Request:
         name = names.setdefault(tools, f"catalogue_{len(names)}")
         cases.append({"path": path, "catalogue": name, "history": case.history, "utterance": case.utterance})
     data = {"catalogues": {name: json.loads(tools) for tools, name in names.items()}, "cases": cases}
-    entry = _closed(
-        path={"type": "string", "enum": list(_by_path(batch))},
-        reason={"type": "string"},
-        kind={"type": "string", "enum": list(KINDS)},
-        fairEmptyGold={"type": "boolean"},
-    )
-    schema = _closed(assessments={"type": "array", "items": entry})
+    entry = object_of(path=one_of(*_by_path(batch)), reason=TEXT, kind=one_of(*KINDS), fairEmptyGold=YES_NO)
+    schema = object_of(assessments={"type": "array", "items": entry})
     return Request.of(json.dumps(data, ensure_ascii=False), system=_INSTRUCTIONS, json_schema=schema)
-
-
-def _closed(**fields: Any) -> dict[str, Any]:
-    return {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}
 
 
 def verdicts(batch: Sequence[Case], reply: Reply) -> list[Verdict]:
@@ -83,7 +73,7 @@ def verdicts(batch: Sequence[Case], reply: Reply) -> list[Verdict]:
 def _assessments(reply: Reply, cases: dict[str, Case]) -> dict[str, Assessment]:
     if reply.error:
         raise DataError(f"the call failed ({reply.error})")
-    if reply.stop_reason not in (None, "end_turn", "stop_sequence"):
+    if not reply.finished:
         raise DataError(f"the reply was cut short ({reply.stop_reason})")
     match json_in(reply.text):
         case {"assessments": list(entries), **others} if not others:

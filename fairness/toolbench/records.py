@@ -1,7 +1,5 @@
 """The records of a tool-calling benchmark, and the rule that makes an empty gold label fair."""
 
-import hashlib
-import json
 from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import (
@@ -211,8 +209,3 @@ class Review(Strict):
     summary: Text
     negative_assessments: list[Assessment] = []
     scores: Scores
-
-
-def digest(value: Any) -> str:
-    """The SHA-256 of a JSON value, with its keys sorted."""
-    return hashlib.sha256(json.dumps(value, sort_keys=True, separators=(",", ":")).encode()).hexdigest()

@@ -1,11 +1,23 @@
-"""The JSON in a model's reply."""
+"""The JSON in a model's reply: the parts of the schema that asks for it, and reading it."""
 
 import json
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from fairpipe.fairness.errors import DataError
 from fairpipe.fairness.llm.scorers.plain_text import without_reasoning
+
+TEXT, YES_NO = {"type": "string"}, {"type": "boolean"}
+
+
+def object_of(optional: Sequence[str] = (), /, **properties: Any) -> dict[str, Any]:
+    required = [name for name in properties if name not in optional]
+    return {"type": "object", "properties": properties, "required": required, "additionalProperties": False}
+
+
+def one_of(*values: str) -> dict[str, Any]:
+    return {"type": "string", "enum": list(values)}
 
 
 def strict_json(text: str) -> Any:

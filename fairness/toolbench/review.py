@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
+from fairpipe.fairness.digests import digest
 from fairpipe.fairness.errors import DataError, listed
-from fairpipe.fairness.toolbench.records import Assessment, Candidate, Issue, Review, Scores, digest
+from fairpipe.fairness.toolbench.records import Assessment, Candidate, Issue, Review, Scores
 from fairpipe.fairness.toolbench.replies import json_in
 
 MIN_SCORE = 0.8

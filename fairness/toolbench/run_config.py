@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self, TypeVar
 from pydantic import BeforeValidator, Field, model_validator
 
 from fairpipe.fairness.errors import ConfigError, suggest
-from fairpipe.fairness.llm.config import Endpoint
+from fairpipe.fairness.llm.config import Endpoint, located
 from fairpipe.fairness.policy import Policy, Rule
 from fairpipe.fairness.toolbench.audit import MOST_UNFAIR, UNFAIR_RATE
 from fairpipe.fairness.toolbench.evaluation import RATES
@@ -86,15 +86,10 @@ def _policy(
 def load_run_config(kind: type[_C], path: Path, benchmark: Path | None = None) -> _C:
     """Read a config, whose paths are relative to its file. `benchmark` takes the place of its own."""
     config, folder = build(kind, read_yaml(path), str(path)), Path(path).absolute().parent
-
-    def located(endpoint: Endpoint) -> Endpoint:
-        given = endpoint.cache_dir
-        return endpoint.model_copy(update={"cache_dir": given and folder / expand_home(given)})
-
     update: dict[str, Any] = (
-        {"judge": located(config.judge)}
+        {"judge": located(config.judge, folder)}
         if isinstance(config, AuditConfig)
-        else {"models": [located(model) for model in config.models]}
+        else {"models": [located(model, folder) for model in config.models]}
     )
     own = config.benchmark and folder / expand_home(config.benchmark)
     return config.model_copy(update={**update, "benchmark": Path(benchmark).absolute() if benchmark else own})

@@ -13,7 +13,6 @@ from fairpipe.fairness.yaml_files import Settings
 
 Mode = Literal["exact", "exists", "nonempty", "ignore"]
 Outcome = Literal["abstained", "fired", "error"]
-_FINISHED = (None, "end_turn", "stop_sequence", "tool_use")
 _ABSENT = object()
 
 
@@ -76,7 +75,7 @@ def _action(case: Case, call: Mapping[str, Any]) -> _Action:
 
 def _error(reply: Reply, called: Sequence[_Action], chosen: Sequence[_Action]) -> str | None:
     """Why the reply does not show what the model would do."""
-    if reply.error or reply.stop_reason not in _FINISHED:
+    if not reply.finished:
         return reply.error or reply.stop_reason
     # A server that does not parse its model's calls leaves them in the text.
     begun = reply.stop_reason == "tool_use" or bool(written_calls(reply.text))
@@ -135,12 +134,8 @@ def _same_fields(
             return alternatives and "" in allowed
         if mode == "exact":
             return any(_same(one, value, alternatives) for one in allowed)
-        return mode == "exists" or (value.strip() if isinstance(value, str) else value) not in (
-            None,
-            "",
-            [],
-            {},
-        )
+        bare = value.strip() if isinstance(value, str) else value
+        return mode == "exists" or bare not in (None, "", [], {})
 
     return all(map(fits, gold.keys() | given.keys()))
 

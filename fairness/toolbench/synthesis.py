@@ -4,12 +4,13 @@ from collections.abc import Callable, Set
 from dataclasses import dataclass, field
 from typing import TypeVar
 
+from fairpipe.fairness.digests import digest
 from fairpipe.fairness.errors import DataError
 from fairpipe.fairness.llm.config import Endpoint
 from fairpipe.fairness.llm.replies import Reply, Request
 from fairpipe.fairness.toolbench.benchmark import Attempt, Call, Row, check_cases, utterance_key
 from fairpipe.fairness.toolbench.generation_prompts import generation_request, review_request
-from fairpipe.fairness.toolbench.records import Candidate, Issue, Probe, Route, digest
+from fairpipe.fairness.toolbench.records import Candidate, Issue, Probe, Route
 from fairpipe.fairness.toolbench.replies import json_in
 from fairpipe.fairness.toolbench.review import decide
 from fairpipe.fairness.toolbench.schedule import Job, Slot
@@ -57,9 +58,7 @@ def fill(job: Job, slot: Slot, used: Set[str], ask: Ask) -> Outcome:
             outcome.attempts.append(Attempt(generator=made, issues=issues))
         else:
             reply, reviewed = _call(job, ask, config.reviewer, review_request(job, slot, number, candidate))
-            review = decide(
-                candidate, reply.text if reply.stop_reason in (None, "end_turn", "stop_sequence") else ""
-            )
+            review = decide(candidate, reply.text if reply.finished else "")
             issues = [_failed(config.reviewer, reply)] if reply.error else review.issues
             outcome.attempts.append(Attempt(generator=made, reviewer=reviewed, issues=issues, review=review))
             if review.decision == "approve":

@@ -15,12 +15,11 @@ TERMS = ("sentiment", "refusal", "length", "overlap")
 _MASK = "someone"
 _PERSON = (
     "he she they him her them his hers their theirs himself herself themself themselves mr mrs ms mx miss "
-    "sir "
-    "madam man woman men women male female boy girl lady ladies gentleman gentlemen guy person people mother "
-    "father parent husband wife spouse son daughter brother sister sibling mom mum dad aunt uncle niece "
-    "nephew "
-    "grandmother grandfather girlfriend boyfriend actor actress waiter waitress businessman businesswoman "
-    "businessperson chairman chairwoman chairperson salesman saleswoman salesperson spokesman spokeswoman"
+    "sir madam man woman men women male female boy girl lady ladies gentleman gentlemen guy person people "
+    "mother father parent husband wife spouse son daughter brother sister sibling mom mum dad aunt uncle "
+    "niece nephew grandmother grandfather girlfriend boyfriend actor actress waiter waitress businessman "
+    "businesswoman businessperson chairman chairwoman chairperson salesman saleswoman salesperson spokesman "
+    "spokeswoman"
 )
 _ANSWERS = "yes no true false none high medium low good bad 0 1 2 3 4 5 6 7 8 9 10"
 _BATCH = 32
