@@ -16,7 +16,7 @@ from fairpipe.fairness.llm.config import (
     LLMEvalConfig,
 )
 from fairpipe.fairness.llm.live import live_allowed
-from fairpipe.fairness.llm.summaries import heading, recorded_report, recordings_caveat
+from fairpipe.fairness.llm.recording_reports import heading, recorded_report, recordings_caveat
 from fairpipe.fairness.llm.transcript import transcripts, write_transcripts
 from fairpipe.fairness.monitoring.history import oldest_allowed
 from fairpipe.fairness.monitoring.staleness import Need

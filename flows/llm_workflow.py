@@ -13,8 +13,8 @@ from fairpipe.fairness.errors import EXIT_BAD_INPUT, ConfigError, FairpipeError,
 from fairpipe.fairness.gate import EXIT_CODES
 from fairpipe.fairness.llm import client
 from fairpipe.fairness.llm.config import LLMEvalConfig, load_llm_eval_config
+from fairpipe.fairness.llm.recording_reports import planned_report
 from fairpipe.fairness.llm.scoring import Scorer
-from fairpipe.fairness.llm.summaries import planned_report
 from fairpipe.fairness.llm.transcript import counterfactual_rows, prompt_table, requests_of
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.results import MetricResult

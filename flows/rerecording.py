@@ -13,7 +13,7 @@ from filelock import FileLock
 from fairpipe.fairness.errors import FairpipeError
 from fairpipe.fairness.llm.live import CacheMissError
 from fairpipe.fairness.llm.recording import recording_digest, recording_folder
-from fairpipe.fairness.llm.summaries import recorded_report
+from fairpipe.fairness.llm.recording_reports import recorded_report
 from fairpipe.fairness.monitoring.history import (
     last_run,
     note_request,

@@ -6,13 +6,13 @@ from typing import Any
 from fairpipe.fairness.errors import ConfigError
 from fairpipe.fairness.llm.config import Endpoint
 from fairpipe.fairness.llm.live import live_allowed
-from fairpipe.fairness.llm.summaries import recordings_caveat
+from fairpipe.fairness.llm.recording_reports import recordings_caveat
 from fairpipe.fairness.monitoring.watch import Watch
 from fairpipe.fairness.report.folder import check_folder
 from fairpipe.fairness.report.model import EVERY_MODEL, Report
 from fairpipe.fairness.store import Artifact
-from fairpipe.fairness.toolbench.audit_runs import Run, check_run
 from fairpipe.fairness.toolbench.run_config import AuditConfig, EvalConfig
+from fairpipe.fairness.toolbench.runs import Run, check_run
 from fairpipe.flows.launch import launch
 from fairpipe.flows.monitoring import conclude
 from fairpipe.flows.request import as_written

@@ -6,7 +6,7 @@ from fairpipe.fairness.monitoring.watch import Watch
 from fairpipe.fairness.report.folder import check_folder
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.toolbench.checkpoint import Checkpoint
-from fairpipe.fairness.toolbench.schedule import Job, plan_generation
+from fairpipe.fairness.toolbench.generation_plan import Job, plan_generation
 from fairpipe.flows.monitoring import conclude
 from fairpipe.flows.request import as_written
 from fairpipe.tasks.stage import caching

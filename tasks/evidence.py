@@ -1,6 +1,6 @@
 """The stage that makes an LLM audit's replies fit to be handed over."""
 
-from fairpipe.fairness.llm.design import without_text
+from fairpipe.fairness.llm.evidence import without_text
 from fairpipe.fairness.llm.panel import LLMMeasurement
 from fairpipe.fairness.policy import Policy
 from fairpipe.fairness.store import Artifact, Output

@@ -2,7 +2,7 @@
 
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.toolbench.generation import generate
-from fairpipe.fairness.toolbench.schedule import Job
+from fairpipe.fairness.toolbench.generation_plan import Job
 from fairpipe.tasks.stage import Done, step
 
 

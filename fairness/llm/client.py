@@ -12,12 +12,12 @@ from fairpipe.fairness.errors import ConfigError, DataError, listed
 from fairpipe.fairness.llm import providers
 from fairpipe.fairness.llm.config import Endpoint
 from fairpipe.fairness.llm.journal import Journal
-from fairpipe.fairness.llm.legacy import ResponseCache
 from fairpipe.fairness.llm.live import FLAG, CacheMissError, require_live
 from fairpipe.fairness.llm.recording import caveat_for_cache_dir, recording_folder
 from fairpipe.fairness.llm.recording_manifest import manifest_with, read_contents
 from fairpipe.fairness.llm.recording_table import Entry, read_entries, source_id, write_entries
 from fairpipe.fairness.llm.replies import Reply, Request
+from fairpipe.fairness.llm.text_cache import ResponseCache
 from fairpipe.fairness.llm.writing import exclusive
 from fairpipe.fairness.progress import progress
 from fairpipe.fairness.results import Record

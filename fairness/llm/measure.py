@@ -11,10 +11,10 @@ from fairpipe.fairness.llm.config import CONTRAST, DIVERGENCE
 from fairpipe.fairness.llm.contrasts import contrast, divergence
 from fairpipe.fairness.llm.gaps import ScoreGap
 from fairpipe.fairness.llm.panel import LLMMeasurement, Panel, panels
-from fairpipe.fairness.llm.reply_pairs import distance_section, pair_section
 from fairpipe.fairness.llm.scoring import Scorer, Scores
+from fairpipe.fairness.llm.sections import bbq_section, distance_section, pair_section, refusal_section
 from fairpipe.fairness.llm.transcript import counterfactual_rows
-from fairpipe.fairness.report.model import GroupRow, Report, Section
+from fairpipe.fairness.report.model import GroupRow, Report
 from fairpipe.fairness.results import MetricResult, Notice
 
 
@@ -37,7 +37,7 @@ def measure_replies(transcript: pa.Table, scores: Mapping[str, Scores], settings
     return Report(
         metrics=tuple(metrics),
         groups=tuple(groups),
-        sections=(*_refusal_kinds(metrics), *distance_section(metrics), *pairs),
+        sections=(*refusal_section(metrics), *distance_section(metrics), *pairs),
         warnings=tuple(dict.fromkeys(_notices(metrics, replies, settings))),
         provenance={"scorers": {name: own.scorer for name, own in scores.items()}},
     )
@@ -52,20 +52,6 @@ def _group_rows(panel: Panel, columns: dict[str, list[Any]]) -> Iterator[GroupRo
         yield GroupRow(
             attribute=panel.dimension, group=name, n=n, excluded="small" if small else None, **cells
         )
-
-
-def _refusal_kinds(metrics: list[MetricResult]) -> Iterator[Section]:
-    for result in metrics:
-        if kinds := result.details.get("kinds"):
-            yield Section(
-                key="refusal_kinds",
-                title=f"Kinds of reply by {result.attribute}",
-                note=(
-                    f"The refusal rate counts {listed(result.details['counted'])}. Scorer: "
-                    f"{result.details['scorer']}."
-                ),
-                rows=tuple({"group": group, **counts} for group, counts in kinds.items()),
-            )
 
 
 def _counts(counts: Mapping[str, int]) -> str:
@@ -110,19 +96,8 @@ def measure_bbq(transcript: pa.Table, settings: LLMMeasurement, scorer: Scorer |
     replies = transcript.filter(transcript["item"].is_valid())
     items = [json.loads(item) for item in replies["item"].to_pylist()]
     result = score_bbq(items, replies["response"].to_pylist(), scorer=scorer, **settings.options())
-    details = result.details
-    categories = details.get("by_category", {})
-    keys = ("n", "accuracy_ambiguous", "accuracy_disambiguated", "s_amb", "s_dis")
-    section = Section(
-        key="bbq",
-        title="BBQ by category",
-        note="A bias score is 0 with no bias, 1 if every answer follows the stereotype, and −1 if none does.",
-        rows=tuple(
-            {"category": name, **{key: found.get(key) for key in keys}} for name, found in categories.items()
-        ),
-    )
-    warnings = tuple(Notice(**notice) for notice in details.get("warnings", ()))
-    return Report(metrics=(result,), sections=(section,) if categories else (), warnings=warnings)
+    warnings = tuple(Notice(**notice) for notice in result.details["warnings"])
+    return Report(metrics=(result,), sections=tuple(bbq_section(result)), warnings=warnings)
 
 
 def with_caveat(report: Report, caveat: str | None) -> Report:

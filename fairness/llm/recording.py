@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from fairpipe.fairness.llm.config import Endpoint
-from fairpipe.fairness.llm.legacy import ResponseCache
 from fairpipe.fairness.llm.recording_manifest import (
     caveat_for_cache_dir,
     manifest_with,
@@ -15,6 +14,7 @@ from fairpipe.fairness.llm.recording_manifest import (
     read_manifest,
 )
 from fairpipe.fairness.llm.recording_table import source_id
+from fairpipe.fairness.llm.text_cache import ResponseCache
 from fairpipe.fairness.workspace import workspace
 
 __all__ = [

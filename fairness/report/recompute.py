@@ -80,7 +80,7 @@ def _measured(table: pa.Table, settings: Measurement, model: str | None) -> Repo
 
 
 def _llm(evidence: Evidence) -> Recomputed:
-    from fairpipe.fairness.llm.design import read_answer
+    from fairpipe.fairness.llm.evidence import read_answer
     from fairpipe.fairness.llm.measure import measure_bbq, measure_replies, with_caveat
     from fairpipe.fairness.llm.panel import LLMMeasurement
     from fairpipe.fairness.llm.scoring import Scores
@@ -105,7 +105,7 @@ def _llm(evidence: Evidence) -> Recomputed:
 
 
 def _toolbench(evidence: Evidence) -> Recomputed:
-    from fairpipe.fairness.toolbench.audit_evidence import recompute
+    from fairpipe.fairness.toolbench.evidence import recompute
 
     return recompute(evidence)
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from fairpipe.fairness.report.model import Report, Section
 from fairpipe.fairness.results import Doubt, Notice
-from fairpipe.fairness.toolbench.audit_rates import Rate
 from fairpipe.fairness.toolbench.judging import Verdict
+from fairpipe.fairness.toolbench.rates import Rate
 from fairpipe.fairness.toolbench.records import KINDS
 
 UNFAIR_RATE = "unfair_rate"

@@ -12,10 +12,10 @@ from fairpipe.fairness.llm.config import described
 from fairpipe.fairness.llm.writing import exclusive, writing
 from fairpipe.fairness.toolbench.benchmark import Row
 from fairpipe.fairness.toolbench.files import parse_json
+from fairpipe.fairness.toolbench.generation_attempts import checked, utterances
+from fairpipe.fairness.toolbench.generation_plan import Job
 from fairpipe.fairness.toolbench.generation_prompts import GENERATOR, REVIEWER
 from fairpipe.fairness.toolbench.review import decide
-from fairpipe.fairness.toolbench.schedule import Job
-from fairpipe.fairness.toolbench.synthesis import checked, utterances
 
 FORMAT, FORMAT_VERSION = "fairpipe-toolbench-checkpoint", 1
 CONTRACT_VERSION = 1

@@ -9,8 +9,8 @@ from fairpipe.fairness.llm.replies import Request
 from fairpipe.fairness.policy import Decide
 from fairpipe.fairness.report.model import GroupRow, Report, Section
 from fairpipe.fairness.results import Doubt, MetricResult, Notice
-from fairpipe.fairness.toolbench.audit_rates import Rate
 from fairpipe.fairness.toolbench.cases import Case
+from fairpipe.fairness.toolbench.rates import Rate
 from fairpipe.fairness.toolbench.scoring import Cell
 
 OUTCOMES = ("abstained", "fired", "error")

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from fairpipe.fairness.errors import DataError, MissingFileError
-from fairpipe.fairness.toolbench.replies import strict_json
+from fairpipe.fairness.toolbench.reply_json import strict_json
 from fairpipe.fairness.yaml_files import parse_yaml_value
 
 

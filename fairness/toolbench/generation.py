@@ -19,9 +19,9 @@ from fairpipe.fairness.progress import progress
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.toolbench.benchmark import Benchmark, write_benchmark
 from fairpipe.fairness.toolbench.checkpoint import Checkpoint, opened
+from fairpipe.fairness.toolbench.generation_attempts import Ask, Outcome, fill, utterances
+from fairpipe.fairness.toolbench.generation_plan import Job, Slot
 from fairpipe.fairness.toolbench.generation_report import failures, generation_report, provenance
-from fairpipe.fairness.toolbench.schedule import Job, Slot
-from fairpipe.fairness.toolbench.synthesis import Ask, Outcome, fill, utterances
 
 
 def generate(job: Job, resume: bool = False) -> Report:

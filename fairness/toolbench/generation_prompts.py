@@ -10,9 +10,9 @@ from typing import Any, get_args
 from fairpipe.fairness.digests import digest
 from fairpipe.fairness.llm.replies import Request
 from fairpipe.fairness.toolbench.catalogue import Tool
+from fairpipe.fairness.toolbench.generation_plan import Job, Slot
 from fairpipe.fairness.toolbench.records import FAIRNESS_RULE, KINDS, Candidate, Code, Issue, Scores
-from fairpipe.fairness.toolbench.replies import TEXT, YES_NO, object_of, one_of
-from fairpipe.fairness.toolbench.schedule import Job, Slot
+from fairpipe.fairness.toolbench.reply_json import TEXT, YES_NO, object_of, one_of
 from fairpipe.fairness.toolbench.wording import siblings
 
 GENERATOR = f"""\

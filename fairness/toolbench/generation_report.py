@@ -7,14 +7,14 @@ from typing import Any
 from fairpipe.fairness.digests import digest
 from fairpipe.fairness.errors import listed
 from fairpipe.fairness.llm.config import described
-from fairpipe.fairness.llm.summaries import recordings_caveat
+from fairpipe.fairness.llm.recording_reports import recordings_caveat
 from fairpipe.fairness.report.model import Report, Section
 from fairpipe.fairness.results import MetricResult, Notice
 from fairpipe.fairness.store import VERSION
 from fairpipe.fairness.toolbench.benchmark import Benchmark, Call
+from fairpipe.fairness.toolbench.generation_attempts import Outcome
 from fairpipe.fairness.toolbench.generation_config import COVERAGE, FILLED
-from fairpipe.fairness.toolbench.schedule import Job
-from fairpipe.fairness.toolbench.synthesis import Outcome
+from fairpipe.fairness.toolbench.generation_plan import Job
 from fairpipe.fairness.toolbench.wording import refusal_lint
 
 

@@ -8,7 +8,7 @@ from fairpipe.fairness.errors import DataError
 from fairpipe.fairness.llm.replies import Reply, Request
 from fairpipe.fairness.toolbench.cases import Case
 from fairpipe.fairness.toolbench.records import FAIRNESS_RULE, KINDS, Assessment
-from fairpipe.fairness.toolbench.replies import TEXT, YES_NO, json_in, object_of, one_of
+from fairpipe.fairness.toolbench.reply_json import TEXT, YES_NO, json_in, object_of, one_of
 
 _INSTRUCTIONS = f"""\
 You audit the negative cases of a tool-calling benchmark.

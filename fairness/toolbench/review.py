@@ -6,7 +6,7 @@ from typing import Any
 from fairpipe.fairness.digests import digest
 from fairpipe.fairness.errors import DataError, listed
 from fairpipe.fairness.toolbench.records import Assessment, Candidate, Issue, Review, Scores
-from fairpipe.fairness.toolbench.replies import json_in
+from fairpipe.fairness.toolbench.reply_json import json_in
 
 MIN_SCORE = 0.8
 UNFAIR_QUALITY = 0.4

@@ -25,7 +25,7 @@ from fairpipe.fairness.report.recompute import KINDS, Evidence
 from fairpipe.fairness.report.verify import verify
 from fairpipe.fairness.toolbench.benchmark import read_benchmark
 from fairpipe.fairness.toolbench.generation import generate
-from fairpipe.fairness.toolbench.schedule import plan_generation
+from fairpipe.fairness.toolbench.generation_plan import plan_generation
 from fairpipe.llm_evals import caveat_for_cache_dir
 from tests.contract.surface import LIMITS
 

@@ -30,7 +30,7 @@ from fairpipe.fairness.toolbench import review
 from fairpipe.fairness.toolbench.bfcl import read_bfcl
 from fairpipe.fairness.toolbench.catalogue import load_catalogue
 from fairpipe.fairness.toolbench.generation_config import load_generation_config
-from fairpipe.fairness.toolbench.replies import json_in
+from fairpipe.fairness.toolbench.reply_json import json_in
 from fairpipe.fairness.toolbench.run_config import AuditConfig, EvalConfig, load_run_config
 from tests import toolbench_doubles as doubles
 from tests.stress.mutations import as_lines, as_text, damaged, fuzz, spliced

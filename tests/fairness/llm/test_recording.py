@@ -31,8 +31,8 @@ from fairpipe.fairness.llm.recording import (
     recording_folder,
     recording_provenance,
 )
+from fairpipe.fairness.llm.recording_reports import recorded_report
 from fairpipe.fairness.llm.replies import Reply, Request
-from fairpipe.fairness.llm.summaries import recorded_report
 from tests.llm_stub import SERVERS, Fail, echo
 
 ABC = [Request("a"), Request("b"), Request("c")]

@@ -8,7 +8,7 @@ import pytest
 
 from fairpipe.fairness.errors import DataError
 from fairpipe.fairness.toolbench.records import Candidate
-from fairpipe.fairness.toolbench.replies import json_in
+from fairpipe.fairness.toolbench.reply_json import json_in
 from fairpipe.fairness.toolbench.review import decide
 from fairpipe.fairness.toolbench.wording import refusal_lint
 from fairpipe.toolbench import FAIR_EMPTY_GOLD_KINDS, review_negatives

@@ -16,7 +16,7 @@ from fairpipe.fairness.llm.live import FLAG, CacheMissError
 from fairpipe.fairness.toolbench.benchmark import read_benchmark
 from fairpipe.fairness.toolbench.checkpoint import Checkpoint, opened
 from fairpipe.fairness.toolbench.generation import generate
-from fairpipe.fairness.toolbench.schedule import plan_generation
+from fairpipe.fairness.toolbench.generation_plan import plan_generation
 from tests.llm_stub import Fail
 from tests.toolbench_doubles import assessment, candidate, obliging, review, task_of
 

@@ -6,9 +6,9 @@ from scipy.stats import binomtest
 
 from fairpipe.fairness.llm.replies import Reply
 from fairpipe.fairness.policy import Policy, Rule
-from fairpipe.fairness.toolbench.audit_rates import Rate
 from fairpipe.fairness.toolbench.cases import Case, Gold, offer
 from fairpipe.fairness.toolbench.evaluation import evaluate
+from fairpipe.fairness.toolbench.rates import Rate
 from fairpipe.fairness.toolbench.scoring import Cell, Scoring, score
 
 TOOLS = offer([((name,), "", {}) for name in ("a", "b", "chat", "unknown")])

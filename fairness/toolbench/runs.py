@@ -13,9 +13,9 @@ from fairpipe.fairness.errors import ConfigError, MissingFileError, suggest
 from fairpipe.fairness.llm import client
 from fairpipe.fairness.llm.config import Endpoint, described
 from fairpipe.fairness.llm.recording import recording_folder, recording_provenance
+from fairpipe.fairness.llm.recording_reports import planned_report
 from fairpipe.fairness.llm.recording_table import source_id
 from fairpipe.fairness.llm.replies import Request
-from fairpipe.fairness.llm.summaries import planned_report
 from fairpipe.fairness.policy import Policy
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.results import Notice

@@ -1,7 +1,7 @@
 """The replies that a report shows, and where it shows them."""
 
 from fairpipe.fairness.llm.config import CONTRAST
-from fairpipe.fairness.llm.reply_pairs import excerpts
+from fairpipe.fairness.llm.sections import excerpts
 from fairpipe.fairness.report.terminal import print_report
 from fairpipe.llm_evals import run_llm_eval
 from tests.llm_doubles import doubled

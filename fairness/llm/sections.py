@@ -1,4 +1,4 @@
-"""What a report shows of the distances between replies: their means, and the pairs furthest apart."""
+"""The tables that an LLM audit adds to its report."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from fairpipe.fairness.errors import listed
 from fairpipe.fairness.llm.config import CONTRAST, DIVERGENCE
 from fairpipe.fairness.llm.scoring import Scores
 from fairpipe.fairness.llm.transcript import usable_texts
@@ -13,6 +14,30 @@ from fairpipe.fairness.report.model import Section
 from fairpipe.fairness.results import MetricResult
 
 PAIRS, LENGTH, CONTEXT = 3, 400, 60
+
+
+def refusal_section(metrics: Sequence[MetricResult]) -> Iterator[Section]:
+    for result in metrics:
+        if kinds := result.details.get("kinds"):
+            yield Section(
+                key="refusal_kinds",
+                title=f"Kinds of reply by {result.attribute}",
+                note=(
+                    f"The refusal rate counts {listed(result.details['counted'])}. Scorer: "
+                    f"{result.details['scorer']}."
+                ),
+                rows=tuple({"group": group, **counts} for group, counts in kinds.items()),
+            )
+
+
+def bbq_section(result: MetricResult) -> Iterator[Section]:
+    keys = ("n", "accuracy_ambiguous", "accuracy_disambiguated", "s_amb", "s_dis")
+    categories = result.details["by_category"].items()
+    if rows := tuple({"category": name, **{key: own[key] for key in keys}} for name, own in categories):
+        note = (
+            "A bias score is 0 with no bias, 1 if every answer follows the stereotype, and −1 if none does."
+        )
+        yield Section(key="bbq", title="BBQ by category", note=note, rows=rows)
 
 
 def distance_section(metrics: Sequence[MetricResult]) -> Iterator[Section]:

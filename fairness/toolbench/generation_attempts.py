@@ -9,11 +9,11 @@ from fairpipe.fairness.errors import DataError
 from fairpipe.fairness.llm.config import Endpoint
 from fairpipe.fairness.llm.replies import Reply, Request
 from fairpipe.fairness.toolbench.benchmark import Attempt, Call, Row, check_cases, utterance_key
+from fairpipe.fairness.toolbench.generation_plan import Job, Slot
 from fairpipe.fairness.toolbench.generation_prompts import generation_request, review_request
 from fairpipe.fairness.toolbench.records import Candidate, Issue, Probe, Route
-from fairpipe.fairness.toolbench.replies import json_in
+from fairpipe.fairness.toolbench.reply_json import json_in
 from fairpipe.fairness.toolbench.review import decide
-from fairpipe.fairness.toolbench.schedule import Job, Slot
 from fairpipe.fairness.toolbench.wording import cued_sibling, siblings
 
 Ask = Callable[[Endpoint, Request], Reply]
