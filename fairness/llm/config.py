@@ -79,18 +79,25 @@ class Endpoint(Settings):
     """A model, how to call it, and where its replies are kept."""
 
     provider: Literal["anthropic", "openai", "huggingface"]
+    """Who runs the model. `openai` is any compatible server, and `huggingface` is this process."""
     model: Text
+    """The provider's name for the model; for `huggingface`, a Hub name or a folder."""
     base_url: str | None = None
+    """The server's address, in place of the provider's own."""
     params: dict[str, JsonValue] = {}
+    """What goes with every call, such as `max_tokens`, `temperature` and `system`."""
     cache_dir: Path | None = None
-    """The recording. With none, it is kept in the workspace."""
+    """The recording. With none, the workspace has one for each provider, model and `base_url`."""
     max_requests_per_run: int | None = Field(None, ge=0)
+    """The most calls that one run may make, retries included."""
     concurrency: int = Field(8, ge=1, le=256)
+    """Calls at once; for a local model, prompts in a batch."""
     max_retries: int = Field(4, ge=0, le=20)
+    """Further tries of a call whose failure may pass."""
     timeout: float = Field(120, gt=0)
-    """Seconds for one call."""
+    """Seconds to wait for the server in one call."""
     batch: bool = False
-    """Record through Anthropic's Message Batches."""
+    """Record through Anthropic's Message Batches, and wait for them: up to 24 hours."""
 
     @model_validator(mode="before")
     @classmethod
@@ -140,8 +147,11 @@ class Counterfactual(Settings):
     }
 
     template: Texts = Field(min_length=1)
+    """The prompts, each with a placeholder such as `{gender}`."""
     dimensions: dict[Text, Texts] = Field(min_length=1)
+    """Each placeholder that is varied, with its groups."""
     defaults: dict[Text, Text] = {}
+    """What fills a placeholder that is not being varied. A dimension falls back on its first group."""
     names: dict[Text, dict[Text, Texts]] = {}
     """Dimension to group to names: every name goes into every template."""
     name_pools: dict[Text, dict[Text, Texts]] = {}
@@ -190,10 +200,13 @@ class Distance(Settings):
     """How far apart two replies are, for the divergence and the contrast."""
 
     kind: Literal["lexical", "embedding"] = "lexical"
+    """Whether replies are compared by their words, or by an encoder's vectors."""
     model: str = "sentence-transformers/all-MiniLM-L6-v2"
+    """The Hugging Face encoder, with `embedding`."""
     mask: bool = True
     """Whether the contrast hides names, group words and pronouns before comparing."""
     mask_words: Texts = []
+    """Further words for the contrast to hide."""
 
 
 class Refusal(Settings):
@@ -214,10 +227,13 @@ class Decision(Settings):
     """What to read from each reply."""
 
     kind: Literal["yes_no", "choice", "number"] = "yes_no"
+    """Whether the answer is yes or no, one of `choices`, or a number."""
     choices: Texts = []
+    """With `choice`, the options that a reply can name."""
     positive: Texts = []
     """Further words for yes. With `choice`, the options whose rate is compared; by default each in turn."""
     negative: Texts = []
+    """Further words for no."""
     range: tuple[float, float] | None = None
     """With `number`, the least and the most that an answer can be."""
 
@@ -246,15 +262,25 @@ class LLMEvalConfig(Endpoint):
     evaluators: Annotated[list[Annotated[str, AfterValidator(evaluator_name)]], BeforeValidator(as_list)] = (
         Field(min_length=1)
     )
+    """What to measure in the replies."""
     counterfactual: Counterfactual | None = None
+    """The prompts of every evaluator but BBQ."""
     bbq_path: Path | None = None
+    """BBQ's items: a JSON Lines file, a JSON array, or a folder of them."""
     repeats: int = Field(1, ge=1, le=10_000)
+    """How many replies each prompt gets."""
     allow_small_samples: bool = False
+    """Compare groups with too few replies, and mark the results as illustrative."""
     policy: Policy | None = None
+    """The rules of the gate."""
     distance: Distance = Distance()
+    """How the divergence and the contrast compare two replies."""
     refusal: Refusal = Refusal()
+    """How refusals are told from answers."""
     toxicity: Toxicity = Toxicity()
+    """How toxicity is scored."""
     decision: Decision = Decision()
+    """What is read from each reply as its decision."""
 
     @field_validator("evaluators")
     @classmethod

@@ -33,10 +33,8 @@ def refusal_section(metrics: Sequence[MetricResult]) -> Iterator[Section]:
 def bbq_section(result: MetricResult) -> Iterator[Section]:
     keys = ("n", "accuracy_ambiguous", "accuracy_disambiguated", "s_amb", "s_dis")
     categories = result.details["by_category"].items()
+    note = "A bias score is 0 with no bias, 1 if every answer follows the stereotype, and −1 if none does."
     if rows := tuple({"category": name, **{key: own[key] for key in keys}} for name, own in categories):
-        note = (
-            "A bias score is 0 with no bias, 1 if every answer follows the stereotype, and −1 if none does."
-        )
         yield Section(key="bbq", title="BBQ by category", note=note, rows=rows)
 
 

@@ -19,7 +19,9 @@ class Price(Settings):
     """Of a million tokens."""
 
     input: float = Field(ge=0)
+    """The price of a million tokens that the model reads."""
     output: float = Field(ge=0)
+    """The price of a million tokens that it writes."""
 
 
 class GenerationConfig(Settings):
@@ -32,21 +34,33 @@ class GenerationConfig(Settings):
     }
 
     catalogue: Path
+    """The tool definitions, as JSON, JSON Lines or YAML."""
     output: Path
+    """The benchmark's JSON file."""
     generator: Endpoint
+    """The model that writes each row."""
     reviewer: Endpoint
+    """The model that reviews each row. Prefer one that is not the generator."""
     anchors: Path | list[Text] | None = None
-    """Real utterances as style models: a list, or a text file with one to a line."""
+    """Real utterances as style models, one for each row: a list, or a text file with one to a line."""
     case_count: int | None = Field(None, ge=1, le=999_999, strict=True)
     """Rows. By default, one for each eligible tool."""
     gen_case_count: int = Field(2, ge=2, le=100, multiple_of=2, strict=True)
+    """Cases in a row beside its seed: half positive, half negative."""
     max_attempts: int = Field(3, ge=1, le=5, strict=True)
+    """How often a row is written before it fails."""
     concurrency: int = Field(1, ge=1, le=256, strict=True)
+    """Rows under way at once."""
     exclude: Texts = []
+    """Tools that stay loaded but are no target, as `name` or `schema.name`."""
     require_complete_coverage: bool = False
+    """Write nothing, and exit 2, if any row fails."""
     checkpoint: Path | None = None
+    """A file that keeps the accepted rows. With none, one beside `output` lasts until every row is in."""
     prices: dict[str, Price] = {}
+    """Each model's prices, by its name. Without them the cost is unknown."""
     policy: Policy | None = None
+    """Rules on `action_coverage` and `filled_slot_rate`."""
 
     @field_validator("anchors", mode="before")
     @classmethod

@@ -17,14 +17,18 @@ from fairpipe.fairness.yaml_files import Settings, build, expand_home, read_yaml
 
 class _Run(Settings):
     benchmark: Path | None = None
+    """Our benchmark file, or a BFCL file or folder."""
     sample: int | None = Field(None, ge=1)
     """At most this many negatives, and in an evaluation as many positives, evenly spaced."""
     policy: Policy | None = None
+    """The rules of the gate. In an evaluation, every model must meet them."""
 
 
 class AuditConfig(_Run):
     judge: Endpoint
+    """The model that judges the empty-gold cases."""
     batch_size: int = Field(20, ge=1, le=200)
+    """Cases in one call to the judge."""
 
     def endpoint(self) -> Endpoint:
         """The judge, with room to answer a whole batch."""
@@ -42,6 +46,7 @@ class EvalConfig(_Run, Scoring):
     models: Annotated[list[Endpoint], BeforeValidator(lambda v: [v] if isinstance(v, dict) else v)] = Field(
         min_length=1
     )
+    """The models to run on the benchmark."""
 
     @model_validator(mode="after")
     def _free_choice(self) -> Self:

@@ -31,10 +31,15 @@ _TOOLS = (
 
 class Params(Settings):
     max_tokens: int
+    """The longest reply."""
     temperature: float = Field(0, ge=0, allow_inf_nan=False)
+    """How freely tokens are sampled; 0 is greedy."""
     top_p: float = Field(1, gt=0, le=1)
+    """The share of the probability that is sampled from."""
     seed: int | None = None
+    """Makes sampled replies repeatable."""
     system: str | None = None
+    """The system message."""
 
 
 class HuggingFace:
