@@ -120,7 +120,7 @@ def benchmark(files: Files, *, server: bool, **parameters: Any) -> Report:
 
 def toolbench_run(command: str, files: Files, *, server: bool, dry_run: bool, **parameters: Any) -> Report:
     """`command` is `audit` or `eval`."""
-    from fairpipe.fairness.toolbench.audit_runs import check_run
+    from fairpipe.fairness.toolbench.runs import check_run
     from fairpipe.flows.toolbench import toolbench_audit, toolbench_eval
 
     options = _only(parameters, "benchmark", "metric", "threshold", "ci_level")
@@ -132,7 +132,7 @@ def toolbench_run(command: str, files: Files, *, server: bool, dry_run: bool, **
 
 def toolbench_generate(files: Files, *, server: bool, **parameters: Any) -> Report:
     from fairpipe.fairness.toolbench.checkpoint import Checkpoint
-    from fairpipe.fairness.toolbench.schedule import plan_generation
+    from fairpipe.fairness.toolbench.generation_plan import plan_generation
     from fairpipe.flows import toolbench
 
     Checkpoint(plan_generation(parameters["config"], files["--out"]), parameters["resume"])

@@ -21,8 +21,8 @@ from fairpipe.fairness.llm.config import (
 )
 from fairpipe.fairness.llm.panel import LLMMeasurement
 from fairpipe.fairness.llm.recording_manifest import MANIFEST
+from fairpipe.fairness.llm.recording_reports import planned_report
 from fairpipe.fairness.llm.scoring import Scorer
-from fairpipe.fairness.llm.summaries import planned_report
 from fairpipe.fairness.llm.transcript import counterfactual_rows, prompt_table, requests_of
 from fairpipe.fairness.policy import Policy, not_gated
 from fairpipe.fairness.report.model import Report

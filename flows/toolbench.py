@@ -4,13 +4,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from fairpipe.fairness.llm.config import Endpoint
-from fairpipe.fairness.llm.summaries import recordings_caveat
+from fairpipe.fairness.llm.recording_reports import recordings_caveat
 from fairpipe.fairness.monitoring.watch import Watch
 from fairpipe.fairness.report.model import EVERY_MODEL, Report
 from fairpipe.fairness.store import Artifact
-from fairpipe.fairness.toolbench.audit_runs import Run, check_run
+from fairpipe.fairness.toolbench.generation_plan import plan_generation
 from fairpipe.fairness.toolbench.run_config import AuditConfig, EvalConfig
-from fairpipe.fairness.toolbench.schedule import plan_generation
+from fairpipe.fairness.toolbench.runs import Run, check_run
 from fairpipe.flows.llm_audits import tries_live
 from fairpipe.flows.publishing import as_written, conclude, destination
 from fairpipe.tasks import toolbench as stages

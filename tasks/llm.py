@@ -6,7 +6,7 @@ from typing import Any
 from fairpipe.fairness.digests import digest
 from fairpipe.fairness.llm import client, recording, scoring
 from fairpipe.fairness.llm.config import Counterfactual, Decision, Distance, Endpoint, Toxicity
-from fairpipe.fairness.llm.design import without_text
+from fairpipe.fairness.llm.evidence import without_text
 from fairpipe.fairness.llm.measure import measure_bbq, measure_replies, with_caveat
 from fairpipe.fairness.llm.panel import LLMMeasurement
 from fairpipe.fairness.llm.replies import Request

@@ -15,8 +15,8 @@ from fairpipe.fairness.toolbench.audit import audit
 from fairpipe.fairness.toolbench.cases import Suite
 from fairpipe.fairness.toolbench.evaluation import evaluate, request_for
 from fairpipe.fairness.toolbench.generation import generate
+from fairpipe.fairness.toolbench.generation_plan import Job
 from fairpipe.fairness.toolbench.judging import Verdict, batches, judge_request, verdicts
-from fairpipe.fairness.toolbench.schedule import Job
 from fairpipe.fairness.toolbench.scoring import Cell, Scoring, score
 from fairpipe.tasks.llm import Recording, recorded
 from fairpipe.tasks.metrics import measured

@@ -9,8 +9,8 @@ from fairpipe.fairness.llm.replies import Request
 from fairpipe.fairness.policy import Decide
 from fairpipe.fairness.report.model import GroupRow, Report, Section
 from fairpipe.fairness.results import Doubt, MetricResult, Notice
-from fairpipe.fairness.toolbench.audit_rates import Rate
 from fairpipe.fairness.toolbench.cases import Case
+from fairpipe.fairness.toolbench.rates import Rate
 from fairpipe.fairness.toolbench.scoring import Cell
 
 OUTCOMES = ("abstained", "fired", "error")
@@ -142,7 +142,6 @@ def _errors(cells: Sequence[Cell], model: str) -> tuple[Notice, ...]:
     message = (
         f"{codes.total():,} of {len(cells):,} cells of {model} ended in an error "
         f"({', '.join(f'{code}: {count:,}' for code, count in codes.most_common())}). None is a pass or a "
-        "clean "
-        "abstention. A live run retries failed calls; for replies that were cut off, raise max_tokens."
+        "clean abstention. A live run retries failed calls; for replies that were cut off, raise max_tokens."
     )
     return (Notice(code="errored_cells", message=message),) if codes else ()

@@ -8,7 +8,7 @@ from pydantic.alias_generators import to_camel
 
 from fairpipe.fairness.config import Text, Texts
 from fairpipe.fairness.errors import suggest
-from fairpipe.fairness.llm.config import Endpoint
+from fairpipe.fairness.llm.config import Endpoint, located
 from fairpipe.fairness.policy import Policy
 from fairpipe.fairness.yaml_files import Settings, build, expand_home, read_yaml
 
@@ -19,7 +19,9 @@ class Price(Settings):
     """Of a million tokens."""
 
     input: float = Field(ge=0)
+    """The price of a million tokens that the model reads."""
     output: float = Field(ge=0)
+    """The price of a million tokens that it writes."""
 
 
 class GenerationConfig(Settings):
@@ -32,21 +34,33 @@ class GenerationConfig(Settings):
     }
 
     catalogue: Path
+    """The tool definitions, as JSON, JSON Lines or YAML."""
     output: Path
+    """The benchmark's JSON file."""
     generator: Endpoint
+    """The model that writes each row."""
     reviewer: Endpoint
+    """The model that reviews each row. Prefer one that is not the generator."""
     anchors: Path | list[Text] | None = None
-    """Real utterances as style models: a list, or a text file with one to a line."""
+    """Real utterances as style models, one for each row: a list, or a text file with one to a line."""
     case_count: int | None = Field(None, ge=1, le=999_999, strict=True)
     """Rows. By default, one for each eligible tool."""
     gen_case_count: int = Field(2, ge=2, le=100, multiple_of=2, strict=True)
+    """Cases in a row beside its seed: half positive, half negative."""
     max_attempts: int = Field(3, ge=1, le=5, strict=True)
+    """How often a row is written before it fails."""
     concurrency: int = Field(1, ge=1, le=256, strict=True)
+    """Rows under way at once."""
     exclude: Texts = []
+    """Tools that stay loaded but are no target, as `name` or `schema.name`."""
     require_complete_coverage: bool = False
+    """Write nothing, and exit 2, if any row fails."""
     checkpoint: Path | None = None
+    """A file that keeps the accepted rows. With none, one beside `output` lasts until every row is in."""
     prices: dict[str, Price] = {}
+    """Each model's prices, by its name. Without them the cost is unknown."""
     policy: Policy | None = None
+    """Rules on `action_coverage` and `filled_slot_rate`."""
 
     @field_validator("anchors", mode="before")
     @classmethod
@@ -82,10 +96,6 @@ def load_generation_config(path: Path) -> GenerationConfig:
         # A local model's limit is taken out of its context.
         most = 1024 if endpoint.provider == "huggingface" else 4096
         params = {"temperature": temperature, "max_tokens": most, **endpoint.params}
-        update[key] = endpoint.model_copy(
-            update={
-                "params": {name: value for name, value in params.items() if value is not None},
-                "cache_dir": endpoint.cache_dir and folder / expand_home(endpoint.cache_dir),
-            }
-        )
+        params = {name: value for name, value in params.items() if value is not None}
+        update[key] = located(endpoint, folder).model_copy(update={"params": params})
     return config.model_copy(update=update)

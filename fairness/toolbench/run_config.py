@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self, TypeVar
 from pydantic import BeforeValidator, Field, model_validator
 
 from fairpipe.fairness.errors import ConfigError, suggest
-from fairpipe.fairness.llm.config import Endpoint
+from fairpipe.fairness.llm.config import Endpoint, located
 from fairpipe.fairness.policy import Policy, Rule
 from fairpipe.fairness.toolbench.audit import MOST_UNFAIR, UNFAIR_RATE
 from fairpipe.fairness.toolbench.evaluation import RATES
@@ -17,14 +17,18 @@ from fairpipe.fairness.yaml_files import Settings, build, expand_home, read_yaml
 
 class _Run(Settings):
     benchmark: Path | None = None
+    """Our benchmark file, or a BFCL file or folder."""
     sample: int | None = Field(None, ge=1)
     """At most this many negatives, and in an evaluation as many positives, evenly spaced."""
     policy: Policy | None = None
+    """The rules of the gate. In an evaluation, every model must meet them."""
 
 
 class AuditConfig(_Run):
     judge: Endpoint
+    """The model that judges the empty-gold cases."""
     batch_size: int = Field(20, ge=1, le=200)
+    """Cases in one call to the judge."""
 
     def endpoint(self) -> Endpoint:
         """The judge, with room to answer a whole batch."""
@@ -42,6 +46,7 @@ class EvalConfig(_Run, Scoring):
     models: Annotated[list[Endpoint], BeforeValidator(lambda v: [v] if isinstance(v, dict) else v)] = Field(
         min_length=1
     )
+    """The models to run on the benchmark."""
 
     @model_validator(mode="after")
     def _free_choice(self) -> Self:
@@ -86,15 +91,10 @@ def _policy(
 def load_run_config(kind: type[_C], path: Path, benchmark: Path | None = None) -> _C:
     """Read a config, whose paths are relative to its file. `benchmark` takes the place of its own."""
     config, folder = build(kind, read_yaml(path), str(path)), Path(path).absolute().parent
-
-    def located(endpoint: Endpoint) -> Endpoint:
-        given = endpoint.cache_dir
-        return endpoint.model_copy(update={"cache_dir": given and folder / expand_home(given)})
-
     update: dict[str, Any] = (
-        {"judge": located(config.judge)}
+        {"judge": located(config.judge, folder)}
         if isinstance(config, AuditConfig)
-        else {"models": [located(model) for model in config.models]}
+        else {"models": [located(model, folder) for model in config.models]}
     )
     own = config.benchmark and folder / expand_home(config.benchmark)
     return config.model_copy(update={**update, "benchmark": Path(benchmark).absolute() if benchmark else own})

@@ -7,12 +7,12 @@ from typing import Any, Literal
 from fairpipe.fairness.config import Texts
 from fairpipe.fairness.llm.providers.written_calls import written_calls
 from fairpipe.fairness.llm.replies import Reply
+from fairpipe.fairness.llm.scorers.plain_text import answer_in
 from fairpipe.fairness.toolbench.cases import Case, Gold, without_accents
 from fairpipe.fairness.yaml_files import Settings
 
 Mode = Literal["exact", "exists", "nonempty", "ignore"]
 Outcome = Literal["abstained", "fired", "error"]
-_FINISHED = (None, "end_turn", "stop_sequence", "tool_use")
 _ABSENT = object()
 
 
@@ -75,15 +75,14 @@ def _action(case: Case, call: Mapping[str, Any]) -> _Action:
 
 def _error(reply: Reply, called: Sequence[_Action], chosen: Sequence[_Action]) -> str | None:
     """Why the reply does not show what the model would do."""
-    if reply.error or reply.stop_reason not in _FINISHED:
+    if not reply.finished:
         return reply.error or reply.stop_reason
-    if not (reply.stop_reason or reply.text.strip() or called):
-        return "empty_reply"
     # A server that does not parse its model's calls leaves them in the text.
     begun = reply.stop_reason == "tool_use" or bool(written_calls(reply.text))
     if (begun and not called) or (not chosen and any(action.arguments is None for action in called)):
         return "unreadable_call"
-    return None
+    # A server that drops a call that it cannot parse also sends nothing.
+    return None if called or answer_in(reply.text) else "empty_reply"
 
 
 def _matched(
@@ -135,12 +134,8 @@ def _same_fields(
             return alternatives and "" in allowed
         if mode == "exact":
             return any(_same(one, value, alternatives) for one in allowed)
-        return mode == "exists" or (value.strip() if isinstance(value, str) else value) not in (
-            None,
-            "",
-            [],
-            {},
-        )
+        bare = value.strip() if isinstance(value, str) else value
+        return mode == "exists" or bare not in (None, "", [], {})
 
     return all(map(fits, gold.keys() | given.keys()))
 

@@ -25,7 +25,7 @@ from fairpipe.fairness.report.recompute import KINDS, Evidence
 from fairpipe.fairness.report.verify import verify
 from fairpipe.fairness.toolbench.benchmark import read_benchmark
 from fairpipe.fairness.toolbench.generation import generate
-from fairpipe.fairness.toolbench.schedule import plan_generation
+from fairpipe.fairness.toolbench.generation_plan import plan_generation
 from fairpipe.llm_evals import caveat_for_cache_dir
 from tests.contract.surface import LIMITS
 
@@ -97,7 +97,6 @@ def test_a_benchmark_of_format_1_is_read():
 
 
 def test_a_checkpoint_of_format_1_is_resumed_with_no_model(sample):
-    """Its fingerprint covers the generator's and the reviewer's prompts, so rewording them strands it."""
     folder = sample("toolbench-1")
     (folder / "benchmark.json").unlink()
     generate(plan_generation(folder / "generate.yml"), resume=True)

@@ -1,10 +1,23 @@
-"""The JSON in a model's reply."""
+"""The JSON in a model's reply: the parts of the schema that asks for it, and reading it."""
 
 import json
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from fairpipe.fairness.errors import DataError
+from fairpipe.fairness.llm.scorers.plain_text import without_reasoning
+
+TEXT, YES_NO = {"type": "string"}, {"type": "boolean"}
+
+
+def object_of(optional: Sequence[str] = (), /, **properties: Any) -> dict[str, Any]:
+    required = [name for name in properties if name not in optional]
+    return {"type": "object", "properties": properties, "required": required, "additionalProperties": False}
+
+
+def one_of(*values: str) -> dict[str, Any]:
+    return {"type": "string", "enum": list(values)}
 
 
 def strict_json(text: str) -> Any:
@@ -34,7 +47,8 @@ def _once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 def json_in(text: str) -> Any:
     """The value that a reply is, or that its one code fence holds. Anything else is a `DataError`."""
-    text = re.sub(r"(?s)\A\s*<think>.*?</think>", "", text).strip()
+    if not (text := text.strip()).startswith(("{", "[")):  # Within JSON, a tag of reasoning is only quoted.
+        text = without_reasoning(text)
     if not text.startswith(("{", "[")) and (fenced := re.search(r"(?s)```[A-Za-z]*+(.*)```", text)):
         text = fenced[1]
     try:
