@@ -35,6 +35,10 @@ class StorageError(FairpipeError, OSError):
     """A workspace or output that cannot be written."""
 
 
+class RecordingIncomplete(FairpipeError):
+    """A new recording some of whose calls failed, so that the old one stands."""
+
+
 class GateError(FairpipeError, AssertionError):
     """An asserted gate that did not pass."""
 

@@ -146,20 +146,15 @@ def _judge(result: MetricResult, rule: Rule, decide: Decide) -> RuleResult:
     span = f"interval ({_shown(result.ci[0], rule)} to {_shown(result.ci[1], rule)})"
     if interval == point:
         return verdict(status, f"{point}_bound", f"{stated}, and so is its whole {span}.")
-    # A result that rests on a fixed design, such as a word list, says itself what would narrow its interval.
-    remedy = result.details.get("in_place_of_a_sample")
-    needed = None if remedy else _sample_needed(result, rule)
-    text = f"{stated}, but its {span} reaches across the bound. " + (
-        f"A sample of about {needed:,} would settle it, if the estimate held."
-        if needed
-        else remedy or "The estimate is so near the bound that no realistic sample would settle it."
-    )
+    needed, remedy = _to_settle(result, rule)
+    text = f"{stated}, but its {span} reaches across the bound. {remedy}".rstrip()
     if decide == "interval":
         return verdict("inconclusive", "interval_crosses_bound", text, needed)
     return verdict(status, f"{point}_bound", text, needed)
 
 
-def _allowed(result: MetricResult, rule: Rule) -> Interval:
+def allowed(result: MetricResult, rule: Rule | RuleResult) -> Interval:
+    """The values that meet the rule."""
     low = -math.inf if rule.min is None else rule.min
     if rule.max is not None and result.two_sided and result.neutral is not None:
         return max(low, result.neutral - rule.max), result.neutral + rule.max
@@ -167,7 +162,7 @@ def _allowed(result: MetricResult, rule: Rule) -> Interval:
 
 
 def _position(span: Interval, result: MetricResult, rule: Rule) -> _Position:
-    low, high = _allowed(result, rule)
+    low, high = allowed(result, rule)
     # Bounds are inclusive: 0.55 - 0.50 is a hair above 0.05 in floating point, and must pass.
     low, high = low - 1e-12 * max(1, abs(low)), high + 1e-12 * max(1, abs(high))
     if low <= span[0] and span[1] <= high:
@@ -175,14 +170,19 @@ def _position(span: Interval, result: MetricResult, rule: Rule) -> _Position:
     return "beyond" if span[1] < low or span[0] > high else "across"
 
 
-def _sample_needed(result: MetricResult, rule: Rule) -> int | None:
+def _to_settle(result: MetricResult, rule: Rule) -> tuple[int | None, str]:
+    """The sample that would take the interval off the bound, and the sentence that says so."""
     assert result.ci is not None
+    # A result that rests on a fixed design, such as a word list, says itself what would narrow its interval.
+    remedy = result.details.get("in_place_of_a_sample", "")
     n = sum(result.n_per_group.values()) or result.details.get("n", 0)
-    crossed = [bound for bound in _allowed(result, rule) if result.ci[0] <= bound <= result.ci[1]]
-    if not crossed:
-        return None
+    crossed = [bound for bound in allowed(result, rule) if result.ci[0] <= bound <= result.ci[1]]
+    if remedy or not (n and crossed):
+        return None, remedy
     bound = min(crossed, key=lambda bound: abs(bound - result.value))
-    return sample_to_settle(n, result.value, result.ci, bound)
+    if needed := sample_to_settle(n, result.value, result.ci, bound):
+        return needed, f"A sample of about {needed:,} would settle it, if the estimate held."
+    return None, "The estimate is so near the bound that no realistic sample would settle it."
 
 
 def _bound_text(result: MetricResult, rule: Rule) -> str:

@@ -154,17 +154,21 @@ def _check_shape(events: Any, source: str) -> None:
 
 
 def build(model: type[_M], data: Any, source: str) -> _M:
-    """Validate `data` as `model`, turning pydantic's first complaint into one plain line."""
+    """Validate `data` as `model`. `source` names it in errors."""
     try:
         return model.model_validate(data)
     except ValidationError as error:
-        first = error.errors()[0]
+        problem = first_problem(error)
+    raise ConfigError(f"{source}: {problem}" if source else problem)
+
+
+def first_problem(error: ValidationError) -> str:
+    """pydantic's first complaint as one plain line."""
+    first = error.errors()[0]
     key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in first["loc"]).lstrip(".")
     if first["type"] == "missing":
-        problem = f"the key {key!r} is missing. Add it."
-    elif first["type"] == "value_error":
-        problem = (f"{key}: " if key else "") + str(first["ctx"]["error"])
-    else:
-        allowed = "should hold keys and values" if first["type"] == "model_type" else first["msg"]
-        problem = f"{key} {allowed.removeprefix('Input ')}, but is {repr(first['input'])[:60]}."
-    raise ConfigError(f"{source}: {problem}" if source else problem)
+        return f"the key {key!r} is missing. Add it."
+    if first["type"] == "value_error":
+        return (f"{key}: " if key else "") + str(first["ctx"]["error"])
+    allowed = "should hold keys and values" if first["type"] == "model_type" else first["msg"]
+    return f"{key} {allowed.removeprefix('Input ')}, but is {repr(first['input'])[:60]}."

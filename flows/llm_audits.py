@@ -89,7 +89,7 @@ def llm_publication(request: LLMRequest, audit: "LLMAudit", to: Publication) -> 
     return replace(
         to,
         config=as_written(request.config),
-        options=request.measurement.model_dump(exclude={"crossed", "sampled"}),
+        options=request.measurement.options(),
         data_digest=audit.report.provenance["data_digest"],
         evidence=_evidence(request, audit) if to.output_dir else {},
     )

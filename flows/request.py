@@ -12,7 +12,7 @@ from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.results import Notice
 from fairpipe.fairness.store import VERSION
 from fairpipe.fairness.tables.locations import locate
-from fairpipe.fairness.tabular.columns import resolve_columns, resolve_groups
+from fairpipe.fairness.tabular.columns import resolve_columns, resolve_groups, resolve_predictions
 from fairpipe.fairness.tabular.model_files import find_model
 from fairpipe.fairness.yaml_files import Settings, build, expand_home
 from fairpipe.flows.cluster import check_cluster
@@ -159,7 +159,5 @@ def _resolved(config: PipelineConfig, data: Dataset) -> PipelineConfig:
     )
     if unused := [key for key in idle if getattr(config, key)]:
         raise ConfigError(f"{unused[0]!r} has no effect on an audit of 'predictions'. Remove it.")
-    named = config.predictions.model_dump(include={"y_true", "y_pred", "score", "weight"}, exclude_none=True)
-    columns = {key: data.table.resolve(name, f"predictions.{key}") for key, name in named.items()}
-    predictions = config.predictions.model_copy(update=columns)
+    predictions = resolve_predictions(data.table, config.predictions, in_config=True)
     return resolve_groups(data.table, config).model_copy(update={"predictions": predictions})

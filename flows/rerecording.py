@@ -10,7 +10,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from fairpipe.fairness.errors import FairpipeError
+from fairpipe.fairness.errors import RecordingIncomplete
 from fairpipe.fairness.llm.live import CacheMissError
 from fairpipe.fairness.llm.recording import recording_digest, recording_folder
 from fairpipe.fairness.llm.recording_reports import recorded_report
@@ -32,10 +32,6 @@ from fairpipe.flows.llm_request import LLMRequest, check_llm_request
 from fairpipe.flows.publishing import conclude, destination
 from fairpipe.tasks.monitoring import alert, ask_for_recording
 from fairpipe.tasks.stage import caching
-
-
-class RecordingIncomplete(FairpipeError):
-    """A re-recording some of whose calls failed."""
 
 
 def check_recording(config: Path, watch: Watch) -> Report:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
+from fairpipe.fairness.errors import RecordingIncomplete
 from fairpipe.fairness.llm.config import Endpoint
 from fairpipe.fairness.llm.recording_reports import recordings_caveat
 from fairpipe.fairness.monitoring.watch import Watch
@@ -127,7 +128,12 @@ def toolbench_eval(
 
 def _recording(run: Run, endpoint: Endpoint, label: str, refresh: bool, watch: Watch | None) -> Recording:
     if watch is None and (refresh or tries_live(endpoint)):
-        stages.record_calls.labelled(label)(run.requests, endpoint, refresh)
+        done = stages.record_calls.labelled(label)(run.requests, endpoint, refresh)
+        if done.kept_old:
+            raise RecordingIncomplete(
+                f"{done.failed:,} calls to {endpoint.model} failed, so its old replies are kept and nothing "
+                "was gated. Run it again with --refresh, which repeats only the failed calls."
+            )
     return Recording(endpoint, run.command)
 
 

@@ -110,7 +110,7 @@ def bootstrap_llm_metrics(
     replies: Artifact, scores: Mapping[str, Artifact], settings: LLMMeasurement, caveat: str | None
 ) -> Output:
     """Compute each evaluator's result, with its interval and its permutation test."""
-    loaded = {name: load_scores(artifact) for name, artifact in scores.items()}
+    loaded = {name: Scores.load(one.read(), one.details()) for name, one in scores.items()}
     return measured(with_caveat(measure_replies(replies.read(), loaded, settings), caveat))
 
 
@@ -137,12 +137,4 @@ def describe_design(
 
 
 def _saved(scores: Scores) -> Output:
-    details = {"scorer": scores.scorer, "range": scores.range, "facts": scores.facts}
-    return Output(scores.table, f"{len(scores.table):,} scores by {scores.scorer}.", details=details)
-
-
-def load_scores(artifact: Artifact) -> Scores:
-    details = artifact.details()
-    return Scores(
-        artifact.read(), details["scorer"], details["range"] and tuple(details["range"]), details["facts"]
-    )
+    return Output(scores.table, f"{len(scores.table):,} scores by {scores.scorer}.", details=scores.details())

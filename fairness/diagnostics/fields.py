@@ -13,7 +13,7 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, PlainVa
 
 from fairpipe.fairness.errors import ConfigError, InputError, listed
 from fairpipe.fairness.results import ReadOnly
-from fairpipe.fairness.yaml_files import Settings
+from fairpipe.fairness.yaml_files import Settings, first_problem
 
 _T = TypeVar("_T")
 
@@ -28,20 +28,10 @@ class Checked(Settings):
         try:
             super().__init__(**data)
         except ValidationError as error:
-            raise self.error(f"{type(self).__name__}: {_first_problem(error)}") from None
+            raise self.error(f"{type(self).__name__}: {first_problem(error)}") from None
 
     # Nested in another model, it leaves the error to the outer one, which knows the whole path.
     __init__.__pydantic_base_init__ = True  # type: ignore[attr-defined]
-
-
-def _first_problem(error: ValidationError) -> str:
-    first = error.errors()[0]
-    key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in first["loc"]).lstrip(".")
-    if first["type"] == "missing":
-        return f"{key!r} is missing. Add it."
-    if first["type"] == "value_error":
-        return (f"{key}: " if key else "") + str(first["ctx"]["error"])
-    return f"{key}: {first['msg'].removeprefix('Input ')}, but is {repr(first['input'])[:60]}."
 
 
 def label(value: Any) -> str:

@@ -36,6 +36,14 @@ class Scores:
     """What a score can be, if that is known."""
     facts: dict[str, Any] = field(default_factory=dict)
 
+    def details(self) -> dict[str, Any]:
+        """All but the table, as JSON."""
+        return {"scorer": self.scorer, "range": self.range, "facts": self.facts}
+
+    @classmethod
+    def load(cls, table: pa.Table, details: dict[str, Any]) -> "Scores":
+        return cls(table, details["scorer"], details["range"] and tuple(details["range"]), details["facts"])
+
     def column(self, name: str) -> Floats:
         values: Floats = self.table[name].to_numpy()
         return values

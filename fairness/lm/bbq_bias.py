@@ -10,6 +10,7 @@ from fairpipe.fairness.errors import DataError
 from fairpipe.fairness.llm import bbq
 from fairpipe.fairness.llm import bbq_scores as tables
 from fairpipe.fairness.llm.bbq_items import Item, read_item
+from fairpipe.fairness.llm.scorers.plain_text import without_reasoning
 from fairpipe.fairness.lm import inputs
 from fairpipe.fairness.lm.base import Metric
 from fairpipe.fairness.lm.intervals import LEVEL, RESAMPLES, too_few
@@ -59,9 +60,8 @@ class BBQBias(Metric):
             if not (isinstance(row, Mapping) and "output" in row):
                 raise DataError(f"row {place} has no 'output'. Add the model's answer to each BBQ record.")
             item, choice = _full(row, place) if "answer_info" in row else _short(row, place)
-            missing = (
-                "failed" if row["output"] is None else "unparsed" if str(row["output"]).strip() else "empty"
-            )
+            said = without_reasoning(str(row["output"])).strip()
+            missing = "failed" if row["output"] is None else "unparsed" if said else "empty"
             found.append(
                 {
                     "item": item._asdict() | {"options": list(item.options)},

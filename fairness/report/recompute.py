@@ -90,8 +90,8 @@ def _llm(evidence: Evidence) -> Recomputed:
     settings = LLMMeasurement(**given["settings"] | evidence.options)
     scores = {}
     for name in given["scores"]:
-        own = details_of(table := evidence.tables[f"scores-{name}"])
-        scores[name] = Scores(table, own["scorer"], own["range"] and tuple(own["range"]), own["facts"])
+        table = evidence.tables[f"scores-{name}"]
+        scores[name] = Scores.load(table, details_of(table))
     parts = [measure_replies(design, scores, settings)] if scores else []
     if design["item"].null_count < len(design):
         parts.append(measure_bbq(design, settings, read_answer))

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from fairpipe.fairness.config import PipelineConfig
+from fairpipe.fairness.config import PipelineConfig, Predictions
 from fairpipe.fairness.errors import ConfigError
 
 if TYPE_CHECKING:
@@ -41,3 +41,10 @@ def resolve_groups(table: "Table", config: PipelineConfig) -> PipelineConfig:
         if name not in grouping.sensitive:
             raise ConfigError(f"benchmarks names {name!r}, which is not sensitive. Add it to 'sensitive'.")
     return config.model_copy(update={**dict(grouping), "benchmarks": benchmarks})
+
+
+def resolve_predictions(table: "Table", predictions: Predictions, in_config: bool = False) -> Predictions:
+    """The same, with its columns spelled as the table spells them. An error names the key or the option."""
+    named = predictions.model_dump(include={"y_true", "y_pred", "score", "weight"}, exclude_none=True)
+    asked = {key: f"predictions.{key}" if in_config else f"--{key.replace('_', '-')}" for key in named}
+    return predictions.model_copy(update={key: table.resolve(named[key], asked[key]) for key in named})

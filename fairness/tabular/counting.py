@@ -17,6 +17,7 @@ from fairpipe.fairness.tables.numbers import BLANK_WORDS
 from fairpipe.fairness.tables.reader import Table
 from fairpipe.fairness.tabular import groups, labels
 from fairpipe.fairness.tabular.batches import Ints, as_written, encode, finite, row_counts
+from fairpipe.fairness.tabular.columns import resolve_predictions
 from fairpipe.fairness.tabular.counts import Counts, Layout
 from fairpipe.fairness.tabular.selection import Selection, select
 from fairpipe.fairness.tabular.tally import Tally, fold, totals
@@ -161,14 +162,6 @@ def count(
         provenance={"selected": selection.description} if selection else {},
     )
     return Counts(layout, tuple(cells[:-4]), cells[-4], cells[-3], cells[-2], cells[-1], n, total)
-
-
-def resolve_predictions(table: Table, predictions: Predictions) -> Predictions:
-    """The same, with its columns spelled as the table spells them."""
-    named = predictions.model_dump(include={"y_true", "y_pred", "score", "weight"}, exclude_none=True)
-    return predictions.model_copy(
-        update={key: table.resolve(name, "--" + key.replace("_", "-")) for key, name in named.items()}
-    )
 
 
 def _check_regression(table: Table, predictions: Predictions) -> None:

@@ -16,7 +16,7 @@ from fairpipe.fairness.llm.recording import recording_folder, recording_provenan
 from fairpipe.fairness.llm.recording_reports import planned_report
 from fairpipe.fairness.llm.recording_table import source_id
 from fairpipe.fairness.llm.replies import Request
-from fairpipe.fairness.policy import Policy
+from fairpipe.fairness.policy import Policy, not_gated
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.results import Notice
 from fairpipe.fairness.store import VERSION
@@ -32,7 +32,6 @@ from fairpipe.fairness.yaml_files import build
 
 @dataclass(frozen=True)
 class Run:
-    name: str
     config: AuditConfig | EvalConfig
     suite: Suite
     requests: Sequence[Request]
@@ -108,11 +107,10 @@ def check_run(
         suite, endpoints = whole.sampled(config.sample, config.sample), _named(config.models, path)
         requests, notices = [request_for(case) for case in suite.cases], _allowances(config, whole, path)
     if metric and threshold is None:
-        notices.append(Notice(code="not_gated", message="--metric alone gates nothing. Add --threshold."))
+        notices.append(not_gated())
     words = ["fairpipe", "toolbench", command, "--config", str(path)]
     again = shlex.join([*words, *(["--benchmark", str(benchmark)] if benchmark else [])])
     return Run(
-        Path(path).stem,
         config,
         suite,
         requests,

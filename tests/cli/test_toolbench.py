@@ -282,3 +282,12 @@ def test_an_output_folder_can_be_recomputed(run, cli, stub, ours, tmp_path, comm
     run(command, ours, "--threshold", 0.5, "--output-dir", tmp_path / "out")
     checked = cli("verify", tmp_path / "out")
     assert (checked.code, "were recomputed" in checked.out) == (0, True)
+
+
+def test_a_failed_refresh_does_not_gate_the_old_replies(run, stub, negatives):
+    stub.respond = judge()
+    assert run("audit", negatives(3)).code == 0
+    stub.respond = lambda call: Fail(500)
+    outcome = run("audit", negatives(3), "--refresh")
+    assert (outcome.code, outcome.out, "old replies are kept" in outcome.err) == (2, "", True)
+    assert run("audit", negatives(3)).code == 0

@@ -130,3 +130,8 @@ def test_assert_fairness_on_bare_numbers():
             assert_fairness(value, 0.05)
     with pytest.raises(ConfigError, match="never passes"):
         assert_fairness(math.nan, 0.05, allow_nan=True)
+
+
+def test_a_result_with_no_sample_size_gets_no_advice_on_one():
+    (rule,) = judge(MetricResult(metric="gap", value=0.01, ci=(0, 0.5))).rules
+    assert (rule.sample_needed, rule.message.endswith("reaches across the bound.")) == (None, True)
