@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from fairpipe.fairness.gate import RuleResult
+from fairpipe.fairness.report.judged import final_results, judged, signs_of_difference
 from fairpipe.fairness.report.model import Report
-from fairpipe.fairness.report.reading import final_results, judged, signs_of_difference, subject
-from fairpipe.fairness.report.tables import words
+from fairpipe.fairness.report.wording import subject, words
 from fairpipe.fairness.results import MetricResult
 from fairpipe.fairness.tabular.registry import METRICS
 
@@ -78,8 +78,7 @@ def _for_model(report: Report, rule: RuleResult) -> Iterator[str]:
     elif not rule.metric.startswith(_TUNABLE):
         yield (
             f"No built-in mitigation aims at {words(rule.metric)}. Check the labels and features of the "
-            "group "
-            "that fares worst, or try another estimator."
+            "group that fares worst, or try another estimator."
         )
     elif rule.model != "mitigated":
         yield (

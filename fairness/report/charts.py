@@ -6,9 +6,9 @@ from dataclasses import replace
 from typing import Any
 
 from fairpipe.fairness.report.blocks import Block, Estimate, Intervals, Point, Quotes, Scatter
+from fairpipe.fairness.report.judged import allowed, final_results, is_evidence, judged
 from fairpipe.fairness.report.model import GroupRow, Report, Section
-from fairpipe.fairness.report.reading import RATES, allowed, final_results, is_evidence, judged, limits
-from fairpipe.fairness.report.tables import cell, estimate, heading, scope, words
+from fairpipe.fairness.report.wording import RATES, cell, estimate, heading, limits, scope, words
 from fairpipe.fairness.results import Interval, MetricResult
 
 MAX_MARKS = 40

@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Iterator
 
 from fairpipe.fairness.gate import GateResult
-from fairpipe.fairness.report import charts, tables
+from fairpipe.fairness.report import charts, grids
 from fairpipe.fairness.report.advice import next_steps
 from fairpipe.fairness.report.blocks import Block, Bullets, Detail, Heading, Paragraph
 from fairpipe.fairness.report.model import Report, Section
-from fairpipe.fairness.report.reading import interval_name
 from fairpipe.fairness.report.sentences import before_and_after, findings
+from fairpipe.fairness.report.wording import cell, heading, interval_name, plain, words
 from fairpipe.fairness.results import Notice
 
 _MEANINGS = {
@@ -42,7 +42,7 @@ _SHORT_TABLE = 12
 def outline(report: Report) -> Iterator[Block]:
     yield Heading(report.title, 1)
     yield from summary(report)
-    yield from evidence(report)
+    yield from body(report)
 
 
 def summary(report: Report) -> Iterator[Block]:
@@ -58,21 +58,21 @@ def summary(report: Report) -> Iterator[Block]:
         yield Bullets(found)
     urgent = [_warning(notice) for notice in report.warnings if notice.code in _BESIDE_VERDICT]
     if found and (others := dict.fromkeys(n.code for n in report.warnings if n.code not in _BESIDE_VERDICT)):
-        urgent.append(Paragraph(f"See Warnings on {', '.join(map(tables.words, others))}."))
+        urgent.append(Paragraph(f"See Warnings on {', '.join(map(words, others))}."))
     steps = [Paragraph(step) for step in next_steps(report)]
     for title, items in (("Keep in mind", urgent), ("What to try next", steps)):
         if items:
             yield from (Heading(title), Bullets(items))
 
 
-def evidence(report: Report) -> Iterator[Block]:
+def body(report: Report) -> Iterator[Block]:
     """The groups, the gaps that derive from them, further findings, and how it was all made."""
     interval = interval_name(report)
     if report.groups:
         yield Heading("Groups")
         if drawn := [*charts.group_charts(report)]:
             yield from (Paragraph(f"Each value is followed by its {interval}."), *drawn)
-        for table in tables.group_tables(report.groups):
+        for table in grids.group_tables(report.groups):
             yield from [table] if drawn else [table.heading, *table.blocks]
     if report.gate:
         yield Heading("Rules")
@@ -81,7 +81,7 @@ def evidence(report: Report) -> Iterator[Block]:
     for key in _FIRST_SECTIONS:
         yield from (block for s in report.sections if s.key == key for block in _section(s, report))
     if report.metrics:
-        every = [*tables.metric_tables(report.metrics, interval.capitalize())]
+        every = [*grids.metric_tables(report.metrics, interval.capitalize())]
         if report.gate:
             yield Detail(Heading("Metrics"), every)
         else:
@@ -92,7 +92,7 @@ def evidence(report: Report) -> Iterator[Block]:
     yield from _listed("Warnings", (_warning(n) for n in report.warnings if n.code not in _BESIDE_VERDICT))
     caveats = dict.fromkeys(result.caveat for result in report.metrics if result.caveat)
     yield from _listed("Caveats", (Paragraph(caveat, "*") for caveat in caveats))
-    facts = [Paragraph(tables.plain(v), f"{key}:") for key, v in report.provenance.items() if v is not None]
+    facts = [Paragraph(plain(v), f"{key}:") for key, v in report.provenance.items() if v is not None]
     if facts:
         yield Detail(Heading("Provenance"), [Bullets(facts)])
 
@@ -117,8 +117,8 @@ def _listed(title: str, items: Iterable[Paragraph]) -> Iterator[Block]:
 
 
 def _section(section: Section, report: Report) -> Iterator[Block]:
-    title, body = Heading(section.title), [*_section_body(section, report)]
-    yield from [Detail(title, body)] if section.key.startswith(_BACKGROUND) else [title, *body]
+    title, blocks = Heading(section.title), [*_section_body(section, report)]
+    yield from [Detail(title, blocks)] if section.key.startswith(_BACKGROUND) else [title, *blocks]
 
 
 def _section_body(section: Section, report: Report) -> Iterator[Block]:
@@ -128,9 +128,7 @@ def _section_body(section: Section, report: Report) -> Iterator[Block]:
         yield from charts.reply_pairs(section)
         return
     drawn = [*charts.section_charts(section, report)]
-    table = [
-        *tables.grid([{tables.heading(k): tables.cell(v) for k, v in row.items()} for row in section.rows])
-    ]
+    table = [*grids.grid([{heading(k): cell(v) for k, v in row.items()} for row in section.rows])]
     # Candidates are read by name, adverse impact was asked for, and with no results the table is all.
     wanted = section.key in ("candidates", "adverse_impact") or not report.metrics
     if not wanted and (drawn or len(section.rows) > _SHORT_TABLE):

@@ -4,19 +4,18 @@ from collections.abc import Iterator
 
 from fairpipe.fairness.gate import EXIT_CODES, RuleResult
 from fairpipe.fairness.report.blocks import Paragraph
+from fairpipe.fairness.report.judged import allowed, final_results, is_evidence, judged, signs_of_difference
 from fairpipe.fairness.report.model import Report
-from fairpipe.fairness.report.reading import (
+from fairpipe.fairness.report.wording import (
     RATES,
-    allowed,
-    final_results,
+    cell,
+    heading,
     interval_name,
-    is_evidence,
-    judged,
     limits,
-    signs_of_difference,
+    number,
     subject,
+    words,
 )
-from fairpipe.fairness.report.tables import cell, heading, number, words
 from fairpipe.fairness.results import MetricResult
 
 MOST = 4

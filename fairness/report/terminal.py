@@ -18,7 +18,7 @@ from fairpipe.fairness.report.blocks import (
     printable,
 )
 from fairpipe.fairness.report.model import Report
-from fairpipe.fairness.report.outline import evidence, summary
+from fairpipe.fairness.report.outline import body, summary
 
 _STYLES = {None: "bold", "pass": "bold green", "fail": "bold red"}
 
@@ -80,7 +80,7 @@ def _list(rows: Sequence[Sequence[Text]], padding: int) -> Table:
 def print_report(report: Report) -> None:
     """Print the report without its details, ending on its verdict: the end is what stays on the screen."""
     console = Console(highlight=False)
-    blocks = [Heading(report.title, 1), *evidence(report)]
+    blocks = [Heading(report.title, 1), *body(report)]
     if report.metrics:
         blocks += [Heading("Details"), Paragraph("For every table and chart, add --out report.html.")]
     if verdict := [*summary(report)]:

@@ -1,77 +1,15 @@
-"""Values as text, and the report's tables."""
+"""The report's tables, as blocks."""
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby
-from typing import Any
 
 from fairpipe.fairness.report.blocks import Block, Bullets, Detail, Grid, Heading, Paragraph
 from fairpipe.fairness.report.model import GroupRow
+from fairpipe.fairness.report.wording import SPELLINGS, cell, heading, number, scope
 from fairpipe.fairness.results import MetricResult
 
 MAX_ROWS = 200
-_HEADINGS = {
-    "pmi": "PMI",
-    "n": "n",
-    "tpr": "TPR",
-    "fpr": "FPR",
-    "auc": "AUC",
-    "mae": "MAE",
-    "roc": "ROC",
-    "ci": "interval",
-    "p_value": "p",
-}
 _CONFUSION = ("tn", "fp", "fn", "tp")
-
-
-def scope(attribute: str | None, model: str | None) -> str:
-    return (f"By {attribute}" if attribute else "Over all rows") + (f", {model} model" if model else "")
-
-
-def words(key: str) -> str:
-    if key.startswith("b_"):  # A dataset diagnostic, which goes by its symbol.
-        return key
-    return " ".join(_HEADINGS.get(word, word) for word in key.split("_"))
-
-
-def heading(key: str) -> str:
-    text = _HEADINGS.get(key) or words(key)
-    return text if len(text) == 1 or key.startswith("b_") else text[:1].upper() + text[1:]
-
-
-def number(value: float, digits: int = 4) -> str:
-    value = round(value, 12) + 0.0
-    return f"{value:.{digits}f}" if value == 0 or 10**-digits <= abs(value) < 1e9 else f"{value:.2g}"
-
-
-def cell(value: Any, digits: int = 4) -> str:
-    if value is None:
-        return "–"
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    if isinstance(value, int):
-        return f"{value:,}"
-    if isinstance(value, float):
-        return number(value, digits)
-    if isinstance(value, tuple | list):
-        return " to ".join(cell(end, digits) for end in value)
-    return str(value)
-
-
-def estimate(value: float | None, ci: Sequence[float] | None, percent: bool = False) -> str:
-    """A value, and its interval in brackets."""
-
-    def shown(one: float) -> str:
-        return f"{one:.1%}" if percent else number(one, 3)
-
-    if value is None:
-        return "no value"
-    return shown(value) + (f" ({shown(ci[0])} to {shown(ci[1])})" if ci else "")
-
-
-def plain(value: Any) -> str:
-    if isinstance(value, dict):
-        return ", ".join(f"{key} {plain(item)}" for key, item in value.items())
-    return ", ".join(map(plain, value)) if isinstance(value, list | tuple) else str(value)
 
 
 def grid(rows: Sequence[dict[str, str]]) -> Iterator[Block]:
@@ -132,7 +70,7 @@ def _metric_cells(result: MetricResult, interval: str) -> dict[str, str]:
         )
 
     of = (
-        [_HEADINGS.get(details["quantity"], "" if "class" in details else details["quantity"])]
+        [SPELLINGS.get(details["quantity"], "" if "class" in details else details["quantity"])]
         if "parts" in details
         else []
     )

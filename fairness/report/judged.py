@@ -1,21 +1,10 @@
-"""What sentences and charts both need to know about a result."""
+"""Which results a report judged, against what bounds, and which of them are evidence."""
 
 import math
 
 from fairpipe.fairness.gate import RuleResult
 from fairpipe.fairness.report.model import Report
-from fairpipe.fairness.report.tables import words
 from fairpipe.fairness.results import Interval, MetricResult
-
-RATES = {
-    "selection_rate": "{low} was selected less often than {high}",
-    "tpr": "Among those whose true outcome is positive, {low} was selected less often than {high}",
-    "fpr": "Among those whose true outcome is negative, {low} was selected less often than {high}",
-    "precision": "A selection was right less often for {low} than for {high}",
-    "accuracy": "Decisions were right less often for {low} than for {high}",
-    "refusal_rate": "The model refused less often for {low} than for {high}",
-}
-"""The quantities that are shares of people or replies, and how to say that two groups differ in one."""
 
 
 def judged(report: Report) -> list[tuple[RuleResult, MetricResult]]:
@@ -53,17 +42,3 @@ def allowed(rule: RuleResult, result: MetricResult) -> Interval:
     if rule.max is not None and result.two_sided and result.neutral is not None:
         return max(low, result.neutral - rule.max), result.neutral + rule.max
     return low, math.inf if rule.max is None else rule.max
-
-
-def limits(span: Interval, scale: float = 1) -> str:
-    sides = zip(("at least", "at most"), span, strict=True)
-    return " and ".join(f"{word} {end * scale:g}" for word, end in sides if math.isfinite(end))
-
-
-def subject(metric: str, attribute: str | None) -> str:
-    return words(metric) + (f" by {attribute}" if attribute else "")
-
-
-def interval_name(report: Report) -> str:
-    level = report.provenance.get("ci_level")
-    return f"{level * 100:g}% interval" if level else "interval"

@@ -1,0 +1,94 @@
+"""Names and values as a report writes them."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from fairpipe.fairness.report.model import Report
+from fairpipe.fairness.results import Interval
+
+SPELLINGS = {
+    "pmi": "PMI",
+    "n": "n",
+    "tpr": "TPR",
+    "fpr": "FPR",
+    "auc": "AUC",
+    "mae": "MAE",
+    "roc": "ROC",
+    "ci": "interval",
+    "p_value": "p",
+}
+RATES = {
+    "selection_rate": "{low} was selected less often than {high}",
+    "tpr": "Among those whose true outcome is positive, {low} was selected less often than {high}",
+    "fpr": "Among those whose true outcome is negative, {low} was selected less often than {high}",
+    "precision": "A selection was right less often for {low} than for {high}",
+    "accuracy": "Decisions were right less often for {low} than for {high}",
+    "refusal_rate": "The model refused less often for {low} than for {high}",
+}
+"""The quantities that are shares of people or replies, and how to say that two groups differ in one."""
+
+
+def scope(attribute: str | None, model: str | None) -> str:
+    return (f"By {attribute}" if attribute else "Over all rows") + (f", {model} model" if model else "")
+
+
+def words(key: str) -> str:
+    if key.startswith("b_"):  # A dataset diagnostic, which goes by its symbol.
+        return key
+    return " ".join(SPELLINGS.get(word, word) for word in key.split("_"))
+
+
+def heading(key: str) -> str:
+    text = SPELLINGS.get(key) or words(key)
+    return text if len(text) == 1 or key.startswith("b_") else text[:1].upper() + text[1:]
+
+
+def number(value: float, digits: int = 4) -> str:
+    value = round(value, 12) + 0.0
+    return f"{value:.{digits}f}" if value == 0 or 10**-digits <= abs(value) < 1e9 else f"{value:.2g}"
+
+
+def cell(value: Any, digits: int = 4) -> str:
+    if value is None:
+        return "–"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, int):
+        return f"{value:,}"
+    if isinstance(value, float):
+        return number(value, digits)
+    if isinstance(value, tuple | list):
+        return " to ".join(cell(end, digits) for end in value)
+    return str(value)
+
+
+def estimate(value: float | None, ci: Sequence[float] | None, percent: bool = False) -> str:
+    """A value, and its interval in brackets."""
+
+    def shown(one: float) -> str:
+        return f"{one:.1%}" if percent else number(one, 3)
+
+    if value is None:
+        return "no value"
+    return shown(value) + (f" ({shown(ci[0])} to {shown(ci[1])})" if ci else "")
+
+
+def plain(value: Any) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{key} {plain(item)}" for key, item in value.items())
+    return ", ".join(map(plain, value)) if isinstance(value, list | tuple) else str(value)
+
+
+def limits(span: Interval, scale: float = 1) -> str:
+    sides = zip(("at least", "at most"), span, strict=True)
+    return " and ".join(f"{word} {end * scale:g}" for word, end in sides if math.isfinite(end))
+
+
+def subject(metric: str, attribute: str | None) -> str:
+    return words(metric) + (f" by {attribute}" if attribute else "")
+
+
+def interval_name(report: Report) -> str:
+    level = report.provenance.get("ci_level")
+    return f"{level * 100:g}% interval" if level else "interval"
