@@ -16,7 +16,7 @@ from fairpipe.fairness.errors import DataError
 from fairpipe.fairness.tables.arrays import CODED_TEXT, search, strings
 from fairpipe.fairness.tables.files import File
 from fairpipe.fairness.tables.layout import MAX_ROW_BYTES, find_delimiter, find_layout, split_rows
-from fairpipe.fairness.tables.rows import RowFilter, irregular_row_pattern
+from fairpipe.fairness.tables.row_filter import RowFilter, irregular_row_pattern
 from fairpipe.fairness.tables.source import Source
 
 HEAD_BYTES = 1 << 20

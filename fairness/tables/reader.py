@@ -4,7 +4,6 @@ import logging
 import os
 import re
 from collections.abc import Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fairpipe.fairness.errors import DataError, MissingFileError
@@ -12,6 +11,7 @@ from fairpipe.fairness.tables.files import File, reading
 from fairpipe.fairness.tables.locations import locate
 from fairpipe.fairness.tables.source import Source
 from fairpipe.fairness.tables.table import Table
+from fairpipe.fairness.yaml_files import expand_home
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -35,7 +35,7 @@ def open_table(source: str | os.PathLike[str], *, columns: Sequence[str] | None 
         from fairpipe.fairness.tables.parquet import Parquet
 
         return _self_named(Parquet(place), columns)
-    path = Path(os.path.expanduser(place))  # noqa: PTH111 (Path.expanduser raises on an unknown user)
+    path = expand_home(place)
     with reading(path.name):
         is_folder = path.is_dir()
     if is_folder:

@@ -4,7 +4,6 @@ Its results quote cells, so only names and counts are taken from them.
 """
 
 import logging
-import os
 import re
 import warnings
 from collections.abc import Iterator
@@ -19,6 +18,7 @@ from fairpipe.fairness.errors import ConfigError, DataValidationError, listed, s
 from fairpipe.fairness.results import Notice
 from fairpipe.fairness.tabular.groups import assign_groups, cell_text
 from fairpipe.fairness.tabular.labels import label_key
+from fairpipe.fairness.workspace import switch_off_telemetry
 
 _COLUMN_KEYS = ("column", "column_A", "column_B", "column_list")
 
@@ -179,7 +179,7 @@ def _failures(frame: pd.DataFrame, expectations: list[Any]) -> list[tuple[int, A
 
 
 def _gx() -> Any:
-    os.environ.setdefault("GX_ANALYTICS_ENABLED", "false")
+    switch_off_telemetry()
     import great_expectations
 
     return great_expectations
