@@ -5,8 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from pydantic import Field
 
 from fairpipe.fairness.errors import ConfigError, listed
+from fairpipe.fairness.monitoring.history import alike, counterpart
+from fairpipe.fairness.report.judged import final_results
 from fairpipe.fairness.report.model import Report, Section
 from fairpipe.fairness.results import Interval, MetricResult, Notice, Record
 from fairpipe.fairness.stats.changes import Leads, Reported, critical_value, gap_change, plainest_shift
@@ -29,6 +32,8 @@ class Movement(Record):
 
     metric: str
     attribute: str | None = None
+    model: str | None = Field(None, exclude_if=lambda model: model is None)
+    """Named only if the report has several."""
     before: float | None = None
     after: float | None = None
     change: float | None = None
@@ -41,8 +46,7 @@ def movements(before: Report, after: Report, alpha: float = 0.01) -> list[Moveme
     """Test what `after` gated, or with no gate every gap. `alpha` is the chance of any false alarm."""
     if not 0 < alpha < 1:
         raise ConfigError(f"alpha must be between 0 and 1, such as 0.01, not {alpha}.")
-    earlier = {(r.metric, r.attribute): r for r in before.metrics if r.model != "baseline"}
-    pairs = [(earlier.get((r.metric, r.attribute)), r) for r in _watched(after)]
+    pairs = [(counterpart(result, after, before), result) for result in _watched(after)]
     sides = [(_Side.of(before, old) if old else None, _Side.of(after, new)) for old, new in pairs]
     obstacles = [_obstacle(*both) for both in sides]
     share = alpha / max(1, obstacles.count(None))
@@ -73,7 +77,8 @@ def drift_section(found: Sequence[Movement], key: str, against: str) -> Section:
 def drift_notice(found: Sequence[Movement], against: str) -> Notice | None:
     """What moved, in sentences; None if nothing did."""
     sentences = [
-        f"Since {against}, {one.metric}{f' by {one.attribute}' if one.attribute else ''} has moved from "
+        f"Since {against}, {one.metric}{f' by {one.attribute}' if one.attribute else ''}"
+        f"{f' of {one.model}' if one.model else ''} has moved from "
         f"{one.before:.4f} to {one.after:.4f}. {one.note or ''}".strip()
         for one in found
         if one.moved
@@ -83,9 +88,9 @@ def drift_notice(found: Sequence[Movement], against: str) -> Notice | None:
 
 def _watched(report: Report) -> list[MetricResult]:
     if report.gate is None:
-        return [r for r in report.metrics if r.neutral is not None and r.model != "baseline"]
-    judged = {(rule.metric, rule.attribute, rule.model) for rule in report.gate.rules}
-    return [r for r in report.metrics if (r.metric, r.attribute, r.model) in judged]
+        return [result for result in final_results(report) if result.neutral is not None]
+    ruled = {(rule.metric, rule.attribute, rule.model) for rule in report.gate.rules}
+    return [r for r in report.metrics if (r.metric, r.attribute, r.model) in ruled]
 
 
 @dataclass(frozen=True)
@@ -161,7 +166,9 @@ def _obstacle(old: _Side | None, new: _Side) -> str | None:
 
 
 def _movement(side: _Side, **fields: Any) -> Movement:
-    return Movement(metric=side.result.metric, attribute=side.result.attribute, **fields)
+    result = side.result
+    model = result.model if len(alike(result, side.report)) > 1 else None
+    return Movement(metric=result.metric, attribute=result.attribute, model=model, **fields)
 
 
 def _compared(old: _Side, new: _Side, alpha: float) -> Movement:

@@ -9,7 +9,9 @@ from pathlib import Path
 from fairpipe.fairness.errors import DataError
 from fairpipe.fairness.monitoring.watch import Watch
 from fairpipe.fairness.output import write_text
+from fairpipe.fairness.report.judged import final_results, is_evidence, judged
 from fairpipe.fairness.report.model import Report
+from fairpipe.fairness.results import MetricResult
 from fairpipe.fairness.workspace import workspace
 
 
@@ -18,16 +20,26 @@ def last_run(name: str) -> Path:
 
 
 def remember(name: str, report: Report) -> None:
-    """Make it the last run, unless it lacks a gated value that the last run has: that would hide a jump."""
+    """Make it the last run, unless it lacks gated evidence that the last run has: that would hide a jump."""
     with suppress(DataError):
-        had = {key for key, value in _gated(read_report(last_run(name))).items() if value is not None}
-        if any(value is None and key in had for key, value in _gated(report).items()):
+        last = read_report(last_run(name))
+        lacking = (result for _, result in judged(report) if not is_evidence(result))
+        if any((old := counterpart(result, report, last)) and is_evidence(old) for result in lacking):
             return
     write_text(last_run(name), report.to_json())
 
 
-def _gated(report: Report) -> dict[tuple[str, str | None], float | None]:
-    return {(rule.metric, rule.attribute): rule.value for rule in (report.gate.rules if report.gate else ())}
+def counterpart(result: MetricResult, report: Report, earlier: Report) -> MetricResult | None:
+    """The earlier report's result for the same model or, where each report has one model, for that."""
+    own, others = alike(result, report), alike(result, earlier)
+    if len(own) == len(others) == 1:
+        return others[0]
+    return next((other for other in others if other.model == result.model), None)
+
+
+def alike(result: MetricResult, report: Report) -> list[MetricResult]:
+    """The same measurement of each of the report's models."""
+    return [r for r in final_results(report) if (r.metric, r.attribute) == (result.metric, result.attribute)]
 
 
 def pending_request(name: str) -> Path:

@@ -20,7 +20,9 @@ def judged(report: Report) -> list[tuple[RuleResult, MetricResult]]:
 
 def final_results(report: Report) -> list[MetricResult]:
     """The results, without those of a baseline that was mitigated."""
-    mitigated = any(result.model == "mitigated" for result in report.metrics)
+    # A benchmark's models may go by the same two names, and its gate judges both.
+    ruled = {rule.model for rule in report.gate.rules} if report.gate else set()
+    mitigated = "baseline" not in ruled and any(result.model == "mitigated" for result in report.metrics)
     return [result for result in report.metrics if not (mitigated and result.model == "baseline")]
 
 

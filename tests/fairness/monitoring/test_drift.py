@@ -6,8 +6,9 @@ from scipy.stats import binom, binomtest, norm
 from benchmarks.drift import ALPHA, GAP, MOVING, RATIO, STILL, report_of, simulate
 from fairpipe.fairness.errors import ConfigError
 from fairpipe.fairness.monitoring.drift import drift_notice, drift_section, movements
+from fairpipe.fairness.monitoring.history import last_run, read_report, remember
 from fairpipe.fairness.policy import Policy, Rule
-from fairpipe.fairness.report.model import Report
+from fairpipe.fairness.report.model import EVERY_MODEL, Report
 from fairpipe.fairness.results import MetricResult
 from fairpipe.fairness.stats.changes import Leads, Reported, gap_change
 from fairpipe.fixtures.recorded import recorded_config_path
@@ -177,3 +178,42 @@ def assert_still(report, at_least):
         assert not one.moved
     section = drift_section(found, "drift", "the last run")
     assert "## Drift since the last run" in stored(report.extended(sections=[section])).to_markdown()
+
+
+def of_models(**values):
+    """A benchmark's report, which gates every model."""
+    results = [plain(value, model=model).metrics[0] for model, value in values.items()]
+    return Report(metrics=results).gated(Policy(rules=[Rule(metric="score", max=1)]), EVERY_MODEL)
+
+
+@pytest.mark.parametrize("first", ["small", "baseline"])
+def test_each_model_is_compared_with_itself(first):
+    before = of_models(**{first: 0.1, "large": 0.5})
+    found = movements(before, of_models(**{first: 0.1, "large": 0.8, "new": 0.3}))
+    assert [(one.model, one.before, one.moved) for one in found] == [
+        (first, 0.1, False),
+        ("large", 0.5, True),
+        ("new", None, False),
+    ]
+    assert "score of large has moved from 0.5000 to 0.8000" in drift_notice(found, "then").message
+
+
+def test_an_audits_only_model_is_compared_with_the_one_it_replaced():
+    (found,) = movements(of_models(old=0.1), of_models(new=0.5))
+    assert (found.before, found.moved, "model" in found.model_dump()) == (0.1, True, False)
+
+
+@pytest.mark.parametrize(
+    "flaw",
+    [
+        {"caveat": "Made up."},
+        {"degenerate": "Nobody is selected."},
+        {"status": "undefined", "reason": "few", "explanation": "Few.", "value": float("nan"), "ci": None},
+    ],
+    ids=["illustrative", "degenerate", "undefined"],
+)
+def test_a_run_that_is_no_evidence_for_one_model_does_not_become_the_last_run(flaw):
+    remember("watched", good := of_models(small=0.1, large=0.5))
+    flawed = Report(metrics=(good.metrics[0].model_copy(update=flaw), good.metrics[1]))
+    remember("watched", flawed.gated(Policy(rules=[Rule(metric="score", max=1)]), EVERY_MODEL))
+    assert read_report(last_run("watched")) == good
