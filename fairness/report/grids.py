@@ -85,6 +85,7 @@ def _metric_cells(result: MetricResult, interval: str) -> dict[str, str]:
         "Highest": extreme("highest"),
         "Lowest": extreme("lowest"),
         "Note": result.explanation
+        or (result.degenerate and f"Not evidence. {result.degenerate}")
         or details.get("note")
         or (f"widest in {', '.join(filter(None, of))}" if any(of) else ""),
     }

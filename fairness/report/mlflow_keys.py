@@ -5,6 +5,7 @@ import logging
 import math
 import re
 from collections.abc import Iterable, Mapping
+from itertools import chain
 from typing import Any
 
 from fairpipe.fairness.report.model import Report
@@ -42,8 +43,10 @@ def report_metrics(report: Report) -> dict[str, float]:
     for result in report.metrics:
         metrics |= result_metrics(result_key(result), result)
     for row in report.groups if len(report.groups) <= MAX_GROUP_ROWS else ():
-        key = _key(row.model and slug(row.model), "group", _attribute_slug(row.attribute), slug(row.group))
         quantities = {"n": row.n, **(row.model_extra or {})}
+        label = slug(str(quantities.pop("class"))) if "class" in quantities else None
+        group = _key("group", _attribute_slug(row.attribute), slug(row.group), label)
+        key = _key(row.model and slug(row.model), group)
         metrics |= _finite({f"{key}.{name}": value for name, value in quantities.items()})
     for change in (row for section in report.sections if section.key == "changes" for row in section.rows):
         attribute, interval = change["attribute"], change["change_ci"]
@@ -66,8 +69,9 @@ def trial_metrics(trial: Report) -> dict[str, float]:
 def labels(report: Report) -> dict[str, str]:
     """The true label behind each slug."""
     attributes = {result.attribute for result in report.metrics if result.attribute}
+    classes = (str(extra["class"]) for row in report.groups if "class" in (extra := row.model_extra or {}))
     return {str(_attribute_slug(name)): name for name in sorted(attributes)} | {
-        slug(row.group): row.group for row in report.groups
+        slug(name): name for name in chain((row.group for row in report.groups), classes)
     }
 
 
@@ -81,7 +85,7 @@ def log_fairness_metrics(
     """Log results to the active MLflow run. With no active run, log nothing and return False.
 
     A result's value goes under `prefix` and its name, with `.ci_low`, `.ci_high` and `.p_value` beside it.
-    The tags `.status` and `.caveat` say when there is no value, or only an illustrative one.
+    The tags `.status`, `.caveat` and `.degenerate` say when there is no value, or one that is not evidence.
     """
     switch_off_telemetry()
     import mlflow
@@ -99,7 +103,9 @@ def log_fairness_metrics(
     for name, result in named.items():
         if isinstance(result, MetricResult):
             metrics |= result_metrics(prefix + name, result)
-            tags |= {f"{prefix}{name}.status": result.status, f"{prefix}{name}.caveat": result.caveat}
+            tags |= {
+                f"{prefix}{name}.{key}": getattr(result, key) for key in ("status", "caveat", "degenerate")
+            }
         else:
             metrics |= _finite({prefix + name: float(result)})
     mlflow.log_metrics(metrics)

@@ -17,10 +17,11 @@ from hypothesis import strategies as st
 
 from fairpipe.fairness import stack
 from fairpipe.fairness.policy import Policy, Rule
-from fairpipe.fairness.report.mlflow_keys import slug
+from fairpipe.fairness.report.mlflow_keys import report_metrics, slug
 from fairpipe.fairness.report.mlflow_views import verdict_markdown
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.results import MetricResult, Notice
+from fairpipe.fairness.tabular.analyzer import FairnessAnalyzer
 from fairpipe.fairness.tabular.training import load_model
 from fairpipe.fairness.workspace import switch_off_telemetry
 from fairpipe.flows import audits
@@ -109,6 +110,7 @@ def test_log_fairness_metrics_logs_to_the_active_run_only(mlflow, tmp_path, monk
         GAP: MetricResult(metric=GAP, value=0.2, ci=(0.1, 0.3), caveat="Made up."),
         f"{GAP}[race & sex]": MetricResult(metric=GAP, status="undefined", reason="few", explanation="Few."),
         "loss": 0.5,
+        "idle": MetricResult(metric=GAP, value=0.0, degenerate="Nobody is selected."),
     }
     assert log_fairness_metrics(results) is False
     with mlflow.start_run() as active:
@@ -119,10 +121,19 @@ def test_log_fairness_metrics_logs_to_the_active_run_only(mlflow, tmp_path, monk
         f"fairness_{GAP}.ci_low": 0.1,
         f"fairness_{GAP}.ci_high": 0.3,
         "fairness_loss": 0.5,
+        "fairness_idle": 0.0,
     }
+    assert run.data.tags["fairness_idle.degenerate"] == "Nobody is selected."
     assert run.data.tags[f"fairness_{GAP}.caveat"] == "Made up."
     assert run.data.tags[f"fairness_{GAP}.race--sex.status"] == "undefined"
     assert mlflow.artifacts.load_text(f"{run.info.artifact_uri}/report.md") == "# Report"
+
+
+def test_each_class_of_a_group_has_keys_of_its_own():
+    decisions = ["hire"] * 20 + ["hold"] * 12 + ["refuse"] * 8
+    logged = report_metrics(FairnessAnalyzer().report(None, decisions * 2, ["a"] * 40 + ["b"] * 40))
+    rates = {key.split(".")[-2]: v for key, v in logged.items() if re.search(r"\.a\..*selection_rate$", key)}
+    assert rates == {"hire": 0.5, "hold": 0.3, "refuse": 0.2}
 
 
 class FlowRun:

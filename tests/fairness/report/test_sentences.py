@@ -123,3 +123,9 @@ def test_a_report_that_is_only_a_table_shows_all_of_it_in_a_terminal(capsys):
     rows = [{"check": f"file-{n}"} for n in range(30)]
     print_report(Report(sections=[Section(key="checks", title="Checks", rows=rows)]))
     assert "file-29" in capsys.readouterr().out
+
+
+def test_the_table_of_metrics_says_when_a_value_is_not_evidence():
+    report = Report(metrics=[gap(0, 0, degenerate="Nobody is selected.")])
+    (row,) = (line for line in report.to_markdown().splitlines() if line.startswith("| demographic"))
+    assert "Not evidence. Nobody is selected." in row
