@@ -76,7 +76,7 @@ def publish(report: Report, to: Publication, model: Artifact | None = None) -> D
     report, mlflow_run = _to_mlflow(report, to, about, saved)
     places = [f"MLflow run {mlflow_run}"] if mlflow_run else []
     if to.output_dir:
-        files = report_files(report, to.config) | ({MODEL: saved.content} if saved else {})
+        files = report_files(report, to.config, to.output_dir) | ({MODEL: saved.content} if saved else {})
         tables = {name: evidence_table(kept.read(), kept.details()) for name, kept in to.evidence.items()}
         given = {
             "version": VERSION,

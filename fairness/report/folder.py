@@ -2,34 +2,57 @@
 
 import hashlib
 import json
+import os
 import re
 import tempfile
-from collections.abc import Mapping
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 from fairpipe.fairness.errors import StorageError
-from fairpipe.fairness.output import atomic_path, flush
+from fairpipe.fairness.output import flush
 from fairpipe.fairness.report.model import Report
+from fairpipe.fairness.yaml_files import expand_home
 
 FORMAT_VERSION = 2
 CONFIG, MANIFEST, MODEL = "config.json", "manifest.json", "model.skops"
 REPORTS = ("report.md", "report.json", "report.html")
 EVIDENCE = "evidence/"
+DRAFT = ".fairpipe.tmp"
+"""How the name of a hidden file ends until it is published. A killed run leaves some behind."""
+_PATH_KEYS = re.compile(
+    r"data|bbq_path|benchmark|catalogue|output|anchors|checkpoint|predictions\.model|llm\.(config|transcripts)"
+    r"|models\.checkpoint|datasets\.(file|root)|((refusal|models|hosted|judge|generator|reviewer)\.)*cache_dir"
+)
+"""Where the configs of all audits hold paths. Elsewhere, text that looks like one may be a prompt."""
 
 
-def report_files(report: Report, config: Mapping[str, Any]) -> dict[str, bytes]:
-    """The report in each format, and the config behind it, by file name."""
+def report_files(report: Report, config: Mapping[str, Any], folder: Path | None = None) -> dict[str, bytes]:
+    """The report in each format, and the config behind it with its paths as seen from `folder`."""
     texts = {
         "report.md": report.to_markdown(),
         "report.json": report.to_json(),
         "report.html": report.to_html(),
-        CONFIG: _json(config),
+        CONFIG: _json(_seen_from(folder.resolve(), config) if folder else config),
     }
     return {name: text.encode() for name, text in texts.items()}
+
+
+def _seen_from(folder: Path, value: Any, key: str = "") -> Any:
+    """The config without its absolute paths, which would tell whoever gets the audit the user's home."""
+    if isinstance(value, Mapping):
+        return {name: _seen_from(folder, item, f"{key}.{name}".lstrip(".")) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_seen_from(folder, item, key) if isinstance(item, Mapping) else item for item in value]
+    if not (isinstance(value, str) and _PATH_KEYS.fullmatch(key) and Path(value).is_absolute()):
+        return value
+    path, home = Path(value).parent.resolve() / Path(value).name, expand_home(Path("~")).resolve()
+    if home.name and path.is_relative_to(home) and not folder.is_relative_to(home):
+        return f"~/{path.relative_to(home).as_posix()}"
+    return Path(os.path.relpath(path, folder)).as_posix() if path.drive == folder.drive else value
 
 
 def digests(files: Mapping[str, bytes]) -> dict[str, str]:
@@ -54,26 +77,69 @@ def check_folder(folder: Path) -> None:
         nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
         tempfile.TemporaryFile(dir=nearest).close()
     except OSError as error:
-        raise StorageError(
-            f"the output folder {folder} cannot be written ({error.strerror}). Choose a writable folder."
-        ) from None
+        raise _unwritable(folder, error) from None
 
 
 def write_folder(folder: Path, files: Mapping[str, bytes], about: Mapping[str, Any]) -> None:
-    """Write every file or none. `about` goes into the manifest."""
+    """Replace the folder's audit, and leave its other files alone. `about` goes into the manifest.
+
+    No rename swaps several files at once. So once all the drafts are written, the earlier audit leaves,
+    reports first, and the new one arrives, reports last. Wherever that stops, the folder holds one audit's
+    files, its manifest names those that are missing, and there is no report without all that it describes.
+    """
     manifest = _json({"format_version": FORMAT_VERSION, **about, "sha256": digests(files)})
-    stale = [name for name in _earlier_files(folder) if name not in files]
-    with ExitStack() as drafts:
-        # Drafts are renamed in reverse, once all are written, so the manifest arrives last.
-        for name, content in {MANIFEST: manifest.encode(), **files}.items():
-            if (folder / name).is_dir():
-                raise StorageError(f"{folder / name} is a folder. Move it, or choose another output folder.")
-            draft = drafts.enter_context(atomic_path(folder / name))
-            draft.write_bytes(content)
-            # Some file systems report a full disk only on flushing, which must come before any rename.
-            flush(draft)
-    for name in stale:
-        (folder / name).unlink(missing_ok=True)
+    contents = {MANIFEST: manifest.encode(), **files}
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with _locked(folder), ExitStack() as cleanup:
+            for abandoned in (*folder.glob(f".*{DRAFT}"), *folder.glob(f"{EVIDENCE}.*{DRAFT}")):
+                abandoned.unlink()
+            targets = {name: _target(folder / name) for name in contents}
+            drafts = {name: path.with_name(f".{path.name}{DRAFT}") for name, path in targets.items()}
+            for name, draft in drafts.items():
+                draft.parent.mkdir(exist_ok=True)
+                cleanup.callback(draft.unlink, missing_ok=True)
+                draft.write_bytes(contents[name])
+                # Some file systems report a full disk only on flushing, which must come before any removal.
+                flush(draft)
+            for name in sorted({*files, *_earlier_files(folder)}, key=_arrival, reverse=True):
+                targets.get(name, folder / name).unlink(missing_ok=True)
+            for name in sorted(contents, key=_arrival):
+                drafts[name].replace(targets[name])
+    except StorageError:
+        raise
+    except OSError as error:
+        raise _unwritable(folder, error) from None
+
+
+def _arrival(name: str) -> tuple[int, str]:
+    """Whoever opens a model reads the config beside it, and a pipeline reads report.json alone."""
+    return {MANIFEST: 0, CONFIG: 1, "report.md": 3, "report.html": 3, "report.json": 4}.get(name, 2), name
+
+
+def _target(path: Path) -> Path:
+    if path.exists() and not path.is_file():
+        raise StorageError(f"{path} is not a file. Move it, or choose another output folder.")
+    return path.resolve()
+
+
+def _unwritable(folder: Path, error: OSError) -> StorageError:
+    return StorageError(
+        f"the output folder {folder} cannot be written ({error.strerror or error}). "
+        "Choose a writable folder with free space."
+    )
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    """Audits into one folder take turns, where a folder can be locked. A lock file would be left in it."""
+    with ExitStack() as held:
+        with suppress(ImportError, OSError):
+            import fcntl
+
+            held.callback(os.close, descriptor := os.open(folder, os.O_RDONLY))
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
 
 
 def _earlier_files(folder: Path) -> list[str]:

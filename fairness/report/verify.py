@@ -1,6 +1,5 @@
 """Checking an output folder against its digests, its evidence and, if it is given, its data."""
 
-import hashlib
 import json
 import logging
 from collections.abc import Iterable, Iterator
@@ -19,6 +18,7 @@ from fairpipe.fairness.report.differences import by_name, differences
 from fairpipe.fairness.report.evidence import RECORD, details_of, evidence_table
 from fairpipe.fairness.report.folder import (
     CONFIG,
+    DRAFT,
     EVIDENCE,
     FORMAT_VERSION,
     MANIFEST,
@@ -30,10 +30,16 @@ from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.report.recompute import KINDS, Evidence
 from fairpipe.fairness.report.recount import recount
 from fairpipe.fairness.store import VERSION
+from fairpipe.fairness.tables.files import file_digest
 from fairpipe.fairness.tables.reader import Table, open_table
 
-_LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
-"""What a file manager leaves in any folder that it shows."""
+_WITHOUT_TABLE = ("llm", "benchmark", "toolbench")
+"""How the kinds of audit begin whose `data_digest` is not a table's."""
+
+
+def _is_litter(name: str) -> bool:
+    """What a file manager leaves in any folder that it shows, and the drafts of a killed run."""
+    return name in (".DS_Store", "Thumbs.db", "desktop.ini") or (name[0] == "." and name.endswith(DRAFT))
 
 
 def verify(folder: Path, data: Path | str | None = None) -> Verification:
@@ -49,7 +55,7 @@ class _Verifier:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         # Only files that are found here are ever opened, whatever paths the manifest names.
-        found = (path for path in folder.rglob("*") if path.is_file() and path.name not in _LITTER)
+        found = (path for path in folder.rglob("*") if path.is_file() and not _is_litter(path.name))
         # Another audit's folder inside this one, as the demo writes, is no part of it.
         inner = {path.parent.parent for path in folder.glob(f"*/{RECORD}")}
         own = (path for path in sorted(found) if inner.isdisjoint(path.parents))
@@ -94,7 +100,7 @@ class _Verifier:
             raise InputError(f"{name} is {'not JSON' if name in self.paths else 'missing'}.") from None
 
     def _digest(self, name: str) -> str:
-        return hashlib.sha256(self._bytes(name)).hexdigest()
+        return file_digest(self.paths[name])
 
     @contextmanager
     def _checking(self, name: str) -> Iterator[None]:
@@ -171,8 +177,8 @@ class _Verifier:
                 Check("data", "left out", "No data was given, so the evidence is taken as it is.")
             )
             return
-        if report.provenance.get("audit") == "llm":
-            raise ConfigError("an LLM audit has no table to check. Leave --data out.")
+        if str(report.provenance.get("audit")).startswith(_WITHOUT_TABLE):
+            raise ConfigError("an LLM audit or a benchmark has no table to check. Leave --data out.")
         columns = None
         with self._checking("config"):
             columns = self._json(CONFIG).get("columns")

@@ -169,6 +169,14 @@ def test_wrong_arguments_are_errors(out, cli, tmp_path):
     assert cli("verify", out, "--out", out / "report.md").code == 2
 
 
+def test_a_benchmark_is_not_accused_of_having_other_data(cli, tmp_path):
+    (data := tmp_path / "pairs.csv").write_text("stereotype,counter_stereotype\n1,0\n0,1\n")
+    options = "--metric", "accuracy_disparity", "--dataset", data, "--output-dir", tmp_path / "out"
+    assert cli("benchmark", *options, "--no-server").code == 0
+    done = cli("verify", tmp_path / "out", "--data", data)
+    assert (done.code, "Leave --data out" in done.err) == (2, True)
+
+
 def test_each_persons_score_stays_out_and_a_verdict_on_scores_needs_the_data(tmp_path, verify):
     config = write_audit(tmp_path, {**SCORED, "fairness_metric": "auc_difference"})
     audits.prediction_audit(config, output_dir=(out := tmp_path / "out"))

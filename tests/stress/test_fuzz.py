@@ -25,6 +25,8 @@ from fairpipe.fairness.llm.scorers.judge import read_verdict
 from fairpipe.fairness.llm.scorers.refusal import classify_refusal
 from fairpipe.fairness.lm.run_config import load_benchmark_config
 from fairpipe.fairness.monitoring.declarations import load_audits
+from fairpipe.fairness.report.folder import report_files
+from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.tables.reader import open_table
 from fairpipe.fairness.toolbench import review
 from fairpipe.fairness.toolbench.bfcl import read_bfcl
@@ -32,6 +34,7 @@ from fairpipe.fairness.toolbench.catalogue import load_catalogue
 from fairpipe.fairness.toolbench.generation_config import load_generation_config
 from fairpipe.fairness.toolbench.replies import json_in
 from fairpipe.fairness.toolbench.run_config import AuditConfig, EvalConfig, load_run_config
+from fairpipe.flows.request import as_written
 from tests import toolbench_doubles as doubles
 from tests.stress.mutations import as_lines, as_text, damaged, fuzz, spliced
 
@@ -172,6 +175,22 @@ def test_a_path_may_start_with_a_tilde_that_names_no_user(kind, tmp_path):
         text = text.replace(name, f"~no-such-user/{name}")
     (path := tmp_path / "config.yml").write_text(text)
     assert str(tmp_path / "~no-such-user") in repr(load(path))
+
+
+@pytest.mark.parametrize("kind", [kind for kind in CONFIGS if kind != "audits"])
+@pytest.mark.parametrize("place", ["alice/work/out", "elsewhere"])
+def test_a_published_config_names_no_home_and_leads_to_the_same_files(kind, place, tmp_path, monkeypatch):
+    (load, valid), work, out = CONFIGS[kind], tmp_path / "alice/work", tmp_path / place
+    monkeypatch.setenv("HOME", str(work.parent))
+    for folder in (work / "tuned", out):
+        folder.mkdir(parents=True)
+    (work / "config.yml").write_bytes(as_yaml(valid))
+    written = as_written(load(work / "config.yml"))
+    assert "alice" in str(written)
+    published = report_files(Report(), written, out)["config.json"]
+    assert b"alice" not in published
+    (out / "config.json").write_bytes(published)
+    assert json.loads(json.dumps(as_written(load(out / "config.json"))).replace("/out/..", "")) == written
 
 
 def test_an_escape_beyond_unicode_is_invalid_yaml():
