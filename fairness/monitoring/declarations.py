@@ -11,7 +11,7 @@ from pydantic import AfterValidator, Field, field_validator, model_validator
 from fairpipe.fairness.config import Text, Texts
 from fairpipe.fairness.errors import suggest
 from fairpipe.fairness.monitoring.history import read_report
-from fairpipe.fairness.monitoring.watch import Watch
+from fairpipe.fairness.monitoring.watch import NAME, Watch
 from fairpipe.fairness.yaml_files import Settings, build, expand_home, read_yaml
 
 DEFAULT_FILE = Path("audits.yml")
@@ -49,9 +49,11 @@ class Rerecord(Settings):
     """When an LLM audit's recording is made again."""
 
     max_age_days: float | None = Field(None, gt=0, le=36500)
+    """A recording with an older reply in use is made again."""
     check: str = "0 * * * *"
     """When to look for a changed model or prompt set, and at the recording's age."""
     events: Texts = []
+    """Prefect events of your own that ask for a new recording."""
 
     @field_validator("events")
     @classmethod
@@ -66,15 +68,24 @@ class Rerecord(Settings):
 
 
 class Audit(Settings):
+    """One deployed audit."""
+
     config: Path
+    """The audit's config, which decides the flow."""
     schedule: Texts = []
+    """Cron expressions for when it runs."""
     timezone: Zone | None = None
+    """The IANA time zone of its schedule, in place of the file's."""
     options: dict[str, Any] = {}
     """Parameters of the flow."""
     reference: Path | None = None
+    """An output folder or `report.json` to test for drift against, besides the last run."""
     drift_alpha: float = Field(0.01, gt=0, le=0.5)
+    """The chance of a false alarm in one comparison."""
     notify: Targets | None = None
+    """Who is told of drift or of a gate that did not pass, in place of the file's targets."""
     rerecord: Rerecord | None = None
+    """When an LLM audit's recording is made again; `false` leaves it alone."""
 
     @model_validator(mode="before")
     @classmethod
@@ -100,13 +111,16 @@ class Audits(Settings):
     """`timezone` and `notify` are the defaults of every audit."""
 
     timezone: Zone = "UTC"
+    """The IANA time zone of the schedules."""
     notify: Targets = []
+    """Who is told of drift or of a gate that did not pass: URLs, `$VARIABLE` for one, or Prefect blocks."""
     audits: dict[Text, Audit] = {}
+    """The audits by name. A path alone stands for `config`."""
 
     @model_validator(mode="after")
     def _usable_names(self) -> Self:
         for name in self.audits:
-            if name == ON_DEMAND or not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}", name):
+            if name == ON_DEMAND or not re.fullmatch(NAME, name):
                 raise ValueError(
                     f"{name!r} cannot name an audit. Use up to 64 letters, digits, - and _, and not "
                     f"{ON_DEMAND!r}."

@@ -1,13 +1,12 @@
 """What a deployed audit does besides auditing."""
 
 from pathlib import Path
-from typing import Annotated
 
 from pydantic import Field
 
 from fairpipe.fairness.yaml_files import Settings
 
-Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$")]
+NAME = r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$"
 
 DRIFTED = "fairpipe.audit.drifted"
 NOT_PASSED = "fairpipe.audit.not-passed"
@@ -24,7 +23,7 @@ def resource_id(audit: str) -> str:
 class Watch(Settings):
     """Compare each run with earlier ones, and tell someone of a failed gate or of drift."""
 
-    name: Name = Field(description="Runs under one name are compared with each other.")
+    name: str = Field(pattern=NAME, description="Runs under one name are compared with each other.")
     reference: Path | None = Field(None, description="A pinned output folder or report.json to compare with.")
     drift_alpha: float = Field(0.01, gt=0, le=0.5, description="The chance of a false alarm per comparison.")
     notify: list[str] = Field([], description="Prefect blocks (webhook/NAME), or $VARIABLE for a URL in it.")

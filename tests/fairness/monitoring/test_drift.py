@@ -150,7 +150,7 @@ def test_only_what_the_gate_judged_is_compared():
 
 
 @pytest.mark.parametrize("kind", ["scores", "classes", "control"])
-def test_every_tabular_gap_is_rebuilt_from_its_rows(kind, tmp_path):
+def test_every_tabular_gap_is_rebuilt_from_its_rows(kind, tmp_path, monkeypatch):
     rng = np.random.default_rng(0)
     y, p, group, stratum = rng.integers(3 if kind == "classes" else 2, size=(4, 900))
     frame = pd.DataFrame({"y": y, "p": p, "group": group, "stratum": stratum, "s": rng.random(900)})
@@ -158,6 +158,7 @@ def test_every_tabular_gap_is_rebuilt_from_its_rows(kind, tmp_path):
         "scores": {"predictions": {"y_true": "y", "y_pred": "p", "score": "s"}},
         "control": {"control": "stratum"},
     }.get(kind, {})
+    monkeypatch.setattr("fairpipe.tasks.verdict.log_run", lambda *args, **options: None)
     report = audits.prediction_audit(write_audit(tmp_path, PREDICTIONS | config, frame))
     assert_still(report.model_copy(update={"gate": None}), at_least=7)
 
