@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field, WithJsonSchema
 
 from fairpipe.fairness.errors import ConfigError
 from fairpipe.fairness.tabular.registry import DEFAULT_METRIC
-from fairpipe.fairness.yaml_files import Settings, build
+from fairpipe.fairness.yaml_files import MAX_DEPTH, Settings, build
 
 _B = TypeVar("_B", bound=Settings)
 
@@ -17,6 +17,16 @@ def _flat(values: list[Any]) -> list[Any]:
     if any(isinstance(value, list | dict) for value in values):
         raise ValueError("it must hold one number, text, truth value or null for each row.")
     return values
+
+
+def _shallow(value: Any, room: int = MAX_DEPTH) -> Any:
+    """A config that is sent as an object has the limit of one that is sent as YAML."""
+    if isinstance(value, list | dict):
+        if not room:
+            raise ValueError(f"it nests more than {MAX_DEPTH} levels deep. Flatten it.")
+        for item in value.values() if isinstance(value, dict) else value:
+            _shallow(item, room - 1)
+    return value
 
 
 _CELLS = {"type": "array", "minItems": 1, "items": {"type": ["number", "string", "boolean", "null"]}}
@@ -28,19 +38,28 @@ class ValidateBody(Settings):
     """Predictions to measure. Without a threshold, nothing is gated."""
 
     y_pred: Column
+    """Each row's decision; or its score, for the AUC, calibration and MAE metrics."""
     sensitive: Column
+    """Each row's group."""
     y_true: Column | None = None
+    """Each row's true outcome."""
     threshold: Threshold = None
+    """The largest difference that passes, or the smallest ratio."""
     metric: str = DEFAULT_METRIC
+    """The metric that the threshold bounds."""
     min_group_size: int = Field(30, ge=0, lt=2**63, strict=True)
+    """A smaller group is shown but not compared."""
 
 
 class LLMEvalBody(Settings):
-    """An LLM audit. `config` is an object, YAML text, or the name of a file in the service's folder."""
+    """An LLM audit."""
 
-    config: str | dict[str, Any]
+    config: Annotated[str | dict[str, Any], AfterValidator(_shallow)]
+    """An object, YAML text, or the name of a file in the service's folder."""
     metric: str | None = None
+    """The evaluator that the threshold bounds."""
     threshold: Threshold = None
+    """The largest disparity that passes."""
 
 
 def read_body(model: type[_B], path: Path) -> _B:
@@ -48,7 +67,18 @@ def read_body(model: type[_B], path: Path) -> _B:
         data = json.loads(path.read_bytes(), parse_constant=_not_json)
     except (ValueError, RecursionError) as error:
         raise ConfigError(f"the body is not valid JSON ({error}). Send one JSON object.") from None
-    return build(model, data, "the body")
+    body = build(model, data, "the body")
+    check_text(data, "the body")
+    return body
+
+
+def check_text(value: Any, source: str) -> None:
+    """An escape can spell half of a surrogate pair, which no table or report can hold."""
+    try:
+        json.dumps(value, ensure_ascii=False, skipkeys=True, default=str).encode()
+    except UnicodeEncodeError as error:
+        half = ascii(error.object[error.start])
+        raise ConfigError(f"{source} holds {half}, which is half of a character. Write it whole.") from None
 
 
 def _not_json(word: str) -> None:

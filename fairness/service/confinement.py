@@ -9,6 +9,7 @@ from typing import Any
 from fairpipe.fairness.config import PipelineConfig, load_config
 from fairpipe.fairness.errors import ConfigError, listed
 from fairpipe.fairness.llm.config import Distance, Endpoint, LLMEvalConfig, Toxicity, load_llm_eval_config
+from fairpipe.fairness.service.bodies import check_text
 from fairpipe.fairness.tabular.training import ESTIMATORS
 
 MAX_LIVE_CALLS = 1000
@@ -32,6 +33,7 @@ def audit_config(given: str, folder: Path) -> PipelineConfig:
     if path := _config_file(given, folder):
         return load_config(path)
     config = load_config(text=given)
+    check_text(config.model_dump(), "the config")
     if config.predictions and config.predictions.model is not None:
         raise _operators_only("predictions.model")
     for key, value in config.model_dump(include={"training", "pipeline"}).items():
@@ -48,12 +50,10 @@ def llm_config(given: str | Mapping[str, Any], folder: Path) -> tuple[LLMEvalCon
     """The config of an LLM audit, and whether it may record. It changes directory, so keep it off threads."""
     if isinstance(given, str) and (path := _config_file(given, folder)):
         return load_llm_eval_config(path), True
-    try:
-        with chdir(folder):
-            text, obj = (given, None) if isinstance(given, str) else (None, given)
-            config = load_llm_eval_config(text=text, obj=obj)
-    except RuntimeError:  # A `~name` that is nobody's home.
-        raise _outside("a path") from None
+    with chdir(folder):
+        text, obj = (given, None) if isinstance(given, str) else (None, given)
+        config = load_llm_eval_config(text=text, obj=obj)
+    check_text(config.model_dump(), "the config")
     if config.toxicity.scorer != Toxicity().scorer:
         raise _operators_only("toxicity.scorer")
     if (config.distance.kind, config.distance.model) != (Distance().kind, Distance().model):
@@ -130,11 +130,7 @@ def _inside(folder: Path, given: Path, key: str) -> Path:
                 return path
     except (OSError, ValueError, RuntimeError):  # Too long, a NUL, or a loop of links.
         pass
-    raise _outside(key)
-
-
-def _outside(key: str) -> ConfigError:
-    return ConfigError(f"{key} must lie within the service's folder. Give a path relative to that folder.")
+    raise ConfigError(f"{key} must lie within the service's folder. Give a path relative to that folder.")
 
 
 def _operators_only(what: str) -> ConfigError:

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from fairpipe.fairness.errors import StorageError
-from fairpipe.fairness.gate import GateStatus
 from fairpipe.fairness.output import write_text
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.workspace import workspace
@@ -15,16 +14,8 @@ from fairpipe.fairness.workspace import workspace
 FORMAT_VERSION = 1
 
 
-class Verdict(Report):
-    """A report, with its id and its gate's outcome. `gate_status` is null when nothing was gated."""
-
-    run_id: str
-    gate_status: GateStatus | None
-    passed: bool | None
-
-
 def save_result(report: Report) -> dict[str, Any]:
-    """Keep the report under a new id, and return it as a `Verdict` in JSON values."""
+    """Keep the report under a new id, and return its JSON values under that id and the gate's outcome."""
     run_id, gate = secrets.token_hex(16), report.gate
     outcome = {"run_id": run_id, "gate_status": gate and gate.status, "passed": gate and gate.passed}
     result = outcome | dict(json.loads(report.to_json()))

@@ -95,7 +95,4 @@ def _explained(error: Exception) -> tuple[int, str]:
     if isinstance(error, FairpipeError) and not isinstance(error, StorageError):
         return next(code for kind, code in _STATUS.items() if isinstance(error, kind)), str(error)
     logging.getLogger("fairpipe").error("An audit stopped.", exc_info=error)
-    # How libraries refuse a value that got past our own checks. Their words could hold anything.
-    if isinstance(error, ValueError | TypeError | OverflowError | RecursionError):
-        return 422, f"a value in the request cannot be used ({type(error).__name__}). Check each one's type."
     return 500, _NO_VERDICT

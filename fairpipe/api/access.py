@@ -22,6 +22,9 @@ class Access:
     body_bytes: int
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            await self.app(scope, receive, send)
+            return
         received = 0
 
         async def counted() -> Message:

@@ -17,9 +17,11 @@ from starlette.requests import ClientDisconnect
 from fairpipe import __version__
 from fairpipe.api.access import Access
 from fairpipe.fairness.errors import StorageError
+from fairpipe.fairness.gate import GateStatus
+from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.service.bodies import LLMEvalBody, ValidateBody
 from fairpipe.fairness.service.limits import Limits, TooLargeError
-from fairpipe.fairness.service.results import Verdict, load_result
+from fairpipe.fairness.service.results import load_result
 from fairpipe.fairness.service.workers import run_job, without_paths
 
 JOBS = "fairpipe.flows.service"
@@ -42,10 +44,19 @@ _REFUSALS = {
 }
 
 
+# These only describe the answers, for OpenAPI. Nothing builds one.
 class Problem(BaseModel):
     """Why there is no verdict."""
 
     detail: str
+
+
+class Verdict(Report):
+    """A report, with its id and its gate's outcome. `gate_status` is null when nothing was gated."""
+
+    run_id: str
+    gate_status: GateStatus | None
+    passed: bool | None
 
 
 class Weights(Verdict):
@@ -53,6 +64,8 @@ class Weights(Verdict):
 
     rows: list[int]
     sample_weight: list[float]
+    columns: list[str]
+    repaired: dict[str, list[float | None]]
 
 
 def create_app(limits: Limits, token: str | None) -> FastAPI:

@@ -20,9 +20,14 @@ from pathlib import Path
 import httpx
 import pandas as pd
 import pytest
+from fastapi.testclient import TestClient
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from fairpipe.api.routes import create_app
+from fairpipe.fairness.errors import DataError
+from fairpipe.fairness.service import workers
+from fairpipe.fairness.service.limits import Limits
 from tests.llm_stub import Stub
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -251,6 +256,27 @@ def test_bodies_that_are_not_what_they_should_be(api, body):
         refused(api.post(route, content=body), 422)
     form = {"content-type": "multipart/form-data; boundary=b"}
     refused(api.post("/pipeline", content=body, headers=form), 422)
+
+
+def test_half_a_character_and_deep_nesting_are_bad_input(api):
+    half = {**LLM["counterfactual"], "template": "\ud800 {g}"}
+    refused(api.post("/validate", content=json.dumps({**GOOD, "y_pred": ["\ud800"] * 80})), 422, "half")
+    refused(api.post("/llm-eval", json={"config": json.dumps({**LLM, "counterfactual": half})}), 422, "half")
+    refused(upload(api, "/pipeline", {**AUDIT, "positive_label": "\ud800"}), 422, "half")
+    deep = json.loads("[" * 40 + "]" * 40)
+    refused(api.post("/llm-eval", json={"config": {**LLM, "params": {"x": deep}}}), 422, "levels deep")
+
+
+@pytest.mark.parametrize(("error", "status"), [(ValueError, 500), (TypeError, 500), (DataError, 422)])
+def test_a_fault_is_not_taken_for_bad_input(error, status):
+    found, message = workers._explained(error("a cell's value"))
+    assert (found, "a cell's value" in message) == (status, status == 422)
+
+
+def test_the_app_starts_under_a_server_that_sends_lifespan_events():
+    app = create_app(Limits(None, 1, 1, 1, 1), "the-token")
+    with TestClient(app) as client:
+        assert (client.get("/health").status_code, client.get("/results/0").status_code) == (200, 401)
 
 
 CELLS = st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=5)
