@@ -9,11 +9,13 @@ import pyarrow as pa
 
 from fairpipe.fairness.diagnostics.axis_audit import LLMScores, diagnose_entries, diagnose_replies
 from fairpipe.fairness.diagnostics.config import TableConfig
+from fairpipe.fairness.diagnostics.entries import read_axis
 from fairpipe.fairness.diagnostics.plan import AxisPlan, plan_axes
 from fairpipe.fairness.policy import Policy
-from fairpipe.fairness.report.evidence import MOST_SCORES, details_of
+from fairpipe.fairness.report.evidence import MOST_SCORES, details_of, evidence_table
 from fairpipe.fairness.report.folder import CONFIG
 from fairpipe.fairness.report.model import Report
+from fairpipe.fairness.tables.table import Table
 from fairpipe.fairness.yaml_files import build
 
 _COUNTABLE = {"representation", "association_counts", "scored_groups"}
@@ -28,6 +30,15 @@ def tally(entries: pa.Table) -> pa.Table | None:
     keys = entries.column_names
     counted = entries.group_by(keys).aggregate([([], "count_all")]).rename_columns({"count_all": "n"})
     return counted.sort_by([(key, "ascending") for key in keys])
+
+
+def reread(table: Table, spec: Mapping[str, Any], source: str) -> dict[str, pa.Table]:
+    """Every axis's entries from the audited table, for `recompute`. `source` is the name that it had then."""
+    found = {}
+    for name, axis in build(TableConfig, spec, CONFIG).each_axis().items():
+        entries = read_axis(table, name, axis.views(), axis.where)[0]
+        found[name] = evidence_table(entries, {"axis": name, "source": source})
+    return found
 
 
 def recompute(
@@ -46,7 +57,12 @@ def _again(table: pa.Table, plan: AxisPlan, config: TableConfig) -> Report:
     if config.llm:
         replies = LLMScores(source, config.llm, {config.llm.evaluator: table.to_pylist()})
         return diagnose_replies(replies, plan)
-    entries = table.take(np.repeat(np.arange(len(table)), table["n"].to_numpy()))
+    if "n" in table.column_names:
+        table = table.take(np.repeat(np.arange(len(table)), table["n"].to_numpy()))
     # A folder that is being checked must not choose what is loaded, or where texts are sent.
     bare = plan.model_copy(update={"axis": plan.axis.model_copy(update={"backends": None})})
-    return diagnose_entries(entries, source, bare)
+    found, unasked = diagnose_entries(table, source, bare), plan.axis.backends or {}
+    if not any(result.metric in unasked and result.status == "blocked" for result in found.metrics):
+        return found
+    # The axis's tables and warnings show the backends' results too.
+    return Report(metrics=tuple(result for result in found.metrics if result.metric not in unasked))

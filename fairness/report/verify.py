@@ -186,7 +186,12 @@ class _Verifier:
         same = table.digest() == self.manifest.get("data_digest") == report.provenance.get("data_digest")
         self._judge("data", [] if same else [f"{table.name} is not the audited file"], "It has its digest.")
         with self._checking("recount"):
-            self._recount(table, "counts" if "counts" in self.tables else "counts-mitigated")
+            if report.provenance.get("audit") not in ("dataset", "scorer"):
+                self._recount(table, "counts" if "counts" in self.tables else "counts-mitigated")
+            elif same:
+                from fairpipe.fairness.diagnostics.recompute import reread
+
+                self.tables = reread(table, self._json(CONFIG), report.provenance["data"])
 
     def _recount(self, table: Table, name: str) -> None:
         if name not in self.tables:

@@ -294,6 +294,23 @@ def test_a_folder_of_counts_is_recomputed(diagnose, cli, tmp_path, case):
     assert done.report["gate"]["status"] in checks["verdict"]["detail"]
 
 
+@pytest.mark.parametrize("case", ["filter", "paired-scores", "long-pairs", "an-axis-drops-the-options"])
+def test_with_its_table_any_folder_is_recomputed(diagnose, cli, tmp_path, case):
+    diagnose(*CASES[case][:2], "--threshold", 0.2, "--output-dir", tmp_path / "out")
+    code, checks = verified(cli, tmp_path / "out", "--data", (tmp_path / "rows.txt").rename(tmp_path / "new"))
+    assert (code, checks["results"]["outcome"], "other figures" in checks) == (0, "agrees", False)
+
+
+@pytest.mark.parametrize(("metric", "code"), [("b_diff_len", 0), ("b_diff_dep", 7)])
+def test_verifying_calls_no_backend(diagnose, cli, tmp_path, monkeypatch, metric, code):
+    method = "fairpipe.fairness.diagnostics.backends.SpacyDependencyBackend.depths"
+    monkeypatch.setattr(method, lambda self, texts: [2, 4, 3, 5, 4, 2])
+    spec = {**BY_GROUP, "backends": {"b_diff_dep": "spacy"}}
+    diagnose(spec, GROUPS, "--metric", metric, "--threshold", 9, "--output-dir", tmp_path / "out")
+    monkeypatch.setattr(method, lambda self, texts: pytest.fail("called"))
+    assert verified(cli, tmp_path / "out", "--data", tmp_path / "rows.txt")[0] == code
+
+
 def test_a_changed_value_is_not_what_the_counts_give(diagnose, cli, tmp_path):
     report = diagnose(GAPS, SCORES, "--output-dir", tmp_path / "out").report
     report["metrics"][0]["value"] = 0.01
