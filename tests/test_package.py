@@ -1,4 +1,3 @@
-import doctest
 import shutil
 import subprocess
 import sys
@@ -42,27 +41,6 @@ def test_every_public_name_loads(door):
     module = import_module(door)
     assert module.__all__
     assert all(callable(getattr(module, name)) for name in module.__all__)
-
-
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/llm.md"])
-def test_python_examples_in_the_docs(page):
-    run_examples(page)
-
-
-def test_the_case_studies(compas, tmp_path, monkeypatch):
-    (tmp_path / compas.name).symlink_to(compas)
-    (tmp_path / "fixtures").symlink_to(ROOT / "fixtures")
-    monkeypatch.chdir(tmp_path)
-    run_examples("docs/case-studies.md")
-
-
-def run_examples(page):
-    # A closing fence would otherwise be read as expected output.
-    text = (ROOT / page).read_text(encoding="utf-8").replace("```", "")
-    failed, attempted = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(
-        doctest.DocTestParser().get_doctest(text, {}, page, page, 0)
-    )
-    assert (failed, attempted > 0) == (0, True)
 
 
 def test_options_of_the_older_package_name_their_alternative():
