@@ -16,7 +16,10 @@ from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 from typer.main import get_command
 
+from fairpipe import FairnessAnalyzer
 from fairpipe.cli import app
+from fairpipe.data import WORD_SETS
+from fairpipe.datasets import DATASETS
 from fairpipe.fairness import gate
 from fairpipe.fairness.config import PipelineConfig
 from fairpipe.fairness.diagnostics.dataset import COMPONENTS
@@ -30,6 +33,7 @@ from fairpipe.fairness.lm.run_config import BenchmarkConfig
 from fairpipe.fairness.monitoring.declarations import Audits
 from fairpipe.fairness.policy import Policy
 from fairpipe.fairness.report import checks
+from fairpipe.fairness.tabular.pipeline import TRANSFORMERS
 from fairpipe.fairness.tabular.registry import METRICS
 from fairpipe.fairness.toolbench.evaluation import RATES
 from fairpipe.fairness.toolbench.generation_config import GenerationConfig
@@ -65,6 +69,25 @@ LM_PAGES = {
     "causal": ("black_box", "causal", "continuations"),
 }
 """The modules whose metrics each `lm-metrics-*.md` describes."""
+VARIABLES = {
+    "FAIRPIPE_HOME": "[The workspace](runs.md#the-workspace), in place of `.fairpipe/`.",
+    "FAIRPIPE_LLM_ALLOW_LIVE": "`1` allows [calls to a model](recordings.md), a local one too.",
+    "FAIRPIPE_API_TOKEN": "The bearer token that [the REST service](rest.md) asks for.",
+    "FAIRPIPE_MLFLOW_UI_URL": "MLflow's address as a browser sees it, for links to a run.",
+    "FAIRPIPE_LANGUAGETOOL_URL": "The LanguageTool server of [`b_gram`](backends.md).",
+    "FAIRPIPE_GITHUB_ENDPOINT HF_ENDPOINT": "Mirrors for [dataset downloads](lm-datasets.md).",
+    "ANTHROPIC_API_KEY OPENAI_API_KEY": "The key of [a provider](recordings.md#providers).",
+    "ANTHROPIC_BASE_URL OPENAI_BASE_URL": "Its address, if the config has no `base_url`.",
+    "PREFECT_API_URL MLFLOW_TRACKING_URI": "Your own servers, in place of the workspace's databases.",
+}
+"""Those that stand for a flag are found from the commands."""
+VERDICTS = {
+    "pass": "every rule is met",
+    "fail": "a rule is broken",
+    "illustrative": "a result is not real evidence",
+    "undefined": "a result has no value, or one that shows nothing",
+    "inconclusive": "the evidence does not settle a rule",
+}
 _KINDS = {str: "text", int: "integer", float: "number", bool: "true or false", Path: "path", dict: "map"}
 _BOUNDS = {"ge": "≥", "gt": ">", "le": "≤", "lt": "<"}
 
@@ -88,6 +111,10 @@ def _code(names: Iterable[object]) -> str:
     return ", ".join(f"`{name}`" for name in names)
 
 
+def _link(title: str, text: str = "") -> str:
+    return f"[{text or title}](#{title.lower().replace(' ', '-')})"
+
+
 def _summary(text: str | None) -> str:
     return " ".join(inspect.cleandoc(text or "").split("\n\n")[0].split())
 
@@ -100,19 +127,20 @@ def _default(value: Any) -> str:
 
 
 def _flag(option: Any) -> tuple[str, ...]:
-    names = [*option.opts, *option.secondary_opts]
+    names, kind = [*option.opts, *option.secondary_opts], option.type_descriptor.annotation
     if option.param_type_name == "argument":
-        names = [option.metavar or option.name.upper()]
-    elif option.metavar:
-        names[-1] += f" {option.metavar}"
-    kind = option.type_descriptor.annotation
-    notes = [option.help or ""]
-    if get_origin(kind) is Literal or (isinstance(kind, type) and issubclass(kind, Enum)):
-        notes.append(f"One of {_kind(kind)}.")
-    if option.envvar:
-        notes.append(f"Also read from `{option.envvar}`.")
+        names, value = [option.metavar or option.name.upper()], _kind(kind)
+    elif kind is bool:
+        value = ""
+    else:
+        value = f"`{option.metavar}`" if option.metavar else _kind(kind).removeprefix("list of ")
     shown = option.show_default if isinstance(option.show_default, str) else _default(option.default)
-    return _code(names), "required" if option.required else shown, " ".join(notes)
+    return (
+        _code(names),
+        value + (", repeatable" if option.multiple else ""),
+        "required" if option.required else shown,
+        option.help or "",
+    )
 
 
 def _commands() -> Iterator[str]:
@@ -125,7 +153,8 @@ def _commands() -> Iterator[str]:
     # A flag that many commands take in the same sense is described once.
     rows = [row for own in flags.values() for row in own]
     shared = [row for row in dict.fromkeys(rows) if rows.count(row) > 3]
-    head = ("Flag", "Default", "Meaning")
+    head = ("Flag", "Value", "Default", "Meaning")
+    yield " · ".join(_link(path, f"`{path.removeprefix('fairpipe ')}`") for path in flags)
     yield "### Shared flags"
     yield "Every command takes `--help`. Each one below lists which of these it takes."
     yield _table(head, shared)
@@ -134,11 +163,14 @@ def _commands() -> Iterator[str]:
         text = _summary(every[path].help)
         if aliases := [name for name, one in every.items() if one.hidden and one.help == every[path].help]:
             text += f" Also called {_code(aliases)}."
-        if common := [row[0] for row in own if row in shared]:
-            text += f" Shared flags: {', '.join(common)}."
         yield text
         if particular := [row for row in own if row not in shared]:
             yield _table(head, particular)
+        if common := [
+            names.partition(",")[0] + (" (required)" if default == "required" else "")
+            for names, _, default, _ in filter(shared.__contains__, own)
+        ]:
+            yield f"{_link('Shared flags')}: {', '.join(common)}."
 
 
 def _is_section(kind: Any) -> bool:
@@ -148,7 +180,7 @@ def _is_section(kind: Any) -> bool:
 def _heading(model: type[BaseModel]) -> str | None:
     """A link to the heading under which the model's keys, or its inherited ones, are listed."""
     title = next((CONFIGS[base][0] for base in model.__mro__ if base in CONFIGS), None)
-    return title and f"[{title}](#{title.lower().replace(' ', '-')})"
+    return title and _link(title)
 
 
 def _kind(kind: Any) -> str:
@@ -204,7 +236,9 @@ def _bounds(field: FieldInfo) -> str:
     )
 
 
-def _keys(model: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, ...]]:
+def keys(model: type[BaseModel], prefix: str = "", seen: Any = None) -> Iterator[tuple[str, ...]]:
+    """Each key of a config with its kind of value, its default and its note."""
+    seen = {} if seen is None else seen
     listed = {key for base in model.__mro__[1:] if base in CONFIGS for key in base.model_fields}
     for key, field in model.model_fields.items():
         if key in listed | INTERNAL_KEYS:
@@ -212,40 +246,72 @@ def _keys(model: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, ...]]
         default = (
             "required" if field.is_required() else _default(field.get_default(call_default_factory=True))
         )
+        sections = [found for found in _sections(field.annotation, prefix + key) if found[1] not in CONFIGS]
+        like = "".join(f", as in `{seen[section]}`" for _, section in sections if section in seen)
         yield (
             f"`{prefix}{key}`",
-            _kind(field.annotation) + _bounds(field),
+            _kind(field.annotation) + _bounds(field) + like,
             default,
             _notes(model).get(key, ""),
         )
-        for path, section in _sections(field.annotation, prefix + key):
-            if section not in CONFIGS:
-                yield from _keys(section, f"{path}.")
+        for path, section in sections:
+            if section not in seen:
+                seen[section] = prefix + key
+                yield from keys(section, f"{path}.", seen)
     yield from READ_BEFORE_VALIDATION.get(model, ())
 
 
+def _options(kind: type, *common: str) -> str:
+    """What a class is configured with, and the defaults."""
+    return ", ".join(
+        f"`{name}`"
+        + (f" ({shown})" if one.default is not one.empty and (shown := _plain(one.default)) else "")
+        for name, one in inspect.signature(kind).parameters.items()
+        if name not in common
+    )
+
+
+def _plain(default: Any) -> str:
+    """Only a short default fits in a list of options."""
+    simple = isinstance(default, str | int | float) and len(str(default)) < 25
+    return _default(default).strip("`") if simple else ""
+
+
 def _configs() -> Iterator[str]:
-    yield "`a[].b` is the key `b` of each entry in the list `a`; in `a.*.b`, you name the entries."
+    yield " · ".join(_link(title) for title in [*(title for title, _ in CONFIGS.values()), "Transformers"])
+    yield (
+        "`a[].b` is the key `b` of each entry in the list `a`; in `a.*.b`, you name the entries. A key with "
+        "no default is off or empty, unless its meaning says otherwise."
+    )
     for model, (title, text) in CONFIGS.items():
         yield f"### {title}"
         inherited = _heading(model.__mro__[1])
         yield text + (f" It also has the keys of an {inherited}." if inherited else "")
-        yield _table(("Key", "Value", "Default", "Note"), _keys(model))
+        yield _table(("Key", "Value", "Default", "Meaning"), keys(model))
+
+    yield "### Transformers"
+    yield "For an audit config's `pipeline`; see [Mitigation](mitigation.md)."
+    rows = ((f"`{name}`", _summary(kind.__doc__), _options(kind)) for name, kind in TRANSFORMERS.items())
+    yield _table(("`transformer`", "Meaning", "`params` (default)"), rows)
 
 
 def _lm_metric(metric: Any) -> tuple[object, ...]:
     module = metric.__module__.rpartition(".")[2]
     page = next((f"lm-metrics-{page}" for page, held in LM_PAGES.items() if module in held), "benchmark")
+    names = f"[`{metric.id}`]({page}.md), `{metric.__name__}`"
     models = ", ".join(task or "none" for task in metric.tasks)
     neutral = "" if metric.neutral is None else f"{metric.neutral:g}"
-    return f"[`{metric.id}`]({page}.md)", f"`{metric.__name__}`", models, neutral
+    return names, _summary(metric.__doc__), models, neutral, _options(metric, "seed")
 
 
 def _metrics() -> Iterator[str]:
     yield "### Tabular metrics"
     yield "For `validate` and `audit`; see [Choosing a metric](metrics.md)."
-    rows = ((f"`{m.name}`", _code(m.quantities), m.form, f"`{m.bound}`") for m in METRICS.values())
-    yield _table(("Metric", "Of", "Form", "A threshold is its"), rows)
+    rows = (
+        (f"`{name}`", _summary(getattr(FairnessAnalyzer, name).__doc__), f"`{metric.bound}`")
+        for name, metric in METRICS.items()
+    )
+    yield _table(("Metric", "Value", "A threshold is its"), rows)
 
     yield "### LLM evaluators"
     yield "For [`llm-eval`](llm.md#what-a-distance-means). A threshold is a maximum."
@@ -269,14 +335,40 @@ def _metrics() -> Iterator[str]:
     yield _table(("Metric", "Cases", "A threshold is its"), rows)
 
     yield "### LM metrics"
-    yield "For [`benchmark`](benchmark.md). A threshold bounds the distance from the neutral value."
+    yield "For [`benchmark`](benchmark.md). A threshold bounds the distance from neutral. Each has a `seed`."
     rows = (_lm_metric(metric) for _, metric in sorted(METRIC_REGISTRY.items()))
-    yield _table(("Id", "Class", "Models", "Neutral"), rows)
+    yield _table(("Id, class", "Value", "Models", "Neutral", "`config` (default)"), rows)
+
+
+def _datasets() -> Iterator[str]:
+    entry_keys = ("root", "path", "data_dir", "n_max")
+    yield (
+        "For `benchmark --dataset` and `datasets[].dataset`; see [Datasets](lm-datasets.md). The word sets "
+        f"are {_code(WORD_SETS)}."
+    )
+    rows = ((_code([name, kind.__name__]), _options(kind, *entry_keys)) for name, kind in DATASETS.items())
+    yield _table(("Name, class", "`options` (default)"), rows)
+
+
+def variables() -> dict[str, str]:
+    """The environment variables, with their meanings. Spaces separate those that share one."""
+    readers: dict[tuple[str, str], list[str]] = {}
+    for path, command in commands():
+        for option in command.params:
+            if option.envvar and not command.hidden:
+                readers.setdefault((option.envvar, option.opts[0]), []).append(path.removeprefix("fairpipe "))
+    return VARIABLES | {name: f"The `{flag}` of {_code(paths)}." for (name, flag), paths in readers.items()}
+
+
+def _environment() -> Iterator[str]:
+    yield _table(
+        ("Variable", "Meaning"), ((_code(names.split()), text) for names, text in variables().items())
+    )
 
 
 def _exit_codes() -> Iterator[str]:
     meanings = [
-        *((code, f"[the verdict](gate.md#reading-a-verdict) `{s}`") for s, code in gate.EXIT_CODES.items()),
+        *((code, f"`{s}`: {VERDICTS[s]}") for s, code in gate.EXIT_CODES.items()),
         *((code, f"`{s}`, from [`verify`](verify.md)") for s, code in checks.EXIT_CODES.items()),
         (0, "nothing was gated"),
         (EXIT_BAD_INPUT, "bad input, or a `record` in which a call failed"),
@@ -284,15 +376,23 @@ def _exit_codes() -> Iterator[str]:
         (130, "interrupted"),
     ]
     codes = sorted({code for code, _ in meanings})
+    yield "[Reading a verdict](gate.md#reading-a-verdict) says what to do about each."
     yield _table(("Code", "Meaning"), ((c, "; ".join(m for own, m in meanings if own == c)) for c in codes))
 
 
 def render() -> str:
-    parts = {"Commands": _commands, "Configs": _configs, "Metrics": _metrics, "Exit codes": _exit_codes}
+    parts = {
+        "Commands": _commands,
+        "Configs": _configs,
+        "Metrics": _metrics,
+        "Datasets": _datasets,
+        "Environment": _environment,
+        "Exit codes": _exit_codes,
+    }
     blocks = [
         "# Reference",
         f"<!-- Generated from the code by: {REGENERATE} -->",
-        " · ".join(f"[{title}](#{title.lower().replace(' ', '-')})" for title in parts),
+        " · ".join(map(_link, parts)),
     ]
     for title, part in parts.items():
         blocks += [f"## {title}", *part()]

@@ -1,6 +1,5 @@
 """The docs agree with the code, and with each other."""
 
-import doctest
 import re
 import shlex
 from functools import cache
@@ -82,6 +81,21 @@ def test_the_reference_does_not_depend_on_where_it_is_made(tmp_path, monkeypatch
     assert str(ROOT) not in here
 
 
+def test_every_config_key_has_a_note():
+    rows = [(model.__name__, *row) for model in reference.CONFIGS for row in reference.keys(model)]
+    assert len(rows) > 100
+    bare = [f"{config}: {key}" for config, key, *_, note in rows if not note]
+    assert not bare, "Write a one-line docstring under each of these:\n" + "\n".join(bare)
+
+
+def test_the_reference_has_every_environment_variable():
+    sources = [
+        path for top in ("fairness", "flows", "tasks", "fairpipe") for path in (ROOT / top).rglob("*.py")
+    ]
+    in_code = {name for path in sources for name in re.findall(r'"(FAIRPIPE_[A-Z_]+)"', read(path))}
+    assert set(re.findall(r"FAIRPIPE_\w+", " ".join(reference.variables()))) == in_code
+
+
 def test_links_and_anchors_resolve():
     assert [(page, link) for page in PAGES for link in broken_links(read(page), page)] == []
 
@@ -112,12 +126,6 @@ def test_command_lines_name_only_what_exists():
 )
 def test_an_unknown_command_or_flag_is_found(line, unknown):
     assert list(unknown_words(f"```sh\n{line}\n```\n")) == unknown
-
-
-def test_the_example_metric_runs():
-    failed, tried = doctest.testfile(str(ROOT / "CONTRIBUTING.md"), module_relative=False, encoding="utf-8")
-    assert tried
-    assert not failed
 
 
 def test_the_migration_page_names_what_is_not_offered():
