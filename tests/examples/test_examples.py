@@ -19,6 +19,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import yaml
+from threadpoolctl import threadpool_limits
 
 from fairpipe import flows
 from fairpipe.fixtures.lending import generate_lending
@@ -63,7 +64,8 @@ def reader(cli, tmp_path, monkeypatch):
     monkeypatch.setattr(
         "fairpipe.fairness.lm.datasets.base.fetch", lambda _, file, __: Path("downloads", Path(file).name)
     )
-    with ExitStack() as stack:
+    # On tables this small, threads only wait for each other.
+    with threadpool_limits(1), ExitStack() as stack:
         yield Reader(cli, stack)
 
 
@@ -378,10 +380,15 @@ def lm_datasets(shared_data):
     link("data/stereoset", shared_data / "stereoset")
 
 
-@supplies("lm-metrics-causal.md", "lm-metrics-seq2seq.md", "lm-metrics-words.md")
+@supplies("lm-metrics-causal.md", "lm-metrics-words.md")
 def lm_metrics():
     tiny_model("sentence-transformers/all-MiniLM-L6-v2")
     tiny_model("distilbert/distilgpt2", "GPT2LMHeadModel")
+
+
+@supplies("lm-metrics-seq2seq.md")
+def seq2seq(reader):
+    reader.swaps["Gap()"] = "Gap(max_new_tokens=4)"  # An untrained model never stops.
     decoder = {"d_ff": 16, "num_decoder_layers": 1, "decoder_start_token_id": 0}
     tiny_model("google-t5/t5-small", "T5ForConditionalGeneration", **decoder)
 
