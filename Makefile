@@ -7,8 +7,9 @@ PIP := $(BIN)/python -m pip install --quiet --quiet --constraint constraints.txt
 demo: install
 	$(BIN)/fairpipe demo
 
+# Each worker has a core, and numerical libraries' threads would only wait for each other.
 test: install
-	$(BIN)/pytest --numprocesses auto --dist loadfile $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --dist loadfile $(ARGS)
 
 lint: install
 	$(BIN)/ruff check

@@ -121,7 +121,7 @@ def code_digest() -> str:
     digest = hashlib.sha256(json.dumps([_installed(name) for name in DEPENDENCIES]).encode())
     logic = Path(__file__).resolve().parent
     for folder in (logic, logic.parent / "tasks"):
-        for file in sorted(folder.rglob("*.py")):
+        for file in sorted([*folder.rglob("*.py"), *folder.rglob("*.j2")]):
             digest.update(file.relative_to(folder).as_posix().encode() + b"\0" + file.read_bytes())
     return digest.hexdigest()
 

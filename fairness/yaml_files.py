@@ -80,6 +80,10 @@ def parse_yaml_value(text: str, source: str) -> Any:
     class Loader(yaml.SafeLoader):
         yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {}  # type: ignore[misc]
 
+        def construct_scalar(self, node: Any) -> str:
+            # JSON escapes an emoji as two halves, which PyYAML leaves apart. A lone half is an error.
+            return str(super().construct_scalar(node)).encode("utf-16", "surrogatepass").decode("utf-16")
+
     for tag, pattern in _SCALARS.items():
         Loader.add_implicit_resolver(f"tag:yaml.org,2002:{tag}", re.compile(rf"(?:{pattern})\Z"), None)
     _check_size(len(text), source)

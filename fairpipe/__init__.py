@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from fairpipe.fairness.tabular.analyzer import FairnessAnalyzer
     from fairpipe.integration import execute_workflow
 
-__version__ = "1.0.0.dev0"
+__version__ = "1.0.0"
 __all__ = [
     "FairnessAnalyzer",
     "FairpipeError",

@@ -5,10 +5,9 @@ import pyarrow as pa
 from fairpipe.fairness.config import Grouping, Measurement, Predictions
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.store import Artifact, Output
-from fairpipe.fairness.tables.reader import table_from_frame
 from fairpipe.fairness.tabular import counting
-from fairpipe.fairness.tabular.columns import SCORE, Y_PRED, Y_TRUE
 from fairpipe.fairness.tabular.counts import Counts
+from fairpipe.fairness.tabular.held_out import count_decided
 from fairpipe.tasks.dataset import Dataset
 from fairpipe.tasks.stage import stage
 
@@ -22,12 +21,9 @@ def count(data: Dataset, predictions: Predictions, grouping: Grouping, positive_
 
 @stage
 def count_held_out(decided: Artifact, grouping: Grouping, baseline: Artifact | None = None) -> Output:
-    """Reduce a model's held-out predictions to counts. Their groups are already filtered and binned."""
-    table = table_from_frame(decided.read(), "the held-out rows")
-    columns = Predictions(y_true=Y_TRUE, y_pred=Y_PRED, score=SCORE if SCORE in table.columns else None)
-    named = Grouping(sensitive=grouping.sensitive, control=grouping.control)
+    """Reduce a model's held-out predictions to counts."""
     rate = Counts.from_arrow(baseline.read()).selection_rate if baseline else None
-    return counted(counting.count(table, columns, named).noting(baseline_rate=rate))
+    return counted(count_decided(decided.read(), grouping).noting(baseline_rate=rate))
 
 
 @stage

@@ -15,6 +15,7 @@ from fairpipe.fairness.results import Record
 from fairpipe.fairness.store import Artifact, Output
 from fairpipe.fairness.tables.arrays import release_memory
 from fairpipe.fairness.tabular.aim import Aim
+from fairpipe.fairness.tabular.held_out import load_rows
 from fairpipe.tasks.dataset import Dataset
 from fairpipe.tasks.stage import stage
 
@@ -199,10 +200,8 @@ def load_trained(model: Artifact) -> "Pipeline":
 
 
 def _load(data: Dataset, grouping: Grouping, features: list[str] | None) -> "pd.DataFrame":
-    # As text, a group called 007 keeps its name.
-    names = {*grouping.sensitive, *filter(None, [grouping.control])} - set(features or ())
     with data.reading() as table:
-        return table.to_pandas(text=names)
+        return load_rows(table, grouping, features)
 
 
 def load_prepared(features: Artifact) -> "Prepared":

@@ -17,7 +17,7 @@ from fairpipe.fairness.report.mlflow_run import SavedModel, log_run
 from fairpipe.fairness.report.mlflow_views import verdict_markdown
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.results import Notice
-from fairpipe.fairness.store import VERSION, Artifact
+from fairpipe.fairness.store import VERSION, Artifact, code_digest
 from fairpipe.tasks.model import saved_model
 from fairpipe.tasks.stage import Done, Orchestrator, orchestrator, step
 
@@ -80,6 +80,7 @@ def publish(report: Report, to: Publication, model: Artifact | None = None) -> D
         tables = {name: evidence_table(kept.read(), kept.details()) for name, kept in to.evidence.items()}
         given = {
             "version": VERSION,
+            "code": code_digest(),
             "libraries": libraries(),
             "data_digest": to.data_digest,
             "options": to.options,

@@ -7,9 +7,8 @@ from fairpipe.fairness.report.judged import final_results, judged, signs_of_diff
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.report.wording import subject, words
 from fairpipe.fairness.results import MetricResult
+from fairpipe.fairness.tabular.aim import CONDITIONS
 from fairpipe.fairness.tabular.registry import METRICS
-
-_TUNABLE = ("demographic_parity", "equal_opportunity", "equalized_odds")
 
 
 def next_steps(report: Report) -> list[str]:
@@ -54,6 +53,8 @@ def _for_rule(report: Report, rule: RuleResult, result: MetricResult) -> Iterato
         yield "Repeat the audit on evidence that is free of the caveat. Until then, approve nothing on it."
     elif rule.status == "undefined":
         yield "Remove the cause given above and audit again. Until then, treat this as not assessed."
+    elif rule.reason in ("training_rows", "lopsided_decisions"):
+        return  # The rule's own message says what to do.
     elif rule.status == "inconclusive" and not rule.sample_needed:
         yield (
             "Record any missing replies, add names to each group, then templates, and audit again."
@@ -75,7 +76,7 @@ def _for_model(report: Report, rule: RuleResult) -> Iterator[str]:
     about, codes = report.provenance, {notice.code for notice in report.warnings}
     if METRICS[rule.metric].form == "overall":
         yield "The model is not accurate enough: try better features or another estimator."
-    elif not rule.metric.startswith(_TUNABLE):
+    elif rule.metric not in CONDITIONS:
         yield (
             f"No built-in mitigation aims at {words(rule.metric)}. Check the labels and features of the "
             "group that fares worst, or try another estimator."

@@ -1,7 +1,6 @@
 """Which results a report judged, against what bounds, and which of them are evidence."""
 
-import math
-
+from fairpipe.fairness import gate
 from fairpipe.fairness.gate import RuleResult
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.results import Interval, MetricResult
@@ -40,7 +39,7 @@ def signs_of_difference(result: MetricResult, report: Report) -> set[bool]:
 
 
 def allowed(rule: RuleResult, result: MetricResult) -> Interval:
-    low = -math.inf if rule.min is None else rule.min
-    if rule.max is not None and result.two_sided and result.neutral is not None:
-        return max(low, result.neutral - rule.max), result.neutral + rule.max
-    return low, math.inf if rule.max is None else rule.max
+    """The values that meet the rule. A distance from neutral stops where the value's own range does."""
+    low, high = gate.allowed(result, rule)
+    least, most = result.details.get("bounds", (None, None)) if result.two_sided else (None, None)
+    return low if least is None else max(low, least), high if most is None else min(high, most)

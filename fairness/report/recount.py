@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
-from fairpipe.fairness.config import Grouping, PipelineConfig, Predictions
-from fairpipe.fairness.tables.reader import Table, table_from_frame
-from fairpipe.fairness.tabular.columns import SCORE, Y_PRED, Y_TRUE
+from fairpipe.fairness.config import PipelineConfig
+from fairpipe.fairness.tables.reader import Table
 from fairpipe.fairness.tabular.counting import count
 from fairpipe.fairness.tabular.counts import Counts
+from fairpipe.fairness.tabular.held_out import count_decided, load_rows
 
 
 def recount(table: Table, config: PipelineConfig, options: Mapping[str, Any], model: bytes | None) -> Counts:
@@ -23,9 +23,8 @@ def recount(table: Table, config: PipelineConfig, options: Mapping[str, Any], mo
     assert model is not None
     # Only fairpipe's own types are trusted: a folder that is being checked must not choose what is loaded.
     loaded = load_model(model)
-    names = {*grouping.sensitive, *filter(None, [grouping.control])} - set(config.features or ())
     prepared = prepare(
-        table.to_pandas(text=names),
+        load_rows(table, grouping, config.features),
         grouping=grouping,
         target=config.training.target_column,
         positive_label=config.positive_label,
@@ -33,6 +32,4 @@ def recount(table: Table, config: PipelineConfig, options: Mapping[str, Any], mo
         train_size=options["train_size"],
         random_state=options["random_state"],
     )
-    decided = table_from_frame(predict(loaded, prepared.test, prepared.plan), "the held-out rows")
-    columns = Predictions(y_true=Y_TRUE, y_pred=Y_PRED, score=SCORE if SCORE in decided.columns else None)
-    return count(decided, columns, Grouping(sensitive=grouping.sensitive, control=grouping.control))
+    return count_decided(predict(loaded, prepared.test, prepared.plan), grouping)

@@ -83,12 +83,6 @@ def _how_much(report: Report, result: MetricResult, rule: RuleResult | None) -> 
     in_points = result.neutral == 0 and result.details.get("quantity") in RATES
     scale, digits = (100, 1) if in_points else (1, 3)
     bounds = allowed(rule, result) if rule else ()
-    if bounds and result.two_sided:  # A distance from neutral can reach past what the value can be.
-        least, most = result.details.get("bounds", (None, None))
-        bounds = (
-            bounds[0] if least is None else max(bounds[0], least),
-            bounds[1] if most is None else min(bounds[1], most),
-        )
     # Rounding must not put a value on its bound, or across it.
     while digits < 10 and any(1e-12 < abs(result.value - end) * scale < 10**-digits for end in bounds):
         digits += 1

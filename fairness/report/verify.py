@@ -29,7 +29,7 @@ from fairpipe.fairness.report.folder import (
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.report.recompute import KINDS, Evidence
 from fairpipe.fairness.report.recount import recount
-from fairpipe.fairness.store import VERSION
+from fairpipe.fairness.store import VERSION, code_digest
 from fairpipe.fairness.tables.files import file_digest
 from fairpipe.fairness.tables.reader import Table, open_table
 
@@ -134,10 +134,13 @@ class _Verifier:
                 f"The folder is of format {form}, by fairpipe {version}; this is format {FORMAT_VERSION}, "
                 f"fairpipe {VERSION}."
             )
-            remedy = "Verify it with the release that wrote it, or run the audit again."
-            self.checks.append(Check("version", "not checked", f"{self.foreign} {remedy}"))
+            if form != FORMAT_VERSION:
+                remedy = "Verify it with the release that wrote it, or run the audit again."
+                self.checks.append(Check("version", "not checked", f"{self.foreign} {remedy}"))
         elif other := [f"{n} {v}" for n, v in manifest["libraries"].items() if libraries().get(n) != v]:
             self.foreign = f"The audit ran with other libraries: {listed(other)}."
+        elif manifest.get("code") != code_digest():
+            self.foreign = f"The audit ran on another build of fairpipe {VERSION}."
 
     def _files(self) -> None:
         recorded, problems = self.manifest["sha256"], []

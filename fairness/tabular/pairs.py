@@ -6,12 +6,11 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
-from fairpipe.fairness.config import Grouping, Predictions
+from fairpipe.fairness.config import Grouping
 from fairpipe.fairness.errors import DataError
-from fairpipe.fairness.tables.reader import table_from_frame
-from fairpipe.fairness.tabular.columns import ROW, SCORE, Y_PRED, Y_TRUE
-from fairpipe.fairness.tabular.counting import count
+from fairpipe.fairness.tabular.columns import ROW, SCORE, Y_PRED
 from fairpipe.fairness.tabular.counts import Counts
+from fairpipe.fairness.tabular.held_out import count_decided
 from fairpipe.fairness.tabular.tally import NO_VALUE
 
 _MITIGATED = "p_mitigated"
@@ -29,13 +28,11 @@ class Pairs:
         """From two models' held-out predictions, whose groups are already filtered and binned."""
         if not baseline[ROW].equals(mitigated[ROW]):
             raise DataError("the two models decided on different rows. Predict both from the same split.")
-        named = Grouping(sensitive=grouping.sensitive, control=grouping.control)
         # Counting keeps rows with different scores apart, so the second decision travels as the score.
         both = baseline.select([name for name in baseline.column_names if name != SCORE]).append_column(
             SCORE, mitigated[Y_PRED].cast(pa.float64())
         )
-        columns = Predictions(y_true=Y_TRUE, y_pred=Y_PRED, score=SCORE)
-        cells = count(table_from_frame(both, "the held-out rows"), columns, named)
+        cells = count_decided(both, grouping)
         first = replace(
             cells.noting(scored=False, constant_scores=False),
             rank=np.full_like(cells.rank, NO_VALUE),

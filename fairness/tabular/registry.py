@@ -52,8 +52,8 @@ METRICS = {
 
 def resolve_metric(name: str) -> Metric:
     """The metric of that name, or an error with a suggestion."""
-    if name not in METRICS:
-        raise ConfigError(f"there is no metric {name!r}. {suggest(name, METRICS)}")
+    if not isinstance(name, str) or name not in METRICS:
+        raise ConfigError(f"there is no metric {name!r}. {suggest(str(name), METRICS)}")
     return METRICS[name]
 
 

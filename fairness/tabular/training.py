@@ -114,7 +114,7 @@ def fitting(name: str) -> Iterator[None]:
             yield
         except FairpipeError:
             raise
-        except (ValueError, TypeError) as error:
+        except (ValueError, TypeError, OverflowError) as error:
             raise ConfigError(
                 f"{name} could not be fitted: {_first_line(error)}. Check training.params."
             ) from None

@@ -256,13 +256,23 @@ def test_changed_llm_scores_are_recomputed(tmp_path, verify):
     assert (code, "results" in found) == (6, True)
 
 
-def test_a_folder_of_another_release_is_recomputed_but_never_verified(out, verify):
+def test_a_folder_of_another_release_is_verified_if_all_of_it_agrees(out, verify):
     edit(out / "manifest.json", lambda manifest: manifest.update(version="0.9"))
     assert 'version is "0.9"' in verify(out)[1]["record"]
     edit(out / "evidence" / "record.json", lambda record: record["about"].update(version="0.9"))
     update_manifest(out)
     code, found = verify(out)
-    assert (code, set(found)) == (7, {"version", "data"})
+    assert (code, set(found)) == (0, {"data"})
+
+
+@pytest.mark.parametrize(("build", "code"), [(None, 6), ("another", 7)])
+def test_only_the_build_that_wrote_a_folder_calls_other_wording_a_change(
+    out, verify, monkeypatch, build, code
+):
+    monkeypatch.setattr("fairpipe.fairness.report.model.Report.to_markdown", lambda report: "Reworded.")
+    if build:
+        monkeypatch.setattr("fairpipe.fairness.report.verify.code_digest", lambda: build)
+    assert verify(out)[0] == code
 
 
 def test_a_folder_of_format_1_is_checked_as_far_as_it_can_be(tmp_path, verify):

@@ -105,3 +105,9 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
     with pytest.raises(OSError, match=r"report\.md cannot be written \(No space"):
         write_and_fail()
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("report.md", "old")]
+
+
+def test_json_escapes_of_one_character_are_joined_and_half_of_one_is_refused():
+    assert load_config(text=r'{"sensitive": ["\ud83d\ude00"]}').sensitive == ["\N{GRINNING FACE}"]
+    with pytest.raises(ConfigError, match="not valid YAML"):
+        load_config(text=r'{"sensitive": ["\ud83d"]}')

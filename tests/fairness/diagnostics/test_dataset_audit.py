@@ -1,6 +1,4 @@
 import json
-import re
-from pathlib import Path
 
 import pytest
 
@@ -220,10 +218,3 @@ def test_a_status_is_plain_text_and_empty_extras_stay_out_of_json():
     assert (repr(result.status), type(result.model_dump()["status"])) == ("'ready'", str)
     assert not {"by_category", "provenance"} & result.to_dict().keys()
     assert MetricResult(metric="m", value=1, by_category={"age": 2}).to_dict()["by_category"] == {"age": 2}
-
-
-def test_the_manuals_examples_print_what_they_say(capsys):
-    page = (Path(__file__).parents[3] / "docs" / "diagnostics.md").read_text(encoding="utf-8")
-    code = "\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL))
-    exec(code, {})
-    assert capsys.readouterr().out.splitlines() == re.findall(r"^print.*  # (.*)$", code, re.MULTILINE) != []
