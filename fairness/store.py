@@ -19,7 +19,6 @@ from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.results import Record
 from fairpipe.fairness.tables.arrays import release_memory
 
-VERSION = metadata.version("fairpipe-flows")
 FORMAT_VERSION = 1
 DEPENDENCIES = ("great-expectations", "numpy", "pandas", "pyarrow", "scikit-learn", "scipy", "skops")
 """The libraries whose version can change a result."""

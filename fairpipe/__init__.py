@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from fairpipe.fairness.version import VERSION
+
 if TYPE_CHECKING:
     from fairpipe.fairness.assertions import assert_fairness, assert_llm_fairness
     from fairpipe.fairness.config import load_config
@@ -14,7 +16,7 @@ if TYPE_CHECKING:
     from fairpipe.fairness.tabular.analyzer import FairnessAnalyzer
     from fairpipe.integration import execute_workflow
 
-__version__ = "1.0.0"
+__version__ = VERSION
 __all__ = [
     "FairnessAnalyzer",
     "FairpipeError",

@@ -12,8 +12,8 @@ from importlib import metadata, util
 from typing import Any, TypeVar
 
 from fairpipe.fairness.errors import ConfigError, DataError, FairpipeError
-from fairpipe.fairness.store import VERSION
 from fairpipe.fairness.tables.reader import Table
+from fairpipe.fairness.version import VERSION
 from fairpipe.tasks.stage import orchestrator
 
 log = logging.getLogger("fairpipe")

@@ -12,8 +12,8 @@ from fairpipe.fairness.diagnostics.plan import AxisPlan, gate_policy, plan_axes
 from fairpipe.fairness.errors import ConfigError
 from fairpipe.fairness.policy import Policy, not_gated
 from fairpipe.fairness.report.model import Report
-from fairpipe.fairness.store import VERSION
 from fairpipe.fairness.tables.locations import locate
+from fairpipe.fairness.version import VERSION
 from fairpipe.fairness.yaml_files import expand_home
 from fairpipe.flows.publishing import as_written, destination
 from fairpipe.tasks.dataset import Dataset, open_dataset

@@ -19,7 +19,7 @@ from prefect.utilities.callables import get_call_parameters
 from fairpipe.fairness.errors import ConfigError, FairpipeError
 from fairpipe.fairness.monitoring.watch import resource_id
 from fairpipe.fairness.report.model import Report
-from fairpipe.fairness.store import VERSION
+from fairpipe.fairness.version import VERSION
 from fairpipe.flows.alerts import send
 from fairpipe.flows.servers.connection import connected, temporary_server
 from fairpipe.tasks import stage

@@ -10,10 +10,10 @@ from fairpipe.fairness.config import Measurement, PipelineConfig, is_model_uri, 
 from fairpipe.fairness.errors import ConfigError
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.results import Notice
-from fairpipe.fairness.store import VERSION
 from fairpipe.fairness.tables.locations import locate
 from fairpipe.fairness.tabular.columns import resolve_columns, resolve_groups, resolve_predictions
 from fairpipe.fairness.tabular.model_files import find_model
+from fairpipe.fairness.version import VERSION
 from fairpipe.fairness.yaml_files import Settings, build, expand_home
 from fairpipe.flows.cluster import check_cluster
 from fairpipe.flows.publishing import as_written, destination

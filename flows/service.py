@@ -15,12 +15,13 @@ from fairpipe.fairness.service.confinement import audit_config, llm_config
 from fairpipe.fairness.service.limits import Limits
 from fairpipe.fairness.service.results import save_result
 from fairpipe.fairness.service.uploads import check_upload
-from fairpipe.fairness.store import VERSION, Store
+from fairpipe.fairness.store import Store
 from fairpipe.fairness.tables.reader import open_table
 from fairpipe.fairness.tabular.analyzer import FairnessAnalyzer
 from fairpipe.fairness.tabular.pipeline import check_steps
 from fairpipe.fairness.tabular.registry import REGRESSION_METRIC, one_rule, resolve_metric
 from fairpipe.fairness.tabular.weighted_rows import WEIGHT, weigh_table
+from fairpipe.fairness.version import VERSION
 from fairpipe.flows.llm_workflow import run_llm_eval
 from fairpipe.flows.model_stages import run_model_stages
 from fairpipe.flows.request import check_request

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from fairpipe import __version__
 from fairpipe.fairness.config import Grouping, Measurement, Predictions
 from fairpipe.fairness.errors import ConfigError
 from fairpipe.fairness.policy import Policy, load_policy, not_gated
@@ -22,6 +21,7 @@ from fairpipe.fairness.tabular.registry import (
     one_rule,
     resolve_metric,
 )
+from fairpipe.fairness.version import VERSION
 from fairpipe.fairness.yaml_files import build
 
 
@@ -43,7 +43,7 @@ class Validation:
             "data": table.name,
             "data_digest": digest.result(),
             **{key: value for key, value in (read | {"positive_label": positive_label}).items() if value},
-            "fairpipe_version": __version__,
+            "fairpipe_version": VERSION,
         }
         return report.extended(warnings=self.notices, provenance=provenance).gated(self.policy)
 

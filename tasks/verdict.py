@@ -17,7 +17,8 @@ from fairpipe.fairness.report.mlflow_run import SavedModel, log_run
 from fairpipe.fairness.report.mlflow_views import verdict_markdown
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.results import Notice
-from fairpipe.fairness.store import VERSION, Artifact, code_digest
+from fairpipe.fairness.store import Artifact, code_digest
+from fairpipe.fairness.version import VERSION
 from fairpipe.tasks.model import saved_model
 from fairpipe.tasks.stage import Done, Orchestrator, orchestrator, step
 

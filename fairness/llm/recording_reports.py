@@ -13,7 +13,7 @@ from fairpipe.fairness.llm.recording import (
 )
 from fairpipe.fairness.report.model import Report, Section
 from fairpipe.fairness.results import Notice
-from fairpipe.fairness.store import VERSION
+from fairpipe.fairness.version import VERSION
 
 
 def heading(endpoint: Endpoint, settings: LLMMeasurement) -> Report:

@@ -21,6 +21,7 @@ from fairpipe.fairness.lm.models import in_memory
 from fairpipe.fairness.progress import progress
 from fairpipe.fairness.results import Doubt, Interval, MetricResult
 from fairpipe.fairness.stats.estimates import Floats
+from fairpipe.fairness.version import VERSION
 
 CHUNK = 64
 """Examples scored at a time, and so the most that an interrupted run loses."""
@@ -205,8 +206,6 @@ class Metric(_Configured):
             yield Doubt(code="unscored_items", message=f"{cause}, and could make it anything.")
 
     def _provenance(self, model: Any, examples: Sequence[Any]) -> dict[str, Any]:
-        from fairpipe.fairness.store import VERSION
-
         return {
             "fairpipe_version": VERSION,
             "metric": self.id,

@@ -29,9 +29,10 @@ from fairpipe.fairness.report.folder import (
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.report.recompute import KINDS, Evidence
 from fairpipe.fairness.report.recount import recount
-from fairpipe.fairness.store import VERSION, code_digest
+from fairpipe.fairness.store import code_digest
 from fairpipe.fairness.tables.files import file_digest
 from fairpipe.fairness.tables.reader import Table, open_table
+from fairpipe.fairness.version import VERSION
 
 _WITHOUT_TABLE = ("llm", "benchmark", "toolbench")
 """How the kinds of audit begin whose `data_digest` is not a table's."""

@@ -10,12 +10,12 @@ from fairpipe.fairness.llm.config import described
 from fairpipe.fairness.llm.recording_reports import recordings_caveat
 from fairpipe.fairness.report.model import Report, Section
 from fairpipe.fairness.results import MetricResult, Notice
-from fairpipe.fairness.store import VERSION
 from fairpipe.fairness.toolbench.benchmark import Benchmark, Call
 from fairpipe.fairness.toolbench.generation_attempts import Outcome
 from fairpipe.fairness.toolbench.generation_config import COVERAGE, FILLED
 from fairpipe.fairness.toolbench.generation_plan import Job
 from fairpipe.fairness.toolbench.wording import refusal_lint
+from fairpipe.fairness.version import VERSION
 
 
 def provenance(job: Job) -> dict[str, Any]:

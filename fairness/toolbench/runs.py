@@ -19,7 +19,6 @@ from fairpipe.fairness.llm.replies import Request
 from fairpipe.fairness.policy import Policy, not_gated
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.results import Notice
-from fairpipe.fairness.store import VERSION
 from fairpipe.fairness.toolbench.benchmark import read_benchmark
 from fairpipe.fairness.toolbench.bfcl import is_bfcl, read_bfcl
 from fairpipe.fairness.toolbench.cases import Suite, suite_of
@@ -27,6 +26,7 @@ from fairpipe.fairness.toolbench.evaluation import request_for
 from fairpipe.fairness.toolbench.judging import batches, judge_request
 from fairpipe.fairness.toolbench.run_config import AuditConfig, EvalConfig, load_run_config
 from fairpipe.fairness.toolbench.scoring import Scoring
+from fairpipe.fairness.version import VERSION
 from fairpipe.fairness.yaml_files import build
 
 

@@ -21,7 +21,7 @@ from fairpipe.fairness.errors import StorageError
 from fairpipe.fairness.report.evidence import RECORD
 from fairpipe.fairness.report.folder import CONFIG, MANIFEST, REPORTS, write_folder
 from fairpipe.fairness.report.verify import verify
-from fairpipe.fairness.store import VERSION
+from fairpipe.fairness.version import VERSION
 from fairpipe.fairness.workspace import workspace as open_workspace
 from fairpipe.fixtures.recorded import recorded_config_path
 from fairpipe.tasks.stage import Task

@@ -16,7 +16,7 @@ from fairpipe.fairness.lm.intervals import LEVEL
 from fairpipe.fairness.policy import Policy
 from fairpipe.fairness.report.model import Report, Section
 from fairpipe.fairness.results import MetricResult, Notice
-from fairpipe.fairness.store import VERSION
+from fairpipe.fairness.version import VERSION
 
 GIVEN = "given"
 """The model's name where a metric scores predictions or vectors that were made elsewhere."""
