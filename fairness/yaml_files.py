@@ -97,6 +97,8 @@ def parse_yaml_value(text: str, source: str) -> Any:
         ) from None
     except ConfigError:
         raise
+    except UnicodeDecodeError:
+        raise ConfigError(f"{source} escapes half of a character. Write the character itself.") from None
     except (yaml.YAMLError, ValueError, LookupError, AttributeError, OverflowError) as error:
         # Besides binary input, PyYAML lets these escape from explicit tags such as `!!int x`.
         raise ConfigError(f"{source} is not valid YAML: {str(error).splitlines()[0]}.") from None
@@ -174,5 +176,7 @@ def first_problem(error: ValidationError) -> str:
         return f"the key {key!r} is missing. Add it."
     if first["type"] == "value_error":
         return (f"{key}: " if key else "") + str(first["ctx"]["error"])
-    allowed = "should hold keys and values" if first["type"] == "model_type" else first["msg"]
+    # A config's author knows no classes, but a program that passed the wrong one does.
+    in_a_file = first["type"] == "model_type" and not isinstance(first["input"], BaseModel)
+    allowed = "should hold keys and values" if in_a_file else first["msg"]
     return f"{key} {allowed.removeprefix('Input ')}, but is {repr(first['input'])[:60]}."

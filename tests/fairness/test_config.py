@@ -109,5 +109,5 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
 
 def test_json_escapes_of_one_character_are_joined_and_half_of_one_is_refused():
     assert load_config(text=r'{"sensitive": ["\ud83d\ude00"]}').sensitive == ["\N{GRINNING FACE}"]
-    with pytest.raises(ConfigError, match="not valid YAML"):
+    with pytest.raises(ConfigError, match="half of a character"):
         load_config(text=r'{"sensitive": ["\ud83d"]}')
