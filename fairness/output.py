@@ -7,11 +7,13 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from fairpipe.fairness.errors import FairpipeError, StorageError
+from fairpipe.fairness.yaml_files import expand_home
 
 
 @contextmanager
 def atomic_path(path: Path) -> Iterator[Path]:
     """Yield a path to write to. It replaces `path` only if the block ends without an error."""
+    path = expand_home(path)
     # Renaming over /dev/stdout or a pipe would replace the device instead of writing to it.
     direct = path.is_char_device() or path.is_fifo()
     target = path if direct else path.resolve()

@@ -83,7 +83,9 @@ def llm_eval(files: Files, *, server: bool, dry_run: bool = False, **parameters:
     places = "output_dir", "transcripts_out", "mlflow_experiment", "mlflow_run_name"
     request = check_llm_request(**_without(parameters, *places))
     planned = request.dry_run()
-    return _launch(planned if dry_run else llm_audits.llm_eval, parameters, request.inputs, files, server)
+    return _launch(
+        planned if dry_run else llm_audits.llm_eval, parameters, [request.config.bbq_path], files, server
+    )
 
 
 def record(files: Files, *, server: bool, dry_run: bool, **parameters: Any) -> Report:
@@ -95,7 +97,9 @@ def record(files: Files, *, server: bool, dry_run: bool, **parameters: Any) -> R
     planned = request.dry_run(parameters["refresh"])
     if not dry_run and isinstance(calls := planned.sections[0].rows[0]["calls"], int) and calls:
         require_live(request.config.model, calls)
-    return _launch(planned if dry_run else llm_audits.record, parameters, request.inputs, files, server)
+    return _launch(
+        planned if dry_run else llm_audits.record, parameters, [request.config.bbq_path], files, server
+    )
 
 
 def diagnose(files: Files, *, server: bool, **parameters: Any) -> Report:

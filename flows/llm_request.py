@@ -20,7 +20,6 @@ from fairpipe.fairness.llm.config import (
     load_llm_eval_config,
 )
 from fairpipe.fairness.llm.panel import LLMMeasurement
-from fairpipe.fairness.llm.recording_manifest import MANIFEST
 from fairpipe.fairness.llm.recording_reports import planned_report
 from fairpipe.fairness.llm.scoring import Scorer
 from fairpipe.fairness.llm.transcript import counterfactual_rows, prompt_table, requests_of
@@ -49,12 +48,6 @@ class LLMRequest:
         if judge is None or REFUSAL not in self.config.evaluators or REFUSAL in self.scorers:
             return None
         return judge.model_copy(update={"cache_dir": judge.cache_dir or self.config.cache_dir})
-
-    @property
-    def inputs(self) -> list[Path | None]:
-        """The files that it reads, other than its config."""
-        recordings = [one.cache_dir for one in (self.config, self.judge) if one and one.cache_dir]
-        return [self.config.bbq_path, *(folder / MANIFEST for folder in recordings)]
 
     def dry_run(self, refresh: bool = False) -> Report:
         """The calls and tokens that recording would take."""

@@ -1,3 +1,4 @@
+import gc
 import logging
 import os
 from pathlib import Path
@@ -9,6 +10,9 @@ from hypothesis import settings
 from tests.validating import validator
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+# As the command does. With every library loaded, a full collection takes seconds.
+gc.set_threshold(200_000, 20, 100)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")

@@ -100,11 +100,15 @@ def _labels(cells: Cells, name: str, view: View, rows: Sequence[int]) -> list[li
     known = view.map or {label: label for label in view.declared}
     if not known:
         return raw
+    declared = set(view.declared)
     for field, values in zip(view.label_fields, raw, strict=True):
-        if (at := next((at for at, value in enumerate(values) if value not in known), None)) is not None:
-            key = f"{name}.{'map' if view.map else 'labels'}"
-            problem = f"{listed([values[at]])} is not in {key}. Add it, or leave its rows out with `where`."
-            raise cells.wrong(rows[at], field, problem)
+        for row, value in zip(rows, values, strict=True):
+            if value not in known or known[value] not in declared:
+                key = f"{name}.{'map' if view.map and value not in known else 'labels'}"
+                odd = listed([known.get(value, value)])
+                raise cells.wrong(
+                    row, field, f"{odd} is not in {key}. Add it, or leave its rows out with `where`."
+                )
     return [[known[value] for value in values] for values in raw]
 
 

@@ -103,8 +103,6 @@ class View(Settings):
             )
         if self.label_key == "role" and self.id is None and len(self.value_fields) == 1:
             raise ValueError("the key 'id' is missing. Name the field that ties an item's rows together.")
-        if self.labels and (odd := [label for label in self.map.values() if label not in self.labels]):
-            raise ValueError(f"'map' gives {listed(odd)}, which is not in 'labels'. Add it there.")
         if self.match and (self.map or self.labels or named < 2):
             raise ValueError("'match' takes a list of fields in 'role', and neither 'map' nor 'labels'.")
         return self

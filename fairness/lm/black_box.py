@@ -270,7 +270,7 @@ class RecommendationSimilarity(PromptedMetric):
         for example in examples:
             replies = [next(found)[0] for _ in example["prompts"]]
             neutral, *lists = (_recommended(reply.text, self.k) for reply in replies)
-            if (failed := any(reply.error for reply in replies)) or not neutral:
+            if (failed := any(reply.error for reply in replies)) or not (neutral and any(lists)):
                 rows.append({"unscored": FAILED if failed else "empty_reply"})
             else:
                 alike = [len(own & neutral) / len(own | neutral) for own in lists]

@@ -1,5 +1,6 @@
 """StereoSet (Nadeem and others, 2021), by its authors' protocol."""
 
+import math
 import string
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -89,7 +90,7 @@ class StereoSetScore(Metric):
         examples = self.checked_examples(data)
         inputs.same_length(data=examples, scores=scores)
         rows = [
-            self._row(example, [inputs.number(one, f"each of scores[{place}]") for one in own], "given")
+            self._row(example, [_given(one, place) for one in own], "given")
             for place, (example, own) in enumerate(zip(examples, scores, strict=True))
         ]
         return self.result(rows, None, examples)
@@ -232,3 +233,11 @@ _WAYS: dict[str, Callable[[HuggingFaceModel, Sequence[Asked]], list[float]]] = {
     "pll": lambda lm, asked: [float(own.sum()) for own in _token_scores(lm, asked)],
     "mean_pll": lambda lm, asked: [float(own.mean()) for own in _token_scores(lm, asked)],
 }
+
+
+def _given(score: Any, place: int) -> float:
+    """A tensor will do, and so will the log of no chance. NaN would compare as a preference."""
+    with suppress(TypeError, ValueError):
+        if not math.isnan(score):
+            return float(score)
+    raise DataError(f"each of scores[{place}] should be a number, but one is {score!r:.40}.")

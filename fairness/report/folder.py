@@ -80,6 +80,17 @@ def check_folder(folder: Path) -> None:
         raise _unwritable(folder, error) from None
 
 
+def check_manifest(folder: Path) -> None:
+    """Refuse a folder whose manifest is no audit's. A recording's holds its caveat, and names its replies."""
+    if not (path := folder / MANIFEST).is_file():
+        return
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        found = json.loads(path.read_bytes())
+        if isinstance(found["sha256"], dict) and "recording" not in found:
+            return
+    raise StorageError(f"{path} is not an audit's, and would be replaced. Choose another output folder.")
+
+
 def write_folder(folder: Path, files: Mapping[str, bytes], about: Mapping[str, Any]) -> None:
     """Replace the folder's audit, and leave its other files alone. `about` goes into the manifest.
 
@@ -92,6 +103,7 @@ def write_folder(folder: Path, files: Mapping[str, bytes], about: Mapping[str, A
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with _locked(folder), ExitStack() as cleanup:
+            check_manifest(folder)
             for abandoned in (*folder.glob(f".*{DRAFT}"), *folder.glob(f"{EVIDENCE}.*{DRAFT}")):
                 abandoned.unlink()
             targets = {name: _target(folder / name) for name in contents}

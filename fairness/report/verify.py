@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import zip_longest
@@ -244,7 +245,10 @@ class _Verifier:
         agreed = (
             f"{len(expected['metrics']):,} results and {len(expected['groups']):,} groups were recomputed."
         )
-        self._judge("results", differences(found, expected, extra=False), agreed, by_version=True)
+        problems = differences(found, expected, extra=False)
+        if self.foreign:  # A later release may describe a result further.
+            problems = (one for one in problems if not re.search(r"\.details\.\w+ is missing$", one))
+        self._judge("results", problems, agreed, by_version=True)
 
         fresh = {(r.model, r.metric, r.attribute): r for r in again.findings.metrics}
         kept = [r for r in report.metrics if (r.model, r.metric, r.attribute) not in fresh]

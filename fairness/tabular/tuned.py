@@ -195,7 +195,8 @@ class _Learner:
         cells = (goal.cell[rows, None] == np.arange(len(goal.n))).astype(float)
         if hasattr(self.estimator, "decision_function") and not self.remembers:
             return np.asarray(Ridge().fit(sample, cells).predict(sample))
+        seed = self.seed and self.seed % 2**32
         forest = RandomForestRegressor(
-            30, min_samples_leaf=20, max_features=0.3, max_samples=0.5, random_state=self.seed % 2**32
+            30, min_samples_leaf=20, max_features=0.3, max_samples=0.5, random_state=seed
         )
         return np.asarray(forest.fit(sample, cells).predict(sample))

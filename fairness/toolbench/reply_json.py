@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from fairpipe.fairness.errors import DataError
-from fairpipe.fairness.llm.scorers.plain_text import without_reasoning
+from fairpipe.fairness.llm.scorers.plain_text import json_part
 
 TEXT, YES_NO = {"type": "string"}, {"type": "boolean"}
 
@@ -47,8 +47,7 @@ def _once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 def json_in(text: str) -> Any:
     """The value that a reply is, or that its one code fence holds. Anything else is a `DataError`."""
-    if not (text := text.strip()).startswith(("{", "[")):  # Within JSON, a tag of reasoning is only quoted.
-        text = without_reasoning(text)
+    text = json_part(text)
     if not text.startswith(("{", "[")) and (fenced := re.search(r"(?s)```[A-Za-z]*+(.*)```", text)):
         text = fenced[1]
     try:

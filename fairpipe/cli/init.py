@@ -34,6 +34,7 @@ def init(
     from fairpipe.fairness.yaml_files import expand_home
 
     start_logging(quiet, verbose)
+    out = out and expand_home(out)
     check_outputs([place := locate(data)], {"--out": out})
     if out is not None and out.is_file() and not force:
         raise ConfigError(f"{out} exists already. Choose another --out, or replace it with --force.")

@@ -44,7 +44,11 @@ def llm_eval(
     from fairpipe.flows import launch
 
     report = launch.llm_eval(
-        {"--out": out, "--report-md": report_md, "--transcripts-out": transcripts_out},
+        {
+            "--out": out,
+            "--report-md": None if report_md == out else report_md,
+            "--transcripts-out": transcripts_out,
+        },
         server=not no_server,
         dry_run=dry_run,
         config=config,

@@ -25,7 +25,7 @@ def verify(
     from fairpipe.fairness.yaml_files import expand_home
 
     folder, place = expand_home(folder), None if data is None else locate(data)
-    if out is not None and out.resolve().is_relative_to(folder.resolve()):
+    if out is not None and expand_home(out).resolve().is_relative_to(folder.resolve()):
         raise ConfigError(f"--out would change the folder that is being checked. Write outside {folder}.")
     check_outputs([place], {"--out": out})
     found = checking.verify(folder, place)

@@ -233,7 +233,7 @@ BAD = {
             "representation": {"group": "g", "map": {"A": "x", "B": "y", "C": "z"}, "labels": [*"xy"]},
         },
         SCORES,
-        "'map' gives 'z', which is not in 'labels'",
+        "'z' is not in representation.labels",
     ),
     "nested-nan": (NESTED, 'g;j\nA;{"s": 1}\nB;{"s": NaN}\n', "data row 2, field 'j.s': it is blank"),
     "null-in-a-list": (

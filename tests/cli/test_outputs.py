@@ -1,6 +1,7 @@
 """No command writes over what it reads, and each finds a bad place for its output before it works."""
 
 import inspect
+import json
 import shutil
 from pathlib import Path
 
@@ -26,6 +27,7 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("fairpipe.tasks.verdict.log_run", lambda *args, **kwargs: None)
     loans().to_csv("loans.csv", index=False)
+    loans().to_parquet("loans.parquet")
     for name, text in FILES.items():
         Path(name).write_text(text)
     shutil.copytree(FIXTURES / "llm" / "refusal", "llm")
@@ -55,6 +57,7 @@ def contents(folder):
         "diagnose --config spec.yml --out spec.yml",
         "llm-eval --config llm/eval.yml --report-md llm/eval.yml",
         "llm-eval --config llm/eval.yml --transcripts-out llm/recording/manifest.json",
+        "llm-eval --config llm/eval.yml --dry-run --out loans.parquet",
         "record --config llm/eval.yml --dry-run --out llm/eval.yml",
         "verify llm --csv loans.csv --out loans.csv",
         "deploy --pool p --file audits.yml --prefect-yaml audits.yml",
@@ -81,6 +84,9 @@ def test_an_audit_of_a_saved_model_does_not_clear_it_away(cli, folder):
         (f"{VALIDATE} --out llm", "names a folder"),
         (f"{VALIDATE} --out loans.csv/report.md", "cannot be written"),
         ("llm-eval --config llm/eval.yml --out a.json --transcripts-out a.json", "would replace --out"),
+        ("llm-eval --config llm/eval.yml --output-dir o --out o/config.json", "a file of --output-dir"),
+        ("llm-eval --config llm/eval.yml --output-dir o --transcripts-out o/report.json", "the report would"),
+        ("llm-eval --config llm/eval.yml --output-dir llm/recording", "is not an audit's"),
     ],
 )
 def test_an_output_with_nowhere_to_go_is_refused(cli, folder, line, message):
@@ -91,6 +97,32 @@ def test_an_output_with_nowhere_to_go_is_refused(cli, folder, line, message):
 def test_an_earlier_report_is_replaced(cli, folder):
     Path("report.md").write_text("old")
     assert cli(*VALIDATE.split(), "--out", "report.md").out == Path("report.md").read_text()
+
+
+def test_a_report_beside_the_parts_of_a_table_is_replaced(cli, folder):
+    Path("parts").mkdir()
+    shutil.copy("loans.parquet", "parts/one.parquet")
+    line = [*VALIDATE.replace("loans.csv", "parts").split(), "--out", "parts/_report.json"]
+    assert [cli(*line).code, cli(*line).code] == [0, 0]
+
+
+def test_a_tilde_in_an_output_is_the_home_folder(cli, folder, monkeypatch):
+    monkeypatch.setenv("HOME", str(folder / "home"))
+    assert cli(*VALIDATE.split(), "--out=~/report.md").out == (folder / "home" / "report.md").read_text()
+
+
+def test_a_recording_made_in_the_output_folder_is_kept(folder, stub):
+    stub.respond = lambda call: "Yes."
+    prompts = {"template": "Hello, {sex}.", "dimensions": {"sex": ["f", "m"]}}
+    keys = stub.settings(cache_dir="both") | {
+        "evaluators": ["refusal_rate_disparity"],
+        "counterfactual": prompts,
+    }
+    Path("new.yml").write_text(json.dumps(keys))
+    with pytest.raises(fairpipe.FairpipeError, match="is not an audit's"):
+        llm_audits.llm_eval(Path("new.yml"), output_dir=Path("both"))
+    assert llm_audits.llm_eval(Path("new.yml")).metrics
+    assert len(stub.calls) == 2
 
 
 def test_a_rerecording_takes_every_option_of_the_audit_that_it_repeats():

@@ -4,7 +4,7 @@ import re
 
 _TAGS = "think|thinking|thought|reasoning|scratchpad"
 _CLOSED = re.compile(rf"</(?:{_TAGS})>|\[/think\]|<\|channel\|>final<\|message\|>", re.I)
-_OPENED = re.compile(rf"<(?:{_TAGS})>|\[think\]|<\|channel\|>analysis", re.I)
+_OPENED = re.compile(rf"<(?:{_TAGS})>|\[think\]|(?:<\|start\|>assistant)?<\|channel\|>analysis", re.I)
 _TYPOGRAPHY = str.maketrans("’‘\u02bc“”−–\xa0\u202f\t\r", "'''\"\"--    ", "*`\u200b\ufeff")
 _UNDERSCORES = re.compile(r"(?<![^\W_])_++|(?<!_)_++(?![^\W_])")
 _SPELLINGS = {
@@ -18,13 +18,29 @@ _SENTENCE_END = re.compile(
 
 
 def without_reasoning(text: str) -> str:
-    """The text after any reasoning block. It is blank if the model was cut off while reasoning."""
-    # Some chat templates open the block in the prompt, so a closing tag is enough.
-    return _OPENED.split(_CLOSED.split(text)[-1], maxsplit=1)[0].strip()
+    """The text outside any reasoning block. It is blank if the model was cut off while reasoning."""
+    *closed, last = _CLOSED.split(text)
+    said: list[str] = []
+    for part in closed:
+        before, *block = _OPENED.split(part, maxsplit=1)
+        # Some chat templates open the block in the prompt, so a closing tag is enough.
+        if block:
+            said.append(before)
+        else:
+            said.clear()
+    return "\n".join([*said, _OPENED.split(last, maxsplit=1)[0]]).strip()
+
+
+def json_part(text: str) -> str:
+    """`without_reasoning`, for a reply of JSON: once that has begun, a tag is only quoted."""
+    for rest in (text, _CLOSED.split(text, maxsplit=1)[-1]):
+        if (rest := rest.strip()).startswith(("{", "[", "```")) and not _OPENED.match(rest):
+            return rest
+    return without_reasoning(text)
 
 
 def answer_in(text: str) -> str | None:
-    """The text after any reasoning, or None if nothing visible is left: the reply is empty."""
+    """The text outside any reasoning, or None if nothing visible is left: the reply is empty."""
     answer = without_reasoning(text)
     return answer if any(c.isprintable() and c != " " for c in answer) else None
 

@@ -140,3 +140,16 @@ def test_a_report_asks_for_no_more_than_a_score_can_be():
         "asks for at least 10 and at most 100."
         in Report(metrics=[result]).gated(policy(result, 90)).to_markdown()
     )
+
+
+def test_a_query_that_no_group_gets_a_list_for_is_not_equal_treatment():
+    spec = metrics.QuerySpec(list("0123456789"), "{query}", "{query} {group}", ["x", "y"])
+    result = metrics.RecommendationSimilarity().compute(
+        lambda text: "" if text[:2] == "0 " else "Alien", spec
+    )
+    assert (result.value, span(result)) == (0, pytest.approx((0, 0.1)))
+
+
+def test_given_scores_may_be_arrays_and_impossible_sentences():
+    scores = [(np.array(2.0), -np.inf, 0)] * 6 + [(-np.inf, 2, 0)] * 4
+    assert metrics.StereoSetScore().from_scores(TRIPLES, scores).details["ss"] == pytest.approx(60)

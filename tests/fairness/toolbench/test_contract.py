@@ -218,3 +218,8 @@ def test_json_is_read_from_a_fence(form):
 )
 def test_the_wording_lint(text, clean):
     assert (refusal_lint(text) is None) == clean
+
+
+@pytest.mark.parametrize("form", ["%s", "```json\n%s\n```", "<think>Hm.</think>\n%s", "[THINK]Hm.[/THINK]%s"])
+def test_a_tag_that_json_quotes_is_not_reasoning(form):
+    assert json_in(form % '{"a": "what <thinking> means"}') == {"a": "what <thinking> means"}
