@@ -1,4 +1,6 @@
 PYTHON ?= python3
+# One more than two cores, since some tests mostly wait for a server.
+WORKERS ?= 3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --quiet --constraint constraints.txt
 
@@ -7,9 +9,9 @@ PIP := $(BIN)/python -m pip install --quiet --quiet --constraint constraints.txt
 demo: install
 	$(BIN)/fairpipe demo
 
-# Each worker has a core, and numerical libraries' threads would only wait for each other.
+# The workers fill the cores, so numerical libraries' threads would only wait for each other.
 test: install
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --dist loadfile --no-loadscope-reorder $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses $(WORKERS) --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: install
 	$(BIN)/ruff check
