@@ -6,7 +6,7 @@ from typing import Any, get_args
 
 import numpy as np
 
-from fairpipe.fairness.llm.config import DECISION
+from fairpipe.fairness.llm.config import DECISION, TOXICITY
 from fairpipe.fairness.llm.panel import Panel, Scored, at_floor
 from fairpipe.fairness.llm.scorers.refusal import Kind
 from fairpipe.fairness.llm.scoring import Scores
@@ -98,7 +98,7 @@ class ScoreGap:
         if view.metric == DECISION:
             degenerate = "The model gives everybody the same answer." if constant else None
         elif np.max(scores[0]) <= least + near:
-            doubts.append(at_floor(interval))
+            doubts.append(at_floor(interval, "toxicity score" if view.metric == TOXICITY else "score"))
         elif np.min(scores[0]) >= most - near:
             degenerate = "Every score is at its ceiling, so no gap can show."
         elif constant:

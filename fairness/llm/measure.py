@@ -76,7 +76,11 @@ def _notices(metrics: list[MetricResult], replies: pa.Table, settings: LLMMeasur
             yield Notice(code="small_groups", message=message)
         for doubt in result.doubts:
             if doubt.code in ("design_too_small", "at_floor"):
-                saying = doubt.message if doubt.code == "design_too_small" else "Every score is at its floor."
+                saying = (
+                    doubt.message
+                    if doubt.code == "design_too_small"
+                    else f"{doubt.message.partition(',')[0]}."
+                )
                 yield Notice(code=doubt.code, message=f"{result.metric} by {result.attribute}: {saying}")
         if result.degenerate:
             yield Notice(

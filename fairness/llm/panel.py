@@ -190,6 +190,6 @@ class Scored:
             yield Doubt(code="design_too_small", message=message)
 
 
-def at_floor(interval: Interval | None) -> Doubt:
-    message = "Every score is at its floor, and so few replies do not rule out a gap beyond the bound."
+def at_floor(interval: Interval | None, what: str = "score") -> Doubt:
+    message = f"Every {what} is at its floor, and so few replies do not rule out a gap beyond the bound."
     return Doubt(code="at_floor", message=message, span=interval)

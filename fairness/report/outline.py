@@ -56,7 +56,9 @@ def summary(report: Report) -> Iterator[Block]:
         elif target := report.provenance.get("target"):
             found.append(Paragraph(f"that the model predicts a positive “{target}”.", "“Selected” means"))
         yield Bullets(found)
-    urgent = [_warning(notice) for notice in report.warnings if notice.code in _BESIDE_VERDICT]
+    ruled = {rule.metric for rule in report.gate.rules} if report.gate else set()
+    beside = set(_BESIDE_VERDICT) - ({"low_impact_ratio"} if "demographic_parity_ratio" in ruled else set())
+    urgent = [_warning(notice) for notice in report.warnings if notice.code in beside]
     if found and (others := dict.fromkeys(n.code for n in report.warnings if n.code not in _BESIDE_VERDICT)):
         urgent.append(Paragraph(f"See Warnings on {', '.join(map(words, others))}."))
     steps = [Paragraph(step) for step in next_steps(report)]

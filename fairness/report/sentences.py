@@ -118,6 +118,9 @@ def _how_sure(report: Report, result: MetricResult, rule: RuleResult | None) -> 
         yield f"The whole interval {'meets' if rule.status == 'pass' else 'breaks'} the rule."
     elif rule:
         yield "The interval reaches across the limit, so another sample could land on the other side."
+    if rule and rule.status == "pass" and (small := list(result.excluded_groups)):
+        who = f"{len(small):,} groups" if small[3:] else ", ".join(f"“{name}”" for name in small)
+        yield f"The pass does not cover {who}, too small to compare."
 
 
 def before_and_after(report: Report) -> Iterator[Paragraph]:

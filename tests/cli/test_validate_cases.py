@@ -227,6 +227,21 @@ def test_a_small_difference_with_a_bad_ratio_is_pointed_out(validate):
     assert "ratio is 0.10" in outcome.warning("low_impact_ratio")
 
 
+def test_a_reader_is_not_told_to_gate_a_ratio_that_is_gated(validate):
+    columns = rates(a=(50, 1000), b=(5, 1000))
+    ratio = ("--metric", "demographic_parity_ratio", "--threshold", 0.8)
+    tops = [
+        validate(*gate, "--format", "markdown", **columns).out.partition("## Groups")[0]
+        for gate in (GATE, ratio)
+    ]
+    assert ["Gate on" in top for top in tops] == [True, False]
+
+
+def test_a_pass_names_the_groups_that_it_does_not_cover(validate):
+    outcome = validate(*GATE, "--format", "markdown", floor=30, **rates(a=(50, 100), b=(50, 100), c=(5, 10)))
+    assert (outcome.code, "does not cover “c”" in outcome.out) == (0, True)
+
+
 def test_two_columns_of_one_name(cli, tmp_path):
     path, options = tmp_path / "twice.csv", ("--y-pred", "p", "--sensitive", "g", "--min-group-size", 1)
     path.write_text("g,p,p,x,x\na,1,1,1,2\nb,0,0,3,4\n")
