@@ -135,3 +135,12 @@ def test_the_migration_page_names_what_is_not_offered():
 
     refused = [name for module in (cli, analyzer, workflow, llm_workflow) for name in module._NOT_OFFERED]
     assert [name for name in refused if f"`{name}`" not in read("docs/migrating.md")] == []
+
+
+def test_an_output_folder_knows_every_key_that_holds_a_path():
+    from fairpipe.fairness.report.folder import _PATH_KEYS
+
+    saved = read(reference.PAGE).partition("\n## Configs\n")[2].partition("\n### Audits file\n")[0]
+    keys = {key.replace("[]", "") for key in re.findall(r"^\| `(\S+)` \| path", saved, re.MULTILINE)}
+    assert {"data", "datasets.file"} <= keys
+    assert [key for key in keys if not _PATH_KEYS.fullmatch(key)] == []
