@@ -33,7 +33,8 @@ def without_reasoning(text: str) -> str:
 
 def json_part(text: str) -> str:
     """`without_reasoning`, for a reply of JSON: once that has begun, a tag is only quoted."""
-    for rest in (text, _CLOSED.split(text, maxsplit=1)[-1]):
+    # Reasoning that the prompt opened can begin with a draft, so what follows its end comes first.
+    for rest in (_CLOSED.split(text, maxsplit=1)[-1], text):
         if (rest := rest.strip()).startswith(("{", "[", "```")) and not _OPENED.match(rest):
             return rest
     return without_reasoning(text)

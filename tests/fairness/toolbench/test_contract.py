@@ -192,6 +192,7 @@ def test_a_malformed_candidate_is_an_error_with_its_place():
         "```json\n%s\n```",
         "Here:\n```\n%s\n```\nDone.",
         "<think>{</think>%s",
+        "```json\n[]\n```</think>%s",
         "A draft: ```json\n[]\n```</think>%s",
     ],
 )
