@@ -55,7 +55,6 @@ class Entry:
 
     reply: Reply
     recorded_at: str = ""
-    served_model: str | None = None
     revision: str | None = None
 
 
@@ -70,7 +69,8 @@ def to_row(request: Request, entry: Entry) -> dict[str, Any]:
         "tool_calls": json.dumps(reply.tool_calls) if reply.tool_calls else None,
         "top_logprobs": json.dumps(reply.top_logprobs) if reply.top_logprobs else None,
         **{key: getattr(reply, key) for key in ("stop_reason", "input_tokens", "output_tokens", "error")},
-        **{key: getattr(entry, key) for key in ("recorded_at", "served_model", "revision")},
+        "served_model": None if entry.revision else reply.served_by,
+        **{key: getattr(entry, key) for key in ("recorded_at", "revision")},
     }
 
 
@@ -79,8 +79,9 @@ def from_row(row: Mapping[str, Any]) -> tuple[Request, Entry]:
     calls = tuple(json.loads(row["tool_calls"])) if row["tool_calls"] else ()
     likeliest = tuple((token, value) for token, value in json.loads(row.get("top_logprobs") or "[]"))
     usage = row["input_tokens"], row["output_tokens"]
-    reply = Reply(row["text"], calls, row["stop_reason"], *usage, row["error"], likeliest)
-    entry = Entry(reply, row["recorded_at"], row["served_model"], row["revision"])
+    served_by = row["served_model"] or row["revision"]
+    reply = Reply(row["text"], calls, row["stop_reason"], *usage, row["error"], likeliest, served_by)
+    entry = Entry(reply, row["recorded_at"], row["revision"])
     return Request(row["prompt"], row["repeat"], row.get("context", "")), entry
 
 

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 
@@ -28,7 +28,10 @@ class Request:
 
 @dataclass(frozen=True, slots=True)
 class Reply:
-    """A model's raw answer. A failed call has an `error` code and no text."""
+    """A model's raw answer. A failed call has an `error` code and no text.
+
+    A filter's block is no failure but the system's answer: it has the stop reason `refusal`.
+    """
 
     text: str = ""
     tool_calls: tuple[dict[str, Any], ...] = ()
@@ -40,6 +43,10 @@ class Reply:
     error: str | None = None
     top_logprobs: tuple[tuple[str, float], ...] = ()
     """The likeliest first tokens with their log-probabilities, where they were asked for and given."""
+    served_by: str | None = field(default=None, compare=False)
+    """The model that answered, as the server names it, or a local model's revision."""
+    failures: tuple[str, ...] = field(default=(), compare=False)
+    """The code of each try that failed, over all runs. A failed call's own is the last."""
 
     @property
     def finished(self) -> bool:

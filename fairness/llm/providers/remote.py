@@ -10,6 +10,7 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from typing import Any, ClassVar, Self, TypeVar
 
 import httpx2
@@ -192,7 +193,8 @@ class Remote(ABC):
                 and all(n is None or (type(n) is int and 0 <= n < 2**63) for n in counts)
             ):
                 # A local server names its model by a path, which is no use elsewhere.
-                return Entry(reply, served_model=re.sub(r"^(/|\w:\\).*[/\\]", "", model) if model else None)
+                served_by = re.sub(r"^(/|\w:\\).*[/\\]", "", model) if model else None
+                return Entry(replace(reply, served_by=served_by))
         except (LookupError, TypeError, AttributeError, ValueError):
             pass
         raise Failure("malformed_response")
