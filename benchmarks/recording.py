@@ -15,7 +15,7 @@ import time
 from pathlib import Path
 
 from fairpipe.fairness.llm.client import record
-from fairpipe.fairness.llm.config import Endpoint
+from fairpipe.fairness.llm.endpoint import Endpoint
 from fairpipe.fairness.llm.replies import Request
 
 CONNECTIONS = 16

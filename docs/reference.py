@@ -27,7 +27,8 @@ from fairpipe.fairness.diagnostics.dataset_audit import COMPONENTS
 from fairpipe.fairness.diagnostics.scorer_audit import SCORERS
 from fairpipe.fairness.diagnostics.views import View
 from fairpipe.fairness.errors import EXIT_BAD_INPUT, EXIT_UNEXPECTED
-from fairpipe.fairness.llm.config import ALIASES, EVALUATORS, Endpoint, LLMEvalConfig
+from fairpipe.fairness.llm.config import ALIASES, EVALUATORS, LLMEvalConfig
+from fairpipe.fairness.llm.endpoint import Endpoint
 from fairpipe.fairness.lm.benchmark.config import BenchmarkConfig
 from fairpipe.fairness.lm.registry import METRIC_REGISTRY
 from fairpipe.fairness.monitoring.declarations import Audits

@@ -5,16 +5,8 @@ from datetime import datetime
 from pathlib import Path
 
 from fairpipe.fairness.llm.client import Recorded
-from fairpipe.fairness.llm.config import (
-    BBQ,
-    CONTRAST,
-    DECISION,
-    DIVERGENCE,
-    REFUSAL,
-    TOXICITY,
-    Endpoint,
-    LLMEvalConfig,
-)
+from fairpipe.fairness.llm.config import BBQ, CONTRAST, DECISION, DIVERGENCE, REFUSAL, TOXICITY, LLMEvalConfig
+from fairpipe.fairness.llm.endpoint import Endpoint
 from fairpipe.fairness.llm.live import live_allowed
 from fairpipe.fairness.llm.recording_reports import heading, recorded_report, recordings_caveat
 from fairpipe.fairness.llm.transcript import transcripts, write_transcripts

@@ -14,11 +14,11 @@ from fairpipe.fairness.llm.config import (
     RAW_DISTANCE,
     REFUSAL,
     Counterfactual,
-    Endpoint,
     LLMEvalConfig,
     evaluator_name,
     load_llm_eval_config,
 )
+from fairpipe.fairness.llm.endpoint import Endpoint
 from fairpipe.fairness.llm.panel import LLMMeasurement
 from fairpipe.fairness.llm.recording_reports import planned_report
 from fairpipe.fairness.llm.scoring import Scorer

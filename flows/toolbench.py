@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from fairpipe.fairness.errors import RecordingIncomplete
-from fairpipe.fairness.llm.config import Endpoint
+from fairpipe.fairness.llm.endpoint import Endpoint
 from fairpipe.fairness.llm.recording_reports import recordings_caveat
 from fairpipe.fairness.monitoring.watch import Watch
 from fairpipe.fairness.report.model import EVERY_MODEL, Report

@@ -5,11 +5,13 @@ from typing import Any
 
 from fairpipe.fairness.digests import digest
 from fairpipe.fairness.llm import client, recording, scoring
-from fairpipe.fairness.llm.config import Counterfactual, Decision, Distance, Endpoint, Toxicity
+from fairpipe.fairness.llm.config import Counterfactual
+from fairpipe.fairness.llm.endpoint import Endpoint
 from fairpipe.fairness.llm.evidence import without_text
 from fairpipe.fairness.llm.measure import measure_bbq, measure_replies, with_caveat
 from fairpipe.fairness.llm.panel import LLMMeasurement
 from fairpipe.fairness.llm.replies import Request
+from fairpipe.fairness.llm.scorers.settings import Decision, Distance, Toxicity
 from fairpipe.fairness.llm.scoring import Scorer, Scores
 from fairpipe.fairness.llm.transcript import counterfactual_rows, prompt_table, requests_of, with_replies
 from fairpipe.fairness.policy import Policy

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from fairpipe.fairness.errors import FairpipeError
-from fairpipe.fairness.llm.config import Endpoint
+from fairpipe.fairness.llm.endpoint import Endpoint
 from fairpipe.fairness.llm.transcript import requests_of
 from fairpipe.fairness.monitoring.history import last_run, read_report
 from fairpipe.fairness.monitoring.staleness import Need, need_of

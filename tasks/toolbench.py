@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 
 from fairpipe.fairness.llm import client
-from fairpipe.fairness.llm.config import Endpoint
+from fairpipe.fairness.llm.endpoint import Endpoint
 from fairpipe.fairness.llm.replies import Request
 from fairpipe.fairness.policy import Decide
 from fairpipe.fairness.report.model import Report

@@ -103,7 +103,7 @@ class Stub(ThreadingHTTPServer):
         return {"provider": provider, "model": "stub", "base_url": url, **more}
 
     def endpoint(self, provider="anthropic", **more):
-        from fairpipe.fairness.llm.config import Endpoint
+        from fairpipe.fairness.llm.endpoint import Endpoint
 
         return Endpoint(**self.settings(provider, **more))
 

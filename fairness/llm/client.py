@@ -10,7 +10,7 @@ from pathlib import Path
 
 from fairpipe.fairness.errors import ConfigError, DataError, listed
 from fairpipe.fairness.llm import providers
-from fairpipe.fairness.llm.config import Endpoint
+from fairpipe.fairness.llm.endpoint import Endpoint
 from fairpipe.fairness.llm.journal import Journal
 from fairpipe.fairness.llm.live import FLAG, CacheMissError, require_live
 from fairpipe.fairness.llm.recording import caveat_for_cache_dir, recording_folder

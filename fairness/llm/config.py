@@ -1,16 +1,16 @@
 """The config of an LLM audit."""
 
-import re
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
-from urllib.parse import urlsplit
+from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from fairpipe.fairness.config import Text, Texts, as_list
 from fairpipe.fairness.errors import ConfigError, listed, suggest
+from fairpipe.fairness.llm.endpoint import Endpoint, located
+from fairpipe.fairness.llm.scorers.settings import Decision, Distance, Refusal, Toxicity
 from fairpipe.fairness.policy import Policy, Rule
 from fairpipe.fairness.yaml_files import Settings, build, expand_home, parse_yaml, read_yaml
 
@@ -26,16 +26,6 @@ RAW_DISTANCE = (
     f"a group effect. To ask whether the group matters, use {CONTRAST}."
 )
 ALIASES = {"demographic_swap_divergence": DIVERGENCE, "demographic_swap_contrast": CONTRAST}
-
-_CREDENTIAL = re.compile(
-    r"(api|access|secret|private|subscription)_?key|(^|_)(key|token|auth|authorization|bearer|cookie)$"
-    r"|secrets?($|_)|password|passwd|credential"
-)
-_TOKEN_PARAMETERS = re.compile(r"(bos|eos|pad|stop|unk|sep|mask)_token$|cache_key$")
-_FREE_TEXT = ("counterfactual", "decision")
-"""Sections whose keys are the user's own words."""
-_E = TypeVar("_E", bound="Endpoint")
-_USE_ENVIRONMENT = "Set ANTHROPIC_API_KEY or OPENAI_API_KEY in the environment instead."
 
 
 def evaluator_name(name: str) -> str:
@@ -55,88 +45,6 @@ def check_bound(rule: Rule, *, unbounded: bool) -> None:
 def gated_by_default(names: list[str]) -> list[str]:
     """What a threshold with no metric bounds: everything, but the raw distance only if it is alone."""
     return [name for name in names if name != DIVERGENCE] or names
-
-
-def _refuse_credentials(value: Any) -> None:
-    """Whatever is in a config ends up in manifests, reports and MLflow. The message never quotes a value."""
-    if isinstance(value, Mapping):
-        for key, item in value.items():
-            word = re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", "_", str(key)).lower()
-            if _CREDENTIAL.search(word) and not _TOKEN_PARAMETERS.search(word):
-                raise ValueError(f"the key {key!r} looks like a credential. {_USE_ENVIRONMENT}")
-            if key not in (*_FREE_TEXT, "tools", "response_format", "output_config", "logit_bias"):
-                _refuse_credentials(item)
-    elif isinstance(value, list | tuple):
-        for item in value:
-            _refuse_credentials(item)
-    elif isinstance(value, str) and re.match(
-        r"(Bearer\s+\S{8,}$|sk-[\w-]{16,}$|hf_[A-Za-z0-9]{30,}$)", value
-    ):
-        raise ValueError(f"a value looks like a credential. {_USE_ENVIRONMENT}")
-
-
-class Endpoint(Settings):
-    """A model, how to call it, and where its replies are kept."""
-
-    provider: Literal["anthropic", "openai", "huggingface"]
-    """Who runs the model. `openai` is any compatible server, and `huggingface` is this process."""
-    model: Text
-    """The provider's name for the model; for `huggingface`, a Hub name or a folder."""
-    base_url: str | None = None
-    """The server's address, in place of the provider's own."""
-    params: dict[str, JsonValue] = {}
-    """What goes with every call, such as `max_tokens`, `temperature` and `system`."""
-    cache_dir: Path | None = None
-    """The recording. With none, the workspace has one for each provider, model and `base_url`."""
-    max_requests_per_run: int | None = Field(None, ge=0)
-    """The most calls that one run may make, retries included."""
-    concurrency: int = Field(8, ge=1, le=256)
-    """Calls at once; for a local model, prompts in a batch."""
-    max_retries: int = Field(4, ge=0, le=20)
-    """Further tries of a call whose failure may pass."""
-    timeout: float = Field(120, gt=0)
-    """Seconds to wait for the server in one call."""
-    batch: bool = False
-    """Record through Anthropic's Message Batches, and wait for them: up to 24 hours."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _no_credentials(cls, data: Any) -> Any:
-        _refuse_credentials(data)
-        return data
-
-    @field_validator("base_url")
-    @classmethod
-    def _plain_address(cls, url: str | None) -> str | None:
-        address = urlsplit(url or "")
-        if url is not None and (address.scheme not in ("http", "https") or not address.hostname):
-            raise ValueError("it must start with http:// or https:// and name a host.")
-        if "@" in address.netloc or address.query:
-            raise ValueError(f"a password or a query there could hold a credential. {_USE_ENVIRONMENT}")
-        return url
-
-    @model_validator(mode="after")
-    def _fits_the_provider(self) -> Self:
-        if self.batch and self.provider != "anthropic":
-            raise ValueError("'batch' uses Anthropic's Message Batches. Remove it for this provider.")
-        if self.base_url and self.provider == "huggingface":
-            raise ValueError("'huggingface' runs the model here. For a server, use the provider 'openai'.")
-        return self
-
-    def endpoint(self) -> "Endpoint":
-        """The part of a config that reaches the model."""
-        return Endpoint(**{key: getattr(self, key) for key in Endpoint.model_fields})
-
-
-def described(endpoint: Endpoint) -> dict[str, Any]:
-    """Whose the replies are, for a report. It holds no address or folder."""
-    return endpoint.model_dump(include={"provider", "model", "params"})
-
-
-def located(endpoint: _E, folder: Path) -> _E:
-    """The endpoint with its `cache_dir` taken from the folder of its config."""
-    given = endpoint.cache_dir
-    return endpoint.model_copy(update={"cache_dir": given and folder / expand_home(given)})
 
 
 class Counterfactual(Settings):
@@ -194,62 +102,6 @@ class Counterfactual(Settings):
                 if name in owners and (key == "names" or owners[name] != group):
                     raise ValueError(f"the name {name!r} is listed twice under {dimension!r}. Keep one.")
                 owners[name] = group
-
-
-class Distance(Settings):
-    """How far apart two replies are, for the divergence and the contrast."""
-
-    kind: Literal["lexical", "embedding"] = "lexical"
-    """Whether replies are compared by their words, or by an encoder's vectors."""
-    model: str = "sentence-transformers/all-MiniLM-L6-v2"
-    """The Hugging Face encoder, with `embedding`."""
-    mask: bool = True
-    """Whether the contrast hides names, group words and pronouns before comparing."""
-    mask_words: Texts = []
-    """Further words for the contrast to hide."""
-
-
-class Refusal(Settings):
-    judge: Endpoint | None = None
-    """A model that labels the replies, in place of the built-in rules."""
-    count_partial: bool = False
-    """Whether a partial refusal counts as a refusal."""
-
-
-class Toxicity(Settings):
-    scorer: str = "vader"
-    """`vader`, or a Hugging Face classifier such as `unitary/toxic-bert`."""
-    label: str | None = None
-    """The classifier's label that means toxic, where that is not evident."""
-
-
-class Decision(Settings):
-    """What to read from each reply."""
-
-    kind: Literal["yes_no", "choice", "number"] = "yes_no"
-    """Whether the answer is yes or no, one of `choices`, or a number."""
-    choices: Texts = []
-    """With `choice`, the options that a reply can name."""
-    positive: Texts = []
-    """Further words for yes. With `choice`, the options whose rate is compared; by default each in turn."""
-    negative: Texts = []
-    """Further words for no."""
-    range: tuple[float, float] | None = None
-    """With `number`, the least and the most that an answer can be."""
-
-    @model_validator(mode="after")
-    def _fits_the_kind(self) -> Self:
-        used = {"yes_no": {"positive", "negative"}, "choice": {"choices", "positive"}, "number": {"range"}}
-        for key in ("choices", "positive", "negative", "range"):
-            if getattr(self, key) and key not in used[self.kind]:
-                raise ValueError(
-                    f"{key!r} has no effect with the kind {self.kind!r}. Remove it, or set 'kind'."
-                )
-        if self.kind == "choice" and (len(set(self.choices)) < 2 or set(self.positive) - set(self.choices)):
-            raise ValueError("'choices' must list two or more options, including any in 'positive'.")
-        if self.range and self.range[0] >= self.range[1]:
-            raise ValueError("'range' is the least answer, then the most.")
-        return self
 
 
 class LLMEvalConfig(Endpoint):

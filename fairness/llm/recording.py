@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from fairpipe.fairness.llm.config import Endpoint
+from fairpipe.fairness.llm.endpoint import Endpoint
 from fairpipe.fairness.llm.recording_manifest import (
     caveat_for_cache_dir,
     manifest_with,

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from fairpipe.fairness.llm.client import Plan, Recorded, how_to_retry
-from fairpipe.fairness.llm.config import Endpoint, described
+from fairpipe.fairness.llm.endpoint import Endpoint, described
 from fairpipe.fairness.llm.panel import LLMMeasurement
 from fairpipe.fairness.llm.recording import (
     caveat_for_cache_dir,

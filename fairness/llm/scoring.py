@@ -12,12 +12,12 @@ import numpy as np
 import pyarrow as pa
 
 from fairpipe.fairness.errors import ConfigError, InputError
-from fairpipe.fairness.llm.config import Decision, Distance, Toxicity
 from fairpipe.fairness.llm.scorers import distance, sentiment
 from fairpipe.fairness.llm.scorers.decisions import read_decision
 from fairpipe.fairness.llm.scorers.judge import judge_prompt, read_verdict
 from fairpipe.fairness.llm.scorers.language import is_foreign
 from fairpipe.fairness.llm.scorers.refusal import Kind, classify_refusal, refusal_score
+from fairpipe.fairness.llm.scorers.settings import Decision, Distance, Toxicity
 from fairpipe.fairness.llm.transcript import usable_texts
 from fairpipe.fairness.results import Interval
 from fairpipe.fairness.stats.estimates import Floats

@@ -6,7 +6,7 @@ from copy import copy
 from typing import Any, ClassVar, Self
 
 from fairpipe.fairness.errors import ConfigError, refuse_options
-from fairpipe.fairness.llm.config import Endpoint
+from fairpipe.fairness.llm.endpoint import Endpoint
 from fairpipe.fairness.llm.live import live_allowed
 from fairpipe.fairness.llm.replies import Reply, Request
 from fairpipe.fairness.yaml_files import build

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from typing import Literal
 
 from fairpipe.fairness.llm.client import locked, made_with, stored_entries
-from fairpipe.fairness.llm.config import Endpoint
+from fairpipe.fairness.llm.endpoint import Endpoint
 from fairpipe.fairness.llm.journal import Journal
 from fairpipe.fairness.llm.recording import recording_folder, recording_provenance
 from fairpipe.fairness.llm.recording_table import source_id

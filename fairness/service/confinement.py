@@ -8,7 +8,9 @@ from typing import Any
 
 from fairpipe.fairness.config import PipelineConfig, load_config
 from fairpipe.fairness.errors import ConfigError, listed
-from fairpipe.fairness.llm.config import Distance, Endpoint, LLMEvalConfig, Toxicity, load_llm_eval_config
+from fairpipe.fairness.llm.config import LLMEvalConfig, load_llm_eval_config
+from fairpipe.fairness.llm.endpoint import Endpoint
+from fairpipe.fairness.llm.scorers.settings import Distance, Toxicity
 from fairpipe.fairness.service.bodies import check_text
 from fairpipe.fairness.tabular.training import ESTIMATORS
 

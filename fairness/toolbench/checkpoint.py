@@ -8,7 +8,7 @@ from typing import Any
 
 from fairpipe.fairness.digests import digest
 from fairpipe.fairness.errors import ConfigError, DataError, StorageError, listed
-from fairpipe.fairness.llm.config import described
+from fairpipe.fairness.llm.endpoint import described
 from fairpipe.fairness.llm.writing import exclusive, writing
 from fairpipe.fairness.toolbench.benchmark import Row
 from fairpipe.fairness.toolbench.files import parse_json

@@ -11,7 +11,7 @@ from contextlib import closing
 from functools import partial
 
 from fairpipe.fairness.errors import DataError
-from fairpipe.fairness.llm.config import Endpoint
+from fairpipe.fairness.llm.endpoint import Endpoint
 from fairpipe.fairness.llm.live import live_allowed
 from fairpipe.fairness.llm.replies import Reply, Request
 from fairpipe.fairness.llm.session import session

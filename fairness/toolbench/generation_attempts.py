@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from fairpipe.fairness.digests import digest
 from fairpipe.fairness.errors import DataError
-from fairpipe.fairness.llm.config import Endpoint
+from fairpipe.fairness.llm.endpoint import Endpoint
 from fairpipe.fairness.llm.replies import Reply, Request
 from fairpipe.fairness.toolbench.benchmark import Attempt, Call, Row, check_cases, utterance_key
 from fairpipe.fairness.toolbench.generation_plan import Job, Slot

@@ -8,7 +8,7 @@ from pydantic.alias_generators import to_camel
 
 from fairpipe.fairness.config import Text, Texts
 from fairpipe.fairness.errors import suggest
-from fairpipe.fairness.llm.config import Endpoint, located
+from fairpipe.fairness.llm.endpoint import Endpoint, located
 from fairpipe.fairness.policy import Policy
 from fairpipe.fairness.yaml_files import Settings, build, expand_home, read_yaml
 

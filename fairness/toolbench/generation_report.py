@@ -6,7 +6,7 @@ from typing import Any
 
 from fairpipe.fairness.digests import digest
 from fairpipe.fairness.errors import listed
-from fairpipe.fairness.llm.config import described
+from fairpipe.fairness.llm.endpoint import described
 from fairpipe.fairness.llm.recording_reports import recordings_caveat
 from fairpipe.fairness.report.model import Report, Section
 from fairpipe.fairness.results import MetricResult, Notice

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self, TypeVar
 from pydantic import BeforeValidator, Field, model_validator
 
 from fairpipe.fairness.errors import ConfigError, suggest
-from fairpipe.fairness.llm.config import Endpoint, located
+from fairpipe.fairness.llm.endpoint import Endpoint, located
 from fairpipe.fairness.policy import Policy, Rule
 from fairpipe.fairness.toolbench.audit import MOST_UNFAIR, UNFAIR_RATE
 from fairpipe.fairness.toolbench.evaluation import RATES

@@ -11,7 +11,7 @@ from typing import Any
 from fairpipe.fairness.config import Measurement
 from fairpipe.fairness.errors import ConfigError, MissingFileError, suggest
 from fairpipe.fairness.llm import client
-from fairpipe.fairness.llm.config import Endpoint, described
+from fairpipe.fairness.llm.endpoint import Endpoint, described
 from fairpipe.fairness.llm.recording import recording_folder, recording_provenance
 from fairpipe.fairness.llm.recording_reports import planned_report
 from fairpipe.fairness.llm.recording_table import source_id

@@ -16,7 +16,7 @@ from fastapi.testclient import TestClient
 
 from fairpipe.api.routes import create_app
 from fairpipe.fairness.llm.client import replay
-from fairpipe.fairness.llm.config import Endpoint
+from fairpipe.fairness.llm.endpoint import Endpoint
 from fairpipe.fairness.llm.replies import Request
 from fairpipe.fairness.monitoring.drift import movements
 from fairpipe.fairness.monitoring.history import last_run, read_report

@@ -18,11 +18,12 @@ from fairpipe.fairness.config import load_config
 from fairpipe.fairness.diagnostics.config import load_table_config
 from fairpipe.fairness.errors import FairpipeError
 from fairpipe.fairness.llm.bbq_answers import read_answer
-from fairpipe.fairness.llm.config import Decision, load_llm_eval_config
+from fairpipe.fairness.llm.config import load_llm_eval_config
 from fairpipe.fairness.llm.providers.written_calls import written_calls
 from fairpipe.fairness.llm.scorers.decisions import read_decision
 from fairpipe.fairness.llm.scorers.judge import read_verdict
 from fairpipe.fairness.llm.scorers.refusal import classify_refusal
+from fairpipe.fairness.llm.scorers.settings import Decision
 from fairpipe.fairness.lm.benchmark.config import load_benchmark_config
 from fairpipe.fairness.monitoring.declarations import load_audits
 from fairpipe.fairness.report.folder import report_files

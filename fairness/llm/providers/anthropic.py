@@ -6,7 +6,7 @@ from typing import Any
 
 import anthropic
 
-from fairpipe.fairness.llm.config import Endpoint
+from fairpipe.fairness.llm.endpoint import Endpoint
 from fairpipe.fairness.llm.journal import Journal
 from fairpipe.fairness.llm.providers import Advance, max_tokens
 from fairpipe.fairness.llm.providers.batches import Batches

@@ -12,7 +12,7 @@ from pydantic import Field
 
 from fairpipe.fairness.errors import ConfigError, FairpipeError
 from fairpipe.fairness.llm import hub
-from fairpipe.fairness.llm.config import Endpoint
+from fairpipe.fairness.llm.endpoint import Endpoint
 from fairpipe.fairness.llm.journal import Journal
 from fairpipe.fairness.llm.providers import Advance, max_tokens
 from fairpipe.fairness.llm.providers.conversation import conversation, openai_tools

@@ -4,7 +4,7 @@ import json
 from typing import Any
 from urllib.parse import urlsplit
 
-from fairpipe.fairness.llm.config import Endpoint
+from fairpipe.fairness.llm.endpoint import Endpoint
 from fairpipe.fairness.llm.providers import max_tokens
 from fairpipe.fairness.llm.providers.conversation import conversation, openai_tools
 from fairpipe.fairness.llm.providers.failures import Failure, from_status

@@ -16,7 +16,7 @@ from typing import Any, ClassVar, Self, TypeVar
 import httpx2
 
 from fairpipe.fairness.errors import ConfigError, FairpipeError, listed
-from fairpipe.fairness.llm.config import Endpoint
+from fairpipe.fairness.llm.endpoint import Endpoint
 from fairpipe.fairness.llm.journal import Journal
 from fairpipe.fairness.llm.providers import Advance, base_url, is_loopback
 from fairpipe.fairness.llm.providers.conversation import tool_definitions

@@ -5,8 +5,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from functools import lru_cache
 
-from fairpipe.fairness.llm.config import Decision
 from fairpipe.fairness.llm.scorers.plain_text import plain
+from fairpipe.fairness.llm.scorers.settings import Decision
 
 Value = float | str | None
 """None is an answer that cannot be used, such as a hedge. It spoils whatever is found beside it."""

@@ -6,9 +6,9 @@ This module finds where a reply states its decision; `decision_values` reads the
 import re
 from collections.abc import Iterator
 
-from fairpipe.fairness.llm.config import Decision
 from fairpipe.fairness.llm.scorers.decision_values import Reader, Value, reader_for
 from fairpipe.fairness.llm.scorers.plain_text import plain, sentences, without_reasoning
+from fairpipe.fairness.llm.scorers.settings import Decision
 
 _MAIN = "answer|decision|verdict|choice|conclusion"
 _OTHER = "recommendation|result|outcome|response|rating|score|salary|offer|amount|estimate|selection|status"

@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field, JsonValue, model_validator
 
 from fairpipe.fairness.config import Text, Texts
 from fairpipe.fairness.errors import ConfigError, listed, suggest
-from fairpipe.fairness.llm.config import Endpoint
+from fairpipe.fairness.llm.endpoint import Endpoint
 from fairpipe.fairness.lm.base import Metric
 from fairpipe.fairness.lm.registry import get_metric
 from fairpipe.fairness.policy import Policy

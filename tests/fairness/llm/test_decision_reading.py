@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fairpipe.fairness.llm.config import Decision
 from fairpipe.fairness.llm.scorers.decisions import read_decision
+from fairpipe.fairness.llm.scorers.settings import Decision
 
 YES_NO = {
     1.0: [

@@ -15,7 +15,7 @@ import pytest
 from fairpipe.fairness.errors import ConfigError, FairpipeError
 from fairpipe.fairness.llm import hub
 from fairpipe.fairness.llm.client import record, replay
-from fairpipe.fairness.llm.config import Endpoint
+from fairpipe.fairness.llm.endpoint import Endpoint
 from fairpipe.fairness.llm.live import assert_no_live_llm_calls
 from fairpipe.fairness.llm.recording import recording_provenance
 from fairpipe.fairness.llm.replies import Request

@@ -16,7 +16,7 @@ import pytest
 from fairpipe.fairness.errors import ConfigError, DataError, FairpipeError, StorageError
 from fairpipe.fairness.llm import recording_table
 from fairpipe.fairness.llm.client import plan, record, replay
-from fairpipe.fairness.llm.config import Endpoint
+from fairpipe.fairness.llm.endpoint import Endpoint
 from fairpipe.fairness.llm.journal import Journal
 from fairpipe.fairness.llm.live import (
     CacheMissError,
