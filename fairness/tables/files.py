@@ -11,30 +11,16 @@ import weakref
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import IO, Any
 
+from fairpipe.fairness.decoding import encoding_of, is_plain
 from fairpipe.fairness.errors import DataError, FairpipeError, MissingFileError
 
 BLOCK_BYTES = 4 << 20
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
-
-
-def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:
-    assert isinstance(error, UnicodeDecodeError)
-    byte = error.object[error.start : error.start + 1]
-    return byte.decode("cp1252", errors="ignore") or byte.decode("latin-1"), error.start + 1
-
-
-# Falling back byte by byte needs no second pass when the first such byte comes late, and it also reads
-# a file that was joined from exports in both encodings.
-codecs.register_error("fairpipe-1252", _as_windows_1252)
 
 
 @contextmanager
@@ -61,7 +47,8 @@ def file_digest(path: Path) -> str:
 class File:
     """Bytes that can be read many times, decompressed. `-` is standard input."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, encoding: str | None = None) -> None:
+        self._given = self._encoding = encoding
         stdin = str(path) == "-"
         self.name = "standard input" if stdin else path.name
         self._path = path.absolute()
@@ -112,38 +99,33 @@ class File:
 
     @property
     def encoding(self) -> str:
-        """The Unicode encoding that the first bytes point to."""
-        for mark, encoding in _MARKS.items():
-            if self.head.startswith(mark):
-                return encoding
-        even, odd = self.head[::2].count(0), self.head[1::2].count(0)
-        if abs(even - odd) > len(self.head) / 4:
-            return "utf-16-be" if even > odd else "utf-16-le"
-        return "utf-8-sig"
+        """The encoding that the first block points to."""
+        with self.open() as file:
+            block = file.read(BLOCK_BYTES) + file.readline(BLOCK_BYTES)
+        return self._encoding or ("utf-8" if is_plain(block) else encoding_of(block))
 
     def text(self, note: Callable[[str, str], None]) -> Iterator[bytes]:
         """The content in blocks of valid UTF-8, whatever it was saved as, without NUL padding."""
-        encoding = self.encoding
-        decoder = codecs.getincrementaldecoder(encoding)()
         with self.open() as file:
-            while True:
-                block = file.read(BLOCK_BYTES)
-                if encoding == "utf-8-sig" and block.isascii() and decoder.getstate() == (b"", 0):
-                    yield block.replace(b"\0", b"")
-                else:
-                    state = decoder.getstate()
-                    try:
-                        text = decoder.decode(block, final=not block)
-                    except UnicodeError:
-                        if encoding != "utf-8-sig":
-                            raise DataError(
-                                f"{self.name} is not valid {encoding.upper()} throughout. Save it as UTF-8."
-                            ) from None
-                        note("encoding", f"{self.name} is not UTF-8, and was read as Windows-1252.")
-                        decoder.setstate(state)
-                        decoder.errors = "fairpipe-1252"
-                        text = decoder.decode(block, final=not block)
+            while (block := file.read(BLOCK_BYTES)) and not self._given and is_plain(block):
+                yield block.replace(b"\0", b"")
+            if not block:
+                return
+            block += file.readline(BLOCK_BYTES)  # Half a character would mislead.
+            encoding = self._encoding = self._encoding or encoding_of(block)
+            if not (self._given or encoding.lower().startswith("utf")):
+                note(
+                    "encoding",
+                    f"{self.name} is not UTF-8, and was read as {encoding}. If its names look wrong, give "
+                    "--encoding (`encoding` in a config).",
+                )
+            blocks = chain([block], iter(partial(file.read, BLOCK_BYTES), b""))
+            try:
+                for text in codecs.iterdecode(blocks, encoding):
                     # Files that were joined end to end have a byte-order mark at each joint.
                     yield text.replace("\ufeff", "").replace("\0", "").encode()
-                if not block:
-                    return
+            except UnicodeError:
+                raise DataError(
+                    f"{self.name} is not a table, or not {encoding.upper()} text throughout. Save it as UTF-8, "
+                    "or name its encoding with --encoding (`encoding` in a config)."
+                ) from None

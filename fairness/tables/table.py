@@ -22,6 +22,7 @@ from fairpipe.fairness.tables.arrays import (
 )
 from fairpipe.fairness.tables.inference import infer
 from fairpipe.fairness.tables.numbers import NumberColumn, file_mark, marks_in, readings
+from fairpipe.fairness.tables.settings import Reading
 from fairpipe.fairness.tables.source import BATCH_ROWS, Source
 
 if TYPE_CHECKING:
@@ -62,8 +63,10 @@ def _joined(runs: Sequence[list[pa.Array]]) -> list[pa.Array]:
 class Table:
     """Named columns that can be streamed any number of times, or loaded whole."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, reading: Reading | None = None) -> None:
         self._source = source
+        self.reading = reading or Reading()
+        """What the user said about how to read it. With the digest, it settles what the cells are."""
         self._positions: dict[str, list[int]] = {}
         for position, name in enumerate(source.names):
             self._positions.setdefault(name, []).append(position)
@@ -115,7 +118,7 @@ class Table:
 
     def split(self, most: int) -> list["Table"]:
         """Up to `most` partitions of about equal size. They hold where their rows are, and no rows."""
-        pieces = [Table(source) for source in self._source.split(most)]
+        pieces = [Table(source, self.reading) for source in self._source.split(most)]
         for piece in pieces:
             piece._agreeing = self._agreeing
         return pieces
