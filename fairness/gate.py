@@ -6,9 +6,10 @@ from typing import Literal
 
 from pydantic import computed_field
 
-from fairpipe.fairness.errors import ConfigError, suggest
+from fairpipe.fairness.bounds import allowed, in_units, position, tolerated
+from fairpipe.fairness.errors import ConfigError, listed, suggest
 from fairpipe.fairness.policy import Decide, Policy, Rule
-from fairpipe.fairness.results import Interval, MetricResult, Record
+from fairpipe.fairness.results import Doubt, Interval, MetricResult, Record
 from fairpipe.fairness.stats.sample_size import sample_to_settle
 
 GateStatus = Literal["fail", "illustrative", "undefined", "inconclusive", "pass"]
@@ -20,8 +21,8 @@ EXIT_CODES: dict[GateStatus, int] = {
     "pass": 0,
 }
 """From the status that outranks all others to the one that outranks none."""
-
-_Position = Literal["within", "beyond", "across"]
+NO_PASS = ", but that is no pass. "
+"""In a rule's message, what comes between the value and a guard's reason."""
 
 
 class _Verdict(Record):
@@ -76,7 +77,9 @@ class GateResult(_Verdict):
 def apply_gate(results: Sequence[MetricResult], policy: Policy) -> GateResult:
     """Judge every result that a rule covers. A rule that covers none is a usage error."""
     rules = tuple(
-        _judge(result, rule, policy.decide) for rule in policy.rules for result in _covered(results, rule)
+        _judge(result, in_units(rule, result), policy.decide)
+        for rule in policy.rules
+        for result in _covered(results, rule)
     )
     return GateResult(status=worst(rule.status for rule in rules), decide=policy.decide, rules=rules)
 
@@ -110,8 +113,9 @@ def attribute_parts(attribute: str | None) -> list[str]:
 def _judge(result: MetricResult, rule: Rule, decide: Decide) -> RuleResult:
     subject = result.metric + (f" by {result.attribute}" if result.attribute else "")
     ready = result.status == "ready"
-    point = _position((result.value, result.value), result, rule) if ready else None
-    interval = _position(result.ci, result, rule) if result.ci else None
+    limits = allowed(result, rule)
+    point = position((result.value, result.value), limits) if ready else None
+    interval = position(result.ci, limits) if result.ci else None
 
     def verdict(status: GateStatus, reason: str, text: str, needed: int | None = None) -> RuleResult:
         return RuleResult(
@@ -127,17 +131,23 @@ def _judge(result: MetricResult, rule: Rule, decide: Decide) -> RuleResult:
 
     if result.caveat:
         return verdict("illustrative", "caveat", f"is only illustrative. {result.caveat}")
-    if not ready:
-        return verdict("undefined", str(result.reason), f"has no value. {result.explanation}")
     if result.degenerate:
         return verdict("undefined", "degenerate", f"is not evidence. {result.degenerate}")
+    gaps = [doubt for doubt in result.doubts if doubt.undefines]
+    stopping = [doubt for doubt in result.doubts if _stops(doubt, result, rule)]
+    if not ready:
+        if gaps and not stopping:
+            text = f"has no value, but whatever is missing, it is within {_bound_text(result, rule)}."
+            return verdict("pass", "within_bound", text)
+        return verdict("undefined", str(result.reason), f"has no value. {result.explanation}")
+    for doubt in gaps:
+        if not doubt.span or position(doubt.span, limits) == "across":
+            return verdict("undefined", doubt.code, f"is not evidence. {doubt.message}")
 
     stated = f"is {_shown(result.value, rule)}, {point} {_bound_text(result, rule)}"
-    if point == "within":
-        for doubt in result.doubts:
-            position = _position(doubt.span, result, rule) if doubt.span else "beyond"
-            if position == "beyond" or (position == "across" and doubt.beyond == "any"):
-                return verdict("inconclusive", doubt.code, f"{stated}, but that is no pass. {doubt.message}")
+    if point == "within" and stopping:
+        code, message = stopping[0].code, stopping[0].message
+        return verdict("inconclusive", code, f"{stated}{NO_PASS}{message}")
     status: GateStatus = "pass" if point == "within" else "fail"
     if result.ci is None:
         if decide == "interval":
@@ -146,52 +156,68 @@ def _judge(result: MetricResult, rule: Rule, decide: Decide) -> RuleResult:
     span = f"interval ({_shown(result.ci[0], rule)} to {_shown(result.ci[1], rule)})"
     if interval == point:
         return verdict(status, f"{point}_bound", f"{stated}, and so is its whole {span}.")
-    needed, remedy = _to_settle(result, rule)
+    if status == "pass" and decide == "point" and position(result.ci, tolerated(result, rule)) != "within":
+        needed, text = _thin_evidence(result, rule)
+        return verdict("inconclusive", "thin_evidence", f"{stated}{NO_PASS}{text}", needed)
+    needed, remedy = _to_settle(result, limits)
+    if status == "fail" and result.neutral is not None and result.ci[0] <= result.neutral <= result.ci[1]:
+        remedy = f"Chance alone could explain it. {remedy}"
     text = f"{stated}, but its {span} reaches across the bound. {remedy}".rstrip()
     if decide == "interval":
         return verdict("inconclusive", "interval_crosses_bound", text, needed)
     return verdict(status, f"{point}_bound", text, needed)
 
 
-def allowed(result: MetricResult, rule: Rule | RuleResult) -> Interval:
-    """The values that meet the rule."""
-    low = -math.inf if rule.min is None else rule.min
-    if rule.max is not None and result.two_sided and result.neutral is not None:
-        return max(low, result.neutral - rule.max), result.neutral + rule.max
-    return low, math.inf if rule.max is None else rule.max
+def _stops(doubt: Doubt, result: MetricResult, rule: Rule) -> bool:
+    if doubt.span is None:
+        return True
+    found = position(doubt.span, (tolerated if doubt.beyond == "far" else allowed)(result, rule))
+    return found == "beyond" if doubt.beyond == "all" else found != "within"
 
 
-def _position(span: Interval, result: MetricResult, rule: Rule) -> _Position:
-    low, high = allowed(result, rule)
-    # Bounds are inclusive: 0.55 - 0.50 is a hair above 0.05 in floating point, and must pass.
-    low, high = low - 1e-12 * max(1, abs(low)), high + 1e-12 * max(1, abs(high))
-    if low <= span[0] and span[1] <= high:
-        return "within"
-    return "beyond" if span[1] < low or span[0] > high else "across"
+def _sample(result: MetricResult) -> int:
+    return int(sum(result.n_per_group.values()) or result.details.get("n", 0))
 
 
-def _to_settle(result: MetricResult, rule: Rule) -> tuple[int | None, str]:
-    """The sample that would take the interval off the bound, and the sentence that says so."""
+def _to_settle(result: MetricResult, limits: Interval) -> tuple[int | None, str]:
+    """The sample that would take the interval off the limits, and the sentence that says so."""
     assert result.ci is not None
     # A result that rests on a fixed design, such as a word list, says itself what would narrow its interval.
     remedy = result.details.get("in_place_of_a_sample", "")
-    n = sum(result.n_per_group.values()) or result.details.get("n", 0)
-    crossed = [bound for bound in allowed(result, rule) if result.ci[0] <= bound <= result.ci[1]]
-    if remedy or not (n and crossed):
+    crossed = [bound for bound in limits if result.ci[0] <= bound <= result.ci[1]]
+    if remedy or not (_sample(result) and crossed):
         return None, remedy
     bound = min(crossed, key=lambda bound: abs(bound - result.value))
-    if needed := sample_to_settle(n, result.value, result.ci, bound):
+    if needed := sample_to_settle(_sample(result), result.value, result.ci, bound):
         return needed, f"A sample of about {needed:,} would settle it, if the estimate held."
     return None, "The estimate is so near the bound that no realistic sample would settle it."
+
+
+def _thin_evidence(result: MetricResult, rule: Rule) -> tuple[int | None, str]:
+    """The sample at which the estimate could pass, and why it cannot yet."""
+    assert result.ci is not None
+    limits = tolerated(result, rule)
+    side, end = ("high", result.ci[1]) if result.ci[1] > limits[1] else ("low", result.ci[0])
+    said = f"There is too little data to tell: the true value could be as {side} as {_shown(end, rule)}."
+    needed, remedy = _to_settle(result, limits)
+    if not needed:
+        return None, f"{said} {remedy}".rstrip()
+    have = _sample(result)
+    if sizes := result.details.get("denominators") or result.n_per_group:
+        group, unit = min(sizes, key=sizes.__getitem__), result.details.get("denominator", "observations")
+        more = math.ceil(sizes[group] * needed / have)
+        said += f" {listed([group])} has {sizes[group]:,} {unit}, and needs about {more:,}."
+    return needed, f"{said} That takes a sample of about {needed:,} in all, {needed - have:,} more than now."
 
 
 def _bound_text(result: MetricResult, rule: Rule) -> str:
     if rule.max is not None and result.two_sided and result.neutral is not None:
         return f"the threshold (at most {rule.max:g} from {result.neutral:g})"
     sides = [("at least", rule.min), ("at most", rule.max)]
-    return (
-        f"the threshold ({' and '.join(f'{word} {bound:g}' for word, bound in sides if bound is not None)})"
-    )
+    said = " and ".join(f"{word} {bound:g}" for word, bound in sides if bound is not None)
+    if rule.relative and rule.max and result.amounts:
+        said += f", which is {100 * rule.max / abs(result.amounts.mean):.6g}% of the mean"
+    return f"the threshold ({said})"
 
 
 def _shown(value: float, rule: Rule) -> str:

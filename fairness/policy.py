@@ -1,14 +1,17 @@
 """Policies: the rules that a gate applies."""
 
+from collections.abc import Mapping
 from os import PathLike
-from typing import Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, WithJsonSchema, model_validator
 
 from fairpipe.fairness.results import Notice
 from fairpipe.fairness.yaml_files import Settings, build, read_yaml
 
 Decide = Literal["point", "interval"]
+_PERCENT = {"type": "string", "pattern": r"^[0-9.]+ ?%$"}
+_Bound = Annotated[float, WithJsonSchema({"anyOf": [{"type": "number"}, _PERCENT]})]
 
 
 class Rule(Settings):
@@ -16,12 +19,31 @@ class Rule(Settings):
 
     metric: str
     """The name of a result in the report."""
-    max: float | None = None
+    max: _Bound | None = None
     """The most that it may be. For a two-sided metric, the furthest from its neutral value."""
-    min: float | None = None
+    min: _Bound | None = None
     """The least that it may be."""
     attribute: str | None = None
     """The one attribute, or intersection such as `race & sex`, that the rule covers."""
+
+    relative: bool = Field(False, exclude_if=lambda relative: not relative)
+    """Whether the bounds are shares: of the mean, for a gap in amounts. A bound such as `5%` sets it."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _percentages(cls, keys: Any) -> Any:
+        if not isinstance(keys, Mapping):
+            return keys
+        bounds = {side: str(keys[side]).strip() for side in ("min", "max") if keys.get(side) is not None}
+        if not any(bound.endswith("%") for bound in bounds.values()):
+            return keys
+        if not all(bound.endswith("%") for bound in bounds.values()):
+            raise ValueError("one bound is a percentage and the other is not. Write both alike.")
+        try:
+            shares = {side: float(bound[:-1]) / 100 for side, bound in bounds.items()}
+        except ValueError:
+            raise ValueError("a bound is a number or a percentage, such as 0.05 or 5%.") from None
+        return {**keys, **shares, "relative": True}
 
     @model_validator(mode="after")
     def _bounded(self) -> Self:

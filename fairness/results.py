@@ -65,14 +65,25 @@ class Notice(Record):
 class Doubt(Record):
     """Why a value within its bound may still not be a pass. The gate weighs it against each rule.
 
-    `span` is where the value could really lie. It stops a pass if `any` or `all` of it is beyond the
-    bound, as `beyond` says. With no span, the doubt always stops a pass.
+    `span` is where the value could really lie. As `beyond` says, it stops a pass if `any` or `all` of it
+    is beyond the bound, or if it reaches as `far` beyond as thin evidence does. With no span, the doubt
+    always stops a pass.
     """
 
     code: str
     message: str
     span: Interval | None = None
-    beyond: Literal["any", "all"] = "any"
+    beyond: Literal["any", "all", "far"] = "any"
+    undefines: bool = Field(False, exclude_if=lambda undefines: not undefines)
+    """Whether the value says nothing, for or against, unless the whole span is on one side of the bound."""
+
+
+class Amounts(Record):
+    """The amounts, such as salaries, whose group means a gap compares."""
+
+    mean: float
+    spread: float
+    """Their standard deviation."""
 
 
 class MetricResult(Record):
@@ -90,6 +101,12 @@ class MetricResult(Record):
     """The value that means equal treatment, if there is one."""
     two_sided: bool = False
     """Whether bias can lie on either side of `neutral`, so that a rule bounds the distance from it."""
+    scale: float | None = Field(1.0, exclude_if=lambda scale: scale == 1)
+    """How wide the range of the value is: 1 for a rate, 100 for a percentage, None if it has no range."""
+    amounts: Amounts | None = Field(None, exclude_if=lambda amounts: amounts is None)
+    """Set for a gap in the amounts' own unit, so that a rule can bound it by a share of their mean."""
+    census: bool = Field(False, exclude_if=lambda census: not census)
+    """Whether every member of what is audited was counted, so that a wide interval is no lack of evidence."""
     n_per_group: ReadOnly[int] = _ReadOnlyDict()
     excluded_groups: ReadOnly[int] = _ReadOnlyDict()
     reason: str | None = None

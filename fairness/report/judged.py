@@ -1,6 +1,6 @@
 """Which results a report judged, against what bounds, and which of them are evidence."""
 
-from fairpipe.fairness import gate
+from fairpipe.fairness import bounds
 from fairpipe.fairness.gate import RuleResult
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.results import Interval, MetricResult
@@ -40,6 +40,6 @@ def signs_of_difference(result: MetricResult, report: Report) -> set[bool]:
 
 def allowed(rule: RuleResult, result: MetricResult) -> Interval:
     """The values that meet the rule. A distance from neutral stops where the value's own range does."""
-    low, high = gate.allowed(result, rule)
+    low, high = bounds.allowed(result, rule)
     least, most = result.details.get("bounds", (None, None)) if result.two_sided else (None, None)
     return low if least is None else max(low, least), high if most is None else min(high, most)

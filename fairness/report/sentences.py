@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from fairpipe.fairness.gate import EXIT_CODES, RuleResult
+from fairpipe.fairness.gate import EXIT_CODES, NO_PASS, RuleResult
 from fairpipe.fairness.report.blocks import Paragraph
 from fairpipe.fairness.report.judged import allowed, final_results, is_evidence, judged, signs_of_difference
 from fairpipe.fairness.report.model import Report
@@ -109,9 +109,8 @@ def _how_sure(report: Report, result: MetricResult, rule: RuleResult | None) -> 
             yield f"The interval and the test (p = {result.p_value:.2g}) disagree on whether this is chance."
         else:
             yield "Chance is unlikely to explain it." if True in signs else "Chance alone could explain it."
-    doubts = [doubt.message for doubt in result.doubts if rule and doubt.code == rule.reason]
-    if doubts:
-        yield f"That is no pass. {doubts[0]}"
+    if rule and NO_PASS in rule.message:
+        yield f"That is no pass. {rule.message.partition(NO_PASS)[2]}"
     elif result.ci is None:
         yield "It has no interval, so its precision is unknown."
     elif rule and rule.interval_supports:

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from fairpipe.fairness.config import Grouping
 from fairpipe.fairness.errors import ConfigError, DataError, listed, suggest
 from fairpipe.fairness.results import Notice
+from fairpipe.fairness.tables.numbers import BLANK_WORDS
 from fairpipe.fairness.tabular.batches import Ints, as_written, encode, finite
 
 if TYPE_CHECKING:
@@ -28,6 +29,24 @@ MAX_GROUPS = 10_000
 MAX_ATTRIBUTES = 12
 
 _WHOLE = re.compile(r"(-?(?:0|[1-9][0-9]*))[.,]0{1,2}")
+_WITHHELD = r"(?:say|state|answer|respond|disclose|specify|provide|report|share|(?:self )?identify|tell)"
+_UNKNOWN = re.compile(
+    r"(?:(?:race|ethnicity|sex|gender|age|information|data) )?(?:"
+    r"unk(?:nown)?|unknown (?:or )?(?:invalid|not \w+|missing|declined|refused)|missing|blank|invalid"
+    r"|(?:patient )?(?:refused|declined?)|withheld|suppressed|(?:don t|dont|do not) know"
+    r"|un(?:specified|disclosed|reported|declared|recorded|available|determined|stated)"
+    r"|not (?:known|provided|available|applicable|reported|specified|disclosed|stated|given|recorded"
+    r"|collected|answered|declared|identified|indicated|asked|set)(?: by .*)?"
+    r"|no (?:answer|response|data|information|value|info)|unable to (?:obtain|determine)"
+    rf"|(?:i )?(?:declin\w+|refus\w+|prefer\w* not|cho\w+ not|(?:would )?rather not|did not"
+    rf"|(?:do not|don t|does not|did not) (?:wish|want)) (?:to )?{_WITHHELD}(?: .*)?"
+    r"|unbekannt|keine angaben?|desconocid[oa]|no (?:informado|consta|especificado)|sin (?:datos?|información)"
+    r"|inconnue?|non (?:renseignée?|précisée?|specificato|dichiarato)|sconosciuto|onbekend|nieznan[ay]"
+    r"|brak danych|desconhecid[oa]|ignorad[oa]|n[ãa]o (?:informad[oa]|declarad[oa]|divulg[áa]vel)"
+    r"|sem informaç[ãa]o|неизвестно|не указан[оа]?|不明|未知)"
+)
+# `NA` may be Native American or North America, and `None` a religion or a disability.
+_TOOLS_BLANKS = BLANK_WORDS - {"na", "none"} | {"#null!", "#nv", "undefined", "--"}
 
 
 def cell_text(value: object) -> str | None:
@@ -48,6 +67,14 @@ def group_key(name: str) -> str:
     """What two spellings of one group have in common."""
     key = _tidy(unicodedata.normalize("NFKC", name)).casefold()
     return key.removesuffix(".") or key
+
+
+def is_unknown(name: str) -> bool:
+    """Whether a value says that the group is not known: a tool's blank, or words such as `Not provided`."""
+    key = group_key(name)
+    if {key, f"{key}."} & _TOOLS_BLANKS or re.fullmatch(r"#[\w/]+[!?]", key):
+        return True
+    return bool(_UNKNOWN.fullmatch(" ".join(re.findall(r"[^\W_]+", key))))
 
 
 def _bin_names(edges: Sequence[float]) -> list[str]:
@@ -112,7 +139,9 @@ def name_groups(
 ) -> Groups:
     """Group a column's distinct `values`, which `rows` counts. A group goes by its commonest spelling."""
     spellings: dict[str, Counter[str]] = defaultdict(Counter)
-    keys = [None if value in (None, MISSING) else group_key(str(value)) for value in values]
+    named_back = {group_key(name) for name in grouping.groups.get(column, ())} - {MISSING}
+    unknown = {v for v in values if v is not None and is_unknown(v) and group_key(v) not in named_back}
+    keys = [None if value is None or value in unknown else group_key(value) for value in values]
     for key, value, count in zip(keys, values, rows, strict=True):
         if key is not None and count:
             spellings[key][str(value)] += int(count)
@@ -125,8 +154,17 @@ def name_groups(
     place = {key: index for index, key in enumerate(order)}
     codes = np.array([place.get(key, -1) if key else -1 for key in keys], dtype=np.intp)
     kept = codes >= 0 if column in grouping.groups else np.ones(len(codes), dtype=bool)
+    if column in grouping.sensitive:
+        # People of unknown group may belong to one that is kept, so the guards must see them.
+        kept |= np.array([key is None for key in keys], dtype=bool)
 
     notices = []
+    if words := sorted(unknown - {MISSING}):
+        message = (
+            f"In {column!r}, {listed(words)} counted as not known, as blanks do. To compare one as a group, "
+            "list it with the others in --groups."
+        )
+        notices.append(Notice(code="unknown_words", message=message))
     if merged := [
         f"{listed(sorted(spellings[key]))} as {names[key]!r}" for key in order if len(spellings[key]) > 1
     ]:

@@ -1,0 +1,1 @@
+"""How often the default gate passes an unfair system whose evidence is spoiled, and how often a fair one."""
