@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from operator import not_
 from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
@@ -33,6 +34,19 @@ Text = Annotated[str, BeforeValidator(_as_text)]
 Texts = Annotated[list[Text], BeforeValidator(as_list)]
 
 
+def _one_or_several(value: Any) -> Any:
+    if not isinstance(value, list | tuple):
+        return _as_text(value)
+    names = [_as_text(one) for one in value]
+    if not names or not all(isinstance(name, str) for name in names):
+        raise ValueError("it takes a name, or a list of names.")
+    return distinct if len(distinct := list(dict.fromkeys(names))) > 1 else distinct[0]
+
+
+Names = Annotated[str | list[str], BeforeValidator(_one_or_several)]
+"""One name, or a list of several."""
+
+
 class Grouping(Settings):
     """Who is compared with whom."""
 
@@ -42,8 +56,12 @@ class Grouping(Settings):
     """Attribute to the groups to keep. Rows of other groups are left out of the audit."""
     bins: dict[Text, Annotated[list[float], BeforeValidator(as_list)]] = {}
     """Numeric attribute to its cut points. A cut point belongs to the bin above it."""
-    control: Text | None = None
-    """A column within whose strata the groups are compared."""
+    control: Names | None = None
+    """A column, or several, within whose strata the groups are compared."""
+
+    @property
+    def controls(self) -> list[str]:
+        return list(as_list(self.control or []))
 
 
 def is_model_uri(model: str) -> bool:
@@ -116,6 +134,8 @@ class Measurement(Settings):
     random_state: int = Field(42, ge=0)
     p_values: bool = True
     adverse_impact: bool = False
+    lower_is_better: bool = Field(False, exclude_if=not_)
+    """The counts were turned round, so that their 1 is the outcome that the data calls 0."""
 
 
 class Step(Settings):
@@ -143,6 +163,16 @@ class Training(Settings):
     """The kind of model."""
     params: dict[str, Any] = {}
     """Arguments of the estimator."""
+    cutoff: float | None = Field(None, gt=0, lt=1)
+    """Decide 1 where the model's probability is this or more. By default, the model decides."""
+    select_rate: float | None = Field(None, gt=0, lt=1)
+    """Select this share of the rows, those with the best scores."""
+
+    @model_validator(mode="after")
+    def _one_way_to_decide(self) -> Self:
+        if self.cutoff is not None and self.select_rate is not None:
+            raise ValueError("the decision is set by 'cutoff' or by 'select_rate'. Keep one.")
+        return self
 
 
 class Candidate(Settings):
@@ -178,8 +208,10 @@ class PipelineConfig(Grouping):
     """Holds `data` if that is a URL, so that code which takes paths, such as the service, never meets one."""
     columns: Texts | None = None
     """The column names of a file with no header."""
-    positive_label: Text | None = None
-    """The label that means selected."""
+    positive_label: Names | None = None
+    """The label that means selected, or a list of those that do."""
+    lower_is_better: bool = False
+    """A decision of 1, or a high score, is a harm. Rates and ratios are then of being spared it."""
     features: Texts | None = None
     """The columns to learn from. By default, all that are not groups, ids or leaks."""
     expectations: list[dict[str, Any]] = []

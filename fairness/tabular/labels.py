@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fairpipe.fairness.config import Names, as_list
 from fairpipe.fairness.errors import DataError, listed, suggest
 from fairpipe.fairness.results import Notice
 from fairpipe.fairness.tabular.groups import cell_text, group_key
@@ -89,22 +90,23 @@ def not_classes(column: str) -> DataError:
 
 def read_classes(
     columns: Mapping[str, Mapping[str | None, float]],
-    positive_label: str | None,
+    positive_label: Names | None,
     parse: NumberParser = _plain_number,
     *,
     multiclass: bool | None = None,
 ) -> Classes:
     """Read the label column, then the prediction column (either may be absent), from their value counts."""
     read = [_Column(name, rows, parse) for name, rows in columns.items()]
-    positive = None if positive_label is None else label_key(positive_label, parse) or positive_label
+    given = [] if positive_label is None else as_list(positive_label)
+    positive = {label_key(name, parse) or name: name for name in given}
     for column in read:
         numbers = [_plain_number(key) for key in column.values]
-        if positive not in column.values and any(n is not None and not n.is_integer() for n in numbers):
+        if column.values.isdisjoint(positive) and any(n is not None and not n.is_integer() for n in numbers):
             raise DataError(f"{column.name!r} holds fractions, which are scores, not classes. {_ASK_SCORE}")
         if len(column.values) > MAX_CLASSES:
             raise not_classes(column.name)
-    if positive is not None:
-        return _one_against_rest(read, positive, str(positive_label))
+    if positive:
+        return _one_against_rest(read, positive)
     if all(column.evident for column in read):
         return Classes((), {column.name: column.coded(_TRUTH.__getitem__) for column in read})
     if not multiclass:
@@ -159,33 +161,43 @@ def _refuse_unless_multiclass(read: list[_Column], allowed: bool) -> None:
         raise DataError(f"{read[0].described()}, but {read[1].described()}. Write the classes alike in both.")
 
 
-def _one_against_rest(read: list[_Column], positive: str, given: str) -> Classes:
-    holders = [column for column in read if positive in column.values]
+def _one_against_rest(read: list[_Column], positive: Mapping[str, str]) -> Classes:
+    """`positive` has the key of each positive label, and how it was typed."""
+    holders = [column for column in read if not column.values.isdisjoint(positive)]
+    truths, given = {_TRUTH.get(key) for key in positive}, listed(positive.values())
     codes, notices = {}, []
     for column in read:
-        if column.evident and positive in _TRUTH and all(holder.evident for holder in holders):
-            codes[column.name] = column.coded(lambda key: int(_TRUTH[key] == _TRUTH[positive]))
+        if column.evident and truths in ({0}, {1}) and all(holder.evident for holder in holders):
+            codes[column.name] = column.coded(lambda key: int(_TRUTH[key] in truths))
             continue
         alike = any(
             column.values <= other.values or len(column.values | other.values) <= 2 for other in holders
         )
         if alike:
-            codes[column.name] = column.coded(lambda key: int(key == positive))
-            if len(column.values - {positive}) > 1:
-                message = f"{column.described()}. Everything but {given!r} counts as negative."
+            codes[column.name] = column.coded(lambda key: int(key in positive))
+            if len(column.values.difference(positive)) > 1:
+                message = f"{column.described()}. Everything but {given} counts as negative."
                 notices.append(Notice(code="one_against_rest", message=message))
         elif column.evident and holders:
             codes[column.name] = column.coded(_TRUTH.__getitem__)
-            message = f"{column.described()}. There, 1, true or yes was taken to mean {given!r}."
+            message = f"{column.described()}. There, 1, true or yes was taken to mean {given}."
             notices.append(Notice(code="labels_matched", message=message))
         else:
-            few = len(column.values) <= 12
-            remedy = suggest(given, column.spelled.values()) if few else "Check the label and the column."
-            raise DataError(f"--positive-label is {given!r}, which {column.name!r} never holds. {remedy}")
+            raise _never_holds(column, next(iter(positive.values())))
+    # Among several labels, a mistyped one would otherwise turn its rows negative unnoticed.
+    for key, name in positive.items():
+        if len(positive) > 1 and holders and not any(key in column.values for column in read):
+            raise _never_holds(holders[-1], name)
     return Classes((), codes, tuple(notices))
 
 
-def binary_labels(values: Any, column: str, positive_label: str | None) -> NDArray[np.int8]:
+def _never_holds(column: _Column, label: str) -> DataError:
+    few = len(column.values) <= 12
+    remedy = suggest(label, column.spelled.values()) if few else "Check the label and the column."
+    return DataError(f"--positive-label is {label!r}, which {column.name!r} never holds. {remedy}")
+
+
+def binary_labels(values: Any, column: str, positive_label: Names | None) -> NDArray[np.int8]:
     """A column in memory as 0 and 1, with -1 for a blank."""
     import pandas as pd
 

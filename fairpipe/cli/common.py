@@ -6,10 +6,12 @@ import sys
 from collections.abc import Iterable
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NoReturn
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
 from typer import Option
+
+from fairpipe.fairness.errors import ConfigError
 
 if TYPE_CHECKING:
     from fairpipe.fairness.report.model import Report
@@ -29,6 +31,15 @@ Data = Annotated[
 ]
 Columns = Annotated[
     str | None, Option("--columns", metavar="A,B,C", help="The column names of a file with no header.")
+]
+Sheet = Annotated[str | None, Option("--sheet", help="The sheet of a workbook to read.")]
+Encoding = Annotated[
+    str | None,
+    Option("--encoding", help="A text file's encoding, such as cp1250. By default, detected."),
+]
+Missing = Annotated[
+    list[str] | None,
+    Option("--missing", metavar="COLUMN=A,B", help="Values that stand for no value in a column. Repeatable."),
 ]
 MinGroupSize = Annotated[
     int,
@@ -75,6 +86,30 @@ def split_list(text: str) -> list[str]:
         for item in row
         if item.strip()
     ]
+
+
+def assignments(given: Iterable[str] | None, option: str) -> dict[str, list[str]]:
+    """The values that each `COLUMN=A,B` gives its column."""
+    found: dict[str, list[str]] = {}
+    for item in given or []:
+        column, equals, values = item.partition("=")
+        if not (equals and column and values):
+            raise ConfigError(f"{option} takes COLUMN=VALUE,VALUE, but got {item!r}.")
+        found.setdefault(column, []).extend(split_list(values))
+    return found
+
+
+def reading(
+    columns: str | None, sheet: str | None, encoding: str | None, missing: Iterable[str] | None
+) -> dict[str, Any]:
+    """Those of the options on how to read a table that were given, by their keys in a config."""
+    given = {
+        "columns": split_list(columns or ""),
+        "sheet": sheet,
+        "encoding": encoding,
+        "missing": assignments(missing, "--missing"),
+    }
+    return {key: value for key, value in given.items() if value}
 
 
 def column_names(given: Iterable[str], columns: Iterable[str]) -> list[str]:
