@@ -10,6 +10,7 @@ import sys
 from benchmarks.false_passes.harness import LEAST_FAIR_PASSES, MOST_FALSE_PASSES
 
 AUDITS = ("tables", "models", "llm", "instruments")
+HEADER = "| The evidence | Metric | Runs | Unfair passes | Fair passes |\n|---|---|--:|--:|--:|"
 
 
 def main() -> int:
@@ -20,9 +21,7 @@ def main() -> int:
     options = parser.parse_args()
     missed = False
     for audit in options.audits:
-        print(
-            f"\n{audit}\n\n| The evidence | Metric | Runs | Unfair passes | Fair passes |\n|---|---|--:|--:|--:|"
-        )
+        print(f"\n{audit}\n\n{HEADER}")
         for spoiling in importlib.import_module(f"benchmarks.false_passes.{audit}").SPOILINGS:
             if options.only not in spoiling.name:
                 continue

@@ -20,7 +20,7 @@ class Spoiling:
     metric: str
     """The metric that is meant to see the planted gap."""
     verdict: Callable[[np.random.Generator, bool], str]
-    """Simulates a system and gives the default gate's status. The flag plants a gap of three times the bound."""
+    """The default gate's status for a simulated system. The flag plants a gap of three times the bound."""
     harmless: bool = False
     """Whether the data is ample and only untidy, so that a fair system must still pass."""
     cost: int = 1

@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -28,6 +28,7 @@ MISSING = "(missing)"
 MAX_GROUPS = 10_000
 MAX_ATTRIBUTES = 12
 
+_V = TypeVar("_V")
 _WHOLE = re.compile(r"(-?(?:0|[1-9][0-9]*))[.,]0{1,2}")
 _WITHHELD = r"(?:say|state|answer|respond|disclose|specify|provide|report|share|(?:self )?identify|tell)"
 _UNKNOWN = re.compile(
@@ -40,10 +41,10 @@ _UNKNOWN = re.compile(
     r"|no (?:answer|response|data|information|value|info)|unable to (?:obtain|determine)"
     rf"|(?:i )?(?:declin\w+|refus\w+|prefer\w* not|cho\w+ not|(?:would )?rather not|did not"
     rf"|(?:do not|don t|does not|did not) (?:wish|want)) (?:to )?{_WITHHELD}(?: .*)?"
-    r"|unbekannt|keine angaben?|desconocid[oa]|no (?:informado|consta|especificado)|sin (?:datos?|información)"
+    r"|unbekannt|keine angaben?|desconocid[oa]|no (?:informado|consta|especificado)|sin datos?"
     r"|inconnue?|non (?:renseignée?|précisée?|specificato|dichiarato)|sconosciuto|onbekend|nieznan[ay]"
     r"|brak danych|desconhecid[oa]|ignorad[oa]|n[ãa]o (?:informad[oa]|declarad[oa]|divulg[áa]vel)"
-    r"|sem informaç[ãa]o|неизвестно|не указан[оа]?|不明|未知)"
+    r"|sem informaç[ãa]o|неизвестно|не указано|不明|未知)"
 )
 # `NA` may be Native American or North America, and `None` a religion or a disability.
 _TOOLS_BLANKS = BLANK_WORDS - {"na", "none"} | {"#null!", "#nv", "undefined", "--"}
@@ -99,20 +100,31 @@ def resolve_grouping(table: "Table", grouping: Grouping) -> Grouping:
         raise ConfigError(
             f"{len(sensitive)} sensitive columns are over the limit of {MAX_ATTRIBUTES}. Name fewer."
         )
-    control = table.resolve(grouping.control, "--control") if grouping.control else None
-    if control in sensitive:
-        raise ConfigError(f"{control!r} is both sensitive and the control. Control for another column.")
-    groups = {table.resolve(name, "--groups"): kept for name, kept in grouping.groups.items()}
-    bins = {table.resolve(name, "--bins"): sorted(set(edges)) for name, edges in grouping.bins.items()}
+    controls = [table.resolve(name, "--control") for name in grouping.controls]
+    if both := [name for name in controls if name in sensitive]:
+        raise ConfigError(f"{both[0]!r} is both sensitive and the control. Control for another column.")
+    groups = by_column(table, grouping.groups, "--groups")
+    bins = {name: sorted(set(edges)) for name, edges in by_column(table, grouping.bins, "--bins").items()}
     for option, given in (("--groups", groups), ("--bins", bins)):
         for column, values in given.items():
-            if column not in (*sensitive, control):
+            if column not in (*sensitive, *controls):
                 raise ConfigError(
                     f"{option} names {column!r}, which is not sensitive. Add it to --sensitive."
                 )
             if not values:
                 raise ConfigError(f"{option} lists nothing for {column!r}. Give at least one value.")
-    return Grouping(sensitive=sensitive, control=control, groups=groups, bins=bins)
+    return Grouping(sensitive=sensitive, control=controls or None, groups=groups, bins=bins)
+
+
+def by_column(table: "Table", given: Mapping[str, _V], option: str) -> dict[str, _V]:
+    """The mapping with its keys spelled as the table spells them. Two keys for one column are an error."""
+    found: dict[str, _V] = {}
+    for name, value in given.items():
+        if found.setdefault(column := table.resolve(name, option), value) != value:
+            raise ConfigError(
+                f"{option} names the column {column!r} twice, in different spellings. Keep one."
+            )
+    return found
 
 
 def too_many_groups(column: str) -> DataError:
@@ -219,7 +231,7 @@ def assign_groups(frame: "pd.DataFrame", grouping: Grouping) -> Assignment:
     table = table_from_frame(frame, "the table")
     grouping = resolve_grouping(table, grouping)
     names, keep, notices = {}, np.ones(len(frame), dtype=bool), list[Notice]()
-    for column in [*grouping.sensitive, *filter(None, [grouping.control])]:
+    for column in [*grouping.sensitive, *grouping.controls]:
         seen: dict[str | None, int] = {}
         parts = []
         for batch in table.batches([column], numeric=[column] if column in grouping.bins else []):

@@ -133,5 +133,5 @@ def test_assert_fairness_on_bare_numbers():
 
 
 def test_a_result_with_no_sample_size_gets_no_advice_on_one():
-    (rule,) = judge(MetricResult(metric="gap", value=0.01, ci=(0, 0.5))).rules
+    (rule,) = judge(MetricResult(metric="gap", value=0.01, ci=(0, 0.1))).rules
     assert (rule.sample_needed, rule.message.endswith("reaches across the bound.")) == (None, True)
