@@ -19,6 +19,18 @@ inputs:
     description: Select scores of this or more.
   sensitive:
     description: The sensitive columns, separated by commas, spaces or lines.
+  control:
+    description: Compare within the strata of these columns.
+  positive-label:
+    description: The labels that mean selected, separated by commas or lines.
+  lower-is-better:
+    description: true if a decision of 1, or a high score, is a harm.
+  sheet:
+    description: The sheet of a workbook.
+  encoding:
+    description: The encoding of a text file. By default it is detected.
+  missing:
+    description: Codes that mean "no value", as COLUMN=A,B, a column to a line.
   min-group-size:
     description: Smaller groups are not compared. By default 30, or 5 in llm-fairness-check.
   with-ci:
@@ -27,9 +39,9 @@ inputs:
   config:
     description: A policy file or an audit config; in llm-fairness-check, the LLM config.
   metric:
-    description: What the threshold bounds. By default demographic_parity_difference, or each LLM evaluator.
+    description: What the threshold bounds, or a list. By default demographic_parity_difference, or each LLM evaluator.
   threshold:
-    description: The most that a gap may be, by default 0.05 unless the config has rules. A ratio's least.
+    description: The most that a gap may be, or a ratio's least; one for each metric. 0.05 unless the config has rules.
   fail-on-violation:
     description: If false, failed rules do not stop the job. Bad input and missing evidence still do.
     default: "true"
@@ -98,6 +110,12 @@ runs:
         FAIRPIPE_INPUT_SCORE: ${{ inputs.score }}
         FAIRPIPE_INPUT_CUTOFF: ${{ inputs.cutoff }}
         FAIRPIPE_INPUT_SENSITIVE: ${{ inputs.sensitive }}
+        FAIRPIPE_INPUT_CONTROL: ${{ inputs.control }}
+        FAIRPIPE_INPUT_POSITIVE_LABEL: ${{ inputs.positive-label }}
+        FAIRPIPE_INPUT_LOWER_IS_BETTER: ${{ inputs.lower-is-better }}
+        FAIRPIPE_INPUT_SHEET: ${{ inputs.sheet }}
+        FAIRPIPE_INPUT_ENCODING: ${{ inputs.encoding }}
+        FAIRPIPE_INPUT_MISSING: ${{ inputs.missing }}
         FAIRPIPE_INPUT_MIN_GROUP_SIZE: ${{ inputs.min-group-size }}
         FAIRPIPE_INPUT_WITH_CI: ${{ inputs.with-ci }}
         FAIRPIPE_INPUT_CONFIG: ${{ inputs.config }}

@@ -7,6 +7,7 @@ from numbers import Real
 from os import PathLike
 from typing import Any
 
+from fairpipe.fairness.config import as_list
 from fairpipe.fairness.errors import ConfigError, GateError, InputError
 from fairpipe.fairness.gate import GateResult, apply_gate
 from fairpipe.fairness.llm.config import (
@@ -23,6 +24,7 @@ from fairpipe.fairness.policy import Decide, Policy, Rule, load_policy
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.results import MetricResult
 from fairpipe.fairness.tabular.registry import DEFAULT_METRIC, METRICS, check_policy
+from fairpipe.fairness.thresholds import Metrics, Threshold, Thresholds, pair_bounds
 from fairpipe.fairness.yaml_files import build
 
 Evidence = MetricResult | Report | Iterable[MetricResult] | Mapping[str, MetricResult] | float
@@ -30,9 +32,9 @@ Evidence = MetricResult | Report | Iterable[MetricResult] | Mapping[str, MetricR
 
 def assert_fairness(
     value: Evidence,
-    threshold: float | None = None,
+    threshold: Thresholds | None = None,
     *,
-    metric: str | None = None,
+    metric: Metrics | None = None,
     policy: Policy | Mapping[str, Any] | str | PathLike[str] | None = None,
     decide: Decide | None = None,
     comparator: str | None = None,
@@ -42,8 +44,9 @@ def assert_fairness(
     """Raise an `AssertionError` unless the gate passes; an undefined or inconclusive result does not.
 
     `threshold` is the most that a gap may be, and the least for a ratio or an accuracy, unless
-    `comparator` (`<=` or `>=`) says otherwise. Give it results rather than bare numbers: a number has no
-    groups, blanks or interval for the gate to check.
+    `comparator` (`<=` or `>=`) says otherwise. Lists of metrics and thresholds make a rule of each pair.
+    Give it results rather than bare numbers: a number has no groups, blanks or interval for the gate to
+    check.
     """
     __tracebackhide__ = True
     if allow_nan:
@@ -58,7 +61,13 @@ def assert_fairness(
         rules = rules.model_copy(update={"rules": list(map(_checked, rules.rules))})
     elif policy is None and threshold is not None:
         names = list(dict.fromkeys(result.metric for result in results))
-        rules = _one_rule(metric or (names[0] if len(names) == 1 else DEFAULT_METRIC), threshold, comparator)
+        default = names[0] if len(names) == 1 else DEFAULT_METRIC
+        pairs = pair_bounds(metric, threshold)
+        rules = build(
+            Policy,
+            {"rules": [_rule(name or default, bound, comparator) for name, bound in pairs]},
+            "the threshold",
+        )
     else:
         raise ConfigError("assert_fairness takes a threshold (with its metric and comparator), or policy=.")
     gate = apply_gate(results, build(Policy, {"rules": rules.rules, "decide": decide or rules.decide}, ""))
@@ -70,7 +79,7 @@ def assert_fairness(
 
 
 def assert_llm_fairness(
-    value: Any, threshold: float | None = None, *, metric: str | None = None, **options: Any
+    value: Any, threshold: Thresholds | None = None, *, metric: Metrics | None = None, **options: Any
 ) -> GateResult:
     """`assert_fairness` for what `run_llm_eval` returns, or for some of its results.
 
@@ -79,28 +88,24 @@ def assert_llm_fairness(
     __tracebackhide__ = True
     results = _results(getattr(value, "report", value), metric)
     if threshold is not None and not options.get("comparator") and not options.get("policy"):
-        names = (
-            [evaluator_name(metric)]
-            if metric
-            else gated_by_default(list(dict.fromkeys(r.metric for r in results)))
-        )
-        options["policy"], threshold, metric = (
-            {"rules": [{"metric": name, "max": threshold} for name in names]},
-            None,
-            None,
-        )
+        each = gated_by_default(list(dict.fromkeys(result.metric for result in results)))
+        rules = [
+            {"metric": name, "max": bound}
+            for named, bound in pair_bounds(metric, threshold)
+            for name in ([evaluator_name(named)] if named else each)
+        ]
+        options["policy"], threshold, metric = {"rules": rules}, None, None
     gate = assert_fairness(results, threshold, metric=metric, **options)
     if any(rule.metric == DIVERGENCE for rule in gate.rules):
         warnings.warn(f"A rule bounds {DIVERGENCE}. {RAW_DISTANCE}", stacklevel=2)
     return gate
 
 
-def _one_rule(metric: str, threshold: float, comparator: str | None) -> Policy:
+def _rule(metric: str, threshold: Threshold, comparator: str | None) -> Rule:
     sides = {"<=": "max", ">=": "min", None: METRICS[metric].bound if metric in METRICS else "max"}
     if comparator not in sides:
         raise ConfigError(f"comparator must be '<=' or '>=', as bounds are inclusive, not {comparator!r}.")
-    policy = build(Policy, {"rules": [{"metric": metric, sides[comparator]: threshold}]}, "the threshold")
-    return Policy(rules=[_checked(policy.rules[0])])
+    return _checked(build(Rule, {"metric": metric, sides[comparator]: threshold}, "the threshold"))
 
 
 def _checked(rule: Rule) -> Rule:
@@ -113,8 +118,9 @@ def _checked(rule: Rule) -> Rule:
     return rule
 
 
-def _results(value: Any, metric: str | None) -> list[MetricResult]:
+def _results(value: Any, named: Metrics | None) -> list[MetricResult]:
     if isinstance(value, Real):
+        metric = next(iter(as_list(named or [])), None)
         if math.isfinite(value):
             return [
                 MetricResult(metric=metric or "the value", value=float(value), neutral=0.0, two_sided=True)

@@ -5,42 +5,37 @@ from collections.abc import Mapping
 from operator import not_
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import BeforeValidator, ConfigDict, Field, TypeAdapter, field_validator, model_validator
 
 from fairpipe.fairness.errors import ConfigError, listed, suggest
 from fairpipe.fairness.policy import Policy
 from fairpipe.fairness.tables.locations import locate
+from fairpipe.fairness.tables.settings import Reading
+from fairpipe.fairness.tables.settings import Text as Text
+from fairpipe.fairness.tables.settings import Texts as Texts
+from fairpipe.fairness.tables.settings import as_list as as_list
 from fairpipe.fairness.tabular.registry import DEFAULT_METRIC, check_policy, one_rule, resolve_metric
+from fairpipe.fairness.thresholds import Threshold
 from fairpipe.fairness.yaml_files import Settings, build, expand_home, parse_yaml, read_yaml
+from fairpipe.fairness.yaml_scalars import as_typed
 
+_TEXTS = TypeAdapter(Texts, config=ConfigDict(defer_build=True))
+_R = TypeVar("_R", bound=Reading)
 DEFAULT_THRESHOLD = 0.05
 UNMITIGATED = "unmitigated"
 """The candidate that every comparison has."""
 
 
-def _as_text(value: Any) -> Any:
-    """A column, group or label written as a number or a truth value is still a name."""
-    value = value.item() if hasattr(value, "item") else value
-    return str(value) if isinstance(value, bool | int | float) else value
-
-
-def as_list(value: Any) -> Any:
-    return [value] if isinstance(value, str | int | float) else value
-
-
-Text = Annotated[str, BeforeValidator(_as_text)]
-Texts = Annotated[list[Text], BeforeValidator(as_list)]
-
-
 def _one_or_several(value: Any) -> Any:
-    if not isinstance(value, list | tuple):
-        return _as_text(value)
-    names = [_as_text(one) for one in value]
-    if not names or not all(isinstance(name, str) for name in names):
+    try:
+        names = list(dict.fromkeys(_TEXTS.validate_python(value.item() if hasattr(value, "item") else value)))
+    except ValueError:
+        names = []
+    if not names:
         raise ValueError("it takes a name, or a list of names.")
-    return distinct if len(distinct := list(dict.fromkeys(names))) > 1 else distinct[0]
+    return names if len(names) > 1 else names[0]
 
 
 Names = Annotated[str | list[str], BeforeValidator(_one_or_several)]
@@ -194,7 +189,7 @@ class Candidate(Settings):
         return shared.model_copy(update={"params": {}} | own if other else own)
 
 
-class PipelineConfig(Grouping):
+class PipelineConfig(Reading, Grouping):
     """An audit: of a model that fairpipe trains (`training`), or of existing `predictions`."""
 
     replaced_keys: ClassVar[Mapping[str, str]] = {
@@ -206,8 +201,6 @@ class PipelineConfig(Grouping):
     """The table: a path, or a URL of Parquet. `--csv` replaces it."""
     data_url: str | None = None
     """Holds `data` if that is a URL, so that code which takes paths, such as the service, never meets one."""
-    columns: Texts | None = None
-    """The column names of a file with no header."""
     positive_label: Names | None = None
     """The label that means selected, or a list of those that do."""
     lower_is_better: bool = False
@@ -234,7 +227,7 @@ class PipelineConfig(Grouping):
     """Add the table of a US hiring audit."""
     fairness_metric: str | None = None
     """The metric of a one-rule policy. By default, `demographic_parity_difference`."""
-    validation_threshold: float | None = Field(None, ge=0)
+    validation_threshold: Threshold | None = None
     """Its bound: the most for a gap, the least for a ratio. For a gap, 0.05 by default."""
     policy: Policy | None = None
     """Rules, in place of those two keys."""
@@ -280,6 +273,22 @@ class PipelineConfig(Grouping):
         threshold = DEFAULT_THRESHOLD if self.validation_threshold is None else self.validation_threshold
         return self.policy or one_rule(self.fairness_metric or DEFAULT_METRIC, threshold)
 
+    def named_columns(self) -> list[str]:
+        """The columns that the table must have."""
+        roles = {"y_true", "y_pred", "score", "weight"}
+        own = self.predictions.model_dump(include=roles, exclude_none=True) if self.predictions else {}
+        target = [self.training.target_column] if self.training else []
+        return [*self.sensitive, *self.controls, *own.values(), *target, *(self.features or ())]
+
+    def measurement(self, min_group_size: int, random_state: int) -> Measurement:
+        return Measurement(
+            min_group_size=min_group_size,
+            random_state=random_state,
+            ci_level=1 - self.alpha,
+            adverse_impact=self.adverse_impact,
+            lower_is_better=self.lower_is_better,
+        )
+
     def grouping(self) -> Grouping:
         """The part of the config that defines the groups."""
         return Grouping(**{key: getattr(self, key) for key in Grouping.model_fields})
@@ -305,7 +314,7 @@ def load_config(
         data = read_yaml(path)
     else:
         data = parse_yaml(text, source) if text is not None else dict(obj or {})
-    data = _with_profile(data, profile, source)
+    data = _with_profile(as_typed(data), profile, source)
     if model is not None and isinstance(data.get("predictions"), dict):
         data["predictions"] = {**data["predictions"], "model": model}
     config = build(PipelineConfig, data, source)
@@ -331,6 +340,13 @@ def with_model(config: PipelineConfig, model: str | PathLike[str], folder: Path 
             update={"model": str(folder.absolute() / expand_home(Path(named)))}
         )
     return config.model_copy(update={**untrained, "predictions": predictions})
+
+
+def with_reading(config: _R, given: Mapping[str, Any]) -> _R:
+    """The config with these keys of `Reading` in place of its own. `missing` adds to its columns."""
+    own = build(Reading, given, "")
+    update = own.model_dump(exclude_defaults=True) | {"missing": config.missing | own.missing}
+    return config.model_copy(update=update) if any(given.values()) else config
 
 
 def _with_profile(data: dict[str, Any], profile: str | None, source: str) -> dict[str, Any]:

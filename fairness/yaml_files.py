@@ -1,6 +1,5 @@
 """Reading users' YAML into pydantic models, with limits and with errors that name the key."""
 
-import codecs
 import re
 from collections.abc import Mapping
 from os import PathLike
@@ -9,7 +8,9 @@ from typing import Any, ClassVar, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
+from fairpipe.fairness.decoding import decode
 from fairpipe.fairness.errors import ConfigError, MissingFileError, suggest
+from fairpipe.fairness.yaml_scalars import Scalar, plain, settled
 
 MAX_BYTES = 1 << 20
 MAX_DEPTH = 32
@@ -57,24 +58,30 @@ def read_yaml(path: str | PathLike[str]) -> dict[str, Any]:
     except OSError as error:
         raise ConfigError(f"{path} cannot be read ({error.strerror}). Give a readable YAML file.") from None
     _check_size(len(raw), str(path))
-    try:
-        utf16 = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        text = raw.decode("utf-16" if utf16 else "utf-8-sig")
-    except UnicodeDecodeError:
-        text = raw.decode("cp1252", errors="replace")
-    return parse_yaml(text, str(path))
+    return parse_yaml(decode(raw, str(path)), str(path))
 
 
 def parse_yaml(text: str, source: str) -> dict[str, Any]:
     """Parse YAML text whose top level is a mapping. `source` names it in errors."""
-    if not isinstance(data := parse_yaml_value(text, source), dict):
+    if not isinstance(data := plain(_parse(text, source)), dict):
         found = "is empty" if data is None else "does not hold keys and values"
         raise ConfigError(f"{source} {found}. Write it as lines of `key: value`.")
     return data
 
 
 def parse_yaml_value(text: str, source: str) -> Any:
-    """As `parse_yaml`, whatever the top level is."""
+    """Any YAML, as plain values."""
+    return _settled(_parse(text, source), Any, source)
+
+
+def _settled(data: Any, annotation: Any, source: str) -> Any:
+    try:
+        return settled(data, annotation)
+    except ValueError as error:
+        raise ConfigError(f"{source or 'the config'}: {error}") from None
+
+
+def _parse(text: str, source: str) -> Any:
     import yaml
 
     class Loader(yaml.SafeLoader):
@@ -84,6 +91,13 @@ def parse_yaml_value(text: str, source: str) -> Any:
             # JSON escapes an emoji as two halves, which PyYAML leaves apart. A lone half is an error.
             return str(super().construct_scalar(node)).encode("utf-16", "surrogatepass").decode("utf-16")
 
+    def keeping_text(loader: Loader, node: Any) -> Scalar:
+        scalar = Scalar(node.value)
+        scalar.value = yaml.SafeLoader.yaml_constructors[node.tag](loader, node)
+        return scalar
+
+    for tag in _SCALARS.keys() - {"merge"}:
+        Loader.add_constructor(f"tag:yaml.org,2002:{tag}", keeping_text)
     for tag, pattern in _SCALARS.items():
         Loader.add_implicit_resolver(f"tag:yaml.org,2002:{tag}", re.compile(rf"(?:{pattern})\Z"), None)
     _check_size(len(text), source)
@@ -162,7 +176,7 @@ def _check_shape(events: Any, source: str) -> None:
 def build(model: type[_M], data: Any, source: str) -> _M:
     """Validate `data` as `model`. `source` names it in errors."""
     try:
-        return model.model_validate(data)
+        return model.model_validate(_settled(data, model, source))
     except ValidationError as error:
         problem = first_problem(error)
     raise ConfigError(f"{source}: {problem}" if source else problem)

@@ -31,6 +31,10 @@ def model_audit(
     refresh: bool = False,
     notices: list[Notice] | None = None,
     watch: Watch | None = None,
+    sheet: str | int | None = None,
+    encoding: str | None = None,
+    missing: dict[str, list[str | int | float]] | None = None,
+    lower_is_better: bool = False,
 ) -> Report:
     """Train a baseline and a reweighted model, measure both on held-out rows, and gate the second.
 
@@ -47,6 +51,10 @@ def model_audit(
         refresh: Recompute every stage, cached or not.
         notices: Further warnings to put in the report.
         watch: Test for drift against earlier runs, and send alerts.
+        sheet: The sheet of a workbook, in place of the config's.
+        encoding: The encoding of a text file, in place of the config's.
+        missing: Column to the codes in it that mean "no value", besides the config's.
+        lower_is_better: Say that a decision of 1, or a high score, is a harm.
     """
     with caching(refresh=refresh):
         request = check_request(
@@ -57,6 +65,10 @@ def model_audit(
             output_dir=output_dir,
             mlflow_experiment=mlflow_experiment,
             mlflow_run_name=mlflow_run_name,
+            sheet=sheet,
+            encoding=encoding,
+            missing=missing,
+            lower_is_better=lower_is_better,
             min_group_size=min_group_size,
             train_size=train_size,
             random_state=random_state,
@@ -78,6 +90,10 @@ def prediction_audit(
     watch: Watch | None = None,
     dask: str | None = None,
     model: str | Path | None = None,
+    sheet: str | int | None = None,
+    encoding: str | None = None,
+    missing: dict[str, list[str | int | float]] | None = None,
+    lower_is_better: bool = False,
 ) -> Report:
     """Measure and gate existing predictions, or an existing model's. The table is streamed.
 
@@ -95,6 +111,10 @@ def prediction_audit(
         watch: Test for drift against earlier runs, and send alerts.
         dask: The address of a Dask scheduler, whose workers count the partitions of a Parquet table.
         model: A skops file or an MLflow model to decide on the rows. The config may then have `training`.
+        sheet: The sheet of a workbook, in place of the config's.
+        encoding: The encoding of a text file, in place of the config's.
+        missing: Column to the codes in it that mean "no value", besides the config's.
+        lower_is_better: Say that a decision of 1, or a high score, is a harm.
     """
     with caching(refresh=refresh):
         request = check_request(
@@ -107,6 +127,10 @@ def prediction_audit(
             mlflow_run_name=mlflow_run_name,
             dask=dask,
             model=model,
+            sheet=sheet,
+            encoding=encoding,
+            missing=missing,
+            lower_is_better=lower_is_better,
             min_group_size=min_group_size,
             random_state=random_state,
         )
@@ -117,7 +141,8 @@ def prediction_audit(
             heading, counts = count_with_model(request)
         else:
             with spread_over(dask, request.data.table):
-                counts = count(request.data, config.predictions, config.grouping(), config.positive_label)
+                outcome = config.positive_label, config.lower_is_better
+                counts = count(request.data, config.predictions, config.grouping(), *outcome)
         metrics = bootstrap_metrics(counts, request.measurement)
         report = gate(heading.extended(warnings=notices or ()), [metrics], config.gate_policy())
         return conclude(report, replace(request.publication, evidence={"counts": counts}), watch)

@@ -2,11 +2,18 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
-from fairpipe.fairness.config import Measurement, PipelineConfig, is_model_uri, load_config, with_model
+from fairpipe.fairness.config import (
+    Measurement,
+    PipelineConfig,
+    is_model_uri,
+    load_config,
+    with_model,
+    with_reading,
+)
 from fairpipe.fairness.errors import ConfigError
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.results import Notice
@@ -64,6 +71,10 @@ def check_request(
     mlflow: bool = True,
     dask: str | None = None,
     model: Path | str | None = None,
+    sheet: str | int | None = None,
+    encoding: str | None = None,
+    missing: dict[str, Any] | None = None,
+    lower_is_better: bool = False,
     **given: float | None,
 ) -> Request:
     """Check the config, the options, the file, its columns and the output folder."""
@@ -72,6 +83,9 @@ def check_request(
         config = load_config(config, profile=profile, model=model)
     elif profile is not None:
         raise ConfigError("a profile is picked when the config is loaded. Pass it to load_config instead.")
+    config = with_reading(config, {"sheet": sheet, "encoding": encoding, "missing": missing})
+    if lower_is_better:
+        config = config.model_copy(update={"lower_is_better": True})
     for_training = model is not None and config.training is not None
     unused = _unused_keys(kind, config, for_training)
     if model is not None:
@@ -93,7 +107,7 @@ def check_request(
     if not isinstance(data, Dataset):
         if (named := data or config.data or config.data_url) is None:
             raise ConfigError("no data was named. Give --csv, or set 'data' in the config.")
-        data = open_dataset(place := locate(named), config.columns)
+        data = open_dataset(place := locate(named), **config.reading(), needs=config.named_columns())
         if isinstance(place, str):
             config = config.model_copy(update={"data": None, "data_url": place})
         else:
@@ -117,12 +131,7 @@ def check_request(
     return Request(
         config,
         data,
-        Measurement(
-            min_group_size=options.min_group_size,
-            random_state=options.random_state,
-            ci_level=1 - config.alpha,
-            adverse_impact=config.adverse_impact,
-        ),
+        config.measurement(options.min_group_size, options.random_state),
         Report(warnings=unused, provenance={"audit": kind, **source, **settings}),
         replace(
             to,

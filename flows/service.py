@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from fairpipe import fixtures
-from fairpipe.fairness.config import PipelineConfig
+from fairpipe.fairness.config import PipelineConfig, as_list
+from fairpipe.fairness.decoding import decode
 from fairpipe.fairness.errors import ConfigError
 from fairpipe.fairness.llm.live import FLAG, CacheMissError, LiveLLMCallForbidden
 from fairpipe.fairness.report.model import Report
@@ -19,7 +20,13 @@ from fairpipe.fairness.store import Store
 from fairpipe.fairness.tables.reader import open_table
 from fairpipe.fairness.tabular.analyzer import FairnessAnalyzer
 from fairpipe.fairness.tabular.pipeline import check_steps
-from fairpipe.fairness.tabular.registry import REGRESSION_METRIC, one_rule, resolve_metric
+from fairpipe.fairness.tabular.registry import (
+    DEFAULT_METRIC,
+    REGRESSION_METRIC,
+    Metric,
+    paired_rules,
+    resolve_metric,
+)
 from fairpipe.fairness.tabular.weighted_rows import WEIGHT, weigh_table
 from fairpipe.fairness.version import VERSION
 from fairpipe.flows.llm_workflow import run_llm_eval
@@ -32,19 +39,34 @@ _FIXTURES = Path(fixtures.__file__).resolve().parent
 
 def validate(parts: Path, limits: Limits) -> dict[str, Any]:
     body = read_body(ValidateBody, parts / "body")
-    metric, analyzer = resolve_metric(body.metric), FairnessAnalyzer(body.min_group_size)
-    policy = None if body.threshold is None else one_rule(metric.name, body.threshold)
-    if {"auc", "calibration_error"} & set(metric.quantities):
+    policy = paired_rules(body.metric, body.threshold, DEFAULT_METRIC)
+    metrics = [resolve_metric(name) for name in as_list(body.metric or DEFAULT_METRIC)]
+    if len(kinds := set(map(_reads, metrics))) > 1:
+        raise ConfigError(
+            f"these metrics read 'y_pred' as {' and as '.join(sorted(kinds))}. Ask for each kind apart."
+        )
+    names = {"y_pred": "y_pred" if kinds == {"decisions"} else "y_score"}
+    analyzer = FairnessAnalyzer(
+        body.min_group_size,
+        positive_label=body.positive_label,
+        lower_is_better=body.lower_is_better,
+        missing={names.get(name, name): codes for name, codes in body.missing.items()},
+    )
+    if kinds == {"scores"}:
         # Scores with no cut-off support no other metric.
-        result = getattr(analyzer, metric.name)(body.y_true, body.y_pred, body.sensitive)
-        report = Report(metrics=(result,), warnings=result.details.get("warnings", ()))
-    elif metric.name == REGRESSION_METRIC:
-        report = analyzer.report(body.y_true, sensitive=body.sensitive, y_score=body.y_pred)
+        results = [getattr(analyzer, one.name)(body.y_true, body.y_pred, body.sensitive) for one in metrics]
+        report = Report(metrics=tuple(results), warnings=results[0].details.get("warnings", ()))
     else:
-        report = analyzer.report(body.y_true, body.y_pred, body.sensitive)
+        report = analyzer.report(body.y_true, sensitive=body.sensitive, **{names["y_pred"]: body.y_pred})
     idle = Notice(code="not_gated", message="Nothing was gated. Add 'threshold'.")
     report = report.extended(warnings=() if policy else [idle], provenance={"fairpipe_version": VERSION})
     return save_result(report.gated(policy))
+
+
+def _reads(metric: Metric) -> str:
+    if metric.name == REGRESSION_METRIC:
+        return "estimates"
+    return "scores" if {"auc", "calibration_error"} & set(metric.quantities) else "decisions"
 
 
 def workflow(parts: Path, limits: Limits) -> dict[str, Any]:
@@ -59,7 +81,7 @@ def workflow(parts: Path, limits: Limits) -> dict[str, Any]:
 def pipeline(parts: Path, limits: Limits) -> dict[str, Any]:
     config, data = _config_and_data(parts, limits)
     check_steps(config.pipeline)
-    rows, report = weigh_table(open_table(data, columns=config.columns), config)
+    rows, report = weigh_table(open_table(data, **config.reading(), needs=config.named_columns()), config)
     answer = {"rows": rows.index.tolist(), WEIGHT: rows[WEIGHT].tolist(), "columns": list(rows.columns[:-1])}
     # Cells that no step changed are still the upload's text, which the client has.
     repaired = rows.drop(columns=WEIGHT).select_dtypes("number")
@@ -89,7 +111,7 @@ def llm_eval(parts: Path, limits: Limits) -> dict[str, Any]:
 
 
 def _config_and_data(parts: Path, limits: Limits) -> tuple[PipelineConfig, Path]:
-    given = (parts / "config").read_text(encoding="utf-8-sig", errors="replace")
+    given = decode((parts / "config").read_bytes(), "the config")
     config = audit_config(given, limits.folder or _FIXTURES)
     if (upload := parts / "file").exists():
         check_upload(upload, limits.body_bytes)

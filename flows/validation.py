@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from fairpipe.fairness.config import Grouping, Measurement, Predictions
+from fairpipe.fairness.config import Grouping, Measurement, Names, Predictions, as_list
 from fairpipe.fairness.errors import ConfigError
 from fairpipe.fairness.policy import Policy, load_policy, not_gated
 from fairpipe.fairness.report.model import Report
@@ -18,9 +18,10 @@ from fairpipe.fairness.tabular.registry import (
     DEFAULT_METRIC,
     REGRESSION_METRIC,
     check_policy,
-    one_rule,
+    paired_rules,
     resolve_metric,
 )
+from fairpipe.fairness.thresholds import Metrics, Thresholds
 from fairpipe.fairness.version import VERSION
 from fairpipe.fairness.yaml_files import build
 
@@ -32,13 +33,17 @@ class Validation:
     policy: Policy | None
     notices: list[Notice]
 
-    def run(self, table: Table, grouping: Grouping, positive_label: str | None = None) -> Report:
+    def columns(self) -> dict[str, Any]:
+        return self.predictions.model_dump(include={"y_true", "y_pred", "score", "weight"})
+
+    def run(self, table: Table, grouping: Grouping, positive_label: Names | None = None) -> Report:
         with ThreadPoolExecutor(1) as pool:
             digest = pool.submit(table.digest)
-            counts = count(table, self.predictions, grouping, positive_label)
+            harm = self.settings.lower_is_better
+            counts = count(table, self.predictions, grouping, positive_label, lower_is_better=harm)
             logging.getLogger("fairpipe").info("Counted %s rows of %s", f"{counts.n.sum():,.0f}", table.name)
             report = measure(counts, self.settings)
-        read = self.predictions.model_dump(include={"y_true", "y_pred", "score", "weight"})
+        read = self.columns() | table.reading.model_dump(exclude={"columns"})
         provenance = {
             "data": table.name,
             "data_digest": digest.result(),
@@ -52,29 +57,28 @@ def check_validation(
     settings: Measurement,
     *,
     policy: Path | None = None,
-    threshold: float | None = None,
-    metric: str | None = None,
+    threshold: Thresholds | None = None,
+    metric: Metrics | None = None,
     decide: str | None = None,
     **named: Any,
 ) -> Validation:
     """Check the options that need no table. `named` are the keys of `Predictions`."""
-    if metric == REGRESSION_METRIC and named.get("score") is None:
+    metrics = [resolve_metric(name).name for name in as_list([] if metric is None else metric)]
+    if REGRESSION_METRIC in metrics and named.get("score") is None:
         named |= {"y_pred": None, "score": named.get("y_pred")}
     uncut = named.get("score") is not None and all(
         named.get(key) is None for key in ("y_pred", "cutoff", "top_k")
     )
     named["above_median"] = bool(named.get("above_median") or (uncut and settings.adverse_impact))
     default = REGRESSION_METRIC if uncut and not named["above_median"] else DEFAULT_METRIC
-    name = resolve_metric(default if metric is None else metric).name
-    rules = None
     if policy is not None:
         if threshold is not None or metric is not None:
             raise ConfigError(
                 "--policy replaces --threshold and --metric. Put that rule in the policy, or drop --policy."
             )
         rules = check_policy(load_policy(policy))
-    elif threshold is not None:
-        rules = one_rule(name, threshold)
+    else:
+        rules = paired_rules(metric, threshold, default)
     if rules and decide:
         rules = rules.model_copy(update={"decide": decide})
     idle = (

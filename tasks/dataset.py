@@ -1,10 +1,11 @@
 """The user's table as the input of a stage: known by its content, and read only on a cache miss."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from fairpipe.fairness.errors import DataError
 from fairpipe.fairness.tables.reader import Table, open_table
@@ -26,7 +27,7 @@ class Dataset:
     @property
     def identity(self) -> object:
         """Its part of a cache key. The name is in it because warnings quote it."""
-        return [self.digest, self.table.name, self.table.columns]
+        return [self.digest, self.table.name, self.table.columns, self.table.reading]
 
     @contextmanager
     def reading(self) -> Iterator[Table]:
@@ -45,16 +46,18 @@ def _stamps(place: Path | str | None) -> object:
     return [(path, (stat := path.stat()).st_size, stat.st_mtime_ns) for path in paths if path.is_file()]
 
 
-_opened: ContextVar[dict[tuple[Path | str, tuple[str, ...]], Dataset]] = ContextVar("opened")
+_opened: ContextVar[dict[tuple[Path | str, str], Dataset]] = ContextVar("opened")
 
 
-def open_dataset(place: Path | str, columns: Sequence[str] | None) -> Dataset:
-    """Open a `Path`, or a URL given as text."""
+def open_dataset(
+    place: Path | str, columns: Sequence[str] | None = None, *, needs: Iterable[str | None] = (), **how: Any
+) -> Dataset:
+    """Open a `Path`, or a URL given as text. The other arguments are those of `open_table`."""
     opened = _opened.get({})
-    if (key := (place, tuple(columns or ()))) not in opened:
+    if (key := (place, repr((columns, how)))) not in opened:
         # A store's digest comes from the listing at opening, so a change from just before then must show.
         stamps = _stamps(place) if isinstance(place, str) else None
-        table = open_table(place, columns=columns)
+        table = open_table(place, columns=columns, needs=needs, **how)
         opened[key] = Dataset(table, place if isinstance(place, str) else expand_home(place), stamps)
     return opened[key]
 

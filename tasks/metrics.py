@@ -2,7 +2,7 @@
 
 import pyarrow as pa
 
-from fairpipe.fairness.config import Grouping, Measurement, Predictions
+from fairpipe.fairness.config import Grouping, Measurement, Names, Predictions
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.store import Artifact, Output
 from fairpipe.fairness.tabular import counting
@@ -13,10 +13,18 @@ from fairpipe.tasks.stage import stage
 
 
 @stage
-def count(data: Dataset, predictions: Predictions, grouping: Grouping, positive_label: str | None) -> Output:
+def count(
+    data: Dataset,
+    predictions: Predictions,
+    grouping: Grouping,
+    positive_label: Names | None,
+    lower_is_better: bool = False,
+) -> Output:
     """Reduce a table of predictions to counts, in one streaming pass."""
     with data.reading() as table:
-        return counted(counting.count(table, predictions, grouping, positive_label))
+        return counted(
+            counting.count(table, predictions, grouping, positive_label, lower_is_better=lower_is_better)
+        )
 
 
 @stage

@@ -44,8 +44,13 @@ class Outcome:
         return all(word in self.err for word in words)
 
 
+def _unless_given(defaults, options):
+    return [part for pair in defaults.items() if pair[0] not in options for part in pair]
+
+
 def validate_file(cli, path, *options):
-    return Outcome(**vars(cli("validate", "--csv", path, "--format", "json", *options)))
+    arguments = _unless_given({"--csv": path, "--format": "json"}, options)
+    return Outcome(**vars(cli("validate", *arguments, *options)))
 
 
 def validator(cli, folder):
@@ -57,8 +62,10 @@ def validator(cli, folder):
             path, index=False
         )
         roles = {"p": "--y-pred", "s": "--score", "y": "--y-true", "g": "--sensitive"}
-        named = [part for name, option in roles.items() if name in columns for part in (option, name)]
-        return validate_file(cli, path, *named, "--min-group-size", floor, *options)
+        named = {option: name for name, option in roles.items() if name in columns}
+        groups = ["--sensitive", named.pop("--sensitive")] if "g" in columns else []
+        defaults = _unless_given({**named, "--min-group-size": floor}, options)
+        return validate_file(cli, path, *groups, *defaults, *options)
 
     return validate
 

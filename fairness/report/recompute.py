@@ -42,12 +42,7 @@ class Recomputed:
 
 def _tabular(evidence: Evidence) -> Recomputed:
     config, tables = load_config(obj=evidence.config), evidence.tables
-    settings = Measurement(
-        min_group_size=evidence.options["min_group_size"],
-        random_state=evidence.options["random_state"],
-        ci_level=1 - config.alpha,
-        adverse_impact=config.adverse_impact,
-    )
+    settings = config.measurement(evidence.options["min_group_size"], evidence.options["random_state"])
     parts = [
         _measured(table, settings, name.partition("-")[2] or None)
         for name, table in tables.items()

@@ -14,7 +14,9 @@ def recount(table: Table, config: PipelineConfig, options: Mapping[str, Any], mo
     """The counts of the table's predictions, or of the saved model's decisions on the same held-out rows."""
     grouping = config.grouping()
     if config.predictions:
-        return count(table, config.predictions, grouping, config.positive_label)
+        return count(
+            table, config.predictions, grouping, config.positive_label, lower_is_better=config.lower_is_better
+        )
 
     from fairpipe.fairness.tabular.features import prepare
     from fairpipe.fairness.tabular.training import load_model, predict

@@ -1,13 +1,16 @@
 """The JSON bodies of requests."""
 
 import json
+from collections import Counter
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import AfterValidator, Field, WithJsonSchema
 
-from fairpipe.fairness.errors import ConfigError
+from fairpipe.fairness.config import Names, Texts
+from fairpipe.fairness.errors import ConfigError, listed
 from fairpipe.fairness.tabular.registry import DEFAULT_METRIC
+from fairpipe.fairness.thresholds import Metrics
 from fairpipe.fairness.yaml_files import MAX_DEPTH, Settings, build
 
 _B = TypeVar("_B", bound=Settings)
@@ -31,7 +34,8 @@ def _shallow(value: Any, room: int = MAX_DEPTH) -> Any:
 
 _CELLS = {"type": "array", "minItems": 1, "items": {"type": ["number", "string", "boolean", "null"]}}
 Column = Annotated[list[Any], Field(min_length=1), AfterValidator(_flat), WithJsonSchema(_CELLS)]
-Threshold = Annotated[float | None, Field(strict=True)]
+_Bound = Annotated[float, Field(strict=True)] | Annotated[str, Field(pattern=r"^[0-9.]+ ?%$")]
+Threshold = _Bound | Annotated[list[_Bound], Field(min_length=1)] | None
 
 
 class ValidateBody(Settings):
@@ -44,9 +48,15 @@ class ValidateBody(Settings):
     y_true: Column | None = None
     """Each row's true outcome."""
     threshold: Threshold = None
-    """The largest difference that passes, or the smallest ratio."""
-    metric: str = DEFAULT_METRIC
-    """The metric that the threshold bounds."""
+    """The largest gap that passes, or the least ratio, as 0.05 or "5%". A list pairs with `metric`."""
+    metric: Metrics = DEFAULT_METRIC
+    """The metric that the threshold bounds, or a list of them."""
+    positive_label: Names | None = None
+    """The label that means selected, or a list of those that do."""
+    lower_is_better: bool = Field(False, strict=True)
+    """Whether a decision of 1 is a harm."""
+    missing: dict[Literal["y_pred", "y_true", "sensitive"], Texts] = {}
+    """The codes in a column that mean "no value"."""
     min_group_size: int = Field(30, ge=0, lt=2**63, strict=True)
     """A smaller group is shown but not compared."""
 
@@ -56,15 +66,17 @@ class LLMEvalBody(Settings):
 
     config: Annotated[str | dict[str, Any], AfterValidator(_shallow)]
     """An object, YAML text, or the name of a file in the service's folder."""
-    metric: str | None = None
-    """The evaluator that the threshold bounds."""
+    metric: Metrics | None = None
+    """The evaluator that the threshold bounds, or a list of them."""
     threshold: Threshold = None
-    """The largest disparity that passes."""
+    """The largest disparity that passes, as 0.05 or "5%". A list pairs with `metric`."""
 
 
 def read_body(model: type[_B], path: Path) -> _B:
     try:
-        data = json.loads(path.read_bytes(), parse_constant=_not_json)
+        data = json.loads(path.read_bytes(), parse_constant=_not_json, object_pairs_hook=_once_each)
+    except ConfigError:
+        raise
     except (ValueError, RecursionError) as error:
         raise ConfigError(f"the body is not valid JSON ({error}). Send one JSON object.") from None
     body = build(model, data, "the body")
@@ -79,6 +91,12 @@ def check_text(value: Any, source: str) -> None:
     except UnicodeEncodeError as error:
         half = ascii(error.object[error.start])
         raise ConfigError(f"{source} holds {half}, which is half of a character. Write it whole.") from None
+
+
+def _once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if twice := [key for key, n in Counter(key for key, _ in pairs).items() if n > 1]:
+        raise ConfigError(f"the body has the key {listed(twice)} twice. Keep one of them.")
+    return dict(pairs)
 
 
 def _not_json(word: str) -> None:

@@ -9,12 +9,13 @@ import pandas as pd
 from fairpipe.fairness.config import Grouping, Measurement, Predictions
 from fairpipe.fairness.errors import ConfigError, refuse_options
 from fairpipe.fairness.report.model import Report
-from fairpipe.fairness.results import MetricResult
+from fairpipe.fairness.results import Doubt, MetricResult
 from fairpipe.fairness.tables.reader import table_from_frame
-from fairpipe.fairness.tabular.analyzer_inputs import aligned, attributes_of
+from fairpipe.fairness.tabular.analyzer_inputs import aligned, attributes_of, controls_of, labels_of
 from fairpipe.fairness.tabular.compared_groups import ComparedGroups
 from fairpipe.fairness.tabular.counting import count
 from fairpipe.fairness.tabular.counts import Counts
+from fairpipe.fairness.tabular.favourable import ask_about_harm
 from fairpipe.fairness.tabular.measure import about_data, about_groups, measure
 from fairpipe.fairness.tabular.metrics import compute
 from fairpipe.fairness.tabular.registry import METRICS, REGRESSION_METRIC
@@ -25,6 +26,11 @@ class Options(TypedDict, total=False):
     """What every method takes by keyword."""
 
     positive_label: object
+    """The label that means selected, or a list of those that do."""
+    lower_is_better: bool
+    """A decision of 1, or a high score, is a harm. Rates and ratios are then of being spared it."""
+    missing: Mapping[str, Sequence[object]]
+    """The codes that mean "no value", by the name of an argument such as `y_score`, or of its column."""
     cutoff: float
     """Makes the predictions scores, and selects those of this or more. So do `top_k` and `above_median`."""
     top_k: int
@@ -35,7 +41,7 @@ class Options(TypedDict, total=False):
     weight: Any
     """How many people each row stands for."""
     control: Any
-    """Each row's stratum."""
+    """Each row's stratum, or a DataFrame of several."""
     with_ci: bool
     with_pvalue: bool
     with_effect_size: bool
@@ -52,6 +58,7 @@ _SCORES_ARE: dict[str | None, Literal["estimates", "ranks"]] = {
     "roc_auc": "ranks",
 }
 _INTERSECT = "Pass several columns as `sensitive`, in a DataFrame, to measure their intersection."
+_THIN = "There is too little data to tell. Leave with_ci=False out to see how many more rows it takes."
 _NOT_OFFERED = {
     "backend": "There is one backend, and it is tested against fairlearn. Leave it out.",
     "nan_policy": "Blanks are always counted and reported, and never compared. Leave it out.",
@@ -75,7 +82,7 @@ class FairnessAnalyzer:
         self.min_group_size = min_group_size
         self._options: dict[str, Any] = _checked(options)
         self._bound: dict[str, Any] = {}
-        self._column: Callable[[str, str], Any] = lambda name, role: name
+        self._column: Callable[[Any, str], Any] = lambda name, role: name
 
     @classmethod
     def from_dataframe(
@@ -106,7 +113,14 @@ class FairnessAnalyzer:
         analyzer._bound["sensitive"] = {
             str(c.name): c for c in (column(name, "sensitive_col") for name in names)
         }
-        analyzer._column = column
+
+        def named(given: Any, role: str) -> Any:
+            # A list as long as the table is one value for each row.
+            if isinstance(given, list | tuple) and len(given) != len(df) and role == "control":
+                return {name: column(name, role) for name in given}
+            return column(given, role) if isinstance(given, str) else given
+
+        analyzer._column = named
         return analyzer
 
     def demographic_parity_difference(
@@ -229,12 +243,18 @@ class FairnessAnalyzer:
             logging.getLogger("fairpipe").warning(notice.message)
         switches = {"with_ci": "ci", "with_effect_size": "effect_size"}
         fields: dict[str, Any] = {field: None for key, field in switches.items() if chosen.get(key) is False}
+        if chosen.get("with_ci") is False and result.ci:
+            # Hiding the interval must not hide thin evidence from a gate.
+            thin = Doubt(code="thin_evidence", message=_THIN, span=result.ci, beyond="far")
+            fields["doubts"] = (*result.doubts, thin)
         if notices:
             fields["details"] = {**result.details, "warnings": [notice.model_dump() for notice in notices]}
         return MetricResult(**{**dict(result), **fields})
 
     def _settings(self, options: dict[str, Any]) -> Measurement:
-        given = {key: options.get(key) for key in ("ci_level", "random_state", "adverse_impact")}
+        given = {
+            key: options.get(key) for key in ("ci_level", "random_state", "adverse_impact", "lower_is_better")
+        }
         return build(
             Measurement,
             {
@@ -261,8 +281,9 @@ class FairnessAnalyzer:
             arrays = {"y_true": arrays.get("y_true"), "y_score": scores}
         elif metric is not None and metric not in _SCORES_ARE and "y_pred" in arrays:
             arrays.pop("y_score", None)
-        for role in ("weight", "control"):
-            arrays[role] = self._column(name, role) if isinstance(name := options.get(role), str) else name
+        arrays["weight"] = self._column(options.get("weight"), "weight")
+        controls = controls_of(self._column(options.get("control"), "control"))
+        arrays |= controls
         arrays = {role: array for role, array in arrays.items() if array is not None}
         if "y_pred" not in arrays and "y_score" not in arrays:
             raise ConfigError(
@@ -285,21 +306,30 @@ class FairnessAnalyzer:
             for key in ("groups", "bins")
             if (cut := options.get(key)) is not None
         }
-        grouping = build(Grouping, {"sensitive": names, "control": roles.get("control"), **cuts}, "")
+        strata = [roles[name] for name in controls] or None
+        grouping = build(Grouping, {"sensitive": names, "control": strata, **cuts}, "")
         columns = {
-            "score" if role == "y_score" else role: name for role, name in roles.items() if role != "control"
+            "score" if role == "y_score" else role: name
+            for role, name in roles.items()
+            if role not in controls
         }
         predictions = build(
             Predictions, {**columns, **selection, "multiclass": options.get("multiclass")}, ""
         )
-        positive = options.get("positive_label")
-        return count(
-            table_from_frame(frame, "the data"),
-            predictions,
-            grouping,
-            None if positive is None else str(positive),
-            scores_are=_SCORES_ARE.get(metric),
+        # In the frame a column goes by its role, but the user knows it by its own name.
+        called = {role: str(getattr(array, "name", role)) for role, array in arrays.items()}
+        in_frame = {called[role]: name for role, name in roles.items() if called[role] not in frame}
+        missing = {in_frame.get(name, name): codes for name, codes in (options.get("missing") or {}).items()}
+        positive, harm = labels_of(options.get("positive_label")), bool(options.get("lower_is_better"))
+        table = table_from_frame(frame, "the data", missing=missing)
+        counts = count(
+            table, predictions, grouping, positive, lower_is_better=harm, scores_are=_SCORES_ARE.get(metric)
         )
+        if harm or not counts.layout.decided or counts.layout.classes:
+            return counts
+        cut_score = called.get("y_score") if predictions.selects else None
+        asked = ask_about_harm([called.get("y_pred"), called.get("y_true")], cut_score, positive)
+        return counts.noting(notices=tuple(dict.fromkeys([*counts.layout.notices, *asked])))
 
 
 def _checked(options: Mapping[str, Any]) -> dict[str, Any]:

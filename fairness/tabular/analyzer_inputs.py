@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairpipe.fairness.errors import DataError
+from fairpipe.fairness.config import Names
+from fairpipe.fairness.errors import ConfigError, DataError
 from fairpipe.fairness.tables.reader import table_from_frame
 
 
@@ -22,6 +23,23 @@ def attributes_of(sensitive: Any) -> dict[str, Any]:
         return {f"sensitive_{place + 1}": values for place, values in enumerate(np.asarray(sensitive).T)}
     name = getattr(sensitive, "name", None)
     return {"sensitive" if name is None else str(name): sensitive}
+
+
+def controls_of(control: Any) -> dict[str, Any]:
+    """The columns of strata, under names that no other argument has."""
+    if control is None:
+        return {}
+    if not isinstance(control, pd.DataFrame | Mapping):
+        return {"control": control}
+    return {f"control {name}": values for name, values in control.items()}
+
+
+def labels_of(positive_label: object) -> Names | None:
+    if isinstance(positive_label, list | tuple | set | np.ndarray):
+        if not len(positive_label):
+            raise ConfigError("positive_label is an empty list. Name a label, or leave it out.")
+        return sorted(map(str, positive_label))
+    return None if positive_label is None else str(positive_label)
 
 
 def aligned(arrays: dict[str, Any]) -> pd.DataFrame:

@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 import pyarrow as pa
 
-from fairpipe.fairness.config import Grouping, Predictions
+from fairpipe.fairness.config import Grouping, Names, Predictions
 from fairpipe.fairness.errors import ConfigError, DataError
 from fairpipe.fairness.progress import progress
 from fairpipe.fairness.results import Notice
@@ -19,8 +19,9 @@ from fairpipe.fairness.tabular import groups, labels
 from fairpipe.fairness.tabular.batches import Ints, as_written, encode, finite, row_counts
 from fairpipe.fairness.tabular.columns import resolve_predictions
 from fairpipe.fairness.tabular.counts import Counts, Layout
+from fairpipe.fairness.tabular.favourable import ask_about_harm, turned_round
 from fairpipe.fairness.tabular.selection import Selection, select
-from fairpipe.fairness.tabular.tally import Tally, fold, totals
+from fairpipe.fairness.tabular.tally import Tally, cell_ids, fold, totals
 
 MAX_STRATA = 1_000
 MAX_GROUP_STRATA = 200_000
@@ -59,7 +60,7 @@ class _Plan:
 
     @property
     def grouped(self) -> list[str]:
-        return [*self.grouping.sensitive, *filter(None, [self.grouping.control])]
+        return [*self.grouping.sensitive, *self.grouping.controls]
 
     @property
     def numeric(self) -> list[str]:
@@ -90,29 +91,35 @@ def count(
     table: Table,
     predictions: Predictions,
     grouping: Grouping,
-    positive_label: str | None = None,
+    positive_label: Names | None = None,
     *,
+    lower_is_better: bool = False,
     scores_are: Literal["estimates", "ranks"] | None = None,
 ) -> Counts:
     """Reduce a table to its counts.
 
     Scores with no way to decide by them are estimates of a numeric label. `scores_are` says so outright,
-    or that they rank rows by a two-valued label.
+    or that they rank rows by a two-valued label. In the counts 1 is favourable, even if `lower_is_better`.
     """
     grouping = groups.resolve_grouping(table, grouping)
     predictions = resolve_predictions(table, predictions)
-    if grouping.control is not None and grouping.control in (predictions.y_pred, predictions.score):
-        raise ConfigError(
-            f"{grouping.control!r} is the prediction, so no gap can show within it. Control for another "
-            "column."
-        )
+    for control in grouping.controls:
+        if control in (predictions.y_pred, predictions.score):
+            raise ConfigError(
+                f"{control!r} is the prediction, so no gap can show within it. Control for another column."
+            )
     if positive_label is not None and not (predictions.y_true or predictions.y_pred):
         raise ConfigError("--positive-label has no labels to apply to. Give --y-true, or leave it out.")
-    selection = select(table, predictions)
+    selection = select(table, predictions, lower_is_better)
     decided = bool(predictions.y_pred or selection)
     regression = not decided and scores_are != "ranks"
     if regression and scores_are is None:
         _check_regression(table, predictions)
+        if lower_is_better:
+            raise ConfigError(
+                "--lower-is-better says who is selected, and a regression selects nobody. Give --cutoff, "
+                "--top-k or --above-median, or leave it out."
+            )
 
     plan = _Plan(predictions, grouping, selection, regression)
     grouped, keys = plan.grouped, plan.keys()
@@ -137,19 +144,23 @@ def count(
     coded: list[Ints] = [found.codes[codes[keep]] for found, codes in zip(named, tally.keys, strict=False)]
     notices = [*table.notices, *(notice for found in named for notice in found.notices), *classes.notices]
     if selection:
-        notices += selection.notices(int(dict(zip(keys[-1].seen, rows[-1], strict=True)).get("1", 0)))
+        sides = dict(zip(keys[-1].seen, rows[-1], strict=True))
+        notices += selection.notices(int(sides.get("0" if lower_is_better else "1", 0)))
+    if decided and not lower_is_better and not classes.names:
+        cut = predictions.score if selection else None
+        notices += ask_about_harm([predictions.y_pred, predictions.y_true], cut, positive_label)
 
     stratum: Ints = np.zeros(int(keep.sum()), np.int64)
     strata = 1
-    if grouping.control:
-        stratum, strata = _strata(grouping.control, coded, tally.n[keep], notices)
+    if grouping.controls:
+        stratum, strata = _strata(grouping.controls, coded, tally.n[keep], notices)
     cells, n, low_bits = fold(
         [*coded, stratum, *outcomes, tally.keys[-1][keep]], tally.n[keep], tally.low_bits[:, keep]
     )
     total = totals(cells[-1], n, low_bits, tally.shift)
     layout = Layout(
         attributes={column: found.names for column, found in zip(grouping.sensitive, named, strict=False)},
-        control=grouping.control,
+        control=" & ".join(grouping.controls) or None,
         strata=strata,
         classes=classes.names,
         regression=regression,
@@ -161,7 +172,8 @@ def count(
         notices=tuple(notices),
         provenance={"selected": selection.description} if selection else {},
     )
-    return Counts(layout, tuple(cells[:-4]), cells[-4], cells[-3], cells[-2], cells[-1], n, total)
+    counts = Counts(layout, tuple(cells[:-4]), cells[-4], cells[-3], cells[-2], cells[-1], n, total)
+    return turned_round(counts, predictions.y_true) if lower_is_better and decided else counts
 
 
 def _check_regression(table: Table, predictions: Predictions) -> None:
@@ -279,7 +291,7 @@ def _read_outcomes(
     keys: list[_Key],
     cells: list[Ints],
     n: np.ndarray,
-    positive_label: str | None,
+    positive_label: Names | None,
     predictions: Predictions,
 ) -> tuple[labels.Classes, list[Ints]]:
     """The classes, and each cell's label and decision."""
@@ -301,16 +313,18 @@ def _read_outcomes(
     return classes, coded
 
 
-def _strata(control: str, coded: list[Ints], n: np.ndarray, notices: list[Notice]) -> tuple[Ints, int]:
-    """Take the control's codes off the end of `coded`. Blanks are a stratum of their own."""
-    if len(fold(coded, None, None)[1]) > MAX_GROUP_STRATA or len(np.unique(coded[-1])) > MAX_STRATA:
+def _strata(controls: list[str], coded: list[Ints], n: np.ndarray, notices: list[Notice]) -> tuple[Ints, int]:
+    """Take the controls' codes off the end of `coded`. A blank is a value of its own."""
+    own = coded[-len(controls) :]
+    distinct, stratum = np.unique(cell_ids(own)[0], return_inverse=True)
+    if len(fold(coded, None, None)[1]) > MAX_GROUP_STRATA or len(distinct) > MAX_STRATA:
         raise DataError(
-            f"--control {control!r} makes over {MAX_STRATA:,} strata, or over {MAX_GROUP_STRATA:,} with the "
-            "groups. Cut it with --bins, or control for a coarser column."
+            f"--control {' & '.join(controls)!r} makes over {MAX_STRATA:,} strata, or over "
+            f"{MAX_GROUP_STRATA:,} with the groups. Cut it with --bins, or control for a coarser column."
         )
-    codes = coded.pop()
-    if blank := int(n[codes < 0].sum()):
-        message = f"{blank:,} rows have no {control!r}. They are compared within a stratum of their own."
-        notices.append(Notice(code="missing_control", message=message))
-    distinct, stratum = np.unique(codes, return_inverse=True)
+    del coded[-len(controls) :]
+    for control, codes in zip(controls, own, strict=True):
+        if blank := int(n[codes < 0].sum()):
+            message = f"{blank:,} rows have no {control!r}. They are compared within a stratum of their own."
+            notices.append(Notice(code="missing_control", message=message))
     return stratum, len(distinct)

@@ -98,6 +98,7 @@ def read_classes(
     """Read the label column, then the prediction column (either may be absent), from their value counts."""
     read = [_Column(name, rows, parse) for name, rows in columns.items()]
     given = [] if positive_label is None else as_list(positive_label)
+    given = [label for name in given for label in _split(name, set().union(*(c.values for c in read)), parse)]
     positive = {label_key(name, parse) or name: name for name in given}
     for column in read:
         numbers = [_plain_number(key) for key in column.values]
@@ -123,6 +124,12 @@ def read_classes(
         {column.name: column.coded(order.index) for column in read},
         (Notice(code="multiclass", message=message),),
     )
+
+
+def _split(given: str, held: set[str], parse: NumberParser) -> list[str]:
+    """`hired,offered` is two labels, unless the data has one of that very name."""
+    parts = [part.strip() for part in given.split(",")]
+    return [given] if label_key(given, parse) in held or not all(parts) else parts
 
 
 def is_stray(odd: int, rows: int) -> bool:

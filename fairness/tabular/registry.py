@@ -5,6 +5,7 @@ from typing import Literal
 
 from fairpipe.fairness.errors import ConfigError, suggest
 from fairpipe.fairness.policy import Decide, Policy, Rule
+from fairpipe.fairness.thresholds import Metrics, Threshold, Thresholds, pair_bounds
 from fairpipe.fairness.yaml_files import build
 
 DEFAULT_METRIC = "demographic_parity_difference"
@@ -57,10 +58,17 @@ def resolve_metric(name: str) -> Metric:
     return METRICS[name]
 
 
-def one_rule(metric: str, threshold: float, decide: Decide = "point") -> Policy:
+def one_rule(metric: str, threshold: Threshold, decide: Decide = "point") -> Policy:
     """The policy that a metric and a threshold stand for."""
     rule = build(Rule, {"metric": metric, resolve_metric(metric).bound: threshold}, "the threshold")
     return check_policy(Policy(rules=[rule], decide=decide))
+
+
+def paired_rules(metric: Metrics | None, threshold: Thresholds | None, default: str) -> Policy | None:
+    """A rule for each metric and its threshold, or None if there is no threshold."""
+    pairs = pair_bounds(metric, threshold)
+    rules = [one_rule(default if name is None else name, bound).rules[0] for name, bound in pairs]
+    return Policy(rules=rules) if rules else None
 
 
 def check_policy(policy: Policy) -> Policy:
@@ -78,6 +86,6 @@ def check_policy(policy: Policy) -> Policy:
             if bound is not None and metric.ceiling is not None and bound > metric.ceiling:
                 raise ConfigError(
                     f"{metric.name} is at most {metric.ceiling:g}, but its bound is {bound:g}. "
-                    f"Give a fraction, such as 0.05 for 5%."
+                    f"Give a fraction, such as 0.05, or a percentage, such as 5%."
                 )
     return policy

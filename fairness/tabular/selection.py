@@ -14,27 +14,30 @@ from fairpipe.fairness.tabular.tally import Tally, kth_largest, tally_between
 
 @dataclass(frozen=True)
 class Selection:
-    """Whoever scores `cutoff` or more is selected."""
+    """Whoever scores `cutoff` or more is selected; or where lower is better, whoever scores less."""
 
     cutoff: float
     description: str
     top_k: int | None = None
+    last: float = math.nan
+    """The score of the last of the top k."""
 
     def notices(self, selected: int) -> list[Notice]:
         if self.top_k is None or selected == self.top_k:
             return []
         message = (
-            f"{selected:,} rows are selected, not {self.top_k:,}: several tie at the score {self.cutoff:g}, "
+            f"{selected:,} rows are selected, not {self.top_k:,}: several tie at the score {self.last:g}, "
             "and the order of the rows must not decide between them."
         )
         return [Notice(code="top_k_ties", message=message)]
 
 
-def select(table: Table, predictions: Predictions) -> Selection | None:
+def select(table: Table, predictions: Predictions, lower_is_better: bool = False) -> Selection | None:
     """The cut-off that the options stand for, over all the rows of the table."""
     score, weight, top_k = predictions.score, predictions.weight, predictions.top_k
     if predictions.cutoff is not None:
-        return Selection(predictions.cutoff, f"{score} >= {predictions.cutoff:.15g}")
+        side = "<" if lower_is_better else ">="
+        return Selection(predictions.cutoff, f"{score} {side} {predictions.cutoff:.15g}")
     if score is None or (top_k is None and not predictions.above_median):
         return None
 
@@ -44,13 +47,22 @@ def select(table: Table, predictions: Predictions) -> Selection | None:
         parts = table.scan(partial(_between, columns, score, weight, low, high), numeric=columns)
         return reduce(Tally.merge, parts)
 
-    # Being above the lower of two middle scores is the same as being above their mean.
-    found = kth_largest(between, lambda n: top_k or n // 2 + 1)
+    def place(n: int) -> int:
+        # Being above the lower of two middle scores is the same as being above their mean.
+        from_best = top_k or n // 2 + 1
+        return n + 1 - from_best if lower_is_better and from_best <= n else from_best
+
+    found = kth_largest(between, place)
     if math.isnan(found):
         problem = f"fewer than {top_k:,} scores. Lower --top-k." if top_k else "no scores. Check the column."
         raise DataError(f"{score!r} has {problem}")
+    if lower_is_better and top_k:
+        described = f"the lowest {top_k:,} by {score} ({score} <= {found:.15g})"
+        return Selection(math.nextafter(found, math.inf), described, top_k, found)
+    if lower_is_better:
+        return Selection(found, f"{score} below the median ({score} < {found:.15g})")
     if top_k:
-        return Selection(found, f"the top {top_k:,} by {score} ({score} >= {found:.15g})", top_k)
+        return Selection(found, f"the top {top_k:,} by {score} ({score} >= {found:.15g})", top_k, found)
     return Selection(math.nextafter(found, math.inf), f"{score} above the median ({score} > {found:.15g})")
 
 

@@ -1,15 +1,18 @@
 """The command line. Commands import what they need when they run, so that starting is fast."""
 
 import atexit
+import errno
 import gc
 import io
 import os
 import sys
 import traceback
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Annotated
 
 import typer
+from typer.main import get_command
 
 from fairpipe import __version__
 from fairpipe.cli import (
@@ -21,11 +24,13 @@ from fairpipe.cli import (
     llm,
     pipeline,
     serve,
+    stdout,
     toolbench,
     up,
     validate,
     verify,
 )
+from fairpipe.cli.parsing import named_command, spread_sensitive
 from fairpipe.fairness.errors import EXIT_BAD_INPUT, EXIT_UNEXPECTED, ConfigError, FairpipeError
 
 app = typer.Typer(
@@ -88,42 +93,56 @@ def _root(
     """Fairness audits for ML models and LLMs."""
 
 
-def _spread_sensitive(arguments: Sequence[str]) -> list[str]:
-    """Read `--sensitive race sex` as two options, since the parser takes one value for each."""
-    spread: list[str] = []
-    for argument in arguments:
-        if arguments[0] == "validate" and spread[-2:-1] == ["--sensitive"] and not argument.startswith("-"):
-            spread.append("--sensitive")
-        spread.append(argument)
-    return spread
+def _invoke(arguments: Sequence[str]) -> int:
+    arguments, root = spread_sensitive(arguments or ["--help"]), get_command(app)
+    command = named_command(root, arguments)
+    if any(option.name == "format" for option in command.params):
+        command.callback = stdout.reserved()(command.callback)
+    try:
+        code = int(root(arguments, standalone_mode=False) or 0)
+    except typer.TyperException as error:
+        message = error.format_message()
+        for name, remedy in _NOT_OFFERED.items():
+            if message.startswith("No such") and name in message.replace("'", " ").split()[:4]:
+                raise ConfigError(f"{name} is not offered. {remedy}") from None
+        raise ConfigError(
+            f"{message.rstrip('.')}{'' if message.endswith('?') else '.'} See --help."
+        ) from None
+    with suppress(BrokenPipeError):
+        sys.stdout.flush()
+    return code
+
+
+def _complain(*lines: str, code: int) -> int:
+    # If stderr cannot be written either, the exit code must still not read as a verdict.
+    with suppress(OSError):
+        print(*lines, sep="\n", file=sys.stderr, flush=True)
+    return code
 
 
 def run(arguments: Sequence[str]) -> int:
     """Run a command and return its exit code. Only a failed gate gives 1."""
     try:
-        try:
-            return int(app(_spread_sensitive(arguments or ["--help"]), standalone_mode=False) or 0)
-        except typer.TyperException as error:
-            message = error.format_message()
-            for name, remedy in _NOT_OFFERED.items():
-                if message.startswith("No such") and name in message.replace("'", " ").split()[:4]:
-                    raise ConfigError(f"{name} is not offered. {remedy}") from None
-            raise ConfigError(
-                f"{message.rstrip('.')}{'' if message.endswith('?') else '.'} See --help."
-            ) from None
+        return _invoke(arguments)
     except FairpipeError as error:
-        print(f"error: {error}", file=sys.stderr)
-        return EXIT_BAD_INPUT
+        return _complain(f"error: {error}", code=EXIT_BAD_INPUT)
     except (KeyboardInterrupt, typer.Abort):
         return 130
     except Exception as error:
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            problem = (
+                f"the output cannot be written ({error.strerror}). Free some space, or send it elsewhere."
+            )
+            return _complain(f"error: {problem}", code=EXIT_BAD_INPUT)
         # These three have no --verbose, and what they print is a log.
-        if traced := "--verbose" in arguments or arguments[0] in ("up", "deploy", "serve"):
-            traceback.print_exc()
-        print(f"internal error: {type(error).__name__}: {error}", file=sys.stderr)
+        traced = "--verbose" in arguments or arguments[0] in ("up", "deploy", "serve")
         hint = "" if traced else " Run with --verbose to trace it."
-        print(f"This is a fault in fairpipe, not a verdict.{hint}", file=sys.stderr)
-        return EXIT_UNEXPECTED
+        return _complain(
+            *([traceback.format_exc().rstrip()] if traced else []),
+            f"internal error: {type(error).__name__}: {error}",
+            f"This is a fault in fairpipe, not a verdict.{hint}",
+            code=EXIT_UNEXPECTED,
+        )
 
 
 def main() -> None:
@@ -135,4 +154,6 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A report is UTF-8 wherever it is piped to, whatever the locale.
         sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="replace")
-    sys.exit(run(sys.argv[1:]))
+    code = run(sys.argv[1:])
+    stdout.close()
+    sys.exit(code)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import secrets
 import sys
 import tempfile
@@ -9,9 +10,9 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from fairpipe.cli import common
 from fairpipe.fairness.config import DEFAULT_THRESHOLD, Grouping, Measurement
@@ -23,12 +24,17 @@ from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.tables.locations import locate
 from fairpipe.fairness.tables.reader import open_table
 from fairpipe.fairness.tabular.registry import DEFAULT_METRIC, REGRESSION_METRIC, resolve_metric
+from fairpipe.fairness.thresholds import Thresholds
 from fairpipe.fairness.yaml_files import Settings, build, read_yaml
 from fairpipe.flows.validation import check_validation
 
 _SUMMARY_BYTES = 1_000_000
 """GitHub drops a step's whole summary if it is over 1 MiB."""
-_COLUMNS = ("y_true", "y_pred", "score", "cutoff", "sensitive")
+_COLUMNS = ("y_true", "y_pred", "score", "cutoff", "sensitive", "control", "positive_label")
+_READING = ("sheet", "encoding", "missing", "lower_is_better")
+
+
+_Words = Annotated[list[str], BeforeValidator(lambda text: re.split(r"[,\s]+(?![\s%])", text.strip(",")))]
 
 
 class _Inputs(Settings):
@@ -39,11 +45,17 @@ class _Inputs(Settings):
     score: str | None = None
     cutoff: float | None = None
     sensitive: str | None = None
+    control: str | None = None
+    positive_label: str | None = None
+    lower_is_better: bool = False
+    sheet: str | None = None
+    encoding: str | None = None
+    missing: str | None = None
     min_group_size: int | None = Field(None, ge=0)
     with_ci: bool = True
     config: Path | None = None
-    metric: str | None = None
-    threshold: float | None = None
+    metric: _Words | None = None
+    threshold: _Words | None = None
     fail_on_violation: bool = True
 
     def refuse(self, names: tuple[str, ...], why: str) -> None:
@@ -56,41 +68,52 @@ def _read_inputs() -> _Inputs:
     return build(_Inputs, {name: text.strip() or None for name, text in given.items()}, "the inputs")
 
 
+def _lines(text: str | None) -> list[str]:
+    return [line.strip() for line in (text or "").splitlines() if line.strip()]
+
+
 def _check_table(inputs: _Inputs) -> Report:
     size = inputs.model_dump(include={"min_group_size"}, exclude_none=True)
+    reading = common.reading(None, inputs.sheet, inputs.encoding, _lines(inputs.missing))
+    asked = size | {"lower_is_better": inputs.lower_is_better}
     if inputs.config and "rules" not in (keys := set(read_yaml(inputs.config))) and keys != {"policy"}:
         from fairpipe.flows import launch
 
         inputs.refuse((*_COLUMNS, "metric", "threshold"), "an audit config names its own columns and rules")
         data = None if inputs.csv is None else locate(inputs.csv)
-        return launch.audit({}, server=False, config=inputs.config, data=data, **size)
-    threshold = inputs.threshold
+        return launch.audit({}, server=False, config=inputs.config, data=data, **asked, **reading)
+    threshold: Thresholds | None = inputs.threshold
     if inputs.config:
         inputs.refuse(("metric", "threshold"), "the policy in 'config' holds the rules")
     elif threshold is None:
         regression = inputs.score and inputs.y_pred is None and inputs.cutoff is None
-        metric = resolve_metric(inputs.metric or (REGRESSION_METRIC if regression else DEFAULT_METRIC))
-        # As a minimum, or in the target's own units, the default could be a bound that nothing breaks.
-        if metric.bound == "min" or metric.ceiling is None:
-            raise ConfigError(
-                f"{metric.name} has no default threshold. Set 'threshold'"
-                + (", or 'cutoff' if the scores are not a regression." if regression else ".")
-            )
-        threshold = DEFAULT_THRESHOLD
+        names = inputs.metric or [REGRESSION_METRIC if regression else DEFAULT_METRIC]
+        for metric in map(resolve_metric, names):
+            # As a minimum, or in the target's own units, the default could be a bound that nothing breaks.
+            if metric.bound == "min" or metric.ceiling is None:
+                raise ConfigError(
+                    f"{metric.name} has no default threshold. Set 'threshold'"
+                    + (", or 'cutoff' if the scores are not a regression." if regression else ".")
+                )
+        threshold = [DEFAULT_THRESHOLD] * len(names)
     for name in ("csv", "sensitive"):
         if getattr(inputs, name) is None:
             raise ConfigError(f"fairness-check needs a table and its groups. Set {name!r}.")
     named = inputs.model_dump(include={"y_true", "y_pred", "score", "cutoff", "metric"})
-    validation = check_validation(Measurement(**size), policy=inputs.config, threshold=threshold, **named)
-    table = open_table(str(inputs.csv))
-    names = common.column_names([str(inputs.sensitive)], table.columns)
-    return validation.run(table, build(Grouping, {"sensitive": names}, "the inputs"))
+    validation = check_validation(Measurement(**asked), policy=inputs.config, threshold=threshold, **named)
+    sensitive, control = [str(inputs.sensitive)], _lines(inputs.control)
+    table = open_table(
+        str(inputs.csv), **reading, needs=[*sensitive, *control, *validation.columns().values()]
+    )
+    names, strata = (common.column_names(given, table.columns) for given in (sensitive, control))
+    grouping = build(Grouping, {"sensitive": names, "control": strata or None}, "the inputs")
+    return validation.run(table, grouping, common.labels(_lines(inputs.positive_label)))
 
 
 def _check_llm(inputs: _Inputs) -> Report:
     from fairpipe.flows.llm_workflow import ci_report
 
-    inputs.refuse(("csv", *_COLUMNS), "llm-fairness-check reads no table")
+    inputs.refuse(("csv", *_COLUMNS, *_READING), "llm-fairness-check reads no table")
     if inputs.config is None:
         raise ConfigError("llm-fairness-check has nothing to audit. Set 'config' to the LLM config.")
     size = inputs.model_dump(include={"min_group_size"}, exclude_none=True)

@@ -21,6 +21,10 @@ Model = Annotated[
 def audit(
     config: common.ConfigPath,
     data: common.Data = None,
+    sheet: common.Sheet = None,
+    encoding: common.Encoding = None,
+    missing: common.Missing = None,
+    lower_is_better: common.LowerIsBetter = False,
     profile: common.Profile = None,
     model: Model = None,
     output_dir: common.OutputDir = None,
@@ -57,5 +61,7 @@ def audit(
         refresh=refresh,
         dask=dask,
         model=model,
+        lower_is_better=lower_is_better,
+        **common.reading(None, sheet, encoding, missing),
     )
     common.emit(report, format, out)

@@ -4,6 +4,7 @@ import csv
 import logging
 import sys
 from collections.abc import Iterable
+from contextlib import suppress
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NoReturn
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 import typer
 from typer import Option
 
+from fairpipe.cli import stdout
 from fairpipe.fairness.errors import ConfigError
 
 if TYPE_CHECKING:
@@ -40,6 +42,12 @@ Encoding = Annotated[
 Missing = Annotated[
     list[str] | None,
     Option("--missing", metavar="COLUMN=A,B", help="Values that stand for no value in a column. Repeatable."),
+]
+LowerIsBetter = Annotated[
+    bool,
+    Option(
+        "--lower-is-better", help="A decision of 1, or a high score, is a harm, such as a denial or a risk."
+    ),
 ]
 MinGroupSize = Annotated[
     int,
@@ -88,12 +96,18 @@ def split_list(text: str) -> list[str]:
     ]
 
 
+def labels(given: Iterable[str] | None) -> str | list[str] | None:
+    """The values of a repeatable `--positive-label`. Whether a comma separates labels, the data decides."""
+    names = list(dict.fromkeys(given or ()))
+    return names if len(names) > 1 else next(iter(names), None)
+
+
 def assignments(given: Iterable[str] | None, option: str) -> dict[str, list[str]]:
     """The values that each `COLUMN=A,B` gives its column."""
     found: dict[str, list[str]] = {}
     for item in given or []:
         column, equals, values = item.partition("=")
-        if not (equals and column and values):
+        if not (equals and column and (values or option == "--missing")):
             raise ConfigError(f"{option} takes COLUMN=VALUE,VALUE, but got {item!r}.")
         found.setdefault(column, []).extend(split_list(values))
     return found
@@ -137,7 +151,7 @@ def start_logging(quiet: bool, verbose: bool) -> None:
     handler = _Stderr()
     handler.setFormatter(logging.Formatter("%(levelname)s %(message)s"))
     logger.handlers, logger.propagate = [handler], False
-    if quiet or not (verbose or sys.stdout.isatty()):
+    if quiet or not (verbose or stdout.is_terminal()):
         logger.setLevel(logging.ERROR)
     else:
         logger.setLevel(logging.DEBUG if verbose else logging.INFO)
@@ -154,18 +168,15 @@ def emit(
     from fairpipe.fairness.output import write_text
 
     views = {"markdown": report.to_markdown, "json": report.to_json, "html": report.to_html}
-    if out is not None:
-        by_suffix = {".json": "json", ".html": "html", ".htm": "html"}.get(out.suffix.lower(), "markdown")
-        write_text(out, views[format or by_suffix]())
-    try:
+    # A reader such as `head` may leave early. The verdict still decides the exit code.
+    with suppress(BrokenPipeError), stdout.released():
+        if out is not None:
+            by_suffix = {".json": "json", ".html": "html", ".htm": "html"}.get(out.suffix.lower(), "markdown")
+            write_text(out, views[format or by_suffix]())
         if format is None and sys.stdout.isatty():
             from fairpipe.fairness.report.terminal import print_report
 
             print_report(report)
         else:
             sys.stdout.write(views[format or "markdown"]())
-        sys.stdout.flush()
-    except BrokenPipeError:
-        # A reader such as `head` left early. The verdict still decides the exit code.
-        sys.stdout = None
     raise typer.Exit(report.exit_code if exit_code is None else exit_code)

@@ -6,17 +6,21 @@ from typing import Annotated
 
 from typer import Option
 
+from fairpipe.cli import stdout
 from fairpipe.cli.common import (
     Columns,
     ConfigPath,
     Data,
+    Encoding,
     Format,
+    Missing,
     Out,
     Profile,
     Quiet,
+    Sheet,
     Verbose,
     emit,
-    split_list,
+    reading,
     start_logging,
 )
 
@@ -26,6 +30,9 @@ def pipeline(
     out_csv: Annotated[Path, Option("--out-csv", help="Where to write the rows with their sample_weight.")],
     data: Data = None,
     columns: Columns = None,
+    sheet: Sheet = None,
+    encoding: Encoding = None,
+    missing: Missing = None,
     profile: Profile = None,
     no_detectors: Annotated[
         bool, Option("--no-detectors", help="Leave out the checks of representation and proxies.")
@@ -39,7 +46,7 @@ def pipeline(
     verbose: Verbose = False,
 ) -> None:
     """Run the detectors and the config's transformers, and write the rows with their sample_weight."""
-    from fairpipe.fairness.config import load_config
+    from fairpipe.fairness.config import load_config, with_reading
     from fairpipe.fairness.errors import ConfigError
     from fairpipe.fairness.output import write_text
     from fairpipe.fairness.overwrites import check_outputs
@@ -50,7 +57,7 @@ def pipeline(
     from fairpipe.fairness.tabular.weighted_rows import transform_table
 
     start_logging(quiet, verbose)
-    settings = load_config(config, profile=profile)
+    settings = with_reading(load_config(config, profile=profile), reading(columns, sheet, encoding, missing))
     check_steps(settings.pipeline)
     if (source := data or settings.data or settings.data_url) is None:
         raise ConfigError(f"{config} names no data. Give --csv, or add 'data' to it.")
@@ -62,11 +69,11 @@ def pipeline(
         raise ConfigError(
             f"--out-csv writes plain CSV, which {out_csv.name} would not be. End its name in .csv."
         )
-    names = split_list(columns) if columns else settings.columns
-    table = open_table(source, columns=names)
+    table = open_table(source, **settings.reading(), needs=settings.named_columns())
     rows, report, found = transform_table(table, settings, detectors=not no_detectors)
-    write_csv(rows, out_csv)
-    if detector_json and found:
-        write_text(detector_json, found.to_json())
+    with stdout.released():
+        write_csv(rows, out_csv)
+        if detector_json and found:
+            write_text(detector_json, found.to_json())
     logging.getLogger("fairpipe").info("Wrote %s. %s", out_csv, report.sections[0].note)
     emit(report, format, out)

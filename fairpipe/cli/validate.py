@@ -20,6 +20,9 @@ class DecideBy(StrEnum):
 def validate(
     data: common.Data = None,
     columns: common.Columns = None,
+    sheet: common.Sheet = None,
+    encoding: common.Encoding = None,
+    missing: common.Missing = None,
     y_true: Annotated[
         str | None, Option(help="The column of true outcomes.", rich_help_panel=_COLUMNS)
     ] = None,
@@ -38,8 +41,10 @@ def validate(
         bool, Option("--above-median", help="Select scores above the median.", rich_help_panel=_COLUMNS)
     ] = False,
     positive_label: Annotated[
-        str | None, Option(help="The label that means selected.", rich_help_panel=_COLUMNS)
+        list[str] | None,
+        Option(help="A label that means selected. Repeat it, or use commas.", rich_help_panel=_COLUMNS),
     ] = None,
+    lower_is_better: common.LowerIsBetter = False,
     multiclass: Annotated[
         bool, Option("--multiclass", help="Take numbers as classes, however many.", rich_help_panel=_COLUMNS)
     ] = False,
@@ -59,19 +64,22 @@ def validate(
         Option(metavar="COLUMN=25,45", help="Cut a numeric column.", rich_help_panel=_GROUPS),
     ] = None,
     control: Annotated[
-        str | None, Option(help="Compare within the strata of this column.", rich_help_panel=_GROUPS)
+        list[str] | None,
+        Option(help="Compare within the strata of this column. Repeatable.", rich_help_panel=_GROUPS),
     ] = None,
     min_group_size: common.MinGroupSize = 30,
     threshold: Annotated[
-        float | None,
+        list[str] | None,
         Option(
-            help="The most that a gap may be; for a ratio or an accuracy, the least.", rich_help_panel=_GATE
+            metavar="BOUND",
+            help="The most that a gap may be, as 0.05 or 5%; for a ratio or an accuracy, the least.",
+            rich_help_panel=_GATE,
         ),
     ] = None,
     metric: Annotated[
-        str | None,
+        list[str] | None,
         Option(
-            help="What --threshold bounds.",
+            help="What --threshold bounds. Repeat the pair for several rules.",
             show_default="demographic_parity_difference",
             rich_help_panel=_GATE,
         ),
@@ -112,12 +120,9 @@ def validate(
         raise ConfigError("there are no groups to compare. Name their column with --sensitive.")
     check_outputs([locate(data), policy], {"--out": out})
     statistics = {"ci_level": ci_level, "resamples": resamples, "random_state": random_state}
+    asked = {"adverse_impact": adverse_impact, "lower_is_better": lower_is_better}
     validation = check_validation(
-        build(
-            Measurement,
-            {"min_group_size": min_group_size, "adverse_impact": adverse_impact, **statistics},
-            "",
-        ),
+        build(Measurement, {"min_group_size": min_group_size, **asked, **statistics}, ""),
         policy=policy,
         threshold=threshold,
         metric=metric,
@@ -131,18 +136,9 @@ def validate(
         multiclass=multiclass,
         weight=weight,
     )
-    table = open_table(data, columns=common.split_list(columns) if columns else None)
-    names = common.column_names(sensitive, table.columns)
-    cuts = {"groups": _assignments(groups, "--groups"), "bins": _assignments(bins, "--bins")}
-    grouping = build(Grouping, {"sensitive": names, "control": control, **cuts}, "")
-    common.emit(validation.run(table, grouping, positive_label), format, out)
-
-
-def _assignments(given: list[str] | None, option: str) -> dict[str, list[str]]:
-    found: dict[str, list[str]] = {}
-    for item in given or []:
-        column, equals, values = item.partition("=")
-        if not (equals and column and values):
-            raise ConfigError(f"{option} takes COLUMN=VALUE,VALUE, but got {item!r}.")
-        found.setdefault(column, []).extend(common.split_list(values))
-    return found
+    cuts = {"groups": common.assignments(groups, "--groups"), "bins": common.assignments(bins, "--bins")}
+    needs = [*sensitive, *(control or ()), *validation.columns().values()]
+    table = open_table(data, **common.reading(columns, sheet, encoding, missing), needs=needs)
+    names, strata = (common.column_names(given or (), table.columns) for given in (sensitive, control))
+    grouping = build(Grouping, {"sensitive": names, "control": strata or None, **cuts}, "")
+    common.emit(validation.run(table, grouping, common.labels(positive_label)), format, out)

@@ -87,7 +87,8 @@ def test_regression(validate):
     data = {"y": [1, 2, 3, 4], "g": AB}
     assert validate("--threshold", 1, s=[2, 1, 3, 9], **data).metric("mae_parity_difference")["value"] == 1.5
     assert validate("--threshold", 1, s=[2, 1, 3, 9], **data).code == 1
-    assert validate("--threshold", 2, "--metric", "mae_parity_difference", p=[2.5, 1, 3, 9], **data).code == 0
+    ample = {name: values * 200 for name, values in {**data, "p": [2.5, 1, 3, 9]}.items()}
+    assert validate("--threshold", 2, "--metric", "mae_parity_difference", **ample).code == 0
     assert validate("--threshold", 9, s=[2, 1, 3, None], **data).code == 5
 
 

@@ -1,0 +1,32 @@
+"""What the parser would let through: an option whose second value silently replaces its first."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from fairpipe.fairness.errors import ConfigError
+
+
+def spread_sensitive(arguments: Sequence[str]) -> list[str]:
+    """Read `--sensitive race sex` as two options, since the parser takes one value for each."""
+    spread: list[str] = []
+    for argument in arguments:
+        if arguments[0] == "validate" and spread[-2:-1] == ["--sensitive"] and not argument.startswith("-"):
+            spread.append("--sensitive")
+        spread.append(argument)
+    return spread
+
+
+def named_command(command: Any, arguments: Sequence[str]) -> Any:
+    """The command that the arguments name, once it is sure that they give no option two values."""
+    seen: dict[str, object] = {}
+    words = iter(arguments)
+    while (word := next(words, "--")) != "--":
+        name, equals, value = word.partition("=")
+        if not word.startswith("-"):
+            command = getattr(command, "commands", {}).get(word, command)
+        elif option := next((one for one in command.params if name in one.opts + one.secondary_opts), None):
+            given = name in option.opts if option.is_flag else value if equals else next(words, None)
+            if not option.multiple and seen.setdefault(option.name, given) != given:
+                names = " or ".join(option.opts + option.secondary_opts)
+                raise ConfigError(f"{names} is given twice, with different values. Keep one.")
+    return command
