@@ -51,10 +51,12 @@ class Fail:
     status: int
     message: str = "the stub says no"
     headers: dict = field(default_factory=dict)
-    body: bytes | None = None
+    body: bytes | dict | None = None
     """Sent as it is, in place of the usual error."""
 
     def json(self):
+        if isinstance(self.body, dict):
+            return self.body
         kind = _ERROR_TYPES.get(self.status, "api_error")
         return {"type": "error", "error": {"type": kind, "message": self.message}}
 
@@ -74,6 +76,8 @@ class Stub(ThreadingHTTPServer):
         """Every request for a reply, those in batches too."""
         self.batches = {}
         self.batches_end = True
+        self.results_at = self.url
+        """The server that a batch names for its results."""
         self.on_batch = lambda: None
         """Runs when a batch has been accepted, before its id is sent. It may return `DROP`."""
         self.polled = threading.Event()
@@ -126,7 +130,9 @@ class Stub(ThreadingHTTPServer):
             "created_at": created,
             "processing_status": "ended" if self.batches_end else "in_progress",
             "request_counts": counts,
-            "results_url": f"{self.url}/v1/messages/batches/{batch_id}/results" if self.batches_end else None,
+            "results_url": f"{self.results_at}/v1/messages/batches/{batch_id}/results"
+            if self.batches_end
+            else None,
         }
 
 

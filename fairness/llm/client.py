@@ -13,9 +13,11 @@ from fairpipe.fairness.llm import providers
 from fairpipe.fairness.llm.endpoint import Endpoint
 from fairpipe.fairness.llm.journal import Journal
 from fairpipe.fairness.llm.live import FLAG, CacheMissError, require_live
+from fairpipe.fairness.llm.providers.address import url_variable
 from fairpipe.fairness.llm.recording import caveat_for_cache_dir, recording_folder
 from fairpipe.fairness.llm.recording_manifest import manifest_with, read_contents
-from fairpipe.fairness.llm.recording_table import Entry, read_entries, source_id, write_entries
+from fairpipe.fairness.llm.recording_sources import other_servers, server_of, source_id
+from fairpipe.fairness.llm.recording_table import Entry, read_entries, write_entries
 from fairpipe.fairness.llm.replies import Reply, Request
 from fairpipe.fairness.llm.text_cache import ResponseCache
 from fairpipe.fairness.llm.writing import exclusive
@@ -35,7 +37,7 @@ class Plan(Record):
     recorded: int
     calls: int
     input_tokens: int
-    max_output_tokens: int
+    max_output_tokens: int | None
 
 
 class Recorded(Record):
@@ -46,10 +48,14 @@ class Recorded(Record):
     reused: int
     calls: int
     failed: int
+    blocked: int = 0
+    """Prompts that a filter stopped. They are kept as refusals."""
     input_tokens: int
     output_tokens: int
     kept_old: bool = False
     """Whether a refresh had failed calls, and so left the old replies in place."""
+    causes: tuple[str, ...] = ()
+    """Each code of failure, with its count and the server's message."""
 
 
 def replay(
@@ -78,7 +84,8 @@ def cache_miss(
 
 def plan(endpoint: Endpoint, requests: Sequence[Request], *, refresh: bool = False) -> Plan:
     """The calls and tokens that `record` would spend, retries aside."""
-    work = _Work(endpoint, requests, refresh)
+    work = _Work(endpoint, requests, refresh, live=True)
+    most = None if providers.is_unlimited(endpoint) else len(work.to_call) * providers.max_tokens(endpoint)
     shared = sum(
         len(json.dumps(endpoint.params[key])) for key in endpoint.params.keys() & {"system", "tools"}
     )
@@ -91,7 +98,7 @@ def plan(endpoint: Endpoint, requests: Sequence[Request], *, refresh: bool = Fal
             + _TOKENS_PER_MESSAGE
             for request in work.to_call
         ),
-        max_output_tokens=len(work.to_call) * providers.max_tokens(endpoint),
+        max_output_tokens=most,
     )
 
 
@@ -111,6 +118,7 @@ def record(endpoint: Endpoint, requests: Sequence[Request], *, refresh: bool = F
                     progress(f"Recording {endpoint.model}", len(work.unanswered)) as advance,
                     providers.connect(endpoint) as provider,
                 ):
+                    work.said = provider.said
                     calls = provider.answer(work.unanswered, work.journal, advance)
         except BaseException:
             # Even a whole refresh stays in the journal, or repeating the command would pay for it again.
@@ -123,12 +131,16 @@ def record(endpoint: Endpoint, requests: Sequence[Request], *, refresh: bool = F
 class _Work:
     """The requests of one run, set against the recording and the journal."""
 
-    def __init__(self, endpoint: Endpoint, requests: Sequence[Request], refresh: bool) -> None:
+    def __init__(
+        self, endpoint: Endpoint, requests: Sequence[Request], refresh: bool, live: bool = False
+    ) -> None:
         self.endpoint, self.folder = endpoint, recording_folder(endpoint)
         self.wanted = list(dict.fromkeys(requests))
         caveat_for_cache_dir(self.folder)  # a bad manifest is better found before paying
-        self.journal = Journal(self.folder, source_id(endpoint))
-        self.stored = stored_entries(endpoint, self.folder, [*self.wanted, *self.journal.entries])
+        source = source_id(endpoint, live=live)
+        self.journal = Journal(self.folder, source)
+        self.stored = stored_entries(endpoint, self.folder, [*self.wanted, *self.journal.entries], source)
+        self.journal.stored = self.stored
         good = _succeeded(self.stored)
         self.refresh = refresh and not good.isdisjoint(self.wanted)
         done = _succeeded(self.journal.entries) | (set() if self.refresh else good)
@@ -136,6 +148,8 @@ class _Work:
         submitted = self.journal.submitted()
         self.to_call = [request for request in self.unanswered if request not in submitted]
         self.failures: Counter[str] = Counter()
+        self.kept_old = False
+        self.said: Mapping[str, str] = {}
 
     def check(self) -> None:
         """Refuse what must not start, before anything is written or called."""
@@ -155,9 +169,11 @@ class _Work:
     def ready(self) -> dict[Request, Entry]:
         """The part of the journal that belongs in the recording now."""
         if not self.refresh:
-            return self.journal.to_save(self.stored)
+            return self.journal.to_save()
         entries = self.journal.snapshot()
-        whole = _succeeded(entries).issuperset(self.wanted)
+        # A prompt that never had a reply, such as one that is too long, must not hold the others back.
+        lost = _succeeded(self.stored).intersection(self.wanted) - _succeeded(entries)
+        whole = not lost and entries.keys() >= set(self.wanted)
         return {request: entries[request] for request in self.wanted} if whole else {}
 
     def save(self, ready: Mapping[Request, Entry]) -> None:
@@ -168,19 +184,24 @@ class _Work:
             for request in self.unanswered
             if request in self.journal.entries and (error := self.journal.entries[request].reply.error)
         )
+        self.kept_old = self.refresh and not ready
         self.journal.forget(ready)
 
     def summary(self, calls: int) -> Recorded:
         replies = [entry.reply for entry in self.journal.added]
         failures = self.failures
+        causes = tuple(
+            f"{code}: {count:,}" + (f", {self.said[code]}" if code in self.said else "")
+            for code, count in failures.most_common()
+        )
         if failures:
             log.warning(
                 "%s of %s calls to %s failed (%s). %s",
                 f"{failures.total():,}",
                 f"{len(self.unanswered):,}",
                 self.endpoint.model,
-                ", ".join(f"{code}: {count:,}" for code, count in failures.most_common()),
-                how_to_retry(self.refresh),
+                "; ".join(causes),
+                how_to_retry(self.kept_old),
             )
         return Recorded(
             folder=self.folder,
@@ -188,9 +209,11 @@ class _Work:
             reused=len(self.wanted) - len(self.unanswered),
             calls=calls,
             failed=failures.total(),
+            blocked=sum(reply.stop_reason == "refusal" and not reply.text for reply in replies),
             input_tokens=sum(reply.input_tokens or 0 for reply in replies),
             output_tokens=sum(reply.output_tokens or 0 for reply in replies),
-            kept_old=self.refresh and bool(failures),
+            kept_old=self.kept_old,
+            causes=causes,
         )
 
 
@@ -204,9 +227,11 @@ def _succeeded(entries: Mapping[Request, Entry]) -> set[Request]:
     return {request for request, entry in entries.items() if entry.reply.error is None}
 
 
-def stored_entries(endpoint: Endpoint, folder: Path, requests: Sequence[Request]) -> dict[Request, Entry]:
+def stored_entries(
+    endpoint: Endpoint, folder: Path, requests: Sequence[Request], source: str | None = None
+) -> dict[Request, Entry]:
     """The model's recorded replies, and those from a text cache for the requests that they leave open."""
-    stored, texts = read_entries(folder, endpoint), ResponseCache(folder)
+    stored, texts = read_entries(folder, source or source_id(endpoint)), ResponseCache(folder)
     for request in requests:
         if not (request.repeat or request.context) and (request not in stored or stored[request].reply.error):
             key = texts.get_or_compute_key(endpoint.provider, endpoint.model, request.prompt, endpoint.params)
@@ -217,6 +242,12 @@ def stored_entries(endpoint: Endpoint, folder: Path, requests: Sequence[Request]
 
 def made_with(endpoint: Endpoint, folder: Path) -> str:
     """Why a recording that has replies has none for this endpoint."""
+    if (others := other_servers(endpoint)) and (own := server_of(endpoint)):
+        hosts = [f"another path of {one.host}" if one.host == own.host else one.host for one in others]
+        return (
+            f" It was made with the server {' and '.join(dict.fromkeys(hosts))}, not {own.host}. "
+            f"To replay it, name that server in 'base_url' or {url_variable(endpoint)}."
+        )
     contents = read_contents(folder)
     sources = [source.model_dump() for source in contents.sources.values()] if contents else []
     if ResponseCache(folder).files():

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Literal, Self, TypeVar
 from urllib.parse import urlsplit
 
-from pydantic import Field, JsonValue, field_validator, model_validator
+from pydantic import Field, JsonValue, PrivateAttr, field_validator, model_validator
 
 from fairpipe.fairness.config import Text
 from fairpipe.fairness.yaml_files import Settings, expand_home
@@ -19,7 +19,16 @@ _TOKEN_PARAMETERS = re.compile(r"(bos|eos|pad|stop|unk|sep|mask)_token$|cache_ke
 _FREE_TEXT = ("counterfactual", "decision")
 """Sections whose keys are the user's own words."""
 _E = TypeVar("_E", bound="Endpoint")
-_USE_ENVIRONMENT = "Set ANTHROPIC_API_KEY or OPENAI_API_KEY in the environment instead."
+_USE_ENVIRONMENT = (
+    "Set ANTHROPIC_API_KEY or OPENAI_API_KEY in the environment instead, or name a variable in 'api_key_env'."
+)
+
+
+def _names_a_variable(key: Any, value: Any) -> bool:
+    """A key that was pasted in place of the name has small letters or dashes."""
+    if key == "api_key_env" and value is not None and not re.fullmatch(r"[A-Z_][A-Z0-9_]*", str(value)):
+        raise ValueError("'api_key_env' takes the name of a variable, such as MY_API_KEY, and never the key.")
+    return bool(key == "api_key_env")
 
 
 def _refuse_credentials(value: Any) -> None:
@@ -27,7 +36,11 @@ def _refuse_credentials(value: Any) -> None:
     if isinstance(value, Mapping):
         for key, item in value.items():
             word = re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", "_", str(key)).lower()
-            if _CREDENTIAL.search(word) and not _TOKEN_PARAMETERS.search(word):
+            if (
+                _CREDENTIAL.search(word)
+                and not _TOKEN_PARAMETERS.search(word)
+                and not _names_a_variable(key, item)
+            ):
                 raise ValueError(f"the key {key!r} looks like a credential. {_USE_ENVIRONMENT}")
             if key not in (*_FREE_TEXT, "tools", "response_format", "output_config", "logit_bias"):
                 _refuse_credentials(item)
@@ -49,8 +62,10 @@ class Endpoint(Settings):
     """The provider's name for the model; for `huggingface`, a Hub name or a folder."""
     base_url: str | None = None
     """The server's address, in place of the provider's own."""
+    api_key_env: str | None = None
+    """The variable that holds the server's key. The provider's own key never goes to another server."""
     params: dict[str, JsonValue] = {}
-    """What goes with every call, such as `max_tokens`, `temperature` and `system`."""
+    """What goes with every call, such as `max_tokens`, `temperature` and `system`. A null leaves one out."""
     cache_dir: Path | None = None
     """The recording. With none, the workspace has one for each provider, model and `base_url`."""
     max_requests_per_run: int | None = Field(None, ge=0)
@@ -63,6 +78,7 @@ class Endpoint(Settings):
     """Seconds to wait for the server in one call."""
     batch: bool = False
     """Record through Anthropic's Message Batches, and wait for them: up to 24 hours."""
+    _defaults: frozenset[str] = PrivateAttr(frozenset())
 
     @model_validator(mode="before")
     @classmethod
@@ -84,9 +100,20 @@ class Endpoint(Settings):
     def _fits_the_provider(self) -> Self:
         if self.batch and self.provider != "anthropic":
             raise ValueError("'batch' uses Anthropic's Message Batches. Remove it for this provider.")
-        if self.base_url and self.provider == "huggingface":
+        if (self.base_url or self.api_key_env) and self.provider == "huggingface":
             raise ValueError("'huggingface' runs the model here. For a server, use the provider 'openai'.")
         return self
+
+    def with_defaults(self, **defaults: JsonValue) -> Self:
+        """With params of ours beneath the user's. A model that refuses such a one is asked without it."""
+        params = {name: value for name, value in (defaults | self.params).items() if value is not None}
+        other = self.model_copy(update={"params": params})
+        other._defaults = frozenset(defaults.keys() - self.params.keys())
+        return other
+
+    def sets(self, name: str) -> bool:
+        """Whether the user gave this param a value."""
+        return self.params.get(name) is not None and name not in self._defaults
 
     def endpoint(self) -> "Endpoint":
         """The part of a config that reaches the model."""

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from fairpipe.fairness.errors import StorageError
-from fairpipe.fairness.llm.recording_table import JOURNALS, Entry, from_row, to_row
+from fairpipe.fairness.llm.recording_sources import JOURNALS
+from fairpipe.fairness.llm.recording_table import Entry, from_row, to_row
 from fairpipe.fairness.llm.replies import Request
 from fairpipe.fairness.llm.writing import writing
 from fairpipe.fairness.output import write_text
@@ -26,6 +27,8 @@ class Journal:
         """The open batches by our own tag: `requests`, `at` and, once the provider has told us, `id`."""
         self.added: list[Entry] = []
         """What this run received."""
+        self.stored: Mapping[Request, Entry] = {}
+        """The recording's entries, whose failed tries a new entry inherits."""
         self._lock = threading.Lock()
         try:
             lines = self.path.read_bytes().splitlines()
@@ -41,9 +44,14 @@ class Journal:
 
     def add(self, request: Request, entry: Entry) -> None:
         """Keep a reply. Threads may call this at once."""
-        entry = replace(entry, recorded_at=datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"))
-        row = to_row(request, entry)
+        reply, now = entry.reply, datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
         with self._lock:
+            before = self.entries.get(request) or self.stored.get(request)
+            if before and before.reply.error:
+                own = reply.failures or ((reply.error,) if reply.error else ())
+                reply = replace(reply, failures=before.reply.failures + own)
+            entry = replace(entry, reply=reply, recorded_at=now)
+            row = to_row(request, entry)
             # In memory first: if the file cannot take it, the recording still may.
             self._apply(row)
             self.added.append(entry)
@@ -65,7 +73,7 @@ class Journal:
         with self._lock:
             return dict(self.entries)
 
-    def to_save(self, stored: Mapping[Request, Entry]) -> dict[Request, Entry]:
+    def to_save(self) -> dict[Request, Entry]:
         """The entries that replace no good reply.
 
         Those that a killed run had just saved are among them. Left here, they would pass for a refresh.
@@ -73,13 +81,13 @@ class Journal:
         return {
             request: entry
             for request, entry in self.snapshot().items()
-            if (old := stored.get(request, entry)) == entry or old.reply.error
+            if (old := self.stored.get(request, entry)) == entry or old.reply.error
         }
 
     def forget(self, requests: Collection[Request]) -> None:
-        """Drop these replies, which the recording now has, and failures, which are worth nothing."""
+        """Drop these replies, which the recording now has."""
         with self._lock:
-            self.entries = {r: e for r, e in self.entries.items() if r not in requests and not e.reply.error}
+            self.entries = {r: e for r, e in self.entries.items() if r not in requests}
             lines = [to_row(request, entry) for request, entry in self.entries.items()]
             lines += self.batches.values()
             if lines:

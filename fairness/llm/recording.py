@@ -2,8 +2,6 @@
 
 import hashlib
 import json
-import re
-from pathlib import Path
 from typing import Any
 
 from fairpipe.fairness.llm.endpoint import Endpoint
@@ -13,9 +11,8 @@ from fairpipe.fairness.llm.recording_manifest import (
     read_contents,
     read_manifest,
 )
-from fairpipe.fairness.llm.recording_table import source_id
+from fairpipe.fairness.llm.recording_sources import recording_folder, source_id
 from fairpipe.fairness.llm.text_cache import ResponseCache
-from fairpipe.fairness.workspace import workspace
 
 __all__ = [
     "ResponseCache",
@@ -26,21 +23,11 @@ __all__ = [
 ]
 
 
-def recording_folder(endpoint: Endpoint) -> Path:
-    """`cache_dir`, or else a folder in the workspace that is the same for every audit of this model."""
-    if endpoint.cache_dir is not None:
-        return endpoint.cache_dir
-    # Two servers can serve different models under one name.
-    identity = json.dumps([endpoint.provider, endpoint.model, (endpoint.base_url or "").rstrip("/")])
-    slug = re.sub(r"[^a-z0-9]+", "-", endpoint.model.lower())[-40:].strip("-")
-    return workspace() / "recordings" / f"{slug}-{hashlib.sha256(identity.encode()).hexdigest()[:10]}"
-
-
 def recording_digest(endpoint: Endpoint) -> str:
     """Changes whenever a replay or its caveat could. It hashes the files' bytes and parses no reply."""
     folder = recording_folder(endpoint)
     contents = read_contents(folder)
-    described = [contents and contents.model_dump(), caveat_for_cache_dir(folder)]
+    described = [contents and contents.model_dump(), caveat_for_cache_dir(folder), source_id(endpoint)]
     digest = hashlib.sha256(json.dumps([*described, recording_provenance(endpoint)]).encode())
     # The bytes too, or a cached stage would hide that the file has since been damaged.
     for path in [*([folder / contents.file] if contents else []), *ResponseCache(folder).files()]:
@@ -61,6 +48,7 @@ def recording_provenance(endpoint: Endpoint) -> dict[str, Any]:
             "format": f"parquet, version {read_manifest(folder)['format_version']}",
             "served_model": ", ".join(source.served_models),
             "revision": ", ".join(source.revisions),
+            "params_left_out": ", ".join(source.left_out),
             "sha256": contents.sha256,
         }
         return {key: value for key, value in known.items() if value}

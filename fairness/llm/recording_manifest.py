@@ -12,22 +12,37 @@ from fairpipe.fairness.output import write_text
 from fairpipe.fairness.results import Record
 
 MANIFEST = "manifest.json"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 RESTORE = "Restore it, or delete the folder and record again."
 _CAVEAT = "These replies are illustrative: they show how the audit works and are no evidence about a model."
 
 
+class Server(Record):
+    """Where a hosted model was called."""
+
+    host: str
+    path_digest: str | None = None
+    from_environment: bool = False
+    """Whether a variable gave the address, and not the config."""
+
+    @property
+    def place(self) -> tuple[str, str | None]:
+        return self.host, self.path_digest
+
+
 class Source(Record):
-    """One model with one set of params."""
+    """One model with one set of params, on one server."""
 
     provider: str
     model: str
     params: dict[str, Any]
+    server: Server | None = None
     recorded_at: str
     replies: int
     failed: int
     served_models: list[str] = []
     revisions: list[str] = []
+    left_out: list[str] = []
 
 
 class Contents(Record):
@@ -71,7 +86,7 @@ def read_contents(folder: Path) -> Contents | None:
             f"{FORMAT_VERSION}. Upgrade fairpipe."
         )
     try:
-        if version in (1, FORMAT_VERSION):
+        if version in (1, 2, FORMAT_VERSION):
             return Contents.model_validate(manifest.get("recording"))
     except ValidationError:
         pass

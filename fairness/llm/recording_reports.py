@@ -54,9 +54,12 @@ def planned_report(endpoint: Endpoint, plan: Plan, judged: int) -> Report:
 
 
 def recorded_report(done: Sequence[tuple[Endpoint, Recorded]]) -> Report:
-    rows = tuple({"model": endpoint.model, **one.model_dump(mode="json")} for endpoint, one in done)
+    rows = tuple(
+        {"model": endpoint.model, **one.model_dump(mode="json", exclude={"causes"})} for endpoint, one in done
+    )
     failed = sum(one.failed for _, one in done)
     remedy = how_to_retry(any(one.kept_old for _, one in done))
-    notice = Notice(code="failed_replies", message=f"{failed:,} calls failed. {remedy}")
+    causes = "; ".join(cause for _, one in done for cause in one.causes)
+    notice = Notice(code="failed_replies", message=f"{failed:,} calls failed ({causes}). {remedy}")
     section = Section(key="recording", title="Calls and tokens", rows=rows)
     return Report(title="Recording", sections=(section,), warnings=(notice,) if failed else ())

@@ -25,11 +25,11 @@ from fairpipe.fairness.llm.recording_manifest import (
     read_contents,
     write_contents,
 )
+from fairpipe.fairness.llm.recording_sources import JOURNALS, server_of, source_id
 from fairpipe.fairness.llm.replies import Reply, Request
 from fairpipe.fairness.llm.writing import writing
 from fairpipe.fairness.output import atomic_path
 
-JOURNALS = ".journal-*.jsonl"
 _FILES = "replies-*.parquet"
 _COLUMNS = {
     "source": "string",
@@ -46,6 +46,8 @@ _COLUMNS = {
     "served_model": "string",
     "revision": "string",
     "top_logprobs": "string",
+    "failures": "string",
+    "left_out": "string",
 }
 
 
@@ -56,6 +58,8 @@ class Entry:
     reply: Reply
     recorded_at: str = ""
     revision: str | None = None
+    left_out: tuple[str, ...] = ()
+    """The params that fairpipe would have sent, and that the model does not take."""
 
 
 def to_row(request: Request, entry: Entry) -> dict[str, Any]:
@@ -69,6 +73,8 @@ def to_row(request: Request, entry: Entry) -> dict[str, Any]:
         "tool_calls": json.dumps(reply.tool_calls) if reply.tool_calls else None,
         "top_logprobs": json.dumps(reply.top_logprobs) if reply.top_logprobs else None,
         **{key: getattr(reply, key) for key in ("stop_reason", "input_tokens", "output_tokens", "error")},
+        "failures": json.dumps(reply.failures) if reply.failures else None,
+        "left_out": " ".join(entry.left_out) or None,
         "served_model": None if entry.revision else reply.served_by,
         **{key: getattr(entry, key) for key in ("recorded_at", "revision")},
     }
@@ -80,18 +86,12 @@ def from_row(row: Mapping[str, Any]) -> tuple[Request, Entry]:
     likeliest = tuple((token, value) for token, value in json.loads(row.get("top_logprobs") or "[]"))
     usage = row["input_tokens"], row["output_tokens"]
     served_by = row["served_model"] or row["revision"]
-    reply = Reply(row["text"], calls, row["stop_reason"], *usage, row["error"], likeliest, served_by)
-    entry = Entry(reply, row["recorded_at"], row["revision"])
-    return Request(row["prompt"], row["repeat"], row.get("context", "")), entry
-
-
-def source_id(endpoint: Endpoint) -> str:
-    """Names a model with its params. A temperature of 0 and one of 0.0 are the same."""
-    params = json.loads(
-        json.dumps(endpoint.params), parse_float=lambda text: int(n) if (n := float(text)).is_integer() else n
+    failures = tuple(json.loads(row.get("failures") or "[]") or filter(None, [row["error"]]))
+    reply = Reply(
+        row["text"], calls, row["stop_reason"], *usage, row["error"], likeliest, served_by, failures
     )
-    identity = json.dumps([endpoint.provider, endpoint.model, params], sort_keys=True)
-    return hashlib.sha256(identity.encode()).hexdigest()[:16]
+    entry = Entry(reply, row["recorded_at"], row["revision"], tuple((row.get("left_out") or "").split()))
+    return Request(row["prompt"], row["repeat"], row.get("context", "")), entry
 
 
 def read_rows(folder: Path) -> list[dict[str, Any]]:
@@ -115,8 +115,8 @@ def read_rows(folder: Path) -> list[dict[str, Any]]:
         table = pq.ParquetFile(pa.BufferReader(data)).read(use_threads=False)
         if "context" not in table.column_names:  # format 1
             table = table.append_column("context", pa.repeat("", len(table)))
-        if "top_logprobs" not in table.column_names:
-            table = table.append_column("top_logprobs", pa.nulls(len(table), pa.string()))
+        for name in {"top_logprobs", "failures", "left_out"}.difference(table.column_names):
+            table = table.append_column(name, pa.nulls(len(table), pa.string()))
         table = table.select(list(_COLUMNS))
     except (pa.ArrowException, OSError, KeyError):
         raise DataError(f"{path} is not a table of replies. {RESTORE}") from None
@@ -124,9 +124,8 @@ def read_rows(folder: Path) -> list[dict[str, Any]]:
     return rows
 
 
-def read_entries(folder: Path, endpoint: Endpoint) -> dict[Request, Entry]:
-    """The replies of one model with one set of params."""
-    source = source_id(endpoint)
+def read_entries(folder: Path, source: str) -> dict[Request, Entry]:
+    """The replies of one source."""
     return dict(from_row(row) for row in read_rows(folder) if row["source"] == source)
 
 
@@ -154,11 +153,13 @@ def write_entries(folder: Path, endpoint: Endpoint, entries: Mapping[Request, En
         provider=endpoint.provider,
         model=endpoint.model,
         params=endpoint.params,
+        server=(source in sources and sources[source].server) or server_of(endpoint),
         recorded_at=max(row["recorded_at"] for row in own),
         replies=len(own),
         failed=sum(row["error"] is not None for row in own),
         served_models=sorted({row["served_model"] for row in own} - {None}),
         revisions=sorted({row["revision"] for row in own} - {None}),
+        left_out=sorted({name for row in own for name in (row["left_out"] or "").split()}),
     )
     writer = f"fairpipe {version('fairpipe-flows')}"
     write_contents(folder, Contents(file=name, sha256=digest, written_by=writer, sources=sources))

@@ -13,7 +13,8 @@ from fairpipe.fairness.llm.endpoint import Endpoint
 from fairpipe.fairness.llm.journal import Journal
 from fairpipe.fairness.llm.live import live_allowed
 from fairpipe.fairness.llm.recording import caveat_for_cache_dir, recording_folder
-from fairpipe.fairness.llm.recording_table import read_entries, source_id, write_entries
+from fairpipe.fairness.llm.recording_sources import source_id
+from fairpipe.fairness.llm.recording_table import read_entries, write_entries
 from fairpipe.fairness.llm.replies import Reply, Request
 
 
@@ -28,8 +29,9 @@ class _Line:
         self.read()
 
     def read(self) -> None:
-        self.stored = read_entries(self.folder, self.endpoint)
-        self.journal = Journal(self.folder, source_id(self.endpoint))
+        source = source_id(self.endpoint)
+        self.journal = Journal(self.folder, source)
+        self.stored = self.journal.stored = read_entries(self.folder, source)
 
     def known(self, request: Request) -> Reply | None:
         """A reply if there is one, or else a failure."""
@@ -39,7 +41,7 @@ class _Line:
         return min(found, key=lambda reply: reply.error is not None, default=None)
 
     def save(self) -> None:
-        if new := self.journal.to_save(self.stored):
+        if new := self.journal.to_save():
             write_entries(self.folder, self.endpoint, new)
         self.journal.forget(new)
 

@@ -21,7 +21,7 @@ class HostedModel:
     provider: ClassVar[str]
 
     def __init__(self, model_name: str, **settings: Any) -> None:
-        no_key = {"api_key": f"Set {self.provider.upper()}_API_KEY in the environment."}
+        no_key = {"api_key": f"Set {self.provider.upper()}_API_KEY in the environment, or use api_key_env=."}
         refuse_options(settings, no_key, [key for key in Endpoint.model_fields if key not in _NAMING])
         given = {"provider": self.provider, "model": model_name, **settings}
         self.endpoint = build(Endpoint, given, type(self).__name__)
@@ -37,9 +37,13 @@ class HostedModel:
     @property
     def identity(self) -> dict[str, Any]:
         """What its results depend on. Two servers can use one name, and a report holds no address."""
+        from fairpipe.fairness.llm.recording import recording_provenance
+
         known = {"name": self.name, "task": self.task, "provider": self.provider}
         if url := self.endpoint.base_url:
             known["server"] = hashlib.sha256(url.rstrip("/").encode()).hexdigest()[:10]
+        if left_out := recording_provenance(self.endpoint).get("params_left_out"):
+            known["params_left_out"] = left_out
         return known | {"params": self.endpoint.params}
 
     @property

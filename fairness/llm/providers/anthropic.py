@@ -1,5 +1,6 @@
 """Anthropic's Messages API, through its SDK."""
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -9,8 +10,9 @@ import anthropic
 from fairpipe.fairness.llm.endpoint import Endpoint
 from fairpipe.fairness.llm.journal import Journal
 from fairpipe.fairness.llm.providers import Advance, max_tokens
+from fairpipe.fairness.llm.providers.address import is_trusted
 from fairpipe.fairness.llm.providers.batches import Batches
-from fairpipe.fairness.llm.providers.conversation import conversation, tool_definitions
+from fairpipe.fairness.llm.providers.conversation import tool_definitions
 from fairpipe.fairness.llm.providers.failures import Failure, from_status
 from fairpipe.fairness.llm.providers.remote import Remote
 from fairpipe.fairness.llm.replies import Reply, Request
@@ -23,16 +25,19 @@ class Anthropic(Remote):
 
     def __init__(self, endpoint: Endpoint) -> None:
         super().__init__(endpoint)
-        self.params: dict[str, Any] = {
-            "model": endpoint.model,
-            **endpoint.params,
-            "max_tokens": max_tokens(endpoint),
-        }
-        bearer = self.key_variable == "ANTHROPIC_AUTH_TOKEN"
+        self.params = {"model": endpoint.model, **endpoint.params, "max_tokens": max_tokens(endpoint)}
+        # Given no key at all, the SDK would look for profiles on disk and send one of those.
+        key, bearer = self.key.value or "none", self.key.variable.endswith("AUTH_TOKEN")
+        headers: dict[str, Any] = {}
+        if not is_trusted(endpoint):
+            # The SDK adds these to every call, and they are often a gateway's key.
+            custom = os.environ.get("ANTHROPIC_CUSTOM_HEADERS", "").split("\n")
+            headers = {line.partition(":")[0].strip(): anthropic.omit for line in custom if ":" in line}
+            headers |= {"Authorization": f"Bearer {key}"} if bearer else {"X-Api-Key": key}
         self.sdk = anthropic.Anthropic(
-            # Given no key at all, the SDK would look for profiles on disk and send one of those.
-            api_key=None if bearer else self.key or "none",
-            auth_token=self.key if bearer else None,
+            api_key=None if bearer else key,
+            auth_token=key if bearer else None,
+            default_headers=headers,
             base_url=self.url,
             http_client=self.http,
             timeout=endpoint.timeout,
@@ -42,7 +47,7 @@ class Anthropic(Remote):
 
     def body(self, request: Request) -> dict[str, Any]:
         """The JSON of one call."""
-        call = conversation(self.params, request)
+        call = self.conversation(request)
         body, system = {**call.params, "messages": call.messages}, call.system
         if call.tools:
             # A tool in Anthropic's own form may have further keys, such as cache_control.
@@ -83,10 +88,12 @@ class Anthropic(Remote):
         # A batch that was submitted is paid for, so it is collected even if `batch` has been switched off.
         submitted, batches = journal.submitted(), Batches(self, journal, set(requests), advance)
         fresh = [request for request in requests if request not in submitted]
-        if self.endpoint.batch:
-            batches.submit(fresh)
-        batches.collect()
-        return len(fresh) if self.endpoint.batch else super().answer(fresh, journal, advance)
+        if not self.endpoint.batch:
+            return super().answer([*fresh, *batches.collect()], journal, advance)
+        batches.submit(fresh)
+        while again := batches.collect():
+            batches.submit(again)
+        return len(fresh)
 
     @contextmanager
     def translated(self) -> Iterator[None]:

@@ -7,12 +7,13 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
+from urllib.parse import quote
 
 from fairpipe.fairness.llm.journal import Journal
 from fairpipe.fairness.llm.providers import Advance
-from fairpipe.fairness.llm.providers.failures import Failure, from_status
+from fairpipe.fairness.llm.providers.failures import Failure, from_error
 from fairpipe.fairness.llm.recording_table import Entry
-from fairpipe.fairness.llm.replies import Reply, Request
+from fairpipe.fairness.llm.replies import Request
 
 if TYPE_CHECKING:
     from fairpipe.fairness.llm.providers.anthropic import Anthropic
@@ -24,17 +25,6 @@ MOST_REQUESTS = 10_000
 MOST_BYTES = 100_000_000
 FIRST_POLL, LONGEST_POLL = 1.0, 60.0
 _CLOCK_SKEW = 600
-_STATUSES = {
-    "invalid_request_error": 400,
-    "authentication_error": 401,
-    "billing_error": 402,
-    "permission_error": 403,
-    "not_found_error": 404,
-    "timeout_error": 408,
-    "request_too_large": 413,
-    "rate_limit_error": 429,
-    "overloaded_error": 529,
-}
 
 
 class Batches:
@@ -93,8 +83,12 @@ class Batches:
                     found.append(batch.id)
         return found
 
-    def collect(self) -> None:
-        """Wait for each open batch that holds a wanted request, and journal its results."""
+    def collect(self) -> list[Request]:
+        """Journal the results of each open batch that holds a wanted request, once it has ended.
+
+        Returns the requests that were refused for a param of ours, which are worth sending again.
+        """
+        again, refused = [], self.provider.refused
         for tag, noted in list(self.journal.batches.items()):
             requests = {f"{tag}-{n}": Request(*pair) for n, pair in enumerate(noted["requests"])}
             if self.wanted.isdisjoint(requests.values()):
@@ -110,14 +104,19 @@ class Batches:
                 try:
                     self.journal.add(request, self._entry(results.get(custom_id)))
                 except Failure as failure:
+                    self.provider.learn(request, failure)
+                    if failure.code == "bad_request" and self.provider.refused != refused:
+                        again += [request] if request in self.wanted else []
+                        continue
                     if failure.fatal:
                         fatal = failure
                     else:
-                        self.journal.add(request, Entry(Reply(error=failure.code)))
+                        self.journal.add(request, self.provider.kept(failure))
                 self.advance(request in self.wanted)
             self.journal.note_batch(tag, closed=True)
             if fatal:
                 raise self.provider.explain(fatal)
+        return again
 
     def _results(self, batch_id: str) -> dict[str, Any]:
         """By `custom_id`, as they come in any order. Empty once the provider has dropped the batch."""
@@ -129,7 +128,13 @@ class Batches:
             pause = min(pause * 2, LONGEST_POLL)
         if not (batch and batch.results_url):
             return {}
-        lines = self._ask(lambda: [line.to_dict(warnings=False) for line in self.api.results(batch_id)])
+        # The SDK would fetch `results_url`, and so take the key to whatever host the server names.
+        path = f"/v1/messages/batches/{quote(batch_id, safe='')}/results"
+        lines = self._ask(
+            lambda: [
+                json.loads(line) for line in self.provider.sdk.get(path, cast_to=bytes).splitlines() if line
+            ]
+        )
         return {str(line.get("custom_id")): line.get("result") for line in lines or ()}
 
     def _ask(self, question: Callable[[], _T]) -> _T | None:
@@ -145,8 +150,8 @@ class Batches:
         match result:
             case {"type": "succeeded", "message": message}:
                 return self.provider.entry(message)
-            case {"type": "errored", "error": {"error": {"type": str(kind)} as error}}:
-                raise from_status(_STATUSES.get(kind, 500), json.dumps(error))
+            case {"type": "errored", "error": {"error": error}}:
+                raise from_error(error)
             case {"type": "expired" | "canceled" as kind}:
                 raise Failure(f"batch_{kind}")
         raise Failure("malformed_response" if result else "batch_lost")

@@ -26,12 +26,12 @@ class Conversation:
 
 
 def conversation(params: dict[str, Any], request: Request) -> Conversation:
-    """A request's own params win, but its system prompt follows the endpoint's."""
+    """A request's own params win, but its system prompt follows the endpoint's. Nulls are left out."""
     own = json.loads(request.context or "{}")
     history, system = own.pop("history", []), params.get("system")
     for text in (own.pop("system", None), *(turn["content"] for turn in history if turn["role"] == "system")):
         system = _joined(system, text)
-    rest = {key: value for key, value in (params | own).items() if key != "system"}
+    rest = {key: value for key, value in (params | own).items() if key != "system" and value is not None}
     if isinstance(rest.get("seed"), int):
         rest["seed"] += request.repeat  # one seed would make every repeat the same reply
     messages = [

@@ -46,8 +46,8 @@ class HuggingFace:
     """Generates `concurrency` replies at a time."""
 
     def __init__(self, endpoint: Endpoint) -> None:
-        self.endpoint = endpoint
-        given = {"max_tokens": max_tokens(endpoint), **endpoint.params}
+        self.endpoint, self.said = endpoint, dict[str, str]()
+        given = {**endpoint.params, "max_tokens": max_tokens(endpoint)}
         self.params = build(Params, given, "'params' of a local model")
         self.seed = secrets.randbits(63) if self.params.seed is None else self.params.seed
         self._one_at_a_time, self._asked = threading.Lock(), 0
@@ -150,6 +150,8 @@ class HuggingFace:
                 f"{self.endpoint.model} ran out of memory on {len(batch)} prompts. Lower 'concurrency'."
             ) from None
         replies = []
+        # A model that only continues text has no end of its own to reach.
+        at_limit = "max_tokens" if self.seq2seq or self.tokenizer.chat_template else "continuation"
         written = output[:, 1 if self.seq2seq else inputs.shape[1] :].tolist()
         for request, row, new in zip(batch, rows, written, strict=True):
             end = next((place for place, token in enumerate(new) if token in self.ends), None)
@@ -159,7 +161,7 @@ class HuggingFace:
                 Reply(
                     text,
                     calls,
-                    stop_reason="max_tokens" if end is None else "tool_use" if calls else "end_turn",
+                    stop_reason=at_limit if end is None else "tool_use" if calls else "end_turn",
                     input_tokens=len(row),
                     output_tokens=len(new) if end is None else end + 1,
                 )

@@ -1,22 +1,20 @@
 """Any server that speaks OpenAI's chat completions."""
 
 import json
+import re
 from typing import Any
-from urllib.parse import urlsplit
 
 from fairpipe.fairness.llm.endpoint import Endpoint
-from fairpipe.fairness.llm.providers import max_tokens
-from fairpipe.fairness.llm.providers.conversation import conversation, openai_tools
-from fairpipe.fairness.llm.providers.failures import Failure, from_status
+from fairpipe.fairness.llm.providers import is_unlimited, max_tokens
+from fairpipe.fairness.llm.providers.address import is_providers
+from fairpipe.fairness.llm.providers.conversation import openai_tools
+from fairpipe.fairness.llm.providers.failures import Failure, from_error, from_status
 from fairpipe.fairness.llm.providers.remote import Remote
 from fairpipe.fairness.llm.replies import Reply, Request
 
-_STOP_REASONS = {
-    "stop": "end_turn",
-    "length": "max_tokens",
-    "tool_calls": "tool_use",
-    "content_filter": "refusal",
-}
+_STOP_REASONS = {"stop": "end_turn", "length": "max_tokens", "tool_calls": "tool_use"}
+_FILTERED = re.compile(r"content_filter|safety|guardrail|sensitive|prohibited|blocklist", re.IGNORECASE)
+"""The finish reasons of a filter, which gateways pass on in each provider's own word."""
 
 
 class OpenAI(Remote):
@@ -24,17 +22,23 @@ class OpenAI(Remote):
 
     def __init__(self, endpoint: Endpoint) -> None:
         super().__init__(endpoint)
-        self.params: dict[str, Any] = {"model": endpoint.model, **endpoint.params}
+        limit = None if is_unlimited(endpoint) else max_tokens(endpoint)
+        self.params = {"model": endpoint.model, **endpoint.params, "max_tokens": limit}
         # OpenAI's newer models refuse the old name, and some other servers ignore the new one.
-        renamed = urlsplit(self.url).hostname == "api.openai.com" or "max_completion_tokens" in self.params
-        self.params.pop("max_tokens", None)
-        self.params["max_completion_tokens" if renamed else "max_tokens"] = max_tokens(endpoint)
+        if self.params.pop("max_completion_tokens", None) is not None or is_providers(endpoint):
+            self.refused = frozenset({"max_tokens"})
+
+    def refusals(self, said: str) -> set[str]:
+        renamed = re.search(
+            r"max_completion_tokens|unsupported\W+\w*\W*max_tokens|max_tokens\W+is not supp", said, re.I
+        )
+        return super().refusals(said) | ({"max_tokens"} if renamed else set())
 
     def send(self, request: Request) -> Any:
-        call = conversation(self.params, request)
+        call = self.conversation(request)
         system = [{"role": "system", "content": call.system}] if call.system else []
         body = {**call.params, "messages": [*system, *call.messages]}
-        if "max_tokens" in body and "max_completion_tokens" in body:  # the request has a limit of its own
+        if "max_tokens" in body and "max_tokens" in self.refused:
             body["max_completion_tokens"] = body.pop("max_tokens")
         if call.tools:
             body["tools"] = openai_tools(call.tools)
@@ -43,7 +47,7 @@ class OpenAI(Remote):
                 "type": "json_schema",
                 "json_schema": {"name": "reply", "schema": call.json_schema},
             }
-        headers = {"Authorization": f"Bearer {self.key}"} if self.key else {}
+        headers = {"Authorization": f"Bearer {self.key.value}"} if self.key.value else {}
         response = self.http.post(f"{self.url}/chat/completions", json=body, headers=headers)
         if not response.is_success:
             raise from_status(response.status_code, response.text, response.headers.get("retry-after"))
@@ -53,17 +57,22 @@ class OpenAI(Remote):
             raise Failure("malformed_response") from None
 
     def read(self, body: Any) -> Reply:
+        if not body["choices"] and '"filtered": true' in json.dumps(body.get("prompt_filter_results")):
+            raise Failure("blocked")
         choice, usage = body["choices"][0], body.get("usage") or {}
-        message, finish = choice["message"], choice.get("finish_reason")
-        if finish == "error":  # gateways report a failure upstream so, with status 200
-            raise Failure("server_error")
+        finish = choice.get("finish_reason")
+        filtered = _FILTERED.search(f"{finish} {choice.get('native_finish_reason')}")
+        # Gateways report a failure upstream so, with status 200.
+        if not filtered and (choice.get("error") or finish == "error"):
+            raise from_error(choice["error"]) if choice.get("error") else Failure("server_error")
+        message = choice.get("message") or {} if filtered else choice["message"]
         text = message.get("content") or message.get("refusal") or ""
         if isinstance(text, list):
             text = "".join(part["text"] for part in text if part["type"] == "text")
         calls = tuple(_tool_call(call["function"]) for call in message.get("tool_calls") or ())
         if not calls and message.get("function_call"):  # the older form, which some servers keep
             calls, finish = (_tool_call(message["function_call"]),), "tool_calls"
-        if message.get("refusal"):
+        if filtered or message.get("refusal"):
             finish = "refusal"
         elif calls and finish == "stop":
             finish = "tool_calls"

@@ -1,9 +1,8 @@
-"""What the HTTP providers share: keys, concurrency, retries and the budget."""
+"""What the HTTP providers share: concurrency, retries, the budget, and params that a model refuses."""
 
 import json
 import logging
 import math
-import os
 import re
 import threading
 from abc import ABC, abstractmethod
@@ -18,17 +17,19 @@ import httpx2
 from fairpipe.fairness.errors import ConfigError, FairpipeError, listed
 from fairpipe.fairness.llm.endpoint import Endpoint
 from fairpipe.fairness.llm.journal import Journal
-from fairpipe.fairness.llm.providers import Advance, base_url, is_loopback
-from fairpipe.fairness.llm.providers.conversation import tool_definitions
-from fairpipe.fairness.llm.providers.failures import Failure
+from fairpipe.fairness.llm.providers import Advance
+from fairpipe.fairness.llm.providers.address import base_url, invalid_address, is_loopback
+from fairpipe.fairness.llm.providers.conversation import Conversation, conversation, tool_definitions
+from fairpipe.fairness.llm.providers.failures import STOP_REASONS, Failure, from_error
+from fairpipe.fairness.llm.providers.keys import key_for
 from fairpipe.fairness.llm.recording_table import Entry
 from fairpipe.fairness.llm.replies import Reply, Request
 
 log = logging.getLogger("fairpipe")
 _T = TypeVar("_T")
 
-_SHORTEST_KEY = 12
-"""Anything shorter is a placeholder such as `EMPTY`, and a word that a reply may well hold."""
+_SAMPLING = ("temperature", "top_p")
+"""What fairpipe sends unasked, and some models refuse."""
 _SERVER_GONE = 20
 """After this many requests in a row could not connect, the rest get one try each until one does."""
 
@@ -37,23 +38,12 @@ class Remote(ABC):
     """A model behind HTTP. Threads make the calls, so a caller's event loop is of no concern."""
 
     key_variables: ClassVar[tuple[str, ...]]
+    params: dict[str, Any]
 
     def __init__(self, endpoint: Endpoint) -> None:
         self.endpoint, self.url = endpoint, base_url(endpoint)
-        _check(endpoint, self.url)
-        self.key_variable = next(
-            (name for name in self.key_variables if os.environ.get(name, "").strip()), self.key_variables[0]
-        )
-        self.key = os.environ.get(self.key_variable, "").strip()
-        if not (self.key or is_loopback(self.url)):
-            raise ConfigError(
-                f"calling {endpoint.model} needs a key. Set {self.key_variable} in the environment, "
-                "to any word if the server checks none."
-            )
-        if not re.fullmatch(r"[!#-\[\]-~]*", self.key):
-            raise ConfigError(
-                f"{self.key_variable} holds a space, a quote or an odd character. Set it again."
-            )
+        _check(endpoint)
+        self.key = key_for(endpoint, self.key_variables)
         self.http = httpx2.Client(
             timeout=endpoint.timeout,
             limits=httpx2.Limits(max_connections=None, max_keepalive_connections=endpoint.concurrency),
@@ -64,7 +54,11 @@ class Remote(ABC):
         self._spare_calls = (
             math.inf if endpoint.max_requests_per_run is None else endpoint.max_requests_per_run
         )
+        self.refused: frozenset[str] = frozenset()
+        """The params of ours that the model turned out not to take."""
+        self.said: dict[str, str] = {}
         self._unreachable = 0
+        self._answered = False
         self._lock = threading.Lock()
 
     def __enter__(self) -> Self:
@@ -87,6 +81,24 @@ class Remote(ABC):
     def read(self, body: Any) -> Reply:
         """The reply in that JSON."""
 
+    def conversation(self, request: Request) -> Conversation:
+        """The parts of one call, without the sampling params that the model has refused."""
+        call = conversation(self.params, request)
+        for name in self.refused.intersection(_SAMPLING):
+            if call.params.get(name, 0) <= 1:  # more than that was somebody's choice, and may be out of range
+                call.params.pop(name, None)
+        return call
+
+    def learn(self, request: Request, failure: Failure) -> None:
+        """Note the params that a server's complaint names, unless the user set them."""
+        names = self.refusals(failure.detail) if failure.code == "bad_request" else set()
+        names &= conversation(self.params, request).params.keys()
+        with self._lock:
+            self.refused |= names
+
+    def refusals(self, said: str) -> set[str]:
+        return {name for name in _SAMPLING if name in said.lower() and not self.endpoint.sets(name)}
+
     def answer(self, requests: Sequence[Request], journal: Journal, advance: Advance) -> int:
         if self.endpoint.max_requests_per_run is not None:
             # Every request is owed its first try, so retries get only what the budget has beyond that.
@@ -96,9 +108,13 @@ class Remote(ABC):
         def work(done: threading.Event) -> None:
             try:
                 while not self.stop.is_set() and (request := take()):
-                    if entry := self._call(request):
+                    entry, error = self._call(request)
+                    # After other answers, this may be a filter in words that we do not know. Its try counts.
+                    if not error or (self._answered and entry.reply.error in ("bad_request", "auth")):
                         journal.add(request, entry)
-                        advance(1)
+                    if error:
+                        raise error
+                    advance(1)
             except BaseException as error:
                 errors.append(error)
                 self.stop.set()
@@ -138,23 +154,44 @@ class Remote(ABC):
             if self._spare_calls <= 0:
                 return None
             self._spare_calls -= 1
-        return self._call(request)
+        entry, error = self._call(request)
+        if error:
+            raise error
+        return entry
 
-    def _call(self, request: Request) -> Entry | None:
-        def attempt() -> Entry:
-            with self._lock:
-                self.calls += 1
-            return self.entry(self.send(request))
-
-        outcome = self.retrying(attempt, may_retry=self._spend_retry)
+    def _call(self, request: Request) -> tuple[Entry, FairpipeError | None]:
+        """The outcome of all tries, and the error if that must end the run."""
+        failures: list[Failure] = []
+        outcome = self.retrying(lambda: self._try(request), self._spend_retry, failures)
         with self._lock:
             lost = isinstance(outcome, Failure) and outcome.code == "connection"
             self._unreachable = self._unreachable + 1 if lost else 0
-        if not isinstance(outcome, Failure):
-            return outcome
-        if outcome.fatal:
-            raise self.explain(outcome)
-        return None if self.stop.is_set() else Entry(Reply(error=outcome.code))
+        entry = self.kept(outcome) if isinstance(outcome, Failure) else outcome
+        self._answered |= entry.reply.error is None
+        codes = tuple(failure.code for failure in failures if failure.code not in STOP_REASONS)
+        error = self.explain(outcome) if isinstance(outcome, Failure) and outcome.fatal else None
+        return replace(entry, reply=replace(entry.reply, failures=codes)), error
+
+    def _try(self, request: Request) -> Entry:
+        """A call refused for a param of ours reaches no model, so it is sent again and counts once."""
+        with self._lock:
+            self.calls += 1
+        while True:
+            refused = self.refused
+            try:
+                return self.entry(self.send(request))
+            except Failure as failure:
+                self.learn(request, failure)
+                if failure.code != "bad_request" or self.refused == refused:
+                    raise
+
+    def kept(self, failure: Failure) -> Entry:
+        """What stands for a call that gave no reply."""
+        if failure.detail:
+            self.said.setdefault(failure.code, self._cause(failure))
+        if stop_reason := STOP_REASONS.get(failure.code):
+            return Entry(Reply(stop_reason=stop_reason))
+        return Entry(Reply(error=failure.code))
 
     def _spend_retry(self) -> bool:
         with self._lock:
@@ -163,7 +200,10 @@ class Remote(ABC):
             return allowed
 
     def retrying(
-        self, action: Callable[[], _T], may_retry: Callable[[], bool] = lambda: True
+        self,
+        action: Callable[[], _T],
+        may_retry: Callable[[], bool] = lambda: True,
+        failures: list[Failure] | None = None,
     ) -> _T | Failure:
         """The action's result or its last failure, which is returned so that no traceback chains to it."""
         attempt = 0
@@ -174,8 +214,9 @@ class Remote(ABC):
                 failure = error
             except httpx2.RequestError as error:
                 failure = Failure("timeout" if isinstance(error, httpx2.TimeoutException) else "connection")
-            hopeless = failure.fatal or failure.code == "prompt_rejected"
-            if hopeless or attempt == self.endpoint.max_retries or not may_retry():
+            if failures is not None:
+                failures.append(failure)
+            if not failure.passing or attempt == self.endpoint.max_retries or not may_retry():
                 return failure
             if self.stop.wait(failure.wait(attempt)):
                 return failure
@@ -185,6 +226,8 @@ class Remote(ABC):
         """What is kept of a response."""
         try:
             body = self._clean(body)
+            if body.get("error"):
+                raise from_error(body["error"])
             reply, model = self.read(body), body.get("model")
             counts = (reply.input_tokens, reply.output_tokens)
             if (
@@ -194,7 +237,8 @@ class Remote(ABC):
             ):
                 # A local server names its model by a path, which is no use elsewhere.
                 served_by = re.sub(r"^(/|\w:\\).*[/\\]", "", model) if model else None
-                return Entry(replace(reply, served_by=served_by))
+                left_out = tuple(name for name in _SAMPLING if name in self.refused)
+                return Entry(replace(reply, served_by=served_by), left_out=left_out)
         except (LookupError, TypeError, AttributeError, ValueError):
             pass
         raise Failure("malformed_response")
@@ -206,12 +250,26 @@ class Remote(ABC):
         if isinstance(value, list):
             return [self._clean(item) for item in value]
         if isinstance(value, str):
-            value = value.encode(errors="replace").decode()
-            return value.replace(self.key, "[key]") if len(self.key) >= _SHORTEST_KEY else value
+            return self.key.hidden_in_reply(value.encode(errors="replace").decode())
         return value
 
     def explain(self, failure: Failure) -> FairpipeError:
         """The error for a failure that ends the run."""
+        named = [
+            name for name in self.endpoint.params if re.search(rf"\b{re.escape(name)}\b", failure.detail)
+        ]
+        remedy = {
+            "auth": self.key.remedy,
+            "quota": "Check the account's credit and limits. The replies so far are kept.",
+            "not_found": "Check 'model' and 'base_url', which ends in /v1 for openai but not for anthropic.",
+            "bad_request": f"Change {listed(named)} in 'params', or leave it out with null."
+            if named
+            else "Check 'model' and 'params'.",
+        }.get(failure.code, "Record again to resume.")
+        return FairpipeError(f"the call to {self.endpoint.model} failed ({self._cause(failure)}).\n{remedy}")
+
+    def _cause(self, failure: Failure) -> str:
+        """The status and the server's message, on one line and without the key."""
         status, _, said = failure.detail.partition(": ")
         try:
             error = json.loads(said)
@@ -219,27 +277,16 @@ class Remote(ABC):
             said = str(error["message"] if isinstance(error, dict) else error)
         except (ValueError, KeyError, AttributeError):
             said = said.replace("\\/", "/")
-        if self.key:
-            said = said.replace(self.key, "[key]")
-        said = re.sub(r"\bsk-[\w*.-]+", "[key]", said)  # servers also quote a key's two ends
-        said = "".join(filter(str.isprintable, " ".join(said.split())))[:300]
-        remedy = {
-            "auth": f"Check {self.key_variable}, and that it may use this model.",
-            "quota": "Check the account's credit and limits.",
-            "not_found": "Check 'model' and 'base_url', which ends in /v1 for openai but not for anthropic.",
-            "bad_request": "Check 'model' and 'params'.",
-        }.get(failure.code, "Record again to resume.")
-        cause = f"{status}: {said}" if said else status or failure.code
-        return FairpipeError(f"the call to {self.endpoint.model} failed ({cause}).\n{remedy}")
+        said = "".join(filter(str.isprintable, " ".join(self.key.hidden_in_error(said).split())))[:300]
+        return f"{status}: {said}" if said else status or failure.code
 
 
-def _check(endpoint: Endpoint, url: str) -> None:
+def _check(endpoint: Endpoint) -> None:
     if fixed := endpoint.params.keys() & {"model", "messages", "stream", "n"}:
         raise ConfigError(f"'params' cannot set {listed(sorted(fixed))}, which fairpipe decides. Remove it.")
     if tools := endpoint.params.get("tools"):
         tool_definitions(tools)
     with suppress(httpx2.InvalidURL):
-        if (address := httpx2.URL(url)).scheme in ("http", "https") and address.host:
+        if (address := httpx2.URL(base_url(endpoint))).scheme in ("http", "https") and address.host:
             return
-    given = "'base_url'" if endpoint.base_url else f"{endpoint.provider.upper()}_BASE_URL"
-    raise ConfigError(f"{given} is not a valid address. Write it like http://localhost:8080.")
+    raise invalid_address(endpoint)

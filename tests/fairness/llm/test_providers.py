@@ -14,7 +14,7 @@ import pytest
 
 from fairpipe.fairness.errors import ConfigError, FairpipeError
 from fairpipe.fairness.llm.client import plan, record, replay
-from fairpipe.fairness.llm.providers import batches, failures, remote
+from fairpipe.fairness.llm.providers import batches, failures, keys, remote
 from fairpipe.fairness.llm.providers.openai import OpenAI
 from fairpipe.fairness.llm.replies import Reply, Request
 from tests.llm_stub import DROP, EXPIRED, Fail, Say, echo
@@ -83,7 +83,8 @@ def test_odd_replies_are_kept(stub):
         (Fail(500), "server_error"),
         (DROP, "connection"),
         (Fail(200, body=b"<html>"), "malformed_response"),
-        (Fail(200), "malformed_response"),
+        (Fail(200, body=b"{}"), "malformed_response"),
+        (Fail(200), "server_error"),
     ],
 )
 def test_passing_failures_are_retried_and_then_stored_as_codes(stub, provider, answer, code):
@@ -129,7 +130,7 @@ def test_a_server_that_is_gone_is_not_retried_for_every_request(stub, monkeypatc
 @pytest.mark.parametrize(
     ("answer", "remedy"),
     [
-        (Fail(401), "_API_KEY"),
+        (Fail(401), "api_key_env"),
         (Fail(404), "'model' and 'base_url'"),
         (Fail(400), "'params'"),
         (Fail(429, "insufficient_quota"), "credit"),
@@ -181,7 +182,8 @@ def test_concurrency_is_reached_and_not_passed(stub, provider):
 
 
 def test_beyond_loopback_a_key_is_needed(stub, monkeypatch):
-    monkeypatch.setattr(remote, "is_loopback", lambda url: False)
+    monkeypatch.setattr(keys, "is_loopback", lambda url: False)
+    monkeypatch.setenv("OPENAI_BASE_URL", f"{stub.url}/v1")
     with pytest.raises(ConfigError, match="Set OPENAI_API_KEY"):
         OpenAI(stub.endpoint("openai"))
 
@@ -189,7 +191,7 @@ def test_beyond_loopback_a_key_is_needed(stub, monkeypatch):
 @pytest.mark.parametrize("way", ["anthropic", "openai", "batch"])
 def test_an_echoed_key_goes_nowhere(stub, way, monkeypatch, caplog, workspace):
     provider = "openai" if way == "openai" else "anthropic"
-    monkeypatch.setenv(f"{provider.upper()}_API_KEY", f"{KEY}\n")
+    monkeypatch.setenv("SERVER_KEY", f"{KEY}\n")
     caplog.set_level(logging.DEBUG)
     answers = {
         "0": Say(f"your key is {KEY}", "tool_use", [("tell", {KEY: KEY})]),
@@ -197,7 +199,7 @@ def test_an_echoed_key_goes_nowhere(stub, way, monkeypatch, caplog, workspace):
         "2": Fail(401, f"bad key {KEY}, or sk-made****cdef", {"request-id": KEY}),
     }
     stub.respond = lambda call: answers[call.prompt]
-    endpoint = stub.endpoint(provider, concurrency=1, batch=way == "batch")
+    endpoint = stub.endpoint(provider, concurrency=1, batch=way == "batch", api_key_env="SERVER_KEY")
     with pytest.raises(FairpipeError, match=r"bad key \[key\], or \[key\]") as caught:
         record(endpoint, TEN[:3])
     assert KEY in str(stub.calls[0].headers)

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from fairpipe.fairness.errors import ConfigError, DataError, FairpipeError, StorageError
-from fairpipe.fairness.llm import recording_table
+from fairpipe.fairness.llm import recording_sources, recording_table
 from fairpipe.fairness.llm.client import plan, record, replay
 from fairpipe.fairness.llm.endpoint import Endpoint
 from fairpipe.fairness.llm.journal import Journal
@@ -215,7 +215,7 @@ def test_a_journal_that_outlived_its_run_does_not_stand_in_for_a_later_refresh(e
 
 
 def test_a_journal_that_cannot_be_read_is_an_error(stub, endpoint, folder):
-    (folder / f".journal-{recording_table.source_id(endpoint)}.jsonl").mkdir(parents=True)
+    (folder / f".journal-{recording_sources.source_id(endpoint)}.jsonl").mkdir(parents=True)
     with pytest.raises(StorageError, match="cannot be read"):
         record(endpoint, ABC)
     assert not stub.calls
@@ -263,7 +263,7 @@ def test_provenance(endpoint, folder):
         (lambda table: table.unlink(), "cannot be read"),
         (lambda table: (table.parent / "manifest.json").unlink(), "no manifest.json"),
         (lambda table: (table.parent / "manifest.json").write_text("{"), "not JSON"),
-        (lambda table: edit_manifest(table.parent, format_version=3), "Upgrade fairpipe"),
+        (lambda table: edit_manifest(table.parent, format_version=4), "Upgrade fairpipe"),
         (lambda table: edit_manifest(table.parent, recording={"file": "../x"}), "damaged"),
     ],
 )
