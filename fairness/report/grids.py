@@ -31,11 +31,12 @@ def _group_cells(row: GroupRow) -> dict[str, str]:
     extra = row.model_extra or {}
     cells = {"Group": row.group, "n": f"{row.n:,}"}
     for key, value in extra.items():
-        # Under a control, one crude column is enough to show what standardising did.
-        minor = key.startswith("crude_") and key not in ("crude_selection_rate", "crude_mae")
+        # Under a control, a few crude columns are enough to show what standardising did.
+        minor = key.startswith("crude_") and key[6:] not in ("selection_rate", "impact_ratio", "mae")
         if not (minor or key.endswith("_ci") or key in ("selected", *_CONFUSION)):
             interval = extra.get(f"{key}_ci")
-            cells[heading(key)] = cell(value, 3) + (f" ({cell(interval, 3)})" if interval else "")
+            name = f"standardised_{key}" if key == "impact_ratio" and f"crude_{key}" in extra else key
+            cells[heading(name)] = cell(value, 3) + (f" ({cell(interval, 3)})" if interval else "")
     if "tn" in extra:
         cells["TN / FP / FN / TP"] = " / ".join(str(extra[key]) for key in _CONFUSION)
     return cells | {"Not compared": {"small": "too small", "missing": "no group", None: ""}[row.excluded]}

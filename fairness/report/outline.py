@@ -31,6 +31,7 @@ _BESIDE_VERDICT = (
     "errored_cells",
     "missing_assessments",
     "low_impact_ratio",
+    "maybe_a_harm",
 )
 """The warnings that change what the verdict means."""
 _FIRST_SECTIONS = ("components", "changes", "frontier", "candidates", "distances", "reply_pairs")
@@ -51,7 +52,11 @@ def summary(report: Report) -> Iterator[Block]:
         yield _verdict(report.gate)
     if found := [*findings(report), *before_and_after(report)]:
         # Being selected is a harm as often as a good: the reader must know which.
-        if meaning := report.provenance.get("selected"):
+        if report.provenance.get("lower_is_better"):
+            meaning = report.provenance.get("selected")
+            said = "given the favourable outcome, which is to be spared the harm"
+            found.append(Paragraph(f"{said}{f' ({meaning})' if meaning else ''}.", "“Selected” means"))
+        elif meaning := report.provenance.get("selected"):
             found.append(Paragraph(f"{meaning}.", "“Selected” means"))
         elif target := report.provenance.get("target"):
             found.append(Paragraph(f"that the model predicts a positive “{target}”.", "“Selected” means"))

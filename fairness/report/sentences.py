@@ -1,12 +1,14 @@
 """The findings in plain sentences: who is treated differently, by how much, and how sure that is."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 from fairpipe.fairness.gate import EXIT_CODES, NO_PASS, RuleResult
 from fairpipe.fairness.report.blocks import Paragraph
 from fairpipe.fairness.report.judged import allowed, final_results, is_evidence, judged, signs_of_difference
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.report.wording import (
+    FAVOURED,
     RATES,
     cell,
     heading,
@@ -19,6 +21,7 @@ from fairpipe.fairness.report.wording import (
 from fairpipe.fairness.results import MetricResult
 
 MOST = 4
+_CHANCE = {True: "Chance is unlikely to explain it.", False: "Chance alone could explain it."}
 
 
 def findings(report: Report) -> Iterator[Paragraph]:
@@ -52,14 +55,43 @@ def _finding(report: Report, result: MetricResult, rule: RuleResult | None = Non
         said = [
             f"Its value, {number(result.value, 3)}, is not evidence. {result.caveat or result.degenerate}"
         ]
+    elif rule and rule.status == "undefined":
+        said = [f"It is not evidence. {next(doubt.message for doubt in result.doubts if doubt.undefines)}"]
     else:
-        said = [_who(result), _how_much(report, result, rule), *_how_sure(report, result, rule)]
+        said = list(_measured(report, result, rule))
+    if rule and rule.status == "pass" and result.status != "ready":
+        said = ["Some true outcomes are missing, so it has no value. Whatever they are, the rule is met."]
     lead += f": {rule.status}." if rule else "."
     return Paragraph(" ".join(filter(None, said)), lead, rule.status if rule else None)
 
 
-def _who(result: MetricResult) -> str:
-    details = result.details
+def _measured(report: Report, result: MetricResult, rule: RuleResult | None) -> Iterator[str]:
+    """Among several groups, the gaps that are proven come first. The rule judges the widest."""
+    widest, *others = result.details.get("gaps") or [{"value": result.value, "ci": result.ci}]
+    proven = [
+        f"{_who(report, result.details | gap)} {_how_much(report, result, None, gap)}" for gap in others
+    ]
+    if proven and not widest["proven"]:
+        yield from (*proven, f"Chance is unlikely to explain {'these' if others[1:] else 'that'}.")
+    count = len(result.n_per_group)
+    yield _who(report, result.details | widest, f", the widest gap among {count} groups" * (count > 2))
+    yield _how_much(report, result, rule, widest)
+    if "proven" in widest:
+        yield _CHANCE[widest["proven"]]
+    elif len(signs := signs_of_difference(result, report)) > 1:
+        yield "It is unclear whether chance could explain it."
+    else:
+        yield from (_CHANCE[sign] for sign in signs)
+    if others and widest["proven"]:
+        also = [
+            f"“{gap['lowest_group']}” against “{gap['highest_group']}”, {_size(report, result, gap)}"
+            for gap in others
+        ]
+        yield f"Also beyond chance: {'; '.join(also)}."
+    yield from _how_sure(result, rule)
+
+
+def _who(report: Report, details: Mapping[str, Any], widest: str = "") -> str:
     if {"across_groups", "within_group"} <= details.keys():
         return (
             f"Replies are {details['across_groups']:.3f} apart across groups, and "
@@ -75,49 +107,58 @@ def _who(result: MetricResult) -> str:
         return f"The {words(quantity)} was {values[0]} in every compared group{given}."
     names = {"low": f"“{details['lowest_group']}”", "high": f"“{details['highest_group']}”"}
     saying = RATES.get(quantity, "The {what} was lower for {low} than for {high}")
-    widest = f", the widest gap among {count} groups" if (count := len(result.n_per_group)) > 2 else ""
+    if report.provenance.get("lower_is_better"):
+        saying = FAVOURED.get(quantity, saying)
     return f"{saying.format(what=words(quantity), **names)}{given}: {values[0]} against {values[1]}{widest}."
 
 
-def _how_much(report: Report, result: MetricResult, rule: RuleResult | None) -> str:
-    in_points = result.neutral == 0 and result.details.get("quantity") in RATES
-    scale, digits = (100, 1) if in_points else (1, 3)
-    bounds = allowed(rule, result) if rule else ()
+def _in_points(result: MetricResult) -> bool:
+    return result.neutral == 0 and result.details.get("quantity") in RATES
+
+
+def _size(report: Report, result: MetricResult, gap: Mapping[str, Any], bounds: Sequence[float] = ()) -> str:
+    """A value with its unit and its interval."""
+    scale, digits = (100, 1) if _in_points(result) else (1, 3)
     # Rounding must not put a value on its bound, or across it.
-    while digits < 10 and any(1e-12 < abs(result.value - end) * scale < 10**-digits for end in bounds):
+    while digits < 10 and any(1e-12 < abs(gap["value"] - end) * scale < 10**-digits for end in bounds):
         digits += 1
-    value, *ends = (f"{one * scale:.{digits}f}" for one in (result.value, *(result.ci or ())))
-    if in_points:
-        text = f"That is {value} percentage points"
+    text, *ends = (f"{one * scale:.{digits}f}" for one in (gap["value"], *(gap["ci"] or ())))
+    if _in_points(result):
+        text += " percentage points"
     elif unit := result.details.get("unit"):
-        text = f"It is {value} [{unit.replace('_', ' ')}]"
-    elif "lowest_group" in result.details or "across_groups" in result.details:
-        text = f"The {'ratio' if result.neutral == 1 else 'difference'} is {value}"
+        text += f" [{unit.replace('_', ' ')}]"
+    return text + (f" ({interval_name(report)} {ends[0]} to {ends[1]})" if ends else "")
+
+
+def _how_much(report: Report, result: MetricResult, rule: RuleResult | None, gap: Mapping[str, Any]) -> str:
+    bounds = allowed(rule, result) if rule else ()
+    size = _size(report, result, gap, bounds)
+    if _in_points(result):
+        text = f"That is {size}"
+    elif {"lowest_group", "across_groups"} & result.details.keys() and not result.details.get("unit"):
+        text = f"The {'ratio' if result.neutral == 1 else 'difference'} is {size}"
     else:
-        text = f"It is {value}"
-    text += f" ({interval_name(report)} {ends[0]} to {ends[1]})" if ends else ""
-    if result.neutral is not None and text.startswith("It"):
-        text += f", where {result.neutral:g} is neutral"
+        text = f"It is {size}" + ("" if result.neutral is None else f", where {result.neutral:g} is neutral")
+    scale = 100 if _in_points(result) else 1
     return text + (f"; the policy asks for {limits(bounds, scale)}." if bounds else ".")
 
 
-def _how_sure(report: Report, result: MetricResult, rule: RuleResult | None) -> Iterator[str]:
+def _how_sure(result: MetricResult, rule: RuleResult | None) -> Iterator[str]:
     if result.neutral is None:
         yield result.details.get("note", "")
-    if signs := signs_of_difference(result, report):
-        if len(signs) > 1:
-            yield f"The interval and the test (p = {result.p_value:.2g}) disagree on whether this is chance."
-        else:
-            yield "Chance is unlikely to explain it." if True in signs else "Chance alone could explain it."
     if rule and NO_PASS in rule.message:
         yield f"That is no pass. {rule.message.partition(NO_PASS)[2]}"
     elif result.ci is None:
         yield "It has no interval, so its precision is unknown."
     elif rule and rule.interval_supports:
-        yield f"The whole interval {'meets' if rule.status == 'pass' else 'breaks'} the rule."
+        yield f"Even allowing for chance, the rule is {'met' if rule.status == 'pass' else 'broken'}."
     elif rule:
-        yield "The interval reaches across the limit, so another sample could land on the other side."
-    if rule and rule.status == "pass" and (small := list(result.excluded_groups)):
+        yield "Another sample could land on the other side of the limit."
+    if (
+        rule
+        and rule.status == "pass"
+        and (small := [name for name in result.excluded_groups if name != "(missing)"])
+    ):
         who = f"{len(small):,} groups" if small[3:] else ", ".join(f"“{name}”" for name in small)
         yield f"The pass does not cover {who}, too small to compare."
 

@@ -27,6 +27,13 @@ RATES = {
     "refusal_rate": "The model refused less often for {low} than for {high}",
 }
 """The quantities that are shares of people or replies, and how to say that two groups differ in one."""
+FAVOURED = {
+    "selection_rate": "{low} got the favourable outcome less often than {high}",
+    "tpr": "Among those who deserved it, {low} got the favourable outcome less often than {high}",
+    "fpr": "Among those who did not deserve it, {low} got the favourable outcome less often than {high}",
+    "precision": "A favourable outcome was deserved less often for {low} than for {high}",
+}
+"""The same, where the decision is a harm and being spared it is what counts."""
 
 
 def scope(attribute: str | None, model: str | None) -> str:

@@ -1,6 +1,6 @@
 """Per-group estimates of rates, means and AUCs, with the sampling variance that intervals are built on."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from statistics import NormalDist
 from typing import Any, Self
@@ -97,6 +97,14 @@ def rate_estimates(successes: Any, trials: Any, mix: Floats | None = None) -> Es
     variance = _mixed(shrunk * (1 - shrunk) / np.maximum(1, n + 2 * share), mix**2)
     worth = np.maximum(centre * (1 - centre) / variance - 2, 1) if share < 1 else _mixed(n, mix)
     return Estimates(_mixed(divide(x, n), mix), centre, variance, worth, least=0.0)
+
+
+def gathered(parts: Sequence[Estimates], places: Any) -> Estimates:
+    """The estimates of several sets of groups as one. `places` lists where each in turn belongs."""
+    order = np.argsort(places)
+    fields = ("value", "centre", "variance", *["trials"] * (parts[0].trials is not None))
+    joined: Any = {name: np.concatenate([getattr(part, name) for part in parts])[order] for name in fields}
+    return replace(parts[0], **joined)
 
 
 def mean_estimates(

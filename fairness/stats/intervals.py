@@ -36,7 +36,7 @@ def gap_interval(family: Sequence[Estimates], level: float, draws: int, seed: in
             ].max()
         )
 
-    critical = _critical_value(family, level, draws, seed)
+    critical = critical_value(family, level, draws, seed)
     low = max(0.0, *(largest(member, -critical) for member in family))
     high = max(largest(member, z_value(level)) for member in family)
     if family[0].trials is not None:
@@ -47,7 +47,7 @@ def gap_interval(family: Sequence[Estimates], level: float, draws: int, seed: in
 
 def ratio_interval(family: Sequence[Estimates], level: float, draws: int, seed: int) -> Interval:
     """The interval of the smallest ratio of a lowest rate to a highest."""
-    critical = _critical_value(family, level, draws, seed)
+    critical = critical_value(family, level, draws, seed)
     ends = [_impact(_complete(m), np.ones(len(m), dtype=bool), z_value(level), critical) for m in family]
     return float(min(low.min() for low, _ in ends)), float(min(high.min() for _, high in ends))
 
@@ -117,7 +117,7 @@ def largest_contrast(values: Floats, variance: Floats) -> Floats:
     return np.sqrt(largest)
 
 
-def _critical_value(family: Sequence[Estimates], level: float, draws: int, seed: int) -> float:
+def critical_value(family: Sequence[Estimates], level: float, draws: int, seed: int) -> float:
     """An upper quantile of the largest studentised error over all pairs."""
     if sum(map(len, family)) == 2:
         return z_value(level)

@@ -35,6 +35,19 @@ class Sample:
         values = np.round(np.transpose(columns) / (np.abs(observed).max() or 1), 13)
         return largest_contrast(values, values.var(axis=0))
 
+    def pair_contrasts(
+        self, rng: np.random.Generator, draws: int, values: Floats, pairs: Any, mixes: Floats
+    ) -> Floats:
+        """The same for outcomes worth `values`, where each pair of groups has its own mix of strata."""
+        means = np.empty((len(self.table), draws + 1, self.table.shape[1]))
+        means[:, 0] = divide(self.table @ values, self.table.sum(axis=-1), 0.0)
+        for group, rows in shuffled(self.table, rng, draws):
+            means[group, 1:] = divide(rows @ values, rows.sum(axis=-1), 0.0)
+        gaps = np.array([(means[a] - means[b]) @ mix for (a, b), mix in zip(pairs, mixes, strict=True)])
+        gaps = np.round(gaps / (np.abs(means[:, 0]).max() or 1), 13)
+        largest: Floats = divide(np.abs(gaps), gaps.std(axis=1, keepdims=True), 0.0).max(axis=0)
+        return largest
+
 
 def mean_of(values: Floats, mix: Floats) -> Callable[[Floats], Floats]:
     """The statistic of outcomes worth `values`, averaged within strata and then by `mix`."""

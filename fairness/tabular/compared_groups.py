@@ -1,12 +1,15 @@
 """One partition of the counts, ready to be compared: who takes part, and what can be measured."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from fairpipe.fairness.config import Measurement
 from fairpipe.fairness.results import Interval, Status
-from fairpipe.fairness.stats.estimates import Estimates, Floats
+from fairpipe.fairness.stats.estimates import Estimates, Floats, divide, z_value
 from fairpipe.fairness.stats.intervals import affordable, gap_interval, ratio_interval
 from fairpipe.fairness.tabular.counts import Counts, Partition
 from fairpipe.fairness.tabular.groups import MISSING
@@ -14,14 +17,37 @@ from fairpipe.fairness.tabular.quantities import RATES, Quantities, Quantity
 from fairpipe.fairness.tabular.registry import Metric
 from fairpipe.fairness.tabular.tally import NO_VALUE
 
+_T = TypeVar("_T")
 Absence = tuple[Status, str, str]
 """Why there is no value: a status, a reason code and a sentence."""
+
+
+class Member(NamedTuple):
+    """Groups whose values of one quantity can be set side by side."""
+
+    quantity: Quantity
+    places: Any
+    estimates: Estimates
+
+
+def distance(metric: Metric, low: Any, high: Any) -> Floats:
+    """How far two values are from equal treatment. For a ratio, that is one minus it."""
+    apart: Floats = 1 - divide(low, high, 1.0) if metric.form == "ratio" else np.asarray(high - low)
+    return apart
+
+
+def widest(metric: Metric, least: Floats, most: Floats) -> float:
+    """The largest distance between two groups whose values lie in these ranges."""
+    lows, highs = np.argsort(least)[:2, None], np.argsort(-most)[:2]
+    return float(np.fmax.reduce(distance(metric, least[lows], most[highs])[lows != highs], initial=0))
 
 
 class ComparedGroups:
     """The groups of one attribute, of the intersection, or all rows as one group."""
 
-    def __init__(self, counts: Counts, partition: Partition, settings: Measurement) -> None:
+    def __init__(
+        self, counts: Counts, partition: Partition, settings: Measurement, compared: Any = None
+    ) -> None:
         self.counts, self.partition, self.settings = counts, partition, settings
         self.attribute = partition.attribute
         self.names = np.array(partition.names, dtype=object)
@@ -30,9 +56,23 @@ class ComparedGroups:
         """Rows with a prediction."""
         self.known = self.names != MISSING
         self.floor = max(1, settings.min_group_size if self.attribute else 1)
-        self.compared = self.known & (self.sizes >= self.floor)
+        self.compared = self.known & (self.sizes >= self.floor) if compared is None else compared
         self.quantities = Quantities(counts, partition, self.compared)
         self._shuffled: dict[tuple[str, str | None], Floats] = {}
+        self._members: dict[str, list[Member]] = {}
+        self._shared: dict[object, Any] = {}
+
+    def shared(self, make: Callable[["ComparedGroups"], _T]) -> _T:
+        """What `make` works out from these groups, once for all their metrics."""
+        if make not in self._shared:
+            self._shared[make] = make(self)
+        made: _T = self._shared[make]
+        return made
+
+    def of(self, counts: Counts, codes: Any = None) -> "ComparedGroups":
+        """The same comparison of other counts. `codes` are their cells' groups, if the cells differ."""
+        partition = self.partition if codes is None else replace(self.partition, codes=codes)
+        return ComparedGroups(counts, partition, self.settings, self.compared)
 
     def per_group(self, amounts: Floats) -> Floats:
         return np.bincount(self.partition.codes, amounts, len(self.partition.names)).astype(float)
@@ -102,6 +142,45 @@ class ComparedGroups:
         flat = self.counts.layout.constant_scores and metric.quantities[0] not in RATES
         return "The model gives everybody the same score." if flat else None
 
+    def family(self, metric: Metric) -> list[Quantity]:
+        if metric.name == "balanced_accuracy":
+            # Each class's recall. A class that only the model has used has none.
+            classes = self.counts.layout.classes
+            codes = [code for code in range(len(classes)) if code in self.counts.y] if classes else [0, 1]
+            return [self.quantities.one("tpr", code) for code in codes]
+        return [quantity for name in metric.quantities for quantity in self.quantities[name]]
+
+    def members(self, metric: Metric) -> list[Member]:
+        """All compared groups for each quantity; or each pair by itself, on the strata that the two share."""
+        if metric.name not in self._members:
+            found = self._members[metric.name] = []
+            for quantity in self.family(metric):
+                if quantity.ragged:
+                    pairs = zip(*quantity.pairs, strict=True)
+                    found += [Member(quantity, pair, quantity.at_mix(mix, pair)) for pair, mix in pairs]
+                else:
+                    places = np.flatnonzero(self.compared)
+                    found.append(Member(quantity, places, quantity.estimates[places]))
+        return self._members[metric.name]
+
+    def estimate(self, metric: Metric, comparisons: int = 1) -> tuple[float, Interval]:
+        """The metric's value and its interval."""
+        members, slack = [member.estimates for member in self.members(metric)], self.family(metric)[0].slack
+        if metric.form != "overall":
+            gap = max(float(distance(metric, member.value.min(), member.value.max())) for member in members)
+            ratio = min(float(divide(member.value.min(), member.value.max(), 1.0)) for member in members)
+            return ratio if metric.form == "ratio" else gap, self.interval(
+                metric, members, slack, comparisons
+            )
+        values = np.concatenate([member.value for member in members])
+        ends = np.hstack(
+            [member.interval(z_value(self.settings.ci_level, comparisons)) for member in members]
+        )
+        # Each class's recall has a lopsided interval of its own, so the arms are combined side by side.
+        down, up = (np.linalg.norm(ends - values, axis=1) / len(members)).tolist()
+        value = float(values.mean())
+        return value, (max(0.0, value - down - slack), min(1.0, value + up + slack))
+
     def interval(
         self, metric: Metric, family: list[Estimates], slack: float, comparisons: int = 1
     ) -> Interval:
@@ -120,5 +199,11 @@ class ComparedGroups:
             # A stream for each quantity, so that a result does not depend on what else is asked for.
             rng = np.random.default_rng([self.settings.random_state, *quantity.name.encode()])
             cells = sample.table.size * max(1, len(self.counts.layout.classes))
-            self._shuffled[key] = sample.contrasts(rng, affordable(self.settings.resamples, cells))
+            draws = affordable(self.settings.resamples, cells)
+            if quantity.ragged and quantity.values is not None:
+                pairs, mixes = quantity.pairs
+                pairs = (np.cumsum(self.compared) - 1)[pairs]
+                self._shuffled[key] = sample.pair_contrasts(rng, draws, quantity.values, pairs, mixes)
+            else:
+                self._shuffled[key] = sample.contrasts(rng, draws)
         return self._shuffled[key]

@@ -49,6 +49,8 @@ class Partition:
     """The last is `MISSING` if some rows have no group."""
     codes: Ints
     """Each cell's place in `names`."""
+    places: tuple[int, ...] = ()
+    """Where its attributes stand among those of the counts."""
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,15 @@ class Counts:
     n: Floats
     total: Floats
     """The sum of the cell's scores; in a regression, of its absolute errors."""
+
+    def __getitem__(self, cells: Any) -> Self:
+        columns: Any = {field: getattr(self, field)[cells] for field in _FIELDS}
+        return replace(self, groups=tuple(codes[cells] for codes in self.groups), **columns)
+
+    def __add__(self, other: Self) -> Self:
+        columns: Any = {field: np.r_[getattr(self, field), getattr(other, field)] for field in _FIELDS}
+        groups = tuple(np.r_[pair] for pair in zip(self.groups, other.groups, strict=True))
+        return replace(self, groups=groups, **columns)
 
     @property
     def selection_rate(self) -> float:
@@ -103,7 +114,7 @@ class Counts:
             names = [" & ".join(map(repr, part)) for part in zip(*parts, strict=True)]
         codes = np.full(len(self.n), len(names))
         codes[known] = inverse
-        return Partition(attribute, tuple(names) if known.all() else (*names, MISSING), codes)
+        return Partition(attribute, tuple(names) if known.all() else (*names, MISSING), codes, tuple(places))
 
     def to_arrow(self) -> pa.Table:
         columns = {f"group_{place}": codes for place, codes in enumerate(self.groups)}

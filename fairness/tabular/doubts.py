@@ -1,25 +1,19 @@
 """What could be hiding behind a gap that looks small: the doubts that the gate weighs against a pass."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
 from fairpipe.fairness.errors import listed
 from fairpipe.fairness.results import Doubt
-from fairpipe.fairness.stats.estimates import Estimates, Floats, divide
-from fairpipe.fairness.tabular.compared_groups import ComparedGroups
+from fairpipe.fairness.stats.estimates import Estimates, divide
+from fairpipe.fairness.tabular.blanks import BlankLabels, UnknownGroups
+from fairpipe.fairness.tabular.compared_groups import ComparedGroups, widest
 from fairpipe.fairness.tabular.counts import Counts
 from fairpipe.fairness.tabular.quantities import RATES, Quantity
 from fairpipe.fairness.tabular.registry import Metric
 
 _SUSPECTS = 3
-
-
-def distance(metric: Metric, low: Any, high: Any) -> Floats:
-    """How far two values are from equal treatment. For a ratio, that is one minus it."""
-    apart: Floats = 1 - divide(low, high, 1.0) if metric.form == "ratio" else np.asarray(high - low)
-    return apart
 
 
 def is_lopsided(selected: float, *usual: float) -> bool:
@@ -44,12 +38,25 @@ def model_doubts(metric: Metric, counts: Counts) -> Iterator[Doubt]:
         yield Doubt(code="lopsided_decisions", message=message)
 
 
-def gap_doubts(metric: Metric, family: list[Quantity], groups: ComparedGroups, value: float) -> list[Doubt]:
+def data_doubts(metric: Metric, groups: ComparedGroups, value: float) -> list[Doubt]:
+    """What is missing from the rows."""
+    family, labels = groups.family(metric), groups.shared(BlankLabels).doubts(metric, value)
+    if metric.form == "overall":
+        return [*_overall_blanks(family), *labels]
     return [
         *_small_groups(metric, family, groups),
         *_blanks(metric, family, groups, value),
         *_few_labels(metric, groups),
+        *labels,
+        *groups.shared(UnknownGroups).doubts(metric),
     ]
+
+
+def _overall_blanks(family: list[Quantity]) -> Iterator[Doubt]:
+    span = (float(np.mean([q.least[0] for q in family])), float(np.mean([q.most[0] for q in family])))
+    if span[1] - span[0] > 1e-12:
+        message = f"If the blank predictions were all wrong, it would be {span[0]:.4f}. Fill them in."
+        yield Doubt(code="blank_predictions", message=message, span=span)
 
 
 def _outlying(estimates: Estimates, compared: np.ndarray) -> np.ndarray:
@@ -69,7 +76,9 @@ def _small_groups(metric: Metric, family: list[Quantity], groups: ComparedGroups
         who = ", ".join(f"{listed([groups.names[at]])} ({groups.sizes[at]:,.0f} rows)" for at in suspects)
         span = groups.interval(metric, members, family[0].slack, comparisons)
         message = (
-            f"With the small groups put back, notably {who}, the interval is {span[0]:.4f} to {span[1]:.4f}."
+            f"Some groups are too small to compare, yet plainly treated differently: {who}. With them, "
+            f"it is between {span[0]:.4f} and {span[1]:.4f}. Gather more of their rows, or lower "
+            "--min-group-size."
         )
         return Doubt(code="small_groups", message=message, span=span, beyond="all")
 
@@ -85,7 +94,7 @@ def _small_groups(metric: Metric, family: list[Quantity], groups: ComparedGroups
         shared = quantity.cells * (quantity.cells[compared] > 0).all(axis=0)
         for at in np.flatnonzero(there).tolist():
             own = shared[at] if shared[at].any() else quantity.cells[at]
-            members = quantity.at_mix(own / own.sum())[np.r_[at, np.flatnonzero(compared)]]
+            members = quantity.at_mix(own / own.sum(), np.r_[at, np.flatnonzero(compared)])
             found.append((_outlying(members, np.arange(len(members)) > 0)[0], at, members))
     for _, at, members in sorted(found, key=lambda one: -one[0])[:_SUSPECTS]:
         yield doubt([at], [members], len(found))
@@ -101,7 +110,8 @@ def _few_labels(metric: Metric, groups: ComparedGroups) -> Iterator[Doubt]:
     ):
         yield Doubt(
             code="few_labels",
-            message=f"Fewer than {groups.floor:,} rows of {listed(groups.names[few])} have a label.",
+            message=f"Fewer than {groups.floor:,} rows of {listed(groups.names[few])} have a label. "
+            "Find the true outcomes of more of them.",
         )
 
 
@@ -113,20 +123,22 @@ def _blanks(metric: Metric, family: list[Quantity], groups: ComparedGroups, valu
     if (unseen := counted & (groups.sizes == 0)).any():
         message = (
             f"Every prediction of {listed(groups.names[unseen])} is blank ({groups.rows[unseen].sum():,.0f} "
-            "rows)."
+            "rows). Fill them in."
         )
         yield Doubt(code="blank_predictions", message=message)
     if not any(np.any(quantity.most[large] - quantity.least[large] > 1e-12) for quantity in family):
         return
-    worst = 0.0
-    for quantity in family:
-        least, most = quantity.least[large], quantity.most[large]
-        lows, highs = np.argsort(least)[:2, None], np.argsort(-most)[:2]
-        worst = max(worst, float(distance(metric, least[lows], most[highs])[lows != highs].max()))
+    worst = max(widest(metric, quantity.least[large], quantity.most[large]) for quantity in family)
     worst = 1 - worst if metric.form == "ratio" else worst
     code, cause = "blank_predictions", "Blank predictions"
+    remedy = "Fill them in."
+    if blank := groups.named(groups.rows - groups.sizes, large & (groups.rows > groups.sizes)):
+        most = max(blank, key=blank.__getitem__)
+        remedy = f"Fill in the {sum(blank.values()):,} blanks; {listed([most])} has {blank[most]:,} of them."
     if any(quantity.uncovered for quantity in family):
         code, cause = "incomplete_strata", "Strata that some group is absent from, and any blank predictions"
+        remedy = "Use coarser strata, or gather each group's rows in every stratum."
     reach = f"{worst:.4f}" if np.isfinite(worst) else "anything"
     span = (min(value, worst), max(value, worst)) if np.isfinite(worst) else None
-    yield Doubt(code=code, message=f"{cause}, filled in the worst way, would make it {reach}.", span=span)
+    message = f"{cause}, filled in the worst way, would make it {reach}. {remedy}"
+    yield Doubt(code=code, message=message, span=span)

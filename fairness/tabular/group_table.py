@@ -8,10 +8,13 @@ import numpy as np
 from fairpipe.fairness.report.model import GroupRow, Section
 from fairpipe.fairness.stats.estimates import Floats, divide, z_value
 from fairpipe.fairness.stats.intervals import impact_intervals
+from fairpipe.fairness.tabular.blanks import BlankLabels
 from fairpipe.fairness.tabular.compared_groups import ComparedGroups
 from fairpipe.fairness.tabular.quantities import LACKS, Quantity
 
 FOUR_FIFTHS = 0.8 - 1e-12
+_SLIGHT = 0.02
+"""The share of the data under which Local Law 144 lets a category be left out of the ratios."""
 
 
 def _number(value: float) -> float | None:
@@ -29,19 +32,52 @@ def _with_interval(name: str, value: Floats, low: Floats, high: Floats) -> dict[
     }
 
 
-def _columns(quantity: Quantity, groups: ComparedGroups) -> dict[str, list[Any]]:
-    level, estimates = groups.settings.ci_level, quantity.estimates
-    columns = _with_interval(quantity.name, estimates.value, *estimates.interval(z_value(level)))
+def _references(groups: ComparedGroups) -> Any:
+    """The groups whose rate can be the one that the others are divided by."""
+    if not groups.settings.adverse_impact:
+        return groups.compared
+    large = groups.compared & (groups.rows >= _SLIGHT * groups.rows.sum())
+    return large if large.any() else groups.compared
+
+
+def _ratios(rates: Floats, groups: ComparedGroups) -> Floats:
+    top = rates[_references(groups)].max() if groups.compared.sum() > 1 else 0.0
+    return np.where(groups.known, divide(rates, top), np.nan)
+
+
+def _impact(quantity: Quantity, groups: ComparedGroups) -> dict[str, list[Any]]:
+    level, references = groups.settings.ci_level, _references(groups)
+    ratio, low, high = np.full((3, len(groups.names)), np.nan)
+    if groups.compared.sum() > 1 and quantity.ragged:
+        # Each group against the reference that it is furthest behind, on the strata that the two share.
+        for pair, mix in zip(*quantity.pairs, strict=True):
+            rates = quantity.at_mix(mix, pair)
+            if references[pair].any() and (top := rates.value[references[pair]].max()) > 0:
+                behind = ~(rates.value / top >= ratio[pair])
+                found = np.array([rates.value / top, *impact_intervals(rates, references[pair], level)])
+                ratio[pair[behind]], low[pair[behind]], high[pair[behind]] = found[:, behind]
+    elif groups.compared.sum() > 1:
+        ratio = _ratios(quantity.estimates.value, groups)
+        low, high = impact_intervals(quantity.estimates, references, level)
+    columns = _with_interval("impact_ratio", ratio, low, high)
     if quantity.crude is not None:
-        columns[f"crude_{quantity.name}"] = [_number(value) for value in quantity.crude]
+        columns["crude_impact_ratio"] = [_number(one) for one in _ratios(quantity.crude, groups)]
+    return columns
+
+
+def _columns(quantity: Quantity, groups: ComparedGroups) -> dict[str, list[Any]]:
+    estimates = quantity.estimates
+    # Where only the approved have outcomes, a TPR of 100% is no finding.
+    unseen = groups.shared(BlankLabels).unseen.sum(axis=1) > _SLIGHT * groups.sizes
+    shown = np.where(unseen & (quantity.name not in ("selection_rate", "precision")), np.nan, 1)
+    ends = estimates.interval(z_value(groups.settings.ci_level))
+    columns = _with_interval(quantity.name, estimates.value * shown, *ends)
+    if quantity.crude is not None:
+        columns[f"crude_{quantity.name}"] = [_number(value) for value in quantity.crude * shown]
     if quantity.name == "selection_rate":
         crude = estimates.value if quantity.crude is None else quantity.crude
         columns = {"selected": [round(count) for count in np.nan_to_num(crude) * quantity.n], **columns}
-        ratio = low = high = np.full(len(estimates), np.nan)
-        if groups.compared.sum() > 1 and (top := estimates.value[groups.compared].max()) > 0:
-            ratio = np.where(groups.known, estimates.value / top, np.nan)
-            low, high = impact_intervals(estimates, groups.compared, level)
-        columns |= _with_interval("impact_ratio", ratio, low, high)
+        columns |= _impact(quantity, groups)
     return columns
 
 
@@ -81,8 +117,8 @@ def adverse_impact(groups: ComparedGroups, model: str | None) -> Section:
     counts = groups.counts
     selected = groups.per_group(counts.n * (counts.p == 1))
     rates = divide(selected, groups.sizes)
-    top = rates[groups.compared].max() if groups.compared.sum() > 1 else 0.0
-    ratios, shares = divide(rates, top), groups.rows / groups.rows.sum()
+    ratios, shares = _ratios(rates, groups), groups.rows / groups.rows.sum()
+    control = counts.layout.control
     rate = (
         "scoring_rate"
         if "above the median" in counts.layout.provenance.get("selected", "")
@@ -91,7 +127,7 @@ def adverse_impact(groups: ComparedGroups, model: str | None) -> Section:
 
     def notes(place: int) -> str:
         small = f"fewer than {groups.floor:,} people" * (not groups.compared[place])
-        return "; ".join(filter(None, [small, "under 2% of the data" * bool(shares[place] < 0.02)]))
+        return "; ".join(filter(None, [small, "under 2% of the data" * bool(shares[place] < _SLIGHT)]))
 
     unknown, blank = groups.rows[~groups.known].sum(), (groups.rows - groups.sizes)[groups.known].sum()
     rows: list[dict[str, Any]] = [
@@ -102,20 +138,31 @@ def adverse_impact(groups: ComparedGroups, model: str | None) -> Section:
             rate: _number(rates[place]),
             "impact_ratio": _number(ratios[place]),
             "below_four_fifths": bool(ratios[place] < FOUR_FIFTHS) if np.isfinite(ratios[place]) else None,
+            **({"basis": "crude"} if control else {}),
             "note": notes(place),
         }
         for place in np.flatnonzero(groups.known).tolist()
     ]
     rows.append(
         dict.fromkeys(rows[0] if rows else ())
-        | {"category": "(unknown)", "applicants": int(unknown), "note": "no category on record"}
+        | {
+            "category": "(unknown)",
+            "applicants": int(unknown),
+            "selected": int(selected[~groups.known].sum()),
+        }
+        | {"note": "no category on record"}
     )
     return Section(
         key="adverse_impact",
         title=f"Adverse impact by {groups.attribute}" + (f", {model} model" if model else ""),
         note=(
             "An impact ratio is a category's rate over the highest rate among categories of "
-            f"{groups.floor:,} or more. "
+            f"{groups.floor:,} or more people that make up at least {_SLIGHT:.0%} of the data. "
+        )
+        + (
+            f"These are crude: unlike the groups' ratios, not standardised for {control!r}. "
+            if control
+            else ""
         )
         + (f"{blank:,.0f} people with no decision are left out. " if blank else "")
         + "This is arithmetic, not legal advice.",

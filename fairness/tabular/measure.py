@@ -8,6 +8,7 @@ from fairpipe.fairness.config import Measurement
 from fairpipe.fairness.errors import ConfigError, listed
 from fairpipe.fairness.report.model import Report, Section
 from fairpipe.fairness.results import MetricResult, Notice
+from fairpipe.fairness.tabular.blanks import SELECTIVE, BlankLabels
 from fairpipe.fairness.tabular.compared_groups import ComparedGroups
 from fairpipe.fairness.tabular.counts import Counts
 from fairpipe.fairness.tabular.group_table import FOUR_FIFTHS, adverse_impact, group_rows
@@ -86,11 +87,14 @@ def about_groups(groups: ComparedGroups) -> Iterator[Notice]:
                 f"{_sizes(blank)}."
             )
             yield Notice(code="blank_predictions", message=message)
+        unseen = groups.shared(BlankLabels).selective(METRICS["equalized_odds_difference"])
+        if unseen:
+            yield Notice(code=SELECTIVE, message=f"By {attribute}: {unseen}")
     name = "mae" if layout.regression else "selection_rate"
     if layout.control and groups.absence(name) is None and (share := groups.quantities[name][0].uncovered):
         message = (
             f"By {attribute}, {share:.1%} of the rows are in strata of {layout.control!r} that lack some "
-            "group, and are not compared."
+            "group. Each pair of groups is compared on the strata that the two share."
         )
         yield Notice(code="incomplete_strata", message=message)
 
@@ -108,8 +112,8 @@ def about_data(counts: Counts) -> Iterator[Notice]:
         yield Notice(code="blank_scores", message=message)
     if layout.control:
         message = (
-            f"Rates and gaps are standardised to the pooled mix of {layout.control!r}. That hides any "
-            "unfairness in who lands in which stratum."
+            f"Rates, gaps and ratios are standardised to the pooled mix of {layout.control!r}, unless they "
+            "are marked crude. That hides any unfairness in who lands in which stratum."
         )
         yield Notice(code="standardised", message=message)
 

@@ -5,14 +5,18 @@ from typing import Any
 import numpy as np
 
 from fairpipe.fairness.errors import listed
-from fairpipe.fairness.results import Doubt, MetricResult
+from fairpipe.fairness.results import Amounts, Doubt, MetricResult
 from fairpipe.fairness.stats.effects import risk_ratio
-from fairpipe.fairness.stats.estimates import Estimates, divide, z_value
+from fairpipe.fairness.stats.estimates import divide
+from fairpipe.fairness.stats.pairs import named_gaps
 from fairpipe.fairness.stats.permutation import p_value
-from fairpipe.fairness.tabular.compared_groups import Absence, ComparedGroups
-from fairpipe.fairness.tabular.doubts import distance, gap_doubts, model_doubts
-from fairpipe.fairness.tabular.quantities import LACKS, Quantity
+from fairpipe.fairness.tabular.blanks import SELECTIVE, BlankLabels
+from fairpipe.fairness.tabular.compared_groups import Absence, ComparedGroups, distance
+from fairpipe.fairness.tabular.doubts import data_doubts, model_doubts
+from fairpipe.fairness.tabular.quantities import DENOMINATORS, LACKS, Quantity
 from fairpipe.fairness.tabular.registry import Metric
+
+_OPEN = 0.1
 
 
 def compute(metric: Metric, groups: ComparedGroups, model: str | None = None) -> MetricResult:
@@ -23,26 +27,37 @@ def compute(metric: Metric, groups: ComparedGroups, model: str | None = None) ->
         fields["n_per_group"] = groups.named(groups.sizes, groups.compared)
         fields["excluded_groups"] = groups.named(groups.rows, ~groups.compared)
     absence = groups.absence(metric.quantities[0]) or _undefined(metric, groups)
+    if (
+        absence
+        and absence[1] == "empty_denominator"
+        and (why := groups.shared(BlankLabels).selective(metric))
+    ):
+        absence = "undefined", SELECTIVE, why
     if absence:
         return MetricResult(status=absence[0], reason=absence[1], explanation=absence[2], **fields)
-    found = _overall(metric, groups) if metric.form == "overall" else _gap(metric, groups)
-    found["doubts"] = [*model_doubts(metric, groups.counts), *found["doubts"]]
-    return MetricResult(degenerate=groups.degenerate or groups.flat_scores(metric), **fields, **found)
+    value, interval = groups.estimate(metric)
+    doubts = [*model_doubts(metric, groups.counts), *data_doubts(metric, groups, value)]
+    fields["degenerate"] = groups.degenerate or groups.flat_scores(metric)
+    if unknown := next((doubt for doubt in doubts if _says_nothing(doubt, metric)), None):
+        thin = Doubt(code="thin_evidence", message="There is too little data.", span=interval, beyond="far")
+        fields |= {"status": "undefined", "reason": unknown.code, "explanation": unknown.message}
+        return MetricResult(doubts=(*doubts, thin), **fields)
+    if metric.form == "overall":
+        fields["details"] = {"n": int(sum(quantity.n[0] for quantity in groups.family(metric)))}
+    else:
+        fields |= _gap(metric, groups)
+    return MetricResult(value=value, ci=interval, doubts=tuple(doubts), **fields)
 
 
-def _family(metric: Metric, groups: ComparedGroups) -> list[Quantity]:
-    if metric.name == "balanced_accuracy":
-        # Each class's recall. A class that only the model has used has none.
-        classes = groups.counts.layout.classes
-        recalls = [groups.quantities.rate("tpr", code) for code in range(len(classes) or 2)]
-        return (
-            [recall for code, recall in enumerate(recalls) if code in groups.counts.y] if classes else recalls
-        )
-    return [quantity for name in metric.quantities for quantity in groups.quantities[name]]
+def _says_nothing(doubt: Doubt, metric: Metric) -> bool:
+    """Whether the missing labels leave the value so open that it would mislead even with no rule."""
+    if not (doubt.undefines and doubt.span):
+        return False
+    return doubt.span[1] - doubt.span[0] > _OPEN and (metric.form == "overall" or doubt.span[0] == 0)
 
 
 def _undefined(metric: Metric, groups: ComparedGroups) -> Absence | None:
-    family, compared = _family(metric, groups), groups.compared
+    family, compared = groups.family(metric), groups.compared
     if metric.form == "overall":
         if family and all(quantity.n[0] for quantity in family):
             return None
@@ -68,80 +83,74 @@ def _undefined(metric: Metric, groups: ComparedGroups) -> Absence | None:
                 "empty_denominator",
                 f"{listed(groups.names[empty])} {have} {LACKS[quantity.name]}{of_class}.",
             )
-        if np.isnan(quantity.estimates.value[compared]).any():
+        if quantity.ragged and not len(quantity.pairs[0]):
             control = groups.counts.layout.control
             return (
                 "undefined",
                 "no_common_strata",
-                f"No stratum of {control!r} holds every group. Use coarser strata.",
+                f"No stratum of {control!r} holds two groups. Use coarser strata.",
             )
         if metric.form == "ratio" and not quantity.estimates.value[compared].any():
             return "undefined", "nobody_selected", f"Nobody is selected{of_class}, so the ratio is 0 over 0."
     return None
 
 
-def _overall(metric: Metric, groups: ComparedGroups) -> dict[str, Any]:
-    family = _family(metric, groups)
-    values, slack = np.concatenate([quantity.estimates.value for quantity in family]), family[0].slack
-    ends = np.hstack([quantity.estimates.interval(z_value(groups.settings.ci_level)) for quantity in family])
-    # Each class's recall has a lopsided interval of its own, so the arms are combined side by side.
-    down, up = (np.linalg.norm(ends - values, axis=1) / len(family)).tolist()
-    value = float(values.mean())
-    span = (float(np.mean([q.least[0] for q in family])), float(np.mean([q.most[0] for q in family])))
-    message = "Blank predictions, filled in the worst way, would make it fail."
-    return {
-        "value": value,
-        "ci": (max(0.0, value - down - slack), min(1.0, value + up + slack)),
-        "doubts": [Doubt(code="blank_predictions", message=message, span=span)]
-        if span[1] - span[0] > 1e-12
-        else [],
-        "details": {"n": int(sum(quantity.n[0] for quantity in family))},
-    }
-
-
 def _gap(metric: Metric, groups: ComparedGroups) -> dict[str, Any]:
-    family, compared = _family(metric, groups), groups.compared
-    names, members = groups.names[compared], [quantity.estimates[compared] for quantity in family]
-
-    def value_of(member: Estimates) -> float:
-        low, high = member.value.min(), member.value.max()
-        return float(low / high if metric.form == "ratio" else high - low)
-
-    widest = int(np.argmax([distance(metric, member.value.min(), member.value.max()) for member in members]))
-    quantity, values = family[widest], members[widest].value
-    order = np.argsort(values, kind="stable")
-    low, high = int(order[0]), int(order[-1])
-    p, permutations = _test(family, groups) if groups.settings.p_values else (None, 0)
-    kind, effect = _effect_size(quantity, compared, low, high)
+    family, members, settings = groups.family(metric), groups.members(metric), groups.settings
+    apart = [float(distance(metric, m.estimates.value.min(), m.estimates.value.max())) for m in members]
+    quantity, places, estimates = members[int(np.argmax(apart))]
+    ends = np.argsort(estimates.value, kind="stable")[[0, -1]]
+    (low, high), values = places[ends], estimates.value[ends].tolist()
+    p, permutations = _test(family, groups) if settings.p_values else (None, 0)
+    kind, effect = _effect_size(quantity, [low, high], *values)
     details: dict[str, Any] = {
-        "quantity": quantity.name,
-        "highest_group": names[high],
-        "highest_value": float(values[high]),
-        "lowest_group": names[low],
-        "lowest_value": float(values[low]),
+        **_named(quantity),
+        "highest_group": groups.names[high],
+        "highest_value": values[1],
+        "lowest_group": groups.names[low],
+        "lowest_value": values[0],
         "effect_size_kind": kind,
         "permutations": permutations,
     }
-    if quantity.label:
-        details["class"] = quantity.label
+    scarcest = min(family, key=lambda part: part.n[groups.compared].min())
+    details["denominator"] = DENOMINATORS.get(scarcest.name, "rows with a true outcome")
+    if (scarcest.n != groups.sizes)[groups.compared].any():
+        details["denominators"] = groups.named(scarcest.n, groups.compared)
+    gaps = named_gaps(
+        [groups.names[member.places] for member in members],
+        [member.estimates for member in members],
+        settings.ci_level,
+        settings.resamples,
+        settings.random_state,
+        ratio=metric.form == "ratio",
+    )
+    if gaps:
+        details["gaps"] = [_named(members[gap.pop("member")].quantity) | gap for gap in gaps]
     if len(family) > 1:
-        details["parts"] = {
-            part.name + (f"[{part.label}]" if part.label else ""): value_of(member)
-            for part, member in zip(family, members, strict=True)
-        }
+        details["parts"] = {}
+        for part in family:
+            own = max(gap for gap, member in zip(apart, members, strict=True) if member.quantity is part)
+            name = part.name + (f"[{part.label}]" if part.label else "")
+            details["parts"][name] = 1 - own if metric.form == "ratio" else own
     if quantity.crude is not None:
         details["control"] = groups.counts.layout.control
         details["share_outside_common_strata"] = max(part.uncovered for part in family)
+    if any(part.ragged for part in family):
+        details["pairwise"] = True
     if quantity.slack:
         details["binning_error_at_most"] = 2 * quantity.slack
-    return {
-        "value": value_of(members[widest]),
-        "ci": groups.interval(metric, members, quantity.slack),
-        "p_value": p,
-        "effect_size": effect if np.isfinite(effect) else None,
-        "doubts": gap_doubts(metric, family, groups, value_of(members[widest])),
-        "details": details,
-    }
+    found = {"p_value": p, "effect_size": effect if np.isfinite(effect) else None, "details": details}
+    if quantity.name == "mae" and quantity.deviation is not None:
+        n = quantity.n * groups.compared
+        mean, spread = (
+            np.nan_to_num(own) @ n / n.sum() for own in (quantity.estimates.value, quantity.deviation)
+        )
+        found |= {"scale": None, "amounts": Amounts(mean=mean, spread=spread)}
+    return found
+
+
+def _named(quantity: Quantity) -> dict[str, Any]:
+    return {"quantity": quantity.name} | ({"class": quantity.label} if quantity.label else {})
 
 
 def _test(family: list[Quantity], groups: ComparedGroups) -> tuple[float, int]:
@@ -151,12 +160,9 @@ def _test(family: list[Quantity], groups: ComparedGroups) -> tuple[float, int]:
     return p_value(float(largest[0]), largest[1:]), len(largest) - 1
 
 
-def _effect_size(quantity: Quantity, compared: Any, low: int, high: int) -> tuple[str, float]:
-    values = quantity.estimates.value[compared].tolist()
+def _effect_size(quantity: Quantity, pair: list[int], low: float, high: float) -> tuple[str, float]:
     if quantity.deviation is None:
-        return "ratio", risk_ratio(min(1.0, values[high]), min(1.0, values[low]))
-    freedom = quantity.n[compared][[low, high]] - 1
-    pooled = np.sqrt(divide(freedom @ quantity.deviation[compared][[low, high]] ** 2, freedom.sum()))
-    return "cohens_d", float(
-        divide(values[high] - values[low], np.where(pooled > 1e-12 * abs(values[high]), pooled, 0))
-    )
+        return "ratio", risk_ratio(min(1.0, high), min(1.0, low))
+    freedom = quantity.n[pair] - 1
+    pooled = np.sqrt(divide(freedom @ quantity.deviation[pair] ** 2, freedom.sum()))
+    return "cohens_d", float(divide(high - low, np.where(pooled > 1e-12 * abs(high), pooled, 0)))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from fairpipe.fairness.stats.estimates import (
     Floats,
     auc_estimates,
     divide,
+    gathered,
     mean_estimates,
     rate_estimates,
 )
@@ -32,8 +33,15 @@ LACKS = {
     "mae": "no row with both a label and a prediction",
 }
 """What a group has when a quantity's denominator is empty."""
+DENOMINATORS = {
+    "tpr": "rows with a positive true outcome",
+    "fpr": "rows with a negative true outcome",
+    "precision": "selected rows with a true outcome",
+    "selection_rate": "rows",
+}
 
 _SHUFFLE_BINS = 32
+_MOST_PAIRS = 1000
 
 
 def rate_cells(name: str, y: Any, p: Any, positive: int = 1) -> tuple[Any, Any]:
@@ -55,11 +63,11 @@ class Quantity:
     name: str
     label: str | None
     """The class that is set against the rest, when there are more than two."""
-    estimates: Estimates
     cells: Floats
     """The denominators, by group and stratum."""
-    at_mix: Callable[[Floats], Estimates]
-    """The estimates under any other mix of strata."""
+    compared: Any
+    at_mix: Callable[[Floats, Any], Estimates]
+    """The estimates of some groups under a mix of strata."""
     least: Floats
     most: Floats
     """The range of each group's value, were its blanks and its empty strata filled in any way."""
@@ -68,17 +76,70 @@ class Quantity:
     """What the sample's outcomes are worth, if the quantity is their mean."""
     crude: Floats | None = None
     """The value with strata ignored, when there are strata."""
-    uncovered: float = 0.0
-    """The share of rows in strata that some compared group is absent from."""
     deviation: Floats | None = None
     slack: float = 0.0
     """The most that binning the scores can have moved a value."""
+    positive: int = 1
 
     @property
     def n(self) -> Floats:
         """Each group's denominator."""
         n: Floats = self.cells.sum(axis=1)
         return n
+
+    @cached_property
+    def mix(self) -> Floats:
+        return _pooled(self.cells, self.compared, among=2)
+
+    @cached_property
+    def estimates(self) -> Estimates:
+        """A compared group stands on the strata that it has. Another has no value unless it has them all."""
+        return self.standardised(self.mix, self.compared)
+
+    @cached_property
+    def ragged(self) -> bool:
+        """Whether pairs of groups differ in the strata that they share."""
+        return self.crude is not None and not self.cells[self.compared][:, self.mix > 0].all()
+
+    @property
+    def uncovered(self) -> float:
+        """The share of rows in strata that some compared group is absent from."""
+        if self.crude is None:
+            return 0.0
+        return float(_pooled(self.cells, self.compared)[~self.cells[self.compared].all(axis=0)].sum())
+
+    def standardised(self, mix: Floats, partly: Any) -> Estimates:
+        """Every group at `mix`. The groups in `partly` leave out the strata that they lack."""
+        present = (self.cells > 0) | ~partly[:, None] | (mix == 0)
+        present[present @ mix == 0] = True
+        if present.all():
+            return self.at_mix(mix, slice(None))
+        patterns, inverse = np.unique(present, axis=0, return_inverse=True)
+        rows = np.split(order := np.argsort(inverse, kind="stable"), np.cumsum(np.bincount(inverse))[:-1])
+        mixes = patterns * mix / (patterns @ mix)[:, None]
+        return gathered([self.at_mix(*own) for own in zip(mixes, rows, strict=True)], order)
+
+    @cached_property
+    def pairs(self) -> tuple[Any, Floats]:
+        """The compared groups that share a stratum, two by two, and the mix of the strata that they share."""
+        places = np.flatnonzero(self.compared)
+        places = places[np.argsort(-self.n[places], kind="stable")]
+        # Of very many groups, each is set against the largest few. `least` and `most` cover the other pairs.
+        largest = max(1, 2 * _MOST_PAIRS // len(places))
+        pairs = np.array([(a, b) for at, a in enumerate(places[:largest]) for b in places[at + 1 :]])
+        mixes = self.mix * self.cells[pairs].all(axis=1)
+        shared = mixes.sum(axis=1)
+        return pairs[shared > 0], mixes[shared > 0] / shared[shared > 0, None]
+
+
+def _pooled(n: Floats, compared: Any, among: int = 1) -> Floats:
+    """The compared groups' mix of strata, over those in which at least `among` of them have rows."""
+    own = n[compared] if compared.any() else n
+    pooled = own.sum(axis=0)
+    shared = pooled * ((own > 0).sum(axis=0) >= among)
+    weights = shared if shared.any() else pooled if pooled.any() else np.ones(len(pooled))
+    mix: Floats = weights / weights.sum()
+    return mix
 
 
 class Quantities:
@@ -91,62 +152,68 @@ class Quantities:
         self._stratum = counts.stratum if self._stratified else np.zeros_like(counts.stratum)
         self._shape = (len(partition.names), counts.layout.strata if self._stratified else 1)
         self._cell = self._group * self._shape[1] + self._stratum
-        self._made: dict[str, list[Quantity]] = {}
+        self._made: dict[tuple[str, int], Quantity] = {}
 
     def __getitem__(self, name: str) -> list[Quantity]:
         """The quantity; one for each class, if it depends on which class is positive."""
-        if name not in self._made:
-            classes = self._counts.layout.classes
-            if name in PER_CLASS and classes:
-                self._made[name] = [self.rate(name, code, label) for code, label in enumerate(classes)]
-            elif name in RATES:
-                self._made[name] = [self.rate(name)]
-            else:
-                self._made[name] = [self._auc() if name == "auc" else self._mean(name)]
-        return self._made[name]
+        classes = self._counts.layout.classes if name in PER_CLASS else ()
+        return [self.one(name, code) for code in range(len(classes))] or [self.one(name)]
+
+    def one(self, name: str, positive: int = 1) -> Quantity:
+        if (name, positive) not in self._made:
+            self._made[name, positive] = (
+                self._rate(name, positive)
+                if name in RATES
+                else self._auc()
+                if name == "auc"
+                else self._mean(name)
+            )
+        return self._made[name, positive]
+
+    def like(self, other: Quantity) -> Estimates:
+        """The estimates of another table's quantity in this one, at that table's mix of strata."""
+        return self.one(other.name, other.positive).standardised(other.mix, np.ones(self._shape[0], bool))
 
     def _sum(self, where: Any, amounts: Any = None) -> Floats:
         amounts = self._counts.n if amounts is None else amounts
         sums = np.bincount(self._cell[where], amounts[where], self._shape[0] * self._shape[1])
         return sums.astype(float).reshape(self._shape)
 
-    def _mix(self, n: Floats, common: bool = True) -> Floats:
-        """The pooled mix of strata; if `common`, of those in which every compared group has rows."""
-        compared = n[self._compared] if self._compared.any() else n
-        pooled = compared.sum(axis=0)
-        shared = pooled * (compared > 0).all(axis=0) if common else pooled
-        weights = shared if shared.any() else pooled if pooled.any() else np.ones(len(pooled))
-        mix: Floats = weights / weights.sum()
-        return mix
+    def _crude(self, n: Floats, sums: Floats) -> Floats | None:
+        return divide(sums.sum(axis=1), n.sum(axis=1)) if self._stratified else None
 
-    def _within_strata(self, quantity: Quantity, n: Floats, sums: Floats) -> Quantity:
-        if not self._stratified:
-            return quantity
-        uncovered = float(self._mix(n, common=False)[~(n[self._compared] > 0).all(axis=0)].sum())
-        return replace(quantity, crude=divide(sums.sum(axis=1), n.sum(axis=1)), uncovered=uncovered)
-
-    def rate(self, name: str, positive: int = 1, label: str | None = None) -> Quantity:
-        y, p = self._counts.y, self._counts.p
+    def _rate(self, name: str, positive: int) -> Quantity:
+        y, p, classes = self._counts.y, self._counts.p, self._counts.layout.classes
         actual, other = y == positive, (y >= 0) & (y != positive)
         base, success = rate_cells(name, y, p, positive)
         x, n = self._sum(base & success & (p >= 0)), self._sum(base & (p >= 0))
+
+        def undecided(where: Any) -> Floats:
+            """With those that lack a label too, at the rate of the labelled rows."""
+            rows = self._sum(where & (p < 0))
+            if name != "selection_rate" and (neither := (y < 0) & (p < 0)).any():
+                rows += self._sum(neither) * divide(self._sum(where), self._sum(y >= 0), 1.0)
+            return rows
+
         # A blank decision can count for or against a rate. In precision, its label says which.
-        may_miss = self._sum(base & (p < 0) & (other if name == "precision" else True))
-        may_hit = self._sum(base & (p < 0) & (actual if name == "precision" else True))
-        mix, whole = self._mix(n), self._mix(n + np.maximum(may_miss, may_hit), common=False)
+        may_miss, may_hit = map(undecided, (other, actual)) if name == "precision" else [undecided(base)] * 2
+        whole = _pooled(n + np.maximum(may_miss, may_hit), self._compared)
         values = np.array([0.0, 1.0])
-        quantity = Quantity(
+        return Quantity(
             name,
-            label,
-            rate_estimates(x, n, mix),
+            classes[positive] if classes and name in PER_CLASS else None,
             n,
-            partial(rate_estimates, x, n),
+            self._compared,
+            lambda mix, rows: rate_estimates(x[rows], n[rows], mix),
             least=divide(x, n + may_miss, 0.0) @ whole,
             most=divide(x + may_hit, n + may_hit, 1.0) @ whole,
-            sample=lambda: Sample(np.stack([n - x, x], axis=-1), mean_of(values, mix)),
+            sample=lambda: Sample(
+                np.stack([n - x, x], axis=-1), mean_of(values, _pooled(n, self._compared, among=2))
+            ),
             values=values,
+            crude=self._crude(n, x),
+            positive=positive,
         )
-        return self._within_strata(quantity, n, x)
 
     def _mean(self, name: str) -> Quantity:
         counts = self._counts
@@ -158,19 +225,20 @@ class Quantities:
         order = np.argsort(each[used])
         ordered, reached = each[used][order], np.cumsum(counts.n[used][order])
 
-        def extremes(sizes: Floats) -> tuple[Floats, Floats]:
-            if name != "mae" or not len(ordered):
-                return -np.ones(len(sizes)), np.ones(len(sizes))
+        sizes = n.sum(axis=1)
+        low, high = -np.ones(len(sizes)), np.ones(len(sizes))
+        if name == "mae" and len(ordered):
             # The error that one group in ten of this size would contain; more, if its errors run larger.
             place = np.searchsorted(reached, reached[-1] * (1 - 0.1 / np.maximum(1, sizes)))
             scale = np.maximum(1, divide(sums.sum(axis=1) * n.sum(), sizes * sums.sum(), 1.0))
-            return np.zeros(len(sizes)), scale * ordered[np.minimum(place, len(ordered) - 1)]
+            low, high = np.zeros(len(sizes)), scale * ordered[np.minimum(place, len(ordered) - 1)]
 
-        def at_mix(mix: Floats) -> Estimates:
-            return replace(mean_estimates(n, sums, squares, mix, extremes), least=0 if name == "mae" else -1)
+        def at_mix(mix: Floats, rows: Any) -> Estimates:
+            found = mean_estimates(n[rows], sums[rows], squares[rows], mix, lambda _: (low[rows], high[rows]))
+            return replace(found, least=0 if name == "mae" else -1)
 
-        mix, missed = self._mix(n), self._sum(blank)
-        whole = self._mix(n + missed, common=False)
+        mix, missed = _pooled(n, self._compared, among=2), self._sum(blank)
+        whole = _pooled(n + missed, self._compared)
         if name == "mae":
             unbounded = ((missed > 0) | (n == 0))[:, whole > 0].any(axis=1)
             least = divide(sums, n + missed, 0.0) @ whole
@@ -178,14 +246,14 @@ class Quantities:
         else:
             least = divide(sums - self._sum(blank & (counts.y == 1)), n + missed, -1.0) @ whole
             most = divide(sums + self._sum(blank & (counts.y == 0)), n + missed, 1.0) @ whole
-        bins = _coarse_bins(np.round(each[used], 12) if name != "mae" else counts.rank[used], counts.n[used])
+        bins = coarse_bins(np.round(each[used], 12) if name != "mae" else counts.rank[used], counts.n[used])
         values = divide(np.bincount(bins, (each * counts.n)[used]), np.bincount(bins, counts.n[used]), 0.0)
         between = (n * (divide(sums, n, 0.0) - divide(sums.sum(1), n.sum(1), 0.0)[:, None]) ** 2).sum(axis=1)
-        quantity = Quantity(
+        return Quantity(
             name,
             None,
-            at_mix(mix),
             n,
+            self._compared,
             at_mix,
             least,
             most,
@@ -193,9 +261,9 @@ class Quantities:
                 self._table(used, self._stratum, self._shape[1], bins), mean_of(values, mix)
             ),
             values=values,
+            crude=self._crude(n, sums),
             deviation=np.sqrt(divide(squares.sum(axis=1) + between, np.maximum(0, n.sum(axis=1) - 1), 0.0)),
         )
-        return self._within_strata(quantity, n, sums)
 
     def _auc(self) -> Quantity:
         counts = self._counts
@@ -214,13 +282,13 @@ class Quantities:
         return Quantity(
             "auc",
             None,
-            estimates,
             self._sum(used) * (pairs(used) > 0)[:, None],
-            lambda mix: estimates,
+            self._compared,
+            lambda mix, rows: estimates[rows],
             least=auc * seen,
             most=1 - (1 - auc) * seen,
             sample=lambda: Sample(
-                self._table(used, counts.y, 2, _coarse_bins(counts.rank[used], counts.n[used])), auc_of
+                self._table(used, counts.y, 2, coarse_bins(counts.rank[used], counts.n[used])), auc_of
             ),
             slack=0.0 if counts.layout.exact_scores else float(tied[self._compared].max(initial=0)),
         )
@@ -231,11 +299,11 @@ class Quantities:
         return table
 
 
-def _coarse_bins(values: Any, n: Floats) -> Any:
-    """Ordered bins for shuffling: the values themselves if they are few, or else bins of about equal size."""
+def coarse_bins(values: Any, n: Floats, most: int = _SHUFFLE_BINS) -> Any:
+    """Ordered bins: the values themselves if they are few, or else bins of about equal size."""
     distinct, codes = np.unique(values, return_inverse=True)
-    if len(distinct) <= _SHUFFLE_BINS:
+    if len(distinct) <= most:
         return codes
     sizes = np.bincount(codes, n)
     middles = (np.cumsum(sizes) - sizes / 2) / sizes.sum()
-    return np.unique((middles * _SHUFFLE_BINS).astype(int), return_inverse=True)[1][codes]
+    return np.unique((middles * most).astype(int), return_inverse=True)[1][codes]
