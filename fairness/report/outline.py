@@ -24,6 +24,7 @@ _BESIDE_VERDICT = (
     "policy_not_met",
     "rules_not_tuned",
     "training_rows",
+    "group_as_feature",
     "uses_group_at_decision",
     "randomised_decisions",
     "signed_weights",
@@ -34,7 +35,7 @@ _BESIDE_VERDICT = (
     "maybe_a_harm",
 )
 """The warnings that change what the verdict means."""
-_FIRST_SECTIONS = ("components", "changes", "frontier", "candidates", "distances", "reply_pairs")
+_FIRST_SECTIONS = ("components", "changes", "frontier", "candidates", "cutoffs", "distances", "reply_pairs")
 _BACKGROUND = ("reply_pairs", "representation", "proxies", "sample_weights")
 """How the keys of the sections that are only for look-up begin."""
 _SHORT_TABLE = 12

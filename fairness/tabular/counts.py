@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 import numpy as np
 import pyarrow as pa
 
-from fairpipe.fairness.results import Notice, Record
+from fairpipe.fairness.results import Doubt, Notice, Record
 from fairpipe.fairness.stats.estimates import Floats
 from fairpipe.fairness.tabular.batches import Ints
 from fairpipe.fairness.tabular.groups import MAX_GROUPS, MISSING, too_many_groups
@@ -14,6 +14,18 @@ from fairpipe.fairness.tabular.tally import cell_ids
 
 _METADATA_KEY = b"fairpipe.counts"
 _FIELDS = ("stratum", "y", "p", "rank", "n", "total")
+
+
+class ModelDoubt(Record):
+    """A doubt about a model's gaps that its counts cannot show, with the results that it concerns."""
+
+    doubt: Doubt
+    metrics: tuple[str, ...] = ()
+    """With none, every gap."""
+    attribute: str | None = None
+
+    def concerns(self, metric: str, attribute: str) -> bool:
+        return metric in (self.metrics or [metric]) and self.attribute in (None, attribute)
 
 
 class Layout(Record):
@@ -36,6 +48,7 @@ class Layout(Record):
     """Whether the model is known to have been trained on some of these rows."""
     baseline_rate: float | None = None
     """For a mitigated model, the share of these rows that its baseline selects."""
+    doubts: tuple[ModelDoubt, ...] = ()
     notices: tuple[Notice, ...] = ()
     provenance: dict[str, Any] = {}
 

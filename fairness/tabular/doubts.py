@@ -21,11 +21,14 @@ def is_lopsided(selected: float, *usual: float) -> bool:
     return not min(usual) / 2 <= selected <= (1 + max(usual)) / 2
 
 
-def model_doubts(metric: Metric, counts: Counts) -> Iterator[Doubt]:
-    """What is known of the model, whatever the groups."""
+def model_doubts(metric: Metric, counts: Counts, attribute: str | None = None) -> Iterator[Doubt]:
+    """What is known of the model, besides its counts."""
     if counts.layout.trained_on_rows:
         message = "The model was trained on rows of this very table. Audit it on other rows."
         yield Doubt(code="training_rows", message=message)
+    yield from (
+        one.doubt for one in counts.layout.doubts if attribute and one.concerns(metric.name, attribute)
+    )
     baseline = counts.layout.baseline_rate
     if baseline is None or metric.form == "overall" or metric.quantities[0] not in RATES:
         return

@@ -36,7 +36,7 @@ def compute(metric: Metric, groups: ComparedGroups, model: str | None = None) ->
     if absence:
         return MetricResult(status=absence[0], reason=absence[1], explanation=absence[2], **fields)
     value, interval = groups.estimate(metric)
-    doubts = [*model_doubts(metric, groups.counts), *data_doubts(metric, groups, value)]
+    doubts = [*model_doubts(metric, groups.counts, groups.attribute), *data_doubts(metric, groups, value)]
     fields["degenerate"] = groups.degenerate or groups.flat_scores(metric)
     if unknown := next((doubt for doubt in doubts if _says_nothing(doubt, metric)), None):
         thin = Doubt(code="thin_evidence", message="There is too little data.", span=interval, beyond="far")

@@ -22,7 +22,7 @@ def test_every_view_says_who_how_much_and_how_sure(capsys):
         assert (
             "“b” was selected less often than “a”: 30.0% against 50.0%. That is 20.0 percentage points "
             "(95% interval 15.0 to 25.0); the policy asks for at most 5. Chance is unlikely to explain it. "
-            "The whole interval breaks the rule."
+            "Even allowing for chance, the rule is broken."
         ) in view
         assert "score >= 5" in view
     assert "ci_level" not in terminal
@@ -31,8 +31,8 @@ def test_every_view_says_who_how_much_and_how_sure(capsys):
 @pytest.mark.parametrize(
     ("fields", "said"),
     [
-        ({"high": 0.32, "ci": (0, 0.08)}, "Chance alone could explain it. The interval reaches across"),
-        ({"high": 0.32, "ci": (0, 0.04), "p_value": 0.04}, "the test (p = 0.04) disagree"),
+        ({"high": 0.32, "ci": (0, 0.08)}, "Chance alone could explain it. Another sample could land"),
+        ({"high": 0.32, "ci": (0, 0.04), "p_value": 0.04}, "unclear whether chance could explain it"),
         ({"high": 0.3503}, "That is 5.03 percentage points"),
         ({"ci": None}, "It has no interval"),
         ({"high": 0.3, "ci": (0, 0.04)}, "was 30.0% in every compared group"),
