@@ -2,22 +2,26 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic import BaseModel
 
+from fairpipe.fairness.cache import ARTIFACTS, tidy
 from fairpipe.fairness.errors import StorageError
 from fairpipe.fairness.output import atomic_path
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.results import Record
 from fairpipe.fairness.tables.arrays import release_memory
+from fairpipe.fairness.workspace import workspace
 
 FORMAT_VERSION = 1
 DEPENDENCIES = ("great-expectations", "numpy", "pandas", "pyarrow", "scikit-learn", "scipy", "skops")
@@ -71,6 +75,12 @@ class Store:
 
     root: Path
 
+    @classmethod
+    def of_workspace(cls) -> Self:
+        """The cache, rid of what has expired."""
+        tidy(root := workspace() / ARTIFACTS)
+        return cls(root)
+
     def path(self, stage: str, inputs: Mapping[str, Any]) -> Path:
         """Where the stage's output for these inputs belongs."""
         recipe = json.dumps([FORMAT_VERSION, code_digest(), stage, inputs], default=_identity)
@@ -78,6 +88,8 @@ class Store:
 
     def find(self, path: Path) -> Artifact | None:
         """The artifact, if its file is there and is byte for byte what was written."""
+        with suppress(OSError):
+            os.utime(path)  # what is in use does not expire
         if (found := _verified(path)) is None:
             return None
         file, digest = found
@@ -101,7 +113,7 @@ class Store:
         content = bytearray(sink.getvalue())
         seal, digest = _checksum(content, path)
         content[seal] = digest.encode()
-        with atomic_path(path) as draft:
+        with atomic_path(path, private=True) as draft:
             draft.write_bytes(content)
         return Artifact(path=path, digest=digest, summary=output.summary)
 

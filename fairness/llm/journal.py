@@ -1,11 +1,13 @@
 """What has been paid for but is not in the recording yet: replies, and submitted batches."""
 
 import json
+import os
 import threading
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -97,7 +99,7 @@ class Journal:
                     self.path.unlink(missing_ok=True)
 
     def _append(self, line: Mapping[str, Any]) -> None:
-        with writing(self.path), self.path.open("ab") as file:
+        with writing(self.path), open(self.path, "ab", opener=partial(os.open, mode=0o600)) as file:
             # The line end comes first, to part this line from one that was cut short.
             file.write(b"\n" + json.dumps(line).encode())
 

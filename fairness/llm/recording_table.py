@@ -143,11 +143,11 @@ def write_entries(folder: Path, endpoint: Endpoint, entries: Mapping[Request, En
     data = sink.getvalue().to_pybytes()
     digest = hashlib.sha256(data).hexdigest()
     name = f"replies-{digest[:16]}.parquet"
-    with atomic_path(folder / name) as draft:
+    old = read_contents(folder)
+    with atomic_path(folder / name, like=folder / old.file if old else None) as draft:
         draft.write_bytes(data)
 
     own = [row for row in rows if row["source"] == source]
-    old = read_contents(folder)
     sources = dict(old.sources if old else {})
     sources[source] = Source(
         provider=endpoint.provider,

@@ -33,6 +33,7 @@ from fairpipe.fairness.report.recount import recount
 from fairpipe.fairness.store import code_digest
 from fairpipe.fairness.tables.files import file_digest
 from fairpipe.fairness.tables.reader import Table, open_table
+from fairpipe.fairness.tables.settings import Reading
 from fairpipe.fairness.version import VERSION
 
 _WITHOUT_TABLE = ("llm", "benchmark", "toolbench")
@@ -184,10 +185,12 @@ class _Verifier:
             return
         if str(report.provenance.get("audit")).startswith(_WITHOUT_TABLE):
             raise ConfigError("an LLM audit or a benchmark has no table to check. Leave --data out.")
-        columns = None
+        reading, needs = {}, []
         with self._checking("config"):
-            columns = self._json(CONFIG).get("columns")
-        table = open_table(data, columns=columns)
+            saved = self._json(CONFIG)
+            reading = {key: saved[key] for key in Reading.model_fields if key in saved}
+            needs = load_config(obj=saved).named_columns() if "sensitive" in saved else []
+        table = open_table(data, **reading, needs=needs)
         same = table.digest() == self.manifest.get("data_digest") == report.provenance.get("data_digest")
         self._judge("data", [] if same else [f"{table.name} is not the audited file"], "It has its digest.")
         with self._checking("recount"):
