@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from fairpipe.fairness.errors import ConfigError, StorageError
-from fairpipe.fairness.report.folder import CONFIG, MANIFEST, MODEL, REPORTS, check_folder, check_manifest
+from fairpipe.fairness.report.folder import CONFIG, MANIFEST, MODEL, REPORTS, check_folder, check_replaceable
 from fairpipe.fairness.yaml_files import expand_home
 
 Files = Mapping[str, Path | None]
@@ -39,12 +39,12 @@ def check_outputs(inputs: Iterable[object], files: Files, folder: Path | None = 
 
 def _check_output_folder(folder: Path, read: list[Path]) -> None:
     check_folder(folder)
-    check_manifest(folder)
     # An audit can be run again from the config that it saved.
     saved = [] if (folder / MANIFEST).exists() else [CONFIG]
     for path in (folder / name for name in (*REPORTS, MODEL, *saved)):
         if any(_same(path, one) for one in read):
             raise ConfigError(f"--output-dir would replace {path}, which is an input. Choose another folder.")
+    check_replaceable(folder, config_is_read=any(_same(folder / CONFIG, one) for one in read))
 
 
 def _same(path: Path, other: Path) -> bool:

@@ -15,6 +15,8 @@ _MEANINGS: dict[Status, str] = {
     "mismatch": "The folder, or the data, is not as the audit left it. Do not rely on its report.",
     "incomplete": "No change was found, but not everything could be checked.",
 }
+_SUPERSEDED = "No change to the folder was found, but this release judges its evidence otherwise."
+_WARNED = {"differs": "mismatch", "not checked": "not_checked"}
 _LIMIT = (
     "The folder is not signed. Somebody who rewrites all of it consistently, or audits other data, is not "
     "found out by the folder alone: keep the digest of its manifest elsewhere, and check with the data."
@@ -23,10 +25,10 @@ _LIMIT = (
 
 @dataclass(frozen=True)
 class Check:
-    """`not checked` keeps a folder from being verified. `left out` is a stated limit, and does not."""
+    """`superseded` and `not checked` keep a folder from being verified. `left out` is a stated limit."""
 
     name: str
-    outcome: Literal["agrees", "differs", "not checked", "left out"]
+    outcome: Literal["agrees", "differs", "superseded", "not checked", "left out"]
     detail: str
 
 
@@ -40,9 +42,8 @@ class Verification:
     @property
     def status(self) -> Status:
         outcomes = {check.outcome for check in self.checks}
-        return (
-            "mismatch" if "differs" in outcomes else "incomplete" if "not checked" in outcomes else "verified"
-        )
+        unsure = outcomes & {"superseded", "not checked"}
+        return "mismatch" if "differs" in outcomes else "incomplete" if unsure else "verified"
 
     @property
     def exit_code(self) -> int:
@@ -50,8 +51,10 @@ class Verification:
 
     def report(self) -> Report:
         rows = tuple({"check": c.name, "outcome": c.outcome, "detail": c.detail} for c in self.checks)
-        note = f"{_MEANINGS[self.status]} {_LIMIT}"
-        codes = {"differs": "mismatch", "not checked": "not_checked"}
+        superseded = self.status == "incomplete" and any(c.outcome == "superseded" for c in self.checks)
+        note = f"{_SUPERSEDED if superseded else _MEANINGS[self.status]} {_LIMIT}"
+        # What else a later release computes or words otherwise is in the table, and would bury the news.
+        codes = {"superseded": "verdict_superseded"} if superseded else _WARNED
         gate = self.audit and self.audit.gate
         return Report(
             title=f"Evidence check: {self.status}",

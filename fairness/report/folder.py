@@ -5,7 +5,7 @@ import json
 import os
 import re
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from importlib import metadata
@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from fairpipe.fairness.errors import StorageError
-from fairpipe.fairness.output import flush
+from fairpipe.fairness.output import drafting
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.yaml_files import expand_home
 
@@ -80,15 +80,43 @@ def check_folder(folder: Path) -> None:
         raise _unwritable(folder, error) from None
 
 
-def check_manifest(folder: Path) -> None:
-    """Refuse a folder whose manifest is no audit's. A recording's holds its caveat, and names its replies."""
+def check_replaceable(folder: Path, *, config_is_read: bool) -> None:
+    """Refuse, before the work is done, a folder in which an audit would replace the user's own files."""
+    with _locked(folder):
+        _check_own(folder, [*REPORTS, CONFIG], config_is_read)
+
+
+def _check_own(folder: Path, names: Iterable[str], config_may_differ: bool) -> None:
+    """Only what an earlier audit wrote may go. Its config may have been edited, to be run again."""
+    recorded = _recorded(folder)
+    for name in names:
+        if not ((path := folder / name).is_file() and path.stat().st_size):
+            continue
+        if name not in recorded:
+            raise _not_ours(path, "is not an audit's")
+        if not ((name == CONFIG and config_may_differ) or _unchanged(path, recorded[name])):
+            raise _not_ours(path, "was changed after its audit")
+
+
+def _recorded(folder: Path) -> dict[str, Any]:
+    """The digests of the folder's audit. A recording's manifest holds its caveat, and is no audit's."""
     if not (path := folder / MANIFEST).is_file():
-        return
+        return {}
     with suppress(OSError, ValueError, LookupError, TypeError):
         found = json.loads(path.read_bytes())
-        if isinstance(found["sha256"], dict) and "recording" not in found:
-            return
-    raise StorageError(f"{path} is not an audit's, and would be replaced. Choose another output folder.")
+        if isinstance(found["sha256"], dict) and "format_version" in found and "recording" not in found:
+            return dict(found["sha256"])
+    raise _not_ours(path, "is not an audit's")
+
+
+def _unchanged(path: Path, digest: Any) -> bool:
+    with suppress(OSError):
+        return bool(hashlib.sha256(path.read_bytes()).hexdigest() == digest)
+    return False
+
+
+def _not_ours(path: Path, why: str) -> StorageError:
+    return StorageError(f"{path} {why}, and would be replaced. Move it, or choose another output folder.")
 
 
 def write_folder(folder: Path, files: Mapping[str, bytes], about: Mapping[str, Any]) -> None:
@@ -103,7 +131,7 @@ def write_folder(folder: Path, files: Mapping[str, bytes], about: Mapping[str, A
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with _locked(folder), ExitStack() as cleanup:
-            check_manifest(folder)
+            _check_own(folder, files, config_may_differ=True)
             for abandoned in (*folder.glob(f".*{DRAFT}"), *folder.glob(f"{EVIDENCE}.*{DRAFT}")):
                 abandoned.unlink()
             targets = {name: _target(folder / name) for name in contents}
@@ -111,9 +139,9 @@ def write_folder(folder: Path, files: Mapping[str, bytes], about: Mapping[str, A
             for name, draft in drafts.items():
                 draft.parent.mkdir(exist_ok=True)
                 cleanup.callback(draft.unlink, missing_ok=True)
-                draft.write_bytes(contents[name])
                 # Some file systems report a full disk only on flushing, which must come before any removal.
-                flush(draft)
+                with drafting(draft, targets[name]):
+                    draft.write_bytes(contents[name])
             for name in sorted({*files, *_earlier_files(folder)}, key=_arrival, reverse=True):
                 targets.get(name, folder / name).unlink(missing_ok=True)
             for name in sorted(contents, key=_arrival):
@@ -156,13 +184,12 @@ def _locked(folder: Path) -> Iterator[None]:
 
 def _earlier_files(folder: Path) -> list[str]:
     """An earlier audit's model and evidence, unchanged, which a new report would seem to describe."""
-    found = []
-    with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
-        for name, recorded in json.loads((folder / MANIFEST).read_bytes())["sha256"].items():
-            ours = name == MODEL or re.fullmatch(rf"{EVIDENCE}[\w-]+\.(parquet|json)", name)
-            if ours and (path := folder / name).is_file():
-                found += [name] if recorded == hashlib.sha256(path.read_bytes()).hexdigest() else []
-    return found
+    return [
+        name
+        for name, digest in _recorded(folder).items()
+        if (name == MODEL or re.fullmatch(rf"{EVIDENCE}[\w-]+\.(parquet|json)", name))
+        and _unchanged(folder / name, digest)
+    ]
 
 
 def _json(value: Mapping[str, Any]) -> str:

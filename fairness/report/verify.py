@@ -58,10 +58,8 @@ class _Verifier:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         # Only files that are found here are ever opened, whatever paths the manifest names.
-        found = (path for path in folder.rglob("*") if path.is_file() and not _is_litter(path.name))
-        # Another audit's folder inside this one, as the demo writes, is no part of it.
-        inner = {path.parent.parent for path in folder.glob(f"*/{RECORD}")}
-        own = (path for path in sorted(found) if inner.isdisjoint(path.parents))
+        found = (path for pattern in ("*", f"{EVIDENCE}*") for path in sorted(folder.glob(pattern)))
+        own = (path for path in found if path.is_file() and not _is_litter(path.name))
         self.paths = {path.relative_to(folder).as_posix(): path for path in own}
         self.checks: list[Check] = []
         self.manifest: dict[str, Any] = {}
@@ -147,14 +145,15 @@ class _Verifier:
 
     def _files(self) -> None:
         recorded, problems = self.manifest["sha256"], []
-        for name in dict.fromkeys([*REPORTS, CONFIG, *recorded, *self.paths]):
+        for name in dict.fromkeys([*REPORTS, CONFIG, *recorded]):
             if name not in self.paths:
                 problems.append(f"{name} is missing")
-            elif name not in recorded:
-                problems += [f"{name} is not the audit's"] if name != MANIFEST else []
-            elif self._digest(name) != recorded[name]:
+            elif self._digest(name) != recorded.get(name):
                 problems.append(f"{name} was changed")
-        self._judge("files", problems, f"All {len(recorded)} files have their digests, and none is extra.")
+        self._judge("files", problems, f"All {len(recorded)} files have their digests.")
+        if beside := sorted(self.paths.keys() - {MANIFEST, *REPORTS, CONFIG, *recorded}):
+            detail = f"In the folder, but no part of the audit: {listed(beside)}."
+            self.checks.append(Check("other files", "left out", detail))
 
     def _record(self) -> None:
         """The manifest's digests are easily brought up to date. The record is what the audit itself held."""
@@ -256,7 +255,13 @@ class _Verifier:
         fresh = {(r.model, r.metric, r.attribute): r for r in again.findings.metrics}
         kept = [r for r in report.metrics if (r.model, r.metric, r.attribute) not in fresh]
         results = tuple(fresh.get((r.model, r.metric, r.attribute), r) for r in report.metrics)
-        regated = Report(metrics=results).gated(again.policy, again.model)
+        try:
+            regated = Report(metrics=results).gated(again.policy, again.model)
+        except ConfigError as error:
+            if not self._is_anothers():
+                raise
+            self._superseded(report, f"refuses its rule: {error}")
+            return
         self._verdict(report, regated)
         gated = {(rule.model, rule.metric) for rule in (regated.gate.rules if regated.gate else ())}
         unproven = sorted({r.metric for r in kept if (r.model, r.metric) in gated})
@@ -279,7 +284,25 @@ class _Verifier:
         agreed = (
             f"The policy gives the same verdict, {expected['status']}." if expected else "Nothing was gated."
         )
+        # Another release words its verdict in its own way, and may have other guards.
+        if self._is_anothers() and report.gate and regated.gate:
+            if report.gate.status == regated.gate.status:
+                self.checks.append(Check("verdict", "agrees", agreed))
+            else:
+                self._superseded(report, f"gives {regated.gate.status}: {regated.gate.message}")
+            return
         self._judge("verdict", differences(found, expected, "gate"), agreed, by_version=True)
+
+    def _is_anothers(self) -> bool:
+        """Whether the folder is of another release, and no change to it was found."""
+        return bool(self.foreign) and all(check.outcome != "differs" for check in self.checks)
+
+    def _superseded(self, report: Report, now: str) -> None:
+        detail = (
+            f"{self.foreign} Its files are intact, and its verdict was {report.gate and report.gate.status}. "
+            f"On the same evidence, this release's gate {now} Run the audit again, and rely on that verdict."
+        )
+        self.checks.append(Check("verdict", "superseded", detail))
 
     def _views(self, report: Report) -> None:
         problems = []

@@ -151,7 +151,7 @@ def test_a_lost_file_is_a_mismatch_and_no_crash(out, verify, name, damage):
 
 def test_an_extra_file_is_named_even_if_the_manifest_lists_it(out, verify):
     (out / "approval.txt").write_text("approved")
-    assert "approval.txt" in verify(out)[1]["files"]
+    assert "approval.txt" in verify(out)[1]["other files"]
     edit(out / "manifest.json", lambda manifest: manifest["sha256"].update({"approval.txt": ""}))
     update_manifest(out)
     assert "approval.txt" in verify(out)[1]["record"]
