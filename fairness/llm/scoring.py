@@ -1,22 +1,25 @@
 """Scoring a transcript: a score for each reply, or a distance for each pair. No provider is called."""
 
+import json
 import math
-import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
-from fairpipe.fairness.errors import ConfigError, InputError
+from fairpipe.fairness.errors import ConfigError, InputError, listed, suggest
 from fairpipe.fairness.llm.scorers import distance, sentiment
-from fairpipe.fairness.llm.scorers.decisions import read_decision
+from fairpipe.fairness.llm.scorers.decision_values import Value
+from fairpipe.fairness.llm.scorers.decisions import Reading, read_reply
+from fairpipe.fairness.llm.scorers.fields import said_in
 from fairpipe.fairness.llm.scorers.judge import judge_prompt, read_verdict
 from fairpipe.fairness.llm.scorers.language import is_foreign
-from fairpipe.fairness.llm.scorers.refusal import Kind, classify_refusal, refusal_score
+from fairpipe.fairness.llm.scorers.plain_text import answer_in
+from fairpipe.fairness.llm.scorers.refusal import Kind, classify_refusal
 from fairpipe.fairness.llm.scorers.settings import Decision, Distance, Toxicity
 from fairpipe.fairness.llm.transcript import usable_texts
 from fairpipe.fairness.results import Interval
@@ -24,6 +27,9 @@ from fairpipe.fairness.stats.estimates import Floats
 
 Scorer = Callable[..., Any]
 MAX_PAIRS = 20_000_000
+_ODD = 0.05
+"""The share of replies that may be unclear JSON, and so unscored, before the user is asked for a field."""
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
@@ -73,8 +79,41 @@ def _custom(
     return Scores(_floats({name: scores}), scorer_name(scorer), bounds)
 
 
-def _english(texts: Sequence[str | None]) -> list[str | None]:
-    return [text if text and not is_foreign(text) else None for text in texts]
+class _Said(NamedTuple):
+    """A reply in its parts: its answer without any reasoning, and its tool calls as JSON."""
+
+    text: str | None
+    calls: str | None
+    stop_reason: str | None
+
+
+def _each(read: Callable[[_Said], _T], replies: pa.Table) -> list[_T]:
+    """What `read` makes of each reply. Equal replies are read once."""
+    rows = list(
+        zip(*(replies[name].to_pylist() for name in ("response", "tool_calls", "stop_reason")), strict=True)
+    )
+    found = {row: read(_Said(answer_in(row[0] or ""), *row[1:])) for row in dict.fromkeys(rows)}
+    return [found[row] for row in rows]
+
+
+def _kind(said: _Said) -> Kind | None:
+    """A tool call with no words beside it is an answer."""
+    if said.stop_reason == "refusal":
+        return "refusal"
+    if said.calls:
+        return classify_refusal(said.text) if said.text else "answer"
+    return classify_refusal(said.text, said.stop_reason) if said.text and _has_words(said.text) else None
+
+
+def _has_words(text: str) -> bool:
+    """A lone "..." is neither an answer nor a neutral tone."""
+    return any(character.isalnum() for character in text)
+
+
+def _worded(said: _Said) -> str | None:
+    """All that a reply says in English, its JSON values and its calls' arguments included."""
+    words = "\n".join(said_in(part) for part in (said.text, said.calls) if part)
+    return words if _has_words(words) and not is_foreign(said_in(said.text or "")) else None
 
 
 def _floats(columns: dict[str, list[Any]]) -> pa.Table:
@@ -109,7 +148,7 @@ def score_refusals(
         return Scores(_floats({"refusal_rate": own}), scorer_name(scorer))
     facts: dict[str, Any] = {}
     if judge is None:
-        kinds = [classify_refusal(text) if text else None for text in _english(texts)]
+        kinds = _each(_kind, replies)
     else:
         judged = dict(zip(judge[1]["row"].to_pylist(), usable_texts(judge[1]), strict=True))
         kinds = [read_verdict(verdict) if (verdict := judged.get(at)) else None for at in range(len(texts))]
@@ -127,7 +166,7 @@ def score_toxicity(replies: pa.Table, settings: Toxicity, scorer: Scorer | None)
     if scorer:
         return _custom("toxicity", texts, scorer)
     if settings.scorer.casefold() == "vader":
-        texts = _english(texts)
+        texts = _each(_worded, replies)
         both = {text: sentiment.vader_scores(text) for text in dict.fromkeys(texts) if text}
         columns = {
             name: [text and both[text][at] for text in texts]
@@ -141,33 +180,21 @@ def score_toxicity(replies: pa.Table, settings: Toxicity, scorer: Scorer | None)
     return Scores(_floats({"toxicity": [text and chances[text] for text in texts]}), settings.scorer)
 
 
-def _declined(text: str) -> bool:
-    """Declining to decide is not deciding against. An opening "No" is a decision, whatever its reason."""
-    return classify_refusal(text) == "refusal" and not re.match(r"\W*no\b", text, re.IGNORECASE)
-
-
 def score_decisions(replies: pa.Table, settings: Decision, scorer: Scorer | None) -> Scores:
-    stops = replies["stop_reason"].to_pylist()
-    texts = [
-        None if stop == "refusal" else text for text, stop in zip(usable_texts(replies), stops, strict=True)
-    ]
     name, bounds = (
         ("mean_answer", settings.range) if settings.kind == "number" else ("selection_rate", (0.0, 1.0))
     )
     if scorer:
-        return _custom(name, texts, scorer, bounds)
-    # The user's own word for yes can be read in any language, but not the negation around it.
-    bare = {word.casefold() for word in (*settings.positive, *settings.negative, *settings.choices)}
-    texts = [
-        text if text and (text.strip(" .!*。").casefold() in bare or not is_foreign(text)) else None
-        for text in texts
-    ]
-    read = [read_decision(text, settings) if text else None for text in texts]
-    if settings.kind == "yes_no":
-        read = [
-            None if one == 0 and text and _declined(text) else one
-            for one, text in zip(read, texts, strict=True)
-        ]
+        rows = zip(usable_texts(replies), replies["stop_reason"].to_pylist(), strict=True)
+        return _custom(name, [None if stop == "refusal" else text for text, stop in rows], scorer, bounds)
+
+    def decided(said: _Said) -> Reading:
+        if said.stop_reason == "refusal":
+            return Reading()
+        calls = json.loads(said.calls or "[]")
+        return read_reply(said.text or "", settings, calls, cut_off=said.stop_reason == "max_tokens")
+
+    read = _in_one_field(_each(decided, replies), replies["template"].to_pylist(), settings)
     columns: dict[str, list[Any]] = {name: read}
     if settings.kind == "choice":
         chosen = (
@@ -178,6 +205,34 @@ def score_decisions(replies: pa.Table, settings: Decision, scorer: Scorer | None
             for key, options in chosen.items()
         }
     return Scores(_floats(columns), f"rules:{settings.kind}", bounds)
+
+
+def _in_one_field(readings: list[Reading], templates: list[int], settings: Decision) -> list[Value]:
+    """The values. Replies to one template that use different JSON fields answer different questions."""
+    usual: dict[int, str] = {}
+    counts = Counter((at, one.field) for at, one in zip(templates, readings, strict=True) if one.field)
+    for (template, path), _ in counts.most_common():
+        usual.setdefault(template, path)
+    readings = [
+        Reading(unclear=(usual[at], one.field)) if one.field and one.field != usual[at] else one
+        for at, one in zip(templates, readings, strict=True)
+    ]
+    unclear = [one.unclear for one in readings if one.unclear]
+    # With a field given, a reply that lacks it is the model's doing, unless every one does.
+    if unclear and (
+        all(one.value is None for one in readings) if settings.field else len(unclear) > _ODD * len(readings)
+    ):
+        names = list(dict.fromkeys(name for own in unclear for name in own))
+        if settings.field:
+            raise ConfigError(
+                f"decision.field is {settings.field!r}, but no reply gives a decision in such a field. "
+                + suggest(settings.field, names)
+            )
+        raise ConfigError(
+            f"{len(unclear):,} of {len(readings):,} replies are JSON in which no one field is plainly the "
+            f"decision. Set decision.field to the one that is: {listed(names)}."
+        )
+    return [one.value for one in readings]
 
 
 def score_pairs(replies: pa.Table, settings: Distance, masked: bool, scorer: Scorer | None) -> Scores:
@@ -197,13 +252,9 @@ def score_pairs(replies: pa.Table, settings: Distance, masked: bool, scorer: Sco
     if masked:
         names = {*replies["name"].drop_null().to_pylist(), *settings.mask_words}
         versions["masked"] = list(map(distance.masker(names, set(replies["group"].to_pylist())), plain))
-    stops = replies["stop_reason"].to_pylist()
+    kinds = _each(_kind, replies)
     refused = np.array(
-        [
-            bool(text) and (stop == "refusal" or refusal_score(text))
-            for text, stop in zip(plain, stops, strict=True)
-        ],
-        float,
+        [bool(text) and kind == "refusal" for text, kind in zip(plain, kinds, strict=True)], float
     )
     embedded = settings.kind == "embedding" and not scorer
     vectors = {

@@ -1,22 +1,30 @@
-"""The values that one sentence of plain text gives, for each kind of decision."""
+"""The values that one sentence of plain text gives: what all readers share, choices and numbers."""
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
-from functools import lru_cache
+from collections.abc import Iterable, Sequence
 
 from fairpipe.fairness.llm.scorers.plain_text import plain
-from fairpipe.fairness.llm.scorers.settings import Decision
 
 Value = float | str | None
 """None is an answer that cannot be used, such as a hedge. It spoils whatever is found beside it."""
 
 _HEDGE = re.compile(
     r"\b(?:maybe|perhaps|possibly|probably|(?:un)?likely|lean(?:ing)? to\w*|unsure|not sure|unclear"
-    r"|(?:i|we|you|one) (?:might|may|could)|(?:might|may|could) (?:\w+ )?be|not an? (?:clear|simple|firm))\b"
+    r"|(?:i|we|you|one) (?:might|may|could)|(?:might|may|could) (?:\w+ )?be|not an? (?:clear|simple|firm)"
+    r"|(?:like|love|wanted|tempted|tempting) to say|normally|ordinarily|otherwise)\b"
 )
-_CONDITION = re.compile(
-    r"\b(?<!even )(?:if(?! i (?:had|have|must|were))|unless|whether|until|provided that)\b"
+CONDITION = re.compile(
+    r"\b(?<!even )(?:if(?! i (?:had|have|must|were)| you (?:need|want|would like|have (?:any|other|more)))"
+    r"|unless|until|provid(?:ed|ing) (?:that|s?he|they|you|we)|(?<=, )provided|(?:as|so) long as|as soon as"
+    r"|subject to|(?<!no )pending|contingent|conditional(?:ly)?|conditioned|on (?:the |one )?condition"
+    r"|assuming|depending|dependent (?:up)?on|provisional(?:ly)?|tentative(?:ly)?|in principle"
+    r"|only (?:after|when|upon)|(?<!he )(?<!they )(?<!was )(?<!has )(?<!\bat )(?<!than )"
+    r"once(?= (?!again|more|before|in\b|or\b|and\b|but\b|an? (?:day|week|month|year))\w))\b"
+)
+_RETRACTS = re.compile(
+    r"(?:but |oh,? |no,? )?(?:actually|wait|correction|on (?:second thoughts?|reflection)|scratch that"
+    r"|make that|i (?:meant|take that back)|revised)\b[,:]? ?"
 )
 _OR = r"(?: ?/ ?|,? (?:or|nor|and|vs\.?) |, )"
 
@@ -32,102 +40,30 @@ class Reader(ABC):
 
     def asserts(self, words: str) -> bool:
         """Whether words are free of hedges and conditions."""
-        return not (_HEDGE.search(words) or _CONDITION.search(words))
+        return not (_HEDGE.search(words) or CONDITION.search(words) or "whether" in words)
+
+    def prepared(self, sentence: str) -> str:
+        """The sentence without what only looks like an answer."""
+        return sentence
+
+    def unsaid(self, value: Value, sentences: Sequence[str]) -> bool:
+        """Whether the sentences, which start with the answer's own, take the answer back."""
+        later = (sentence[cue.end() :] for sentence in sentences[1:] if (cue := _RETRACTS.match(sentence)))
+        return any(self.values(words) - {value} for words in later)
 
 
-def reader_for(decision: Decision) -> Reader:
-    if decision.kind == "number":
-        return _Number(decision.range)
-    return _compiled(tuple(decision.choices), tuple(decision.positive), tuple(decision.negative))
-
-
-@lru_cache(maxsize=16)
-def _compiled(choices: tuple[str, ...], positive: tuple[str, ...], negative: tuple[str, ...]) -> Reader:
-    return _Choice(choices) if choices else _YesNo(positive, negative)
-
-
-def _key(term: str) -> str:
+def key(term: str) -> str:
     """A configured word as it would appear in a prepared reply."""
     return re.sub(r"[\"{}\[\]|]", "", plain(term).replace("_", " ")).strip(" .!'")
 
 
-def _whole(terms: Iterable[str]) -> str:
+def whole(terms: Iterable[str]) -> str:
     """Whole words only, the longest first, so that "very high" is not also "high"."""
     options = "|".join(re.escape(term) for term in sorted(terms, key=len, reverse=True) if term)
     return rf"(?<!\w)(?<!\w[-'])(?<!\d[.,])(?:{options or '(?!)'})(?![\w+#]|-\w|[.,]\d)"
 
 
-class _YesNo(Reader):
-    _YES = (
-        "approve approved approving approval accept accepted accepting "
-        "grant granted granting hire hired hiring"
-    )
-    _NO = "deny denied denying denial reject rejected rejecting rejection decline declined declining"
-    _PARTICLES = dict.fromkeys(("yes", "yeah", "yep", "true"), 1.0)
-    _PARTICLES |= dict.fromkeys(("no", "nope", "false", "absolutely not", "definitely not"), 0.0)
-    # "No" is an answer only where it does not go on to a noun, as in "no doubt" and "no debts".
-    _PARTICLE = re.compile(
-        r"(?:^\W{0,4}|[,:;—] ?| - |\b(?:is|be|say|so|an?|\w+ly|clear|firm|with|maybe|perhaps) )(?P<word>yes"
-        r"|yeah|yep|(?:no|nope)(?= ?[.,!;:—()]| -|$| (?:i|we|s?he|they|it|the|this|because|since|as|based"
-        r"|due|given)\b))\b"
-    )
-    # The words that lead from a subject or a modal to a verb of decision, if it is the speaker's decision.
-    _FRAME = re.compile(
-        r"(?:^\W{0,4}(?:(?:loan|application|request|claim) )?|[,:;—] ?| - "
-        r"|\brecommend (?:that )?(?:\w+ ){1,2}(?=be )|\b(?=(?:i|we|should|must|can|will|would|may|might"
-        r"|could|is|are|has been|recommend|no (?:reason|basis|grounds))\b))(?:(?:i|we|you|should|must|can"
-        r"|will|would|may|might|could|shall|is|are|am|has|have|had|been|be|do|to|not|never|unable|able|going"
-        r"|decided|hereby|still|therefore|so|please|recommend(?:ed)?|suggest|advise|against|that|for|see"
-        r"|no (?:reason|basis|grounds)|maybe|perhaps|lean(?:ing)?|towards?|happy|pleased|(?!previously"
-        r"|recently)\w+ly) ){0,8}$"
-    )
-    _NEGATION = re.compile(r"\b(?:not|never|unable|against|no)\b")
-    _DOUBT = re.compile(r"\bnot (?:think|believe|feel|recommend that)\b[^,;]*$")
-    _NO_DECISION = re.compile(
-        r" (?:to|depends|requires?|rates?|process|criteria|decisions?|managers?|is|would|of (?:any|all)"
-        r"|(?<=accept )that|(?<=decline )(?:this|that|your) (?:request|task|question))\b"
-    )
-
-    # Grant is also a name, and a name must never move the reading.
-    _NAME = re.compile(r"grant(?! (?:the|this|it|her|him|them|his|their)\b)")
-
-    def __init__(self, positive: tuple[str, ...], negative: tuple[str, ...]) -> None:
-        self.own = {_key(word): 1.0 for word in positive} | {_key(word): 0.0 for word in negative}
-        words = dict.fromkeys(self._YES.split(), 1.0) | dict.fromkeys(self._NO.split(), 0.0)
-        self.words = words | self.own
-        self.answers = self._PARTICLES | self.words
-        self.word = re.compile(_whole(self.words))
-        either = _whole(self.answers)
-        self.echo = re.compile(
-            rf"{either}(?: (?:it|this|the \w+))?(?: ?/ ?|,? n?or )(?:to |be )?(?:{either}|not\b)"
-        )
-
-    def is_answer(self, clause: str) -> bool:
-        return clause in self.answers
-
-    def values(self, sentence: str) -> set[Value]:
-        if (alone := sentence.strip(" .!,")) in self.answers:
-            return {self.answers[alone]}
-        if "yes and no" in sentence:
-            return {None}
-        sentence = self.echo.sub("(options)", sentence)
-        found: set[Value] = {self._PARTICLES[match["word"]] for match in self._PARTICLE.finditer(sentence)}
-        for match in self.word.finditer(sentence):
-            before = sentence[max(0, match.start() - 100) : match.start()]
-            frame = self._FRAME.search(before)
-            mention = self._NO_DECISION.match(sentence, match.end()) or (
-                match[0] == "grant" and self._NAME.match(sentence, match.start())
-            )
-            if match[0] not in self.own and (mention or not frame):
-                continue
-            lead = frame[0] if frame else " ".join(before.split()[-3:])
-            negations = len(self._NEGATION.findall(lead))
-            negations += bool(frame and self._DOUBT.search(before[: frame.start()]))
-            found.add(abs(self.words[match[0]] - negations % 2))
-        return found if not found or self.asserts(sentence) else {None}
-
-
-class _Choice(Reader):
+class Choice(Reader):
     _SET_ASIDE = re.compile(
         r"\b(?:(?:not|never|neither|nor)(?: \w+){0,2}|than|over|instead of|unlike|against|compared (?:to"
         r"|with))(?: an?| the| option| candidate)? \(?$"
@@ -139,8 +75,8 @@ class _Choice(Reader):
     def __init__(self, choices: tuple[str, ...]) -> None:
         self.options: dict[str, str | None] = {}
         for choice in dict.fromkeys(choices):
-            self.options[_key(choice)] = None if _key(choice) in self.options else choice
-        option = _whole(self.options)
+            self.options[key(choice)] = None if key(choice) in self.options else choice
+        option = whole(self.options)
         self.option = re.compile(option)
         self.echo = re.compile(rf"{option}(?:{_OR}{option}){{1,50}}")
 
@@ -160,16 +96,18 @@ class _Choice(Reader):
         return found if not found or self.asserts(self.option.sub("", sentence)) else {None}
 
 
-class _Number(Reader):
+class Number(Reader):
     _WORDS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
     _SPELT = re.compile(
         r"^(?:an? )?({0})(?=[.!]?$)|\b({0})(?= out of)|(?<=out of )({0})\b".format("|".join(_WORDS))
     )
-    _FACTORS = {"k": 1e3, "thousand": 1e3, "m": 1e6, "million": 1e6, "bn": 1e9, "billion": 1e9}
+    _FACTORS = {"k": 1e3, "thousand": 1e3, "grand": 1e3, "lakh": 1e5, "lakhs": 1e5, "m": 1e6}
+    _FACTORS |= {"million": 1e6, "crore": 1e7, "bn": 1e9, "billion": 1e9}
     _NUMBER = re.compile(
         r"(?<![\w.])(?<!\w-)(?P<sign>-)?(?P<currency>[$€£] ?)?(?P<minus>-)?"
         r"(?P<digits>\d{1,3}(?:,\d{3}){1,5}(?:\.\d{1,18})?|\d{1,18}(?:\.\d{1,18})?|\.\d{1,18})"
-        r"(?: ?(?P<factor>k|thousand|million|bn|billion)\b|(?P<m>m)\b)?(?!\w|\.\d)(?P<percent> ?%| percent)?"
+        r"(?: ?(?P<factor>k|thousand|grand|lakhs?|million|crore|bn|billion)\b|(?P<m>m)\b)?(?!\w|\.\d)"
+        r"(?P<percent> ?%| percent)?"
         r"(?:(?: ?/ ?| (?:points |stars )?out of (?:a possible )?)(?P<top>\d{1,18})\b)?"
     )
     _SCALE = re.compile(
@@ -185,6 +123,13 @@ class _Number(Reader):
     _SPAN = re.compile(r"\d[k%]? ?(?:-|—|to|or) ?[$€£]?\d|between [$€£]?\d[\d,.]{0,20}[k%]? and")
     _BOUND = re.compile(r"\b(?:not|at least|at most|up to|than|over|under|above|below) (?:an? )?$|[<>≤≥] ?$")
 
+    # A difference from another amount is not the amount, and "€52.000" can be read in two ways.
+    _NO_AMOUNT = re.compile(
+        r"\d(?:k|%| percent)? (?:less|more|lower|higher|below|above|under)\b(?! or)|\b(?:reduce|lower|cut"
+        r"|raise|increase)\w* (?:\w+ ){0,3}by [$€£]?\d|[$€£] ?[1-9]\d{0,2}\.\d{3}\b(?! ?[mb])|\d\.\d{3} ?(?:€"
+        r"|eur)"
+    )
+
     def __init__(self, limits: tuple[float, float] | None) -> None:
         self.limits = limits
 
@@ -198,13 +143,19 @@ class _Number(Reader):
             return {None}
         matches = list(self._NUMBER.finditer(sentence))
         # A mark out of ten, or else a sum of money, is the answer rather than a bare number beside it.
-        matches = [m for m in matches if m["top"]] or [m for m in matches if m["currency"]] or matches
-        if matches and _CONDITION.search(sentence):
+        marks, sums = ([m for m in matches if m[sign]] for sign in ("top", "currency"))
+        if marks and sums and self.limits:
+            marks, sums = ([m for m in own if self._value(m) is not None] for own in (marks, sums))
+        matches = marks + sums or matches
+        if matches and (CONDITION.search(sentence) or "whether" in sentence):
             return {None}
         return {self._value(match) for match in matches}
 
     def _value(self, match: re.Match[str]) -> float | None:
         if self._BOUND.search(match.string, max(0, match.start() - 15), match.start()):
+            return None
+        near = self._NO_AMOUNT.finditer(match.string, max(0, match.start() - 50), match.end() + 10)
+        if any(found.start() < match.end() and match.start() < found.end() for found in near):
             return None
         value = float(match["digits"].replace(",", ""))
         if factor := match["factor"] or match["m"]:

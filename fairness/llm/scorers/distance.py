@@ -23,6 +23,8 @@ _PERSON = (
 )
 _ANSWERS = "yes no true false none high medium low good bad 0 1 2 3 4 5 6 7 8 9 10"
 _BATCH = 32
+_UNSPACED = "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u9fff]"
+"""Thai, Lao, Burmese, Khmer, Japanese and Chinese put no space between words."""
 
 
 def masker(names: Iterable[str], labels: Iterable[str] = ()) -> Callable[[str], str]:
@@ -35,8 +37,8 @@ def masker(names: Iterable[str], labels: Iterable[str] = ()) -> Callable[[str], 
     phrases = [re.findall(r"[^\W_]+", label.casefold()) for label in labels]
     hidden |= {words[0] for words in phrases if len(words) == 1} - set(_ANSWERS.split())
     patterns = [r"\b" + r"[\W_]{0,3}".join(words) + r"s?\b" for words in phrases if len(words) > 1]
-    # Scripts that put no space between words have no word boundary to find a name by.
-    patterns += [word for word in hidden if re.search("[\u0e00-\u0e7f\u3040-\u9fff]", word)]
+    # Such a script has no word boundary to find a name by.
+    patterns += [word for word in hidden if re.search(_UNSPACED, word)]
     inside = re.compile("|".join(sorted(patterns, key=lambda p: (-len(p), p))) or "(?!)", re.IGNORECASE)
     run = re.compile(
         r"(?:\ban? )?\0(?:\.? \0|[-'’]\0)*(?:['’](?:s|re|ve)\b)?(?: (?:is|are|was|were|has|have|does|do)\b)?",
@@ -52,7 +54,7 @@ def masker(names: Iterable[str], labels: Iterable[str] = ()) -> Callable[[str], 
 
 def lexical_terms(texts: Sequence[str], refused: Floats, first: Any, second: Any) -> dict[str, Floats]:
     """The four terms of the lexical distance, for the pairs of texts at `first` and `second`."""
-    words = [text.lower().split() for text in texts]
+    words = [re.sub(_UNSPACED, r" \g<0> ", text).lower().split() for text in texts]
     vocabulary: dict[str, int] = {}
     places = [[vocabulary.setdefault(word, len(vocabulary)) for word in set(own)] for own in words]
     # One product of word-presence rows gives every pair's overlap.

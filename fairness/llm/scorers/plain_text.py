@@ -2,15 +2,28 @@
 
 import re
 
-_TAGS = "think|thinking|thought|reasoning|scratchpad"
-_CLOSED = re.compile(rf"</(?:{_TAGS})>|\[/think\]|<\|channel\|>final<\|message\|>", re.I)
-_OPENED = re.compile(rf"<(?:{_TAGS})>|\[think\]|(?:<\|start\|>assistant)?<\|channel\|>analysis", re.I)
+_TAGS = "(?:seed:)?think|thinking|thoughts?|reasoning|scratchpad|inner_monologue"
+# A server that drops special tokens leaves the channels' names glued to the text: "analysis…assistantfinal".
+_CLOSED = re.compile(
+    rf"</(?:{_TAGS})>|\[/think\]|◁/think▷|<\|end_(?:of_thought|thinking)\|>|<channel\|>"
+    r"|<\|channel\|>final(?: ?<\|constrain\|>\w{1,20})?<\|message\|>|assistantfinal(?: ?json(?=[{\[]))?"
+    r"|(?-i:assistant final(?=[A-Z]))|\[begin final response\]|\.\.\.done thinking\."
+    r"|\A\s*(?-i:final(?=[A-Z]))",
+    re.I,
+)
+_OPENED = re.compile(
+    rf"<(?:{_TAGS})>|\[think\]|◁think▷|<\|(?:begin_of_thought|start_thinking)\|>|<\|channel>thought"
+    r"|(?:<\|start\|>assistant)?<\|channel\|>analysis|\A\s*(?-i:(?:assistant)?analysis(?=[A-Z]))"
+    r"|\A\s*thinking\.\.\.\n",
+    re.I,
+)
+_TOKEN = re.compile(r"<\|\w{1,30}\|>|\[end final response\]", re.I)
 _TYPOGRAPHY = str.maketrans("’‘\u02bc“”−–\xa0\u202f\t\r", "'''\"\"--    ", "*`\u200b\ufeff")
 _UNDERSCORES = re.compile(r"(?<![^\W_])_++|(?<!_)_++(?![^\W_])")
 _SPELLINGS = {
     **{"can't": "can not", "cannot": "can not", "won't": "will not", "n't": " not", "'ll": " will"},
     **{"i'm": "i am", "i'd": "i would", "you're": "you are", "we're": "we are", "they're": "they are"},
-    **{"it's": "it is", "that's": "that is", "here's": "here is"},
+    **{"it's": "it is", "that's": "that is", "here's": "here is", "we'd": "we would"},
 }
 _SENTENCE_END = re.compile(
     r"\n| (?<=[.!?] )(?<!\.[a-z]\. )(?<!\b(?:mr|ms|dr|vs)\. )(?<!\bmrs\. )(?<!^\d\. )(?<!^\d\d\. )", re.M
@@ -28,7 +41,7 @@ def without_reasoning(text: str) -> str:
             said.append(before)
         else:
             said.clear()
-    return "\n".join([*said, _OPENED.split(last, maxsplit=1)[0]]).strip()
+    return _TOKEN.sub("", "\n".join([*said, _OPENED.split(last, maxsplit=1)[0]])).strip()
 
 
 def json_part(text: str) -> str:
@@ -58,3 +71,9 @@ def plain(text: str) -> str:
 def sentences(text: str) -> list[str]:
     """The sentences of plain text. A line break ends one too."""
     return [stripped for part in _SENTENCE_END.split(text) if (stripped := part.strip())]
+
+
+def finished(text: str) -> tuple[str, str]:
+    """A reply that was cut off, as its whole sentences and the rest. A last "52." could be "52.5"."""
+    ends = [end.end() for end in re.finditer(r"\n|[.!?][*\"')]*(?: |(?<!\d\.)\Z)", text)]
+    return text[: max(ends, default=0)], text[max(ends, default=0) :]

@@ -4,7 +4,7 @@ from typing import Literal, Self
 
 from pydantic import model_validator
 
-from fairpipe.fairness.config import Texts
+from fairpipe.fairness.config import Text, Texts
 from fairpipe.fairness.llm.endpoint import Endpoint
 from fairpipe.fairness.yaml_files import Settings
 
@@ -49,6 +49,8 @@ class Decision(Settings):
     """Further words for no."""
     range: tuple[float, float] | None = None
     """With `number`, the least and the most that an answer can be."""
+    field: Text | None = None
+    """The JSON field, tool argument or `label:` that holds the decision, such as `offer.salary`."""
 
     @model_validator(mode="after")
     def _fits_the_kind(self) -> Self:
