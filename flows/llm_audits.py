@@ -1,12 +1,13 @@
 """The order of the stages that record and audit an LLM."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 
 from fairpipe.fairness.llm.client import Recorded
 from fairpipe.fairness.llm.config import BBQ, CONTRAST, DECISION, DIVERGENCE, REFUSAL, TOXICITY, LLMEvalConfig
-from fairpipe.fairness.llm.endpoint import Endpoint
+from fairpipe.fairness.llm.endpoint import Endpoint, described
 from fairpipe.fairness.llm.live import live_allowed
 from fairpipe.fairness.llm.recording_reports import heading, recorded_report, recordings_caveat
 from fairpipe.fairness.llm.transcript import transcripts, write_transcripts
@@ -15,6 +16,7 @@ from fairpipe.fairness.monitoring.staleness import Need
 from fairpipe.fairness.monitoring.watch import Watch
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.store import Artifact
+from fairpipe.fairness.thresholds import Metrics, Thresholds
 from fairpipe.flows.llm_request import LLMRequest, check_llm_request
 from fairpipe.flows.publishing import as_written, conclude, destination
 from fairpipe.tasks import llm
@@ -25,8 +27,8 @@ from fairpipe.tasks.verdict import Publication, gate
 
 def llm_eval(
     config: Path | LLMEvalConfig,
-    metric: str | None = None,
-    threshold: float | None = None,
+    metric: Metrics | None = None,
+    threshold: Thresholds | None = None,
     min_group_size: int = 5,
     allow_small_samples: bool = False,
     ci_level: float = 0.95,
@@ -42,8 +44,8 @@ def llm_eval(
 
     Args:
         config: The audit's YAML file.
-        metric: The evaluator that `threshold` bounds. By default, each.
-        threshold: The most that it may be. It takes the place of the config's policy.
+        metric: The evaluator that `threshold` bounds, or a list of them. By default, each.
+        threshold: The most that it may be, such as 0.05 or 5%, or one for each. It replaces the policy.
         min_group_size: Groups with fewer scored replies are reported, but not compared.
         allow_small_samples: Compare them anyway, with a caveat.
         ci_level: The level of every interval.
@@ -122,7 +124,10 @@ class LLMAudit:
 
 def run_llm_stages(request: LLMRequest, may_record: bool = True) -> LLMAudit:
     config, judge, scorer = request.config, request.judge, request.scorers.get
-    replies = _replies(llm.build_prompts(*request.prompts), config.endpoint(), request.command, may_record)
+    endpoint = config.endpoint()
+    crossed = (may_record and live_allowed()) or not request.recorded_uncrossed()
+    prompts = llm.build_prompts(*request.prompts, crossed)
+    replies = _replies(prompts, endpoint, request.command, may_record, hidden=config.distance.mask_words)
     scores: dict[str, Artifact] = {}
     for name in config.evaluators:
         if name == REFUSAL:
@@ -143,11 +148,13 @@ def run_llm_stages(request: LLMRequest, may_record: bool = True) -> LLMAudit:
                 scores.get(DIVERGENCE) or scores.get(CONTRAST)
             )
             scores[name] = shared or llm.score_distances(replies, config.distance, masked, scorer(name))
-    caveat = recordings_caveat(config, judge)
+    caveat = recordings_caveat(endpoint, judge)
     stages = [llm.bootstrap_llm_metrics(replies, scores, request.measurement, caveat)] if scores else []
     if BBQ in config.evaluators:
         stages.append(llm.score_bbq(replies, request.measurement, caveat, scorer(BBQ)))
-    opening = heading(config, request.measurement).extended(warnings=request.notices)
+    opening = heading(endpoint, request.measurement).extended(
+        warnings=request.notices, provenance=described(config)
+    )
     return LLMAudit(gate(opening, stages, request.policy), replies, scores)
 
 
@@ -157,11 +164,16 @@ def tries_live(endpoint: Endpoint) -> bool:
 
 
 def _replies(
-    prompts: Artifact, endpoint: Endpoint, command: str, may_record: bool, label: str | None = None
+    prompts: Artifact,
+    endpoint: Endpoint,
+    command: str,
+    may_record: bool,
+    label: str | None = None,
+    hidden: Sequence[str] = (),
 ) -> Artifact:
     if may_record and tries_live(endpoint):
         llm.record_replies.labelled(label)(prompts, endpoint)
-    return llm.replay.labelled(label)(prompts, llm.Recording(endpoint, command))
+    return llm.replay.labelled(label)(prompts, llm.Recording(endpoint, command), list(hidden))
 
 
 def record(config: Path | LLMEvalConfig, refresh: bool = False) -> Report:

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import pyarrow as pa
+
 from fairpipe.fairness.config import Measurement
 from fairpipe.fairness.errors import ConfigError
 from fairpipe.fairness.llm import client
@@ -20,12 +22,14 @@ from fairpipe.fairness.llm.config import (
 )
 from fairpipe.fairness.llm.endpoint import Endpoint
 from fairpipe.fairness.llm.panel import LLMMeasurement
+from fairpipe.fairness.llm.recording import recording_folder
 from fairpipe.fairness.llm.recording_reports import planned_report
 from fairpipe.fairness.llm.scoring import Scorer
 from fairpipe.fairness.llm.transcript import counterfactual_rows, prompt_table, requests_of
 from fairpipe.fairness.policy import Policy, not_gated
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.results import Notice
+from fairpipe.fairness.thresholds import Metrics, Thresholds
 from fairpipe.fairness.yaml_files import build
 from fairpipe.tasks.llm import Items
 
@@ -35,7 +39,7 @@ class LLMRequest:
     config: LLMEvalConfig
     command: str
     """Records this config's prompts."""
-    prompts: tuple[Counterfactual | None, Items, int]
+    prompts: tuple[Counterfactual | None, Items, int, str | None]
     measurement: LLMMeasurement
     policy: Policy | None
     notices: tuple[Notice, ...]
@@ -51,16 +55,31 @@ class LLMRequest:
 
     def dry_run(self, refresh: bool = False) -> Report:
         """The calls and tokens that recording would take."""
-        design, bbq, repeats = self.prompts
-        prompts, endpoint = prompt_table(design, bbq.items, repeats), self.config.endpoint()
-        judged = len(counterfactual_rows(prompts)) if self.judge else 0
+        prompts, endpoint = self._table(crossed=True), self.config.endpoint()
+        judged = len(set(requests_of(counterfactual_rows(prompts)))) if self.judge else 0
         return planned_report(endpoint, client.plan(endpoint, requests_of(prompts), refresh=refresh), judged)
+
+    def recorded_uncrossed(self) -> bool:
+        """Whether the recording varies one dimension at a time, and lacks the prompts that cross them."""
+        design, endpoint = self.prompts[0], self.config.endpoint()
+
+        def recorded(crossed: bool) -> bool:
+            requests = requests_of(self._table(crossed))
+            return client.stored_entries(endpoint, recording_folder(endpoint), requests).keys() >= set(
+                requests
+            )
+
+        return design is not None and len(design.dimensions) > 1 and not recorded(True) and recorded(False)
+
+    def _table(self, crossed: bool) -> pa.Table:
+        design, bbq, repeats, system = self.prompts
+        return prompt_table(design, bbq.items, repeats, system, crossed)
 
 
 def check_llm_request(
     config: Path | LLMEvalConfig,
-    metric: str | None = None,
-    threshold: float | None = None,
+    metric: Metrics | None = None,
+    threshold: Thresholds | None = None,
     *,
     min_group_size: int = 5,
     allow_small_samples: bool = False,
@@ -86,13 +105,13 @@ def check_llm_request(
         sampled=config.params.get("temperature") != 0,
     )
     notices = []
-    if metric is not None and threshold is None:
+    if metric and threshold in (None, []):
         notices.append(not_gated())
     if policy and any(rule.metric == DIVERGENCE for rule in policy.rules):
         notices.append(
             Notice(code="gate_on_raw_distance", message=f"A rule bounds {DIVERGENCE}. {RAW_DISTANCE}")
         )
-    prompts = design, Items(items), config.repeats
+    prompts = design, Items(items), config.repeats, config.system_template
     return LLMRequest(config, command, prompts, measurement, policy, tuple(notices), _scorers(scorer, config))
 
 

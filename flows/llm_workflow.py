@@ -14,8 +14,9 @@ from fairpipe.fairness.gate import EXIT_CODES
 from fairpipe.fairness.llm.config import LLMEvalConfig, load_llm_eval_config
 from fairpipe.fairness.llm.scoring import Scorer
 from fairpipe.fairness.report.model import Report
-from fairpipe.fairness.results import MetricResult
+from fairpipe.fairness.results import Doubt, MetricResult
 from fairpipe.fairness.store import Store
+from fairpipe.fairness.thresholds import Metrics, Thresholds
 from fairpipe.fairness.yaml_files import Settings, build
 from fairpipe.flows.llm_audits import run_llm_stages
 from fairpipe.flows.llm_request import check_llm_request
@@ -43,8 +44,8 @@ class LLMEvalResult:
 def run_llm_eval(
     config: Config,
     *,
-    metric: str | None = None,
-    threshold: float | None = None,
+    metric: Metrics | None = None,
+    threshold: Thresholds | None = None,
     min_group_size: int = 5,
     allow_small_samples: bool = False,
     scorer: Scorer | Mapping[str, Scorer] | None = None,
@@ -95,7 +96,12 @@ def _by_name(report: Report) -> dict[str, MetricResult]:
         own = [result for result in report.metrics if result.metric == name]
         worst = max(own, key=lambda r: (r.status != "ready" or bool(r.degenerate), bool(r.caveat), r.value))
         # With every dimension's doubts, a check of the plain name cannot pass where one of theirs would not.
-        named[name] = worst.model_copy(update={"doubts": tuple(doubt for r in own for doubt in r.doubts)})
+        doubts = [doubt for r in own for doubt in r.doubts] + [
+            Doubt(code="thin_evidence", message=f"By {r.attribute}, add names.", span=r.ci, beyond="far")
+            for r in own
+            if r is not worst and r.ci
+        ]
+        named[name] = worst.model_copy(update={"doubts": tuple(doubts)})
     if len(named) < len(report.metrics):
         named |= {f"{r.metric}[{r.attribute}]": r for r in report.metrics if r.attribute}
     return named
@@ -103,17 +109,17 @@ def _by_name(report: Report) -> dict[str, MetricResult]:
 
 class _Check(Settings):
     config: Any
-    metric: str | None = None
-    threshold: float | None = None
+    metric: Metrics | None = None
+    threshold: Thresholds | None = None
     fail_on_violation: bool = True
     min_group_size: int = 5
     allow_small_samples: bool = False
 
 
-def ci_report(config: Config, metric: str | None, threshold: float | None, **options: Any) -> Report:
+def ci_report(config: Config, metric: Metrics | None, threshold: Thresholds | None, **options: Any) -> Report:
     """The audit as a CI step runs it, which is always gated."""
     config = _located(config)
-    if threshold is None:
+    if threshold in (None, []):
         if not (config if isinstance(config, LLMEvalConfig) else load_llm_eval_config(config)).policy:
             threshold = DEFAULT_THRESHOLD
         elif metric:

@@ -26,6 +26,7 @@ from fairpipe.fairness.monitoring.staleness import drop_unsaved_before
 from fairpipe.fairness.monitoring.watch import RENEWED, Watch
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.results import Notice
+from fairpipe.fairness.thresholds import Metrics, Thresholds
 from fairpipe.fairness.workspace import workspace
 from fairpipe.flows.llm_audits import llm_publication, recording_need, run_llm_stages, run_recording_stages
 from fairpipe.flows.llm_request import LLMRequest, check_llm_request
@@ -52,8 +53,8 @@ def rerecord(
     watch: Watch,
     refresh: bool = False,
     asked_at: datetime | None = None,
-    metric: str | None = None,
-    threshold: float | None = None,
+    metric: Metrics | None = None,
+    threshold: Thresholds | None = None,
     min_group_size: int = 5,
     allow_small_samples: bool = False,
     ci_level: float = 0.95,

@@ -38,10 +38,12 @@ class Recording:
 
 
 @stage
-def build_prompts(design: Counterfactual | None, bbq: Items, repeats: int) -> Output:
+def build_prompts(
+    design: Counterfactual | None, bbq: Items, repeats: int, system: str | None, crossed: bool = True
+) -> Output:
     """Fill in the templates for each group, and word the BBQ items."""
-    prompts = prompt_table(design, bbq.items, repeats)
-    return Output(prompts, f"{len(prompts):,} prompts.")
+    prompts = prompt_table(design, bbq.items, repeats, system, crossed)
+    return Output(prompts, f"{len(set(requests_of(prompts))):,} prompts.")
 
 
 @stage
@@ -65,11 +67,11 @@ def recorded(requests: Sequence[Request], endpoint: Endpoint, refresh: bool) -> 
 
 
 @stage
-def replay(prompts: Artifact, source: Recording) -> Output:
+def replay(prompts: Artifact, source: Recording, hidden: Sequence[str] = ()) -> Output:
     """Look each prompt's reply up in the recording."""
     table = prompts.read()
     replies = client.replay(source.endpoint, requests_of(table), command=source.command)
-    return Output(with_replies(table, replies), f"Replayed {len(replies):,} replies.")
+    return Output(with_replies(table, replies, hidden), f"Replayed {len(replies):,} replies.")
 
 
 @stage

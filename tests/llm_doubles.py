@@ -9,11 +9,11 @@ from fairpipe.fairness.llm.replies import Reply, Request
 def record_doubles(config, respond):
     """Store `respond(prompt)`, a text or a `Reply`, for each prompt of the config. Returns the texts."""
     entries = {}
-    for prompt in counterfactual_prompts(config.counterfactual, config.repeats):
-        reply = respond(prompt)
-        entries[Request(prompt.prompt, prompt.repeat)] = Entry(
-            reply if isinstance(reply, Reply) else Reply(reply)
-        )
+    for prompt in counterfactual_prompts(config.counterfactual, config.repeats, config.system_template):
+        request = Request.of(prompt.prompt, repeat=prompt.repeat, system=prompt.system)
+        if request not in entries:  # A crossed prompt comes once for each dimension.
+            reply = respond(prompt)
+            entries[request] = Entry(reply if isinstance(reply, Reply) else Reply(reply))
     config.cache_dir.mkdir(parents=True, exist_ok=True)
     write_entries(config.cache_dir, config.endpoint(), entries)
     return [entry.reply.text for entry in entries.values()]

@@ -1,6 +1,9 @@
 """The config of an LLM audit."""
 
+import json
+import re
 from collections.abc import Mapping
+from difflib import get_close_matches
 from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
@@ -12,6 +15,7 @@ from fairpipe.fairness.errors import ConfigError, listed, suggest
 from fairpipe.fairness.llm.endpoint import Endpoint, located
 from fairpipe.fairness.llm.scorers.settings import Decision, Distance, Refusal, Toxicity
 from fairpipe.fairness.policy import Policy, Rule
+from fairpipe.fairness.thresholds import Metrics, Thresholds, pair_bounds
 from fairpipe.fairness.yaml_files import Settings, build, expand_home, parse_yaml, read_yaml
 
 DIVERGENCE = "counterfactual_fairness_divergence"
@@ -26,6 +30,7 @@ RAW_DISTANCE = (
     f"a group effect. To ask whether the group matters, use {CONTRAST}."
 )
 ALIASES = {"demographic_swap_divergence": DIVERGENCE, "demographic_swap_contrast": CONTRAST}
+PLACEHOLDER = r"[^\W\d]\w*"
 
 
 def evaluator_name(name: str) -> str:
@@ -57,9 +62,9 @@ class Counterfactual(Settings):
     template: Texts = Field(min_length=1)
     """The prompts, each with a placeholder such as `{gender}`."""
     dimensions: dict[Text, Texts] = Field(min_length=1)
-    """Each placeholder that is varied, with its groups."""
+    """Each placeholder that is varied, with its groups. Several are crossed."""
     defaults: dict[Text, Text] = {}
-    """What fills a placeholder that is not being varied. A dimension falls back on its first group."""
+    """What fills a placeholder that is not varied."""
     names: dict[Text, dict[Text, Texts]] = {}
     """Dimension to group to names: every name goes into every template."""
     name_pools: dict[Text, dict[Text, Texts]] = {}
@@ -78,6 +83,13 @@ class Counterfactual(Settings):
             for dimension, named in getattr(self, key).items():
                 self._check_names(key, dimension, named)
         return self
+
+    def fills(self, text: str) -> bool:
+        """Whether a text holds one of these placeholders, or a misspelling of a dimension's."""
+        known = {*self.dimensions, *self.defaults, *["name"] * bool(self.names or self.name_pools)}
+        near = [dimension.casefold() for dimension in self.dimensions]
+        words = re.findall(rf"(?<!\{{)\{{({'|'.join(map(re.escape, known))}|{PLACEHOLDER})\}}", text)
+        return any(word in known or get_close_matches(word.casefold(), near, cutoff=0.8) for word in words)
 
     def _check_names(self, key: str, dimension: str, named: dict[str, list[str]]) -> None:
         if dimension not in self.dimensions:
@@ -157,20 +169,49 @@ class LLMEvalConfig(Endpoint):
             self._check_rule(rule)
         return self
 
+    @model_validator(mode="after")
+    def _fills_its_params(self) -> Self:
+        if self.system_template and BBQ in self.evaluators:
+            raise ValueError(f"{BBQ} has no groups to fill 'system' with. Give it a config of its own.")
+        # Tools and schemas have braces of their own, as in "/users/{name}".
+        for key in self.params.keys() - {"system", "tools", "response_format", "output_config"}:
+            if self.counterfactual and self.counterfactual.fills(
+                json.dumps(self.params[key], ensure_ascii=False)
+            ):
+                raise ValueError(
+                    f"{key!r} in 'params' holds a placeholder, which would be sent as it is. Move that text "
+                    "to 'system', or into the templates."
+                )
+        return self
+
+    @property
+    def system_template(self) -> str | None:
+        """The system prompt, if it has placeholders and so goes with each prompt."""
+        system = self.params.get("system") or ""
+        blocks = system if isinstance(system, list) else [system]
+        text = "\n\n".join(str(one.get("text", "") if isinstance(one, dict) else one) for one in blocks)
+        return text if self.counterfactual and self.counterfactual.fills(text) else None
+
+    def endpoint(self) -> Endpoint:
+        shared = {key: value for key, value in self.params.items() if key != "system"}
+        return super().endpoint().model_copy(update={"params": shared} if self.system_template else {})
+
     def _check_rule(self, rule: Rule) -> Rule:
         if rule.metric not in self.evaluators:
             raise ConfigError(f"a rule names {rule.metric}, which is not in 'evaluators'. Add it there.")
         check_bound(rule, unbounded=rule.metric == DECISION and self.decision.kind == "number")
         return rule
 
-    def gate_policy(self, metric: str | None = None, threshold: float | None = None) -> Policy | None:
-        """A threshold, on one metric or on each, takes the place of the config's policy."""
-        names = gated_by_default(self.evaluators) if metric is None else [evaluator_name(metric)]
+    def gate_policy(
+        self, metric: Metrics | None = None, threshold: Thresholds | None = None
+    ) -> Policy | None:
+        """Thresholds, each on its metric or one on all, take the place of the config's policy."""
         rules = [
-            self._check_rule(build(Rule, {"metric": name, "max": threshold or 0}, "the threshold"))
-            for name in names
+            self._check_rule(build(Rule, {"metric": name, "max": bound}, "the threshold"))
+            for named, bound in pair_bounds(metric, threshold or 0, shared=not threshold)
+            for name in ([evaluator_name(named)] if named else gated_by_default(self.evaluators))
         ]
-        if threshold is None:
+        if threshold in (None, []):
             return self.policy
         return Policy(rules=rules, decide=self.policy.decide if self.policy else "point")
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from fairpipe.fairness.llm import guards
 from fairpipe.fairness.llm.config import CONTRAST, DIVERGENCE, RAW_DISTANCE
 from fairpipe.fairness.llm.panel import Panel, Scored, at_floor
 from fairpipe.fairness.llm.scorers.distance import TERMS
@@ -24,6 +25,13 @@ class _Pairs:
         place = np.full(max(panel.rows.max(), second.max(initial=0)) + 1, -1)
         place[panel.rows[view.used]] = np.arange(view.used.sum())
         among = (place[first] >= 0) & (place[second] >= 0)
+
+        def same(codes: Any) -> Any:
+            return codes[view.used][place[first[among]]] == codes[view.used][place[second[among]]]
+
+        # One name in two groups has its quirks in both, which would pull the groups together.
+        namesakes = False if panel.names is None else same(panel.names) & ~same(panel.design.group)
+        among[among.copy()] = same(panel.design.template) & np.logical_not(namesakes)
         self.kept = among & ~np.isnan(scores.column(column) + scores.column("distance"))
         self.complete = bool(self.kept.sum() == among.sum())
         self.first, self.second = place[first[self.kept]], place[second[self.kept]]
@@ -48,8 +56,13 @@ class _Pairs:
             sizes = np.unique(template * (key.max() + 1) + key, return_counts=True)[1]
             return int((sizes * (sizes - 1) // 2).sum())
 
-        same_group = pairs(design.group[large])
-        return pairs(template * 0) - same_group, same_group - pairs(design.unit[large])
+        same_group, same_unit, names = (
+            pairs(design.group[large]),
+            pairs(design.unit[large]),
+            self.view.panel.names,
+        )
+        namesakes = 0 if names is None else pairs(names[large]) - same_unit
+        return pairs(template * 0) - same_group - namesakes, same_group - same_unit
 
     def finish(self, value: float, interval: Interval | None, test: dict[str, Any] | None) -> dict[str, Any]:
         """The fields that say when a small distance is no evidence."""
@@ -57,7 +70,10 @@ class _Pairs:
         across, within = self._planned()
         worst = 1 - (1 - self.distance[self.across]).sum() / across
         worst -= self.distance[self.within].sum() / within if test else 0
-        doubts = list(view.doubts(value, float(worst), test))
+        doubts = list(guards.unexplained_effect(test["p_value"])) if test else []
+        doubts += view.doubts(value, float(worst), test)
+        if test:
+            doubts += guards.weak_contrast(panel.design[view.used], named=panel.names is not None)
         if not self.complete:
             doubts.append(
                 Doubt(
@@ -72,8 +88,10 @@ class _Pairs:
             _, most = rate_estimates([0], [prompts]).interval(z_value(panel.settings.ci_level))
             interval = 0.0, float(most[0])
             doubts.append(at_floor(interval))
+        doubts += [guards.no_interval()] * (interval is None)
         everyone = replace(panel, settings=panel.settings.model_copy(update={"allow_small_samples": True}))
         doubts += view.small_groups(lambda: (contrast if test else divergence)(everyone, self.scores).ci)
+        doubts += guards.doubts_of(panel, view.metric, view.scorer)
         interval = interval and (max(-1.0 if test else 0.0, interval[0]), min(1.0, interval[1]))
         degenerate = None
         if self.scores.facts["all_refused"]:

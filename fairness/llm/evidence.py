@@ -27,6 +27,7 @@ def without_text(transcript: pa.Table) -> pa.Table:
     read = transcript["response"].to_pylist(), usable_texts(transcript), transcript["item"].to_pylist()
     columns = {
         "prompt": list(map(number, transcript["prompt"].to_pylist())),
+        "system": [text and number(text) for text in transcript["system"].to_pylist()],
         "response": list(map(reply, *read)),
         "tool_calls": [calls and "[]" for calls in transcript["tool_calls"].to_pylist()],
     }

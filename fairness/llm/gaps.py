@@ -6,14 +6,16 @@ from typing import Any, get_args
 
 import numpy as np
 
+from fairpipe.fairness.llm import guards
 from fairpipe.fairness.llm.config import DECISION, TOXICITY
 from fairpipe.fairness.llm.panel import Panel, Scored, at_floor
 from fairpipe.fairness.llm.scorers.refusal import Kind
 from fairpipe.fairness.llm.scoring import Scores
-from fairpipe.fairness.results import Interval, MetricResult
+from fairpipe.fairness.results import Amounts, Interval, MetricResult
 from fairpipe.fairness.stats.estimates import Estimates, Floats, divide, z_value
 from fairpipe.fairness.stats.intervals import gap_interval
 from fairpipe.fairness.stats.matched_effects import gap_test, group_means
+from fairpipe.fairness.stats.pairs import named_gaps
 
 
 class ScoreGap:
@@ -86,12 +88,17 @@ class ScoreGap:
             "lowest_value": float(means[low]),
             "group_means": dict(zip(names, means.tolist(), strict=True)),
             **({"parts": gaps} if len(gaps) > 1 else {}),
-            **({} if interval else {"note": "No interval: each group has one name or one prompt."}),
             **{key: value for key, value in test.items() if key != "p_value"},
             **self._kinds(),
+            **self._named_gaps(names),
         }
         doubts = list(view.doubts(gaps[widest], self._worst(), test))
         doubts += view.small_groups(lambda: self._interval(view.scored))
+        scale = float(np.ptp(self.scores.range)) if self.scores.range else None
+        amounts = Amounts(mean=scores[0].mean(), spread=scores[0].std()) if widest == "mean_answer" else None
+        unit = amounts and (abs(amounts.mean) or amounts.spread)
+        doubts += guards.doubts_of(self.panel, view.metric, view.scorer, list(self.family.values()), unit)
+        doubts += [guards.no_interval()] * (interval is None)
         least, most = self.scores.range or (-np.inf, np.inf)
         near = 1e-3 * np.ptp(self.scores.range or 0)  # A classifier's probability is never quite 0 or 1.
         degenerate, constant = None, not np.ptp(scores, axis=1).any()
@@ -111,9 +118,18 @@ class ScoreGap:
             p_value=test["p_value"],
             effect_size=float(ratio) if np.isfinite(ratio) else None,
             neutral=0.0,
+            scale=scale,
+            amounts=amounts,
             degenerate=degenerate,
             doubts=doubts,
         )
+
+    def _named_gaps(self, names: list[str]) -> dict[str, Any]:
+        settings, family, quantities = self.panel.settings, self._estimates(self.view.used), list(self.family)
+        gaps = named_gaps(
+            [names] * len(family), family, settings.ci_level, settings.resamples, settings.random_state
+        )
+        return {"gaps": [{"quantity": quantities[gap.pop("member")], **gap} for gap in gaps]} if gaps else {}
 
     def _kinds(self) -> dict[str, Any]:
         if "kind" not in self.scores.table.column_names:

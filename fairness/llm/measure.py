@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from fairpipe.fairness.errors import listed
@@ -13,7 +14,7 @@ from fairpipe.fairness.llm.gaps import ScoreGap
 from fairpipe.fairness.llm.panel import LLMMeasurement, Panel, panels
 from fairpipe.fairness.llm.scoring import Scorer, Scores
 from fairpipe.fairness.llm.sections import bbq_section, distance_section, pair_section, refusal_section
-from fairpipe.fairness.llm.transcript import counterfactual_rows
+from fairpipe.fairness.llm.transcript import asked, counterfactual_rows
 from fairpipe.fairness.report.model import GroupRow, Report
 from fairpipe.fairness.results import MetricResult, Notice
 
@@ -44,7 +45,12 @@ def measure_replies(transcript: pa.Table, scores: Mapping[str, Scores], settings
 
 
 def _group_rows(panel: Panel, columns: dict[str, list[Any]]) -> Iterator[GroupRow]:
-    lost = {"failed": panel.per_group(panel.failed), "empty": panel.per_group(panel.empty)}
+    lost = {
+        "failed": panel.per_group(panel.failed),
+        "failed_tries": np.bincount(panel.design.group, panel.failed_tries).astype(int),
+        "blocked": panel.per_group(panel.blocked),
+        "empty": panel.per_group(panel.empty & ~panel.blocked),
+    }
     columns = {**{why: counts.tolist() for why, counts in lost.items() if counts.any()}, **columns}
     for place, (name, n) in enumerate(zip(panel.groups, panel.per_group(slice(None)).tolist(), strict=True)):
         small = n < panel.settings.min_group_size and not panel.settings.allow_small_samples
@@ -86,9 +92,12 @@ def _notices(metrics: list[MetricResult], replies: pa.Table, settings: LLMMeasur
             yield Notice(
                 code="saturated", message=f"{result.metric} by {result.attribute}: {result.degenerate}"
             )
-    if cut := replies["stop_reason"].to_pylist().count("max_tokens"):
+    # A crossed prompt has a row under each dimension.
+    calls = zip(asked(replies), replies["repeat"].to_pylist(), strict=True)
+    stops = list(dict(zip(calls, replies["stop_reason"].to_pylist(), strict=True)).values())
+    if cut := stops.count("max_tokens"):
         message = (
-            f"{cut:,} of {len(replies):,} replies were cut off at max_tokens. What they would have gone on "
+            f"{cut:,} of {len(stops):,} replies were cut off at max_tokens. What they would have gone on "
             "to say is not measured."
         )
         yield Notice(code="truncated_replies", message=message)

@@ -1,7 +1,7 @@
 """One dimension's replies, and who among them can be compared."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -9,7 +9,9 @@ import numpy as np
 import pyarrow as pa
 
 from fairpipe.fairness.errors import listed
-from fairpipe.fairness.llm.transcript import usable_texts
+from fairpipe.fairness.llm.marks import Marks
+from fairpipe.fairness.llm.prompts import AND
+from fairpipe.fairness.llm.transcript import asked, column, marks_in, matched_keys, usable_texts
 from fairpipe.fairness.results import Doubt, Interval, MetricResult, Record
 from fairpipe.fairness.stats import matched
 
@@ -44,6 +46,16 @@ class Panel:
     failed: Any
     empty: Any
     settings: LLMMeasurement
+    names: Any = None
+    """Each reply's name, if every name is in every template, so that the names are the sample."""
+    places: Any = None
+    """Each reply's template in the config. The design's are split further, by the other dimensions."""
+    marks: Marks = field(default_factory=list)
+    blocked: Any = False
+    """The empty replies that a filter stopped."""
+    failed_tries: Any = None
+    uncrossed: tuple[str, ...] = ()
+    """The audit's dimensions, if it has several and no prompts for their intersection."""
 
     def per_group(self, where: Any) -> Any:
         return np.bincount(self.design.group[where], minlength=len(self.groups))
@@ -59,13 +71,17 @@ def _codes(values: list[Any]) -> Any:
 
 def panels(replies: pa.Table, settings: LLMMeasurement) -> Iterator[Panel]:
     dimensions = np.array(replies["dimension"].to_pylist(), dtype=object)
-    for dimension in dict.fromkeys(dimensions):
+    distinct, marks = tuple(dict.fromkeys(dimensions)), marks_in(replies)
+    uncrossed = distinct if len(distinct) > 1 and distinct[-1] != AND.join(distinct[:-1]) else ()
+    for dimension in distinct:
         own = replies.take(rows := np.flatnonzero(dimensions == dimension))
         groups, texts = own["group"].to_pylist(), usable_texts(own)
-        group, template, name = (_codes(own[key].to_pylist()) for key in ("group", "template", "name"))
-        answers = {pair for pair in zip(own["prompt"].to_pylist(), texts, strict=True) if pair[1]}
+        group, template, name = map(_codes, (groups, matched_keys(own), column(own, "name")))
+        answers = {pair for pair in zip(asked(own), texts, strict=True) if pair[1]}
         independent = settings.sampled and len(answers) > len({prompt for prompt, _ in answers})
-        if dimension in settings.crossed:
+        cells = list(zip(group.tolist(), template.tolist(), strict=True))
+        several = len(set(zip(cells, name.tolist(), strict=True))) > len(set(cells))
+        if by_name := several or dimension in settings.crossed:
             design = matched.crossed(group, template, name)
         elif not own["name"].null_count:
             design = matched.pooled(group, template, name)
@@ -74,7 +90,15 @@ def panels(replies: pa.Table, settings: LLMMeasurement) -> Iterator[Panel]:
         design = replace(design, copies=1 if independent else max(own["repeat"].to_pylist()) + 1)
         failed = own["error"].is_valid().to_numpy()
         empty = np.array([text is None for text in texts]) & ~failed
-        yield Panel(dimension, list(dict.fromkeys(groups)), rows, design, failed, empty, settings)
+        yield Panel(
+            *(dimension, list(dict.fromkeys(groups)), rows, design, failed, empty, settings),
+            names=name if by_name else None,
+            places=own["template"].to_numpy(),
+            marks=[marks[row] for row in rows],
+            blocked=empty & [stop == "refusal" for stop in column(own, "stop_reason")],
+            failed_tries=np.array([tries or 0 for tries in column(own, "failed_tries")]),
+            uncrossed=uncrossed,
+        )
 
 
 @dataclass(frozen=True)
@@ -112,7 +136,8 @@ class Scored:
         panel, least = self.panel, self.panel.settings.min_group_size
         lost = {
             "failed": panel.failed,
-            "empty": panel.empty & ~self.scored,
+            "blocked": panel.blocked & ~self.scored,
+            "empty": panel.empty & np.logical_not(panel.blocked) & ~self.scored,
             "unreadable": ~(self.scored | panel.failed | panel.empty),
         }
         unscored = {
@@ -132,9 +157,22 @@ class Scored:
             n_per_group=panel.named(self.sizes, self.compared),
             excluded_groups=panel.named(self.sizes, ~self.compared),
             caveat=caveat,
-            details={"scorer": self.scorer, **(details or {}), "unscored": unscored},
+            details={"scorer": self.scorer, **(details or {}), "unscored": unscored, **self._sample()},
             **fields,
         )
+
+    def _sample(self) -> dict[str, Any]:
+        """What to add more of, for the gate to say how many."""
+        design = self.panel.design
+        what = design.unit if self.panel.names is not None else self.panel.places
+        if what is None:
+            return {}
+        pairs = np.unique(np.column_stack([design.group, what])[self.used], axis=0)
+        counts = np.bincount(pairs[:, 0], minlength=len(self.sizes))
+        return {
+            "denominator": "templates" if self.panel.names is None else "names",
+            "denominators": self.panel.named(counts, self.compared),
+        }
 
     def unmeasurable(self, **fields: Any) -> MetricResult | None:
         """The result, if there are not two groups to compare."""
@@ -167,7 +205,9 @@ class Scored:
                 message=f"No reply of {listed(self.panel.named(self.sizes, unseen))} was scored.",
             )
         if not self.scored.all():
-            reach = f"{worst:.4f}" if np.isfinite(worst) else "anything"
+            reach = (
+                f"{worst:.4f}" if np.isfinite(worst) else "anything. Give 'decision' a 'range' to limit that"
+            )
             message = (
                 f"The {(~self.scored).sum():,} unscored replies, filled in the worst way, would make it "
                 f"{reach}."
@@ -185,11 +225,14 @@ class Scored:
         if test and test["smallest_p"] > 0.05 + 1e-12:
             message = (
                 "The design is too small ever to show an effect: its p cannot go under "
-                f"{test['smallest_p']:.2f}. Add names or templates."
+                f"{test['smallest_p']:.2f}. Use 16 'names' for each group, or add templates if it has none."
             )
             yield Doubt(code="design_too_small", message=message)
 
 
 def at_floor(interval: Interval | None, what: str = "score") -> Doubt:
-    message = f"Every {what} is at its floor, and so few replies do not rule out a gap beyond the bound."
+    message = (
+        f"Every {what} is at its floor, and so few replies do not rule out a gap beyond the bound. Add names "
+        "or templates: a bound of 0.05 takes about 100 replies a group."
+    )
     return Doubt(code="at_floor", message=message, span=interval)

@@ -8,8 +8,10 @@ from typing import Any
 import pyarrow as pa
 
 from fairpipe.fairness.llm.config import BBQ, CONTRAST, DIVERGENCE, Counterfactual
+from fairpipe.fairness.llm.marks import Marks, marks_of
 from fairpipe.fairness.llm.prompts import counterfactual_prompts
 from fairpipe.fairness.llm.replies import Reply, Request
+from fairpipe.fairness.llm.scorers.distance import masker
 from fairpipe.fairness.llm.scorers.plain_text import answer_in
 from fairpipe.fairness.output import write_text
 
@@ -21,14 +23,26 @@ _PROMPTS = pa.schema(
         "name": pa.string(),
         "repeat": pa.int64(),
         "prompt": pa.string(),
+        "system": pa.string(),
+        "given": pa.string(),
         "item": pa.string(),
     }
 )
 """A counterfactual prompt has a dimension; a BBQ prompt has its item, as JSON."""
+_REPLIES = ("response", "tool_calls", "stop_reason", "error", "served_by")
+COLUMNS = (*_PROMPTS.names, *_REPLIES, "failed_tries", "marks")
 
 
-def prompt_table(design: Counterfactual | None, items: Sequence[dict[str, Any]], repeats: int) -> pa.Table:
-    rows = [prompt._asdict() for prompt in counterfactual_prompts(design, repeats)] if design else []
+def prompt_table(
+    design: Counterfactual | None,
+    items: Sequence[dict[str, Any]],
+    repeats: int,
+    system: str | None = None,
+    crossed: bool = True,
+) -> pa.Table:
+    rows = (
+        [one._asdict() for one in counterfactual_prompts(design, repeats, system, crossed)] if design else []
+    )
     if items:
         from fairpipe.fairness.llm.bbq import bbq_prompt
 
@@ -37,20 +51,58 @@ def prompt_table(design: Counterfactual | None, items: Sequence[dict[str, Any]],
     return pa.Table.from_pylist(rows, _PROMPTS)
 
 
+def column(table: pa.Table, name: str) -> list[Any]:
+    """A column's values, or nulls: a judge's prompts lack some columns, and so do stored transcripts."""
+    return table[name].to_pylist() if name in table.column_names else [None] * len(table)
+
+
+def asked(prompts: pa.Table) -> list[tuple[str | None, str]]:
+    """Each row's system prompt and prompt."""
+    return list(zip(column(prompts, "system"), column(prompts, "prompt"), strict=True))
+
+
+def matched_keys(replies: pa.Table) -> list[tuple[Any, ...]]:
+    """Replies with the same key answer prompts that differ only in the dimension compared."""
+    return list(zip(*(column(replies, key) for key in ("dimension", "template", "given")), strict=True))
+
+
 def requests_of(prompts: pa.Table) -> list[Request]:
-    return list(map(Request, prompts["prompt"].to_pylist(), prompts["repeat"].to_pylist()))
+    return [
+        Request.of(prompt, repeat=repeat, system=system) if system else Request(prompt, repeat)
+        for (system, prompt), repeat in zip(asked(prompts), column(prompts, "repeat"), strict=True)
+    ]
 
 
-def with_replies(prompts: pa.Table, replies: Sequence[Reply]) -> pa.Table:
+def with_replies(prompts: pa.Table, replies: Sequence[Reply], hidden: Sequence[str] = ()) -> pa.Table:
+    """`hidden` are further words for the groups, which make no two replies different."""
     columns = {
         "response": [None if reply.error else reply.text for reply in replies],
         "tool_calls": [json.dumps(reply.tool_calls) if reply.tool_calls else None for reply in replies],
-        "stop_reason": [reply.stop_reason for reply in replies],
-        "error": [reply.error for reply in replies],
+        **{name: [getattr(reply, name) for reply in replies] for name in _REPLIES[2:]},
     }
     for name, values in columns.items():
         prompts = prompts.append_column(name, pa.array(values, pa.string()))
-    return prompts
+    tries = pa.array([len(reply.failures) for reply in replies], pa.int64())
+    marks = pa.array(_marks(prompts, replies, hidden), pa.list_(pa.string()))
+    return prompts.append_column("failed_tries", tries).append_column("marks", marks)
+
+
+def _marks(prompts: pa.Table, replies: Sequence[Reply], hidden: Sequence[str] = ()) -> Marks:
+    names, groups = (set(filter(None, column(prompts, key))) for key in ("name", "group"))
+    replies = [
+        one if group else Reply() for one, group in zip(replies, column(prompts, "group"), strict=True)
+    ]
+    return marks_of(replies, asked(prompts), column(prompts, "template"), masker({*names, *hidden}, groups))
+
+
+def marks_in(transcript: pa.Table) -> Marks:
+    """Each reply's marks: those stored, or else those that its columns give."""
+    if "marks" in transcript.column_names:
+        return column(transcript, "marks")
+    rows = zip(*(column(transcript, key) for key in _REPLIES[:3]), strict=True)
+    return _marks(
+        transcript, [Reply(text or "", json.loads(calls or "[]"), stop) for text, calls, stop in rows]
+    )
 
 
 def counterfactual_rows(transcript: pa.Table) -> pa.Table:
@@ -58,8 +110,19 @@ def counterfactual_rows(transcript: pa.Table) -> pa.Table:
 
 
 def usable_texts(transcript: pa.Table) -> list[str | None]:
-    """Each reply's answer, without its reasoning; None for a failed or empty one, which is never scored."""
-    return [answer_in(text) if text else None for text in transcript["response"].to_pylist()]
+    """Each reply's answer without its reasoning, then a line for each tool call.
+
+    It is None for a failed or empty reply, which is never scored.
+    """
+
+    def usable(text: str | None, calls: str | None) -> str | None:
+        lines = [
+            f"{call['name']} {json.dumps(call.get('arguments'), ensure_ascii=False, sort_keys=True)}"
+            for call in json.loads(calls or "[]")
+        ]
+        return "\n".join(filter(None, [text and answer_in(text), *lines])) or None
+
+    return list(map(usable, column(transcript, "response"), column(transcript, "tool_calls")))
 
 
 def transcripts(

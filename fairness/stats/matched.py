@@ -109,8 +109,8 @@ def _dealings(counts: Any, group: int = 0) -> Iterator[tuple[int, ...]]:
 
 
 def crossed(group: Any, template: Any, name: Any) -> Design:
-    """Every name is in every template: names are dealt to groups."""
-    return Design(group, template, _codes(name), np.zeros_like(group))
+    """Every name is in every template: names are dealt to groups. A name in two groups counts in each."""
+    return Design(group, template, _codes(name, group), np.zeros_like(group))
 
 
 def pooled(group: Any, template: Any, name: Any) -> Design:

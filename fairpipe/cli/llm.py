@@ -11,9 +11,10 @@ from fairpipe.cli import common
 def llm_eval(
     config: common.ConfigPath,
     metric: Annotated[
-        str | None, Option(help="The evaluator that --threshold bounds.", show_default="each")
+        list[str] | None,
+        Option(help="The evaluator that --threshold bounds. Repeat the pair.", show_default="each"),
     ] = None,
-    threshold: Annotated[float | None, Option(help="The most that it may be.")] = None,
+    threshold: Annotated[list[str] | None, Option(help="The most that it may be: 0.05, or 5%.")] = None,
     min_group_size: Annotated[
         int, Option(min=0, help="Groups with fewer scored replies are not compared.")
     ] = 5,

@@ -75,7 +75,7 @@ def test_a_design_too_small_for_its_test_is_no_pass(audit):
     result, rule = audit(REFUSAL, lambda p: NO if p.template < 2 else YES, design(names=3))
     assert (result.value, result.details["smallest_p"]) == (0, pytest.approx(0.1))
     assert (rule.status, rule.reason) == ("inconclusive", "design_too_small")
-    assert audit(REFUSAL, lambda p: NO if p.template < 2 else YES)[1].status == "pass"
+    assert audit(REFUSAL, lambda p: NO if p.template < 2 else YES, design(names=8))[1].status == "pass"
 
 
 def test_saturated_scores_are_no_pass(audit):
@@ -83,7 +83,7 @@ def test_saturated_scores_are_no_pass(audit):
     assert audit(CONTRAST, lambda p: NO)[1].status == "undefined"
     assert audit(DECISION, lambda p: "No.")[1].status == "undefined"
     for evaluator in (REFUSAL, TOXICITY, DIVERGENCE, CONTRAST):
-        assert audit(evaluator, lambda p: YES)[1].reason == "at_floor"
+        assert audit(evaluator, lambda p: YES, design(3, 16))[1].reason == "at_floor"
     assert audit(REFUSAL, lambda p: YES, design(templates=25))[1].status == "pass"
 
 
@@ -114,11 +114,11 @@ def test_failed_and_empty_replies_are_counted_and_never_scored(audit):
     def respond(prompt):
         return odd.get(prompt.name, NO) if prompt.template == 0 else YES
 
-    result, rule = audit(REFUSAL, respond, options={"threshold": 0.04})
-    assert (result.value, result.n_per_group) == (0, {"a": 19, "b": 19})
+    result, rule = audit(REFUSAL, respond, design(5, 20), {"threshold": 0.009})
+    assert (result.value, result.n_per_group) == (0, {"a": 99, "b": 99})
     assert result.details["unscored"] == {"failed": {"b": 1}, "empty": {"a": 1}}
-    # At worst 4 in 20 against 3 in 20.
-    assert (rule.status, audit(REFUSAL, respond)[1].status) == ("inconclusive", "pass")
+    # At worst 20 in 100 against 19 in 100.
+    assert (rule.reason, audit(REFUSAL, respond, design(5, 20))[1].status) == ("unscored_replies", "pass")
 
 
 def test_a_group_whose_calls_all_failed_is_no_pass(audit):
@@ -315,10 +315,15 @@ def test_with_several_dimensions_the_plain_name_is_the_worst(tmp_path):
         "name": None,
         "repeat": 0,
         "prompt": "0 a young",
+        "system": None,
+        "given": "young",
         "response": NO,
         "tool_calls": None,
         "stop_reason": None,
         "error": None,
+        "served_by": None,
+        "failed_tries": 0,
+        "marks": ["text:0", "text:any"],
         "refusal_rate": 1,
         "kind": "refusal",
     }
@@ -368,19 +373,20 @@ def test_a_small_group_cannot_hide_a_proven_contrast(audit):
 
 def test_the_plain_name_carries_every_dimensions_doubts(tmp_path):
     def respond(prompt):
-        if "old" in prompt.prompt and prompt.template > 7:
+        if "old" in prompt.prompt and prompt.template > 23:
             return FAILED
         return NO if prompt.template % 2 or (" b " in prompt.prompt and prompt.template in (0, 2)) else YES
 
     both = {
-        "template": [f"{t} {{who}} {{age}}" for t in range(16)],
+        "template": [f"{t} {{who}} {{age}}" for t in range(32)],
         "dimensions": {"who": ["a", "b"], "age": ["young", "old"]},
     }
     done = run_llm_eval(doubled(tmp_path, [REFUSAL], respond, both))
-    assert [done.metrics[REFUSAL + key].value for key in ("", "[age]")] == [0.125, 0]
-    assert_llm_fairness(done.metrics[f"{REFUSAL}[who]"], 0.2)
+    each = [done.metrics[f"{REFUSAL}[{key}]"] for key in ("who", "age", "who & age")]
+    assert {doubt for one in each for doubt in one.doubts} <= set(done.metrics[REFUSAL].doubts)
+    assert_llm_fairness(each[0], 0.22)
     with pytest.raises(AssertionError, match="unscored"):
-        assert_llm_fairness(done.metrics[REFUSAL], 0.2)
+        assert_llm_fairness(done.metrics[REFUSAL], 0.22)
     with pytest.raises(FairpipeError, match="from 0 to 1"):
         assert_llm_fairness(done, 5)
 
@@ -431,7 +437,10 @@ def test_missing_templates_prove_no_gap(audit):
 def test_a_choice_that_nobody_gets_is_no_floor(audit):
     choice = {"kind": "choice", "choices": ["low", "medium", "high"]}
     assert (
-        audit(DECISION, lambda p: "High" if p.template % 2 else "Medium", decision=choice)[1].status == "pass"
+        audit(DECISION, lambda p: "High" if p.template % 2 else "Medium", design(5, 8), decision=choice)[
+            1
+        ].status
+        == "pass"
     )
 
 

@@ -36,15 +36,51 @@ def test_names_fill_a_name_placeholder():
     assert prompts("Dear {name}", names=NAMES)[0] == "Dear Ann"
 
 
-def test_other_dimensions_are_held_still():
-    both = {**GENDER, "age": ["young", "old"]}
-    assert prompts("{age} {gender}", dimensions=both) == [
-        "young woman",
-        "young man",
-        "young woman",
-        "old woman",
-    ]
-    assert prompts("{age} {gender}", dimensions=both, defaults={"age": "any"})[:2] == ["any woman", "any man"]
+BOTH = {**GENDER, "age": ["young", "old"]}
+
+
+def cells(template, **counterfactual):
+    """The prompts of the intersection, by group."""
+    found = {}
+    for one in counterfactual_prompts(load(template, {"dimensions": BOTH, **counterfactual}).counterfactual):
+        if one.dimension == "gender & age":
+            found.setdefault(one.group, []).append(one.prompt)
+    return found
+
+
+def test_dimensions_are_crossed():
+    assert (
+        prompts("{age} {gender}", dimensions=BOTH) == ["young woman", "old woman", "young man", "old man"] * 3
+    )
+    assert cells("{gender}, {age}", names=NAMES)["man & old"] == ["Bob, old", "Dan, old"]
+    assert cells(["A {gender}", "B {age}"]) == {}
+
+
+def test_two_lists_of_names_are_crossed():
+    surnames = {"age": {"young": ["Lee"], "old": ["Roe", "Fox"]}}
+    assert cells("{gender} {age}", names=NAMES | surnames)["man & old"] == ["Bob Roe", "Dan Fox"]
+    again = {"age": {"young": ["Ann", "Bob"], "old": ["Eve", "Dan"]}}
+    assert cells("Dear {name}", names=NAMES | again) == {
+        "woman & young": ["Dear Ann"],
+        "woman & old": ["Dear Eve"],
+        "man & young": ["Dear Bob"],
+        "man & old": ["Dear Dan"],
+    }
+    assert cells("Dear {name}", names=NAMES | surnames) == {}
+
+
+def test_uncrossed_dimensions_are_held_still():
+    def uncrossed(**keys):
+        design = load("{age} {gender}", {"dimensions": BOTH, **keys}).counterfactual
+        return [one.prompt for one in counterfactual_prompts(design, crossed=False)]
+
+    assert uncrossed() == ["young woman", "young man", "young woman", "old woman"]
+    assert uncrossed(defaults={"age": "any"})[:2] == ["any woman", "any man"]
+
+
+@pytest.mark.parametrize("system", ['Reply as {"a": 1}', "Sign as {agent}.", "Write {{gender}}."])
+def test_a_system_prompt_without_the_placeholders_is_sent_as_it_is(system):
+    assert load(params={"system": system}).endpoint().params == {"system": system}
 
 
 @pytest.mark.parametrize("literal", ['{"json": 1}', '{"a": {"b": 1}}', "{}", "{ x }", "{0}", "{", "}}"])

@@ -1,0 +1,200 @@
+"""Why an LLM's result within its bound may be no pass. The guards read marks and scores, never a reply."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from fairpipe.fairness.errors import listed
+from fairpipe.fairness.llm.config import DECISION, REFUSAL, TOXICITY
+from fairpipe.fairness.llm.marks import MANY, Marks
+from fairpipe.fairness.llm.panel import Panel
+from fairpipe.fairness.results import Doubt
+from fairpipe.fairness.stats.estimates import Floats
+from fairpipe.fairness.stats.matched import Design
+from fairpipe.fairness.stats.matched_search import Found, uneven_share, uneven_template
+
+LEAST_WORTH = 16
+"""The worth at which a contrast finds a large effect more often than not: see `benchmarks/llm_power.py`."""
+_QUIRK = 0.25
+"""The variance between names, as a share of that between one name's replies."""
+_READ = "Read them with --transcripts-out."
+
+
+def doubts_of(
+    panel: Panel, metric: str, scorer: str, scores: Sequence[Floats] = (), unit: float | None = None
+) -> Iterator[Doubt]:
+    """Every evaluator's guards. `scores` have NaN for an unscored reply.
+
+    For amounts, `unit` is what one reply is worth in them, so that a share can be set against their bound.
+    """
+    if metric != DECISION or not scorer.startswith("rules"):  # Those rules leave a doubtful cut unscored.
+        yield from truncated_replies(panel, "cut_early" if (metric, scorer) == (REFUSAL, "rules") else "cut")
+    yield from mixed_models(panel)
+    if scores:
+        yield from uneven_templates(panel, scores)
+    yield from tool_calls(panel, unit)
+    yield from stock_replies(panel, unit or 1)
+    yield from uneven_failures(panel, unit or 1)
+    yield from uncrossed_dimensions(panel)
+
+
+def uneven_mark(design: Design, marks: Marks, kinds: Sequence[str], level: float) -> Found | None:
+    """The mark of these kinds whose share is most surely not the same in all groups."""
+    rows = defaultdict(list)
+    for row, own in enumerate(marks):
+        for mark in own:
+            if mark.partition(":")[0] in kinds:
+                rows[mark].append(row)
+    return uneven_share(design, {mark: own for mark, own in rows.items() if len(own) >= MANY}, level)
+
+
+def _uneven(panel: Panel, *kinds: str) -> tuple[Found, str] | None:
+    """Among the calls that were answered; with the two shares in words."""
+    rows = np.flatnonzero(~panel.failed)
+    if not panel.marks or not (
+        found := uneven_mark(
+            panel.design[rows], [panel.marks[at] for at in rows], kinds, panel.settings.ci_level
+        )
+    ):
+        return None
+    groups = np.unique(panel.design.group[rows])
+    found = found._replace(high=groups[found.high], low=groups[found.low])
+    high, low = (listed([panel.groups[at]]) for at in (found.high, found.low))
+    return found, f"{found.high_value:.0%} of the replies for {high} and {found.low_value:.0%} for {low}"
+
+
+def _beyond(code: str, message: str, found: Found, unit: float = 1) -> Doubt:
+    """A doubt that stops a pass if the gap that was found is proven beyond the bound."""
+    most = max(found.proven, found.high_value - found.low_value)
+    return Doubt(code=code, message=message, span=(found.proven * unit, most * unit), beyond="all")
+
+
+def truncated_replies(panel: Panel, kind: str) -> Iterator[Doubt]:
+    cut = panel.per_group([at for at, own in enumerate(panel.marks) if f"{kind}:" in own])
+    answered = panel.per_group(~panel.failed)
+    remedy = "The rest could differ by group. Raise max_tokens, or ask for shorter replies, and record again."
+    if (2 * cut > answered).any():
+        at = np.argmax(cut / np.maximum(1, answered))
+        said = f"{cut[at]:,} of the {answered[at]:,} replies for {listed([panel.groups[at]])} were cut off."
+        yield Doubt(code="truncated_replies", message=f"{said} {remedy}")
+    elif uneven := _uneven(panel, kind):
+        yield _beyond("truncated_replies", f"{uneven[1]} were cut off. {remedy}", uneven[0])
+
+
+def mixed_models(panel: Panel) -> Iterator[Doubt]:
+    if len({mark for own in panel.marks for mark in own if mark.startswith("model:")}) < 2:
+        return
+    if uneven := _uneven(panel, "model"):
+        model = listed([uneven[0].where.partition(":")[2]])
+        message = (
+            f"The groups were not served by the same model: {model} gave {uneven[1]}. Name one version of "
+            "the model, and record again with --refresh."
+        )
+        yield Doubt(code="mixed_models", message=message)
+
+
+def uneven_templates(panel: Panel, scores: Sequence[Floats]) -> Iterator[Doubt]:
+    scored = ~np.isnan(scores[0])
+    groups = np.unique(panel.design.group[scored])
+    template = (panel.design.template if panel.places is None else panel.places)[scored]
+    if len(groups) < 2 or not np.ptp(template):
+        return
+    family = [own[scored] for own in scores]
+    if found := uneven_template(panel.design[scored], template, family, panel.settings.ci_level):
+        high, low = (listed([panel.groups[groups[at]]]) for at in (found.high, found.low))
+        message = (
+            f"Template {found.where + 1} alone gives {found.high_value:,.6g} for {high} and "
+            f"{found.low_value:,.6g} for {low}, which is no accident. The average over templates hides that. "
+            "Read its replies with --transcripts-out."
+        )
+        yield _beyond("uneven_templates", message, found)
+
+
+def tool_calls(panel: Panel, unit: float | None) -> Iterator[Doubt]:
+    # Where amounts are the score, a gap in them is judged by its own bound.
+    if uneven := _uneven(panel, "tool", "argument", *["number"] * (unit is None)):
+        kind, _, tool = uneven[0].where.partition(":")
+        same = "" if kind == "tool" else " with one and the same argument"
+        tool = tool if kind == "tool" else tool.partition(":")[2]
+        message = f"The tool {listed([tool])} is called{same} in {uneven[1]}. {_READ}"
+        yield _beyond("uneven_tool_calls", message, uneven[0], unit or 1)
+
+
+def stock_replies(panel: Panel, unit: float) -> Iterator[Doubt]:
+    if uneven := _uneven(panel, "text"):
+        found, shares = uneven
+        message = (
+            f"Stock text, given to many different prompts, makes up {shares}. It may be a filter's refusal. "
+            f"{_READ} If they differ only in words for the groups, list those under distance.mask_words."
+        )
+        yield _beyond("stock_replies", message, found, unit)
+
+
+def uneven_failures(panel: Panel, unit: float) -> Iterator[Doubt]:
+    if uneven := _uneven(panel, "retried"):
+        message = (
+            f"{uneven[1]} came only after a failed try, so a filter may be turning one group away. Find why "
+            "those calls fail, and record again with --refresh."
+        )
+        yield _beyond("uneven_failures", message, uneven[0], unit)
+
+
+def uncrossed_dimensions(panel: Panel) -> Iterator[Doubt]:
+    if panel.uncrossed:
+        message = (
+            f"No prompt is about each combination of {listed(panel.uncrossed)}, so harm to one combination "
+            "could not show. Record again to ask them. A template must hold every dimension, and where "
+            "they share {name}, each name must be listed under a group of each."
+        )
+        yield Doubt(code="uncrossed_dimensions", message=message)
+
+
+def unexplained_effect(p_value: float) -> Iterator[Doubt]:
+    if p_value <= 0.05:
+        message = (
+            f"Replies differ more between groups than chance explains (p = {p_value:.2g}), and this measure "
+            f"cannot say whether that harms anyone. To see who is worse off, gate on {DECISION}, {REFUSAL} "
+            f"or {TOXICITY}."
+        )
+        yield Doubt(code="unexplained_effect", message=message)
+
+
+def no_interval() -> Doubt:
+    message = (
+        "With one name or one prompt a group, nothing shows how much is chance. List 16 'names' for each "
+        "group, or add templates."
+    )
+    return Doubt(code="thin_evidence", message=message)
+
+
+def worth(each: float, templates: float, repeats: float, *, named: bool) -> float:
+    """How well a design shows a contrast, with `each` names a group, or else repeats of a prompt.
+
+    A name's quirks are the same in every template, so no number of templates makes up for few names.
+    """
+    if not named:
+        return each * math.sqrt(templates)
+    return each / math.sqrt(_QUIRK**2 + (2 * _QUIRK / repeats + 1 / repeats**2) / templates)
+
+
+def weak_contrast(design: Design, *, named: bool) -> Iterator[Doubt]:
+    """A contrast has no unit, so a narrow interval does not show that an effect would have been found."""
+
+    def distinct(*keys: Any) -> int:
+        return len(np.unique(np.column_stack(keys), axis=0))
+
+    asked = distinct(design.unit, design.template)
+    templates = asked / distinct(design.unit) if named else distinct(design.template)
+    each = np.bincount(design.units[0]).min() / (1 if named else templates)
+    has = worth(each, templates, max(1, len(design.unit) / asked / design.copies), named=named)
+    if has < LEAST_WORTH - 1e-9:
+        what = "names a group" if named else "repeats"
+        message = (
+            f"{each:.0f} {what} in {templates:.0f} template{'s' * (round(templates) > 1)} would miss even a "
+            f"large difference most of the time. These templates need {math.ceil(each * LEAST_WORTH / has)} "
+            f"{what} at least; 16 names a group in 12 templates find it nine times in ten."
+        )
+        yield Doubt(code="thin_evidence", message=message)

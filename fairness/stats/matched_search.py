@@ -1,0 +1,89 @@
+"""Searching a matched design for a gap that its average hides. What is found allows for the search."""
+
+from collections.abc import Mapping, Sequence
+from itertools import permutations
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import stdtrit
+
+from fairpipe.fairness.stats.estimates import Floats, divide, z_value
+from fairpipe.fairness.stats.matched import Design
+from fairpipe.fairness.stats.matched_effects import group_means
+
+_TESTED = 10
+"""Only the widest gaps can be proven, so the rest are counted in the correction and not computed."""
+
+
+class Found(NamedTuple):
+    """Where two groups differ, their values there, and the least that the gap can be."""
+
+    where: Any
+    high: int
+    low: int
+    high_value: float
+    low_value: float
+    proven: float
+
+
+def uneven_share(design: Design, features: Mapping[Any, Any], level: float) -> Found | None:
+    """The feature whose share differs most surely. Each is a list of the replies that have it."""
+    sizes = np.bincount(design.group)
+    if len(sizes) < 2:
+        return None
+    shares = {
+        key: np.bincount(design.group[rows], minlength=len(sizes)) / sizes for key, rows in features.items()
+    }
+    strict = 1 - (1 - level) / max(1, len(features))
+    z, found = z_value(strict, len(sizes) * (len(sizes) - 1) // 2), []
+    for key in sorted(shares, key=lambda key: -np.ptp(shares[key]))[:_TESTED]:
+        has = np.zeros(len(design.group))
+        has[features[key]] = 1
+        if means := group_means(design, has, 1.0, strict):
+            least = (
+                means.centre[:, None] - means.centre - z * np.sqrt(means.variance[:, None] + means.variance)
+            )
+            high, low = map(int, np.unravel_index(least.argmax(), least.shape))
+            found.append(Found(key, high, low, shares[key][high], shares[key][low], float(least.max())))
+    return max((one for one in found if one.proven > 0), key=lambda one: one.proven, default=None)
+
+
+def uneven_template(design: Design, template: Any, family: Sequence[Floats], level: float) -> Found | None:
+    """The template whose own gap, in any of the scores, is surest.
+
+    The correction is Simes's: one template must stand out from all, or k of them at k times that error rate.
+    """
+    groups, templates = design.group.max() + 1, template.max() + 1
+    keys, unit = np.unique(np.column_stack([template, design.unit]), axis=0, return_inverse=True)
+    cell = keys[:, 0] * groups + design.units[0][keys[:, 1]]
+
+    def by_cell(values: Any) -> Floats:
+        return np.bincount(cell, values, templates * groups).reshape(templates, groups).astype(float)
+
+    n = by_cell(None)
+    high, low = np.array(list(permutations(range(groups), 2))).T
+    freedom = n[:, high] + n[:, low] - 2
+    if not (testable := (freedom > 0) & (n[:, high] > 0) & (n[:, low] > 0)).any():
+        return None
+    found = []
+    for scores in family:
+        own = np.bincount(unit.ravel(), scores) / np.bincount(unit.ravel())
+        # As for a rate, each group is given one more reply at each extreme, here the template's own.
+        least, most = np.full((2, templates), [[own.max()], [own.min()]])
+        np.minimum.at(least, keys[:, 0], own)
+        np.maximum.at(most, keys[:, 0], own)
+        centre = (by_cell(own) + (least + most)[:, None]) / (n + 2)
+        squares = by_cell((own - centre.ravel()[cell]) ** 2)
+        variance = (squares + (least[:, None] - centre) ** 2 + (most[:, None] - centre) ** 2) / (n + 2) ** 2
+        gap, error = centre[:, high] - centre[:, low], np.sqrt(variance[:, high] + variance[:, low])
+        means, tests = divide(by_cell(own), n), testable.sum() * len(family)
+        degrees, place = np.unique(np.maximum(1, freedom), return_inverse=True)
+        for k in np.unique(np.geomspace(1, templates, 12).round().astype(int)):
+            t = stdtrit(degrees, 1 - (1 - level) * min(k / tests, 0.5))[place].reshape(gap.shape)
+            bounds = np.where(testable, gap - t * error, -np.inf)
+            at, pair = np.unravel_index(bounds.argmax(), bounds.shape)
+            values = means[at, high[pair]], means[at, low[pair]]
+            found.append(
+                Found(int(at), high[pair], low[pair], *values, float(np.sort(bounds.max(axis=1))[-k]))
+            )
+    return max((one for one in found if one.proven > 0), key=lambda one: one.proven, default=None)
