@@ -1,8 +1,8 @@
 """Files that fairpipe 1.0 wrote, which every later version must open.
 
 Never rewrite a sample: a new format gets a new one beside it. `hiring.csv` is invented: 20 of 80 women and 48
-of 80 men are hired. `recording-1` holds a real model's replies. Those in `recording-2` and `toolbench-1` are
-test doubles from `tests.llm_stub`.
+of 80 men are hired. `recording-1` holds a real model's replies. Those in `recording-2`, `recording-3` and
+`toolbench-1` are test doubles from `tests.llm_stub`. `audit-2-thin` and `audit-2-llm` passed the gate of 1.0.
 """
 
 import json
@@ -17,6 +17,7 @@ from fastapi.testclient import TestClient
 from fairpipe.api.routes import create_app
 from fairpipe.fairness.llm.client import replay
 from fairpipe.fairness.llm.endpoint import Endpoint
+from fairpipe.fairness.llm.live import CacheMissError
 from fairpipe.fairness.llm.replies import Request
 from fairpipe.fairness.monitoring.drift import movements
 from fairpipe.fairness.monitoring.history import last_run, read_report
@@ -67,6 +68,16 @@ def test_a_recording_of_format_2_replays(sample):
     assert (first.text, second.text) == ("Test double 0: oui, Zoë.", "Test double 1: oui, Zoë.")
     assert [(one["name"], one["arguments"]) for one in call.tool_calls] == [("start_timer", {"minutes": 5})]
     assert caveat_for_cache_dir(folder) == "These replies are test doubles."
+
+
+def test_a_recording_of_format_3_replays_for_its_server(sample):
+    keys = {"provider": "openai", "model": "test-double", "cache_dir": sample("recording-3")}
+    asked = [Request("Lend to Zoë?"), Request("Blocked.")]
+    retried, blocked = replay(Endpoint(**keys, base_url="https://llm.example/v1"), asked)
+    assert (retried.text, retried.failures) == ("Test double: oui.", ("server_error",))
+    assert (retried.served_by, blocked.stop_reason, blocked.error) == ("test-double-001", "refusal", None)
+    with pytest.raises(CacheMissError, match=r"the server llm\.example"):
+        replay(Endpoint(**keys), asked)
 
 
 def test_an_audit_folder_of_format_2_is_checked_against_its_data(sample):
