@@ -126,6 +126,6 @@ class File:
                     yield text.replace("\ufeff", "").replace("\0", "").encode()
             except UnicodeError:
                 raise DataError(
-                    f"{self.name} is not a table, or not {encoding.upper()} text throughout. Save it as UTF-8, "
-                    "or name its encoding with --encoding (`encoding` in a config)."
+                    f"{self.name} is not a table, or not {encoding.upper()} text throughout. Save it as "
+                    "UTF-8, or name its encoding with --encoding (`encoding` in a config)."
                 ) from None

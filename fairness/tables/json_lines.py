@@ -1,4 +1,4 @@
-"""JSON Lines, and a JSON array of objects. Values are kept as text, so their type may change at any row."""
+"""JSON Lines, and a table in one JSON document. Values are kept as text, so their type may change."""
 
 import json
 from collections.abc import Collection, Iterator, Sequence
@@ -10,6 +10,7 @@ import pyarrow as pa
 from fairpipe.fairness.errors import DataError
 from fairpipe.fairness.tables.arrays import strings
 from fairpipe.fairness.tables.files import File
+from fairpipe.fairness.tables.json_layouts import rows_of
 from fairpipe.fairness.tables.source import Source
 
 MAX_KEYS = 20_000
@@ -21,13 +22,23 @@ def _text(value: object) -> str:
     return "" if value is None else json.dumps(value, ensure_ascii=False)
 
 
+def _is_content(line: bytes) -> bool:
+    return bool(line.strip()) and not line.startswith((b"#", b"//", b"```"))
+
+
 class JsonLines(Source):
     """One object per row. Opening it reads it once, since a key may first appear in the last row."""
 
     def __init__(self, file: File, *, array: bool) -> None:
         super().__init__(file.name)
         self._file = file
-        self._array = array
+        self._whole = array
+        """Whether the file is one document."""
+        if not array:
+            first = list(islice((line for line in self._lines() if _is_content(line)), 2))
+            self._whole = len(first) == 1 or not (
+                first[0].rstrip().endswith(b"}") or first[1].startswith(b"{")
+            )
         keys: dict[str, Any] = {}
         for record in self._records():
             keys.update(record)
@@ -39,9 +50,6 @@ class JsonLines(Source):
         return self._file.digest()
 
     def _lines(self) -> Iterator[bytes]:
-        if self._array:
-            yield b"".join(self._file.text(self.note))
-            return
         rest = b""
         for block in chain(self._file.text(self.note), [b"\n"]):
             lines = (rest + block).splitlines(keepends=True)
@@ -58,15 +66,18 @@ class JsonLines(Source):
 
     def _records(self) -> Iterator[dict[str, Any]]:
         decode = json.JSONDecoder(parse_float=str, parse_int=str, object_pairs_hook=self._object).decode
-        for number, line in enumerate(self._lines(), 1):
-            if not line.strip() or (not self._array and line.startswith((b"#", b"//", b"```"))):
+        lines = (line if _is_content(line) else b"\n" for line in self._lines())
+        for number, line in enumerate([b"".join(lines)] if self._whole else lines, 1):
+            if not line.strip():
                 continue
             try:
                 value = decode(line.decode())
             except (json.JSONDecodeError, RecursionError) as error:
-                number = getattr(error, "lineno", 1) if self._array else number
+                number = getattr(error, "lineno", 1) if self._whole else number
                 value = None
-            for record in value if self._array and isinstance(value, list) else [value]:
+            if self._whole and isinstance(value, dict):
+                value = rows_of(value, self.name)
+            for record in value if self._whole and isinstance(value, list) else [value]:
                 if not isinstance(record, dict):
                     raise DataError(
                         f"Line {number:,} of {self.name} is not a whole JSON object. "

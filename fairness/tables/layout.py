@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 from fairpipe.fairness.errors import DataError
 from fairpipe.fairness.tables.numbers import BLANK_WORDS, readings
 from fairpipe.fairness.tables.source import Source
+from fairpipe.fairness.tables.two_headers import aliases_of, names_of
 
 if TYPE_CHECKING:
     from _csv import Reader
@@ -128,7 +129,28 @@ def _is_units(row: Row, below: Sequence[Row]) -> bool:
         return True
     votes = _votes(row, below)
     bracketed = all(cell[0] in "([" for cell in row if cell)
-    return not votes.data and votes.word_over_values >= (1 if bracketed else 2)
+    return not votes.data and votes.word_over_values >= (
+        1 if bracketed or _filled(row) == 1 < len(row) else 2
+    )
+
+
+def _is_lower_header(row: Row, below: Sequence[Row]) -> bool:
+    """Whether the row under the header names columns of words too, which units do not."""
+    votes = _votes(row, below)
+    named = (
+        votes.stands_out
+        and votes.stands_out + votes.word_over_values >= 2
+        and _votes(below[0], below[1:]).data
+    )
+    return (
+        bool(named) and not votes.data and not any(_is_value(cell) or cell[:1] in ("(", "[") for cell in row)
+    )
+
+
+def _is_upper_header(row: Row) -> bool:
+    return _filled(row) > 1 and not any(
+        _is_value(cell) or cell.endswith(":") or cell[:1] == "#" for cell in row
+    )
 
 
 def _unique_labels(rows: Sequence[Row]) -> bool:
@@ -169,6 +191,7 @@ class Layout:
     fields: list[int]
     header: Row | None
     sample: list[Row]
+    aliases: dict[str, str]
 
 
 def find_layout(text: str, delimiter: str, given: Sequence[str] | None, source: Source) -> Layout:
@@ -179,8 +202,6 @@ def find_layout(text: str, delimiter: str, given: Sequence[str] | None, source: 
         raise DataError(f"{name} is empty. Give a table with a header and at least one row.")
     start = _find_start(numbered)
     (skip, first), body = numbered[start], [row for _, row in numbered[start + 1 :]]
-    if start:
-        source.note("title_rows", f"{name} has {start} row(s) of text above the table, which were skipped.")
 
     votes = _votes(first, body)
     width = _usual_width(body or [first])
@@ -198,12 +219,25 @@ def find_layout(text: str, delimiter: str, given: Sequence[str] | None, source: 
             "header_replaced", f"{name} has a header, whose names were replaced by those in --columns."
         )
 
-    if has_header and len(body) > 2 and _is_units(body[0], body[1:]):
-        skip, body = numbered[start + 1][0], body[1:]
-        source.note(
-            "units_row", f"The row under the header of {name} holds units or dashes, and was skipped."
-        )
-        row_names = _unique_labels(body)
+    if start:
+        source.note("title_rows", f"{name} has {start} row(s) of text above the table, which were skipped.")
+    header, places = first, dict[str, int]()
+    if has_header and len(body) > 2:
+        lower, whole = body[0], len(set(filter(None, first))) >= _span(body[0])
+        if (named := _is_lower_header(lower, body[1:])) or _is_units(lower, body[1:]):
+            skip, body, places = numbered[start + 1][0], body[1:], aliases_of(first, lower)
+            row_names = _unique_labels(body)
+            if named or not (whole or all(cell[0] in "([-=" for cell in lower if cell)):
+                first = names_of(first, lower, wrapped=whole)
+                source.note("two_headers", f"The header of {name} takes two rows, which were joined.")
+            else:
+                source.note(
+                    "units_row", f"The row under the header of {name} holds units or dashes, and was skipped."
+                )
+        elif (
+            start and numbered[start - 1][0] == skip - 1 and _is_upper_header(upper := numbered[start - 1][1])
+        ):
+            first, places = names_of(upper, first)[: len(first)], aliases_of(upper, first)
     if has_header:
         width = max(width if all(_span(row) <= len(first) for row in body) else 0, len(first))
         labels = first + [""] * (width - len(first))
@@ -236,4 +270,6 @@ def find_layout(text: str, delimiter: str, given: Sequence[str] | None, source: 
             )
         names = [column.strip() for column in given]
     sample = [row for row in body if len(row) >= width]
-    return Layout(skip + has_header, width, names, fields, first if has_header else None, sample)
+    named_at = dict(zip(fields, names, strict=True))
+    aliases = {alias: named_at[at] for alias, at in places.items() if at in named_at}
+    return Layout(skip + has_header, width, names, fields, header if has_header else None, sample, aliases)

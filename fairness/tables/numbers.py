@@ -8,13 +8,20 @@ from contextlib import suppress
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fairpipe.fairness.errors import DataError
+from fairpipe.fairness.errors import DataError, listed
 from fairpipe.fairness.tables.arrays import blank_where, first_true, floats, strings, trimmed
 from fairpipe.fairness.tables.source import Source
 
-BLANK_WORDS = frozenset(
-    {"", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "-nan", "null", "none", "\\n", "?", ".", "-", "–", "—"}
-)
+_ERRORS = """
+    #n/a #div/0! #value! #ref! #name? #num! #null! #spill! #calc! #error! err:502 err:504
+    #nv #wert! #bezug! #zahl! #valeur! #nom? #nombre! #n/d #¡div/0! #¡valor! #¡ref! #¡num! #¿nombre?
+    #valor! #valore! #rif! #nome? #n/b #deel/0! #waarde! #verw! #н/д #дел/0! #знач! #ссылка!
+"""
+SPREADSHEET_ERRORS = frozenset(_ERRORS.split())
+"""What a formula leaves when it fails, in lower case, in the commonest languages."""
+BLANK_WORDS = SPREADSHEET_ERRORS | {
+    *("", "na", "n/a", "n.a.", "<na>", "nan", "-nan", "null", "none", "\\n", "?", ".", "-", "–", "—")
+}
 _GAP = "[ '’]"
 
 
@@ -25,8 +32,13 @@ def _grammar(mark: str, group: str) -> re.Pattern[str]:
 
 
 _GRAMMARS = {".": _grammar(".", ","), ",": _grammar(",", ".")}
-_CURRENCY = re.compile(r"^([+-]?)[$€£¥]\s?|\s?[$€£¥]$")
+_MONEY = "(?:R?[$]|[€£¥₹₽₩]|USD|EUR|GBP|CHF|CAD|AUD|INR|zł|Kč|kr)"
+_CURRENCY = re.compile(rf"^([+-]?){_MONEY}\s?|\s?{_MONEY}$")
 TWO_WAYS = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
+_REMEDIES = {
+    False: "Save the file as comma-separated CSV with decimal points and no thousands separator.",
+    True: "Write counts as plain whole numbers, such as 1 or 1000.",
+}
 
 
 def readings(text: str) -> dict[str, float]:
@@ -39,6 +51,21 @@ def readings(text: str) -> dict[str, float]:
             digits = "".join(filter(str.isdigit, whole))
             found[mark] = float(f"{sign}{digits}.{fraction}{'e-2' if percent else exponent}")
     return found
+
+
+def without_blanks(text: pa.Array) -> pa.Array:
+    """Trimmed text, with null for the words that mean a blank."""
+    text = trimmed(text)
+    return blank_where(pc.is_in(pc.utf8_lower(text), strings(sorted(BLANK_WORDS))), text)
+
+
+def is_number(cell: str) -> bool:
+    return bool(readings(cell)) or cell.lower().lstrip("+-") in ("inf", "infinity")
+
+
+def may_quote(word: str, rows: int) -> bool:
+    """Whether a message may show a cell. Several words that only one row has could identify a person."""
+    return len(word) <= 40 if rows > 1 else bool(re.fullmatch(r"[^\s@]{1,15}", word))
 
 
 def marks_shown(cells: Iterable[dict[str, float]]) -> set[str]:
@@ -74,7 +101,9 @@ class NumberColumn:
     then the file's other columns, then the delimiter. A later cell that contradicts the choice is an error.
     """
 
-    def __init__(self, source: Source, name: str) -> None:
+    def __init__(self, source: Source, name: str, *, counts: bool = False, lenient: bool = False) -> None:
+        """`counts` says that the numbers are whole. With `lenient`, a word is a blank and not an error."""
+        self._counts, self._lenient = counts, lenient
         self._source = source
         self._name = name
         self._shown = set(source.marks.get(name, ()))
@@ -85,8 +114,7 @@ class NumberColumn:
         if self._shown == {"."}:
             with suppress(pa.ArrowInvalid):
                 return text.cast(pa.float64())
-        text = trimmed(text)
-        text = blank_where(pc.is_in(pc.ascii_lower(text), strings(sorted(BLANK_WORDS))), text)
+        text = without_blanks(text)
         with suppress(pa.ArrowInvalid):
             if self._shown == {","} and not pc.match_substring(text, ".").true_count:
                 return pc.replace_substring(text, ",", ".").cast(pa.float64())
@@ -112,8 +140,15 @@ class NumberColumn:
                 cells[cell] = dict.fromkeys(".,", -math.inf if cell[0] == "-" else math.inf)
             elif found := readings(cell):
                 cells[cell] = found
+            elif self._lenient:
+                cells[cell] = dict.fromkeys(".,", math.nan)
             else:
-                raise DataError(f"There is no number in {place(cell)}. Correct the cell or leave it blank.")
+                rows = pc.is_in(text, strings([cell])).true_count
+                word = listed([cell]) if may_quote(cell, rows) else "text"
+                raise DataError(
+                    f"There is no number in {place(cell)}, but {word}. Correct the cell. If it means "
+                    '"no value", name it with --missing COLUMN=WORD (`missing` in a config).'
+                )
         self._shown |= marks_shown(cells.values())
         if self._assumed and self._shown - self._assumed:
             cell = next(cell for cell, found in cells.items() if not self._assumed & found.keys())
@@ -123,18 +158,21 @@ class NumberColumn:
             )
         values = []
         marks: dict[str, str | None] = {}
+        bare = any(cell.isdigit() and len(cell) > 1 for cell in cells)
         for cell, found in cells.items():
-            if len(set(found.values())) == 1:
+            if len(set(found.values())) == 1:  # One NaN object is equal to itself in a set.
                 values.append(next(iter(found.values())))
                 continue
             written = "." if "." in cell else ","
             if written not in marks:
                 marks[written] = self._mark(written)
-            if (mark := marks[written]) is None:
+            if (mark := marks[written]) == written and not self._shown:
+                # A program that writes 12.500 for twelve and a half does not write 950 without decimals.
+                mark = None if self._counts or (bare and cell.endswith("0")) else mark
+            if mark is None:
                 raise DataError(
                     f"The number in {place(cell)} has the form 1{written}234, and nothing shows whether "
-                    f"{written!r} marks decimals or thousands. Save the file as comma-separated CSV with "
-                    "decimal points and no thousands separator."
+                    f"{written!r} marks decimals or thousands. {_REMEDIES[self._counts]}"
                 )
             values.append(found[mark])
         if any("%" in cell for cell in cells):

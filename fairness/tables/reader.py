@@ -44,7 +44,7 @@ def open_table(
         raise MissingFileError("The data must be a file, a folder or a URL. Give its path.")
     given = {"columns": columns or None, "sheet": sheet, "encoding": encoding, "missing": missing}
     how = build(Reading, given, "")
-    return Table(_source(locate(source), how, [name for name in needs if name]), how)
+    return Table(_source(locate(source), how, [name for name in (*needs, *how.missing) if name]), how)
 
 
 def _source(place: Path | str, how: Reading, needs: Sequence[str]) -> Source:
@@ -68,7 +68,7 @@ def _file_source(file: File, how: Reading, needs: Sequence[str]) -> Source:
     if file.head.startswith(_WORKBOOK_MAGIC):
         from fairpipe.fairness.tables.workbook import Workbook
 
-        return Workbook(file, how.columns)
+        return Workbook(file, how, needs)
     start = next(file.text(lambda *_: None), b"")[:4096].decode(errors="ignore")
     if match := _JSON.match(start):
         from fairpipe.fairness.tables.json_lines import JsonLines

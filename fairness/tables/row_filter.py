@@ -1,17 +1,26 @@
 """Telling rows of data from the other rows of a text file: blanks, repeated headers, totals and notes."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from fairpipe.fairness.errors import DataError
 from fairpipe.fairness.tables.layout import Layout, Row
 from fairpipe.fairness.tables.numbers import BLANK_WORDS, readings
 from fairpipe.fairness.tables.source import Source
+from fairpipe.fairness.tables.totals import TOTAL_WORDS
 
-_TOTAL_WORDS = "(?:grand |sub-?)?totals?|totale|totaal|gesamt(?:summe|ergebnis)?|summe"
-_TOTAL = re.compile(rf"(?:{_TOTAL_WORDS})\s*(?:[:(].*)?", re.IGNORECASE)
-# These could be somebody's name or group, so they count as totals only at the end of the file.
-_SUMMARY = re.compile(rf"(?:{_TOTAL_WORDS})\b.*|(?:sum|mean|average|count|all|overall):?", re.IGNORECASE)
+
+def _escaped(text: str) -> str:
+    return "".join(rf"\x{byte:02x}" for byte in text.encode())
+
+
+_TOTAL = re.compile(rf"(?:{TOTAL_WORDS})\b.*|.* total", re.IGNORECASE)
+# These are too common in data to look for, but at the end of the file.
+SUMMARY = re.compile(rf"{_TOTAL.pattern}|(?:sum|mean|average|count|all|overall):?", re.IGNORECASE)
+# RE2 is given bytes, in which only ASCII letters have two cases.
+_TOTAL_BYTES = "".join(
+    char if char.isascii() else f"(?:{'|'.join(map(_escaped, (char, char.upper())))})" for char in TOTAL_WORDS
+)
 _NOTE = re.compile(
     r"[*©#]|[^:]*[^\d:]:(?: |$)|\(?\d+ (?:rows|records)"
     r"|(?:source|notes?|generated|exported|printed|page|end of)\b",
@@ -31,18 +40,20 @@ def irregular_row_pattern(layout: Layout, delimiter: str) -> str:
     """An RE2 pattern that finds every row of the right width that Arrow should not simply take as data."""
     d = rf"\x{ord(delimiter):02x}"
     filler = rf'[{d}" \t]'
-    starts = [rf"{filler}+[\r\n]", rf"{filler}*(?:{_TOTAL_WORDS})", "# "]
+    starts = [rf"{filler}+[\r\n]", rf"{filler}*(?:{_TOTAL_BYTES})", "# "]
     if layout.header:
-        words = [cell.split('"')[0].encode() for cell in layout.header if cell][:2]
-        starts.append("".join(f"{filler}*" + "".join(rf"\x{byte:02x}" for byte in word) for word in words))
+        words = [cell.split('"')[0] for cell in layout.header if cell][:2]
+        starts.append("".join(f"{filler}*" + _escaped(word) for word in words))
     padded = "  " if delimiter == " " else f'{d} +"'
-    return rf'(?i)(?:^|[\r\n])(?:{"|".join(starts)}| +")|{padded}'
+    return rf'(?i)(?:^|[\r\n])(?:{"|".join(starts)}| +")|{padded}| total"?{d}'
 
 
 class RowFilter:
     """Lets the rows of data through, each with a cell for every field, and counts the others."""
 
-    def __init__(self, layout: Layout, source: Source) -> None:
+    def __init__(self, layout: Layout, source: Source, is_total: Callable[[str, Row, int], bool]) -> None:
+        """`is_total` is given a row that is labelled like one, with its label and the rows before it."""
+        self._is_total = is_total
         self._layout = layout
         self._source = source
         self._header = [cell.casefold() for cell in layout.header or () if cell]
@@ -63,7 +74,9 @@ class RowFilter:
                 continue
             if len(cells) == len(self._header) and [cell.casefold() for cell in cells] == self._header:
                 self._count("repeated_header")
-            elif _TOTAL.fullmatch(cells[0]) and _only_figures(cells[1:]):
+            elif (label := self._totals_label(row, cells, last)) is not None and self._is_total(
+                label, row, self.seen
+            ):
                 self._count("totals_row")
             elif cells[0].startswith("# ") and (len(cells) == 1 or len(row) != self._layout.width):
                 self._count("footer_rows")
@@ -80,17 +93,18 @@ class RowFilter:
             for kind, _ in self.undecided:
                 self._count(kind)
 
+    def _totals_label(self, row: Row, cells: list[str], last: bool) -> str | None:
+        if (SUMMARY if last else _TOTAL).fullmatch(cells[0]) and _only_figures(cells[1:]):
+            return cells[0].casefold()
+        return "" if last and not row[0].strip() and self._holds_sums(row) else None
+
     def _footer(self, row: Row, cells: list[str], after_gap: bool) -> str | None:
         """What the row is if it ends the file. A person whose other cells are blank must not match."""
         width, label = self._layout.width, cells[0]
-        if width > 1 and len(cells) < width and not row[0].strip() and self._holds_sums(row):
-            return "totals_row"
         if any(label == earlier[0].strip() for _, earlier in self.undecided):
             self._known.add(label)
-        if label in self._known or width == 1 or readings(label):
+        if label in self._known or width == 1 or readings(label) or label.lower() in BLANK_WORDS:
             return None
-        if _SUMMARY.fullmatch(label) and _only_figures(cells[1:]):
-            return "totals_row"
         if len(row) == 1 or (len(cells) < width and _NOTE.match(label)):
             return "footer_rows"
         if after_gap and (len(row) < width or (len(cells) == 1 and " " in label)):
@@ -109,7 +123,7 @@ class RowFilter:
 
     def _figures(self, field: int) -> list[float]:
         if field not in self._columns:
-            cells = (readings(row[field]) for row in self._layout.sample[:-1])
+            cells = (readings(row[field]) for row in self._layout.sample[:-1] if row[0])
             self._columns[field] = [min(found.values()) for found in cells if found]
         return self._columns[field]
 
@@ -123,6 +137,11 @@ class RowFilter:
                 )
             self._count("long_rows")
         elif len(row) < needed:
+            if any(cell and not cell.strip(self._source.delimiter) for cell in row):
+                raise DataError(
+                    f"Data row {self.seen + 1:,} of {self._source.name} has stray quotes, such as ditto "
+                    "marks, which join its cells. Write each value out."
+                )
             self._count("short_rows")
             row = row + [""] * (needed - len(row))
         self.seen += 1
@@ -143,4 +162,4 @@ class RowFilter:
 
 
 def _only_figures(cells: list[str]) -> bool:
-    return all(readings(cell) or cell.lower() in BLANK_WORDS or _SUMMARY.fullmatch(cell) for cell in cells)
+    return all(readings(cell) or cell.lower() in BLANK_WORDS or SUMMARY.fullmatch(cell) for cell in cells)

@@ -1,5 +1,6 @@
 """What each file format gives to `Table`."""
 
+import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Sequence
 
@@ -8,6 +9,11 @@ import pyarrow as pa
 from fairpipe.fairness.results import Notice
 
 BATCH_ROWS = 1 << 18
+
+
+def name_key(name: str) -> str:
+    """What the ways to type a column's name have in common."""
+    return " ".join(unicodedata.normalize("NFC", name).split()).casefold()
 
 
 class Source(ABC):
@@ -31,6 +37,12 @@ class Source(ABC):
         self.notices: list[Notice] = []
         self.marks: dict[str, set[str]] = {}
         """For the columns that were searched ahead, the decimal marks that their cells show."""
+        self.aliases: dict[str, str] = {}
+        """Other names that a column goes by, each with its own."""
+        self.unusable: dict[str, str] = {}
+        """The columns whose values are not in the file, each with the error for a user who names it."""
+        self.unsettled: dict[str, str] = {}
+        """The columns of numbers that had to stay text, each with the error for a model that uses it."""
 
     def split(self, most: int) -> Sequence["Source"]:
         """Consecutive runs of the rows, with the columns and types of the whole."""

@@ -1,7 +1,7 @@
 """The table that every command reads, whatever format it came in."""
 
-from collections import deque
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections import defaultdict, deque
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from itertools import count
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -20,19 +20,16 @@ from fairpipe.fairness.tables.arrays import (
     release_memory,
     trimmed,
 )
+from fairpipe.fairness.tables.codes import SWAMPS, Extremes, Suspect, blanked, described, is_missing
 from fairpipe.fairness.tables.inference import infer
 from fairpipe.fairness.tables.numbers import NumberColumn, file_mark, marks_in, readings
 from fairpipe.fairness.tables.settings import Reading
-from fairpipe.fairness.tables.source import BATCH_ROWS, Source
+from fairpipe.fairness.tables.source import BATCH_ROWS, Source, name_key
 
 if TYPE_CHECKING:
     import pandas as pd
 
 R = TypeVar("R")
-
-
-def _key(name: str) -> str:
-    return " ".join(name.split()).casefold()
 
 
 def _first_difference(one: pa.Array, other: pa.Array) -> int | None:
@@ -80,12 +77,28 @@ class Table:
         """If set, it runs a function on each partition of the table elsewhere. Results come in order."""
         if not self.columns:
             raise self._no_rows()
+        self._missing: dict[str, list[str]] = {}
+        for name, codes in self.reading.missing.items():
+            self._missing.setdefault(self._find(name, "--missing"), []).extend(codes)
+        self._real = {name for name, codes in self._missing.items() if not codes}
+        """The columns that are known to hold no code for a blank."""
+        self._extremes: dict[str, Extremes] | None = None
+        """In a partition, what the whole table needs in order to look for such codes."""
 
     def resolve(self, name: str, asked_by: str) -> str:
         """The column that a user means by `name`. `asked_by` is the option or key that named it."""
-        matches = [name] if name in self._positions else [c for c in self.columns if _key(c) == _key(name)]
+        if problem := self._source.unusable.get(found := self._find(name, asked_by)):
+            raise DataError(problem)
+        self._check_copies(found)
+        return found
+
+    def _find(self, name: str, asked_by: str) -> str:
+        matches = (
+            [name] if name in self._positions else [c for c in self.columns if name_key(c) == name_key(name)]
+        )
+        aliases = self._source.aliases.items()
+        matches = matches or list({own: None for other, own in aliases if name_key(other) == name_key(name)})
         if len(matches) == 1:
-            self._check_copies(matches[0])
             return matches[0]
         if matches:
             raise DataError(
@@ -120,7 +133,7 @@ class Table:
         """Up to `most` partitions of about equal size. They hold where their rows are, and no rows."""
         pieces = [Table(source, self.reading) for source in self._source.split(most)]
         for piece in pieces:
-            piece._agreeing = self._agreeing
+            piece._agreeing, piece._real, piece._extremes = self._agreeing, self._real, {}
         return pieces
 
     def check_unchanged(self) -> None:
@@ -133,10 +146,50 @@ class Table:
         if self.spread is None:
             yield function(self)
             return
-        for result, notices in self.spread(partial(_with_notices, function), self):
+        whole: dict[str, Extremes] = defaultdict(Extremes)
+        for result, notices, extremes in self.spread(partial(_with_findings, function), self):
             for notice in notices:
                 self._source.note(notice.code, notice.message)
+            for name, found in extremes.items():
+                whole[name].merge(found)
             yield result
+        self._refuse_codes(whole)
+
+    def _refuse_codes(self, extremes: Mapping[str, Extremes]) -> None:
+        for name, ends in extremes.items():
+            if found := ends.suspects():
+                raise DataError(described(found, name, self.name, self._missing.get(name, ())))
+            self._real.add(name)
+
+    def suspect_codes(self, name: str, values: "pd.Series[Any]") -> list[Suspect]:
+        """The likely codes for "no value" in a column that `to_pandas` gave."""
+        if name in self._real or values.dtype.kind not in "iuf":
+            return []
+        return Extremes().add(pa.array(values.astype(float))).suspects()
+
+    def check_measures(self, columns: Sequence[str]) -> None:
+        """Raise unless these columns hold only numbers and blanks, with no likely code among them."""
+        deque(self.batches(columns, numeric=columns) if columns else (), maxlen=0)
+
+    def check_features(self, features: "pd.DataFrame") -> None:
+        """Raise if a model could not learn from one of these columns of `to_pandas`, for how it is written.
+
+        A model is judged on what it was given, so a code that leaves the real values apart is only noted.
+        """
+        for name in features.columns:
+            if problem := self._source.unusable.get(name) or self._source.unsettled.get(name):
+                raise DataError(problem)
+            if found := self.suspect_codes(name, features[name]):
+                message = described(found, name, self.name, self._missing.get(name, ()))
+                if max(one.ranges_away for one in found) >= SWAMPS:
+                    raise DataError(message)
+                self._source.note("code_like_value", message)
+
+    def _without_codes(self, values: pa.Array, name: str) -> pa.Array:
+        if not (codes := self._missing.get(name)) or not (mask := is_missing(values, codes)).true_count:
+            return values
+        self._source.note("missing_codes", f"In column {name!r}, {listed(codes)} was read as a blank.")
+        return blanked(values, mask)
 
     def _find_marks(self, numeric: Collection[str]) -> None:
         for name in (self.resolve(name, "The audit") for name in numeric):
@@ -144,15 +197,44 @@ class Table:
                 self._source.marks[name] = set().union(*self.scan(partial(Table._marks_at, position=at)))
 
     def _marks_at(self, position: int) -> set[str]:
-        return set().union(*(marks_in(run[0]) for run in self._source.read([position], [position])))
+        name, runs = self._source.names[position], self._source.read([position], [position])
+        return set().union(*(marks_in(self._without_codes(run[0], name)) for run in runs))
 
-    def batches(self, columns: Sequence[str], *, numeric: Collection[str] = ()) -> Iterator[pa.RecordBatch]:
-        """Stream one or more columns. Those in `numeric` are float64 with nulls; the rest are as stored."""
+    def batches(
+        self, columns: Sequence[str], *, numeric: Collection[str] = (), counts: Collection[str | None] = ()
+    ) -> Iterator[pa.RecordBatch]:
+        """Stream one or more columns. Those in `numeric` are float64 with nulls; the rest are as stored.
+
+        `counts` names those of them that count people. In the others, a likely code for "no value" is an
+        error, which comes after the last batch.
+        """
+        measured = {c: self.resolve(c, "The audit") for c in columns if c in numeric and c not in counts}
+        extremes = {column: Extremes() for column, name in measured.items() if name not in self._real}
+        for batch in self._batches(columns, numeric, counts=counts):
+            for column, ends in extremes.items():
+                ends.add(batch.column(list(columns).index(column)))
+            yield batch
+        found = {measured[column]: ends for column, ends in extremes.items()}
+        if self._extremes is None:
+            self._refuse_codes(found)
+        else:
+            self._extremes |= found
+
+    def _batches(
+        self,
+        columns: Sequence[str],
+        numeric: Collection[str],
+        *,
+        counts: Collection[str | None] = (),
+        lenient: Collection[str] = (),
+    ) -> Iterator[pa.RecordBatch]:
         names = [self.resolve(name, "The audit") for name in columns]
         positions = [self._positions[name][0] for name in names]
         self._find_marks(numeric)
         readers = {
-            i: NumberColumn(self._source, names[i]) for i, name in enumerate(columns) if name in numeric
+            i: NumberColumn(self._source, names[i], counts=name in counts, lenient=name in lenient)
+            for i, name in enumerate(columns)
+            if name in numeric
         }
         row = self._source.first_row
         for arrays in _gathered(self._source.read(positions, {positions[i] for i in readers})):
@@ -161,8 +243,9 @@ class Table:
                     raise DataError(
                         f"Column {name!r} of {self.name} holds lists or records. Give one value a row."
                     )
+            arrays = list(map(self._without_codes, arrays, names))
             for i, reader in readers.items():
-                arrays[i] = self._numbers(arrays[i], names[i], reader, row)
+                arrays[i] = self._without_codes(self._numbers(arrays[i], names[i], reader, row), names[i])
             row += len(arrays[0])
             yield pa.RecordBatch.from_arrays(arrays, names=list(columns))
         if row == self._source.first_row:
@@ -222,7 +305,9 @@ class Table:
                     f"{self.name} has columns called {name!r} that differ. A later one is now {label!r}.",
                 )
             values = as_text(values) if pa.types.is_nested(values.type) else values
-            kept[label] = trimmed(values) if name in text else infer(values, label, self._source)
+            values = self._without_codes(values, name)
+            values = trimmed(values) if name in text else infer(values, label, self._source)
+            kept[label] = self._without_codes(values, name)
             release_memory()
         frame: pd.DataFrame = pa.table(kept).to_pandas()
         del kept
@@ -246,7 +331,8 @@ class Table:
             if (pa.float64() in found and all(map(pa.types.is_integer, found - {pa.float64()})))
             or (name in numeric and whole.get(name) != pa.bool_())
         }
-        for batch in self.batches(columns, numeric=floats):
+        lenient = {name for name, found in kinds.items() if pa.float64() in found}
+        for batch in self._batches(columns, floats, lenient=lenient):
             arrays = {}
             for name, values in zip(columns, batch.columns, strict=True):
                 if name in floats:
@@ -264,8 +350,10 @@ class Table:
         return DataError(f"{self.name} has no rows of data. Give a table with a header and at least one row.")
 
 
-def _with_notices(function: Callable[[Table], R], piece: Table) -> tuple[R, list[Notice]]:
-    return function(piece), piece.notices
+def _with_findings(
+    function: Callable[[Table], R], piece: Table
+) -> tuple[R, list[Notice], dict[str, Extremes]]:
+    return function(piece), piece.notices, piece._extremes or {}
 
 
 def _wide(values: pa.Array) -> pa.Array:

@@ -57,7 +57,7 @@ def test_what_nothing_settles_is_not_guessed(table_of, cell, delimiter):
 @pytest.mark.parametrize(
     ("usual", "last", "message"),
     [
-        ("0.5", "Secret", "no number"),
+        ("0.5", "Sam Secret", "no number"),
         ("0.5", "inf", "infinite"),
         ("1", "0x10", "no number"),
         ("1,234", "0,5", "decimal mark changes"),

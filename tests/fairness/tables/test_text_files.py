@@ -80,7 +80,7 @@ def test_every_form_gives_the_clean_rows(table_of, people, delimiter, newline, e
     if "names" in extras:
         body = [[f"r{i}", *row] for i, row in enumerate(body)]
     elif "total" in extras:
-        body.append(["Total", "17", ""])
+        body.append(["Total", str(sum(label for _, label, _ in people)), ""])
     if "repeat" in extras:
         body.insert(2, header)
     if "gaps" in extras:
