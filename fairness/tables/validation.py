@@ -13,11 +13,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairpipe.fairness.config import Grouping
+from fairpipe.fairness.config import Grouping, Names
 from fairpipe.fairness.errors import ConfigError, DataValidationError, listed, suggest
 from fairpipe.fairness.results import Notice
 from fairpipe.fairness.tabular.groups import assign_groups, cell_text
-from fairpipe.fairness.tabular.labels import label_key
+from fairpipe.fairness.tabular.labels import binary_labels, label_key
 from fairpipe.fairness.workspace import switch_off_telemetry
 
 _COLUMN_KEYS = ("column", "column_A", "column_B", "column_list")
@@ -31,16 +31,17 @@ def validate_table(
     features: list[str] | None,
     expectations: list[dict[str, Any]],
     min_group_size: int,
+    positive_label: Names | None = None,
 ) -> list[Notice]:
     """Stop at a table that cannot support the audit. A failed expectation of low severity is a notice."""
     if not len(frame):
         raise DataValidationError("the table has no rows. Give one with data under its header.")
     with _quiet():
         own = [_expectation(given, f"expectations[{n}]", frame) for n, given in enumerate(expectations)]
-        control = [] if grouping.control is None else [grouping.control]
-        _check_columns(frame, [target, *grouping.sensitive, *control, *(features or [])])
-        _check_labels_and_groups(frame, grouping, target, min_group_size)
-        failed = [(own[number], result) for number, result in _failures(_plain_types(frame, own), own)]
+        _check_columns(frame, [target, *grouping.sensitive, *grouping.controls, *(features or [])])
+        _check_labels_and_groups(frame, grouping, target, min_group_size, positive_label)
+        results = zip(own, _results(_plain_types(frame, own), own), strict=True)
+        failed = [(one, result) for one, result in results if not result.success or _vacuous(result)]
     fatal = [_describe(*pair) for pair in failed if pair[0].severity == "critical" or not pair[1].result]
     if fatal:
         more = f"; and {len(fatal) - 3} more" if len(fatal) > 3 else ""
@@ -57,21 +58,26 @@ def _check_columns(frame: pd.DataFrame, names: list[str]) -> None:
         raise DataValidationError(f"the table has no column {names[number]!r}. {hint}")
 
 
-def _check_labels_and_groups(frame: pd.DataFrame, grouping: Grouping, target: str, floor: int) -> None:
+def _check_labels_and_groups(
+    frame: pd.DataFrame, grouping: Grouping, target: str, floor: int, positive_label: Names | None
+) -> None:
     """Check the rows that will be audited, with spellings merged and small groups blanked."""
     assignment = assign_groups(frame, grouping)
     codes, values = pd.factorize(frame[target][assignment.keep])
     keys = np.array([*(label_key(cell_text(value)) for value in values), None], dtype=object)
     audited = {"label": pd.Series(keys[codes])}
+    if positive_label is not None and audited["label"].nunique() > 2:
+        coded = pd.Series(binary_labels(frame[target][assignment.keep], target, positive_label))
+        audited["label"] = coded.where(coded >= 0)
     expect = _gx().expectations
     checks = [
         (
-            expect.ExpectColumnValuesToNotBeNull(column="label"),
-            (f"the target {target!r} is blank in", "row", "Fill them in or remove them."),
-        ),
-        (
             expect.ExpectColumnUniqueValueCountToBeBetween(column="label", min_value=2, max_value=2),
-            (f"the target {target!r} has", "class", "It needs exactly two: check training.target_column."),
+            (
+                f"the target {target!r} has",
+                "class",
+                "It needs two: check training.target_column, or name the positive ones in positive_label.",
+            ),
         ),
     ]
     for number, attribute in enumerate(grouping.sensitive):
@@ -141,11 +147,19 @@ def _plain_types(frame: pd.DataFrame, expectations: list[Any]) -> pd.DataFrame:
     return frame
 
 
+def _vacuous(result: Any) -> bool:
+    """A check of values skips blanks, so with nothing but blanks, or no row, it succeeds unearned."""
+    rows = result.result.get("element_count")
+    return rows is not None and rows == (result.result.get("missing_count") or 0)
+
+
 def _describe(expectation: Any, result: Any) -> str:
     columns, name = _columns(expectation), expectation.expectation_type
     subject = f"column{'s' * (len(columns) > 1)} {listed(columns)}" if columns else "the table"
     if not result.result:
         return f"{subject} cannot be checked by {name}, whose arguments may not suit its type"
+    if _vacuous(result):
+        return f"{subject} has no value for {name} to check"
     if (count := result.result.get("unexpected_count")) is not None:
         return f"{subject} fails {name} in {_counted(count, 'row')}"
     # Any other observed value, such as a maximum, may be a cell's.
@@ -160,6 +174,10 @@ def _counted(count: int, unit: str) -> str:
 
 def _failures(frame: pd.DataFrame, expectations: list[Any]) -> list[tuple[int, Any]]:
     """Each failed expectation's position and result, in order."""
+    return [(number, one) for number, one in enumerate(_results(frame, expectations)) if not one.success]
+
+
+def _results(frame: pd.DataFrame, expectations: list[Any]) -> list[Any]:
     if not expectations:
         return []
     gx = _gx()
@@ -174,8 +192,7 @@ def _failures(frame: pd.DataFrame, expectations: list[Any]) -> list[tuple[int, A
     results = batch.validate(
         gx.ExpectationSuite(name="fairpipe", expectations=numbered), result_format="BASIC"
     )
-    failed = {each.expectation_config.meta["number"]: each for each in results.results if not each.success}
-    return sorted(failed.items())
+    return sorted(results.results, key=lambda each: each.expectation_config.meta["number"])
 
 
 def _gx() -> Any:

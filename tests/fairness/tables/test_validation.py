@@ -33,8 +33,8 @@ def test_spellings_and_a_small_group_pass_in_silence(capfd):
     assert capfd.readouterr() == ("", "")
 
 
-def test_only_the_kept_rows_need_labels():
-    frame = ROWS.assign(y=[*ROWS["y"][:6], None])
+def test_only_the_kept_rows_labels_are_read():
+    frame = ROWS.assign(y=[*ROWS["y"][:6], "other"])
     assert validate(frame, grouping=Grouping(sensitive=["g"], groups={"g": ["a", "b"]})) == []
 
 
@@ -43,8 +43,7 @@ def test_only_the_kept_rows_need_labels():
     [
         (ROWS.head(0), {}, "no rows"),
         (ROWS, {"features": ["agee"]}, "no column 'agee'. Did you mean 'age'"),
-        (ROWS.assign(y=[1, 0, None, None, 1, 0, 1]), {}, "'y' is blank in 2 rows"),
-        (ROWS.assign(y=None), {}, "'y' is blank in 7 rows"),
+        (ROWS.assign(y=None), {}, "'y' has 0 classes"),
         (ROWS.assign(y="secret"), {}, "'y' has 1 class"),
         (ROWS.assign(y=[*ROWS["y"][:6], "secret"]), {}, "'y' has 3 classes"),
         (ROWS, {"min_group_size": 4}, "at 4 rows or more, column 'g' has 0 groups"),
