@@ -13,7 +13,8 @@ from fairpipe.fairness.tables.source import Source
 _LEADING_ZERO = r"^0\d+$"
 _LONG_INTEGER = r"^[+-]?\d{16,}$"
 _PLAIN = r"^[+-]?\d+(?:\.\d+)?$"
-_FEW_WORDS, _FEW_LEVELS = 10, 20
+_WITH_UNIT = r"^[+-]?\d[\d.,]* ?[^\d\s]{1,10}$"
+_FEW_WORDS, _FEW_LEVELS, _MANY_LEVELS = 10, 20, 100
 
 
 def infer(values: pa.Array, name: str, source: Source) -> pa.Array:
@@ -38,6 +39,11 @@ def infer(values: pa.Array, name: str, source: Source) -> pa.Array:
         return NumberColumn(source, name).read(text)
     except DataError:
         if (words := _stray_words(without_blanks(text).drop_null())) is None:
+            if count(_WITH_UNIT) > len(text) / 2 and len(text.unique()) > _MANY_LEVELS:
+                source.unsettled[name] = (
+                    f"Column {name!r} of {source.name} holds numbers with a unit, which a model would take "
+                    "for unrelated words. Write them as plain numbers."
+                )
             return text
     try:
         numbers = NumberColumn(source, name, lenient=True).read(text)
@@ -56,10 +62,12 @@ def infer(values: pa.Array, name: str, source: Source) -> pa.Array:
 
 def _are_amounts(text: pa.Array, padded: int) -> bool:
     """Whether a few leading zeros are slips. Codes such as postcodes are few, or all of one length."""
-    if padded > len(text) / 100 or len(distinct := text.drop_null().unique()) <= _FEW_LEVELS:
-        return False
-    lengths = pc.binary_length(distinct).value_counts().field("counts")
-    return bool(pc.max(lengths).as_py() < 0.95 * len(distinct))
+    distinct = text.drop_null().unique()
+    return (
+        padded <= len(text) / 100
+        and len(distinct) > _FEW_LEVELS
+        and len(pc.binary_length(distinct).unique()) > 1
+    )
 
 
 def _stray_words(text: pa.Array) -> Counter[str] | None:

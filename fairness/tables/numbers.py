@@ -34,6 +34,8 @@ def _grammar(mark: str, group: str) -> re.Pattern[str]:
 _GRAMMARS = {".": _grammar(".", ","), ",": _grammar(",", ".")}
 _MONEY = "(?:R?[$]|[€£¥₹₽₩]|USD|EUR|GBP|CHF|CAD|AUD|INR|zł|Kč|kr)"
 _CURRENCY = re.compile(rf"^([+-]?){_MONEY}\s?|\s?{_MONEY}$")
+# Accountants write a negative amount in brackets. (1) and (2024) are more often notes.
+_DEBIT = re.compile(r"\((?!\d{1,2}\)|(?:19|20)\d\d\))[^()]+\)")
 TWO_WAYS = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
 _REMEDIES = {
     False: "Save the file as comma-separated CSV with decimal points and no thousands separator.",
@@ -43,7 +45,10 @@ _REMEDIES = {
 
 def readings(text: str) -> dict[str, float]:
     """The cell's value under each decimal mark that makes a number of it. `1,234` has two."""
-    text = _CURRENCY.sub(r"\1", " ".join(text.replace("−", "-").split()))
+    text = " ".join(text.replace("−", "-").split())
+    if text[:1] == "(" and _DEBIT.fullmatch(text):
+        text = f"-{text[1:-1]}"
+    text = _CURRENCY.sub(r"\1", text)
     found = {}
     for mark, grammar in _GRAMMARS.items():
         if (match := grammar.fullmatch(text)) and (match[2] or match[3]):

@@ -157,6 +157,7 @@ def test_a_code_in_a_feature_stops_the_run_only_if_it_would_swamp_the_rest(audit
 
 def test_an_ambiguous_number_does_not_turn_a_feature_to_text(audit):
     assert audit(put("52.000"), delimiter=";").refused("'income'", "decimals or thousands")
+    assert audit(lambda incomes: incomes.__iadd__(" pa")).refused("'income'", "with a unit")
 
 
 @pytest.mark.parametrize(
@@ -328,10 +329,10 @@ def test_an_accent_that_first_comes_late(tmp_path, encoding):
 
 
 def test_an_encoding_can_be_named(check):
-    content = csv_text([HEADER, *(["Ж" if sex == "F" else "М", hired] for sex, hired in ROWS)]).encode(
+    content = csv_text([HEADER, *(["Ж" if sex == "F" else "Ч", hired] for sex, hired in ROWS)]).encode(
         "koi8-r"
     )
-    assert set(check(content, *NAMED, "--encoding", "koi8-r").groups()) == {"Ж", "М"}
+    assert set(check(content, *NAMED, "--encoding", "koi8-r").groups()) == {"Ж", "Ч"}
     assert check(content, *NAMED, "--encoding", "utf-8").refused("--encoding")
     assert check(content, *NAMED, "--encoding", "klingon").refused("'klingon' is no encoding")
 
