@@ -76,6 +76,8 @@ class Predictions(Settings):
     """Select scores of this or more."""
     top_k: int | None = Field(None, ge=1)
     """Select this many of the highest scores."""
+    select_rate: float | None = Field(None, gt=0, lt=1)
+    """Select this share of the rows, those with the highest scores."""
     above_median: bool = False
     """Select scores above the median."""
     multiclass: bool = False
@@ -98,16 +100,21 @@ class Predictions(Settings):
     @property
     def selects(self) -> bool:
         """Whether decisions are made by cutting the scores."""
-        return self.cutoff is not None or self.top_k is not None or self.above_median
+        return any(self._cuts())
+
+    def _cuts(self) -> list[bool]:
+        return [self.cutoff is not None, bool(self.top_k), bool(self.select_rate), self.above_median]
 
     @model_validator(mode="after")
     def _one_source_of_decisions(self) -> Self:
-        rules = [self.cutoff is not None, self.top_k is not None, self.above_median]
+        rules = self._cuts()
         if self.model is not None:
             if self.y_pred is not None or self.score is not None:
                 raise ValueError("the model gives the decisions and scores. Remove 'y_pred' and 'score'.")
             if sum(rules) > 1:
-                raise ValueError("scores are cut by one of 'cutoff', 'top_k' and 'above_median'. Keep one.")
+                raise ValueError(
+                    "scores are cut by one of 'cutoff', 'top_k', 'select_rate' and 'above_median'."
+                )
             return self
         if self.trusted:
             raise ValueError("'trusted' lists types in a model's file. Name the model, or remove it.")
@@ -328,11 +335,12 @@ def load_config(
 
 
 def with_model(config: PipelineConfig, model: str | PathLike[str], folder: Path = Path()) -> PipelineConfig:
-    """The config as an audit of this model. Of `training`, only the target is kept, as the label."""
+    """The config as an audit of this model. Of `training`, the target and how to decide are kept."""
     keys = config.predictions.model_dump() if config.predictions else {}
     untrained: dict[str, Any] = {}
     if config.training:
-        keys = {"y_true": config.training.target_column}
+        keys = config.training.model_dump(include={"cutoff", "select_rate"})
+        keys["y_true"] = config.training.target_column
         untrained = {"training": None, "pipeline": [], "compare": {}, "expectations": []}
     predictions = build(Predictions, {**keys, "model": model}, "")
     if not is_model_uri(named := str(predictions.model)):

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from os import PathLike
+from os.path import lexists
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
@@ -119,7 +120,13 @@ def _parse(text: str, source: str) -> Any:
 
 
 def expand_home(path: Path) -> Path:
-    """Expand a leading `~`. One that names no user, as in Excel's `~$loans.xlsx`, is part of the name."""
+    """Expand a leading `~`. One that names no user, as in Excel's `~$loans.xlsx`, is part of the name.
+
+    A relative path may be written with the backslashes of Windows.
+    """
+    # An absolute path may have been checked to lie in some folder, so it must stay as it is.
+    if not path.is_absolute() and "\\" in str(path) and not lexists(path):
+        path = Path(str(path).replace("\\", "/"))
     try:
         return path.expanduser()
     except (RuntimeError, ValueError):

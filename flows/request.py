@@ -146,8 +146,8 @@ def check_request(
 
 def _unused_keys(kind: Kind, config: PipelineConfig, for_training: bool) -> tuple[Notice, ...]:
     keys = [key for key in ("pipeline", "compare", "expectations") if for_training and getattr(config, key)]
-    if kind != "model" and "proxy_threshold" in config.model_fields_set:
-        keys.append("proxy_threshold")
+    if kind != "model":
+        keys += [key for key in ("proxy_threshold", "benchmarks") if key in config.model_fields_set]
     return tuple(
         Notice(code="unused_key", message=f"{key!r} has no effect where nothing is trained.") for key in keys
     )

@@ -21,6 +21,15 @@ class Outcome:
         assert self.code not in (2, 70), self.err
         return json.loads(self.out, parse_constant=_refuse)
 
+    @property
+    def rule(self):
+        (rule,) = self.report["gate"]["rules"]
+        return rule
+
+    @property
+    def verdict(self):
+        return self.code, self.rule["reason"]
+
     def metric(self, name="demographic_parity_difference", attribute=...):
         found = [
             m for m in self.report["metrics"] if m["metric"] == name and attribute in (..., m["attribute"])
@@ -68,6 +77,11 @@ def validator(cli, folder):
         return validate_file(cli, path, *groups, *defaults, *options)
 
     return validate
+
+
+def counted(columns, *rows):
+    """Columns from rows whose last cell, `n`, counts their people."""
+    return dict(zip([*columns, "n"], map(list, zip(*rows, strict=True)), strict=True))
 
 
 def rates(**groups):

@@ -105,7 +105,7 @@ def _harmless(expectation: dict[str, Any]) -> bool:
 def _confined(endpoint: Endpoint, folder: Path) -> dict[str, Any]:
     if endpoint.base_url is not None:
         raise _operators_only("base_url")
-    if "api_key_env" in endpoint.model_fields_set:
+    if endpoint.api_key_env is not None:
         raise _operators_only("api_key_env")
     if cache_dir := endpoint.cache_dir and _inside(folder, endpoint.cache_dir, "cache_dir"):
         # A recording's manifest is looked for in its parent too.

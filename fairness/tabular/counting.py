@@ -12,14 +12,16 @@ import pyarrow as pa
 from fairpipe.fairness.config import Grouping, Names, Predictions
 from fairpipe.fairness.errors import ConfigError, DataError
 from fairpipe.fairness.progress import progress
-from fairpipe.fairness.results import Notice
+from fairpipe.fairness.results import Doubt, Notice
 from fairpipe.fairness.tables.numbers import BLANK_WORDS
 from fairpipe.fairness.tables.reader import Table
 from fairpipe.fairness.tabular import groups, labels
 from fairpipe.fairness.tabular.batches import Ints, as_written, encode, finite, row_counts
 from fairpipe.fairness.tabular.columns import resolve_predictions
-from fairpipe.fairness.tabular.counts import Counts, Layout
+from fairpipe.fairness.tabular.counts import Counts, Layout, ModelDoubt
 from fairpipe.fairness.tabular.favourable import ask_about_harm, turned_round
+from fairpipe.fairness.tabular.quantities import RATES
+from fairpipe.fairness.tabular.registry import METRICS
 from fairpipe.fairness.tabular.selection import Selection, select
 from fairpipe.fairness.tabular.tally import Tally, cell_ids, fold, totals
 
@@ -28,6 +30,7 @@ MAX_GROUP_STRATA = 200_000
 
 _Encoded = tuple[Ints, Sequence[object]]
 _ZERO_ONE = ("0", "1", None)
+_OF_DECISIONS = tuple(name for name, metric in METRICS.items() if metric.quantities[0] in RATES)
 
 
 @dataclass
@@ -143,9 +146,12 @@ def count(
     )
     coded: list[Ints] = [found.codes[codes[keep]] for found, codes in zip(named, tally.keys, strict=False)]
     notices = [*table.notices, *(notice for found in named for notice in found.notices), *classes.notices]
+    doubts: list[Doubt] = []
     if selection:
         sides = dict(zip(keys[-1].seen, rows[-1], strict=True))
-        notices += selection.notices(int(sides.get("0" if lower_is_better else "1", 0)))
+        selected = int(sides.get("0" if lower_is_better else "1", 0))
+        notices += selection.notices(selected)
+        doubts = selection.doubts(selected, int(tally.n.sum()))
     if decided and not lower_is_better and not classes.names:
         cut = predictions.score if selection else None
         notices += ask_about_harm([predictions.y_pred, predictions.y_true], cut, positive_label)
@@ -169,6 +175,7 @@ def count(
         scored=predictions.score is not None,
         exact_scores=not tally.shift,
         constant_scores=constant_scores,
+        doubts=tuple(ModelDoubt(doubt=doubt, metrics=_OF_DECISIONS) for doubt in doubts),
         notices=tuple(notices),
         provenance={"selected": selection.description} if selection else {},
     )
@@ -278,7 +285,7 @@ def _scan(plan: _Plan, table: Table) -> _Tallied:
         )
 
     with progress(f"Counting {table.name}") as advance:
-        for batch in table.batches(columns, numeric=numeric):
+        for batch in table.batches(columns, numeric=numeric, counts=[weight]):
             if len(batch):
                 add(batch)
                 advance(len(batch))

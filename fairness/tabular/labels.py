@@ -1,7 +1,7 @@
 """From the values of label and prediction columns to classes. What is not evident is asked, not guessed."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,12 +11,15 @@ from numpy.typing import NDArray
 from fairpipe.fairness.config import Names, as_list
 from fairpipe.fairness.errors import DataError, listed, suggest
 from fairpipe.fairness.results import Notice
+from fairpipe.fairness.tables.numbers import SPREADSHEET_ERRORS
 from fairpipe.fairness.tabular.groups import cell_text, group_key
 
 MAX_CLASSES = 100
 BLANK = -1
 
-_BLANKS = {"na", "n/a", "#n/a", "<na>", "nan", "null", "?"}
+# Fewer than in a column of groups: `-`, `declined` and `refused` may well be decisions.
+_BLANKS = {"na", "n/a", "n.a", "<na>", "nan", "-nan", "null", "?", "\\n", *SPREADSHEET_ERRORS}
+_NOT_KNOWN = {"unknown", "missing", "not known", "not available", "no data"}
 _TRUTH = dict.fromkeys(["1", "true", "t", "yes", "y"], 1) | dict.fromkeys(
     ["0", "-1", "false", "f", "no", "n"], 0
 )
@@ -56,12 +59,18 @@ def label_key(text: str | None, parse: NumberParser = _plain_number) -> str | No
 
 
 class _Column:
-    def __init__(self, name: str, rows: Mapping[str | None, float], parse: NumberParser) -> None:
+    def __init__(
+        self, name: str, rows: Mapping[str | None, float], parse: NumberParser, positive: Collection[str]
+    ) -> None:
         self.name = name
         self.keys = {value: label_key(value, parse) for value in rows}
-        if {key for key in self.keys.values() if key} - set(_TRUTH) == {"none"}:
+        held, blanks = {key for key in self.keys.values() if key}, _NOT_KNOWN.difference(positive)
+        if held - blanks - {"none"} <= set(_TRUTH):
             # Beside yes and no this is Python's None written out; beside other words it is a class.
-            self.keys = {value: None if key == "none" else key for value, key in self.keys.items()}
+            blanks.add("none")
+        elif not positive or len(held - blanks) < 2:
+            blanks = set()
+        self.keys = {value: None if key in blanks else key for value, key in self.keys.items()}
         self.rows = Counter[str]()
         self.spelled: dict[str, str] = {}
         for value, key in sorted(self.keys.items(), key=lambda item: str(item[0])):
@@ -96,10 +105,11 @@ def read_classes(
     multiclass: bool | None = None,
 ) -> Classes:
     """Read the label column, then the prediction column (either may be absent), from their value counts."""
-    read = [_Column(name, rows, parse) for name, rows in columns.items()]
-    given = [] if positive_label is None else as_list(positive_label)
-    given = [label for name in given for label in _split(name, set().union(*(c.values for c in read)), parse)]
+    held = {label_key(value, parse) for rows in columns.values() for value in rows}
+    named = [] if positive_label is None else as_list(positive_label)
+    given = [label for name in named for label in _split(name, held, parse)]
     positive = {label_key(name, parse) or name: name for name in given}
+    read = [_Column(name, rows, parse, positive) for name, rows in columns.items()]
     for column in read:
         numbers = [_plain_number(key) for key in column.values]
         if column.values.isdisjoint(positive) and any(n is not None and not n.is_integer() for n in numbers):
@@ -126,7 +136,7 @@ def read_classes(
     )
 
 
-def _split(given: str, held: set[str], parse: NumberParser) -> list[str]:
+def _split(given: str, held: set[str | None], parse: NumberParser) -> list[str]:
     """`hired,offered` is two labels, unless the data has one of that very name."""
     parts = [part.strip() for part in given.split(",")]
     return [given] if label_key(given, parse) in held or not all(parts) else parts

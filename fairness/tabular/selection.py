@@ -6,10 +6,13 @@ from functools import partial, reduce
 
 from fairpipe.fairness.config import Predictions
 from fairpipe.fairness.errors import DataError
-from fairpipe.fairness.results import Notice
+from fairpipe.fairness.results import Doubt, Notice
 from fairpipe.fairness.tables.reader import Table
 from fairpipe.fairness.tabular.batches import finite, row_counts
 from fairpipe.fairness.tabular.tally import Tally, kth_largest, tally_between
+
+_FEW_TIED, _WIDE_TIE = 5, 0.025
+"""This share of all rows is 0.05 of a group that is half of them."""
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,16 @@ class Selection:
     top_k: int | None = None
     last: float = math.nan
     """The score of the last of the top k."""
+
+    def doubts(self, selected: int, rows: int) -> list[Doubt]:
+        """A tie so wide that how it is broken could make or hide a gap."""
+        if self.top_k is None or selected - self.top_k < max(_FEW_TIED, _WIDE_TIE * rows):
+            return []
+        message = (
+            f"So many rows tie at the score {self.last:g} that {selected:,} are counted as selected, not "
+            f"{self.top_k:,}. Give the real decisions with --y-pred, or draw the line with --cutoff."
+        )
+        return [Doubt(code="top_k_ties", message=message)]
 
     def notices(self, selected: int) -> list[Notice]:
         if self.top_k is None or selected == self.top_k:
@@ -38,7 +51,7 @@ def select(table: Table, predictions: Predictions, lower_is_better: bool = False
     if predictions.cutoff is not None:
         side = "<" if lower_is_better else ">="
         return Selection(predictions.cutoff, f"{score} {side} {predictions.cutoff:.15g}")
-    if score is None or (top_k is None and not predictions.above_median):
+    if score is None or not predictions.selects:
         return None
 
     columns = list(dict.fromkeys(filter(None, [score, weight])))
@@ -48,6 +61,9 @@ def select(table: Table, predictions: Predictions, lower_is_better: bool = False
         return reduce(Tally.merge, parts)
 
     def place(n: int) -> int:
+        nonlocal top_k
+        if predictions.select_rate:
+            top_k = max(1, round(predictions.select_rate * n))
         # Being above the lower of two middle scores is the same as being above their mean.
         from_best = top_k or n // 2 + 1
         return n + 1 - from_best if lower_is_better and from_best <= n else from_best
@@ -67,5 +83,5 @@ def select(table: Table, predictions: Predictions, lower_is_better: bool = False
 
 
 def _between(columns: list[str], score: str, weight: str | None, low: int, high: int, part: Table) -> Tally:
-    batches = part.batches(columns, numeric=columns)
+    batches = part.batches(columns, numeric=columns, counts=[weight])
     return tally_between(((finite(batch, score), row_counts(batch, weight)) for batch in batches), low, high)

@@ -96,6 +96,8 @@ def create_app(limits: Limits, token: str | None) -> FastAPI:
         receive: Callable[[Request, Path], Awaitable[None]] = _receive_json if body else _receive_form
 
         async def endpoint(request: Request) -> Response:
+            if request.url.query:
+                raise HTTPException(422, "a query string is not read. Put every option in the body.")
             with TemporaryDirectory(prefix="fairpipe-", ignore_cleanup_errors=True) as scratch:
                 try:
                     await receive(request, Path(scratch))

@@ -18,6 +18,7 @@ from fairpipe import __version__
 from fairpipe.cli import (
     audit,
     benchmark,
+    cache,
     demo,
     diagnose,
     init,
@@ -58,6 +59,7 @@ app.add_typer(toolbench.app, name="toolbench")
 app.command()(up.up)
 app.command()(up.deploy)
 app.command()(serve.serve)
+app.command()(cache.cache)
 
 _TRAINING = "Use `fairpipe audit`, which trains a reweighted model."
 _NOT_OFFERED = {

@@ -6,6 +6,8 @@ from typer import Option
 
 from fairpipe.cli import common
 
+_TRAIN_SIZE = 0.8
+
 Dask = Annotated[
     str | None,
     Option("--dask", metavar="ADDRESS", help="Count Parquet predictions on this Dask scheduler's workers."),
@@ -29,7 +31,7 @@ def audit(
     model: Model = None,
     output_dir: common.OutputDir = None,
     min_group_size: common.MinGroupSize = 30,
-    train_size: Annotated[float, Option("--train-size", help="The share of rows to train on.")] = 0.8,
+    train_size: Annotated[float, Option("--train-size", help="The share of rows to train on.")] = _TRAIN_SIZE,
     random_state: common.RandomState = 42,
     mlflow_experiment: common.Experiment = None,
     mlflow_run_name: common.RunName = None,
@@ -43,6 +45,7 @@ def audit(
 ) -> None:
     """Audit a model that fairpipe trains, an existing model, or existing predictions, as a Prefect flow."""
     common.start_logging(quiet, verbose)
+    from fairpipe.fairness.results import Notice
     from fairpipe.fairness.tables.locations import locate
     from fairpipe.flows import launch
 
@@ -64,4 +67,7 @@ def audit(
         lower_is_better=lower_is_better,
         **common.reading(None, sheet, encoding, missing),
     )
+    if train_size != _TRAIN_SIZE and report.provenance["audit"] != "model":
+        idle = Notice(code="unused_key", message="--train-size has no effect where nothing is trained.")
+        report = report.extended(warnings=[idle])
     common.emit(report, format, out)

@@ -127,7 +127,8 @@ def verdict(done):
 
 def test_the_interface():
     assert list(ACTION["inputs"]) == [
-        *("mode", "csv", "y-true", "y-pred", "score", "cutoff", "sensitive", "min-group-size", "with-ci"),
+        *("mode", "csv", "y-true", "y-pred", "score", "cutoff", "sensitive", "control", "positive-label"),
+        *("lower-is-better", "sheet", "encoding", "missing", "min-group-size", "with-ci"),
         *("config", "metric", "threshold", "fail-on-violation"),
     ]
     assert list(ACTION["outputs"]) == ["passed", "gate-status", "metric-value", "report-path"]
