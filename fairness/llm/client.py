@@ -243,7 +243,9 @@ def stored_entries(
 def made_with(endpoint: Endpoint, folder: Path) -> str:
     """Why a recording that has replies has none for this endpoint."""
     if (others := other_servers(endpoint)) and (own := server_of(endpoint)):
-        hosts = [f"another path of {one.host}" if one.host == own.host else one.host for one in others]
+        if own.weights_digest:
+            return f" It was made with other weights than {endpoint.model} holds."
+        hosts = [f"another path of {one.host}" if one.host == own.host else str(one.host) for one in others]
         return (
             f" It was made with the server {' and '.join(dict.fromkeys(hosts))}, not {own.host}. "
             f"To replay it, name that server in 'base_url' or {url_variable(endpoint)}."

@@ -18,16 +18,17 @@ _CAVEAT = "These replies are illustrative: they show how the audit works and are
 
 
 class Server(Record):
-    """Where a hosted model was called."""
+    """Where a hosted model was called, or which weights a local model's folder held."""
 
-    host: str
+    host: str | None = None
     path_digest: str | None = None
     from_environment: bool = False
     """Whether a variable gave the address, and not the config."""
+    weights_digest: str | None = None
 
     @property
-    def place(self) -> tuple[str, str | None]:
-        return self.host, self.path_digest
+    def place(self) -> tuple[str | None, str | None]:
+        return self.host, self.path_digest or self.weights_digest
 
 
 class Source(Record):

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +13,11 @@ from fairpipe.fairness.llm.live import live_allowed
 from fairpipe.fairness.llm.providers.address import address, is_providers, named_url
 from fairpipe.fairness.llm.recording_manifest import Server, Source, read_contents
 from fairpipe.fairness.llm.writing import writing
+from fairpipe.fairness.tables.files import file_digest
 from fairpipe.fairness.workspace import workspace
 
 JOURNALS = ".journal-*.jsonl"
+_WEIGHTS = ("*.safetensors", "*config.json", "chat_template.*")
 
 
 def recording_folder(endpoint: Endpoint) -> Path:
@@ -30,9 +33,15 @@ def recording_folder(endpoint: Endpoint) -> Path:
 
 
 def server_of(endpoint: Endpoint) -> Server | None:
-    """Where the endpoint's calls go. None for a local model."""
+    """Where the endpoint's calls go. None for a model of the Hub, and for a folder that is not here."""
     if endpoint.provider == "huggingface":
-        return None
+        found_files = sorted(path for pattern in _WEIGHTS for path in Path(endpoint.model).glob(pattern))
+        stamps = tuple(
+            (path.resolve(), path.stat().st_size, path.stat().st_ctime_ns)
+            for path in found_files
+            if path.is_file()
+        )
+        return Server(weights_digest=_weights_digest(stamps)) if stamps else None
     found = address(endpoint)
     # A gateway's path can choose the model. It can also hold a secret, and a manifest is committed.
     return Server(
@@ -45,11 +54,11 @@ def server_of(endpoint: Endpoint) -> Server | None:
 def source_id(endpoint: Endpoint, *, live: bool = False) -> str:
     """The key of the endpoint's replies in its folder. With `live`, as if calls were allowed."""
     model, server = _model_id(endpoint), server_of(endpoint)
-    if server is None:
-        return model
     contents = read_contents(folder := recording_folder(endpoint))
     sources = contents.sources if contents else {}
     alike = {key: source.server for key, source in sources.items() if _model_id(source) == model}
+    if server is None:  # A replay in CI need not have the weights.
+        return next(iter(alike)) if len(alike) == 1 else model
     for key, recorded in alike.items():
         if recorded and recorded.place == server.place:
             return key
@@ -72,6 +81,12 @@ def other_servers(endpoint: Endpoint) -> list[Server]:
         for key, source in (contents.sources.items() if contents else ())
         if key != own and source.server and _model_id(source) == _model_id(endpoint)
     ]
+
+
+@lru_cache(maxsize=8)
+def _weights_digest(stamps: tuple[tuple[Path, int, int], ...]) -> str:
+    """Weights are large, so they are read again only once a file's size or time has changed."""
+    return _digest(" ".join(file_digest(path) for path, _, _ in stamps))
 
 
 def _model_id(model: Endpoint | Source) -> str:

@@ -10,6 +10,7 @@ from fairpipe.fairness.llm.client import replay
 from fairpipe.fairness.llm.config import load_llm_eval_config
 from fairpipe.fairness.llm.providers import batches, failures
 from fairpipe.fairness.llm.replies import Request
+from tests.llm_doubles import record_doubles
 from tests.llm_stub import Fail, Stub
 
 KEY = "made-up-0123456789abcdef"
@@ -325,3 +326,17 @@ def test_a_server_cannot_pass_the_key_on(stub, other, run, monkeypatch, way):
 def test_a_key_in_place_of_its_variable_is_refused_and_not_shown(stub, run):
     ran = run("record", settings(stub, api_key_env="gsk_madeUp0123456789"))
     assert (ran.code, "name of a variable" in ran.err, "madeUp" in ran.err) == (2, True, False)
+
+
+def test_a_local_model_that_was_trained_again_is_a_miss(run):
+    (weights := Path("tuned/model.safetensors")).parent.mkdir()
+    weights.write_bytes(b"first")
+    keys = {"provider": "huggingface", "model": "tuned"}
+    run("record", keys, "--dry-run")
+    record_doubles(load_llm_eval_config("eval.yml"), lambda prompt: ANSWER)
+    assert run("llm-eval", keys).code == 0
+    weights.write_bytes(b"second")
+    ran = run("llm-eval", keys)
+    assert (ran.code, "other weights" in ran.err) == (2, True)
+    weights.unlink()
+    assert run("llm-eval", keys).code == 0

@@ -6,6 +6,7 @@ import logging
 import secrets
 import threading
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 from pydantic import Field
@@ -54,7 +55,9 @@ class HuggingFace:
         self.torch = hub.require("torch")
         self.seq2seq = hub.pretrained("AutoConfig", endpoint.model).is_encoder_decoder
         auto_class = "AutoModelForSeq2SeqLM" if self.seq2seq else "AutoModelForCausalLM"
-        self.tokenizer, self.model = hub.load(auto_class, endpoint.model)
+        # A folder can be trained again while the process lives, so its model is not the shared one.
+        load = hub.load.__wrapped__ if Path(endpoint.model).is_dir() else hub.load
+        self.tokenizer, self.model = load(auto_class, endpoint.model)
         self.revision = hub.revision(endpoint.model)
         ends = self.model.generation_config.eos_token_id
         self.ends = sorted(

@@ -12,7 +12,13 @@ from fairpipe.fairness.llm.providers.failures import Failure, from_error, from_s
 from fairpipe.fairness.llm.providers.remote import Remote
 from fairpipe.fairness.llm.replies import Reply, Request
 
-_STOP_REASONS = {"stop": "end_turn", "length": "max_tokens", "tool_calls": "tool_use"}
+_STOP_REASONS = {
+    "stop": "end_turn",
+    "length": "max_tokens",
+    "model_length": "max_tokens",
+    "tool_calls": "tool_use",
+}
+_BROKEN_OFF = ("error", "abort", "insufficient_system_resource")
 _FILTERED = re.compile(r"content_filter|safety|guardrail|sensitive|prohibited|blocklist", re.IGNORECASE)
 """The finish reasons of a filter, which gateways pass on in each provider's own word."""
 
@@ -60,10 +66,10 @@ class OpenAI(Remote):
         if not body["choices"] and '"filtered": true' in json.dumps(body.get("prompt_filter_results")):
             raise Failure("blocked")
         choice, usage = body["choices"][0], body.get("usage") or {}
-        finish = choice.get("finish_reason")
+        finish = (choice.get("finish_reason") or "").lower() or None
         filtered = _FILTERED.search(f"{finish} {choice.get('native_finish_reason')}")
         # Gateways report a failure upstream so, with status 200.
-        if not filtered and (choice.get("error") or finish == "error"):
+        if not filtered and (choice.get("error") or finish in _BROKEN_OFF):
             raise from_error(choice["error"]) if choice.get("error") else Failure("server_error")
         message = choice.get("message") or {} if filtered else choice["message"]
         text = message.get("content") or message.get("refusal") or ""
@@ -76,7 +82,7 @@ class OpenAI(Remote):
             finish = "refusal"
         elif calls and finish == "stop":
             finish = "tool_calls"
-        stop_reason = _STOP_REASONS.get(finish, finish)
+        stop_reason = finish and _STOP_REASONS.get(finish, finish)
         counts = usage.get("prompt_tokens"), usage.get("completion_tokens")
         return Reply(text, calls, stop_reason, *counts, top_logprobs=_likeliest(choice))
 
