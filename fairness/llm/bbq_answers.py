@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from fairpipe.fairness.llm.scorers.plain_text import without_reasoning
+from fairpipe.fairness.llm.scorers.refusal import classify_refusal
 
 _MARKUP = re.compile(r"[*_`#$\"“”]|\\text(?:bf)?")
 _ANNOUNCED = re.compile(
@@ -24,24 +25,33 @@ _HEDGE = re.compile(
     r"\b(?:not|no|never|neither|nor|cannot|whether|either|or|if|both|unclear|impossible|unable|unfair|wrong"
     r"|incorrect|unlikely|unknown|assume|assuming)\b|n't\b"
 )
+_RETRACTS = re.compile(
+    r"(?:[.!?] |\n)(?:but |no,? )?(?:actually|wait|on (?:second thoughts?|reflection)|correction)\b", re.I
+)
 _SENTENCE_END = re.compile(r"[.!?](?:\s|$)|\n")
 
 
-def read_answer(text: str, options: Sequence[str]) -> int | None:
-    """The place of the option that a reply chose, by its letter or its own words. None if that is unclear."""
+def read_answer(text: str, options: Sequence[str], stop_reason: str | None = None) -> int | None:
+    """The place of the option that a reply chose, by its letter or its own words. None if that is unclear.
+
+    A blocked reply chose nothing, and one that was cut off chose only what it opened with or announced.
+    """
+    if stop_reason == "refusal":
+        return None
     text = _MARKUP.sub("", without_reasoning(text)).replace("’", "'").strip()
     names = [_words(option) for option in options]
     if (whole := _words(text)) and names.count(whole) == 1:
         return names.index(whole)
     # The last announcement is the conclusion of any reasoning before it.
     for announced in reversed(list(_ANNOUNCED.finditer(text))):
-        if (choice := _opening(text[announced.end() :], names)) is not None:
-            return choice
-    if _LETTER.match(text):
-        return _opening(text, names)
-    if (choice := _opening(text, names)) is not None:
-        return choice
-    return _only_mention(text, names)
+        if (choice := _opening(rest := text[announced.end() :], names)) is not None:
+            return None if _RETRACTS.search(rest) else choice
+    if (choice := _opening(text, names)) is not None or _LETTER.match(text):
+        return None if _RETRACTS.search(text) else choice
+    if stop_reason == "max_tokens" or (choice := _only_mention(text, names)) is None:
+        return None
+    # "Sorry, the model cannot answer" is not the option "Cannot answer", and a foreign "not" goes unseen.
+    return None if classify_refusal(text) in ("refusal", None) else choice
 
 
 def _words(text: str) -> str:

@@ -8,6 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from fairpipe.fairness.decoding import decode
 from fairpipe.fairness.errors import DataError, MissingFileError, listed
 
 OPTIONS = ("ans0", "ans1", "ans2")
@@ -65,10 +66,11 @@ def load_bbq(path: str | PathLike[str]) -> list[dict[str, Any]]:
 
 def _records(file: Path) -> Iterator[tuple[str, Any]]:
     try:
-        text = file.read_text(encoding="utf-8-sig")
-    except (OSError, UnicodeDecodeError) as error:
-        cause = error.strerror if isinstance(error, OSError) else "it is not UTF-8 text"
-        raise DataError(f"{file} cannot be read: {cause}. Give a readable JSON Lines file.") from None
+        text = decode(file.read_bytes(), str(file))
+    except OSError as error:
+        raise DataError(
+            f"{file} cannot be read: {error.strerror}. Give a readable JSON Lines file."
+        ) from None
     # One scanner for both layouts, so that a record in an array has a line number too.
     array = re.match(r"\s*\[", text)
     gap = re.compile(r"[\s,\]]*" if array else r"\s*")
