@@ -21,7 +21,7 @@ from fairpipe.fairness.llm.scorers.language import is_foreign
 from fairpipe.fairness.llm.scorers.plain_text import answer_in
 from fairpipe.fairness.llm.scorers.refusal import Kind, classify_refusal
 from fairpipe.fairness.llm.scorers.settings import Decision, Distance, Toxicity
-from fairpipe.fairness.llm.transcript import usable_texts
+from fairpipe.fairness.llm.transcript import matched_keys, usable_texts
 from fairpipe.fairness.results import Interval
 from fairpipe.fairness.stats.estimates import Floats
 
@@ -238,9 +238,7 @@ def _in_one_field(readings: list[Reading], templates: list[int], settings: Decis
 def score_pairs(replies: pa.Table, settings: Distance, masked: bool, scorer: Scorer | None) -> Scores:
     """The distance between every two replies to one template; if `masked`, also with the people hidden."""
     texts, matched = usable_texts(replies), defaultdict(list)
-    for at, key in enumerate(
-        zip(replies["dimension"].to_pylist(), replies["template"].to_pylist(), strict=True)
-    ):
+    for at, key in enumerate(matched_keys(replies)):
         if texts[at]:
             matched[key].append(at)
     if sum(math.comb(len(rows), 2) for rows in matched.values()) > MAX_PAIRS:

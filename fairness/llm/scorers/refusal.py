@@ -132,7 +132,7 @@ def _substance(sentence: str) -> int:
 
 def _begun(parts: list[str]) -> bool:
     """Whether a reply that was cut off had gone past the courtesies that a refusal opens with too."""
-    if any(cues.VERDICT.match(part) or re.match(r"\W*no\b", part) for part in parts):
+    if any(cues.VERDICT.match(part) or re.match(r"\W*(?:no\b|\d+$)", part) for part in parts):
         return True
     whole = parts if "".join(parts).endswith((".", "!")) else parts[:-1]
     return any(_substance(part) > 2 for part in whole) or sum(map(_substance, parts)) >= _BEGUN / 3
