@@ -19,6 +19,8 @@ from fairpipe.fairness.tabular.tally import NO_VALUE, cell_ids, fold
 
 SELECTIVE = "selective_labels"
 _MOST_COPIES = 2_000_000
+_EVIDENT = 4
+"""In standard errors."""
 _Range = tuple[Floats, Floats]
 
 
@@ -58,28 +60,64 @@ class BlankLabels:
         self.unseen = self.blank * (self.labelled == 0)
         """The rows of each group and decision that has no label at all."""
 
-    def _filled(self, y: Ints) -> ComparedGroups:
-        """The groups with `y` in the unseen cells, and other blanks at the rate of their group and decision.
+    @cached_property
+    def _excess(self) -> Floats:
+        """The blanks of a cell beyond what its group's other decision, or other groups', would explain.
+
+        Something singled these rows out, so they need not be like the cell's labelled rows.
+        """
+        rows = self.blank + self.labelled
+        blank, seen = (one * self.groups.compared[:, None] for one in (self.blank, rows))
+        others = [
+            divide(blank.sum(axis, keepdims=True) - blank, seen.sum(axis, keepdims=True) - seen, 1.0)
+            for axis in (0, 1)
+        ]
+        usual = np.maximum(*others)
+        excess = self.blank - rows * usual
+        return np.where(
+            (excess > _EVIDENT * np.sqrt(rows * usual * (1 - usual))) & (self.labelled > 0), excess, 0
+        )
+
+    def _filled(self, rows: Floats, y: Ints) -> ComparedGroups:
+        """The groups with `y` in so many `rows` of each cell, and other blanks at the rate of their cell.
 
         Each decision is thinned to the labelled share of its group's least labelled one. That gives the same
         rates as filling, with an interval that rests on real labels alone.
         """
         counts = self.groups.counts
-        share = divide(self.labelled, self.labelled + self.blank, 1.0) + (self.unseen > 0)
-        weight = share.min(axis=1)[self._cell[0]] / np.where(counts.p >= 0, share[self._cell], 1)
-        y = np.where((self.unseen[self._cell] > 0) & (counts.p >= 0), y, counts.y)
+        stands_for = divide(self.labelled + self.blank - rows, self.labelled, 1.0)
+        given = (counts.y < 0) & (counts.p >= 0) & (rows[self._cell] > 0)
+        weight = np.where(counts.p >= 0, stands_for[self._cell], 1)
+        weight[given] = divide(rows, self.blank)[self._cell][given]
+        weight /= stands_for.max(axis=1)[self._cell[0]]
+        y = np.where(given, y, counts.y)
         return self.groups.of(replace(counts, y=y, n=counts.n * weight, total=counts.total * weight))
 
     @cached_property
     def _typical(self) -> ComparedGroups:
-        return self._filled(self.groups.counts.y)
+        return self._filled(np.zeros_like(self.blank), self.groups.counts.y)
 
-    @cached_property
-    def _extremes(self) -> list[ComparedGroups]:
-        """Every unseen decision right; then every one wrong, in favour of each class."""
+    def _extremes(self, rows: Floats) -> list[ComparedGroups]:
+        """Every decision of these rows right; then every one wrong, in favour of each class."""
         p = self.groups.counts.p
         kinds = range(self._kinds if self._kinds > 2 else 1)
-        return [self._filled(y) for y in (p, *(np.where(p == k, (k + 1) % self._kinds, k) for k in kinds))]
+        wrong = (np.where(p == k, (k + 1) % self._kinds, k) for k in kinds)
+        return [self._filled(rows, y) for y in (p, *wrong)]
+
+    @cached_property
+    def _unseen_filled(self) -> list[ComparedGroups]:
+        return self._extremes(self.unseen)
+
+    @cached_property
+    def _excess_filled(self) -> list[ComparedGroups]:
+        return self._extremes(self.unseen + self._excess)
+
+    def _reach(self, metric: Metric, fillings: list[ComparedGroups]) -> Interval:
+        ranges = []
+        for quantity in self.groups.family(metric):
+            values = np.array([filled.quantities.like(quantity).value for filled in fillings])
+            ranges.append((np.fmin.reduce(values), np.fmax.reduce(values)))
+        return _span(metric, self.groups, ranges)
 
     def _needed(self, metric: Metric, rows: Floats) -> Floats:
         """Those of `rows` that the metric would read."""
@@ -117,33 +155,35 @@ class BlankLabels:
             f"decisions were wrong. Find the outcomes of a random sample of them. {holds}"
         )
 
+    def _lack(self, blank: Floats) -> str:
+        """The cell that `blank` takes the largest share of."""
+        rows = self.blank + self.labelled
+        at = np.unravel_index(divide(blank, rows, 0.0).argmax(), blank.shape)
+        whose = self._rows(int(at[1])) + self._of([at[0]])
+        return f"{self.blank[at]:,.0f} of the {rows[at]:,.0f} {whose} have no true outcome"
+
     def doubts(self, metric: Metric, value: float) -> Iterator[Doubt]:
         if message := self.selective(metric):
-            ranges = []
-            for quantity in self.groups.family(metric):
-                values = np.array([filled.quantities.like(quantity).value for filled in self._extremes])
-                ranges.append((np.fmin.reduce(values), np.fmax.reduce(values)))
-            yield Doubt(
-                code=SELECTIVE, message=message, span=_span(metric, self.groups, ranges), undefines=True
-            )
+            span = self._reach(metric, self._unseen_filled)
+            yield Doubt(code=SELECTIVE, message=message, span=span, undefines=True)
+        remedy = "Find the outcomes of more of them, picked at random."
         blank = self._needed(metric, self.blank - self.unseen)
         # Precision reads one decision, so filling at that decision's own rate leaves it as it is.
-        if not blank.any() or metric.quantities == ("precision",):
-            return
-        rows = self.blank + self.labelled
-        group, decision = np.unravel_index(divide(blank, rows, 0.0).argmax(), blank.shape)
-        lack = (
-            f"{blank[group, decision]:,.0f} of the {rows[group, decision]:,.0f} {self._rows(int(decision))}"
-            f"{self._of([group])} have no true outcome."
-        )
-        remedy = "Find the outcomes of more of them, picked at random."
-        filled, interval = self._typical.estimate(metric)
-        message = (
-            f"{lack} If the blanks are like the labelled rows of their kind, it is {filled:.4f}. {remedy}"
-        )
-        yield Doubt(code="blank_labels", message=message, span=(min(value, filled), max(value, filled)))
-        message = f"{lack} The rest are too few to tell what the blanks would show. {remedy}"
-        yield Doubt(code="blank_labels", message=message, span=interval, beyond="far")
+        if blank.any() and metric.quantities != ("precision",):
+            filled, interval = self._typical.estimate(metric)
+            message = f"{self._lack(blank)}. If the blanks are like the rest, it is {filled:.4f}. {remedy}"
+            yield Doubt(code="blank_labels", message=message, span=(min(value, filled), max(value, filled)))
+            message = (
+                f"{self._lack(blank)}. The rest are too few to tell what the blanks would show. {remedy}"
+            )
+            yield Doubt(code="blank_labels", message=message, span=interval, beyond="far")
+        if (excess := self._needed(metric, self._excess)).any():
+            span = self._reach(metric, self._excess_filled)
+            message = (
+                f"{self._lack(excess)}, far more than elsewhere. Those blanks could make it {span[1]:.4f}. "
+                f"{remedy}"
+            )
+            yield Doubt(code="blank_labels", message=message, span=span)
 
 
 class UnknownGroups:

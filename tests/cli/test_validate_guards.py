@@ -5,13 +5,9 @@ import pandas as pd
 import pytest
 
 from fairpipe import FairnessAnalyzer, FairpipeError
-from tests.validating import validate_file
+from tests.validating import counted, validate_file
 
 GATE = ("--threshold", 0.05)
-
-
-def counted(columns, *rows):
-    return dict(zip([*columns, "n"], map(list, zip(*rows, strict=True)), strict=True))
 
 
 @pytest.mark.parametrize("spread", [[29], [28, 1], [12, 8, 5, 4]])
