@@ -72,6 +72,9 @@ DESIGNS = {
     "2 groups in 10 strata, unequal": Design(
         [[40] * 10, [8] * 10], [np.linspace(-1.5, 0, 10), np.linspace(-1, 0.5, 10)]
     ),
+    "3 groups that share some of 4 strata": Design(
+        [[150] * 4, [80, 80, 80, 0], [60, 0, 0, 0]], np.array([0.2, -0.3, -0.8, -1.5]) - [[0], [0.2], [0]]
+    ),
     "3 × 150, three classes": Design([150] * 3, classes=3),
 }
 
@@ -134,11 +137,15 @@ def truths(design):
         "calibration_error": (scores - b, n),
         "mae": (np.exp(design.shift), n),
     }
-    true = {
-        name: np.average(value, axis=1, weights=size.sum(axis=0)) for name, (value, size) in by_cell.items()
+    # Each group stands on its own strata, and each pair on those that the two share.
+    shared = (n > 0)[:, None] & (n > 0)
+    against = {
+        name: np.average(np.broadcast_to(value[:, None], shared.shape), 2, size.sum(axis=0) * shared)
+        for name, (value, size) in by_cell.items()
     }
-    true["impact_ratio"] = true["selection_rate"] / true["selection_rate"].max()
-    metrics = {m.name: max(np.ptp(true[name]) for name in m.quantities) for m in METRICS.values()}
+    true = {name: np.diag(values) for name, values in against.items()}
+    true["impact_ratio"] = (against["selection_rate"] / against["selection_rate"].T).min(axis=1)
+    metrics = {m.name: max((against[q] - against[q].T).max() for q in m.quantities) for m in METRICS.values()}
     metrics["demographic_parity_ratio"] = true["impact_ratio"].min()
     metrics["accuracy"] = np.average(correct, weights=n)
     recalls = np.average(tpr, weights=n * b), np.average(1 - fpr, weights=n * (1 - b))
