@@ -138,7 +138,7 @@ def truths(design):
         "mae": (np.exp(design.shift), n),
     }
     # Each group stands on its own strata, and each pair on those that the two share.
-    shared = (n > 0)[:, None] & (n > 0)
+    shared = (n > 0)[:, None] & (n > 0) & ((n > 0).sum(axis=0) > 1)
     against = {
         name: np.average(np.broadcast_to(value[:, None], shared.shape), 2, size.sum(axis=0) * shared)
         for name, (value, size) in by_cell.items()
