@@ -146,8 +146,11 @@ def _judge(result: MetricResult, rule: Rule, decide: Decide) -> RuleResult:
 
     stated = f"is {_shown(result.value, rule)}, {point} {_bound_text(result, rule)}"
     if point == "within" and stopping:
-        code, message = stopping[0].code, stopping[0].message
-        return verdict("inconclusive", code, f"{stated}{NO_PASS}{message}")
+        # Every cause at once, or the user would mend them one run at a time.
+        causes: dict[str, str] = {}
+        for doubt in stopping:
+            causes.setdefault(doubt.code, doubt.message)
+        return verdict("inconclusive", stopping[0].code, f"{stated}{NO_PASS}{' '.join(causes.values())}")
     status: GateStatus = "pass" if point == "within" else "fail"
     if result.ci is None:
         if decide == "interval":

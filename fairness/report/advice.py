@@ -51,16 +51,8 @@ def _for_rule(report: Report, rule: RuleResult, result: MetricResult) -> Iterato
     llm = _is_llm(report, rule)
     if rule.status == "illustrative":
         yield "Repeat the audit on evidence that is free of the caveat. Until then, approve nothing on it."
-    elif rule.reason in (
-        "selective_labels",
-        "blank_labels",
-        "unknown_groups",
-        "small_groups",
-        "training_rows",
-        "lopsided_decisions",
-        "group_as_feature",
-    ):
-        return  # The rule's own message says what to do.
+    elif any(doubt.code == rule.reason for doubt in result.doubts):
+        return  # A guard's own message says what to do.
     elif rule.status == "undefined":
         yield "Remove the cause given above and audit again. Until then, treat this as not assessed."
     elif rule.status == "inconclusive" and not rule.sample_needed:

@@ -228,7 +228,8 @@ def assign_groups(frame: "pd.DataFrame", grouping: Grouping) -> Assignment:
     """Name each row's groups, exactly as counting the frame would."""
     from fairpipe.fairness.tables.reader import table_from_frame
 
-    table = table_from_frame(frame, "the table")
+    # Codes for "no value" are looked for where the user's table is read, which knows what was said of them.
+    table = table_from_frame(frame, "the table", missing={n: [] for n in grouping.bins if n in frame.columns})
     grouping = resolve_grouping(table, grouping)
     names, keep, notices = {}, np.ones(len(frame), dtype=bool), list[Notice]()
     for column in [*grouping.sensitive, *grouping.controls]:
