@@ -55,8 +55,8 @@ def _finding(report: Report, result: MetricResult, rule: RuleResult | None = Non
         said = [
             f"Its value, {number(result.value, 3)}, is not evidence. {result.caveat or result.degenerate}"
         ]
-    elif rule and rule.status == "undefined":
-        said = [f"It is not evidence. {next(doubt.message for doubt in result.doubts if doubt.undefines)}"]
+    elif open_ended := [d for d in result.doubts if d.undefines and rule and d.code == rule.reason]:
+        said = [f"It is not evidence. {open_ended[0].message}"]
     else:
         said = list(_measured(report, result, rule))
     if rule and rule.status == "pass" and result.status != "ready":
