@@ -90,16 +90,17 @@ services:
   mlflow:
     <<: *fairpipe
     command:
-      - mlflow
-      - server
-      - --host=0.0.0.0
-      - --port=5000
-      - --workers=1
-      - --backend-store-uri=postgresql+psycopg2://fairpipe@postgres:5432/mlflow
-      - --artifacts-destination=/data/artifacts
+      - python
+      - -m
+      - fairpipe.flows.servers.mlflow_server
+      - 0.0.0.0
+      - "5000"
+      - postgresql+psycopg2://fairpipe@postgres:5432/mlflow
+      - /data/artifacts
     environment:
       <<: *environment
       PGPASSWORD: *postgres-password
+      FAIRPIPE_MLFLOW_PASSWORD: &mlflow-password ${FAIRPIPE_MLFLOW_PASSWORD:-${FAIRPIPE_PREFECT_PASSWORD}}
       MLFLOW_SERVER_ALLOWED_HOSTS: mlflow:5000,127.0.0.1:*,localhost:*
       # Audits use neither, and the job runners are several more processes.
       MLFLOW_SERVER_ENABLE_JOB_EXECUTION: "false"
@@ -132,12 +133,20 @@ services:
 
   worker:
     <<: *fairpipe
-    command: [prefect, worker, start, --pool, fairpipe, --type, process, --limit, "2", --with-healthcheck]
+    command:
+      - sh
+      - -ec
+      # After a reboot the engine does not run `deploy`, and runs were missed or left running.
+      - |
+        (cd /audits && python -m fairpipe.flows.servers.registering fairpipe)
+        exec prefect worker start --pool fairpipe --type process --limit 2 --with-healthcheck
     environment:
       <<: [*environment, *prefect-client, *storage]
       PREFECT_WORKER_WEBSERVER_HOST: 127.0.0.1
       PREFECT_WORKER_WEBSERVER_PORT: "8080"
       MLFLOW_TRACKING_URI: http://mlflow:5000
+      MLFLOW_TRACKING_USERNAME: fairpipe
+      MLFLOW_TRACKING_PASSWORD: *mlflow-password
       FAIRPIPE_MLFLOW_UI_URL: http://127.0.0.1:${FAIRPIPE_MLFLOW_PORT:-5000}
       FAIRPIPE_LLM_ALLOW_LIVE:
       FAIRPIPE_WEBHOOK_URL:

@@ -3,20 +3,15 @@
 import hashlib
 import inspect
 import json
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import yaml
-from prefect import Flow, get_client
-from prefect.blocks.webhook import Webhook
-from prefect.client.schemas.filters import DeploymentFilter, DeploymentFilterTags
+from prefect import Flow
 from prefect.client.schemas.schedules import CronSchedule
-from prefect.deployments.runner import RunnerDeployment
-from prefect.events import DeploymentEventTrigger
-from prefect.exceptions import ObjectNotFound, ParameterTypeError
-from prefect.types.entrypoint import EntrypointType
-from pydantic import SecretStr
+from prefect.exceptions import ParameterTypeError
 
 from fairpipe import flows
 from fairpipe.fairness.config import load_config
@@ -26,7 +21,6 @@ from fairpipe.fairness.monitoring.watch import REQUESTED, STALE, resource_id
 from fairpipe.fairness.yaml_files import read_yaml
 from fairpipe.flows.llm_request import check_llm_request
 from fairpipe.flows.request import kind_of
-from fairpipe.flows.servers.connection import check_reachable, named_server
 
 _BY_KEY = {
     "llm_eval": "llm_eval",
@@ -159,6 +153,12 @@ def prefect_yaml(declared: Declared, pool: str) -> str:
     """The deployments as a file for `prefect deploy --all`."""
     if declared.webhooks:
         raise ConfigError("prefect.yaml would show a URL under 'notify'. Write $VARIABLE, or a block's slug.")
+    for one in declared.deployments:
+        if found := re.search(r"{{[^{}]*}}", json.dumps(one.parameters, ensure_ascii=False)):
+            raise ConfigError(
+                f"audits.{one.name} holds {found[0]}, which `prefect deploy` would take for a template. "
+                "Leave out --prefect-yaml, or the braces."
+            )
     entries = [
         {
             "name": one.name,
@@ -176,55 +176,3 @@ def prefect_yaml(declared: Declared, pool: str) -> str:
     ]
     content = json.loads(json.dumps({"name": "fairpipe", "pull": [], "deployments": entries}))  # no aliases
     return "# Written by `fairpipe deploy --prefect-yaml`.\n" + yaml.safe_dump(content, sort_keys=False)
-
-
-def prepared(declared: Declared, own_server: bool = False) -> list[RunnerDeployment]:
-    """Clear the server of what the file no longer says, and return its deployments, ready to be applied."""
-    for name, url in declared.webhooks.items():
-        Webhook(url=SecretStr(url)).save(name, overwrite=True, _sync=True)  # type: ignore[call-arg]
-    ready = [
-        RunnerDeployment.from_flow(
-            one.flow,
-            one.name,
-            schedules=[CronSchedule(**schedule) for schedule in one.schedules],
-            triggers=[DeploymentEventTrigger(**trigger) for trigger in one.triggers],
-            parameters=one.parameters,
-            concurrency_limit=one.concurrency_limit,
-            tags=["fairpipe", declared.tag],
-            paused=False,
-            entrypoint_type=EntrypointType.MODULE_PATH,
-        )
-        for one in declared.deployments
-    ]
-    names = {one.full_name for one in ready}
-    with get_client(sync_client=True) as client:
-        ours = DeploymentFilter(tags=DeploymentFilterTags(all_=["fairpipe" if own_server else declared.tag]))
-        for old in client.read_deployments(deployment_filter=ours):
-            if old.work_pool_name and declared.tag not in old.tags:
-                continue
-            # Applying a deployment with no schedule would keep its old one.
-            for schedule in old.schedules:
-                client.delete_deployment_schedule(old.id, schedule.id)
-            if f"{client.read_flow(old.flow_id).name}/{old.name}" not in names:
-                client.delete_resource_owned_automations(f"prefect.deployment.{old.id}")
-                client.delete_deployment(old.id)
-    return ready
-
-
-def deploy(declared: Declared, pool: str) -> list[str]:
-    """Register the deployments for a work pool's workers, and return their names."""
-    if not (url := named_server()):
-        raise ConfigError("no Prefect server is named. Set PREFECT_API_URL, or run `fairpipe up` instead.")
-    check_reachable(url)
-    with get_client(sync_client=True) as client:
-        try:
-            client.read_work_pool(pool)
-        except ObjectNotFound:
-            raise ConfigError(
-                f"there is no work pool {pool!r}. "
-                "Create it with: prefect work-pool create --type process NAME"
-            ) from None
-    ready = prepared(declared)
-    for one in ready:
-        one.apply(work_pool_name=pool)
-    return [one.full_name for one in ready]

@@ -10,17 +10,15 @@ from prefect import Flow, Task, get_run_logger
 from prefect.artifacts import create_link_artifact, create_markdown_artifact
 from prefect.cache_policies import NO_CACHE
 from prefect.context import TaskRunContext
-from prefect.events import emit_event
 from prefect.exceptions import ParameterTypeError
 from prefect.runtime import flow_run
 from prefect.states import Completed, Failed
 from prefect.utilities.callables import get_call_parameters
 
 from fairpipe.fairness.errors import ConfigError, FairpipeError
-from fairpipe.fairness.monitoring.watch import resource_id
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.version import VERSION
-from fairpipe.flows.alerts import send
+from fairpipe.flows import alerts
 from fairpipe.flows.servers.connection import connected, temporary_server
 from fairpipe.tasks import stage
 from fairpipe.tasks.verdict import GATE_STATES
@@ -64,7 +62,7 @@ class _FlowRun:
         as_task: Task[..., Any] = Task(
             call,
             name=task.name,
-            task_run_name=task.run_name,
+            task_run_name=lambda: task.run_name,  # A string would be taken for a template.
             cache_policy=NO_CACHE,
             persist_result=False,
             result_serializer="json",
@@ -79,11 +77,10 @@ class _FlowRun:
         create_link_artifact(url, link_text=text, key=key)
 
     def emit(self, event: str, audit: str, payload: dict[str, Any]) -> None:
-        resource = {"prefect.resource.id": resource_id(audit), "prefect.resource.name": audit}
-        emit_event(event, resource, payload=payload)
+        alerts.emit(event, audit, payload)
 
     def notify(self, target: str, payload: dict[str, Any]) -> None:
-        send(target, {**payload, "run_id": self.run_id, "run_url": flow_run.ui_url})
+        alerts.send(target, {**payload, "run_id": self.run_id, "run_url": flow_run.ui_url})
 
 
 class AuditFlow(Flow[P, Report]):
@@ -136,6 +133,9 @@ def audit_flow(body: Callable[P, Report]) -> AuditFlow[P]:
         name=body.__name__.replace("_", "-"),
         description=(inspect.getdoc(body) or "").split("\n")[0],
         version=VERSION,
+        on_running=[alerts.check_if_made_up],
+        on_failure=[alerts.check_for_verdict],
+        on_crashed=[alerts.check_for_verdict],
         persist_result=False,
         result_serializer="json",
     )

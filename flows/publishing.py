@@ -32,7 +32,11 @@ def destination(
         check_outputs([config, model], {}, output_dir := expand_home(Path(output_dir)))
     name = default if isinstance(config, Settings) else _audit_name(config, profile)
     return Publication(
-        name, output_dir=output_dir, mlflow_experiment=experiment or name, mlflow_run_name=run_name
+        name,
+        config_folder=Path() if isinstance(config, Settings) else expand_home(Path(config)).parent,
+        output_dir=output_dir,
+        mlflow_experiment=experiment or name,
+        mlflow_run_name=run_name,
     )
 
 

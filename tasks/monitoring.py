@@ -31,7 +31,8 @@ def check_drift(report: Report, watch: Watch) -> Done[tuple[Report, Moved]]:
         try:
             found = movements(read_report(path), report, watch.drift_alpha)
         except FairpipeError as error:
-            message = f"Drift from {against} was not tested: {error}"
+            # The report travels, and must not name this machine's folders.
+            message = f"Drift from {against} was not tested: {str(error).replace(str(path), path.name)}"
             report = report.extended(warnings=[Notice(code="drift_not_tested", message=message)])
             continue
         notices = filter(None, [drift_notice(found, against)])

@@ -8,6 +8,7 @@ from functools import partial, reduce
 from pathlib import Path
 from typing import Any
 
+from fairpipe.fairness.errors import FairpipeError
 from fairpipe.fairness.gate import GateStatus
 from fairpipe.fairness.policy import Policy
 from fairpipe.fairness.report.evidence import evidence_table, with_evidence
@@ -39,6 +40,8 @@ class Publication:
     name: str
     """Names the Prefect artifact."""
     config: dict[str, Any] = field(default_factory=dict)
+    config_folder: Path = Path()
+    """MLflow gets the config's paths as seen from here."""
     options: dict[str, Any] = field(default_factory=dict)
     """Settings that change the result and are not in the config."""
     data_digest: str | None = None
@@ -133,6 +136,7 @@ def _to_mlflow(
         return report, log_run(
             report,
             to.config,
+            config_folder=to.config_folder,
             experiment=to.mlflow_experiment,
             run_name=to.mlflow_run_name,
             params=to.options,
@@ -144,9 +148,12 @@ def _to_mlflow(
     except Exception as error:
         # MLflow's messages can quote the tracking address, password included, so they stay out of the report.
         log.debug("MLflow failed.", exc_info=True)
-        message = (
-            f"The audit was not logged to MLflow ({getattr(error, 'error_code', type(error).__name__)}). "
-            "Check MLFLOW_TRACKING_URI and the experiment's name; --verbose shows the cause."
+        cause = (
+            f": {error}"
+            if isinstance(error, FairpipeError)
+            else f" ({getattr(error, 'error_code', type(error).__name__)}). "
+            "Check MLFLOW_TRACKING_URI, its password and the experiment's name; --verbose shows the cause."
         )
+        message = f"The audit was not logged to MLflow{cause}"
         log.warning(message)
         return report.extended(warnings=[Notice(code="mlflow_failed", message=message)]), None

@@ -83,7 +83,7 @@ class Audit(Settings):
     drift_alpha: float = Field(0.01, gt=0, le=0.5)
     """The chance of a false alarm in one comparison."""
     notify: Targets | None = None
-    """Who is told of drift or of a gate that did not pass, in place of the file's targets."""
+    """Who is told of drift, or of a run that did not pass or was missed, in place of the file's targets."""
     rerecord: Rerecord | None = None
     """When an LLM audit's recording is made again; `false` leaves it alone."""
 
@@ -113,7 +113,7 @@ class Audits(Settings):
     timezone: Zone = "UTC"
     """The IANA time zone of the schedules."""
     notify: Targets = []
-    """Who is told of drift or of a gate that did not pass: URLs, `$VARIABLE` for one, or Prefect blocks."""
+    """Who is told of drift, or of a run that did not pass or was missed: URLs, `$VARIABLE`, or blocks."""
     audits: dict[Text, Audit] = {}
     """The audits by name. A path alone stands for `config`."""
 

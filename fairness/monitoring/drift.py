@@ -104,7 +104,9 @@ class _Side:
     @classmethod
     def of(cls, report: Report, result: MetricResult) -> "_Side":
         details, table = result.details, _Table()
-        if "highest_group" not in details or not 2 <= len(result.n_per_group) <= _MOST_GROUPS:
+        # Where each pair has strata of its own, the gap is not that of the groups' rows.
+        by_groups = "highest_group" in details and not details.get("pairwise")
+        if not by_groups or not 2 <= len(result.n_per_group) <= _MOST_GROUPS:
             return cls(report, result, table)
         parts = details.get("parts") or [details.get("quantity", "")]
         names = METRICS[result.metric].quantities if result.metric in METRICS else parts

@@ -12,11 +12,11 @@ from fairpipe.fairness.output import write_text
 from fairpipe.fairness.report.judged import final_results, is_evidence, judged
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.results import MetricResult
-from fairpipe.fairness.workspace import workspace
+from fairpipe.fairness.workspace import workspace_folder
 
 
 def last_run(name: str) -> Path:
-    return workspace() / "history" / f"{name}.json"
+    return workspace_folder("history") / f"{name}.json"
 
 
 def remember(name: str, report: Report) -> None:

@@ -8,7 +8,7 @@ from fairpipe.fairness.llm.client import locked, made_with, stored_entries
 from fairpipe.fairness.llm.endpoint import Endpoint
 from fairpipe.fairness.llm.journal import Journal
 from fairpipe.fairness.llm.recording import recording_folder, recording_provenance
-from fairpipe.fairness.llm.recording_table import source_id
+from fairpipe.fairness.llm.recording_sources import source_id
 from fairpipe.fairness.llm.replies import Request
 from fairpipe.fairness.results import Notice, Record
 

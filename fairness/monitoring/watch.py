@@ -10,6 +10,8 @@ NAME = r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$"
 
 DRIFTED = "fairpipe.audit.drifted"
 NOT_PASSED = "fairpipe.audit.not-passed"
+NO_VERDICT = "fairpipe.audit.no-verdict"
+MISSED = "fairpipe.audit.missed"
 STALE = "fairpipe.recording.stale"
 REQUESTED = "fairpipe.recording.requested"
 RENEWED = "fairpipe.recording.renewed"

@@ -15,12 +15,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
-from fairpipe.fairness.report.folder import MODEL, report_files
+from fairpipe.fairness.report.folder import CONFIG, MODEL, report_files
+from fairpipe.fairness.report.mlflow_database import artifact_root, workspace_database
 from fairpipe.fairness.report.mlflow_keys import labels, report_metrics, slug, trial_metrics
 from fairpipe.fairness.report.mlflow_views import GROUPS, dataset_input, group_table, view_tags
 from fairpipe.fairness.report.model import Report
-from fairpipe.fairness.stack import running
-from fairpipe.fairness.workspace import environment_defaults, setting_up, switch_off_telemetry, workspace
+from fairpipe.fairness.stack import running, same_server
+from fairpipe.fairness.workspace import environment_defaults, switch_off_telemetry
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -58,6 +59,7 @@ def log_run(
     report: Report,
     config: Mapping[str, Any],
     *,
+    config_folder: Path,
     experiment: str,
     run_name: str | None,
     params: Mapping[str, Any],
@@ -69,6 +71,7 @@ def log_run(
     """Log the audit as a run of its own, whatever run is active, and return the run's id.
 
     `link` is given the address of the run's page, if a server has one. Each of `trials` is a nested run.
+    The config's paths are logged as seen from `config_folder`.
     """
     switch_off_telemetry()
     from mlflow.entities import Metric, Param
@@ -79,10 +82,11 @@ def log_run(
     }
     now = int(time.time() * 1000)
     metrics = [Metric(key, value, now, 0) for key, value in report_metrics(report).items()]
-    texts = {key: text[:_MAX_PARAM_LENGTH] for key, text in _flat({**config, **params})}
+    files = report_files(report, config, config_folder) | {"labels.json": json.dumps(labels(report)).encode()}
+    texts = {key: text[:_MAX_PARAM_LENGTH] for key, text in _flat({**json.loads(files[CONFIG]), **params})}
     server = os.environ.get("MLFLOW_TRACKING_URI") or (stack.mlflow if (stack := running()) else None)
-    with tracking_client(server) as (client, artifact_root), tempfile.TemporaryDirectory() as scratch:
-        experiment_id = _experiment_id(client, experiment, artifact_root)
+    with tracking_client(server) as (client, root), tempfile.TemporaryDirectory() as scratch:
+        experiment_id = _experiment_id(client, experiment, root)
         all_tags = {f"fairpipe.{key}": text for key, text in {**verdict, **tags}.items() if text}
         if report.provenance.get("audit") == "llm":
             all_tags |= {f"llm_eval.{r.metric}.caveat": r.caveat for r in report.metrics if r.caveat}
@@ -90,7 +94,6 @@ def log_run(
         run_id: str = client.create_run(experiment_id, tags=all_tags, run_name=run_name).info.run_id
         try:
             client.log_batch(run_id, metrics, [Param(*item) for item in texts.items()], synchronous=True)
-            files = {**report_files(report, config), "labels.json": json.dumps(labels(report)).encode()}
             if report.groups:
                 files[GROUPS] = group_table(report)
             if dataset := dataset_input(report):
@@ -143,8 +146,10 @@ def _page(server: str | None, route: str) -> str | None:
 
 @contextmanager
 def tracking_client(uri: str | None) -> Iterator[tuple["MlflowClient", str | None]]:
-    """A client, and for the workspace's own database the place for its artifacts."""
-    from filelock import FileLock
+    """A client, and for the workspace's own database the place for its artifacts.
+
+    The server of `fairpipe up` only shows that database, so its password never has to be sent.
+    """
     from mlflow import MlflowClient
 
     logger = logging.getLogger("mlflow")
@@ -152,19 +157,16 @@ def tracking_client(uri: str | None) -> Iterator[tuple["MlflowClient", str | Non
     logger.setLevel(logging.ERROR)
     try:
         with environment_defaults(_SETTINGS):
-            if uri:
+            if uri and not ((stack := running()) and same_server(uri, stack.mlflow)):
                 yield MlflowClient(uri), None
                 return
-            database = workspace() / "mlflow.db"
-            with setting_up(database):
-                client = MlflowClient(f"sqlite:///{database}")
-            with FileLock(f"{database}.lock"):
-                yield client, (database.parent / "mlflow-artifacts").as_uri()
+            with workspace_database() as database:
+                yield MlflowClient(database), artifact_root()
     finally:
         logger.setLevel(level)
 
 
-def _experiment_id(client: "MlflowClient", wanted: str, artifact_root: str | None) -> str:
+def _experiment_id(client: "MlflowClient", wanted: str, root: str | None) -> str:
     from mlflow.exceptions import MlflowException
 
     # A deleted experiment keeps its name. Restoring it would bring back runs that somebody removed.
@@ -177,7 +179,7 @@ def _experiment_id(client: "MlflowClient", wanted: str, artifact_root: str | Non
         try:
             # Without the tag, MLflow's UI opens on traces, of which there are none, and not on runs.
             kind = {"mlflow.experimentKind": "custom_model_development"}
-            return client.create_experiment(name, artifact_root and f"{artifact_root}/{slug(name)}", kind)
+            return client.create_experiment(name, root and f"{root}/{slug(name)}", kind)
         except MlflowException:
             # Another audit may have just created it.
             if (experiment := client.get_experiment_by_name(name)) is None:
@@ -197,7 +199,7 @@ def _log_model(
 
     versions = {name: metadata.version(name) for name in _MODEL_LIBRARIES}
     logged = client.create_logged_model(experiment_id, name="model", source_run_id=run_id)
-    description = Model(artifact_path=logged.artifact_location, run_id=run_id, model_id=logged.model_id)
+    description = Model(artifact_path="model", run_id=run_id, model_id=logged.model_id)
     description.add_flavor(
         "python_function",
         loader_module="mlflow.sklearn",

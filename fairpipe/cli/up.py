@@ -42,5 +42,7 @@ def deploy(
         write_text(prefect_yaml, deployments.prefect_yaml(declared, pool))
         print(f"Wrote {len(declared.deployments)} deployments to {prefect_yaml}.")
     else:
-        for name in deployments.deploy(declared, pool):
+        from fairpipe.flows.servers import registering
+
+        for name in registering.deploy(declared, pool):
             print(f"Deployed {name}.")

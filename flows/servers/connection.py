@@ -21,8 +21,8 @@ from uuid import UUID
 
 from fairpipe.fairness.errors import FairpipeError
 from fairpipe.fairness.progress import progress
-from fairpipe.fairness.stack import running
-from fairpipe.fairness.workspace import environment_defaults, switch_off_telemetry, workspace
+from fairpipe.fairness.stack import USER, password, running, same_server
+from fairpipe.fairness.workspace import environment_defaults, switch_off_telemetry, workspace_folder
 
 RECORDING_LIMIT_SECONDS = 30
 log = logging.getLogger("fairpipe")
@@ -37,7 +37,7 @@ class TemporaryServer:
 
     def __init__(self, home: Path) -> None:
         self.home, self.log_path = home, home / "server.log"
-        self.password = f"fairpipe:{secrets.token_hex(16)}"
+        self.password = f"{USER}:{secrets.token_hex(16)}"
         self.task_runs: set[UUID] = set()
         environment = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")}
         environment |= {
@@ -51,7 +51,6 @@ class TemporaryServer:
             "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
             "PREFECT_SERVER_API_AUTH_STRING": self.password,
         }
-        home.mkdir(exist_ok=True)
         with self.log_path.open("ab") as log_file:
             # In a session of its own, Ctrl-C leaves it up to record that the run was interrupted.
             self.process = subprocess.Popen(
@@ -111,9 +110,7 @@ temporary_server: ContextVar[TemporaryServer | None] = ContextVar("temporary_ser
 @contextmanager
 def prefect_home() -> Iterator[None]:
     """Within the block, Prefect keeps its files in the workspace, unless the user has named a place."""
-    home = workspace() / "prefect"
-    home.mkdir(exist_ok=True)
-    with environment_defaults({"PREFECT_HOME": str(home)}):
+    with environment_defaults({"PREFECT_HOME": str(workspace_folder("prefect"))}):
         yield
 
 
@@ -123,19 +120,25 @@ def connected() -> Iterator[None]:
     switch_off_telemetry()
     if temporary_server.get():
         yield
+    elif url := workspace_server():
+        from prefect.settings import temporary_settings
+
+        settings: dict[Any, Any] = {"api.url": url, "api.auth_string": f"{USER}:{password()}"}
+        with temporary_settings(settings), unproxied():
+            check_reachable(url)
+            yield
     elif url := named_server():
         check_reachable(url)
         yield
-    elif (stack := running()) and stack.prefect_api:
-        from prefect.settings import temporary_settings
-
-        settings: dict[Any, Any] = {"api.url": stack.prefect_api}
-        with temporary_settings(settings), unproxied():
-            check_reachable(stack.prefect_api)
-            yield
     else:
         with _temporary():
             yield
+
+
+def workspace_server() -> str | None:
+    """The API of this workspace's `fairpipe up`, unless the user has named another."""
+    own, named = stack.prefect_api if (stack := running()) else None, named_server()
+    return own if not named or same_server(named, own) else None
 
 
 def named_server() -> str | None:
@@ -157,6 +160,11 @@ def check_reachable(url: str) -> None:
         shown = address._replace(netloc=address.netloc.rpartition("@")[2]).geturl()
         status = getattr(getattr(error, "response", None), "status_code", None)
         cause = f"HTTP {status}" if status else type(error).__name__
+        if status == 401:
+            raise ServerError(
+                f"the Prefect server at {shown} wants its password. Set PREFECT_API_AUTH_STRING to "
+                "USER:PASSWORD, or run with --no-server."
+            ) from None
         raise ServerError(
             f"no Prefect API answers at {shown} ({cause}). Start it, correct or unset PREFECT_API_URL "
             "(it ends in /api), or run with --no-server."
@@ -165,7 +173,7 @@ def check_reachable(url: str) -> None:
 
 @contextmanager
 def _temporary() -> Iterator[None]:
-    server = TemporaryServer(workspace() / "prefect")
+    server = TemporaryServer(workspace_folder("prefect"))
     token = temporary_server.set(server)
     try:
         with progress("Starting a temporary Prefect server"):

@@ -14,7 +14,8 @@ GRACE_SECONDS = 20
 
 
 def main() -> None:
-    child = subprocess.Popen(sys.argv[1:], stdin=subprocess.DEVNULL, start_new_session=True)
+    # A server inherits its listening socket.
+    child = subprocess.Popen(sys.argv[1:], stdin=subprocess.DEVNULL, close_fds=False, start_new_session=True)
 
     def signal_all(number: int) -> None:
         with suppress(ProcessLookupError):

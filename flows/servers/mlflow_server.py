@@ -1,26 +1,74 @@
-"""MLflow's server on the workspace's database. Run it as a module, with HOST and PORT."""
+"""MLflow's server, behind the password in FAIRPIPE_MLFLOW_PASSWORD. Run it as a module.
 
+With a listener's descriptor it serves the workspace. With HOST PORT DATABASE_URL ARTIFACTS_FOLDER it
+serves a PostgreSQL database, and keeps the files that its clients send.
+"""
+
+import hmac
+import os
+import socket
 import sys
+from base64 import b64encode
 
-from fairpipe.fairness.workspace import setting_up, workspace
+import uvicorn
+from mlflow.server import constants
+from starlette.datastructures import Headers
+from starlette.responses import PlainTextResponse
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from fairpipe.fairness.report.mlflow_database import artifact_root, upgrade_postgres, workspace_database
+from fairpipe.fairness.stack import USER
+
+_CHALLENGE = {"WWW-Authenticate": 'Basic realm="fairpipe", charset="UTF-8"'}
+
+
+def behind(password: str, app: ASGIApp) -> ASGIApp:
+    """HTTP's basic authentication, which a browser keeps to one port, unlike a cookie."""
+    wanted = b"Basic " + b64encode(f"{USER}:{password}".encode())
+
+    async def serve(scope: Scope, receive: Receive, send: Send) -> None:
+        headers, answer = Headers(scope=scope), app
+        if origin := headers.get("origin"):
+            origin = origin.partition("://")[2]
+        if origin not in (None, headers.get("host")):
+            # A browser that has signed in also signs other pages' requests. MLflow trusts any on loopback.
+            answer = PlainTextResponse("Requests from other pages are refused.", 403)
+        elif (scope.get("method"), scope["path"]) != ("GET", "/health") and not hmac.compare_digest(
+            headers.get("authorization", "").encode("latin-1"), wanted
+        ):
+            answer = PlainTextResponse(f"Sign in as {USER}, with the server's password.", 401, _CHALLENGE)
+        await answer(scope, receive, send)
+
+    return serve
 
 
 def main() -> None:
-    from mlflow import MlflowClient
-    from mlflow.cli import cli
+    if not (password := os.environ.pop("FAIRPIPE_MLFLOW_PASSWORD", "")):
+        sys.exit("FAIRPIPE_MLFLOW_PASSWORD is not set.")
+    if len(sys.argv) == 2:
+        listener = socket.socket(fileno=int(sys.argv[1]))
+        with workspace_database() as database:
+            artifacts = artifact_root()
+    else:
+        host, port, database, folder = sys.argv[1:]
+        upgrade_postgres(database)
+        listener = socket.create_server((host, int(port)))
+        artifacts = "mlflow-artifacts:/"
+        os.environ[constants.SERVE_ARTIFACTS_ENV_VAR] = "true"
+        os.environ[constants.ARTIFACTS_DESTINATION_ENV_VAR] = folder
+    # What `mlflow server` does before it starts the app, which has no place for a password.
+    os.environ[constants.BACKEND_STORE_URI_ENV_VAR] = database
+    os.environ[constants.REGISTRY_STORE_URI_ENV_VAR] = database
+    os.environ[constants.ARTIFACT_ROOT_ENV_VAR] = artifacts
+    from mlflow.server.fastapi_app import app
+    from mlflow.server.handlers import initialize_backend_stores
 
-    host, port = sys.argv[1:]
-    database = workspace() / "mlflow.db"
-    # Audits that run without this server create the same database, and must not race it.
-    with setting_up(database):
-        MlflowClient(f"sqlite:///{database}")
-    store = ["--backend-store-uri", f"sqlite:///{database}"]
-    artifacts = [
-        "--no-serve-artifacts",
-        "--default-artifact-root",
-        (workspace() / "mlflow-artifacts").as_uri(),
-    ]
-    cli(["server", "--host", host, "--port", port, "--workers", "1", *store, *artifacts])
+    initialize_backend_stores(database, database, artifacts)
+    # The app's start-up serves only its assistant and its jobs, and would call on Docker.
+    settings = uvicorn.Config(
+        behind(password, app), lifespan="off", log_level="warning", timeout_graceful_shutdown=3
+    )
+    uvicorn.Server(settings).run([listener])
 
 
 if __name__ == "__main__":

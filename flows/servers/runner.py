@@ -7,7 +7,8 @@ from pathlib import Path
 from prefect.runner import Runner
 
 from fairpipe.fairness.stack import running
-from fairpipe.flows.deployments import declare, prepared
+from fairpipe.flows.deployments import declare
+from fairpipe.flows.servers.registering import register
 
 POLL_SECONDS = 2
 
@@ -16,8 +17,7 @@ def main() -> None:
     ready, *file = map(Path, sys.argv[1:])
     runner = Runner("fairpipe", query_seconds=POLL_SECONDS, prefetch_seconds=POLL_SECONDS)
     own_server = bool((stack := running()) and stack.prefect_api)
-    for deployment in prepared(declare(file[0] if file else None), own_server):
-        runner.add_deployment(deployment)
+    register(declare(file[0] if file else None), runner.add_deployment, idle=True, own_server=own_server)
     ready.touch()
     asyncio.run(runner.start())
 

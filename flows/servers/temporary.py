@@ -11,24 +11,9 @@ import socket
 import sys
 import threading
 from collections.abc import Callable
-from pathlib import Path
 from uuid import UUID
 
-from fairpipe.fairness.workspace import setting_up
-
 SHUTDOWN_LIMIT_SECONDS = 20
-
-
-async def migrate(database: Path) -> None:
-    import prefect
-    from prefect.server.database import provide_database_interface
-
-    # Asking Alembic whether there is anything to do takes a second; the stamp says so at once.
-    stamp = database.with_name("migrated-by")
-    with setting_up(database):
-        if not (database.exists() and stamp.exists() and stamp.read_text() == prefect.__version__):
-            await provide_database_interface().create_db()
-            stamp.write_text(prefect.__version__)
 
 
 async def _close_abandoned(flow_run_id: str) -> None:
@@ -56,7 +41,9 @@ async def _serve(flow_run_ids: list[str], on_end_of_input: list[Callable[[], Non
     import uvicorn
     from prefect.server.api.server import create_app
 
-    await migrate(Path(os.environ["PREFECT_HOME"]) / "prefect.db")
+    from fairpipe.flows.servers.prefect_database import open_database
+
+    await open_database()
     listener = socket.create_server(("127.0.0.1", 0))
     app = create_app(ephemeral=True)
     server = uvicorn.Server(uvicorn.Config(app, log_level="error", timeout_graceful_shutdown=2))

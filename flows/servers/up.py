@@ -1,21 +1,22 @@
 """`fairpipe up`: a Prefect server, an MLflow server and the deployments, as processes on loopback."""
 
+import math
 import os
 import signal
 import socket
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager, suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 from typing import NoReturn
 
-from fairpipe.fairness.stack import Stack, announced, claimed
-from fairpipe.fairness.workspace import workspace
+from fairpipe.fairness.stack import USER, Stack, announced, claimed, make_password, password, password_file
+from fairpipe.fairness.workspace import workspace, workspace_folder
 from fairpipe.flows.servers.connection import ServerError, check_reachable, prefect_home, unproxied
 
 HOST = "127.0.0.1"
@@ -32,8 +33,8 @@ class _Service:
         if self.process.poll() is not None:
             raise ServerError(f"{self.name} has stopped; {self.log} says why.")
 
-    def wait_until(self, ready: Callable[[], bool]) -> None:
-        deadline = time.monotonic() + START_LIMIT_SECONDS
+    def wait_until(self, ready: Callable[[], bool], seconds: float = START_LIMIT_SECONDS) -> None:
+        deadline = time.monotonic() + seconds
         while not ready():
             self.check()
             if time.monotonic() > deadline:
@@ -53,39 +54,43 @@ def run_stack(file: Path | None, prefect_port: int, mlflow_port: int, show: Call
         ExitStack() as started,
     ):
         named_prefect, named_mlflow = os.environ.get("PREFECT_API_URL"), os.environ.get("MLFLOW_TRACKING_URI")
-        with ExitStack() as held:
-            if not named_prefect:
-                prefect_port = held.enter_context(_free_port(prefect_port, "--prefect-port"))
-            if not named_mlflow:
-                mlflow_port = held.enter_context(_free_port(mlflow_port, "--mlflow-port"))
-        prefect_ui, mlflow_ui = f"http://{HOST}:{prefect_port}", f"http://{HOST}:{mlflow_port}"
-        stack = Stack(None if named_prefect else f"{prefect_ui}/api", None if named_mlflow else mlflow_ui)
+        # The ports are held from here on, so that nobody else's server can take one and be sent the password.
+        prefect = None if named_prefect else started.enter_context(_listener(prefect_port, "--prefect-port"))
+        mlflow = None if named_mlflow else started.enter_context(_listener(mlflow_port, "--mlflow-port"))
+        stack = Stack(prefect and f"{_url(prefect)}/api", mlflow and _url(mlflow))
         from fairpipe.flows.deployments import declare
 
         declared = declare(file)
         if named_prefect:
             check_reachable(named_prefect)
+        make_password()
 
-        def start(name: str, arguments: list[str], variables: Mapping[str, str]) -> _Service:
-            return started.enter_context(
-                _service(name, arguments, {"FAIRPIPE_HOME": str(root), "PYTHONSAFEPATH": "1", **variables})
-            )
-
-        checks = []
-        if stack.prefect_api:
-            checks.append((start("prefect", *_prefect(root, prefect_port)), prefect_port, "/api/health"))
-        if stack.mlflow:
-            checks.append((start("mlflow", *_mlflow(mlflow_port)), mlflow_port, "/health"))
-        for service, port, path in checks:
-            service.wait_until(partial(_answers, port, path))
+        checks, client = [], {}
+        if prefect:
+            login = f"{USER}:{password()}"
+            checks.append((started.enter_context(_prefect(prefect, login)), prefect, "/api/health"))
+            client = {"PREFECT_API_URL": f"{_url(prefect)}/api", "PREFECT_API_AUTH_STRING": login}
+        if mlflow:
+            checks.append((started.enter_context(_mlflow(mlflow)), mlflow, "/health"))
+        for service, listener, path in checks:
+            service.wait_until(partial(_answers, listener, path))
         started.enter_context(announced(stack))
         (ready := root / "logs" / "runner.ready").unlink(missing_ok=True)
         arguments = ["fairpipe.flows.servers.runner", str(ready), *([str(file.absolute())] if file else [])]
-        runner = start("runner", arguments, {"PREFECT_API_URL": stack.prefect_api or str(named_prefect)})
-        runner.wait_until(ready.exists)
+        runner = started.enter_context(_service("runner", arguments, client))
+        runner.wait_until(ready.exists, math.inf)  # It takes longer with each deployment.
 
-        show(f"Prefect  {prefect_ui if stack.prefect_api else 'the server at PREFECT_API_URL'}")
-        show(f"MLflow   {stack.mlflow or 'the server at MLFLOW_TRACKING_URI'}")
+        if prefect:
+            show(f"Prefect  {_url(prefect)}  Sign in with {USER}:PASSWORD")
+        else:
+            show("Prefect  the server at PREFECT_API_URL")
+        if mlflow:
+            show(f"MLflow   {_url(mlflow)}  Sign in as {USER}, with PASSWORD")
+        else:
+            show("MLflow   the server at MLFLOW_TRACKING_URI")
+        if checks:
+            # What is printed often ends in a log.
+            show(f"PASSWORD is the text of {password_file()}, which only you can read.")
         for one in declared.deployments:
             times = "; ".join(f"{schedule['cron']} {schedule['timezone']}" for schedule in one.schedules)
             show(f"  {one.flow.name}/{one.name}  {times or ('on events' if one.triggers else '')}".rstrip())
@@ -96,10 +101,11 @@ def run_stack(file: Path | None, prefect_port: int, mlflow_port: int, show: Call
             time.sleep(0.5)
 
 
-def _prefect(root: Path, port: int) -> tuple[list[str], dict[str, str]]:
-    home = root / "prefect"
-    return ["fairpipe.flows.servers.prefect_server", HOST, str(port)], {
+def _prefect(listener: socket.socket, login: str) -> AbstractContextManager[_Service]:
+    home = workspace_folder("prefect")
+    variables = {
         "PREFECT_HOME": str(home),
+        "PREFECT_SERVER_API_AUTH_STRING": login,
         "PREFECT_SERVER_DATABASE_CONNECTION_URL": f"sqlite+aiosqlite:///{home / 'prefect.db'}",
         "PREFECT_SERVER_DATABASE_MIGRATE_ON_START": "false",
         "PREFECT_SERVER_DATABASE_TIMEOUT": "60",
@@ -107,21 +113,29 @@ def _prefect(root: Path, port: int) -> tuple[list[str], dict[str, str]]:
         "PREFECT_SERVER_UI_API_URL": "/api",
         "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(home / "ui"),
         "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
-        # By default, any web page that the user has open could start runs.
-        "PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS": f"http://{HOST}:{port}",
+        # By default, any web page that the user has open may call it.
+        "PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS": _url(listener),
     }
+    return _server("prefect", listener, variables)
 
 
-def _mlflow(port: int) -> tuple[list[str], dict[str, str]]:
-    return ["fairpipe.flows.servers.mlflow_server", HOST, str(port)], {
-        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
-    }
+def _mlflow(listener: socket.socket) -> AbstractContextManager[_Service]:
+    variables = {"FAIRPIPE_MLFLOW_PASSWORD": password(), "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    return _server("mlflow", listener, variables)
+
+
+def _server(
+    name: str, listener: socket.socket, variables: dict[str, str]
+) -> AbstractContextManager[_Service]:
+    number = listener.fileno()
+    return _service(name, [f"fairpipe.flows.servers.{name}_server", str(number)], variables, [number])
 
 
 @contextmanager
-def _service(name: str, arguments: list[str], variables: Mapping[str, str]) -> Iterator[_Service]:
-    log = workspace() / "logs" / f"{name}.log"
-    log.parent.mkdir(exist_ok=True)
+def _service(
+    name: str, arguments: list[str], variables: Mapping[str, str], sockets: Sequence[int] = ()
+) -> Iterator[_Service]:
+    log = workspace_folder("logs") / f"{name}.log"
     python = [sys.executable, "-P", "-m"]
     with log.open("ab") as output:
         # Ctrl-C does not reach a session of its own, so the servers outlive the runs that report to them.
@@ -130,7 +144,8 @@ def _service(name: str, arguments: list[str], variables: Mapping[str, str]) -> I
             stdin=subprocess.PIPE,
             stdout=output,
             stderr=output,
-            env={**os.environ, **variables},
+            env={**os.environ, "FAIRPIPE_HOME": str(workspace()), "PYTHONSAFEPATH": "1", **variables},
+            pass_fds=sockets,
             start_new_session=True,
         )
     try:
@@ -139,19 +154,21 @@ def _service(name: str, arguments: list[str], variables: Mapping[str, str]) -> I
         process.communicate()
 
 
-@contextmanager
-def _free_port(port: int, option: str) -> Iterator[int]:
+def _listener(port: int, option: str) -> socket.socket:
     try:
-        listener = socket.create_server((HOST, port))
+        return socket.create_server((HOST, port))
     except OSError as error:
         cause = os.strerror(error.errno or 0)
         raise ServerError(f"port {port} cannot be used ({cause}). Choose another with {option}.") from None
-    with listener:
-        yield listener.getsockname()[1]
 
 
-def _answers(port: int, path: str) -> bool:
-    with suppress(OSError, HTTPException), closing(HTTPConnection(HOST, port, timeout=5)) as connection:
+def _url(listener: socket.socket) -> str:
+    return f"http://{HOST}:{listener.getsockname()[1]}"
+
+
+def _answers(listener: socket.socket, path: str) -> bool:
+    address: tuple[str, int] = listener.getsockname()
+    with suppress(OSError, HTTPException), closing(HTTPConnection(*address, timeout=2)) as connection:
         connection.request("GET", path)
         return connection.getresponse().status == 200
     return False

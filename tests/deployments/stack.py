@@ -140,6 +140,7 @@ class Stack(ExitStack):
             "HOME": str(home),
             "DASK_TEMPORARY_DIRECTORY": str(home),
             "PYTHONUNBUFFERED": "1",
+            "PYTHONPATH": os.environ.get("PYTHONPATH", ""),
             "http_proxy": proxy,
             "https_proxy": proxy,
             "no_proxy": "127.0.0.1",
@@ -211,6 +212,11 @@ class Stack(ExitStack):
             wait_for(lambda: self.alive(name) and self.healthy(name), f"{name} to be healthy")
         else:
             assert self.processes[name].wait(LIMIT_SECONDS) == 0, self.log(name)
+
+    def restart(self, name, meanwhile):
+        _end(self.processes[name])
+        meanwhile()
+        self._start(name)
 
     def alive(self, name):
         assert self.processes[name].poll() is None, f"{name} exited:\n{self.log(name)}"

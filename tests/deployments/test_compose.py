@@ -22,6 +22,7 @@ from tests.deployments.stack import (
     project,
     wait_for,
 )
+from tests.deployments.up import age_mlflow
 from tests.flows.support import PREDICTIONS, loans, write_audit
 
 STORAGE = {"AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"}
@@ -206,7 +207,7 @@ def test_the_worker_runs_a_deployed_audit_into_prefects_database(stack, audit):
 def test_the_run_is_in_mlflows_database_with_its_artifacts(stack, audit):
     tagged = f"select run_uuid from tags where key = 'fairpipe.prefect_run' and value = '{audit.id}'"
     (run_id,) = stack.query("mlflow", tagged)
-    with client(stack.url("mlflow")) as mlflow:
+    with client(stack.url("mlflow"), auth=LOGIN) as mlflow:
         report = mlflow.get("/get-artifact", params={"run_id": run_id, "path": "report.json"})
     assert report.json()["gate"]["status"] == "fail"
     # The worker has no such volume, so the files must have gone through the server.
@@ -218,6 +219,43 @@ def test_prefect_needs_its_password(stack):
     with client(f"{stack.url('prefect')}/api") as api:
         answers = [api.post("/flows/count", auth=auth) for auth in (None, ("fairpipe", "wrong"), LOGIN)]
     assert [answer.status_code for answer in answers] == [401, 401, 200]
+
+
+def test_mlflow_needs_a_password_which_may_be_its_own(stack):
+    with client(stack.url("mlflow")) as mlflow:
+        path = "/api/2.0/mlflow/experiments/get?experiment_id=0"
+        answers = [mlflow.get(path, auth=auth) for auth in (None, ("fairpipe", "wrong"), LOGIN)]
+    assert [answer.status_code for answer in answers] == [401, 401, 200]
+    services = project({"FAIRPIPE_MLFLOW_PASSWORD": "for readers"})["services"]
+    assert services["mlflow"]["environment"]["FAIRPIPE_MLFLOW_PASSWORD"] == "for readers"
+    assert services["worker"]["environment"]["MLFLOW_TRACKING_PASSWORD"] == "for readers"
+
+
+def test_mlflows_database_is_backed_up_and_migrated_after_an_upgrade(stack, audit, monkeypatch):
+    version, runs = "select version_num from alembic_version", "select run_uuid from runs order by 1"
+    (current,), logged = stack.query("mlflow", version), stack.query("mlflow", runs)
+    monkeypatch.setenv("PGPASSWORD", SECRETS["FAIRPIPE_POSTGRES_PASSWORD"])
+    url = stack.mapped("mlflow", "postgresql+psycopg2://fairpipe@postgres:5432/mlflow")
+    stack.restart("mlflow", lambda: age_mlflow(url))
+    backup = f"mlflow_before_{current}"
+    assert stack.query("mlflow", version) == [current] != stack.query(backup, version)
+    assert stack.query("mlflow", runs) == stack.query(backup, runs) == logged != []
+
+
+def test_after_a_reboot_the_worker_ends_abandoned_runs_and_makes_up_missed_ones_once(stack, prefect, audit):
+    def power_cut():
+        stack.query("prefect", f"update flow_run set state_type = 'RUNNING' where id = '{audit.id}'")
+        stack.query("prefect", "update concurrency_limit_v2 set active_slots = 1")
+        for table, column in (("deployment_schedule", "created"), ("flow_run", "expected_start_time")):
+            stack.query("prefect", f"update {table} set {column} = {column} - interval '9 years'")
+
+    stack.restart("worker", power_cut)
+    assert prefect.get(f"/flow_runs/{audit.id}").json()["state_name"] == "Crashed"
+    made_up = "select state_name from flow_run where tags ? 'made-up'"
+    wait_for(lambda: "GateFailed" in stack.query("prefect", made_up), "the run")
+    done = stack.run("deploy", *stack.services["deploy"]["command"])
+    assert done.returncode == 0, done.stderr
+    assert stack.query("prefect", made_up) == ["GateFailed"]
 
 
 def test_prefect_serves_its_ui_and_allows_no_other_origin(stack):
@@ -234,7 +272,7 @@ def test_prefect_serves_its_ui_and_allows_no_other_origin(stack):
 def test_mlflow_answers_to_its_name_in_the_network_and_to_no_other(stack):
     inside = urlsplit(stack.services["worker"]["environment"]["MLFLOW_TRACKING_URI"])
     hosts = stack.mapped("worker", inside.netloc), "elsewhere.example"
-    with client(stack.url("mlflow")) as mlflow:
+    with client(stack.url("mlflow"), auth=LOGIN) as mlflow:
         path = "/api/2.0/mlflow/experiments/get?experiment_id=0"
         assert [mlflow.get(path, headers={"Host": host}).status_code for host in hosts] == [200, 403]
 

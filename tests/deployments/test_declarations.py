@@ -66,6 +66,7 @@ def test_the_config_picks_the_flow_and_the_file_gives_the_defaults(export, tmp_p
         ({"notify": "ops@example.test"}, "write a URL"),
         ({"notify": "http://127.0.0.1/secret"}, "would show a URL"),
         ({"config": CHAT, "rerecord": {"events": "prefect.flow-run.Completed"}}, "would never end"),
+        ({"options": {"mlflow_run_name": "{{ v2 }}"}}, "take for a template"),
         ({"config": CHAT, "rerecord": {"events": "*"}}, "would never end"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -1,11 +1,14 @@
-"""`fairpipe up`, with real servers. The tests share one, and the last one stops it."""
+"""`fairpipe up`, with real servers. The tests share one, which is stopped and started again on the way."""
 
 import json
 import os
 import re
 import signal
 import socket
-from datetime import UTC, datetime
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from types import SimpleNamespace
 from uuid import uuid4
@@ -14,25 +17,28 @@ import psutil
 import pytest
 
 from tests.browser import chromium
-from tests.deployments.up import Up, decisions, even_handed, llm_config, unfair, until, webhook
+from tests.deployments.up import Up, age_mlflow, decisions, even_handed, llm_config, unfair, until, webhook
 from tests.flows.support import finish, manifest, start
 from tests.llm_stub import Stub
 
 GAP = "demographic_parity_difference.group"
+DUE = (datetime.now(UTC) - timedelta(hours=6)).replace(minute=0, second=0, microsecond=0)
+"""When the audit `daily` was last due."""
 
 
 @pytest.fixture(scope="module")
 def world(tmp_path_factory):
     folder = tmp_path_factory.mktemp("up")
-    with Stub(even_handed) as stub, webhook() as hook:
-        for name, selected in {"nightly": 300, "loans": 480, "hiring": 350}.items():
-            decisions(folder / f"{name}.csv", {"women": selected, "men": 500})
+    with Stub(even_handed) as stub, webhook() as hook, webhook() as pager:
+        for name, selected in {"nightly": 300, "loans": 500, "hiring": 350, "daily": 500}.items():
+            decisions(folder / f"{name}.csv", {"women": selected * 10, "men": 5000}, 10_000)
             config = {"data": f"{name}.csv", "sensitive": "group", "predictions": {"y_pred": "p"}}
             (folder / f"{name}.yml").write_text(json.dumps(config))
         (folder / "chat.yml").write_text(json.dumps(llm_config(stub)))
         audits = {
             "nightly": {"config": "nightly.yml", "schedule": "* * * * *", "timezone": "Asia/Kathmandu"},
             "loans": {"config": "loans.yml", "notify": hook.url},
+            "daily": {"config": "daily.yml", "schedule": f"0 {DUE.hour} * * *", "notify": pager.url},
             "chat": {
                 "config": "chat.yml",
                 "rerecord": {"events": "acme.model.released", "check": "0 0 29 2 *"},
@@ -41,7 +47,7 @@ def world(tmp_path_factory):
         (folder / "audits.yml").write_text(json.dumps({"audits": audits}))
         up = Up(folder, {"FAIRPIPE_LLM_ALLOW_LIVE": "1"})
         try:
-            yield SimpleNamespace(up=up, stub=stub, hook=hook, folder=folder)
+            yield SimpleNamespace(up=up, stub=stub, hook=hook, pager=pager, folder=folder)
         finally:
             if up.process.returncode is None:
                 up.stop()
@@ -73,7 +79,7 @@ def test_planted_drift_reaches_the_webhook_and_unchanged_data_does_not(world):
     gate, drift = world.hook.received
     assert (gate["event"], gate["status"], gate["audit"]) == ("fairpipe.audit.not-passed", "fail", "loans")
     assert (drift["event"], drift["run_id"]) == ("fairpipe.audit.drifted", run["id"])
-    assert [(one["before"], one["after"]) for one in drift["moved"]] == [pytest.approx((0.02, 0.25))]
+    assert [(one["before"], one["after"]) for one in drift["moved"]] == [pytest.approx((0, 0.25))]
     (event,) = until(lambda: up.events("fairpipe.audit.drifted"))
     assert event["resource"]["prefect.resource.id"] == "fairpipe.audit.loans"
     assert run["id"] in json.dumps(event["related"])
@@ -105,7 +111,7 @@ def test_an_event_records_again_and_the_audit_follows(world):
     ]
 
 
-def test_a_run_from_the_form_shows_its_report_and_its_metric(world):
+def test_a_browser_signs_in_as_printed_and_a_run_from_the_form_shows_on_both_servers(world):
     up = world.up
 
     def shoot(name):
@@ -113,7 +119,15 @@ def test_a_run_from_the_form_shows_its_report_and_its_metric(world):
             page.wait_for_timeout(2000)
             page.screenshot(path=Path(folder) / f"{name}.png")
 
+    assert f"{up.prefect}  Sign in with fairpipe:PASSWORD" in up.printed
+    assert f"{up.mlflow}  Sign in as fairpipe, with PASSWORD" in up.printed
     with chromium() as page:
+        page.goto(up.prefect)
+        page.locator("input[type=password]").fill(f"fairpipe:{up.password}")
+        shoot("prefect-sign-in")
+        page.keyboard.press("Enter")
+        page.get_by_role("link", name="Deployments").wait_for()
+        shoot("prefect-signed-in")
         page.goto(
             f"{up.prefect}/v2/deployments/deployment/{up.deployment('prediction-audit/on-demand')['id']}/run"
         )
@@ -136,17 +150,23 @@ def test_a_run_from_the_form_shows_its_report_and_its_metric(world):
         shoot("prefect-report")
 
         (link,) = artifacts.values()
-        page.set_viewport_size({"width": 1800, "height": 900})
         page.goto(f"{up.prefect}/v2/artifacts/artifact/{link['id']}")
-        page.goto(page.locator(f'a[href^="{up.mlflow}"]').first.get_attribute("href"))
+        address = page.locator(f'a[href^="{up.mlflow}"]').first.get_attribute("href")
+
+    # This is how Playwright fills in the browser's own sign-in box.
+    typed = {"username": "fairpipe", "password": up.password, "origin": up.mlflow}
+    with chromium(http_credentials=typed, viewport={"width": 1800, "height": 900}) as page:
+        page.goto(address)
         row = page.get_by_role("row").filter(has=page.get_by_role("link", name=GAP, exact=True))
         assert float(re.search(r"0\.\d+", row.inner_text())[0]) == pytest.approx(0.15)
         shoot("mlflow-run")
 
 
-def test_other_commands_find_the_servers(world):
+@pytest.mark.parametrize("named", [False, True], ids=["unnamed", "named-in-the-environment"])
+def test_other_commands_find_the_servers(world, named):
     up = world.up
-    done = finish(start("audit", "--config", "hiring.yml", "--output-dir", "out", home=up.home))
+    env = {"PREFECT_API_URL": f"{up.prefect}/api", "MLFLOW_TRACKING_URI": up.mlflow} if named else {}
+    done = finish(start("audit", "--config", "hiring.yml", "--output-dir", "out", home=up.home, env=env))
     assert (done.returncode, done.stderr) == (1, "")
     ids = manifest(world.folder / "out")
     run = up.api(f"/flow_runs/{ids['prefect_run']}")
@@ -156,7 +176,9 @@ def test_other_commands_find_the_servers(world):
     )
     assert not (up.home / "prefect" / "server.log").exists(), "no temporary server was started"
 
-    second = finish(start("up", home=up.home))
+
+def test_a_workspace_has_one_up(world):
+    second = finish(start("up", "--prefect-port", 0, "--mlflow-port", 0, home=world.up.home))
     assert second.returncode == 2
     assert "already running" in second.stderr
 
@@ -166,9 +188,116 @@ def test_a_web_page_cannot_use_the_server(world):
     assert up.http.get(f"{up.prefect}/api/health", headers={"Host": "example.test"}).status_code == 400
     answer = up.http.get(f"{up.prefect}/api/health", headers={"Origin": "http://example.test"})
     assert "access-control-allow-origin" not in answer.headers
+    for origin, status in ((up.mlflow, 200), (up.prefect, 403), ("null", 403)):
+        assert up.http.get(f"{up.mlflow}/version", headers={"Origin": origin}).status_code == status
 
 
-def test_a_signal_stops_every_process(world):
+def test_a_request_without_the_password_is_refused(world):
+    up = world.up
+    routes = [
+        (method, up.prefect + "/api" + re.sub(r"{\w+}", "1", path))
+        for path, methods in up.api("/openapi.json")["paths"].items()
+        for method in methods
+        if path not in ("/health", "/ready")
+    ]
+    assert len(routes) > 100
+    paths = "/", "/version", "/graphql", "/get-artifact", "/api/2.0/mlflow/runs/search", "/ajax-api/3.0/jobs/"
+    routes += [(method, up.mlflow + path) for path in paths for method in ("GET", "POST")]
+    for auth in (None, ("fairpipe", ""), ("fairpipe", up.password[:-1])):
+        assert [route for route in routes if up.http.request(*route, auth=auth).status_code != 401] == []
+
+
+def test_so_is_a_websocket(world):
+    from websockets.exceptions import ConnectionClosed, InvalidStatus
+    from websockets.sync.client import connect
+
+    def admitted(url, token, protocols=("prefect",)):
+        with (
+            suppress(ConnectionClosed, InvalidStatus),
+            connect(url.replace("http", "ws", 1), subprotocols=protocols, proxy=None, open_timeout=120) as ws,
+        ):
+            ws.send(json.dumps({"type": "auth", "token": token}))
+            return json.loads(ws.recv(120))["type"] == "auth_success"
+        return False
+
+    up = world.up
+    assert admitted(f"{up.prefect}/api/events/out", f"fairpipe:{up.password}")
+    sockets = "events/in", "events/out", "logs/out", "task_runs/subscriptions/scheduled"
+    for url in (f"{up.prefect}/api/{path}" for path in (*sockets, "work_pools/p/workers/connect")):
+        assert not (admitted(url, None) or admitted(url, "fairpipe:wrong") or admitted(url, None, None))
+    assert not admitted(up.mlflow, None)
+
+
+def test_the_password_is_in_one_file_that_its_owner_alone_can_read(world):
+    up = world.up
+    private = up.password_file, up.home, up.home / "mlflow.db", up.home / "prefect" / "prefect.db"
+    assert [path for path in private if path.stat().st_mode & 0o077] == []
+    files = [path for path in world.folder.rglob("*") if path.is_file()]
+    assert [path for path in files if up.password.encode() in path.read_bytes()] == [up.password_file]
+    children = psutil.Process(up.process.pid).children(recursive=True)
+    assert up.password not in json.dumps([up.printed, *(child.cmdline() for child in children)])
+
+
+def test_requests_at_once_wait_their_turn(world):
+    """Each reads the database and then writes to it, which SQLite refuses if another wrote between."""
+    up = world.up
+    path = f"{up.prefect}/api/deployments/{up.deployment('diagnose/on-demand')['id']}/create_flow_run"
+    later = {"type": "SCHEDULED", "state_details": {"scheduled_time": "2999-01-01T00:00:00Z"}}
+    order = {"parameters": {"config": "spec.yml"}, "state": later}
+    with ThreadPoolExecutor(60) as threads:
+        answers = list(threads.map(lambda _: up.http.post(path, json=order), range(120)))
+    assert {answer.status_code for answer in answers} == {201}
+
+
+def test_a_run_that_lacks_its_data_or_is_killed_gives_an_alert(world):
+    up, name, data = world.up, "prediction-audit/daily", world.folder / "daily.csv"
+    away = data.rename(data.with_suffix(".away"))
+    run = up.run(name)
+    away.rename(data)
+    (alert,) = until(lambda: world.pager.received)
+    assert (alert["event"], alert["status"]) == ("fairpipe.audit.no-verdict", "error")
+    assert (alert["audit"], alert["run_id"]) == ("daily", run["id"])
+    assert alert["run_url"].startswith(up.prefect)
+    assert "daily.csv" in alert["message"]
+
+    run = up.order(name)
+
+    def its_process():
+        for child in psutil.Process(up.process.pid).children(recursive=True):
+            with suppress(psutil.Error):
+                if child.environ().get("PREFECT__FLOW_RUN_ID", "").replace("-", "") == run["id"].replace(
+                    "-", ""
+                ):
+                    return child
+
+    until(its_process).kill()
+    (alert,) = until(lambda: world.pager.received[1:])
+    assert (alert["event"], alert["status"], alert["run_id"]) == (
+        "fairpipe.audit.no-verdict",
+        "crashed",
+        run["id"],
+    )
+    until(
+        lambda: sum(e["resource"]["prefect.resource.name"] == "daily" for e in up.events(alert["event"])) == 2
+    )
+
+
+@pytest.fixture(scope="module")
+def left_behind(world):
+    """Deployments of audits that have left the file, and a run that holds its audit's turn."""
+    up = world.up
+    flow = up.deployment("prediction-audit/daily")["flow_id"]
+    for number in range(210):
+        up.api("/deployments/", {"name": f"gone-{number}", "flow_id": flow, "tags": ["fairpipe"]})
+    run = up.order("prediction-audit/daily", state={"type": "PENDING"})
+    limit = up.deployment("prediction-audit/daily")["global_concurrency_limit"]["id"]
+    up.http.patch(
+        f"{up.prefect}/api/v2/concurrency_limits/{limit}", json={"active_slots": 1}
+    ).raise_for_status()
+    return run
+
+
+def test_a_signal_stops_every_process(world, left_behind):
     up = world.up
     children = psutil.Process(up.process.pid).children(recursive=True)
     assert len(children) >= 6
@@ -177,6 +306,48 @@ def test_a_signal_stops_every_process(world):
     assert up.process.returncode == 0
     assert [child for child in children if child.is_running() and child.status() != "zombie"] == []
     assert not (up.home / "up.json").exists()
+
+
+@pytest.fixture(scope="module")
+def days_later(world, left_behind):
+    """`up` is started again after three days, with a later MLflow."""
+    home = world.up.home
+    if world.up.process.returncode is None:
+        world.up.stop()
+    with closing(sqlite3.connect(home / "prefect" / "prefect.db")) as database, database:
+        for table, column in (("deployment_schedule", "created"), ("flow_run", "expected_start_time")):
+            database.execute(f"update {table} set {column} = datetime({column}, '-3 days')")
+    age_mlflow(f"sqlite:///{home / 'mlflow.db'}")
+    audits = json.loads((world.folder / "audits.yml").read_text())
+    del audits["audits"]["nightly"]
+    (world.folder / "audits.yml").write_text(json.dumps(audits))
+    world.pager.received.clear()
+    up = Up(world.folder)
+    yield up
+    up.stop()
+
+
+def test_missed_runs_give_an_alert_and_are_made_up_once(world, days_later, left_behind):
+    up, name = days_later, "prediction-audit/daily"
+    (made_up,) = [run for run in up.runs(name) if "made-up" in run["tags"]]
+    until(lambda: up.api(f"/flow_runs/{made_up['id']}")["state_name"] == "Completed")
+    abandoned, missed = world.pager.received
+    assert (abandoned["status"], abandoned["run_id"]) == ("crashed", left_behind["id"])
+    assert up.api(f"/flow_runs/{left_behind['id']}")["state_name"] == "Crashed"
+    assert (missed["event"], missed["run_id"]) == ("fairpipe.audit.missed", made_up["id"])
+    assert f"due at {DUE - timedelta(days=2):%Y-%m-%d %H:%M} UTC" in missed["message"]
+    assert up.api("/flow_runs/count", {"flow_runs": {"tags": {"all_": ["made-up"]}}}) == 1
+
+
+def test_over_200_audits_that_left_the_file_are_removed(days_later):
+    names = {one["name"] for one in days_later.api("/deployments/filter", {})}
+    assert names == {"on-demand", "loans", "daily", "chat"}
+
+
+def test_the_password_and_the_history_outlast_a_restart_and_an_upgrade(world, days_later):
+    assert days_later.password == world.up.password
+    assert len(days_later.mlflow_runs("loans")) == 3
+    assert len(list(days_later.home.glob("mlflow.db.before-*"))) == 1
 
 
 @pytest.mark.parametrize(
@@ -189,29 +360,6 @@ def test_nothing_outlives_it_however_early_it_ends(workspace, number, code):
     process.send_signal(number)
     assert finish(process).returncode == code
     until(lambda: not any(child.is_running() and child.status() != "zombie" for child in children), 60)
-
-
-def test_a_request_that_meets_a_busy_database_is_repeated():
-    from starlette.applications import Starlette
-    from starlette.responses import Response
-    from starlette.routing import Route
-    from starlette.testclient import TestClient
-
-    from fairpipe.flows.servers.prefect_server import retrying
-
-    bodies = []
-
-    async def busy_twice(request):
-        bodies.append(await request.body())
-        if len(bodies) < 3:
-            raise TimeoutError
-        return Response(b"done", 201)
-
-    # As in Prefect's server, it is the handler of last resort that answers 503.
-    handlers = {Exception: lambda request, error: Response(status_code=503)}
-    app = Starlette(routes=[Route("/", busy_twice, methods=["POST"])], exception_handlers=handlers)
-    answer = TestClient(retrying(app)).post("/", content=b"run")
-    assert (answer.status_code, answer.text, bodies) == (201, "done", [b"run"] * 3)
 
 
 def test_a_taken_port_is_named(cli):

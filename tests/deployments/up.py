@@ -7,6 +7,7 @@ import threading
 import time
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import httpx
 
@@ -15,7 +16,7 @@ from tests.flows.support import start
 FINAL = ("COMPLETED", "FAILED", "CRASHED", "CANCELLED")
 
 
-def until(found, seconds=180):
+def until(found, seconds=600):
     deadline = time.monotonic() + seconds
     while not (value := found()):
         assert time.monotonic() < deadline, "waited in vain"
@@ -35,7 +36,9 @@ class Up:
                 break
         assert "Ready" in self.printed, self.printed
         self.prefect, self.mlflow = re.findall(r"http://127\.0\.0\.1:\d+", self.printed)
-        self.http = httpx.Client(trust_env=False, timeout=120)
+        self.password_file = Path(re.search(r"PASSWORD is the text of (.+), which", self.printed)[1])
+        self.password = self.password_file.read_text().strip()
+        self.http = httpx.Client(trust_env=False, timeout=120, auth=("fairpipe", self.password))
 
     def api(self, path, body=None):
         response = self.http.request(
@@ -63,9 +66,12 @@ class Up:
 
         return until(enough)
 
+    def order(self, name, **fields):
+        return self.api(f"/deployments/{self.deployment(name)['id']}/create_flow_run", fields)
+
     def run(self, name):
         count = len(self.runs(name)) + 1
-        self.api(f"/deployments/{self.deployment(name)['id']}/create_flow_run", {})
+        self.order(name)
         return self.finished(name, count)[-1]
 
     def artifacts(self, run):
@@ -111,6 +117,15 @@ def webhook(status=200):
             yield server
         finally:
             server.shutdown()
+
+
+def age_mlflow(url):
+    """Give a database the schema of the MLflow before, and return the revision that it had."""
+    from alembic import command
+    from mlflow.store.db.utils import _get_alembic_config, _get_latest_schema_revision
+
+    command.downgrade(_get_alembic_config(url.replace("%", "%%")), "-1")
+    return _get_latest_schema_revision()
 
 
 def decisions(path, selected, rows=1000):

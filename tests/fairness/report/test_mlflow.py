@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import time
+from base64 import b64encode
 from contextlib import closing, suppress
 from http.client import HTTPConnection
 from pathlib import Path
@@ -40,6 +41,7 @@ from tests.flows.support import (
 )
 
 GAP = "demographic_parity_difference"
+LOGIN = b64encode(b"fairpipe:hunter2").decode()
 
 
 @pytest.fixture
@@ -193,7 +195,7 @@ def test_a_report_that_prefect_refuses_keeps_its_verdict(caplog):
 
 def fetch(port, path):
     with closing(HTTPConnection("127.0.0.1", port, timeout=30)) as connection:
-        connection.request("GET", path)
+        connection.request("GET", path, headers={"Authorization": f"Basic {LOGIN}"})
         return connection.getresponse().read()
 
 
@@ -203,12 +205,13 @@ def server(mlflow, workspace, tmp_path):
     flow_run = FlowRun()
     flow_run.publish(failing(), mlflow_experiment="old", output_dir=tmp_path / "before")
     assert list(flow_run.artifacts) == ["my-audit-report"]
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        port = free.getsockname()[1]
-    command = [sys.executable, "-m", "fairpipe.flows.servers.mlflow_server", "127.0.0.1", str(port)]
-    env = environment(workspace, MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false")
-    with subprocess.Popen(command, env=env, start_new_session=True) as process:
+    listener = socket.create_server(("127.0.0.1", 0))
+    port, number = listener.getsockname()[1], listener.fileno()
+    command = [sys.executable, "-m", "fairpipe.flows.servers.mlflow_server", str(number)]
+    env = environment(
+        workspace, MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false", FAIRPIPE_MLFLOW_PASSWORD="hunter2"
+    )
+    with listener, subprocess.Popen(command, env=env, pass_fds=[number], start_new_session=True) as process:
         try:
             deadline = time.monotonic() + 180
             while process.poll() is None and time.monotonic() < deadline:
@@ -239,7 +242,7 @@ def test_the_running_stack_gets_the_run_and_prefect_its_link(server, tmp_path, m
     for run in (manifest(tmp_path / "before")["mlflow_run"], old, new, direct):
         assert fetch(server, f"/get-artifact?run_id={run}&path=report.json").decode() == failing().to_json()
 
-    monkeypatch.setenv("MLFLOW_TRACKING_URI", address.replace("//", "//user:hunter2@") + "/")
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", address.replace("//", "//fairpipe:hunter2@") + "/")
     run, link = logged("new")
     assert link == f"{address}/#/experiments/2/runs/{run}?workflowType=machine_learning"
     monkeypatch.setenv("FAIRPIPE_MLFLOW_UI_URL", "https://user:hunter2@ui.example/mlflow/?token=hunter2")

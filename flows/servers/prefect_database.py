@@ -1,0 +1,43 @@
+"""The workspace's Prefect database, as both the temporary server and that of `fairpipe up` use it."""
+
+import os
+from collections.abc import AsyncGenerator
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+import prefect
+from prefect.server.database import provide_database_interface
+from prefect.server.database.configurations import SQLITE_BEGIN_MODE, AioSqliteConfiguration
+from prefect.server.database.dependencies import set_database_config
+from sqlalchemy.ext.asyncio import AsyncSession, AsyncSessionTransaction
+
+from fairpipe.fairness.workspace import setting_up
+
+
+class _TakingTurns(AioSqliteConfiguration):
+    """Every transaction waits for the write lock as it begins.
+
+    SQLite lets none wait that has already read, and Prefect answers that refusal with a 503.
+    """
+
+    @asynccontextmanager
+    async def begin_transaction(
+        self, session: AsyncSession, with_for_update: bool = False
+    ) -> AsyncGenerator[AsyncSessionTransaction, None]:
+        async with super().begin_transaction(session, with_for_update=True) as transaction:
+            await session.connection()
+            # A reader that is opened within it must not wait for that lock. Leaving the block undoes this.
+            SQLITE_BEGIN_MODE.set("DEFERRED")
+            yield transaction
+
+
+async def open_database() -> None:
+    """Make the database in PREFECT_HOME this process's, created or migrated if need be."""
+    database = Path(os.environ["PREFECT_HOME"]) / "prefect.db"
+    set_database_config(_TakingTurns(connection_url=os.environ["PREFECT_SERVER_DATABASE_CONNECTION_URL"]))
+    # Asking Alembic whether there is anything to do takes a second; the stamp says so at once.
+    stamp = database.with_name("migrated-by")
+    with setting_up(database):
+        if not (database.stat().st_size and stamp.exists() and stamp.read_text() == prefect.__version__):
+            await provide_database_interface().create_db()
+            stamp.write_text(prefect.__version__)

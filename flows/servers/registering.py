@@ -1,0 +1,171 @@
+"""Putting the declared deployments on a Prefect server, and settling what happened since the last time.
+
+A pool's only worker runs it as a module, with POOL, before it starts.
+"""
+
+import sys
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+from functools import cache, partial
+from typing import Any, TypeVar
+from uuid import UUID
+
+from prefect import get_client
+from prefect.blocks.webhook import Webhook
+from prefect.client.orchestration import SyncPrefectClient
+from prefect.client.schemas.actions import GlobalConcurrencyLimitUpdate
+from prefect.client.schemas.filters import DeploymentFilter, FlowRunFilter
+from prefect.client.schemas.objects import FlowRun
+from prefect.client.schemas.responses import DeploymentResponse
+from prefect.client.schemas.schedules import CronSchedule
+from prefect.client.schemas.sorting import DeploymentSort, FlowRunSort
+from prefect.deployments.runner import RunnerDeployment
+from prefect.events import DeploymentEventTrigger
+from prefect.exceptions import ObjectNotFound
+from prefect.server.schemas import schedules
+from prefect.states import Crashed, Scheduled
+from prefect.types.entrypoint import EntrypointType
+from prefect.utilities.asyncutils import run_coro_as_sync
+from pydantic import SecretStr
+
+from fairpipe.fairness.errors import ConfigError
+from fairpipe.fairness.monitoring.declarations import audits_file
+from fairpipe.flows.alerts import MADE_UP, check_for_verdict
+from fairpipe.flows.deployments import Declared, Deployment, declare
+from fairpipe.flows.servers.connection import connected, named_server
+
+T = TypeVar("T")
+
+
+def deploy(declared: Declared, pool: str, idle: bool = False) -> list[str]:
+    """Register the deployments for a work pool's workers, and return their names."""
+    if not named_server():
+        raise ConfigError("no Prefect server is named. Set PREFECT_API_URL, or run `fairpipe up` instead.")
+    with connected(), get_client(sync_client=True) as client:
+        try:
+            client.read_work_pool(pool)
+        except ObjectNotFound:
+            raise ConfigError(
+                f"there is no work pool {pool!r}. "
+                "Create it with: prefect work-pool create --type process NAME"
+            ) from None
+        return register(declared, lambda one: one.apply(work_pool_name=pool), pool=pool, idle=idle)
+
+
+def register(
+    declared: Declared,
+    apply: Callable[[RunnerDeployment], Any],
+    *,
+    idle: bool,
+    pool: str | None = None,
+    own_server: bool = False,
+) -> list[str]:
+    """Leave the server with what the file says and no more, and return the deployments' names.
+
+    `apply` registers one and returns its id. `idle` says that nothing is running them at present.
+    """
+    for name, url in declared.webhooks.items():
+        Webhook(url=SecretStr(url)).save(name, overwrite=True, _sync=True)  # type: ignore[call-arg]
+    wanted = {f"{one.flow.name}/{one.name}": one for one in declared.deployments}
+    with get_client(sync_client=True) as client:
+        earlier = _earlier(client, declared.tag, own_server)
+        if idle:
+            _close_abandoned(client, [old for old in earlier.values() if old.work_pool_name == pool])
+        for name in earlier.keys() - wanted.keys():
+            client.delete_resource_owned_automations(f"prefect.deployment.{earlier[name].id}")
+            client.delete_deployment(earlier[name].id)
+        for name, one in wanted.items():
+            ready = _runnable(one, declared.tag)
+            missed = _unschedule(client, earlier[name]) if name in earlier else None
+            identifier: UUID = apply(ready)
+            if missed and one.schedules:
+                state: Any = Scheduled(scheduled_time=missed)
+                client.create_flow_run_from_deployment(identifier, state=state, tags=[MADE_UP])
+    return list(wanted)
+
+
+def _runnable(one: Deployment, tag: str) -> RunnerDeployment:
+    return RunnerDeployment.from_flow(
+        one.flow,
+        one.name,
+        schedules=[CronSchedule(**schedule) for schedule in one.schedules],
+        triggers=[DeploymentEventTrigger(**trigger) for trigger in one.triggers],
+        parameters=one.parameters,
+        concurrency_limit=one.concurrency_limit,
+        tags=["fairpipe", tag],
+        paused=False,
+        entrypoint_type=EntrypointType.MODULE_PATH,
+    )
+
+
+def _earlier(client: SyncPrefectClient, tag: str, own_server: bool) -> dict[str, DeploymentResponse]:
+    """What this file deployed, by name. On the workspace's server, also what any other file served."""
+    ours = DeploymentFilter.model_validate({"tags": {"all_": ["fairpipe" if own_server else tag]}})
+    found = _all_pages(
+        partial(client.read_deployments, deployment_filter=ours, sort=DeploymentSort.CREATED_DESC)
+    )
+    flow = cache(client.read_flow)
+    return {
+        f"{flow(old.flow_id).name}/{old.name}": old
+        for old in found
+        if tag in old.tags or not old.work_pool_name
+    }
+
+
+def _close_abandoned(client: SyncPrefectClient, deployments: list[DeploymentResponse]) -> None:
+    """End the runs that a power cut left running. Each would hold its audit's turn for ever."""
+    if not deployments:
+        return
+    for run in _all_pages(_runs(client, deployments, {"any_": ["PENDING", "RUNNING", "CANCELLING"]})):
+        state: Any = Crashed(message="Whatever ran it was killed, or its machine stopped.")
+        client.set_flow_run_state(run.id, state, force=True)
+        check_for_verdict(None, run, state)
+    for old in deployments:
+        if (limit := old.global_concurrency_limit) and limit.active_slots:
+            client.update_global_concurrency_limit(limit.name, GlobalConcurrencyLimitUpdate(active_slots=0))
+
+
+def _unschedule(client: SyncPrefectClient, old: DeploymentResponse) -> datetime | None:
+    """Remove its schedules and the runs that wait on them. Return the first time that was missed."""
+    if not old.schedules:
+        return None
+    now, missed = datetime.now(UTC), []
+    begun = _runs(client, [old], {"not_any_": ["SCHEDULED"]})(limit=1)
+    for entry in old.schedules:
+        if isinstance(entry.schedule, CronSchedule):
+            # The schedule is made anew each time, so what was missed before it is already settled.
+            since = max(filter(None, [entry.created, *(run.expected_start_time for run in begun)]))
+            cron = schedules.CronSchedule.model_validate(entry.schedule.model_dump())
+            missed += run_coro_as_sync(cron.get_dates(1, since + timedelta(seconds=1), now)) or []
+    for run in _all_pages(_runs(client, [old], {"any_": ["SCHEDULED"]})):
+        due = run.expected_start_time
+        if due and due <= now and (run.auto_scheduled or MADE_UP in run.tags):
+            missed.append(due)
+            client.delete_flow_run(run.id)
+    for entry in old.schedules:
+        client.delete_deployment_schedule(old.id, entry.id)
+    return min(missed, default=None)
+
+
+def _runs(
+    client: SyncPrefectClient, deployments: list[DeploymentResponse], states: dict[str, list[str]]
+) -> Callable[..., list[FlowRun]]:
+    """A reader of their runs, last first."""
+    wanted = {"deployment_id": {"any_": [one.id for one in deployments]}, "state": {"type": states}}
+    return partial(
+        client.read_flow_runs,
+        flow_run_filter=FlowRunFilter.model_validate(wanted),
+        sort=FlowRunSort.EXPECTED_START_TIME_DESC,
+    )
+
+
+def _all_pages(read: Callable[..., list[T]]) -> list[T]:
+    """A server answers with at most 200 items, or whatever it was set to."""
+    found: list[T] = []
+    while page := read(offset=len(found)):
+        found += page
+    return found
+
+
+if __name__ == "__main__":
+    deploy(declare(audits_file(None)), sys.argv[1], idle=True)
