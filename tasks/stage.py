@@ -12,7 +12,6 @@ from dataclasses import dataclass, replace
 from typing import Any, Generic, ParamSpec, Protocol, Self, TypeVar
 
 from fairpipe.fairness.store import Artifact, Output, Store
-from fairpipe.fairness.workspace import workspace_folder
 
 log = logging.getLogger("fairpipe")
 P = ParamSpec("P")
@@ -52,7 +51,7 @@ _cache: ContextVar[tuple[Store, bool]] = ContextVar("cache")
 @contextmanager
 def caching(store: Store | None = None, *, refresh: bool = False) -> Iterator[Store]:
     """Keep the artifacts of the block's stages in `store`, or else in the workspace."""
-    store = store or Store(workspace_folder("artifacts"))
+    store = store or Store.of_workspace()
     token = _cache.set((store, refresh))
     try:
         yield store

@@ -224,7 +224,7 @@ def test_so_is_a_websocket(world):
     assert admitted(f"{up.prefect}/api/events/out", f"fairpipe:{up.password}")
     sockets = "events/in", "events/out", "logs/out", "task_runs/subscriptions/scheduled"
     for url in (f"{up.prefect}/api/{path}" for path in (*sockets, "work_pools/p/workers/connect")):
-        assert not (admitted(url, None) or admitted(url, "fairpipe:wrong") or admitted(url, None, None))
+        assert not any([admitted(url, None), admitted(url, "fairpipe:wrong"), admitted(url, None, None)])
     assert not admitted(up.mlflow, None)
 
 
