@@ -3,8 +3,12 @@
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.results import Notice
 from fairpipe.fairness.store import Artifact
+from fairpipe.fairness.tabular.aim import cut_metrics
+from fairpipe.fairness.tabular.favourable import ask_about_harm
 from fairpipe.fairness.tabular.model_files import find_model
+from fairpipe.fairness.tabular.own_code import run_key
 from fairpipe.flows.request import Request
+from fairpipe.tasks.cutoffs import sweep_cutoffs
 from fairpipe.tasks.existing_model import count_decisions, predict
 
 _NO_EVIDENCE = "Figures on rows that a model was trained on are no evidence of how it treats new people."
@@ -18,10 +22,20 @@ def count_with_model(request: Request) -> tuple[Report, Artifact]:
     model = find_model(config.predictions.model)
     # Where the model is kept is no part of the cache key.
     asked = config.predictions.model_copy(update={"model": model.digest})
-    decided = predict(model, data, asked, config.grouping(), config.features, config.positive_label)
+    decided = predict(
+        model,
+        data,
+        asked,
+        config.grouping(),
+        config.features,
+        config.positive_label,
+        config.lower_is_better,
+        run_key(asked.trusted),
+    )
 
-    notices = []
-    if trained_on_rows := bool(model.origin and model.origin.data_digest == data.digest):
+    notices = [] if config.lower_is_better else ask_about_harm([asked.y_true], None, config.positive_label)
+    same_file = model.origin is not None and model.origin.data_digest == data.digest
+    if trained_on_rows := same_file or decided.details()["trained_on_rows"]:
         message = f"The model was trained on rows of this very table. {_NO_EVIDENCE} Audit it on other rows."
         notices.append(Notice(code="training_rows", message=message))
     elif request.for_training:
@@ -29,4 +43,9 @@ def count_with_model(request: Request) -> tuple[Report, Artifact]:
         notices.append(Notice(code="maybe_training_rows", message=message))
     about = {"model_source": model.name, "model_digest": model.digest}
     heading = request.heading.extended(warnings=notices, provenance=about).merged(decided.findings())
-    return heading, count_decisions(decided, config.grouping(), trained_on_rows)
+    settings = request.measurement
+    counts = count_decisions(
+        decided, config.grouping(), trained_on_rows, config.lower_is_better, settings.min_group_size
+    )
+    curve = sweep_cutoffs({"": counts}, cut_metrics(config.gate_policy()), settings)
+    return heading.merged(curve.findings()), counts

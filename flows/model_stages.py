@@ -8,13 +8,25 @@ from fairpipe.fairness.monitoring.watch import Watch
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.results import Notice
 from fairpipe.fairness.store import Artifact
-from fairpipe.fairness.tabular.aim import Aim
+from fairpipe.fairness.tabular.aim import Aim, Decision, cut_metrics
+from fairpipe.fairness.tabular.favourable import ask_about_harm
+from fairpipe.fairness.tabular.own_code import training_key
 from fairpipe.flows.publishing import conclude
 from fairpipe.flows.request import Request
 from fairpipe.tasks import comparison
 from fairpipe.tasks.changes import bootstrap_changes, count_pairs
-from fairpipe.tasks.metrics import bootstrap_metrics, count_held_out
-from fairpipe.tasks.model import Tuning, detect, predict, prepare_features, reweight, train, validate_data
+from fairpipe.tasks.cutoffs import sweep_cutoffs
+from fairpipe.tasks.metrics import bootstrap_metrics
+from fairpipe.tasks.model import (
+    Tuning,
+    count_held_out,
+    detect,
+    predict,
+    prepare_features,
+    reweight,
+    train,
+    validate_data,
+)
 from fairpipe.tasks.stage import side_by_side
 from fairpipe.tasks.verdict import gate
 
@@ -50,7 +62,9 @@ def run_model_stages(
     columns = grouping, config.training.target_column, config.features
     train_size, seed = request.publication.options["train_size"], settings.random_state
 
-    validated = validate_data(data, *columns, config.expectations, settings.min_group_size)
+    validated = validate_data(
+        data, *columns, config.expectations, settings.min_group_size, config.positive_label
+    )
     features = prepare_features(data, *columns, config.positive_label, train_size, seed)
     stages = [validated, features, detect(features, config.benchmarks, config.proxy_threshold, config.alpha)]
     chosen, trials = Candidate(pipeline=config.pipeline), {}
@@ -65,6 +79,9 @@ def run_model_stages(
 
     baseline = _fit(request, features, Candidate(method="weighted"), "baseline")
     heading = request.heading.extended(warnings=notices or ())
+    if not config.lower_is_better:
+        target = config.training.target_column
+        heading = heading.extended(warnings=ask_about_harm([target], None, config.positive_label))
     if chosen.pipeline or chosen.training(config.training) != Candidate(method="weighted").training(
         config.training
     ):
@@ -74,8 +91,10 @@ def run_model_stages(
     evidence = {"counts-baseline": baseline.counts, "counts-mitigated": mitigated.counts}
     for name, model in (("baseline", baseline), ("mitigated", mitigated)):
         stages += [*model.stages, bootstrap_metrics.labelled(name)(model.counts, settings, name)]
+    swept = {"baseline": baseline.counts} if mitigated is not baseline else {}
+    stages.append(sweep_cutoffs(swept | {"mitigated": mitigated.counts}, cut_metrics(policy), settings))
     if mitigated is not baseline:
-        evidence["pairs"] = count_pairs(baseline.decided, mitigated.decided, grouping)
+        evidence["pairs"] = count_pairs(baseline.decided, mitigated.decided, grouping, config.lower_is_better)
         stages.append(bootstrap_changes(evidence["pairs"], settings))
     report = gate(heading, stages, policy, "mitigated")
     to, saved = replace(request.publication, evidence=evidence, trials=trials), mitigated.stages[-1]
@@ -100,19 +119,25 @@ def _fit(
         min_group_size=settings.min_group_size,
         held_out_share=(1 - train_size) / train_size,
         ci_level=settings.ci_level,
+        decision=Decision.of(config.training, config.lower_is_better),
     )
+    run = training_key(training)
     # A stage gets the policy only if it aims at it, so that a new threshold leaves the others cached.
     stages = []
     if steps := candidate.pipeline:
         tuned = any(step.transformer == "TunedReweighting" for step in steps)
-        tuning = Tuning(aim=aim, training=training, random_state=seed) if tuned else None
+        tuning = Tuning(aim=aim, training=training, random_state=seed, run=run) if tuned else None
         stages.append(
             reweight.labelled(None if label == "mitigated" else label)(
                 features, steps, config.benchmarks, tuning
             )
         )
     aimed = None if training.method == "weighted" else aim
-    model = train.labelled(label)(features, stages[0] if stages else None, training, seed, aimed)
+    model = train.labelled(label)(
+        features, stages[0] if stages else None, training, aim.decision, seed, aimed, run
+    )
     decided = predict.labelled(label)(model, features)
-    counts = count_held_out.labelled(label)(decided, config.grouping(), baseline)
+    counts = count_held_out.labelled(label)(
+        decided, model, config.grouping(), aim.decision, settings.min_group_size, baseline
+    )
     return _Model([*stages, model], decided, counts)

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 _NOT_OFFERED = {
     "class_weight": "Put it under training.params in the config.",
-    "decision_threshold": "Pass the model's scores to FairnessAnalyzer with cutoff=.",
+    "decision_threshold": "Set training.cutoff in the config.",
 }
 
 
@@ -66,6 +66,7 @@ class WorkflowResult:
     """The mitigated model. It takes raw rows, and gives 1 for the positive label."""
     predictions: NDArray[np.int64]
     y_test: NDArray[np.int64]
+    """-1 where the label is blank."""
     test_rows: NDArray[np.int64]
     """The positions of the held-out rows in the table, in the order of `predictions` and `y_test`."""
     report: Report
@@ -92,7 +93,7 @@ def execute_workflow(
         request = check_request(
             "model",
             config.model_copy(update={"data": None}),
-            Dataset(table_from_frame(df)),
+            Dataset(table_from_frame(df, missing=config.missing)),
             output_dir=None if output_dir is None else Path(output_dir),
             mlflow=False,
             min_group_size=min_group_size,
@@ -102,7 +103,9 @@ def execute_workflow(
         audit = run_model_stages(request)
         model, decided = load_trained(audit.model), audit.predictions.read()
     report, sensitive = audit.report, request.config.sensitive
-    predictions, y_test, rows = (decided[name].to_numpy().astype(np.int64) for name in (Y_PRED, Y_TRUE, ROW))
+    predictions, y_test, rows = (
+        decided[name].fill_null(-1).to_numpy().astype(np.int64) for name in (Y_PRED, Y_TRUE, ROW)
+    )
     baseline, final = (_by_name(report, name, sensitive) for name in ("baseline", "mitigated"))
     return WorkflowResult(baseline, final, _validation(report), model, predictions, y_test, rows, report)
 

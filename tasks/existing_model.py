@@ -1,6 +1,6 @@
 """The stages that turn a table and a model that exists already into counts."""
 
-from fairpipe.fairness.config import Grouping, Predictions
+from fairpipe.fairness.config import Grouping, Names, Predictions
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.store import Artifact, Output
 from fairpipe.fairness.tables.reader import table_from_frame
@@ -18,24 +18,48 @@ def predict(
     predictions: Predictions,
     grouping: Grouping,
     features: list[str] | None,
-    positive_label: str | None,
+    positive_label: Names | None,
+    lower_is_better: bool,
+    run: str | None,
 ) -> Output:
-    """Decide on every row. The table holds groups, labels, decisions and scores, and no features."""
+    """Decide on every row. The table holds groups, labels, decisions and scores, and no features.
+
+    `run` keeps the result from being served again, where the model runs code that the cache cannot see.
+    """
     from fairpipe.fairness.tabular.existing_model import decide
 
     with data.reading() as table:
-        decided = decide(model, table, predictions, grouping, features, positive_label)
+        decided = decide(model, table, predictions, grouping, features, positive_label, lower_is_better)
     return Output(
         decided.rows,
         f"Decided {len(decided.rows):,} rows.",
         Report(warnings=tuple(decided.notices), provenance={"features": decided.features}),
-        {"predictions": decided.predictions.model_dump(mode="json")},
+        {
+            "predictions": decided.predictions.model_dump(mode="json"),
+            "trained_on_rows": decided.trained_on_rows,
+            "decision_given": decided.decision_given,
+        },
     )
 
 
 @stage
-def count_decisions(decided: Artifact, grouping: Grouping, trained_on_rows: bool) -> Output:
+def count_decisions(
+    decided: Artifact, grouping: Grouping, trained_on_rows: bool, lower_is_better: bool, min_group_size: int
+) -> Output:
     """Reduce a model's decisions to counts."""
-    table = table_from_frame(decided.read(), "the model's decisions")
-    counts = counting.count(table, Predictions(**decided.details()["predictions"]), grouping)
-    return counted(counts.noting(trained_on_rows=trained_on_rows))
+    from fairpipe.fairness.tabular.model_doubts import cutoff_doubts, feature_doubts
+
+    # Codes for "no value" were looked for when the user's table was read.
+    table = table_from_frame(decided.read(), "the model's decisions", missing={n: [] for n in grouping.bins})
+    details = decided.details()
+    counts = counting.count(
+        table,
+        Predictions(**details["predictions"]),
+        grouping,
+        lower_is_better=lower_is_better,
+        scores_are="ranks",
+    )
+    doubts = feature_doubts(decided.findings().warnings)
+    if not details["decision_given"]:
+        doubts += cutoff_doubts(counts, min_group_size)
+    return counted(counts.noting(trained_on_rows=trained_on_rows, doubts=tuple(doubts)))

@@ -8,15 +8,18 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from fairpipe.fairness.config import Grouping, Step, Training
+from fairpipe.fairness.config import Grouping, Names, Step, Training
 from fairpipe.fairness.report.mlflow_run import SavedModel
 from fairpipe.fairness.report.model import Report, Section
 from fairpipe.fairness.results import Record
 from fairpipe.fairness.store import Artifact, Output
 from fairpipe.fairness.tables.arrays import release_memory
-from fairpipe.fairness.tabular.aim import Aim
-from fairpipe.fairness.tabular.held_out import load_rows
+from fairpipe.fairness.tabular.aim import Aim, Decision
+from fairpipe.fairness.tabular.columns import ROW
+from fairpipe.fairness.tabular.counts import Counts
+from fairpipe.fairness.tabular.held_out import count_decided, load_rows
 from fairpipe.tasks.dataset import Dataset
+from fairpipe.tasks.metrics import counted
 from fairpipe.tasks.stage import stage
 
 if TYPE_CHECKING:
@@ -46,6 +49,7 @@ def validate_data(
     features: list[str] | None,
     expectations: list[dict[str, Any]],
     min_group_size: int,
+    positive_label: Names | None,
 ) -> Output:
     """Stop at a table that cannot support the audit, or that fails the config's expectations."""
     from fairpipe.fairness.tables.validation import validate_table
@@ -58,6 +62,7 @@ def validate_data(
         features=features,
         expectations=expectations,
         min_group_size=min_group_size,
+        positive_label=positive_label,
     )
     findings = Report(warnings=(*data.table.notices, *notices))
     return Output(summary=f"{len(frame):,} rows passed validation.", findings=findings)
@@ -69,15 +74,18 @@ def prepare_features(
     grouping: Grouping,
     target: str,
     features: list[str] | None,
-    positive_label: str | None,
+    positive_label: Names | None,
     train_size: float,
     random_state: int,
 ) -> Output:
     """Choose the features and split the rows. The table holds the training rows, then the held-out ones."""
     from fairpipe.fairness.tabular.features import prepare
+    from fairpipe.fairness.tabular.lineage import Lineage
+    from fairpipe.fairness.tabular.spellings import learn_spellings
+    from fairpipe.fairness.tabular.training_rows import sketch_rows
 
     prepared = prepare(
-        _load(data, grouping, features),
+        frame := _load(data, grouping, features),
         grouping=grouping,
         target=target,
         positive_label=positive_label,
@@ -85,10 +93,15 @@ def prepare_features(
         train_size=train_size,
         random_state=random_state,
     )
-    return prepared_output(prepared)
+    with data.reading() as table:
+        spellings = learn_spellings(table, frame, prepared.plan.numeric)
+    prepared.plan = prepared.plan.model_copy(update={"spellings": spellings})
+    rows = sketch_rows(frame, prepared.plan.features, prepared.train[ROW].to_numpy())
+    del frame
+    return prepared_output(prepared, Lineage(positive_label=positive_label, rows=tuple(rows)).model_dump())
 
 
-def prepared_output(prepared: "Prepared") -> Output:
+def prepared_output(prepared: "Prepared", lineage: dict[str, Any] | None = None) -> Output:
     import pandas as pd
 
     plan, training, held_out = prepared.plan, len(prepared.train), len(prepared.test)
@@ -102,7 +115,7 @@ def prepared_output(prepared: "Prepared") -> Output:
         pa.Table.from_pandas(pd.concat([prepared.train, prepared.test]), preserve_index=False),
         f"{len(plan.features):,} features, {training:,} training rows and {held_out:,} held out.",
         Report(warnings=plan.notices, provenance=facts),
-        {"plan": plan.model_dump(mode="json"), "training_rows": training},
+        {"plan": plan.model_dump(mode="json"), "training_rows": training, "lineage": lineage or {}},
     )
 
 
@@ -126,6 +139,8 @@ class Tuning(Record):
     aim: Aim
     training: Training
     random_state: int
+    run: str | None
+    """Keeps the result from being served again, where the estimator is the user's own code."""
 
 
 @stage
@@ -155,10 +170,17 @@ def reweight(features: Artifact, steps: list[Step], benchmarks: Benchmarks, tuni
 
 @stage
 def train(
-    features: Artifact, steps: Artifact | None, training: Training, random_state: int, aim: Aim | None = None
+    features: Artifact,
+    steps: Artifact | None,
+    training: Training,
+    decision: Decision,
+    random_state: int,
+    aim: Aim | None,
+    run: str | None,
 ) -> Output:
-    """Fit a model with its preprocessing. The table's one cell is the skops file."""
+    """Fit a model with its preprocessing. The table's one cell is the skops file. `run` is as in `Tuning`."""
     from fairpipe.fairness.tabular import training as models
+    from fairpipe.fairness.tabular.lineage import Lineage
     from fairpipe.fairness.tabular.mitigation import Applied, build_model
 
     prepared, applied = load_prepared(features), Applied()
@@ -168,7 +190,10 @@ def train(
         applied = Applied(
             weights, details["dropped"], [models.load_model(b64decode(r)) for r in details["repairs"]]
         )
-    model, findings = build_model(prepared.train, prepared.plan, training, applied, aim, random_state)
+    model, findings = build_model(
+        prepared.train, prepared.plan, training, applied, aim, random_state, decision
+    )
+    Lineage(**features.details()["lineage"] | {"decision": decision}).attach(model)
     return Output(
         pa.table({"skops": [models.dump_model(model)]}),
         f"Fitted {training.estimator} on {len(prepared.train):,} "
@@ -186,6 +211,23 @@ def predict(model: Artifact, features: Artifact) -> Output:
     prepared = load_prepared(features)
     decided = models.predict(load_trained(model), prepared.test, prepared.plan)
     return Output(pa.Table.from_pandas(decided, preserve_index=False), f"Decided {len(decided):,} rows.")
+
+
+@stage
+def count_held_out(
+    decided: Artifact,
+    model: Artifact,
+    grouping: Grouping,
+    decision: Decision,
+    min_group_size: int,
+    baseline: Artifact | None,
+) -> Output:
+    """Reduce a model's held-out predictions to counts, with all that may keep them from being evidence."""
+    from fairpipe.fairness.tabular.model_doubts import with_doubts
+
+    rate = Counts.from_arrow(baseline.read()).selection_rate if baseline else None
+    counts = count_decided(decided.read(), grouping, decision.lower_is_better).noting(baseline_rate=rate)
+    return counted(with_doubts(counts, model.findings().warnings, decision, min_group_size))
 
 
 def saved_model(model: Artifact) -> SavedModel:

@@ -63,6 +63,7 @@ class Point:
     y: float
     good: bool
     chosen: bool
+    series: str = ""
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,11 @@ class Scatter:
     y_title: str
     points: Sequence[Point]
     allowed: Interval | None
+
+
+@dataclass(frozen=True)
+class Curves(Scatter):
+    """Each series' points joined by a line, over shares from 0 to 1. `allowed` is a range of heights."""
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from fairpipe.fairness.report.blocks import Block, Estimate, Intervals, Point, Quotes, Scatter
+from fairpipe.fairness.report.blocks import Block, Curves, Estimate, Intervals, Point, Quotes, Scatter
 from fairpipe.fairness.report.judged import allowed, final_results, is_evidence, judged
 from fairpipe.fairness.report.model import GroupRow, Report, Section
 from fairpipe.fairness.report.wording import RATES, cell, estimate, heading, limits, scope, words
@@ -104,6 +104,8 @@ def section_charts(section: Section, report: Report) -> Iterator[Block]:
         search, part = ("tuning", "training") if section.key == "frontier" else ("comparison", "validation")
         about = report.provenance.get(search) or {}
         yield from _trade_off(rows, part, about.get("metric") or "gap", about.get("bound"))
+    elif section.key == "cutoffs":
+        yield from _cutoffs(rows, report)
     elif section.key == "changes":
         ruled = {"accuracy", *(rule.metric for rule, _ in judged(report))}
         shown = [row for row in rows if row["metric"] in ruled] if report.gate else rows
@@ -125,6 +127,27 @@ def _change(row: dict[str, Any]) -> Estimate:
     label = heading(row["metric"]) + (f" by {row['attribute']}" if row["attribute"] else "")
     label += f" ({cell(row['baseline'], 3)} → {cell(row['mitigated'], 3)})"
     return Estimate(label, estimate(row["change"], row["change_ci"]), row["change"], row["change_ci"])
+
+
+def _cutoffs(rows: Sequence[dict[str, Any]], report: Report) -> Iterator[Block]:
+    """A chart for each gap that a rule judges, or for all if none is."""
+    spans = {(rule.metric, rule.attribute): allowed(rule, result) for rule, result in judged(report)}
+    keys = dict.fromkeys((row["metric"], row["attribute"]) for row in rows)
+    for metric, attribute in [key for key in keys if key in spans] or keys:
+        points = [
+            Point(f"cut-off {r['cutoff']:g}", r["selected"], r["gap"], True, r["in_use"], r["model"] or "")
+            for r in rows
+            if (r["metric"], r["attribute"]) == (metric, attribute)
+        ]
+        last = [point for point in points if point.series == points[-1].series]
+        worst = (min if metric.endswith("_ratio") else max)(last, key=lambda point: point.y)
+        used = [f"{p.y:.3f} with the {p.x:.0%} that it selects, and " for p in last if p.chosen]
+        said = (
+            f"For the {f'{worst.series} model'.strip()}, {words(metric)} by {attribute} is {''.join(used)}at "
+            f"its worst {worst.y:.3f}, with {worst.x:.0%} selected ({worst.label})."
+        )
+        x_title = "Share of the rows selected, as the cut-off moves"
+        yield Curves(said, x_title, heading(metric), points, spans.get((metric, attribute)))
 
 
 def _trade_off(

@@ -36,7 +36,7 @@ def choose(trials: Mapping[str, Report]) -> tuple[str, Report]:
         "held-out rows."
     )
     message = f"No candidate passed on the validation rows. The nearest, {chosen}, was chosen."
-    passed = all(rule.passed for rule in rules[chosen])
+    passed = _met(trials[chosen])
     bound = getattr(lead, METRICS[lead.metric].bound)
     return chosen, Report(
         sections=(Section(key="candidates", title="Mitigations compared", note=note, rows=rows),),
@@ -47,7 +47,13 @@ def choose(trials: Mapping[str, Report]) -> tuple[str, Report]:
 
 def _rank(report: Report) -> tuple[bool, float, float]:
     assert report.gate
-    return not report.gate.passed, max(0.0, *map(_excess, report.gate.rules)), -(_accuracy(report) or 0)
+    return not _met(report), max(0.0, *map(_excess, report.gate.rules)), -(_accuracy(report) or 0)
+
+
+def _met(report: Report) -> bool:
+    """Validation rows only choose, so their being few is held against no candidate."""
+    assert report.gate
+    return all(rule.passed or rule.reason == "thin_evidence" for rule in report.gate.rules)
 
 
 def _excess(rule: RuleResult) -> float:

@@ -59,8 +59,9 @@ def _note(settings: Measurement, unpaired: Sequence[str], empty: Sequence[str], 
     )
     if unpaired:
         note += (
-            f" With over {MOST_GROUPS} groups, or a ratio with under {FEWEST_SELECTED} selected in a group, "
-            f"the wider interval from each model's own bounds is given: {listed(unpaired)}."
+            f" With over {MOST_GROUPS} groups, a ratio with under {FEWEST_SELECTED} selected in a group, or "
+            "strata that only some groups share, the wider interval from each model's own bounds is given: "
+            f"{listed(unpaired)}."
         )
     if undefined:
         note += " A metric that has no value for one of the models has no change; its result says why."
@@ -70,6 +71,8 @@ def _note(settings: Measurement, unpaired: Sequence[str], empty: Sequence[str], 
 
 
 def _can_pair(metric: Metric, both: Sequence[ComparedGroups]) -> bool:
+    if any(quantity.ragged for groups in both for quantity in groups.family(metric)):
+        return False
     compared = both[0].compared
     rates = [groups.quantities["selection_rate"][0] for groups in both]
     selected = min((rate.estimates.value * rate.n)[compared].min() for rate in rates)
@@ -78,15 +81,7 @@ def _can_pair(metric: Metric, both: Sequence[ComparedGroups]) -> bool:
 
 def _unpaired(metric: Metric, both: Sequence[ComparedGroups]) -> Interval:
     """Each model's own interval at half the error rate. That holds however the two are related."""
-    before, after = (
-        groups.interval(
-            metric,
-            [groups.quantities[name][0].estimates[groups.compared] for name in metric.quantities],
-            slack=0.0,
-            comparisons=2,
-        )
-        for groups in both
-    )
+    before, after = (groups.estimate(metric, comparisons=2)[1] for groups in both)
     return after[0] - before[1], after[1] - before[0]
 
 

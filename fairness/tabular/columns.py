@@ -31,12 +31,12 @@ def resolve_columns(table: "Table", config: PipelineConfig) -> PipelineConfig:
 
 def resolve_groups(table: "Table", config: PipelineConfig) -> PipelineConfig:
     """The config with the columns that define its groups spelled as the table spells them."""
-    from fairpipe.fairness.tabular.groups import resolve_grouping
+    from fairpipe.fairness.tabular.groups import by_column, resolve_grouping
 
     for name in config.sensitive:
         table.resolve(name, "sensitive")  # So that the error names the config's key, not an option.
     grouping = resolve_grouping(table, config.grouping())
-    benchmarks = {table.resolve(name, "benchmarks"): shares for name, shares in config.benchmarks.items()}
+    benchmarks = by_column(table, config.benchmarks, "benchmarks")
     for name in benchmarks:
         if name not in grouping.sensitive:
             raise ConfigError(f"benchmarks names {name!r}, which is not sensitive. Add it to 'sensitive'.")

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from scipy.special import expit, logit
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 
 from fairpipe.fairness.config import Grouping
@@ -14,12 +15,12 @@ from fairpipe.fairness.policy import Policy
 from fairpipe.fairness.report.model import Report, Section
 from fairpipe.fairness.results import Notice
 from fairpipe.fairness.stats.estimates import Floats, divide
-from fairpipe.fairness.tabular.aim import CONDITIONS, MARGIN, Aim
+from fairpipe.fairness.tabular.aim import CONDITIONS, MARGIN, Aim, Decision
+from fairpipe.fairness.tabular.cutoffs import cut_for, scores_as_new, with_cutoff
 from fairpipe.fairness.tabular.goal import Goal
 from fairpipe.fairness.tabular.goal_search import Search
 from fairpipe.fairness.tabular.groups import MISSING, group_key
-from fairpipe.fairness.tabular.training import folds, remembers
-from fairpipe.fairness.tabular.transformer_inputs import groups_of
+from fairpipe.fairness.tabular.transformer_inputs import fitted_groups
 
 
 class _Fitted(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -46,7 +47,9 @@ class RandomisedMix(_Fitted):
 
 
 class GroupThresholds(_Fitted):
-    """Selects a raw row if the model's probability reaches its group's threshold, or 0.5 in a new group."""
+    """Gives a raw row a 1 if the model's probability reaches its group's threshold, or else the `default`."""
+
+    default = 0.5  # A file may have none of its own.
 
     def __init__(
         self,
@@ -54,8 +57,10 @@ class GroupThresholds(_Fitted):
         sensitive: Sequence[str],
         bins: Mapping[str, Sequence[float]],
         thresholds: Mapping[str, float],
+        default: float = 0.5,
     ) -> None:
         self.model, self.sensitive, self.bins, self.thresholds = model, sensitive, bins, thresholds
+        self.default = default
 
     @property
     def feature_names_in_(self) -> Any:
@@ -65,9 +70,10 @@ class GroupThresholds(_Fitted):
         return self.model.predict_proba(X)
 
     def predict(self, X: pd.DataFrame) -> Any:
-        groups = groups_of(X, Grouping(sensitive=self.sensitive, bins=self.bins), "the model").names
-        thresholds = _keys(pd.DataFrame(groups)).map(dict(self.thresholds)).fillna(0.5).to_numpy(dtype=float)
-        return (self.predict_proba(X)[:, 1] >= thresholds).astype(np.int8)
+        fitted = [key.split("\n") for key in self.thresholds]
+        groups = fitted_groups(X, Grouping(sensitive=self.sensitive, bins=self.bins), fitted, "the model")
+        thresholds = _keys(pd.DataFrame(groups)).map(dict(self.thresholds)).fillna(self.default)
+        return (self.predict_proba(X)[:, 1] >= thresholds.to_numpy(dtype=float)).astype(np.int8)
 
 
 def _keys(groups: pd.DataFrame) -> "pd.Series[str]":
@@ -80,24 +86,32 @@ def _keys(groups: pd.DataFrame) -> "pd.Series[str]":
 
 def group_thresholds(
     estimator: Any, matrix: Any, y: Any, weights: Any, groups: pd.DataFrame, aim: Aim, seed: int
-) -> tuple[dict[str, float], Report]:
-    """The most accurate thresholds on a fitted estimator's probabilities that meet the policy."""
-    goal, chance = Goal(groups, y, aim), estimator.predict_proba(matrix)[:, 1]
-    for fit, held_out in folds(goal.cell, seed) if remembers(estimator, matrix) else ():
-        weighted = {} if weights is None else {"sample_weight": weights[fit]}
-        chance[held_out] = (
-            clone(estimator).fit(matrix[fit], y[fit], **weighted).predict_proba(matrix[held_out])[:, 1]
-        )
+) -> tuple[dict[str, float], float, Report]:
+    """The most accurate thresholds on a fitted estimator's probabilities that meet the policy.
+
+    The second result is the threshold of a group that the training rows lack.
+    """
+    goal, decision = Goal(groups, y, aim), aim.decision
+    chance = scores_as_new(estimator, matrix, y, weights, goal.cell, seed)
+    common = cut_for(chance, decision.share_of_ones) if decision.select_rate else decision.cutoff or 0.5
+    goal.cut_at(common)
 
     def thresholds(gains: Floats) -> Floats:
-        no, yes = (np.full(goal.group.max() + 1, sign) for sign in (-1.0, 1.0))
+        no, yes = (np.full(goal.group.max() + 1, 2 * (label - goal.cutoff)) for label in (0, 1))
         for own, label in ((no, 0), (yes, 1)):
             own[goal.group_of_cell[goal.label == label]] = gains[goal.label == label]
-        return np.clip(np.where(yes > no, divide(-no, yes - no, 0.5), yes + no < 0), 0, 1)
+        found = np.clip(np.where(yes > no, divide(-no, yes - no, 0.5), yes + no < 0), 0, 1)
+        found = 1 - found if decision.lower_is_better else found
+        if decision.select_rate:  # All move together, until the share is met.
+            odds, own_odds = (logit(np.clip(one, 1e-9, 1 - 1e-9)) for one in (chance, found))
+            found = expit(own_odds + cut_for(odds - own_odds[goal.group], decision.share_of_ones))
+        return found
 
     def membership() -> Floats:
         rows = np.random.default_rng(seed).permutation(len(y))[: min(30_000, 10_000_000 // len(goal.n))]
-        of_label = np.where(goal.label == 1, chance[rows, None], 1 - chance[rows, None])
+        of_label = np.where(
+            goal.label != decision.lower_is_better, chance[rows, None], 1 - chance[rows, None]
+        )
         return np.asarray((goal.group[rows, None] == goal.group_of_cell) * of_label)
 
     search = Search(goal, lambda gains: chance >= thresholds(gains)[goal.group], membership, MARGIN)
@@ -116,7 +130,30 @@ def group_thresholds(
         sections=[Section(key="thresholds", title="Thresholds", rows=rows)],
         warnings=[Notice(code="uses_group_at_decision", message=message)],
     )
-    return dict(zip(_keys(first), chosen, strict=True)), findings
+    return dict(zip(_keys(first), chosen, strict=True)), common, findings
+
+
+class _Oracle(BaseEstimator):  # type: ignore[misc]
+    """The estimator as fairlearn must see it: a 1 is favourable, and each fit selects the given share."""
+
+    def __init__(self, estimator: Any, decision: Decision, seed: int) -> None:
+        self.estimator, self.decision, self.seed = estimator, decision, seed
+
+    def fit(self, X: Any, y: Any, sample_weight: Any) -> "_Oracle":
+        y, weights = np.asarray(y) ^ self.decision.lower_is_better, np.asarray(sample_weight)
+        self.model_ = clone(self.estimator).fit(X, y, sample_weight=weights)
+        if self.decision.select_rate:  # A cut-off is in the weights already, as the errors' costs.
+            self.model_ = with_cutoff(self.model_, X, y, weights, self.decision, self.seed)
+        return self
+
+    def predict(self, X: Any) -> Any:
+        return self.model_.predict(X) ^ self.decision.lower_is_better
+
+    def unwrapped(self, predictor: Any) -> Any:
+        """One of fairlearn's models, deciding as the table writes it. Some are constants."""
+        if isinstance(predictor, _Oracle):
+            return predictor.model_
+        return predictor.set_params(constant=predictor.constant ^ self.decision.lower_is_better)
 
 
 def reduction(
@@ -125,7 +162,12 @@ def reduction(
     """fairlearn's ExponentiatedGradient, held to the policy's first rule on groups."""
     from fairlearn import reductions
 
-    goal = Goal(groups, y, aim)
+    goal, decision = Goal(groups, y, aim), aim.decision
+    plain = with_cutoff(clone(estimator).fit(matrix, y), matrix, y, None, decision, seed)
+    if decision.select_rate:
+        chance = plain.threshold if hasattr(plain, "predict_proba") else expit(plain.threshold)
+        goal.cut_at(np.clip(chance, 0.01, 0.99))
+    baseline = goal.selected(plain.predict(matrix))
     rule = goal.families[0].rule
     family = [family for family in goal.families if family.rule is rule][-1]
     moment = {
@@ -140,17 +182,17 @@ def reduction(
     else:
         share = family.sizes.max() / family.sizes.sum() if len(family.sizes) == 2 else 0.5
         limit = Goal(groups, y, aim.model_copy(update={"policy": Policy(rules=[rule])})).bounds(
-            goal.label, MARGIN
+            baseline if decision.given else goal.label, MARGIN
         )
         constraint = moment(difference_bound=float(limit.limits[:-2].min() * share))
     columns = [name for name in groups.columns if name == family.attribute] or list(groups.columns)
     codes = groups.groupby(columns, dropna=False).ngroup()
     # A group that the gate will not compare must not bind the others.
     codes = codes.where(codes.map(codes.value_counts()) >= aim.min_group_size, codes.mode()[0])
-    fitted = reductions.ExponentiatedGradient(estimator, constraint)
-    fitted.fit(
-        matrix.toarray() if sparse.issparse(matrix) else matrix, y, sensitive_features=codes.to_numpy()
-    )
+    oracle, costs = _Oracle(estimator, decision, seed), {"fp": 2 * goal.cutoff, "fn": 2 - 2 * goal.cutoff}
+    fitted = reductions.ExponentiatedGradient(oracle, constraint, objective=reductions.ErrorRate(costs=costs))
+    dense = matrix.toarray() if sparse.issparse(matrix) else matrix
+    fitted.fit(dense, goal.label[goal.cell], sensitive_features=codes.to_numpy())
     used = fitted.weights_[fitted.weights_ > 0]
     message = (
         f"The model is a mix of {len(used)}, and draws one for each decision, so the same person can get "
@@ -161,9 +203,11 @@ def reduction(
     if len(aim.rules()) > 1:
         message = f"The reduction aimed at {rule.metric} alone. The gate still judges the other rules."
         notices.append(Notice(code="rules_not_tuned", message=message))
-    mix = RandomisedMix([fitted.predictors_[index] for index in used.index], used.tolist(), seed)
+    mix = RandomisedMix(
+        [oracle.unwrapped(fitted.predictors_[index]) for index in used.index], used.tolist(), seed
+    )
     selected = goal.selected(mix.predict(matrix))
-    if not goal.useful(selected, goal.selected(clone(estimator).fit(matrix, y).predict(matrix))):
+    if not goal.useful(selected, baseline):
         message = (
             f"The reduction selects {goal.share @ selected:.1%} of the training rows, with a balanced "
             f"accuracy of {(1 + goal.lift(selected)) / 2:.3f}. Its gap is small because it barely tells "

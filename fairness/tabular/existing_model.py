@@ -3,28 +3,35 @@
 import logging
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
-from fairpipe.fairness.config import Grouping, Predictions
+from fairpipe.fairness.config import Grouping, Names, Predictions
 from fairpipe.fairness.errors import ConfigError, DataError, listed
 from fairpipe.fairness.progress import progress
 from fairpipe.fairness.results import Notice
 from fairpipe.fairness.tables.arrays import as_text
 from fairpipe.fairness.tables.reader import Table
 from fairpipe.fairness.tabular import labels
+from fairpipe.fairness.tabular.aim import Decision
 from fairpipe.fairness.tabular.deciders import RandomisedMix
-from fairpipe.fairness.tabular.groups import cell_text
+from fairpipe.fairness.tabular.groups import assign_groups, cell_text
+from fairpipe.fairness.tabular.lineage import lineage_of
 from fairpipe.fairness.tabular.model_files import ModelFile
-from fairpipe.fairness.tabular.training import TRUSTED_TYPES, load_model
+from fairpipe.fairness.tabular.stand_ins import SAMPLE, undeclared
+from fairpipe.fairness.tabular.training import TRUSTED_TYPES, check_installed, load_model
+from fairpipe.fairness.tabular.training_rows import holds_training_rows
+from fairpipe.fairness.tabular.transformer_inputs import folded
 
 log = logging.getLogger("fairpipe")
 
@@ -43,6 +50,9 @@ class Decided:
     predictions: Predictions
     features: list[str]
     notices: list[Notice]
+    trained_on_rows: bool
+    decision_given: bool
+    """Whether somebody chose the cut-off."""
 
 
 def decide(
@@ -51,12 +61,18 @@ def decide(
     asked: Predictions,
     grouping: Grouping,
     features: list[str] | None,
-    positive_label: str | None,
+    positive_label: Names | None,
+    lower_is_better: bool,
 ) -> Decided:
     """Decide on every row. Two classes become 0 and 1, in labels and decisions alike."""
     model = _load(file, asked.trusted)
-    inputs = _inputs(model, file, table, features)
+    inputs = _inputs(model, file, table, features, grouping.sensitive)
     rows = _audited_columns(table, asked, grouping)
+    lineage, size = lineage_of(model, file.name), len(rows[grouping.sensitive[0]])
+    wanted = Decision(**asked.model_dump(include={"cutoff", "select_rate"}), lower_is_better=lower_is_better)
+    if lineage and lineage.decision == wanted:
+        # It was made for this decision, and cutting its scores again would undo its groups' thresholds.
+        asked = asked.model_copy(update={"cutoff": None, "select_rate": None})
     classes = _read_classes(model, file, table, rows.get(_LABEL), asked, positive_label)
     binary, codes = not classes.names, classes.codes[_CLASSES]
     positive = [i for i, name in enumerate(model.classes_) if codes[cell_text(name)] == 1]
@@ -64,7 +80,7 @@ def decide(
     if asked.selects and not scored:
         raise ConfigError(
             f"the model {file.name} gives no probability of one positive class, so its scores cannot be cut. "
-            "Leave out cutoff, top_k and above_median to audit its own decisions."
+            "Leave out cutoff, select_rate, top_k and above_median to audit its own decisions."
         )
 
     def coded(values: pa.ChunkedArray, meaning: dict[str | None, int]) -> pa.ChunkedArray:
@@ -75,10 +91,12 @@ def decide(
         known = pa.array([None if code == labels.BLANK else code for code in found], pa.int8())
         return known.take(pc.index_in(values, distinct))
 
-    if isinstance(mix := model[-1] if isinstance(model, Pipeline) else model, RandomisedMix):
+    last = model[-1] if isinstance(model, Pipeline) else model
+    if isinstance(last, RandomisedMix):
         # One stream of draws for all the batches. From its seed, each batch would repeat the first's.
-        mix.random_state = np.random.default_rng(mix.random_state)
-    decisions, scores = [], []
+        last.random_state = np.random.default_rng(last.random_state)
+    decisions, scores, sample, start = [], [], [], 0
+    sampled = np.random.default_rng(0).permutation(size) < SAMPLE
     text, numeric = _known_types(model, file, inputs)
     with progress(f"Deciding on {table.name}") as advance:
         for frame in table.frames(
@@ -93,6 +111,7 @@ def decide(
                 if scored:
                     chances = np.asarray(model.predict_proba(given), dtype=float)
                     scores.append(pa.array(chances[:, positive].sum(axis=1)))
+            sample.append(frame[sampled[start : (start := start + len(frame))]])
             advance(len(given))
     rows[_DECISION] = coded(pa.chunked_array(decisions), codes)
     if scored:
@@ -100,7 +119,7 @@ def decide(
     if asked.y_true:
         rows[_LABEL] = coded(rows[_LABEL], classes.codes[asked.y_true])
     predictions = Predictions(
-        **asked.model_dump(include={"cutoff", "top_k", "above_median", "weight"}),
+        **asked.model_dump(include={"cutoff", "select_rate", "top_k", "above_median", "weight"}),
         y_true=asked.y_true and _LABEL,
         y_pred=None if asked.selects else _DECISION,
         score=_SCORE if scored else None,
@@ -108,7 +127,37 @@ def decide(
     )
     used = list(inputs.values())
     notices = [*table.notices, *(classes.notices if binary else ()), *_input_notices(used, asked, grouping)]
-    return Decided(pa.table(rows), predictions, used, notices)
+    notices += _stand_ins(pd.concat(sample), sampled, rows, grouping, features)
+    return Decided(
+        pa.table(rows),
+        predictions,
+        used,
+        notices,
+        trained_on_rows=bool(lineage and holds_training_rows(table, lineage.rows, text)),
+        decision_given=asked.selects
+        or isinstance(last, FixedThresholdClassifier | TunedThresholdClassifierCV)
+        or bool(lineage and lineage.decision.given),
+    )
+
+
+def _stand_ins(
+    sample: pd.DataFrame,
+    sampled: Any,
+    rows: dict[str, pa.ChunkedArray],
+    grouping: Grouping,
+    features: list[str] | None,
+) -> Iterator[Notice]:
+    """`sample` holds the model's inputs for the rows that `sampled` marks."""
+    columns = {name: rows[name] for name in (*grouping.sensitive, *grouping.controls)}
+    assignment = assign_groups(pa.table(columns).to_pandas(), grouping)
+    kept = assignment.keep[sampled]
+    groups = {name: assignment.names[name][sampled][kept] for name in grouping.sensitive}
+    return undeclared(sample[kept], groups, _among(features or (), grouping.sensitive))
+
+
+def _among(names: Iterable[str], attributes: Iterable[str]) -> list[str]:
+    named = set(map(folded, names))
+    return [attribute for attribute in attributes if folded(attribute) in named]
 
 
 def _load(file: ModelFile, trusted: list[str]) -> Any:
@@ -117,6 +166,7 @@ def _load(file: ModelFile, trusted: list[str]) -> Any:
     unknown: set[str] = set()
     with suppress(Exception):  # load_model reports a damaged file.
         unknown = set(get_untrusted_types(data=file.content)) - TRUSTED_TYPES - set(trusted)
+    check_installed(f"the model {file.name}", unknown)
     if unknown:
         raise DataError(
             f"the model {file.name} holds types that can run code when loaded: "
@@ -141,8 +191,14 @@ def _load(file: ModelFile, trusted: list[str]) -> Any:
     return model
 
 
-def _inputs(model: Any, file: ModelFile, table: Table, features: list[str] | None) -> dict[str, str]:
+def _inputs(
+    model: Any, file: ModelFile, table: Table, features: list[str] | None, sensitive: list[str]
+) -> dict[str, str]:
     """The model's names for its columns, in its order, each with the table's spelling."""
+    # An attribute may be listed only to own up to a column that stands in for it.
+    others = [name for name in features or () if not _among([name], sensitive)]
+    if len(others) == getattr(model, "n_features_in_", None):
+        features = others
     if not (names := list(getattr(model, "feature_names_in_", ())) or list(file.signature) or features):
         raise ConfigError(
             f"the model {file.name} does not name its columns. List them under 'features', in the order "
@@ -183,18 +239,18 @@ def _our_encoders(model: Any) -> list[tuple[str, Any, list[str]]]:
 
 def _is_ours(model: Any, file: ModelFile) -> bool:
     """Whether fairpipe trained it, so that its 1 is the positive label, even where that is written 0."""
-    return file.origin is not None or bool(_our_encoders(model))
+    return bool(file.origin or lineage_of(model, file.name) or _our_encoders(model))
 
 
 def _audited_columns(table: Table, asked: Predictions, grouping: Grouping) -> dict[str, pa.ChunkedArray]:
     """All that is kept of a row. Numbers are read here, where the file's decimal mark is known."""
-    names = {name: name for name in filter(None, [*grouping.sensitive, grouping.control, asked.weight])}
+    names = {name: name for name in filter(None, [*grouping.sensitive, *grouping.controls, asked.weight])}
     if clash := names.keys() & {_LABEL, _DECISION, _SCORE}:
         raise DataError(f"the name {listed(clash)} is reserved in the audit of a model. Rename that column.")
     names |= {_LABEL: asked.y_true} if asked.y_true else {}
     parts: dict[str, list[pa.Array]] = {name: [] for name in names}
     numeric = {*grouping.bins, *filter(None, [asked.weight])}
-    for batch in table.batches(list(dict.fromkeys(names.values())), numeric=numeric):
+    for batch in table.batches(list(dict.fromkeys(names.values())), numeric=numeric, counts=[asked.weight]):
         for name, column in names.items():
             parts[name].append(as_text(batch[column]) if name == _LABEL else batch[column])
     return {name: pa.chunked_array(arrays) for name, arrays in parts.items()}
@@ -206,7 +262,7 @@ def _read_classes(
     table: Table,
     truth: pa.ChunkedArray | None,
     asked: Predictions,
-    positive_label: str | None,
+    positive_label: Names | None,
 ) -> labels.Classes:
     """What the labels and the model's classes mean, read together."""
     columns: dict[str, dict[str | None, float]] = {}
@@ -225,7 +281,8 @@ def _read_classes(
     ours: dict[str, dict[str | None, int]] = {_CLASSES: {"0": 0, "1": 1}}
     if truth is None:
         return labels.Classes((), ours)
-    trained_for = file.origin.positive_label if file.origin else positive_label
+    known = lineage_of(model, file.name) or file.origin
+    trained_for = known.positive_label if known else positive_label
     found = labels.read_classes(columns, positive_label, table.parse_number, multiclass=False)
     with suppress(DataError):  # This file may spell its labels otherwise than the training file did.
         if (

@@ -1,6 +1,6 @@
 """Splitting a table into training and held-out rows, and choosing the columns that a model learns from."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,16 +8,20 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fairpipe.fairness.config import Grouping
+from fairpipe.fairness.config import Grouping, Names
 from fairpipe.fairness.errors import ConfigError, DataError, listed, suggest
 from fairpipe.fairness.results import Notice, Record
+from fairpipe.fairness.tables.numbers import readings
 from fairpipe.fairness.tabular.columns import GROUP_PREFIX, RESERVED_PREFIX, ROW
 from fairpipe.fairness.tabular.groups import assign_groups
 from fairpipe.fairness.tabular.labels import binary_labels
 from fairpipe.fairness.tabular.leakage import is_identifier, screen
+from fairpipe.fairness.tabular.spellings import Spelling
+from fairpipe.fairness.tabular.stand_ins import find_stand_ins
 
 MAX_CATEGORIES = 100
 """The commonest values of a text column get an indicator each; the rest are encoded as a blank is."""
+_FEW_WORDS = 20
 _NUMERIC = {"integer", "floating", "mixed-integer-float", "decimal", "boolean"}
 
 
@@ -29,6 +33,7 @@ class FeaturePlan(Record):
     target: str
     sensitive: tuple[str, ...]
     bins: dict[str, list[float]] = {}
+    spellings: dict[str, Spelling] = {}
     notices: tuple[Notice, ...] = ()
 
     def without(self, dropped: Collection[str]) -> "FeaturePlan":
@@ -45,7 +50,10 @@ class FeaturePlan(Record):
 
 @dataclass
 class Prepared:
-    """Both hold the features, the sensitive columns, the 0/1 target, the group names and each row's place."""
+    """Both hold the features, the sensitive columns, the 0/1 target, the group names and each row's place.
+
+    A held-out row's target is -1 where it is blank.
+    """
 
     train: pd.DataFrame
     test: pd.DataFrame
@@ -57,7 +65,7 @@ def prepare(
     *,
     grouping: Grouping,
     target: str,
-    positive_label: str | None,
+    positive_label: Names | None,
     features: list[str] | None,
     train_size: float,
     random_state: int,
@@ -71,14 +79,24 @@ def prepare(
     held_out = _split(y, [groups[name] for name in sorted(grouping.sensitive)], train_size, random_state)
 
     others = [name for name in frame.columns if name != target and name not in grouping.sensitive]
+    for name in (name for name in features or others if name not in groups):
+        _refuse_amounts_as_text(frame[name], MAX_CATEGORIES if features else _FEW_WORDS)
     names = features or [name for name in others if is_numeric(frame[name])]
     rows = pd.DataFrame(
         # The reader keeps group columns as text, for the sake of names such as 007.
         {name: as_feature(frame[name].iloc[positions], parse=name in groups) for name in names},
         index=range(len(y)),
     )
-    choose = _keep_listed if features else _choose_numeric
-    chosen, notices = choose(rows[~held_out], y[~held_out] == 1, len(frame))
+    # A row with no label teaches nothing, but its share of them is held out: they get decisions too.
+    learnt = ~held_out & (y >= 0)
+    if features:
+        chosen, notices = _keep_listed(rows[learnt], y[learnt] == 1, len(frame))
+    else:
+        own = {name: groups[name][learnt] for name in grouping.sensitive}
+        chosen, notices = _choose_numeric(rows[learnt], y[learnt] == 1, len(frame), own)
+    if blank := int((y < 0).sum()):
+        message = f"The target {target!r} is blank in {blank:,} rows. The models learnt from the others."
+        notices.append(Notice(code="blank_labels", message=message))
     if infinite := {name: count for name in chosen if (count := _infinite(rows[name]))}:
         name, count = next(iter(infinite.items()))
         raise DataError(
@@ -98,7 +116,7 @@ def prepare(
     named = {GROUP_PREFIX + name: pd.Series(values, dtype="str") for name, values in groups.items()}
     raw = {name: as_feature(frame[name].iloc[positions]) for name in grouping.sensitive if name not in chosen}
     rows = pd.concat([rows[chosen], pd.DataFrame({target: y, **raw, **named, ROW: positions})], axis=1)
-    return Prepared(rows[~held_out].reset_index(drop=True), rows[held_out].reset_index(drop=True), plan)
+    return Prepared(rows[learnt].reset_index(drop=True), rows[held_out].reset_index(drop=True), plan)
 
 
 def with_validation(prepared: Prepared, share: float, random_state: int) -> Prepared:
@@ -158,11 +176,19 @@ def screen_out(columns: pd.DataFrame, y: NDArray[np.bool_], rows: int) -> tuple[
     return found.leaks | unfit, _strong_notices(found.strong)
 
 
-def _choose_numeric(train: pd.DataFrame, y: NDArray[np.bool_], rows: int) -> tuple[list[str], list[Notice]]:
+def _choose_numeric(
+    train: pd.DataFrame, y: NDArray[np.bool_], rows: int, groups: Mapping[str, NDArray[np.object_]]
+) -> tuple[list[str], list[Notice]]:
     left_out, notices = screen_out(train, y, rows)
-    chosen = [name for name in train.columns if name not in left_out]
+    found = find_stand_ins(train.drop(columns=list(left_out)), groups)
+    telling = {name: f"gives away {one.attribute!r}" for one in found for name in one.columns}
+    if telling:
+        message = f"Left out of the features: {_reasons(telling)}."
+        notices.append(Notice(code="stand_ins_left_out", message=message))
+    chosen = [name for name in train.columns if name not in left_out | telling]
     if not chosen:
-        why = f"every numeric column was left out: {_reasons(left_out, 8)}" if left_out else "none is numeric"
+        why = _reasons(left_out | telling, 8)
+        why = f"every numeric column was left out: {why}" if why else "none is numeric"
         raise DataError(
             f"no usable feature column: besides the target and the sensitive ones, {why}. "
             "List the columns to learn from under 'features'; text columns are encoded."
@@ -198,15 +224,26 @@ def _keep_listed(train: pd.DataFrame, y: NDArray[np.bool_], rows: int) -> tuple[
     return list(train.columns), notices
 
 
+def _refuse_amounts_as_text(values: "pd.Series[Any]", most_words: int) -> None:
+    """A model would learn next to nothing from amounts that are read as text, and so look fair."""
+    if is_numeric(values) or is_identifier(str(values.name), values, len(values)):
+        return
+    counts = values.dropna().astype("str").value_counts()[:2000]
+    words = counts[[not readings(text) for text in counts.index]]
+    codes = counts.index.str.fullmatch(r"0\d+|\d{16,}").any()
+    if not codes and 0 < len(words) <= most_words and len(counts) - len(words) > MAX_CATEGORIES:
+        raise DataError(
+            f"column {values.name!r} holds amounts, but also {words.sum():,} cells of words, so a model "
+            "could not learn from it. List those words under 'missing', or list 'features' without it."
+        )
+
+
 def _encoding_problem(values: "pd.Series[Any]") -> str | None:
     if not values.count():
         return "is empty in the training rows, so the model learns nothing from it"
     if values.dtype.kind == "f":
         return None
     counts = values.value_counts()
-    words = counts[pd.to_numeric(counts.index.to_series(), errors="coerce").isna()].sum()
-    if 0 < words < counts.sum() / 2:
-        return f"is encoded as text, as {words:,} training rows hold no number. Make those cells blank"
     if len(counts) > MAX_CATEGORIES:
         return f"has {len(counts):,} different values; only the {MAX_CATEGORIES} commonest are told apart"
     return None
@@ -243,11 +280,9 @@ def _check_request(
         raise DataError(f"names that start with {RESERVED_PREFIX!r} are reserved. Rename {listed(reserved)}.")
 
 
-def _labels(values: "pd.Series[Any]", target: str, positive_label: str | None) -> NDArray[np.int8]:
+def _labels(values: "pd.Series[Any]", target: str, positive_label: Names | None) -> NDArray[np.int8]:
     y = binary_labels(values, target, positive_label)
-    if blank := int((y < 0).sum()):
-        raise DataError(f"the target {target!r} is blank in {blank:,} rows. Fill them in or remove them.")
-    if len(np.unique(y)) < 2:
+    if len(np.unique(y[y >= 0])) < 2:
         raise DataError(f"the target {target!r} has only one class. A model needs rows of both outcomes.")
     return y
 
@@ -266,9 +301,10 @@ def _split(
     taken = np.floor(np.arange(len(y) + 1) * (1 - train_size) + rng.uniform(0.01, 0.99))
     held_out = np.empty(len(y), dtype=bool)
     held_out[order] = np.diff(taken) > 0
-    if any(len(np.unique(y[part])) < 2 for part in (held_out, ~held_out)):
+    if any(len(np.unique(y[part & (y >= 0)])) < 2 for part in (held_out, ~held_out)):
         raise DataError(
-            f"the rarer outcome has {np.bincount(y).min():,} rows, too few to be among both the training and "
-            f"the held-out rows at a --train-size of {train_size}. Give more rows, or a size nearer 0.5."
+            f"the rarer outcome has {np.bincount(y[y >= 0]).min():,} rows, too few to be among both the "
+            f"training and the held-out rows at a --train-size of {train_size}. Give more rows, or a size "
+            "nearer 0.5."
         )
     return held_out

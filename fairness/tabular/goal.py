@@ -53,22 +53,31 @@ class Bounds:
 
 
 class Goal:
-    """The training rows' cells, and what the policy asks of them."""
+    """The training rows' cells, and what the policy asks of them.
+
+    It is given labels and decisions as the table writes them. In what it gives, 1 is the favourable outcome.
+    """
 
     def __init__(self, groups: pd.DataFrame, y: Any, aim: Aim) -> None:
-        self.aim = aim
+        self.aim, y = aim, np.asarray(y) ^ aim.decision.lower_is_better
         self.group = groups.groupby(list(groups.columns), dropna=False).ngroup().to_numpy()
         _, first, self.cell, self.n = np.unique(
             self.group * 2 + y, return_index=True, return_inverse=True, return_counts=True
         )
         self.label, self.group_of_cell = np.asarray(y)[first], self.group[first]
         self.share, self.sign = self.n / self.n.sum(), 2.0 * self.label - 1
+        self.cut_at(aim.decision.cutoff or 0.5)
         self.families = [one for rule in aim.rules() for one in self._families(rule, groups.iloc[first])]
         if not self.families:
             raise DataError(
                 f"no two groups have {aim.min_group_size:,} training rows and the labels that the policy "
                 "compares, so there is nothing to mitigate. Give more rows, or lower --min-group-size."
             )
+
+    def cut_at(self, cutoff: float) -> None:
+        """A cut-off says what a wrong selection costs beside a missed one, and so what each cell gains."""
+        self.cutoff = 1 - cutoff if self.aim.decision.lower_is_better else cutoff
+        self.gains = 2 * (self.label - self.cutoff)
 
     def _families(self, rule: Rule, cells: pd.DataFrame) -> Iterator[Family]:
         sets = [[name] for name in cells.columns] + ([list(cells.columns)] if cells.shape[1] > 1 else [])
@@ -96,7 +105,12 @@ class Goal:
                     yield Family(rule, attribute, sparse.csr_array(rows / sizes[:, None]), sizes)
 
     def selected(self, decisions: Any) -> Floats:
-        return np.bincount(self.cell, decisions, len(self.n)) / self.n
+        ones = np.bincount(self.cell, decisions, len(self.n)) / self.n
+        return 1 - ones if self.aim.decision.lower_is_better else ones
+
+    def worth(self, selected: Floats) -> float:
+        """Accuracy with the two errors priced by the cut-off, less a constant."""
+        return float(self.share @ (self.gains * selected))
 
     def accuracy(self, selected: Floats) -> float:
         return float(self.share @ np.where(self.label == 1, selected, 1 - selected))
@@ -121,6 +135,8 @@ class Goal:
     def selection_range(self, baseline: Floats, kept: float) -> tuple[float, float]:
         """A model that selects far fewer or far more than the baseline has equal rates for a bad reason."""
         positives, selected = float(self.share @ self.label), float(self.share @ baseline)
+        if self.aim.decision.given:
+            return selected * kept, 1 - (1 - selected) * kept
         low, high = (
             np.clip(rate, of / 5, of) * kept
             for rate, of in ((selected, positives), (1 - selected, 1 - positives))
@@ -156,9 +172,13 @@ class Goal:
             limits.append(bound - np.minimum(wanted, possible))
             rooms.append(np.full(len(ahead), room))
         low, high = self.selection_range(baseline, 2 / 3)
+        rooms.append(np.maximum([low, 1 - high], 1e-3))
+        if self.aim.decision.select_rate is not None:
+            rate = float(self.share @ baseline)
+            rooms[-1] = np.full(2, rooms[-1].min())
+            low, high = rate - rooms[-1][0] / 10, rate + rooms[-1][0] / 10
         rows.append(sparse.csr_array(np.array([-self.share, self.share])))
         limits.append(np.array([-low, high]))
-        rooms.append(np.array([low, 1 - high]))
         return Bounds(
             sparse.vstack(rows).tocsr(), np.concatenate(limits), np.concatenate(rooms), short, noise
         )

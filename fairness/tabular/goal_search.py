@@ -1,8 +1,8 @@
 """The search for the most accurate decisions within a `Goal`.
 
-A model is told each cell's gain from being selected: +1 or −1 by its label, shifted by the price of each
-bound that the cell bears on. Real fits are dear, so the prices are found on a stand-in, which takes a model
-to select the rows whose expected gain is positive. Each real fit then corrects the stand-in's rates.
+A model is told each cell's gain from being selected: +1 or −1 by its label (at a cut-off of 0.5), shifted by
+the price of each bound that the cell bears on. Real fits are dear, so the prices are found on a stand-in,
+which takes a model to select the rows whose expected gain is positive. Each real fit then corrects its rates.
 """
 
 from collections.abc import Callable
@@ -33,7 +33,7 @@ _WORTH_A_FIT = 0.001
 class Trial:
     gains: Floats
     selected: Floats
-    accuracy: float
+    worth: float
     excess: float
     """How far it is beyond its worst bound, margin included, as a share of that bound's room."""
     useful: bool
@@ -49,9 +49,9 @@ class Search:
         self, goal: Goal, decide: Callable[[Floats], Any], membership: Callable[[], Floats], margin: float
     ) -> None:
         self.goal, self._decide = goal, decide
-        baseline = goal.selected(decide(goal.sign))
+        baseline = goal.selected(decide(goal.gains))
         self.bounds, self._baseline = goal.bounds(baseline, margin), baseline
-        self.trials = [self._judged(goal.sign, baseline)]
+        self.trials = [self._judged(goal.gains, baseline)]
         if self.trials[0].excess > 0:
             self._chances = membership()
             self._prices = np.zeros(len(self.bounds.limits))
@@ -61,7 +61,7 @@ class Search:
     def chosen(self) -> Trial:
         """The most accurate useful model within the bounds, or else the nearest."""
         useful = [trial for trial in self.trials if trial.useful] or self.trials[:1]
-        nearest = min(useful, key=lambda trial: (max(trial.excess, 0), -trial.accuracy))
+        nearest = min(useful, key=lambda trial: (max(trial.excess, 0), -trial.worth))
         if any(self.goal.holds(trial.selected) for trial in useful):
             return nearest
         # No accuracy is given up for being nearer by less than the noise, when the policy is missed anyway.
@@ -70,7 +70,7 @@ class Search:
             for trial in useful
             if trial.excess <= max(nearest.excess, 0) + self.bounds.noise * (nearest.excess > 0)
         ]
-        return max(near, key=lambda trial: trial.accuracy)
+        return max(near, key=lambda trial: trial.worth)
 
     def _run(self) -> None:
         target = self.bounds.limits - _AIM_INSIDE * self.bounds.room
@@ -84,8 +84,8 @@ class Search:
 
     def _refined(self, target: Floats, turn: int) -> bool:
         """Fit one more model, unless no better one is in sight."""
-        gains, accuracy = self._blend(target)
-        if self.chosen.excess <= 0 and accuracy - self.chosen.accuracy < _WORTH_A_FIT:
+        gains, worth = self._blend(target)
+        if self.chosen.excess <= 0 and worth - self.chosen.worth < _WORTH_A_FIT:
             return False
         nearest = sorted(self.trials, key=lambda trial: trial.excess)
         moves: list[Callable[[], bool]] = [
@@ -106,7 +106,7 @@ class Search:
     def _judged(self, gains: Floats, selected: Floats) -> Trial:
         excess = (self.bounds.rows @ selected - self.bounds.limits) / self.bounds.room
         useful = self.goal.useful(selected, self._baseline)
-        return Trial(gains, selected, self.goal.accuracy(selected), float(excess.max()), useful)
+        return Trial(gains, selected, self.goal.worth(selected), float(excess.max()), useful)
 
     def _expected(self, gains: Floats) -> tuple[float, Floats]:
         """The stand-in's mean gain, and its cells' selection rates."""
@@ -120,22 +120,24 @@ class Search:
         limits = limits - rows @ (known.selected - self._expected(known.gains)[1])
 
         def dual(prices: Floats) -> tuple[float, Floats]:
-            gain, rates = self._expected(goal.sign - rows.T @ prices / goal.share)
+            gain, rates = self._expected(goal.gains - rows.T @ prices / goal.share)
             slope = limits - rows @ rates + _SOFTNESS * prices
             return gain + prices @ (limits + _SOFTNESS * prices / 2), slope
 
         positive = [(0, None)] * len(limits)
         options = {"maxiter": 200, "ftol": 1e-10, "gtol": 1e-4}
         self._prices = minimize(dual, self._prices, jac=True, bounds=positive, options=options).x
-        return np.asarray(goal.sign - rows.T @ self._prices / goal.share)
+        return np.asarray(goal.gains - rows.T @ self._prices / goal.share)
 
     def _blend(self, limits: Floats) -> tuple[Floats | None, float]:
-        """The best mix of the models so far that meets the limits: its gains, and its accuracy."""
+        """The best mix of the models so far that meets the limits: its gains, and its worth."""
         rates = np.array([trial.selected for trial in self.trials]).T
-        loss = [-trial.accuracy for trial in self.trials]
+        loss = [-trial.worth for trial in self.trials]
         mix = linprog(loss, sparse.csr_array(self.bounds.rows @ rates), limits, [np.ones(len(loss))], [1])
         return (
-            (mix.x @ np.array([trial.gains for trial in self.trials]), -mix.fun) if mix.success else (None, 0)
+            (mix.x @ np.array([trial.gains for trial in self.trials]), -mix.fun)
+            if mix.success
+            else (None, -np.inf)
         )
 
     def findings(self) -> Report:
@@ -145,7 +147,7 @@ class Search:
             {
                 "model": f"trial {number}" if number else "unweighted",
                 "gap": goal.gap(trial.selected),
-                "accuracy": trial.accuracy,
+                "accuracy": goal.accuracy(trial.selected),
                 "selected": float(goal.share @ trial.selected),
                 "meets_policy": trial.useful and goal.holds(trial.selected),
                 "chosen": trial is chosen,
@@ -168,9 +170,7 @@ class Search:
     def _shown(self) -> list[Trial]:
         """The baseline, the choice, the three nearest, and every model that no other beats on both counts."""
         nearest = sorted(self.trials, key=lambda trial: trial.excess)
-        unbeaten = [
-            t for i, t in enumerate(nearest) if all(t.accuracy > other.accuracy for other in nearest[:i])
-        ]
+        unbeaten = [t for i, t in enumerate(nearest) if all(t.worth > other.worth for other in nearest[:i])]
         return [self.trials[0], self.chosen, *nearest[:3], *unbeaten]
 
     def _notices(self) -> list[Notice]:
@@ -180,7 +180,8 @@ class Search:
                 f"None of the {len(self.trials)} models tried meets the policy on the training rows while "
                 "still telling the outcomes apart. The nearest was kept: its "
                 f"{goal.families[0].rule.metric} is {goal.gap(chosen.selected):.3f}, at an accuracy of "
-                f"{chosen.accuracy:.3f}. Other features, another estimator or coarser groups may do better."
+                f"{goal.accuracy(chosen.selected):.3f}. Other features, another estimator or coarser groups "
+                "may do better."
             )
             notices.append(Notice(code="policy_not_met", message=message))
         elif chosen.excess > 0 or self.bounds.short_of_margin:

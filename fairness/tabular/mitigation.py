@@ -14,12 +14,15 @@ from fairpipe.fairness.errors import ConfigError, listed
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.results import Notice
 from fairpipe.fairness.tabular import training as models
-from fairpipe.fairness.tabular.aim import Aim
+from fairpipe.fairness.tabular.aim import Aim, Decision
+from fairpipe.fairness.tabular.cutoffs import with_cutoff
 from fairpipe.fairness.tabular.deciders import GroupThresholds, group_thresholds, reduction
 from fairpipe.fairness.tabular.features import FeaturePlan, group_names
 from fairpipe.fairness.tabular.pipeline import apply_pipeline, transformers
 from fairpipe.fairness.tabular.repair import DisparateImpactRemover
 from fairpipe.fairness.tabular.reweighting import Weights
+from fairpipe.fairness.tabular.spellings import Spelling
+from fairpipe.fairness.tabular.stand_ins import undeclared
 from fairpipe.fairness.tabular.transformer_inputs import Benchmarks
 
 
@@ -62,19 +65,31 @@ def apply_steps(
 
 
 def build_model(
-    train: pd.DataFrame, plan: FeaturePlan, training: Training, applied: Applied, aim: Aim | None, seed: int
+    train: pd.DataFrame,
+    plan: FeaturePlan,
+    training: Training,
+    applied: Applied,
+    aim: Aim | None,
+    seed: int,
+    decision: Decision = Decision(),  # noqa: B008
 ) -> tuple[Any, Report]:
     """The model, which predicts on raw rows, and what a report must say of it."""
+    declared = plan.features
     plan, groups, y = plan.without(applied.dropped), group_names(train), train[plan.target].to_numpy()
-    groups, findings = groups[list(plan.sensitive)], Report()
+    groups = groups[list(plan.sensitive)]
+    names = {name: values.to_numpy(dtype=object, na_value=None) for name, values in groups.items()}
+    findings = Report(warnings=tuple(undeclared(train[plan.features], names, declared)))
     for repair in applied.repairs:
         train = repair.transform(train)
+        for one in repair.repairs_:
+            one["blanks"] = list(plan.spellings.get(one["column"], Spelling()).blanks)
     if training.method == "reductions":
         assert aim
         estimator = models.make_estimator(training, True, seed)
         prepare, matrix = models.encoded(train, plan, estimator)
         with models.fitting(training.estimator):
-            mix, findings = reduction(estimator, matrix, y, groups, aim, seed)
+            mix, found = reduction(estimator, matrix, y, groups, aim, seed)
+        findings = findings.merged(found)
         model = Pipeline([("prepare", prepare), ("classify", mix)])
     else:
         model = models.train(train, plan, training, applied.weights, seed)
@@ -84,8 +99,14 @@ def build_model(
         assert aim
         matrix = model["prepare"].transform(train[plan.features])
         with models.fitting(training.estimator):
-            thresholds, found = group_thresholds(model[-1], matrix, y, applied.weights, groups, aim, seed)
+            thresholds, common, found = group_thresholds(
+                model[-1], matrix, y, applied.weights, groups, aim, seed
+            )
         findings = findings.merged(found)
+    elif training.method == "weighted" and decision.given:
+        matrix, taught = model["prepare"].transform(train[plan.features]), models.taught(y, applied.weights)
+        with models.fitting(training.estimator):
+            model.set_params(classify=with_cutoff(model[-1], matrix, *taught, decision, seed))
     if applied.repairs:
         needed = [name for repair in applied.repairs for name in (*repair.features_, *repair.attributes_)]
         applied.repairs[0].feature_names_in_ = np.array(
@@ -95,5 +116,20 @@ def build_model(
             [*((f"repair_{n}", repair) for n, repair in enumerate(applied.repairs)), *model.steps]
         )
     if thresholds is not None:
-        model = GroupThresholds(model, list(plan.sensitive), dict(plan.bins), thresholds)
-    return model, findings
+        model = GroupThresholds(model, list(plan.sensitive), dict(plan.bins), thresholds, common)
+    return model, findings.extended(provenance=_selected(plan.target, training, decision))
+
+
+def _selected(target: str, training: Training, decision: Decision) -> dict[str, str]:
+    """What a report must say that being selected means, where it is not to be predicted a 1."""
+    if decision.select_rate:
+        which = "least" if decision.lower_is_better else "most"
+        said = f"being among the {decision.select_rate * 100:g}% that the model finds {which} likely to have"
+    elif decision.cutoff and training.method == "weighted":
+        side = f"under {decision.cutoff:g}" if decision.lower_is_better else f"of {decision.cutoff:g} or more"
+        said = f"that the model gives a chance {side} for"
+    elif decision.lower_is_better:
+        said = "that the model does not predict"
+    else:
+        return {}
+    return {"selected": f"{said} a positive “{target}”"}

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
-from fairpipe.fairness.config import is_model_uri
+from fairpipe.fairness.config import Names, is_model_uri
 from fairpipe.fairness.errors import DataError, FairpipeError, MissingFileError, listed
 from fairpipe.fairness.report.folder import CONFIG, MANIFEST, MODEL
 from fairpipe.fairness.report.mlflow_run import tracking_client
@@ -27,7 +27,7 @@ class Origin:
     """What the audit that trained a model recorded of it."""
 
     data_digest: str
-    positive_label: str | None
+    positive_label: Names | None
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,9 @@ class Pairs:
     mitigated: Counts
 
     @classmethod
-    def count(cls, baseline: pa.Table, mitigated: pa.Table, grouping: Grouping) -> Self:
+    def count(
+        cls, baseline: pa.Table, mitigated: pa.Table, grouping: Grouping, lower_is_better: bool = False
+    ) -> Self:
         """From two models' held-out predictions, whose groups are already filtered and binned."""
         if not baseline[ROW].equals(mitigated[ROW]):
             raise DataError("the two models decided on different rows. Predict both from the same split.")
@@ -32,7 +34,7 @@ class Pairs:
         both = baseline.select([name for name in baseline.column_names if name != SCORE]).append_column(
             SCORE, mitigated[Y_PRED].cast(pa.float64())
         )
-        cells = count_decided(both, grouping)
+        cells = count_decided(both, grouping, lower_is_better)
         first = replace(
             cells.noting(scored=False, constant_scores=False),
             rank=np.full_like(cells.rank, NO_VALUE),

@@ -13,7 +13,7 @@ from sklearn.pipeline import Pipeline
 
 from fairpipe.fairness.config import Grouping, Method, PipelineConfig, Step
 from fairpipe.fairness.errors import ConfigError, DataError, suggest
-from fairpipe.fairness.tabular.aim import Aim
+from fairpipe.fairness.tabular.aim import Aim, Decision
 from fairpipe.fairness.tabular.groups import assign_groups
 from fairpipe.fairness.tabular.proxies import ProxyDropper
 from fairpipe.fairness.tabular.repair import DisparateImpactRemover
@@ -103,7 +103,11 @@ def build_pipeline(config: PipelineConfig) -> Pipeline:
     shared: dict[str, Any] = {key: getattr(config, key) for key in ("features", "bins", "positive_label")}
     shared["label"] = config.training and config.training.target_column
     if any(step.transformer == TunedReweighting.__name__ for step in config.pipeline):
-        shared["aim"] = Aim(policy=config.gate_policy(), ci_level=1 - config.alpha)
+        shared["aim"] = Aim(
+            policy=config.gate_policy(),
+            ci_level=1 - config.alpha,
+            decision=Decision.of(config.training, config.lower_is_better),
+        )
         shared["estimator"] = config.training and make_estimator(config.training, True, 42)
     steps = transformers(config.pipeline, config.sensitive, config.benchmarks, **shared)
     return Pipeline([*([("(groups)", GroupFilter(config.grouping()))] if config.groups else []), *steps])

@@ -4,6 +4,7 @@ From Feldman and others, "Certifying and removing disparate impact" (2015).
 """
 
 import json
+from collections.abc import Sequence
 from numbers import Integral, Real
 from typing import Any, Self
 
@@ -18,6 +19,7 @@ from fairpipe.fairness.errors import ConfigError, DataError, listed
 from fairpipe.fairness.report.model import Report, Section
 from fairpipe.fairness.results import Notice
 from fairpipe.fairness.stats.estimates import Floats
+from fairpipe.fairness.tables.reader import table_from_frame
 from fairpipe.fairness.tabular.features import as_feature, is_numeric
 from fairpipe.fairness.tabular.groups import group_key
 from fairpipe.fairness.tabular.leakage import is_identifier
@@ -30,6 +32,7 @@ from fairpipe.fairness.tabular.transformer_inputs import (
     check_table,
     feature_columns,
     find_column,
+    fitted_groups,
     groups_of,
     own_grouping,
 )
@@ -109,11 +112,12 @@ class DisparateImpactRemover(TransformerMixin, BaseEstimator):  # type: ignore[m
         """`X` with its features repaired. A row's result does not depend on the other rows."""
         check_is_fitted(self)
         check_table(_NAME, X, rows=False)
-        members = _members(groups_of(X, self._grouping()).names) if len(X) else {}
+        fitted = [json.loads(key) for repair in self.repairs_ for key in repair["maps"]]
+        members = _members(fitted_groups(X, self._grouping(), fitted)) if len(X) else {}
         repaired = X.copy(deep=False)
         for repair in self.repairs_:
             column = find_column(X, repair["column"], _NAME)
-            repaired[column] = self._repaired(_numbers(X, column), members, repair)
+            repaired[column] = self._repaired(_numbers(X, column, repair.get("blanks", ())), members, repair)
         return repaired
 
     def findings(self) -> Report:
@@ -213,8 +217,11 @@ def _members(groups: dict[str, NDArray[np.object_]]) -> Members:
     }
 
 
-def _numbers(X: pd.DataFrame, column: Any) -> Floats:
-    values = as_feature(X[column], parse=True)
+def _numbers(X: pd.DataFrame, column: Any, blanks: Sequence[str] = ()) -> Floats:
+    """`blanks` are the cells that stood for one in the table of an audit."""
+    raw = X[column].mask(X[column].astype("str").str.strip().isin(blanks)) if blanks else X[column]
+    if (values := as_feature(raw, parse=True)).dtype.kind != "f":
+        values = as_feature(table_from_frame(values.to_frame(str(column))).to_pandas()[str(column)])
     if values.dtype.kind != "f":
         raise DataError(
             f"the feature {column!r} was numeric in training, but holds text. Make those cells blank."

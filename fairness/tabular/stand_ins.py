@@ -4,7 +4,7 @@ A proxy shifts the odds of a group; a stand-in settles it. The measure is the co
 group and having the values that point to it, which is high only if few are missed and few wrongly taken.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fairpipe.fairness.errors import listed
+from fairpipe.fairness.results import Notice
 
 SETTLES = 0.95
 """Of two equal groups, this is being right for 39 rows in 40."""
@@ -51,6 +52,24 @@ def find_stand_ins(features: pd.DataFrame, groups: Mapping[str, NDArray[np.objec
         others = {name: codes for name, codes in coded.items() if name not in alone}
         found += [StandIn(attribute, columns) for columns in dict.fromkeys(_together(others, group))]
     return found
+
+
+def undeclared(
+    features: pd.DataFrame, groups: Mapping[str, NDArray[np.object_]], declared: Collection[str]
+) -> Iterator[Notice]:
+    """A model's stand-ins for those attributes that its config has not `declared` as features."""
+    hidden = {attribute: names for attribute, names in groups.items() if attribute not in declared}
+    given = [StandIn(attribute, (attribute,)) for attribute in hidden if attribute in features]
+    # A declared attribute is owned up to, whatever else it tells.
+    others = features.drop(columns=[name for name in groups if name in features])
+    for one in [*given, *find_stand_ins(others, hidden)]:
+        what = f"is given {one.attribute!r}" if one in given else f"is told the group: {one}"
+        message = (
+            f"The model {what}. So it can treat two people differently for their group alone, even where "
+            f"the totals are equal. Train it without {listed(one.columns)}; or, if that is meant and lawful, "
+            f"list {one.attribute!r} under 'features'."
+        )
+        yield Notice(code="group_as_feature", message=message)
 
 
 def _commonest(values: "pd.Series[Any]", fewest: int, most: int) -> Codes:

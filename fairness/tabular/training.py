@@ -4,9 +4,11 @@ A weighted model is made of scikit-learn and NumPy parts only, so it loads where
 """
 
 import importlib
+import sys
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -17,7 +19,7 @@ from numpy.typing import NDArray
 from scipy.sparse import vstack
 from sklearn.compose import ColumnTransformer
 from sklearn.impute import SimpleImputer
-from sklearn.pipeline import Pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
@@ -28,6 +30,7 @@ from fairpipe.fairness.results import Notice
 from fairpipe.fairness.tables.arrays import release_memory
 from fairpipe.fairness.tabular.columns import ROW, SCORE, Y_PRED, Y_TRUE
 from fairpipe.fairness.tabular.features import MAX_CATEGORIES, FeaturePlan, group_names
+from fairpipe.fairness.tabular.spellings import PANDAS_BLANKS, Spelling
 
 ESTIMATORS: dict[str, tuple[str, dict[str, Any]]] = {
     "logistic_regression": ("sklearn.linear_model.LogisticRegression", {"max_iter": 1000}),
@@ -41,23 +44,31 @@ TRUSTED_TYPES = frozenset(
         "fairpipe.fairness.tabular.repair.DisparateImpactRemover",
         "numpy.dtype",
         "numpy.require",
+        "numpy.strings.replace",
         "numpy.strings.strip",
         "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
         "sklearn.tree._tree.Tree",
     }
 )
 """What our models hold beyond the types that skops trusts by itself."""
-# How a blank prints, and the words that pandas.read_csv reads as one: encoded alike, whatever the reader.
-_BLANKS = ["nan", "NaN", "NaT", "None", "<NA>", "NA", "N/A", "n/a", "#N/A", "null", "NULL"]
+_DISTRIBUTIONS = {"imblearn": "imbalanced-learn", "sklego": "scikit-lego", "skopt": "scikit-optimize"}
+"""Packages that are installed under another name than they are imported by."""
 _BATCH_ROWS = 50_000
 
 
 def check_training(training: Training, weighted: bool) -> None:
     """Refuse an unknown estimator or parameter, or one that does not fit the method, before any work."""
     estimator = make_estimator(training, weighted or training.method == "reductions", 0)
-    if training.method == "thresholds" and not hasattr(estimator, "predict_proba"):
+    if hasattr(estimator, "predict_proba"):
+        return
+    if training.method == "thresholds":
         raise ConfigError(
             f"thresholds need probabilities, which {training.estimator} does not give. Choose another."
+        )
+    if training.cutoff or (training.select_rate and not hasattr(estimator, "decision_function")):
+        raise ConfigError(
+            f"{training.estimator} gives no probabilities to cut. Choose another estimator"
+            + (", or set training.select_rate." if hasattr(estimator, "decision_function") else ".")
         )
 
 
@@ -73,16 +84,22 @@ def train(
     A row with a negative weight is learnt with the opposite label.
     """
     estimator = make_estimator(training, weights is not None, random_state)
-    labels, extra = train[plan.target].to_numpy(), {}
-    if weights is not None:
-        if len(weights) != len(train):
-            raise DataError(
-                f"there are {len(weights):,} weights for {len(train):,} training rows. Give one each."
-            )
-        labels, extra = labels ^ (weights < 0), {"sample_weight": np.abs(weights)}
+    labels, weights = taught(train[plan.target].to_numpy(), weights)
+    extra = {} if weights is None else {"sample_weight": weights}
     prepare, matrix = encoded(train, plan, estimator)
     with fitting(training.estimator):
         return Pipeline([("prepare", prepare), ("classify", estimator.fit(matrix, labels, **extra))])
+
+
+def taught(labels: Any, weights: NDArray[np.float64] | None) -> tuple[Any, NDArray[np.float64] | None]:
+    """The labels and weights that an estimator is given for signed weights."""
+    if weights is None:
+        return labels, None
+    if len(weights) != len(labels):
+        raise DataError(
+            f"there are {len(weights):,} weights for {len(labels):,} training rows. Give one each."
+        )
+    return labels ^ (weights < 0), np.abs(weights)
 
 
 def encoded(train: pd.DataFrame, plan: FeaturePlan, estimator: Any) -> tuple[ColumnTransformer, Any]:
@@ -120,21 +137,6 @@ def fitting(name: str) -> Iterator[None]:
             ) from None
 
 
-def remembers(fitted: Any, matrix: Any) -> bool:
-    """Whether a model can decide its training rows unlike new ones, so that they must be judged in folds."""
-    return not hasattr(fitted, "coef_") or matrix.shape[0] < 20 * matrix.shape[1]
-
-
-def folds(strata: Any, random_state: int) -> Iterator[tuple[Any, Any]]:
-    """Three times the rows to fit on and the rows to decide, each with its share of every stratum."""
-    fold = np.empty(len(strata), dtype=int)
-    fold[np.lexsort((np.random.default_rng(random_state).random(len(strata)), strata))] = (
-        np.arange(len(strata)) % 3
-    )
-    for number in range(3):
-        yield np.flatnonzero(fold != number), np.flatnonzero(fold == number)
-
-
 def training_notices(model: Pipeline) -> list[Notice]:
     """What a report must say about how the fit went. Warnings cannot tell: threads share their filters."""
     estimator = model[-1]
@@ -149,7 +151,8 @@ def training_notices(model: Pipeline) -> list[Notice]:
 def predict(model: Pipeline, test: pd.DataFrame, plan: FeaturePlan) -> pd.DataFrame:
     """The groups, labels, decisions and (where the model has them) probabilities of prepared rows."""
     rows = test[list(model.feature_names_in_)]
-    found = {ROW: test[ROW], Y_TRUE: test[plan.target], Y_PRED: model.predict(rows).astype(np.int8)}
+    labels = test[plan.target].astype("Int8")
+    found = {ROW: test[ROW], Y_TRUE: labels.mask(labels < 0), Y_PRED: model.predict(rows).astype(np.int8)}
     if hasattr(model, "predict_proba"):
         found[SCORE] = model.predict_proba(rows)[:, 1].astype(float)
     return group_names(test).assign(**found)
@@ -175,9 +178,13 @@ def load_model(source: bytes | str | PathLike[str], trusted: Iterable[str] = ())
     name = "the model" if isinstance(source, bytes) else str(source)
     try:
         data = source if isinstance(source, bytes) else Path(source).read_bytes()
-        needed = get_untrusted_types(data=data)
+        check_installed(name, needed := get_untrusted_types(data=data))
         if not (unknown := sorted(set(needed) - TRUSTED_TYPES - set(trusted))):
             return loads(data, trusted=needed)
+    except FairpipeError:
+        raise
+    except ImportError as error:
+        raise DataError(f"{name} cannot be loaded: {_first_line(error)}. {_to_install(error.name)}") from None
     except FileNotFoundError:
         raise MissingFileError(f"{name} does not exist. Check the path of the model.") from None
     except Exception as error:  # A damaged archive can fail in any of skops' loaders.
@@ -186,6 +193,23 @@ def load_model(source: bytes | str | PathLike[str], trusted: Iterable[str] = ())
         ) from None
     raise DataError(
         f"{name} holds untrusted types: {str(unknown)[:500]}. If you trust them, pass them as trusted=."
+    )
+
+
+def check_installed(name: str, types: Iterable[str]) -> None:
+    """Name a package that a model's types need and that is absent. Nothing is imported."""
+    for package in sorted({kind.partition(".")[0] for kind in types} - set(sys.modules)):
+        if package.isidentifier() and find_spec(package) is None:
+            raise DataError(f"{name} needs the package {package!r}, which is absent. {_to_install(package)}")
+
+
+def _to_install(module: str | None) -> str:
+    package = str(module).partition(".")[0]
+    if not (module and package.isidentifier()) or package in sys.modules or find_spec(package):
+        return "Install the versions of its packages that it was made with."
+    return (
+        "If that is your own code, put its folder on PYTHONPATH. Otherwise, if you trust it: "
+        f"pip install {_DISTRIBUTIONS.get(package, package)}"
     )
 
 
@@ -198,19 +222,45 @@ def trusted_types(model: Pipeline) -> list[str]:
 
 def _preprocessing(train: pd.DataFrame, plan: FeaturePlan, estimator: Any) -> ColumnTransformer:
     impute = SimpleImputer(strategy="median", keep_empty_features=True)
+    if plan.spellings.keys() & set(plan.numeric):
+        impute = ColumnTransformer(
+            [
+                (f"number_{number}", make_pipeline(*_reading(plan.spellings.get(name)), impute), [name])
+                for number, name in enumerate(plan.numeric)
+            ]
+        )
     parts = [("numbers", Pipeline([("impute", impute), ("scale", StandardScaler())]), list(plan.numeric))]
     for number, name in enumerate(plan.categorical):
-        counts = train[name].value_counts().drop(_BLANKS, errors="ignore")
+        counts = train[name].value_counts().drop(PANDAS_BLANKS, errors="ignore")
         common = sorted(counts.index[:MAX_CATEGORIES]) or [""]
         steps = [
             # Raw rows may bring a text column as objects, categories, numbers or all blanks.
-            ("as_text", FunctionTransformer(np.require, kw_args={"dtype": "U"})),
+            ("as_text", _as("U")),
             ("strip", FunctionTransformer(np.strings.strip)),
             ("encode", OneHotEncoder(categories=[common], handle_unknown="ignore")),
         ]
         parts.append((f"text_{number}", Pipeline(steps), [name]))
     sparse = hasattr(estimator, "__sklearn_tags__") and get_tags(estimator).input_tags.sparse
     return ColumnTransformer(parts, sparse_threshold=0.3 if sparse else 0)
+
+
+def _as(dtype: str) -> FunctionTransformer:
+    return FunctionTransformer(np.require, kw_args={"dtype": dtype})
+
+
+def _reading(spelling: Spelling | None) -> Iterator[Any]:
+    """Steps from a column as its table writes it, or as numbers, to numbers. Other text stays an error."""
+    if spelling is None:
+        return
+    yield from (_as("U"), FunctionTransformer(np.strings.strip), _as("O"))
+    for blank in dict.fromkeys(["", "None", "<NA>", *spelling.blanks]):
+        yield SimpleImputer(
+            missing_values=blank, strategy="constant", fill_value="nan", keep_empty_features=True
+        )
+    yield _as("U")
+    for old, new in spelling.edits:
+        yield FunctionTransformer(np.strings.replace, kw_args={"old": old, "new": new})
+    yield _as("float64")
 
 
 def make_estimator(training: Training, weighted: bool, random_state: int) -> Any:
@@ -226,10 +276,12 @@ def make_estimator(training: Training, weighted: bool, random_state: int) -> Any
         if not (isinstance(kind, type) and all(hasattr(kind, m) for m in ("fit", "predict", "get_params"))):
             raise TypeError("it is not a scikit-learn estimator")
         estimator = kind()
-    except (ImportError, AttributeError, TypeError) as error:
+    except (ImportError, AttributeError, TypeError, SyntaxError) as error:
+        remedy = f"Give the import path of an installed classifier, or one of {listed(ESTIMATORS)}."
+        if isinstance(error, ModuleNotFoundError) and "." not in str(error.name):
+            remedy = _to_install(error.name)
         raise ConfigError(
-            f"training.estimator {name!r} cannot be used: {_first_line(error)}. "
-            f"Give the import path of an installed classifier, or one of {listed(ESTIMATORS)}."
+            f"training.estimator {name!r} cannot be used: {_first_line(error)}. {remedy}"
         ) from None
     if hasattr(estimator, "__sklearn_tags__") and get_tags(estimator).estimator_type not in (
         "classifier",

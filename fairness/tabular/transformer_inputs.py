@@ -1,6 +1,6 @@
 """What every transformer reads from the table that it is given: its columns, groups and labels."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from fairpipe.fairness.config import Grouping, as_list
 from fairpipe.fairness.errors import ConfigError, DataError, listed, suggest
 from fairpipe.fairness.results import Notice
 from fairpipe.fairness.tabular.columns import RESERVED_PREFIX
-from fairpipe.fairness.tabular.groups import Assignment, assign_groups
+from fairpipe.fairness.tabular.groups import Assignment, assign_groups, cell_text, group_key, is_unknown
 from fairpipe.fairness.yaml_files import build
 
 Names = str | Sequence[str] | None
@@ -68,6 +68,20 @@ def groups_of(frame: pd.DataFrame, grouping: Grouping, asked_by: str = "sensitiv
     """Each row's groups, read from the sensitive columns alone."""
     columns = {name: frame[find_column(frame, name, asked_by)] for name in grouping.sensitive}
     return assign_groups(pd.DataFrame(columns, copy=False), grouping.model_copy(update={"control": None}))
+
+
+def fitted_groups(
+    frame: pd.DataFrame, grouping: Grouping, fitted: Iterable[Sequence[str]], asked_by: str = "sensitive"
+) -> dict[str, Any]:
+    """The same for a model, to which a word such as `Unknown` is a group if it was `fitted` as one."""
+    names = groups_of(frame, grouping, asked_by).names
+    for attribute, keys in zip(names, zip(*fitted, strict=True), strict=False):
+        if words := {key for key in keys if key and is_unknown(key)}:
+            cells = frame[find_column(frame, attribute, asked_by)].map(
+                lambda v: group_key(cell_text(v) or "")
+            )
+            names[attribute] = np.where(cells.isin(words), cells, names[attribute])
+    return names
 
 
 def feature_columns(

@@ -1,29 +1,32 @@
 """`TunedReweighting`: cost-sensitive weights, searched until a model meets the policy."""
 
 from collections.abc import Sequence
+from functools import partial
 from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from scipy.special import expit
 from sklearn.base import clone
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import Ridge
 
-from fairpipe.fairness.config import DEFAULT_THRESHOLD, Training
+from fairpipe.fairness.config import DEFAULT_THRESHOLD, Names, Training
 from fairpipe.fairness.errors import ConfigError, DataError
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.results import Notice
 from fairpipe.fairness.stats.estimates import Floats
 from fairpipe.fairness.tabular.aim import MARGIN, Aim
+from fairpipe.fairness.tabular.cutoffs import cut_for, decided, folds, remembers, scores_of
 from fairpipe.fairness.tabular.features import FeaturePlan, as_feature, is_numeric
 from fairpipe.fairness.tabular.goal import Goal
 from fairpipe.fairness.tabular.goal_search import Search
 from fairpipe.fairness.tabular.labels import binary_labels
 from fairpipe.fairness.tabular.registry import DEFAULT_METRIC, one_rule, resolve_metric
 from fairpipe.fairness.tabular.reweighting import Reweighter, Weights
-from fairpipe.fairness.tabular.training import encoded, fitting, folds, make_estimator, remembers
+from fairpipe.fairness.tabular.training import encoded, fitting, make_estimator
 from fairpipe.fairness.tabular.transformer_inputs import Bins, feature_columns, find_column, labels_of
 
 _SAMPLE_ROWS, _SAMPLE_CELLS = 30_000, 10_000_000
@@ -51,7 +54,7 @@ class TunedReweighting(Reweighter):
         signed: bool = True,
         estimator: Any = None,
         aim: Aim | None = None,
-        positive_label: str | None = None,
+        positive_label: Names | None = None,
         random_state: int = 42,
         bins: Bins | None = None,
     ) -> None:
@@ -157,15 +160,25 @@ class _Learner:
         self.signed, self.seed = tuner.signed, tuner.random_state
         self.earlier = np.ones(len(goal.cell)) if tuner._earlier is None else tuner._earlier
         self.remembers: bool | None = None
+        self.decision = goal.aim.decision
+        if self.decision.select_rate is not None:
+            cutoff = cut_for(self._answers(goal.gains), self.decision.share_of_ones)
+            goal.cut_at(np.clip(cutoff if hasattr(estimator, "predict_proba") else expit(cutoff), 0.01, 0.99))
 
     def weights(self, gains: Floats) -> Weights:
-        weights = (gains * self.goal.sign)[self.goal.cell]
+        # The cut-off already gives each label that a model learns its gain, so a weight supplies the rest.
+        weights = (gains * self.goal.sign / np.abs(2 * ((gains > 0) - self.goal.cutoff)))[self.goal.cell]
         weights = weights if self.signed else np.maximum(weights, 0)
         return np.asarray(weights / (np.abs(weights).mean() or 1))
 
     def decide(self, gains: Floats) -> Any:
+        answers = self._answers(gains)
+        return decided(answers, self.decision) if self.decision.given else answers
+
+    def _answers(self, gains: Floats) -> Any:
+        """The training rows' scores where the config sets the decision, and otherwise their decisions."""
         weights = self.weights(gains) * self.earlier
-        labels = self.goal.label[self.goal.cell] ^ (weights < 0)
+        labels = self.goal.label[self.goal.cell] ^ self.decision.lower_is_better ^ (weights < 0)
 
         def fitted_on(rows: Any) -> Any:
             if len(taught := np.unique(labels[rows][weights[rows] != 0])) < 2:
@@ -176,7 +189,7 @@ class _Learner:
                 )
             if self.remembers is None:
                 self.remembers = remembers(model, self.matrix)
-            return model.predict
+            return partial(scores_of, model) if self.decision.given else model.predict
 
         if not self.remembers:
             predict = fitted_on(slice(None))

@@ -25,6 +25,7 @@ MODEL_STAGES = [
     "reweight",
     "count-pairs",
     "bootstrap-changes",
+    "sweep-cutoffs",
     *(
         f"{stage}-{model}"
         for model in ("baseline", "mitigated")

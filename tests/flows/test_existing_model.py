@@ -127,8 +127,7 @@ def test_our_own_model_from_its_folder_and_from_mlflow(tmp_path, cli, workspace,
         report = json.loads(done.out)
         found = {result["metric"]: result["value"] for result in report["metrics"]}
         assert found["equal_opportunity_difference"] == gap(model.predict(ROWS), ROWS.y == 0)
-        warned = "maybe_training_rows" if source == alone else "training_rows"
-        assert warned in {notice["code"] for notice in report["warnings"]}
+        assert "training_rows" in {notice["code"] for notice in report["warnings"]}
 
     other = write_audit(tmp_path / "other", {**MODEL, "positive_label": 0}, loans(400))
     assert codes(audits.prediction_audit(other, model=saved)) >= {"maybe_training_rows", "unused_key"}

@@ -132,9 +132,11 @@ def test_a_listed_leak_stays_with_the_warning():
     assert "'g'" in notice(result, "sensitive_feature")
 
 
-def test_a_number_column_with_a_stray_word_is_pointed_out():
-    frame = table(amount=lambda y, rng: rng.choice(["1", "2", "3", "?"], len(y)))
-    assert "hold no number" in notice(prepared(frame, ["amount"]), "feature_encoding")
+def test_rows_with_no_label_are_held_out_in_proportion_and_never_learnt_from():
+    frame = table()
+    result = prepared(frame.assign(y=frame["y"].mask(frame.index < 100)))
+    assert result.train[ROW].min() >= 100
+    assert (result.test["y"] == -1).sum() == pytest.approx(20, abs=1)
 
 
 def test_an_attribute_read_as_text_is_still_a_numeric_feature():
@@ -157,7 +159,6 @@ def test_an_attribute_read_as_text_is_still_a_numeric_feature():
         ({"x": lambda frame: frame["x"].mask(frame.index < 3, np.inf)}, {}, "'x' is infinite in 3 rows"),
         ({"y": 1}, {}, "only one class"),
         ({"y": [1] + [0] * 599}, {}, "too few"),
-        ({"y": lambda frame: frame["y"].mask(frame.index < 4)}, {}, "blank in 4 rows"),
     ],
 )
 def test_bad_input_is_our_own_value_error(change, options, message):
