@@ -28,6 +28,8 @@ class Source(ABC):
     """Whether the names were made up."""
     hint = ""
     """A sentence for the user who asks for a column that is not there."""
+    sheet: str | None = None
+    """The sheet that was read, if the workbook has others."""
     divisible = False
     """Whether runs of its rows can be read apart, on other machines."""
     first_row = 1

@@ -72,6 +72,7 @@ class Table:
         self.columns = list(self._positions)
         self.notices = source.notices
         """What the user must know about how the table was read. Reading it may add to them."""
+        self.sheet = source.sheet
         self.divisible = source.divisible
         self.spread: Callable[[Callable[[Table], Any], Table], Iterable[Any]] | None = None
         """If set, it runs a function on each partition of the table elsewhere. Results come in order."""

@@ -126,6 +126,7 @@ class Workbook(_Text):
         chosen = _choose(sheets, file, how, needs)
         super().__init__(file, how.columns, _as_csv(chosen))
         if others := [sheet.name for sheet in sheets if sheet is not chosen]:
+            self.sheet = chosen.name
             self.hint = (
                 f"Sheet {chosen.name!r} of {self.name} was read, and not {listed(others)}. "
                 "To use another, name it with --sheet (`sheet` in a config)."

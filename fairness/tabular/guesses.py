@@ -1,113 +1,21 @@
-"""Guessing the part that each column of a table plays. Every guess comes with its grounds."""
+"""Guessing which columns of a table say who a person is, from their names and their values."""
 
-import re
-from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Collection
+from itertools import permutations
+from typing import Any
 
 import pandas as pd
 
-from fairpipe.fairness.errors import DataError
+from fairpipe.fairness.tabular import vocabulary as called
 from fairpipe.fairness.tabular.features import is_numeric
-from fairpipe.fairness.tabular.groups import cell_text
-from fairpipe.fairness.tabular.labels import binary_labels, label_key
+from fairpipe.fairness.tabular.groups import cell_text, is_unknown
+from fairpipe.fairness.tabular.labels import label_key
+from fairpipe.fairness.tabular.vocabulary import says
 
 MAX_LEVELS = 25
 """Text with more values is more likely a name, a date or a description than a category."""
 MIN_GROUP = 30
 AGE_BINS = [25, 45]
-
-_ATTRIBUTES = r"race|ethnic\w*|sex|gender|(fe)?male|religion|disab\w+|nationality|caste|veteran|pregnan\w+"
-_AGE = r"age( (in )?years| (group|band|range|cat\w*))?"
-_GROUP_WORDS = ({"male", "female"}, {"man", "woman"}, {"men", "women"}, {"white", "black"})
-_TARGETS = (
-    r"^y$|y true|target|label|outcome|ground truth|actual|class",
-    r"approv\w+|default\w*|hired|admit\w*|accepted|callback|recid\w*|pass\w*|churn\w*|fraud|risk|income",
-)
-_DECISIONS = r"pred|preds|predictions?|predicted|y ?hat|ypred"
-_SCORES = r"^(y |model )?(score|prob|proba|probability)$|" + _DECISIONS
-
-
-class Guess(NamedTuple):
-    name: str
-    why: str
-
-
-def guess_sensitive(frame: pd.DataFrame, taken: Iterable[str | None]) -> tuple[list[str], str]:
-    """Up to three attributes, and the grounds. Age comes last, as each attribute thins the intersection."""
-    frame = frame.drop(columns=[name for name in taken if name is not None])
-    usable = [name for name in frame.columns if _comparable(frame[name])]
-    named = [name for name in usable if _called(name, _ATTRIBUTES)]
-    spelled = [name for name in usable if name not in named and _holds_group_words(frame[name])]
-    ages = [
-        name
-        for name in frame.columns
-        if _called(name, f"^{_AGE}$") and (name in usable or cut_points(frame[name]))
-    ]
-    if found := [*named, *spelled, *ages[: len(named + spelled) < 2]][:3]:
-        return found, "Guessed from the columns' names and values."
-    if aged := [name for name in frame.columns if _looks_like_ages(frame[name]) and cut_points(frame[name])]:
-        return aged[:1], "CHECK: no name says so, but this column's values look like ages."
-    if usable:
-        return usable[:1], "CHECK: no column looks sensitive. This one is only a placeholder."
-    raise DataError(f"no column has two groups of {MIN_GROUP} rows to compare. Name one with --sensitive.")
-
-
-def cut_points(values: "pd.Series[Any]") -> list[float]:
-    """Cut points for a number with too many values to be groups: the usual ages, or else its thirds."""
-    # A few numbers are codes for groups, unless they are ages.
-    if not is_numeric(values) or values.nunique() <= (6 if _called(str(values.name), "age") else MAX_LEVELS):
-        return []
-    numbers = values.dropna().astype(float)
-    if _looks_like_ages(values) and _comparable(pd.cut(numbers, [0, *AGE_BINS, 200], right=False)):
-        return list(AGE_BINS)
-    thirds = numbers.quantile([1 / 3, 2 / 3], interpolation="higher")
-    return sorted({int(cut) if cut.is_integer() else cut for cut in thirds if cut > numbers.min()})
-
-
-def guess_predictions(frame: pd.DataFrame) -> dict[str, Any]:
-    """The keys of a `predictions` section, if the table evidently holds a model's output."""
-    for name in frame.columns:
-        if _called(name, _DECISIONS) and 1 <= len(classes(frame[name])) <= 2:
-            return {"y_pred": name}
-    for name in frame.columns:
-        values = frame[name].dropna()
-        if (
-            _called(name, _SCORES)
-            and is_numeric(values)
-            and values.nunique() > 2
-            and values.between(0, 1).all()
-        ):
-            return {"score": name, "cutoff": 0.5}
-    return {}
-
-
-def guess_target(frame: pd.DataFrame, taken: Sequence[Any], by_name_only: bool) -> Guess | None:
-    """The last two-valued column that is named like an outcome, or else the last two-valued one."""
-    binary = [
-        name
-        for name in reversed(frame.columns)
-        if name not in taken and not _called(name, _ATTRIBUTES) and len(classes(frame[name])) == 2
-    ]
-    for pattern in _TARGETS:
-        for name in binary:
-            if _called(name, pattern):
-                return Guess(name, "Guessed: it has two values and is named like an outcome.")
-    if by_name_only:
-        return None
-    if not binary:
-        raise DataError("no column has two values, as an outcome must. Add one, and name it with --target.")
-    if binary[0] == frame.columns[-1]:
-        return Guess(binary[0], "Guessed: it has two values and is the last column.")
-    return Guess(binary[0], "CHECK: no column looks like an outcome. This is only the last with two values.")
-
-
-def guess_positive(values: "pd.Series[Any]", column: str) -> str | None:
-    """The rarer class, or None where the positive one is evident."""
-    try:
-        binary_labels(values, column, None)
-    except DataError:
-        return min(classes(values).values(), key=lambda found: found[1])[0]
-    return None
 
 
 def classes(values: "pd.Series[Any]") -> dict[str, tuple[str, int]]:
@@ -121,18 +29,78 @@ def classes(values: "pd.Series[Any]") -> dict[str, tuple[str, int]]:
     return found
 
 
-def _called(name: str, pattern: str) -> bool:
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", name).strip().lower()
-    return bool(re.search(rf"\b(?:{pattern})\b", words))
+def find_attributes(frame: pd.DataFrame) -> dict[str, str]:
+    """The columns that are a protected attribute, each with its kind. Age is not among them."""
+    levels = {name: [key for key in classes(frame[name]) if not is_unknown(key)] for name in frame.columns}
+    found = {}
+    for name, values in levels.items():
+        named = [kind for kind, pattern in called.ATTRIBUTE_NAMES.items() if says(name, pattern)]
+        named += [
+            kind for kind, pattern in called.MEMBER_OF.items() if len(values) == 2 and says(name, pattern)
+        ]
+        held = [
+            kind
+            for kind, (one, other) in called.GROUP_VALUES.items()
+            if any(says(a, one) and says(b, other) for a, b in permutations(values, 2))
+        ]
+        # A measurement such as `race_time` is no attribute.
+        if (kinds := named + held) and (values or not is_numeric(frame[name])):
+            found[name] = kinds[0]
+    # F and M are also a felony and a misdemeanour, so they count only where nothing else is the sex.
+    if "sex" not in found.values():
+        found |= {
+            name: "sex"
+            for name, values in levels.items()
+            if set(values) - {"x", "u", "o", "d", "other"} in called.SEX_LETTERS
+        }
+    return {name: found[name] for name in frame.columns if name in found}
 
 
-def _comparable(values: "pd.Series[Any]") -> bool:
+def is_age(name: str) -> bool:
+    return says(name, called.AGE) and not says(name, called.NOT_A_PERSONS_AGE)
+
+
+def guess_sensitive(
+    frame: pd.DataFrame, attributes: dict[str, str], taken: Collection[Any]
+) -> tuple[list[str], str]:
+    """Up to three attributes, and the grounds. Age comes last, as each attribute thins the intersection."""
+    frame = frame[[name for name in frame.columns if name not in taken]]
+    grouped = [name for name in attributes if name in frame.columns and len(classes(frame[name])) > 1]
+    best: dict[str, str] = {}
+    # Of one kind, the column in words is better than its codes, and than a column that marks one group.
+    for name in sorted(
+        [n for n in grouped if comparable(frame[n])] or grouped, key=lambda n: is_numeric(frame[n])
+    ):
+        best.setdefault(attributes[name], name)
+    first = [best[kind] for kind in called.ATTRIBUTE_NAMES if kind in best][:3]
+    found = [name for name in grouped if name in first]
+    ages = [
+        name
+        for name in frame.columns
+        if is_age(name) and (comparable(frame[name]) or cut_points(frame[name]))
+    ]
+    if found := found + ages[: len(found) < 2]:
+        return found, "Guessed from the columns' names and values."
+    if aged := [name for name in frame.columns if _looks_like_ages(frame[name]) and cut_points(frame[name])]:
+        return aged[:1], "CHECK: no name says so, but this column's values look like ages."
+    return [], "No column looks like a sex, a race or an age."
+
+
+def cut_points(values: "pd.Series[Any]") -> list[float]:
+    """Cut points for a number with too many values to be groups: the usual ages, or else its thirds."""
+    # A few numbers are codes for groups, unless they are ages.
+    if not is_numeric(values) or values.nunique() <= (6 if is_age(str(values.name)) else MAX_LEVELS):
+        return []
+    numbers = values.dropna().astype(float)
+    if _looks_like_ages(values) and comparable(pd.cut(numbers, [0, *AGE_BINS, 200], right=False)):
+        return list(AGE_BINS)
+    thirds = numbers.quantile([1 / 3, 2 / 3], interpolation="higher")
+    return sorted({int(cut) if cut.is_integer() else cut for cut in thirds if cut > numbers.min()})
+
+
+def comparable(values: "pd.Series[Any]") -> bool:
     counts = values.value_counts()
     return len(counts) <= MAX_LEVELS and int((counts >= MIN_GROUP).sum()) >= 2
-
-
-def _holds_group_words(values: "pd.Series[Any]") -> bool:
-    return any(words <= set(classes(values)) for words in _GROUP_WORDS)
 
 
 def _looks_like_ages(values: "pd.Series[Any]") -> bool:

@@ -88,11 +88,11 @@ def test_words_for_labels_and_a_numeric_age(saved):
     ("column", "expected"),
     [
         ({"y_pred": [0, 1] * 200}, {"y_pred": "y_pred"}),
-        ({"proba": [0.1, 0.4, 0.6, 0.9] * 100}, {"score": "proba", "cutoff": 0.5}),
+        ({"proba": [0.1, 0.4, 0.6, 0.9] * 100}, {"score": "proba", "cutoff": 0.7}),
     ],
 )
 def test_existing_predictions_are_audited_instead(saved, column, expected):
-    config = load_config(text=run(saved(LOANS.assign(**column))))
+    config = load_config(text=run(saved(LOANS.assign(**column))).replace("cutoff: CHOOSE", "cutoff: 0.7"))
     assert config.training is None
     assert config.predictions.model_dump(exclude_defaults=True) == expected | {"y_true": "approved"}
 
@@ -119,7 +119,6 @@ def test_odd_names_stay_text(saved):
     [
         (LOANS, ["--target", "income"], "two classes"),
         (LOANS, ["--sensitive", "gendre"], "Did you mean 'gender'"),
-        (LOANS[["gender", "approved"]], [], "fairpipe validate"),
         (pd.DataFrame({"a": range(9), "b": range(9)}), [], "--target"),
     ],
 )
@@ -138,7 +137,7 @@ def numbered(count):
         ("compas/compas-scores-two-years.csv", [], ["sex", "race"], "two_year_recid"),
         ("adult/adult.data", numbered(15), ["c9", "c10"], "c15"),
         ("german/german.data", numbered(21), ["c13"], "c21"),
-        ("student/student-por.csv", [], ["sex", "age"], "romantic"),
+        ("student/student-por.csv", ["--target", "higher"], ["sex", "age"], "higher"),
         ("law_school/law_school_clean.csv", [], ["male", "race"], "pass_bar"),
         ("callbacks/resumes.csv", [], ["race", "gender"], "received_callback"),
     ],
@@ -147,4 +146,4 @@ def test_public_data(shared_data, path, arguments, sensitive, target):
     text = run(shared_data / path, *arguments)
     config = trains(text)
     assert (config.sensitive, config.training.target_column) == (sensitive, target)
-    assert ("CHECK" in text) == path.startswith(("adult", "german", "student"))
+    assert ("CHECK: no name" in text) == path.startswith(("adult", "german"))
