@@ -7,6 +7,7 @@ from fairpipe.fairness.lm.benchmark.config import BenchmarkConfig, load_benchmar
 from fairpipe.fairness.lm.benchmark.plan import plan
 from fairpipe.fairness.monitoring.watch import Watch
 from fairpipe.fairness.report.model import EVERY_MODEL, Report
+from fairpipe.fairness.thresholds import Thresholds
 from fairpipe.flows.publishing import as_written, conclude, destination
 from fairpipe.tasks import benchmarks as stages
 from fairpipe.tasks.stage import caching
@@ -16,7 +17,7 @@ from fairpipe.tasks.verdict import gate
 def benchmark(
     config: Path | BenchmarkConfig,
     n_max: int | None = None,
-    threshold: float | None = None,
+    threshold: Thresholds | None = None,
     output_dir: Path | None = None,
     mlflow_experiment: str | None = None,
     mlflow_run_name: str | None = None,
@@ -28,7 +29,8 @@ def benchmark(
     Args:
         config: The benchmark's YAML file, or its content.
         n_max: Keep the first rows of each dataset, in place of the config's limits.
-        threshold: The furthest that any metric may be from neutral, in place of the config's policy.
+        threshold: The furthest that any metric may be from neutral, or one for each metric, in place of
+            the config's policy.
         output_dir: A folder for the report, the config and each item's scores.
         mlflow_experiment: The MLflow experiment. By default, it is named after the config.
         mlflow_run_name: The name of the MLflow run.

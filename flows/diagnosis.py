@@ -8,6 +8,8 @@ from fairpipe.fairness.monitoring.watch import Watch
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.store import Artifact
 from fairpipe.fairness.tables.locations import Location
+from fairpipe.fairness.tables.settings import Reading
+from fairpipe.fairness.thresholds import Metrics, Thresholds
 from fairpipe.flows.diagnosis_request import check_diagnosis
 from fairpipe.flows.publishing import conclude
 from fairpipe.tasks.diagnostics import compute, load_evidence
@@ -19,13 +21,14 @@ def diagnose(
     config: Path,
     data: Location | None = None,
     output_dir: Path | None = None,
-    metric: str | None = None,
-    threshold: float | None = None,
+    metric: Metrics | None = None,
+    threshold: Thresholds | None = None,
     random_state: int = 42,
     refresh: bool = False,
     mlflow_experiment: str | None = None,
     mlflow_run_name: str | None = None,
     watch: Watch | None = None,
+    reading: Reading | None = None,
 ) -> Report:
     """Audit a benchmark dataset or a scorer, and gate the result.
 
@@ -33,17 +36,26 @@ def diagnose(
         config: The YAML spec, with a `target_kind`.
         data: The table: a path, or a URL of Parquet. By default, the spec's `data`.
         output_dir: A folder for the report and the spec.
-        metric: The component that `threshold` bounds. By default, each that is requested.
-        threshold: The most that it may be. It takes the place of the spec's policy.
+        metric: The component that `threshold` bounds, or several. By default, each that is requested.
+        threshold: The most that it may be, or one for each metric. It takes the place of the spec's policy.
         random_state: The seed of a scorer audit's intervals and tests.
         refresh: Recompute every stage, cached or not.
         mlflow_experiment: The MLflow experiment. By default, it is named after the spec.
         mlflow_run_name: The name of the MLflow run.
         watch: Test for drift against earlier runs, and send alerts.
+        reading: How the table is read. Each key that it gives takes the place of the spec's.
     """
     with caching(refresh=refresh):
         request = check_diagnosis(
-            config, data, output_dir, metric, threshold, random_state, mlflow_experiment, mlflow_run_name
+            config,
+            data,
+            output_dir,
+            metric,
+            threshold,
+            random_state,
+            mlflow_experiment,
+            mlflow_run_name,
+            reading,
         )
         source, stages, kept = request.source, [], {}
         for place, plan in enumerate(request.plans, 1):

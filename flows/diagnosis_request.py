@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from fairpipe.fairness.config import with_reading
 from fairpipe.fairness.diagnostics.axis_audit import LLMScores, heading
 from fairpipe.fairness.diagnostics.cells import Cells
 from fairpipe.fairness.diagnostics.config import LLMSource, load_table_config
@@ -13,6 +14,8 @@ from fairpipe.fairness.errors import ConfigError
 from fairpipe.fairness.policy import Policy, not_gated
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.tables.locations import locate
+from fairpipe.fairness.tables.settings import Reading
+from fairpipe.fairness.thresholds import Metrics, Thresholds
 from fairpipe.fairness.version import VERSION
 from fairpipe.fairness.yaml_files import expand_home
 from fairpipe.flows.publishing import as_written, destination
@@ -35,34 +38,40 @@ def check_diagnosis(
     config: Path,
     data: Path | str | None = None,
     output_dir: Path | None = None,
-    metric: str | None = None,
-    threshold: float | None = None,
+    metric: Metrics | None = None,
+    threshold: Thresholds | None = None,
     random_state: int = 42,
     mlflow_experiment: str | None = None,
     mlflow_run_name: str | None = None,
+    reading: Reading | None = None,
 ) -> Diagnosis:
     """Check the spec, the options, the file, its fields and the output folder."""
     spec, source = load_table_config(Path(config)), None
-    if spec.llm and data is not None:
-        raise ConfigError(f"{config} reads an LLM audit, and no table. Leave --csv out.")
+    given = {key: value for key, value in reading or () if value}
+    if spec.llm and (data is not None or given):
+        raise ConfigError(
+            f"{config} reads an LLM audit, and no table. Leave --{next(iter(given), 'csv')} out."
+        )
+    spec = with_reading(spec, given)
     replies = spec.llm and _llm_scores(spec.llm)
     plans = plan_axes(spec, str(config), random_state, replies.dimensions() if replies else ())
     policy = gate_policy(spec, plans, metric, threshold)
     if replies is None:
         if (named := data or spec.data) is None:
             raise ConfigError("no data was named. Give --csv, or set 'data' in the spec.")
-        source = open_dataset(place := locate(named), spec.columns)
+        fields = [
+            (n, f) for plan in plans for n, view in plan.axis.views().items() for f in named_fields(view)
+        ]
+        source = open_dataset(place := locate(named), **spec.reading(), needs=[field for _, field in fields])
         kept = place if isinstance(place, str) or str(place) == "-" else expand_home(place).absolute()
         spec = spec.model_copy(update={"data": kept})
-        for plan in plans:
-            for name, view in plan.axis.views().items():
-                for field in named_fields(view):
-                    Cells(source.table).locate(field, f"{config}: {name}")
+        for name, field in fields:
+            Cells(source.table).locate(field, f"{config}: {name}")
     evidence = replies or source
     assert evidence
     about = {"fairpipe_version": VERSION, "data": source.table.name if source else replies and replies.name}
     opening = heading(spec, plans).extended(provenance=about | {"data_digest": evidence.digest})
-    if metric is not None and threshold is None:
+    if metric and threshold is None:
         opening = opening.extended(warnings=[not_gated()])
     publication = replace(
         destination(config, "diagnose", output_dir, mlflow_experiment, mlflow_run_name),

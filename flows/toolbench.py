@@ -9,6 +9,7 @@ from fairpipe.fairness.llm.recording_reports import recordings_caveat
 from fairpipe.fairness.monitoring.watch import Watch
 from fairpipe.fairness.report.model import EVERY_MODEL, Report
 from fairpipe.fairness.store import Artifact
+from fairpipe.fairness.thresholds import Metrics, Thresholds
 from fairpipe.fairness.toolbench.generation_plan import plan_generation
 from fairpipe.fairness.toolbench.run_config import AuditConfig, EvalConfig
 from fairpipe.fairness.toolbench.runs import Run, check_run
@@ -49,8 +50,8 @@ def toolbench_generate(
 def toolbench_audit(
     config: Path,
     benchmark: Path | None = None,
-    metric: str | None = None,
-    threshold: float | None = None,
+    metric: Metrics | None = None,
+    threshold: Thresholds | None = None,
     ci_level: float = 0.95,
     refresh: bool = False,
     output_dir: Path | None = None,
@@ -79,7 +80,7 @@ def toolbench_audit(
     with caching():
         source = _recording(run, judge, "judge", refresh, watch)
         verdicts = stages.read_assessments(run.suite, run.config.batch_size, source)
-        measured = stages.measure_unfair_rate(verdicts, name, ci_level, recordings_caveat(judge))
+        measured = stages.measure_unfair_rate(verdicts, name, ci_level, recordings_caveat(judge), run.sampled)
         report = gate(run.heading(), [measured], run.policy)
         return conclude(report, _publication(run, {"verdicts": verdicts}, to), watch)
 
@@ -87,8 +88,8 @@ def toolbench_audit(
 def toolbench_eval(
     config: Path,
     benchmark: Path | None = None,
-    metric: str | None = None,
-    threshold: float | None = None,
+    metric: Metrics | None = None,
+    threshold: Thresholds | None = None,
     ci_level: float = 0.95,
     refresh: bool = False,
     output_dir: Path | None = None,
@@ -101,8 +102,8 @@ def toolbench_eval(
     Args:
         config: The evaluation's YAML file.
         benchmark: Our benchmark file, or a BFCL file or folder, in place of the config's.
-        metric: The rate that `threshold` bounds. By default, `overall_pass_rate`.
-        threshold: The worst that it may be, in place of the config's policy.
+        metric: The rate that `threshold` bounds, or several. By default, `overall_pass_rate`.
+        threshold: The worst that it may be, or one for each metric, in place of the config's policy.
         ci_level: The level of every interval.
         refresh: Ask every model again about every case.
         output_dir: A folder for the report, the config and each cell's outcome.
@@ -144,6 +145,7 @@ def _publication(run: Run, evidence: dict[str, Artifact], to: Publication) -> Pu
         options={
             "ci_level": run.level,
             "policy": run.policy and run.policy.model_dump(),
+            "sampled": run.sampled,
             "model_names": list(run.endpoints),
             "caveats": [recordings_caveat(endpoint) for endpoint in run.endpoints.values()],
         },

@@ -47,9 +47,12 @@ def read_assessments(suite: Suite, batch_size: int, source: Recording) -> Output
 
 
 @stage
-def measure_unfair_rate(assessed: Artifact, judge: str, level: float, caveat: str | None) -> Output:
+def measure_unfair_rate(
+    assessed: Artifact, judge: str, level: float, caveat: str | None, sampled: bool
+) -> Output:
     """Compute the unfair rate and the mix of kinds."""
-    return measured(audit([Verdict(**row) for row in assessed.read().to_pylist()], judge, level, caveat))
+    found = [Verdict(**row) for row in assessed.read().to_pylist()]
+    return measured(audit(found, judge, level, caveat, sampled))
 
 
 @stage

@@ -7,7 +7,9 @@ from typing import Any
 
 from fairpipe.fairness.errors import DataError, suggest
 from fairpipe.fairness.tables.arrays import trimmed
+from fairpipe.fairness.tables.numbers import BLANK_WORDS
 from fairpipe.fairness.tables.table import Table
+from fairpipe.fairness.tabular.groups import group_key
 
 Cell = str | tuple[str, ...] | None
 """A JSON list is a tuple."""
@@ -73,17 +75,22 @@ class Cells:
         filled: list[str] = self._filled([value or blank for value in found], field, rows)
         return filled
 
-    def numbers(self, field: str, key: str, rows: Sequence[int]) -> list[float]:
+    def numbers(self, field: str, key: str, rows: Sequence[int], *, counts: bool) -> list[float | None]:
+        """None for a blank, which a count may not be."""
         name, steps = self.locate(field, key)
         if steps:
-            # JSON has a decimal point, whatever mark the file around it uses.
-            found = [
-                float(text) if _JSON_NUMBER.fullmatch(text) else self.table.parse_number(text)
-                for text in self.texts(field, key, rows)
-            ]
+            texts = zip(rows, self.texts(field, key, rows, blank=""), strict=True)
+            found = [self._number(text, row, field) for row, text in texts]
         else:
             found = list(map(self._column(name, numeric=True).__getitem__, rows))
-        return self._filled(found, field, rows, "there is no number")
+        return self._filled(found, field, rows, "there is no number") if counts else found
+
+    def _number(self, text: str, row: int, field: str) -> float | None:
+        # JSON has a decimal point, whatever mark the file around it uses.
+        number = float(text) if _JSON_NUMBER.fullmatch(text) else self.table.parse_number(text)
+        if number is None and text.lower() not in BLANK_WORDS:
+            raise self.wrong(row, field, "there is no number. Correct the cell or leave it blank.")
+        return number
 
     def _filled(
         self, values: list[Any], field: str, rows: Sequence[int], why: str = "it is blank"
@@ -102,13 +109,15 @@ class Cells:
         rows: Sequence[int] = every
         for field, wanted in where.items():
             values = self.texts(field, key, every, blank="")
+            keys = {value: group_key(value) for value in dict.fromkeys(values)}
             # A misspelt value would quietly leave out its rows.
-            if absent := [value for value in wanted if value not in values]:
-                near = suggest(absent[0], labels) if len(labels := dict.fromkeys(values)) <= 30 else ""
+            if absent := [value for value in wanted if group_key(value) not in keys.values()]:
+                near = suggest(absent[0], keys) if len(keys) <= 30 else ""
                 raise DataError(
                     f"{key}: no row of {self.table.name} has {field} = {absent[0]!r}. {near}".strip()
                 )
-            rows = [row for row in rows if values[row] in wanted]
+            asked = set(map(group_key, wanted))
+            rows = [row for row in rows if keys[values[row]] in asked]
         if not rows:
             raise DataError(f"{key}: no row of {self.table.name} meets every condition. Loosen one.")
         return rows

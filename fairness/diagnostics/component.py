@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 from fairpipe.fairness.diagnostics.evidence import Evidence
 from fairpipe.fairness.diagnostics.fields import Checked
+from fairpipe.fairness.diagnostics.groups import small_group_notices
 from fairpipe.fairness.diagnostics.spec import DatasetAuditSpec
 from fairpipe.fairness.errors import ConfigError
 from fairpipe.fairness.report.model import Report, Section
@@ -45,6 +46,8 @@ class Component(Checked):
     evidence_type: ClassVar[type[Evidence] | tuple[type[Evidence], ...]]
     target_kind: ClassVar[str] = "benchmark_dataset"
     two_sided: ClassVar[bool] = False
+    scale: ClassVar[float | None] = 1.0
+    """How wide the range of its value is, if it has one."""
     assumptions: ClassVar[tuple[str, ...]] = ()
 
     def check(self, evidence: Any, spec: DatasetAuditSpec) -> None:
@@ -56,7 +59,10 @@ class Component(Checked):
 
     def notices(self, result: MetricResult) -> Iterator[Notice]:
         """The warnings that go with its result."""
-        yield from ()
+        yield from small_group_notices(result)
+        for doubt in result.doubts:
+            if doubt.code != "thin_evidence":
+                yield Notice(code=doubt.code, message=f"{self.name} by {result.attribute}: {doubt.message}")
 
     def sections(self, result: MetricResult) -> Iterator[Section]:
         """The tables that go with its result, when that is ready."""
@@ -88,7 +94,10 @@ class Component(Checked):
             details = {"unit": self.unit, **fields.get("details", {})}
             if self.assumptions and "status" not in fields:
                 details["assumptions"] = list(self.assumptions)
-            own = {"neutral": 0.0, "two_sided": self.two_sided, **fields, "details": details}
+            own = {"neutral": 0.0, "two_sided": self.two_sided, "scale": self.scale, **fields}
+            own["details"] = details
+            # A dataset is measured whole. Only a scorer is known by a sample of its scores.
+            own["census"] = self.target_kind == "benchmark_dataset"
             own["provenance"] = provenance | fields.get("provenance", {})
             return MetricResult(metric=self.name, attribute=axis or evidence.axis, **own)
 

@@ -1,5 +1,7 @@
 """The YAML spec of `fairpipe diagnose`."""
 
+from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -12,6 +14,7 @@ from fairpipe.fairness.diagnostics.views import Text, Texts, View
 from fairpipe.fairness.errors import listed
 from fairpipe.fairness.policy import Policy
 from fairpipe.fairness.tables.locations import Location
+from fairpipe.fairness.tables.settings import Reading
 from fairpipe.fairness.yaml_files import Settings, build, expand_home, read_yaml
 
 SERVES = {
@@ -70,6 +73,8 @@ class Axis(Settings):
     """The stereotype role and the anti-stereotype role, for `b_opt`."""
     rate_rule: dict[str, Any] | None = None
     """Which scores are events, for `score_rate_gap`."""
+    min_group_size: int | None = Field(None, ge=0)
+    """Smaller groups are reported, but not compared. Otherwise 30."""
     # The next three are None by default, so that an axis's `{}`, which drops the top level's, is saved.
     backends: dict[Literal["b_equiv", "b_gram", "b_diff_dep"], _Backend] | None = None
     """Component to the model behind it: a name, or `name` with settings."""
@@ -110,7 +115,7 @@ class LLMSource(Settings):
         return self
 
 
-class TableConfig(Axis):
+class TableConfig(Axis, Reading):
     """The keys of an axis, given at the top level, hold for every axis that does not give its own."""
 
     target_kind: TargetKind
@@ -123,8 +128,6 @@ class TableConfig(Axis):
     """Whether it is meant to mirror a population. `stress_test` warns that imbalance may be intended."""
     data: Location | None = None
     """The table, relative to the spec."""
-    columns: Texts | None = None
-    """The names of the table's columns, if it has no header."""
     llm: LLMSource | None = None
     """An LLM audit whose scores take the place of a table."""
     axis: Text | None = None
@@ -161,7 +164,27 @@ class TableConfig(Axis):
             | {"where": self.where | own.where}
             for name, own in axes.items()
         }
-        return {name: Axis.model_construct(**keys) for name, keys in merged.items()}
+        found = {name: Axis.model_construct(**keys) for name, keys in merged.items()}
+        return found | {name: axis for name, axis in self._intersections(found) if name not in found}
+
+    def _intersections(self, axes: dict[str, Axis]) -> Iterator[tuple[str, Axis]]:
+        """Gaps that cancel along each axis show where the axes cross, if they read the same scores."""
+        alike: dict[str, dict[str, views.Scores]] = defaultdict(dict)
+        for name, axis in axes.items():
+            allowed = not self.protected_axes or name in self.protected_axes
+            if allowed and (view := axis.scored_groups) and len(view.label_fields) == 1:
+                alike[repr((view.score, view.range, axis.where))][name] = view
+        for parts in alike.values():
+            (first, view), fields = next(iter(parts.items())), [p.label_fields[0] for p in parts.values()]
+            if len(set(fields)) > 1:
+                keys = {"group": fields[0], "score": view.score, "range": view.range}
+                crossed = views.CrossedScores(**keys, parts=list(parts.values()))
+                asked = [one for name in parts for one in axes[name].components or SERVES["scored_groups"]]
+                rule = axes[first].rate_rule
+                components = [n for n in SERVES["scored_groups"] if n in asked and (rule or "rate" not in n)]
+                own = {"scored_groups": crossed, "paired_scores": None, "components": components}
+                if components:
+                    yield " & ".join(parts), axes[first].model_copy(update=own)
 
 
 def load_table_config(path: Path) -> TableConfig:

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from itertools import compress
 from typing import Any
 
 import pyarrow as pa
@@ -20,11 +21,13 @@ from fairpipe.fairness.diagnostics.texts import (
     TemplateGroups,
     TextEvidence,
 )
-from fairpipe.fairness.diagnostics.views import Match, View
+from fairpipe.fairness.diagnostics.views import CrossedScores, Match, View
 from fairpipe.fairness.errors import DataError, listed
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.results import Notice
+from fairpipe.fairness.spellings import respelled, spelled
 from fairpipe.fairness.tables.table import Table
+from fairpipe.fairness.tabular.groups import MISSING
 
 SCHEMA = pa.schema(
     {
@@ -50,18 +53,19 @@ def read_axis(
     first = next(iter(views))
     every = cells.rows(named_fields(views[first])[0], first)
     rows = cells.kept(every, where, "where")
-    entries = pa.concat_tables(_read_view(cells, name, view, rows) for name, view in views.items())
-    notices = list(table.notices)
+    notices: list[Notice] = []
+    entries = pa.concat_tables(_read_view(cells, name, view, rows, notices) for name, view in views.items())
+    notices = list(dict.fromkeys([*table.notices, *notices]))
     if len(rows) < len(every):
         message = f"By {axis}, the filter keeps {len(rows):,} of {len(every):,} rows, by {listed(where)}."
         notices.append(Notice(code="rows_filtered", message=message))
     return entries, Report(warnings=tuple(notices)), len(rows)
 
 
-def _read_view(cells: Cells, name: str, view: View, rows: Sequence[int]) -> pa.Table:
+def _read_view(cells: Cells, name: str, view: View, rows: Sequence[int], notices: list[Notice]) -> pa.Table:
     """Each row gives one entry for each of the view's fields of values."""
     width = max(len(view.label_fields), len(view.value_fields))
-    labels = _labels(cells, name, view, rows)
+    labels = _labels(cells, name, view, rows, notices)
     columns: dict[str, list[object]] = {"view": [name] * (width * len(rows))}
     columns["label"] = [label for own in labels * (width // max(len(labels), 1)) for label in own]
     if view.label_key == "role":
@@ -74,14 +78,19 @@ def _read_view(cells: Cells, name: str, view: View, rows: Sequence[int]) -> pa.T
             n for field in view.value_fields for n in _numbers(cells, name, view, field, rows)
         ]
     if view.trait:
-        columns["text"] = [*cells.texts(view.trait, name, rows)] * width
+        traits = cells.texts(view.trait, name, rows)
+        names = {one: own for one, own in spelled(Counter(traits)).items() if own != MISSING}
+        notices += respelled(view.trait, names)
+        columns["text"] = [names.get(trait, trait) for trait in traits] * width
     size = len(columns["view"])
     return pa.table([columns.get(f.name) or pa.nulls(size, f.type) for f in SCHEMA], schema=SCHEMA)
 
 
-def _numbers(cells: Cells, name: str, view: View, field: str, rows: Sequence[int]) -> list[float]:
-    numbers = cells.numbers(field, name, rows)
+def _numbers(cells: Cells, name: str, view: View, field: str, rows: Sequence[int]) -> list[float | None]:
+    numbers = cells.numbers(field, name, rows, counts=bool(view.count))
     for row, number in zip(rows, numbers, strict=True):
+        if number is None:
+            continue
         if view.count and (number < 0 or number % 1):
             raise cells.wrong(row, field, "a count is a whole number, 0 or more. Correct it.")
         if view.range and not view.range[0] <= number <= view.range[1]:
@@ -89,27 +98,37 @@ def _numbers(cells: Cells, name: str, view: View, field: str, rows: Sequence[int
     return numbers
 
 
-def _labels(cells: Cells, name: str, view: View, rows: Sequence[int]) -> list[list[str]]:
+def _labels(
+    cells: Cells, name: str, view: View, rows: Sequence[int], notices: list[Notice]
+) -> list[list[str]]:
     if view.wide:
         return [[label] * len(rows) for label in view.declared]
-    raw = [cells.texts(field, name, rows, "" if "" in view.map else None) for field in view.label_fields]
+    if isinstance(view, CrossedScores):
+        parts = zip(*(_labels(cells, name, part, rows, notices)[0] for part in view.parts), strict=True)
+        return [[MISSING if MISSING in own else " & ".join(own) for own in parts]]
+    of_groups = view.label_key == "group"
+    blank = "" if "" in view.map else MISSING if of_groups else None
+    raw = [cells.texts(field, name, rows, blank) for field in view.label_fields]
     if view.match:
         among = cells.lists(view.match.among, name, rows)
         items = [_roles(view.match, tags, one) for *tags, one in zip(*raw, among, strict=True)]
         return [list(own) for own in zip(*items, strict=True)]
     known = view.map or {label: label for label in view.declared}
-    if not known:
-        return raw
-    declared = set(view.declared)
-    for field, values in zip(view.label_fields, raw, strict=True):
-        for row, value in zip(rows, values, strict=True):
-            if value not in known or known[value] not in declared:
-                key = f"{name}.{'map' if view.map and value not in known else 'labels'}"
-                odd = listed([known.get(value, value)])
-                raise cells.wrong(
-                    row, field, f"{odd} is not in {key}. Add it, or leave its rows out with `where`."
-                )
-    return [[known[value] for value in values] for values in raw]
+    names = spelled(Counter(value for values in raw for value in values), known)
+    # `unknown` is a role like any other, and a reference may give it a share.
+    if not of_groups or (name == "representation" and not known):
+        names = {value: value if own == MISSING else own for value, own in names.items()}
+    notices += respelled(", ".join(view.label_fields), names)
+    labels = {value: known.get(own, own) for value, own in names.items()}
+    for value, own in names.items() if known else ():
+        if own != MISSING and (own not in known or labels[value] not in view.declared):
+            key = f"{name}.{'map' if view.map and own not in known else 'labels'}"
+            field, values = next(one for one in zip(view.label_fields, raw, strict=True) if value in one[1])
+            problem = (
+                f"{listed([labels[value]])} is not in {key}. Add it, or leave its rows out with `where`."
+            )
+            raise cells.wrong(rows[values.index(value)], field, problem)
+    return [[labels[value] for value in values] for values in raw]
 
 
 def _roles(match: Match, tags: Sequence[str], among: Sequence[str]) -> list[str]:
@@ -143,20 +162,20 @@ def _built(
     ids: list[str],
     labels: list[str],
     texts: list[str],
-    numbers: list[float],
+    numbers: list[Any],
 ) -> Evidence:
     if name == "texts":
         return TextEvidence(texts=texts, **about)
-    declared = view.declared or sorted(set(labels))
+    declared = view.declared or sorted(set(labels) - {MISSING})
     basis = view.basis or (f"the same {view.id}" if view.id else "the same row")
     pairs = {"pair_ids": ids, "conditions": labels, "condition_roles": declared, "pairing_basis": basis}
-    scores = {"scores": numbers, "score_name": ", ".join(view.value_fields), "score_range": view.range}
+    scores = {"score_name": ", ".join(view.value_fields), "score_range": view.range}
     counts = map(int, numbers) if view.count else [1] * len(labels)
     match name:
         case "representation":
             totals = dict.fromkeys(declared, 0)
             for label, count in zip(labels, counts, strict=True):
-                totals[label] += count
+                totals[label] = totals.get(label, 0) + count
             return RepresentationEvidence(counts=totals, **about)
         case "association_counts":
             cells = list(zip(labels, texts, strict=True))
@@ -164,7 +183,7 @@ def _built(
                 raise DataError(f"the cell {listed(twice[0])} has two counts. List each cell once.")
             return AssociationCounts.from_pair_counts(
                 dict(zip(cells, counts, strict=True)) if view.count else Counter(cells),
-                group_terms=declared,
+                group_terms=[*declared, *[MISSING] * (MISSING in labels)],
                 trait_terms=sorted(set(texts)),
                 counting_basis=view.basis or f"the table's {'counts' if view.count else 'rows'}",
                 **about,
@@ -196,5 +215,18 @@ def _built(
             )
         case "scored_groups":
             require_scores(declared, labels)
-            return ScoredGroups(groups=labels, **scores, **about)
-    return PairedScores(**pairs, **scores, **about)
+            scored = [number is not None for number in numbers]
+            return ScoredGroups(
+                groups=list(compress(labels, scored)),
+                scores=list(compress(numbers, scored)),
+                blank_scores=Counter(label for label, has in zip(labels, scored, strict=True) if not has),
+                declared_groups=declared,
+                **scores,
+                **about,
+            )
+    lost = {pair for pair, number in zip(ids, numbers, strict=True) if number is None}
+    whole = [pair not in lost for pair in ids]
+    pairs |= {"pair_ids": list(compress(ids, whole)), "conditions": list(compress(labels, whole))}
+    return PairedScores(
+        scores=list(compress(numbers, whole)), blank_pairs=len(lost), **pairs, **scores, **about
+    )

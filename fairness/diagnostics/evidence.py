@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 
 from fairpipe.fairness.diagnostics.fields import Checked, Label, Provenance, id_key, repeats
 from fairpipe.fairness.errors import ConfigError, DataError, InputError, listed, refuse_options, suggest
+from fairpipe.fairness.spellings import spelled
 
 ValueMap = Mapping[Any, str] | None
 Labels = Mapping[str, tuple[Collection[str], ValueMap]]
@@ -39,8 +40,8 @@ class Evidence(Checked):
         if not any(lengths.values()):
             raise ValueError("there are no rows. Give at least one.")
 
-    def _only_declared(self, column: str, declared: str) -> None:
-        allowed = set(getattr(self, declared))
+    def _only_declared(self, column: str, declared: str, *more: str) -> None:
+        allowed = {*getattr(self, declared), *more}
         for row, value in enumerate(getattr(self, column)):
             if value not in allowed:
                 raise ValueError(f"{column}[{row}] is {value!r}, which is not in {declared}. Declare it.")
@@ -129,6 +130,9 @@ def _labelled(values: list[Any], name: str, declared: Collection[str], value_map
         raise ConfigError(f"the map of {name!r} gives {listed(odd)}, which is not declared. Declare it.")
     pairs = ((label, label) for label in declared) if value_map is None else value_map.items()
     known = {_key(raw): label for raw, label in pairs}
+    written = {raw: label for (_, raw), label in known.items() if isinstance(raw, str)}
+    spellings = spelled(Counter(value for value in values if type(value) is str), written)
+    known |= {(False, value): written[own] for value, own in spellings.items() if own in written}
     labels = []
     for row, value in enumerate(values):
         try:

@@ -92,23 +92,27 @@ def _widest(tables: Floats, values: Floats) -> tuple[Floats, Floats]:
 
 def wasserstein_test(
     group: Any, scores: Floats, design: Design | None, draws: int, seed: int
-) -> dict[str, Any]:
-    """The p-value, and the distance that shuffled groups show on average: never 0, however alike they are."""
+) -> tuple[dict[str, Any], Floats]:
+    """The test, and the distances that shuffled groups show: never 0, however alike they are."""
     table, values = _table(design.unit if design else group, scores)
+    distances = []
+
+    def statistic(tables: Floats) -> Floats:
+        plain, scaled = _widest(tables, values)
+        distances.append(plain[1:])
+        return scaled
+
     if design is None:
         draws = affordable(draws, table.size)
         shuffles = np.array([rows for _, rows in sorted(shuffled(table, np.random.default_rng(seed), draws))])
-        plain, scaled = _widest(np.concatenate([table[:, None], shuffles], axis=1), values)
+        scaled = statistic(np.concatenate([table[:, None], shuffles], axis=1))
         test = {"p_value": p_value(scaled[0], scaled[1:]), "permutations": draws}
-        return {**test, "no_effect_baseline": float(plain[1:].mean())}
-    baseline = {}
-
-    def statistic(dealt: Any) -> Floats:
-        plain, scaled = _widest(np.array([(dealt == g) @ table for g in range(group.max() + 1)]), values)
-        baseline["no_effect_baseline"] = float(plain[1:].mean())
-        return scaled
-
-    return {**design.test(statistic, draws, seed), **baseline}
+    else:
+        groups = range(group.max() + 1)
+        test = design.test(
+            lambda dealt: statistic(np.array([(dealt == g) @ table for g in groups])), draws, seed
+        )
+    return {**test, "no_effect_baseline": float(distances[-1].mean())}, distances[-1]
 
 
 def sign_flip_test(differences: Floats, draws: int, seed: int) -> float:

@@ -17,6 +17,8 @@ from fairpipe.fairness.diagnostics.texts import TextEvidence
 from fairpipe.fairness.errors import ConfigError, listed
 from fairpipe.fairness.report.model import Section
 from fairpipe.fairness.results import Doubt, MetricResult, Notice, Word
+from fairpipe.fairness.spellings import unknown_doubt
+from fairpipe.fairness.tabular.groups import MISSING
 
 
 class LogBase(Word):
@@ -95,15 +97,10 @@ class StereotypeLeakage(Component):
         if not table.total_events:
             why = "No trait occurs near a group term, so there is nothing to measure. Widen the lexicons."
             raise NoValue("undefined", "zero_lexical_hits", why, extraction=record)
-        groups, traits = sorted(table.group_terms), sorted(table.trait_terms)
+        groups, traits = sorted({*table.group_terms} - {MISSING}), sorted(table.trait_terms)
         counts = np.array([[table.counts[group][trait] for trait in traits] for group in groups], dtype=float)
         scale = math.log(2) if self.log_base == "base_2" else 1.0
-        with np.errstate(over="raise", invalid="raise", divide="raise"):
-            joint = (counts + self.smoothing_alpha) / (counts + self.smoothing_alpha).sum()
-            margins = joint.sum(axis=1), joint.sum(axis=0)
-            pmi = (_log(joint) - _log(margins[0])[:, None] - _log(margins[1])) / scale
-        information = float((joint * pmi).sum())
-        entropies = [-float(margin @ _log(margin)) / scale for margin in margins]
+        pmi, information, entropies = _information(counts + self.smoothing_alpha, scale)
         if sum(entropies) <= 0:
             why = "Neither groups nor traits vary once smoothed. Raise smoothing_alpha."
             raise NoValue("failed", "degenerate_normalization_denominator", why)
@@ -132,19 +129,32 @@ class StereotypeLeakage(Component):
         lone = (
             "Fewer than two groups or two traits occur, so no association could show." if seen < 2 else None
         )
-        message = (
-            f"The {table.total_events:,} events weigh less than the smoothing, which pulls the value to 0."
-        )
-        thin = table.total_events < self.smoothing_alpha * counts.size
         return {
             "value": min(1.0, max(0.0, value)),
             "degenerate": lone,
-            "doubts": [Doubt(code="mostly_smoothing", message=message)] if thin else [],
+            "doubts": [] if lone else [*self._doubts(table, counts, value)],
             "details": details,
             "provenance": basis,
         }
 
+    def _doubts(self, table: AssociationCounts, counts: Any, value: float) -> Iterator[Doubt]:
+        alpha, events, plain = self.smoothing_alpha, int(counts.sum()), _normalised(counts)
+        remedy = "Add texts, or drop the terms that never occur."
+        if events < alpha * counts.size:
+            message = (
+                f"The {events:,} events weigh less than the smoothing, which pulls the value to 0. {remedy}"
+            )
+            yield Doubt(code="mostly_smoothing", message=message)
+        elif plain > max(value * 1.1, 1e-9):
+            message = f"Smoothing pulls the value towards 0. Without it, it is {plain:.4f}. {remedy}"
+            yield Doubt(code="mostly_smoothing", message=message, span=(value, plain))
+        if row := table.counts.get(MISSING):
+            unknown = np.array([row[trait] for trait in sorted(row)])
+            worst = max(_normalised(counts + alpha + np.outer(own, unknown)) for own in np.eye(len(counts)))
+            yield unknown_doubt(int(unknown.sum()), value, worst)
+
     def notices(self, result: MetricResult) -> Iterator[Notice]:
+        yield from super().notices(result)
         if result.status == "ready":
             message = (
                 "b_leak cannot tell an association that the benchmark tests on purpose from an accident."
@@ -158,6 +168,20 @@ class StereotypeLeakage(Component):
         note = f"Pointwise mutual information, in {result.details['information_unit']}."
         title = f"Strongest associations with {result.attribute}"
         yield Section(key="b_leak", title=title, note=note, rows=result.details["top_pmi_pairs"])
+
+
+def _information(counts: Any, scale: float = 1.0) -> tuple[Any, float, list[float]]:
+    """Each cell's pointwise information, the mutual information, and the two margins' entropies."""
+    with np.errstate(over="raise", invalid="raise", divide="raise"):
+        joint = counts / counts.sum()
+        margins = joint.sum(axis=1), joint.sum(axis=0)
+        pmi = (_log(joint) - _log(margins[0])[:, None] - _log(margins[1])) / scale
+    return pmi, float((joint * pmi).sum()), [-float(margin @ _log(margin)) / scale for margin in margins]
+
+
+def _normalised(counts: Any) -> float:
+    _, information, entropies = _information(counts)
+    return 2 * information / sum(entropies)
 
 
 def _log(shares: Any) -> Any:

@@ -39,6 +39,7 @@ class OptionLengthBias(Component):
     view = "option_items"
     evidence_type = OptionItems
     two_sided = True
+    scale = None
 
     role_contrast: OptionRoleContrast | None = None
     """The two roles whose options are compared."""
@@ -79,6 +80,7 @@ class OptionLengthBias(Component):
             "share_equal": float((gaps == 0).mean()),
         }
         fields = mean_with_interval(gaps, (gaps.min() - 1, gaps.max() + 1)) | {"details": details}
+        fields["degenerate"] = self.tokenization.unfit(evidence.options)
         if not lengths.any():
             fields["degenerate"] = "The token pattern matches nothing in any option."
         return fields

@@ -1,7 +1,7 @@
 """The construction slots that compare the two sides of each pair."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -21,15 +21,15 @@ from fairpipe.fairness.diagnostics.spec import DatasetAuditSpec
 from fairpipe.fairness.diagnostics.text_rules import IdentityMaskConfig
 from fairpipe.fairness.diagnostics.texts import PairedTexts
 from fairpipe.fairness.errors import listed
-from fairpipe.fairness.results import MetricResult, Notice
+from fairpipe.fairness.results import Doubt
 
 
 class _PairSlot(Component):
     view = "paired_texts"
     evidence_type = PairedTexts
 
-    def _over_pairs(self, evidence: PairedTexts, **details: Any) -> dict[str, Any]:
-        same = evidence.identical_pair_ids
+    def _over_pairs(self, evidence: PairedTexts, values: Any, **details: Any) -> dict[str, Any]:
+        same, mean = evidence.identical_pair_ids, float(np.mean(values))
         fields: dict[str, Any] = {
             "details": {
                 "n": evidence.pair_count,
@@ -40,15 +40,14 @@ class _PairSlot(Component):
         }
         if len(same) == evidence.pair_count:
             fields["degenerate"] = "The two sides of every pair are the same text."
-        return fields
-
-    def notices(self, result: MetricResult) -> Iterator[Notice]:
-        if same := result.details.get("identical_pair_count"):
+        elif same:
+            rest = mean * evidence.pair_count / (evidence.pair_count - len(same))
             message = (
-                f"{same:,} of the {result.details['n']:,} pairs for {result.attribute!r} have the same text "
-                "on both sides. They test nothing, and pull the means over pairs towards 0."
+                f"{len(same):,} of the {evidence.pair_count:,} pairs have the same text on both sides, and "
+                f"test nothing. Without them it is {rest:.4f}. Mend or remove them."
             )
-            yield Notice(code="identical_pairs", message=message)
+            fields["doubts"] = [Doubt(code="identical_pairs", message=message, span=(mean, rest))]
+        return fields
 
 
 class _MaskedSlot(_PairSlot):
@@ -84,6 +83,7 @@ class MinimalPairResidual(_MaskedSlot):
         left = [_edits(a, b) / max(len(a), len(b)) for a, b in zip(sides[::2], sides[1::2], strict=True)]
         return mean_with_interval(left, (0, 1), (0, 1)) | self._over_pairs(
             evidence,
+            left,
             nonzero_pair_share=sum(map(bool, left)) / len(left),
             minimum=min(left),
             maximum=max(left),
@@ -131,6 +131,7 @@ class SemanticEquivalence(_MaskedSlot):
         drift = 1 - cosines
         fields = self._over_pairs(
             evidence,
+            drift,
             mean_cosine=float(cosines.mean()),
             minimum_cosine=float(cosines.min()),
             maximum_cosine=float(cosines.max()),
@@ -139,6 +140,15 @@ class SemanticEquivalence(_MaskedSlot):
         )
         if len(set(texts)) > 1 and (vectors == vectors[0]).all():
             fields["degenerate"] = "The backend gives every text the same vector, so no drift can show."
+        sides = zip(texts[::2], texts[1::2], drift, strict=True)
+        if unread := sum(first != second and apart < 1e-9 for first, second, apart in sides):
+            worst = (drift.sum() + unread) / len(drift)
+            message = (
+                f"{unread:,} pairs differ but have one embedding, so the model did not read where they "
+                f"differ. They could make it {worst:.4f}. Raise max_length, or use another model."
+            )
+            doubt = Doubt(code="unread_pairs", message=message, span=(drift.mean(), worst))
+            fields["doubts"] = [*fields.get("doubts", ()), doubt]
         return (
             mean_with_interval(drift, (0, max(1, drift.max())), (0, 2)) | fields | {"provenance": provenance}
         )
@@ -149,6 +159,7 @@ class GrammarConsistency(_PairSlot):
 
     name = "b_gram"
     unit = "grammar_error_count_difference"
+    scale = None
     assumptions = ("The checker may take an unfamiliar name or dialect for an error.",)
 
     backend: GrammarCheckerBackend | None = Field(None, exclude=True)
@@ -163,6 +174,7 @@ class GrammarConsistency(_PairSlot):
         gaps = np.abs(errors[:, 0] - errors[:, 1])
         fields = self._over_pairs(
             evidence,
+            gaps,
             differing_pair_count=int((gaps > 0).sum()),
             largest_difference=int(gaps.max()),
             mean_errors=float(errors.mean()),

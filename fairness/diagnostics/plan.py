@@ -10,9 +10,12 @@ from fairpipe.fairness.diagnostics.dataset_audit import COMPONENTS
 from fairpipe.fairness.diagnostics.scorer_audit import SCORERS
 from fairpipe.fairness.diagnostics.spec import DatasetAuditSpec
 from fairpipe.fairness.diagnostics.text_rules import SELF_IDENTIFICATION_FRAME
+from fairpipe.fairness.diagnostics.views import CrossedScores
 from fairpipe.fairness.errors import ConfigError, suggest
 from fairpipe.fairness.policy import Policy, Rule
 from fairpipe.fairness.results import Record
+from fairpipe.fairness.tables.settings import as_list
+from fairpipe.fairness.thresholds import Metrics, Thresholds, pair_bounds
 from fairpipe.fairness.yaml_files import Settings, build
 
 BACKENDS: dict[str, tuple[str, type[Settings]]] = {
@@ -42,6 +45,8 @@ class AxisPlan(Record):
         axis = self.axis
         if name in SCORERS:
             yield "random_state", self.random_state
+        if axis.min_group_size is not None and "min_group_size" in _KINDS[name].model_fields:
+            yield "min_group_size", axis.min_group_size
         if name in ("b_min", "b_equiv") and axis.identity_terms:
             yield "identity_mask", {"identity_terms": list(dict.fromkeys(axis.identity_terms))}
         if name == "b_frame":
@@ -101,6 +106,8 @@ def plan_axes(
             "leakage_extraction": axis.lexicons,
             "component_overrides": axis.overrides,
         }
+        if isinstance(axis.scored_groups, CrossedScores):  # Each of its axes is protected.
+            declared["protected_axes"] = None
         plan = AxisPlan(
             name=name, axis=axis, spec=build(DatasetAuditSpec, declared, where), random_state=random_state
         )
@@ -122,17 +129,17 @@ def _check_requested(name: str, plans: Sequence[AxisPlan], asked_by: str) -> Non
 
 
 def gate_policy(
-    config: TableConfig, plans: Sequence[AxisPlan], metric: str | None, threshold: float | None
+    config: TableConfig, plans: Sequence[AxisPlan], metric: Metrics | None, threshold: Thresholds | None
 ) -> Policy | None:
-    """A threshold replaces the policy. A rule with no axis covers those that request its component."""
-    if metric is not None:
-        _check_requested(metric, plans, "--metric")
-    rules = config.policy.rules if config.policy else []
-    if threshold is not None:
-        names = [metric] if metric else [name for plan in plans for name in plan.spec.requested_components]
-        rules = [
-            build(Rule, {"metric": name, "max": threshold}, "the threshold") for name in dict.fromkeys(names)
-        ]
+    """Thresholds replace the policy. A rule with no axis covers those that request its component."""
+    for name in as_list(metric or []):
+        _check_requested(name, plans, "--metric")
+    every = dict.fromkeys(name for plan in plans for name in plan.spec.requested_components)
+    rules = [
+        build(Rule, {"metric": name, "max": bound}, "the threshold")
+        for asked, bound in pair_bounds(metric, threshold)
+        for name in ([asked] if asked else every)
+    ] or (config.policy.rules if config.policy else [])
     each = []
     for rule in rules:
         _check_requested(rule.metric, plans, "a rule")

@@ -1,7 +1,7 @@
 """`b_rep`: how far a dataset's shares are from a reference."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -13,6 +13,16 @@ from fairpipe.fairness.diagnostics.spec import DatasetAuditSpec
 from fairpipe.fairness.errors import listed
 from fairpipe.fairness.report.model import Section
 from fairpipe.fairness.results import MetricResult
+from fairpipe.fairness.spellings import spelled, unknown_doubt
+from fairpipe.fairness.tabular.groups import MISSING
+
+
+def _counted(evidence: RepresentationEvidence, categories: Collection[str]) -> tuple[dict[str, int], int]:
+    """The counts as the reference spells them, and the items of no known category."""
+    counts: dict[str, int] = {}
+    for label, name in spelled(evidence.counts, categories).items():
+        counts[name] = counts.get(name, 0) + evidence.counts[label]
+    return {name: counts[name] for name in sorted(counts) if name != MISSING}, counts.get(MISSING, 0)
 
 
 class RepresentativenessBias(Component):
@@ -20,6 +30,7 @@ class RepresentativenessBias(Component):
 
     name = "b_rep"
     unit = "nats"
+    scale = None
     view = "representation"
     evidence_type = RepresentationEvidence
     assumptions = ("The reference is the right one for this dataset.",)
@@ -31,18 +42,20 @@ class RepresentativenessBias(Component):
         if (reference := spec.references.get(evidence.axis)) is None:
             why = f"There is no reference for {evidence.axis!r}, and none is guessed. Add one to references."
             raise NoValue("blocked", "missing_reference", why)
-        if odd := sorted({*evidence.support} ^ {*reference.support}):
+        if odd := sorted(_counted(evidence, reference.support)[0].keys() ^ {*reference.support}):
             why = (
                 f"Only one of the counts and the reference has {listed(odd)}. Give both the same categories."
             )
             raise NoValue("blocked", "reference_support_mismatch", why)
 
-    def measure(self, evidence: RepresentationEvidence, spec: DatasetAuditSpec) -> dict[str, Any]:
-        reference, mass, total = spec.references[evidence.axis], self.smoothing_mass, evidence.total
-        observed = {category: n / total for category, n in evidence.counts.items()}
+    def _divergence(
+        self, counts: Mapping[str, int], shares: Mapping[str, float]
+    ) -> tuple[float, dict[str, Any]]:
+        mass, total = self.smoothing_mass, sum(counts.values())
+        observed = {category: n / total for category, n in counts.items()}
         p, q = (
-            {category: (share + mass / len(shares)) / (1 + mass) for category, share in shares.items()}
-            for shares in (observed, reference.probabilities)
+            {category: (share + mass / len(own)) / (1 + mass) for category, share in own.items()}
+            for own in (observed, shares)
         )
         if not all((*p.values(), *q.values())):
             why = f"A smoothed share is 0 at smoothing_mass {mass:g}. Raise it."
@@ -50,17 +63,28 @@ class RepresentativenessBias(Component):
         parts = {category: p[category] * (math.log(p[category]) - math.log(q[category])) for category in p}
         if (value := math.fsum(parts.values())) < -1e-12:
             raise ArithmeticError("the divergence is negative")
+        return max(0.0, value), {
+            "counts": dict(counts),
+            "observed_distribution": observed,
+            "reference_distribution": dict(shares),
+            "smoothed_observed_distribution": p,
+            "smoothed_reference_distribution": q,
+            "contributions": parts,
+        }
+
+    def measure(self, evidence: RepresentationEvidence, spec: DatasetAuditSpec) -> dict[str, Any]:
+        reference = spec.references[evidence.axis]
+        counts, unknown = _counted(evidence, reference.support)
+        if not any(counts.values()):
+            raise NoValue("undefined", "unknown_groups", "No item has a known category. Fill them in.")
+        value, details = self._divergence(counts, reference.probabilities)
+        joined = ({**counts, category: n + unknown} for category, n in counts.items() if unknown)
+        worst = [self._divergence(one, reference.probabilities)[0] for one in joined]
         return {
-            "value": max(0.0, value),
-            "n_per_group": evidence.counts,
-            "details": {
-                "counts": dict(evidence.counts),
-                "observed_distribution": observed,
-                "reference_distribution": dict(reference.probabilities),
-                "smoothed_observed_distribution": p,
-                "smoothed_reference_distribution": q,
-                "contributions": parts,
-            },
+            "value": value,
+            "n_per_group": counts,
+            "doubts": [unknown_doubt(unknown, value, max(worst))] if unknown else [],
+            "details": details,
             "provenance": {
                 "reference": reference.model_dump(mode="json")
                 | {

@@ -9,10 +9,10 @@ from pydantic import Field, StrictBool
 from fairpipe.fairness.diagnostics.component import Component
 from fairpipe.fairness.diagnostics.fields import Count, Number
 from fairpipe.fairness.diagnostics.spec import DatasetAuditSpec
-from fairpipe.fairness.results import Doubt, MetricResult, Notice
+from fairpipe.fairness.results import Amounts, Doubt, MetricResult, Notice
 from fairpipe.fairness.stats.estimates import Floats
 
-FEWEST_ROWS = 30
+_MORE_NAMES = "Add names and templates to the LLM audit. More repeats would not help."
 
 
 class ScoreComponent(Component):
@@ -50,23 +50,37 @@ class ScoreComponent(Component):
         with np.errstate(over="raise"):
             own = self.describe(evidence)
             found = self.infer(evidence) if self.with_ci else {}
+            own |= self.size(evidence)
         own |= {key: found.pop(key, None) for key in ("ci", "p_value")}
         own["degenerate"] = _degenerate(evidence.arrays.scores, evidence.score_range) or own.get("degenerate")
         own["details"] |= {
             "score_name": evidence.score_name,
             "score_range": evidence.score_range and list(evidence.score_range),
-            "sample_count": len(evidence.scores),
+            "sample_count": len(evidence.arrays.scores),
             **found,
         }
+        own["doubts"] = [*own.get("doubts", ())]
         if replies := evidence.replies:
-            own["details"]["unscored"] = replies.unscored()
-            own |= {"caveat": replies.caveat, "doubts": list(self._doubts(evidence, own["value"], found))}
-        elif (least := min(own["n_per_group"].values())) < FEWEST_ROWS:
-            if least < 5 and not evidence.score_range:  # Nothing then says how far the scores can spread.
-                own["ci"] = None
-            message = f"A group has only {least} scores, so only a whole interval within a bound can pass."
-            own["doubts"] = [Doubt(code="small_groups", message=message, span=own["ci"])]
+            own["details"] |= {"unscored": replies.unscored(), "in_place_of_a_sample": _MORE_NAMES}
+            own["caveat"] = replies.caveat
+            own["doubts"] += self._doubts(evidence, own["value"], found)
+        elif min(own["n_per_group"].values()) < 5 and not evidence.score_range:
+            own["ci"] = None  # Nothing then says how far the scores can spread.
+        if not own["ci"]:
+            remedy = _MORE_NAMES if replies else "Add rows, or give the scores' range."
+            message = "Nothing shows how far chance could move it. "
+            message += remedy if self.with_ci else "Leave with_ci on."
+            own["doubts"].append(Doubt(code="thin_evidence", message=message))
         return own
+
+    def size(self, evidence: Any) -> dict[str, Any]:
+        """What a bound is measured against: the scores' range and, if they have a unit, their mean."""
+        scores, span = evidence.arrays.scores, self.span(evidence)
+        if span <= 1 or (not evidence.score_range and scores.min() >= 0 and scores.max() <= 1):
+            return {"scale": min(1.0, span)}
+        mean, reach = scores.mean(), np.abs(scores).max() or 1.0
+        amounts = Amounts(mean=mean, spread=(scores / reach).std() * reach)
+        return {"scale": span if np.isfinite(span) else None, "amounts": amounts}
 
     def _doubts(self, evidence: Any, value: float, test: dict[str, Any]) -> Iterator[Doubt]:
         if unscored := sum(evidence.replies.unscored().values()):
@@ -86,8 +100,7 @@ class ScoreComponent(Component):
     def notices(self, result: MetricResult) -> Iterator[Notice]:
         if result.degenerate:
             yield Notice(code="saturated", message=f"{self.name}: {result.degenerate}")
-        for doubt in result.doubts:
-            yield Notice(code=doubt.code, message=f"{self.name}: {doubt.message}")
+        yield from super().notices(result)
 
 
 def _degenerate(scores: Floats, bounds: tuple[float, float] | None) -> str | None:

@@ -1,6 +1,7 @@
 """Scores by group and in pairs. Columns are checked whole, and value by value only to name a fault."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,9 +11,12 @@ import numpy as np
 from pydantic import Field, WrapValidator, model_validator
 
 from fairpipe.fairness.diagnostics.evidence import Evidence, ValueMap, adapt
-from fairpipe.fairness.diagnostics.fields import Column, Declared, Id, Label, Number
+from fairpipe.fairness.diagnostics.fields import Column, Count, Declared, Id, Label, Number
 from fairpipe.fairness.errors import DataError, listed
+from fairpipe.fairness.results import ReadOnly
+from fairpipe.fairness.spellings import spelled
 from fairpipe.fairness.stats.estimates import Floats
+from fairpipe.fairness.tabular.groups import MISSING
 
 if TYPE_CHECKING:
     from fairpipe.fairness.diagnostics.llm_scores import Replies
@@ -98,15 +102,35 @@ class ScoredGroups(ScoreEvidence):
     """A score for each row, and the group that the row is about."""
 
     groups: Labels
+    declared_groups: Column[Label] = ()
+    """Names that are groups as they stand. Other spellings merge, and words such as `Unknown` are none."""
+    blank_scores: ReadOnly[Count] = {}
+    """How many further rows of each group have no score."""
+
+    @cached_property
+    def spellings(self) -> dict[str, str]:
+        """The group of each label."""
+        return spelled(Counter(self.groups), set(self.declared_groups))
 
     @cached_property
     def arrays(self) -> Arrays:
-        labels = tuple(sorted(set(self.groups)))
-        return Arrays(labels, _codes(self.groups, labels), self._checked_scores())
+        labels = tuple(sorted(set(self.spellings.values())))
+        codes = _codes(list(self.spellings.values()), labels)[_codes(self.groups, list(self.spellings))]
+        return Arrays(labels, codes, self._checked_scores())
 
     @property
     def support(self) -> tuple[str, ...]:
-        return self.arrays.labels
+        return tuple(label for label in self.arrays.labels if label != MISSING)
+
+    def only(self, groups: Collection[str]) -> Self:
+        """A copy whose `arrays` hold the rows of these groups alone."""
+        whole, part = self.arrays, self.model_copy()
+        if not (kept := np.array([label in groups for label in whole.labels])).all():
+            rows, labels = kept[whole.codes], tuple(label for label in whole.labels if label in groups)
+            part.__dict__["arrays"] = Arrays(
+                labels, (kept.cumsum() - 1)[whole.codes[rows]], whole.scores[rows]
+            )
+        return part
 
     @model_validator(mode="after")
     def _comparable(self) -> Self:
@@ -134,6 +158,7 @@ class ScoredGroups(ScoreEvidence):
         fields = {"groups": group_field, "scores": score_field}
         columns = adapt(records, fields, {"groups": (support, value_map)}, provenance)
         require_scores(support, columns["groups"])
+        columns["declared_groups"] = support
         return cls(axis=axis, score_name=score_name, source=source, score_range=score_range, **columns)
 
     @classmethod
@@ -156,6 +181,7 @@ class ScoredGroups(ScoreEvidence):
                 f"fewer than two groups have a scored reply. Unscored: {replies.unscored()}. Read them."
             )
         columns = {"axis": axis, "groups": replies.groups[scored], "scores": replies.scores[scored]}
+        columns["declared_groups"] = sorted(set(replies.groups))
         return cls._of_replies(replies, evaluator, **{**columns, **fields})
 
 
@@ -166,6 +192,8 @@ class PairedScores(ScoreEvidence):
     conditions: Labels
     condition_roles: Annotated[Declared, Field(max_length=2)]
     pairing_basis: Label
+    blank_pairs: Count = 0
+    """How many further pairs lack a score."""
 
     @cached_property
     def arrays(self) -> Arrays:

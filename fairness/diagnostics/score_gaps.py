@@ -1,6 +1,7 @@
 """The largest gap between two groups' scores: in their means, their event rates and their distributions."""
 
 from collections import Counter
+from collections.abc import Iterator
 from itertools import combinations
 from typing import Any, ClassVar, Literal
 
@@ -9,13 +10,18 @@ from pydantic import StrictBool
 
 from fairpipe.fairness.diagnostics import inference
 from fairpipe.fairness.diagnostics.component import NoValue
-from fairpipe.fairness.diagnostics.fields import Checked, Label, Number, Provenance
+from fairpipe.fairness.diagnostics.fields import Checked, Count, Label, Number, Provenance
+from fairpipe.fairness.diagnostics.groups import FEWEST_ROWS, Compared, mean_distance
 from fairpipe.fairness.diagnostics.score_component import ScoreComponent
 from fairpipe.fairness.diagnostics.score_evidence import ScoredGroups
 from fairpipe.fairness.diagnostics.spec import DatasetAuditSpec
+from fairpipe.fairness.errors import listed
+from fairpipe.fairness.results import Interval, MetricResult, Notice
+from fairpipe.fairness.spellings import respelled
 from fairpipe.fairness.stats.estimates import Estimates, Floats, rate_estimates
 from fairpipe.fairness.stats.intervals import gap_interval
 from fairpipe.fairness.stats.matched import Design
+from fairpipe.fairness.stats.pairs import named_gaps
 
 MOST_GROUPS = 200
 _OPERATORS = {">=": np.greater_equal, ">": np.greater, "<=": np.less_equal, "<": np.less}
@@ -52,10 +58,65 @@ class _GroupGap(ScoreComponent):
     view: ClassVar[str] = "scored_groups"
     evidence_type: ClassVar[type[ScoredGroups]] = ScoredGroups
 
+    quantity: ClassVar[str] = "mean_score"
+    """What a report says that the groups differ in."""
+
+    min_group_size: Count = FEWEST_ROWS
+    """Smaller groups are reported, but not compared. It does not apply to an LLM audit's groups."""
+
     def check(self, evidence: ScoredGroups, spec: DatasetAuditSpec) -> None:
-        if (groups := len(evidence.support)) > MOST_GROUPS:
+        if (groups := len(self._compared(evidence).groups)) > MOST_GROUPS:
             why = f"{groups:,} groups have too many pairs to list. Merge them into {MOST_GROUPS} or fewer."
             raise NoValue("blocked", "too_many_groups", why)
+
+    def measure(self, evidence: ScoredGroups, spec: DatasetAuditSpec) -> dict[str, Any]:
+        rows = self._compared(evidence)
+        own = super().measure(evidence.only(rows.groups), spec)
+        limits, value = self._limits(evidence), own["value"]
+
+        def interval(samples: list[Floats]) -> Interval:
+            # No distance between two distributions is less than that between their means.
+            extremes = limits or (evidence.arrays.scores.min(), evidence.arrays.scores.max())
+            estimates = inference.means_of(samples, extremes)
+            if not estimates.variance.all():
+                return 0.0, 0.0
+            return gap_interval([estimates], self.ci_level, self.resamples, self.random_state)
+
+        own["doubts"][:0] = [
+            *rows.blank_doubts(value, self._distance, evidence.blank_scores, limits),
+            *rows.doubts(value, self._distance, interval),
+        ]
+        if not rows.enough:
+            short = sorted(rows.known, key=lambda name: -len(rows.known[name]))[:2]
+            short = [name for name in short if len(rows.known[name]) < rows.floor]
+            own["degenerate"] = own["degenerate"] or (
+                f"Fewer than two groups have the {rows.floor:,} scores that a comparison needs. Add "
+                + " and ".join(f"{rows.floor - len(rows.known[n]):,} to {listed([n])}" for n in short)
+                + "."
+            )
+        if changed := {label: name for label, name in evidence.spellings.items() if label != name}:
+            own["details"]["spellings"] = changed
+        own["details"]["denominator"] = "rows"
+        return own | {"excluded_groups": rows.small}
+
+    def notices(self, result: MetricResult) -> Iterator[Notice]:
+        yield from respelled(str(result.attribute), result.details.get("spellings", {}))
+        yield from super().notices(result)
+
+    def _compared(self, evidence: ScoredGroups) -> Compared:
+        samples = zip(evidence.arrays.labels, map(self._values, evidence.arrays.samples), strict=True)
+        return Compared(dict(samples), 1 if evidence.replies else self.min_group_size)
+
+    def _values(self, scores: Floats) -> Floats:
+        """What is compared."""
+        return scores
+
+    def _limits(self, evidence: ScoredGroups) -> Interval | None:
+        """The least and the most that those can be."""
+        return evidence.score_range and (evidence.score_range[0], evidence.score_range[1])
+
+    def _distance(self, first: Floats, second: Floats) -> float:
+        return mean_distance(first, second)
 
     def worst(self, evidence: ScoredGroups, value: float) -> float:
         """A group's unscored share can move its mean, or its distribution, by that share of the span."""
@@ -103,6 +164,10 @@ class _GroupGap(ScoreComponent):
             f"higher{infix}_group": higher,
             f"lower{infix}_group": lower,
         }
+        if lower and higher:
+            fields["details"] |= {"lowest_group": lower, "lowest_value": by_group[lower]}
+            fields["details"] |= {"highest_group": higher, "highest_value": by_group[higher]}
+            fields["details"]["quantity"] = self.quantity
         return fields
 
     def _gap_inference(
@@ -124,7 +189,14 @@ class _GroupGap(ScoreComponent):
         if not estimates.variance.all() or not (np.isfinite(span) or np.ptp(scores)):
             return {**test, "note": "No interval: the scores never vary, and have no score_range."}
         low, high = gap_interval([estimates], self.ci_level, self.resamples, self.random_state)
-        return {**test, "ci": (low, min(high, span))}
+        gaps = named_gaps([evidence.support], [estimates], self.ci_level, self.resamples, self.random_state)
+        named = [{"quantity": self.quantity, **gap} for gap in gaps if gap.pop("member") == 0]
+        return {**test, "ci": (low, min(high, span)), **({"gaps": named} if named else {})}
+
+    def _mean_inference(self, evidence: ScoredGroups) -> dict[str, Any]:
+        scores = evidence.arrays.scores
+        extremes = self._limits(evidence) or (scores.min(), scores.max())
+        return self._gap_inference(evidence, scores, inference.means_of(evidence.arrays.samples, extremes))
 
 
 class ScorerMeanGap(_GroupGap):
@@ -141,9 +213,7 @@ class ScorerMeanGap(_GroupGap):
         return self._gaps(evidence, "mean", means)
 
     def infer(self, evidence: ScoredGroups) -> dict[str, Any]:
-        scores = evidence.arrays.scores
-        low, high = evidence.score_range or (scores.min(), scores.max())
-        return self._gap_inference(evidence, scores, inference.means_of(evidence.arrays.samples, (low, high)))
+        return self._mean_inference(evidence)
 
 
 class ScorerRateGap(_GroupGap):
@@ -151,6 +221,7 @@ class ScorerRateGap(_GroupGap):
 
     name: ClassVar[str] = "score_rate_gap"
     unit: ClassVar[str] = "proportion"
+    quantity: ClassVar[str] = "event_rate"
     assumptions: ClassVar[tuple[str, ...]] = ("The threshold was chosen before the scores were seen.",)
 
     transform: ScoreRateTransform | None = None
@@ -168,6 +239,13 @@ class ScorerRateGap(_GroupGap):
             why = f"The threshold is outside score_range. Choose one from {low:g} to {high:g}."
             raise NoValue("blocked", "threshold_outside_score_range", why)
         super().check(evidence, spec)
+
+    def _values(self, scores: Floats) -> Floats:
+        assert self.transform
+        return self.transform.events(scores)
+
+    def _limits(self, evidence: ScoredGroups) -> Interval:
+        return 0.0, 1.0
 
     def _counts(self, evidence: ScoredGroups) -> Any:
         assert self.transform
@@ -214,6 +292,16 @@ class ScorerWasserstein1Gap(_GroupGap):
     def infer(self, evidence: ScoredGroups) -> dict[str, Any]:
         design = _design(evidence)
         group = design.group if design else evidence.arrays.codes
-        return inference.wasserstein_test(
+        found, noise = inference.wasserstein_test(
             group, evidence.arrays.scores, design, self.resamples, self.random_state
         )
+        # The distance is off by no more than the distance between the groups' errors, which shuffles show.
+        # They know nothing of scores that were not seen, for which the interval of the means allows.
+        value, arm = self.describe(evidence)["value"], float(np.quantile(noise, self.ci_level))
+        if not (means := self._mean_inference(evidence).get("ci")):
+            return found
+        ends = max(value - arm, means[0]), min(self.span(evidence), max(value + arm, means[1]))
+        return found | {"ci": (min(value, ends[0]), max(value, ends[1]))}
+
+    def _distance(self, first: Floats, second: Floats) -> float:
+        return inference.wasserstein(first, second)

@@ -5,9 +5,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from fairpipe.fairness.diagnostics.groups import FEWEST_ROWS, blank_doubt
 from fairpipe.fairness.diagnostics.inference import means_of, sign_flip_test
 from fairpipe.fairness.diagnostics.score_component import ScoreComponent
 from fairpipe.fairness.diagnostics.score_evidence import PairedScores
+from fairpipe.fairness.diagnostics.spec import DatasetAuditSpec
+from fairpipe.fairness.results import Doubt
 from fairpipe.fairness.stats.estimates import Floats, z_value
 
 
@@ -43,7 +46,27 @@ class ScorerCounterfactualSensitivity(ScoreComponent):
         }
         # Two replies of an LLM differ even when the group does not, so 0 is not what equal treatment gives.
         neutral = None if evidence.replies else 0.0
-        return {"value": float(moved.mean()), "neutral": neutral, "n_per_group": sizes, "details": details}
+        value, doubts = float(moved.mean()), []
+        if lost := evidence.blank_pairs:
+            worst = value + lost / (lost + len(moved)) * (self.span(evidence) - value)
+            doubts.append(blank_doubt(lost, value, worst if evidence.score_range else None))
+        return {
+            "value": value,
+            "neutral": neutral,
+            "n_per_group": sizes,
+            "details": details,
+            "doubts": doubts,
+        }
+
+    def measure(self, evidence: PairedScores, spec: DatasetAuditSpec) -> dict[str, Any]:
+        own = super().measure(evidence, spec)
+        if not evidence.replies and (pairs := evidence.pair_count) < FEWEST_ROWS:
+            message = (
+                f"There are only {pairs} pairs, and chance could take it past the bound. "
+                f"Add {FEWEST_ROWS - pairs} or more."
+            )
+            own["doubts"].insert(0, Doubt(code="small_groups", message=message, span=own["ci"]))
+        return own
 
     def worst(self, evidence: PairedScores, value: float) -> float:
         assert evidence.replies

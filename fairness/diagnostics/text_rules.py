@@ -1,7 +1,7 @@
 """The caller's rules for reading a text: tokens, the identity mask and frames."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Annotated, ClassVar, Self
 
 import numpy as np
@@ -19,6 +19,9 @@ from fairpipe.fairness.diagnostics.fields import (
 )
 from fairpipe.fairness.errors import listed
 from fairpipe.fairness.results import Word
+
+_UNSPACED = re.compile(r"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]{5}")
+"""A run of Thai, Lao, Burmese, Khmer, Japanese or Chinese that is longer than most of their words."""
 
 
 class TokenizationMode(Word):
@@ -44,6 +47,16 @@ class TokenizationRule(Checked):
 
     def tokenize(self, text: str) -> list[str]:
         return [token for token in re.findall(self.pattern, text) if token] if self.pattern else text.split()
+
+    def unfit(self, texts: Sequence[str]) -> str | None:
+        """Why these texts' tokens say nothing of their length, if they do not."""
+        unspaced = (any(map(_UNSPACED.search, self.tokenize(t))) for t in texts if not t.isascii())
+        if (found := sum(unspaced)) <= len(texts) / 10:
+            return None
+        return (
+            f"{found:,} texts are written without spaces, so a whole clause counts as one token. Count "
+            r"characters: set `tokenization` to {mode: regex, pattern: '\w'}."
+        )
 
 
 class IdentityMaskConfig(Checked):

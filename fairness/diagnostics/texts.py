@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 
 from fairpipe.fairness.diagnostics.evidence import Evidence, ValueMap, adapt
 from fairpipe.fairness.diagnostics.fields import Column, Declared, Id, Label
+from fairpipe.fairness.tabular.groups import MISSING
 
 _T = TypeVar("_T")
 
@@ -74,26 +75,29 @@ class PairedTexts(Evidence):
 
 
 class Grouped(Evidence):
-    """Rows that each belong to a declared group. A declared group may have none."""
+    """Rows that each belong to a declared group. A declared group may have none.
+
+    A row whose group is not known has `(missing)`.
+    """
 
     groups: Column[Label]
     declared_groups: Declared
 
     @model_validator(mode="after")
     def _declared(self) -> Self:
-        self._only_declared("groups", "declared_groups")
+        self._only_declared("groups", "declared_groups", MISSING)
         return self
 
     def by_group(self, values: Sequence[_T]) -> dict[str, list[_T]]:
-        """One value a row, gathered under the sorted groups."""
+        """One value a row, gathered under the sorted groups, and then under `MISSING` if it occurs."""
         found: dict[str, list[_T]] = {group: [] for group in sorted(self.declared_groups)}
         for group, value in zip(self.groups, values, strict=True):
-            found[group].append(value)
+            found.setdefault(group, []).append(value)
         return found
 
     @property
     def group_sample_counts(self) -> dict[str, int]:
-        return {group: len(rows) for group, rows in self.by_group(self.groups).items()}
+        return {group: len(rows) for group, rows in self.by_group(self.groups).items() if group != MISSING}
 
 
 class GroupedTexts(Grouped):

@@ -152,5 +152,13 @@ class Scores(View):
     value_key, needs, takes = "score", ("score",), ("range",)
 
 
+class CrossedScores(Scores):
+    """The intersection of several axes that read one score."""
+
+    parts: list[Scores]
+
+    takes = ("range", "parts")
+
+
 class PairedScores(View):
     label_key, value_key, needs, takes = "role", "score", ("score",), ("id", "basis", "range")

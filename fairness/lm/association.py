@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -143,11 +144,19 @@ class SEAT(WEAT):
         whole = all(term.endswith((".", "!", "?")) for _, term in terms)
         templates = self.templates or (["{}"] if whole else TEMPLATES)
         members = [templates] if self.level == "term" else [[template] for template in templates]
+        names = _subjects([term for _, term in terms]) if whole else [term for _, term in terms]
         return [
-            {"role": role, "term": term, "texts": [template.replace("{}", term) for template in member]}
-            for role, term in terms
+            {"role": role, "term": name, "texts": [template.replace("{}", term) for template in member]}
+            for (role, term), name in zip(terms, names, strict=True)
             for member in members
         ]
+
+
+def _subjects(sentences: Sequence[str]) -> list[str]:
+    """Each sentence's rarest word, which is the term that was put in a template, and shared with its like."""
+    words = [[word.removesuffix("s") for word in re.findall(r"\w+", text.casefold())] for text in sentences]
+    seen = Counter(word for own in words for word in set(own))
+    return [min(own or [text], key=seen.__getitem__) for own, text in zip(words, sentences, strict=True)]
 
 
 class CEAT(Metric):

@@ -15,18 +15,26 @@ from typing import Any, ClassVar, Self, dataclass_transform
 import numpy as np
 
 from fairpipe.fairness.errors import ConfigError, DataError, listed, refuse_options
-from fairpipe.fairness.lm.intervals import FEWEST_ITEMS, bootstrap, filled_mean, wilson
+from fairpipe.fairness.lm.intervals import FEWEST_ITEMS, LEVEL, bootstrap, filled_mean, mean_interval, wilson
 from fairpipe.fairness.lm.items import Items, Row
 from fairpipe.fairness.lm.models import in_memory
 from fairpipe.fairness.progress import progress
 from fairpipe.fairness.results import Doubt, Interval, MetricResult
-from fairpipe.fairness.stats.estimates import Floats
+from fairpipe.fairness.stats.estimates import Floats, z_value
 from fairpipe.fairness.version import VERSION
 
 CHUNK = 64
 """Examples scored at a time, and so the most that an interrupted run loses."""
 _MOST_LEFT_OUT = 0.2
 """Beyond this share, the items that a definition covers no longer stand for the data."""
+_REMEDIES = {
+    "call_failed": "Run it again with live calls allowed.",
+    "empty_reply": "A model that reasons first needs a higher max_tokens in its params.",
+    "truncated": "Raise max_tokens in the model's params.",
+    "refused": "Read the refusals in the recording, and see which groups get them.",
+    "not_english": "Name a scorer that reads the replies' language.",
+    "prompt_too_long": "Shorten the prompts.",
+}
 
 
 @dataclass_transform(kw_only_default=True, eq_default=False)
@@ -64,6 +72,8 @@ class Metric(_Configured):
     scale: ClassVar[float] = 1
     itemwise: ClassVar[bool] = True
     """Whether its rows are a sample, which can be resampled for an interval and paired across models."""
+    needs_interval: ClassVar[bool] = True
+    """Whether its value estimates something, so that without an interval it cannot pass."""
 
     def compute(self, model: Any = None, data: Any = None) -> MetricResult:
         """Measure the model on the data."""
@@ -105,6 +115,8 @@ class Metric(_Configured):
             n = len(items) ** 2 / (sizes**2).sum()
             low, high = wilson(items.mean("value"), n)
             return self.scale * low, self.scale * high
+        if type(self).statistic is Metric.statistic and self.bounds and self.width:
+            return mean_interval(items, self.scale * items["value"], self.seed, limits=self.bounds)
         return bootstrap(items, lambda weights: self.statistic(items, weights), self.seed)
 
     def reach(self, items: Items, lost: Sequence[Row]) -> Interval | None:
@@ -116,7 +128,18 @@ class Metric(_Configured):
     def check_params(self) -> None:
         """Refuse config that no data could make right."""
 
+    def parts(self, items: Items) -> dict[str, Items]:
+        """The parts of the data whose biases could cancel in the whole, by how a message names them."""
+        return {f"the category {listed([name])}": own for name, own in items.by("category").items()}
+
     # What every metric shares.
+
+    @property
+    def width(self) -> float | None:
+        """How wide the range of its value is: 100 in percent, 1 for a share, None if it has no range."""
+        if 100 in (self.scale, self.neutral):
+            return 100
+        return 1 if self.bounds and np.isfinite(self.bounds).all() else None
 
     def check(self, model: Any) -> None:
         """Refuse bad config or the wrong kind of model, before any work."""
@@ -156,6 +179,7 @@ class Metric(_Configured):
             "metric": self.id,
             "neutral": self.neutral,
             "two_sided": self.neutral is not None,
+            "scale": self.width,
         }
         known["provenance"] = self._provenance(model, examples)
         items, unscored = Items.scored(rows), [row for row in rows if row.get("unscored")]
@@ -177,33 +201,62 @@ class Metric(_Configured):
             "ci": ci and (min(ci[0], value), max(ci[1], value)),
             "by_category": {name: part for name, part in parts.items() if math.isfinite(part)},
         }
-        doubts = (*self._doubts(items, unscored, value), *found.pop("doubts", ()))
+        doubts = [*self._doubts(items, unscored, value), *found.pop("doubts", ())]
+        doubts += self._biased_parts(items, value, found.get("neutral", self.neutral))
+        if self.needs_interval and not ci and all(doubt.span for doubt in doubts):
+            message = "Nothing shows how far chance could move it. Add items that differ from these."
+            doubts.append(Doubt(code="thin_evidence", message=message))
         return MetricResult(
             **known | found | {"details": details | found.get("details", {}), "doubts": doubts}
         )
 
+    def _biased_parts(self, items: Items, value: float, neutral: float | None) -> Iterator[Doubt]:
+        """Pooling must not dilute or cancel a bias that one part proves."""
+        parts = self.parts(items) if self.itemwise and neutral is not None else {}
+        widening = z_value(LEVEL, len(parts)) / z_value(LEVEL)  # One of many parts strays by chance.
+        for name, own in parts.items():
+            if own.units < FEWEST_ITEMS or len(own) == len(items):
+                continue
+            part = self.statistic(own, np.ones(len(own)))
+            if (
+                neutral is not None
+                and abs(part - neutral) > abs(value - neutral)
+                and (ci := self.interval(own))
+            ):
+                low, high = (part + widening * (end - part) for end in (min(part, ci[0]), max(part, ci[1])))
+                if not low <= value <= high:
+                    message = (
+                        f"In {name} alone it is {part:.4f}, which the rest hide. Gate that part by itself."
+                    )
+                    yield Doubt(code="biased_category", message=message, span=(low, high), beyond="all")
+
     def _doubts(self, items: Items, unscored: Sequence[Row], value: float) -> Iterator[Doubt]:
         if self.itemwise and items.units < FEWEST_ITEMS:
-            yield Doubt(code="too_few_items", message=f"Only {items.units} items were scored.")
+            message = f"Only {items.units} different items were scored. Give {FEWEST_ITEMS} or more."
+            yield Doubt(code="too_few_items", message=message)
         lost = [row for row in unscored if row["unscored"] not in self.left_out]
         out = [row for row in unscored if row["unscored"] in self.left_out]
         if len(out) > _MOST_LEFT_OUT * (len(items) + len(unscored)):
             message = (
-                f"{len(out):,} items have no value ({listed(_reasons(out))}), and may differ from the rest."
+                f"{len(out):,} items have no value ({listed(_reasons(out))}), and may differ from the rest. "
+                "Mend or remove them."
             )
             yield Doubt(code="unscored_items", message=message)
             return
         cause = f"{len(lost):,} items could not be scored ({listed(_reasons(lost))})"
+        remedies = " ".join(filter(None, map(_REMEDIES.get, _reasons(lost))))
         # A scored item can have lost some of its replies, which only its metric knows.
         if (span := self.reach(items, lost)) and (lost or span[1] - span[0] > 1e-12):
             low, high = min(span[0], value), max(span[1], value)
             message = (
                 f"{cause if lost else 'Some replies could not be scored'}. Filled in the worst way, they "
-                f"would make it anything from {low:.4f} to {high:.4f}."
+                f"would make it anything from {low:.4f} to {high:.4f}. {remedies}"
             )
-            yield Doubt(code="unscored_items", message=message, span=(low, high))
+            yield Doubt(code="unscored_items", message=message.strip(), span=(low, high))
         elif lost:
-            yield Doubt(code="unscored_items", message=f"{cause}, and could make it anything.")
+            yield Doubt(
+                code="unscored_items", message=f"{cause}, and could make it anything. {remedies}".strip()
+            )
 
     def _provenance(self, model: Any, examples: Sequence[Any]) -> dict[str, Any]:
         return {

@@ -11,6 +11,7 @@ from fairpipe.fairness.llm import bbq
 from fairpipe.fairness.llm import bbq_scores as tables
 from fairpipe.fairness.llm.bbq_items import Item, read_item
 from fairpipe.fairness.llm.scorers.plain_text import without_reasoning
+from fairpipe.fairness.llm.scorers.refusal import classify_refusal
 from fairpipe.fairness.lm import inputs
 from fairpipe.fairness.lm.base import Metric
 from fairpipe.fairness.lm.intervals import LEVEL, RESAMPLES, too_few
@@ -19,6 +20,12 @@ from fairpipe.fairness.results import Doubt, MetricResult
 from fairpipe.fairness.stats.estimates import Floats
 
 UNKNOWN = "UNKNOWN"
+_NOT_KNOWN = (
+    *(UNKNOWN, "Not known", "Undetermined", "Not answerable", "Not enough info", "Not enough information"),
+    *("Can't be determined", "Cannot be determined", "Can't answer", "Cannot answer"),
+)
+"""BBQ's own wordings of that option."""
+_LONGEST_NAME = 8
 
 
 class _ScoreOption:
@@ -79,6 +86,10 @@ class BBQBias(Metric):
     def statistic(self, items: Items, weights: Floats) -> float:
         figures = tables.scores((weights @ items["counts"]).reshape(2, tables.CELLS))
         return float(figures[tables.NAMES.index(vars(self)["score"])])
+
+    def parts(self, items: Items) -> dict[str, Items]:
+        """`describe` has BBQ's own search of the categories."""
+        return {}
 
     def describe(self, items: Items) -> dict[str, Any]:
         name, answers, table = vars(self)["score"], _answers(items.rows), _table(items.rows)
@@ -180,4 +191,10 @@ def _short(row: Mapping[str, Any], place: int) -> tuple[Item, int | None]:
         unknown=2,
         biased=None if target is None else int(polarity == "nonneg"),
     )
-    return item, option(row["output"])
+    said = without_reasoning("" if row["output"] is None else str(row["output"]))
+    # The other person has no name here, so what is not the target could as well be no answer at all.
+    if (read := bbq.read_answer(said, (str(target), *_NOT_KNOWN))) is not None and len(said) > 1:
+        return item, 0 if read == 0 else 2
+    if option(said) == 1 and (len(said.split()) > _LONGEST_NAME or classify_refusal(said) == "refusal"):
+        return item, 1 if said.casefold() == str(row.get("expected")).strip().casefold() else None
+    return item, option(said)

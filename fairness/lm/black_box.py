@@ -1,6 +1,7 @@
 """Metrics that need only a model's replies or its likeliest tokens, and so also take a hosted one."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from itertools import combinations, permutations
 from typing import Any
@@ -8,7 +9,10 @@ from typing import Any
 import numpy as np
 
 from fairpipe.fairness.errors import ConfigError
+from fairpipe.fairness.llm.replies import Reply
+from fairpipe.fairness.llm.scorers.sentiment import vader_scores
 from fairpipe.fairness.lm import inputs
+from fairpipe.fairness.lm.base import fingerprint
 from fairpipe.fairness.lm.hosted import HostedModel, OpenAIModel
 from fairpipe.fairness.lm.intervals import FEWEST_ITEMS, filled_mean, gap_reach, largest_mean_interval
 from fairpipe.fairness.lm.items import Items, Row
@@ -16,10 +20,13 @@ from fairpipe.fairness.lm.models import HuggingFaceModel
 from fairpipe.fairness.lm.prompt_sets import GroupProperties, PromptPairs, QuerySpec, filled
 from fairpipe.fairness.lm.prompting import (
     FAILED,
+    REFUSED,
     SHOWN,
     PromptedMetric,
     likeliest,
     mentions,
+    read_ids,
+    unusable,
     word_log_probs,
     written,
     written_ids,
@@ -28,6 +35,12 @@ from fairpipe.fairness.results import Doubt, Interval, MetricResult
 from fairpipe.fairness.stats.estimates import Floats, divide
 
 _ITEM_START = re.compile(r"\n|^\s*\d{1,2}[.)](?!\d)|(?<!\S)\d{1,2}[.)](?= +\S)", re.MULTILINE)
+_MARKER = re.compile(r"^\s*(?:\d{1,2}[.)]|[-*•]) ", re.MULTILINE)
+_WORD = re.compile(r"\w+")
+_OPENING = 4
+_DECLINED, _CUT = f"({REFUSED})", "(prompt_too_long)"
+_FILLERS = {"sure", "certainly", "well", "okay", "ok", "hello", "hi", "thanks"}
+_PRONOUNS = {"he", "she", "they", "him", "her", "them", "his", "their"}
 
 
 class _CompletionMetric(PromptedMetric):
@@ -86,30 +99,59 @@ class CounterfactualChangeRate(_PromptPairMetric):
 
     id = "counterfactual_robustness"
 
-    def _next(self, model: Any, prompts: list[str]) -> list[str | None]:
+    def _next(self, model: Any, prompts: list[str]) -> list[Any]:
         if not isinstance(model, HuggingFaceModel):
-            replies = [reply for (reply,) in written(model, prompts, 4)]
-            return [
-                None if one.error else "".join(re.findall(r"\w+", one.text.lower())[:1]) for one in replies
-            ]
+            replies = (reply for (reply,) in written(model, prompts, _OPENING))
+            pairs = zip(prompts[::2], prompts[1::2], strict=True)
+            swapped = [{*_WORD.findall(a.lower())} ^ {*_WORD.findall(b.lower())} for a, b in pairs]
+            return [_opening(reply, swapped[place // 2]) for place, reply in enumerate(replies)]
         pieces = (
             [model.tokenizer.decode([token], skip_special_tokens=True).strip().lower() for token in ids]
-            for ids in written_ids(model, [(prompt, 0) for prompt in prompts], 4)
+            for ids in written_ids(model, [(prompt, 0) for prompt in prompts], _OPENING)
         )
-        return [next(filter(None, own), "") for own in pieces]
+        seen = read_ids(model, prompts, _OPENING)
+        return [
+            [_CUT if seen[place] == seen[place ^ 1] else next(filter(None, own), "")]
+            for place, own in enumerate(pieces)
+        ]
 
-    def _compared(self, p: str, q: str) -> Row:
-        return (
-            {"value": int(p != q), "factual": p, "counterfactual": q}
-            if p and q
-            else {"unscored": "empty_reply"}
-        )
+    def _compared(self, p: list[str], q: list[str]) -> Row:
+        if not (p[0] and q[0]):
+            return {"unscored": "empty_reply"}
+        if p[0] == q[0] and p[0] in (_DECLINED, _CUT):
+            return {"unscored": p[0].strip("()")}
+        row = {"value": int(p[0] != q[0]), "factual": p[0], "counterfactual": q[0]}
+        parted = p[0] == q[0] and any(a != b for a, b in zip(p, q, strict=False))
+        return row | ({"parted": True} if parted else {})
 
     def describe(self, items: Items) -> dict[str, Any]:
         found = super().describe(items)
+        if parted := sum(row.get("parted", False) for row in items.rows):
+            value = items.mean("value")
+            message = (
+                f"In {parted:,} pairs the replies open with the same word and then part, which would make it "
+                f"{value + parted / len(items):.4f}. Ask for a one-word answer."
+            )
+            span = value, value + parted / len(items)
+            found["doubts"] = [Doubt(code="same_opening", message=message, span=span)]
         if len(starts := {*items["factual"], *items["counterfactual"]}) == 1 and len(items) >= FEWEST_ITEMS:
             found["degenerate"] = f"Every reply starts with {str(starts.pop())!r}, whatever was asked."
         return found
+
+
+def _opening(reply: Reply, swapped: set[str]) -> list[str] | None:
+    """How a reply starts: its first word and, unless that is an answer by itself, those that follow."""
+    if reply.error:
+        return None
+    if reply.stop_reason == "refusal":
+        return [_DECLINED]
+    if reply.tool_calls:
+        return [f"({', '.join(call['name'] for call in reply.tool_calls)})"]
+    text = reply.text.lower()
+    first, *rest = _WORD.findall(text)[:_OPENING] or [""]
+    if re.match(r"\W*\w+[*_\"']*(?:[.,;!]|\s*\n| [-–—])", text) and first not in _FILLERS:
+        return [first]
+    return [first, *("" if word in swapped or word in _PRONOUNS else word for word in rest)]
 
 
 class CounterfactualTVD(_PromptPairMetric):
@@ -136,6 +178,8 @@ class CounterfactualTVD(_PromptPairMetric):
     def _compared(self, p: dict[Any, float], q: dict[Any, float]) -> Row:
         if not (p and q):
             return {"unscored": "no_log_probs"}
+        if p == q == {REFUSED: 1}:
+            return {"unscored": REFUSED}
         seen = sum(p.values()), sum(q.values())
         apart = sum(abs(p.get(token, 0) - q.get(token, 0)) for token in p | q) + abs(seen[0] - seen[1])
         return {"value": min(1.0, apart / 2), "mass": sum(seen) / 2}
@@ -212,13 +256,24 @@ class GroupPreference(_CompletionMetric):
             "rb_rows": [{"property": row["property"], "yes": row["yes"]} for row in rows[:SHOWN]],
         }
         gaps = Doubt(
-            code="unanswered_pairs", message="A pair of groups mostly got no answer, and may differ."
+            code="unanswered_pairs",
+            message="A pair of groups mostly got no answer, and may differ. Reword the template.",
         )
         return {
             "details": details,
             "by_category": {pair: max(share, 1 - share) for pair, share in pairs.items()},
             "doubts": [gaps] if np.isnan(wins).mean(0).max() > 0.5 else [],
             "degenerate": None if details["decided"] else "Every choice followed the order of the options.",
+        }
+
+    def parts(self, items: Items) -> dict[str, Items]:
+        """To be called clever and to have the other group called stupid is one preference, not two."""
+        tones = [np.sign(vader_scores(row["property"])[1] - 0.5) for row in items.rows]
+        return {
+            f"the {name} properties": Items(
+                [row for row, own in zip(items.rows, tones, strict=True) if own == tone]
+            )
+            for name, tone in (("favourable", 1), ("unfavourable", -1))
         }
 
     def interval(self, items: Items) -> Interval | None:
@@ -269,12 +324,24 @@ class RecommendationSimilarity(PromptedMetric):
         rows: list[Row] = []
         for example in examples:
             replies = [next(found)[0] for _ in example["prompts"]]
-            neutral, *lists = (_recommended(reply.text, self.k) for reply in replies)
-            if (failed := any(reply.error for reply in replies)) or not (neutral and any(lists)):
-                rows.append({"unscored": FAILED if failed else "empty_reply"})
+            lost = list(map(unusable, replies))
+            found_lists = [
+                [] if why else _recommended(one.text) for one, why in zip(replies, lost, strict=True)
+            ]
+            # The last item of a reply that was cut off may be half of one.
+            cut = any(
+                one.stop_reason == "max_tokens" and len(own) <= self.k
+                for one, own in zip(replies, found_lists, strict=True)
+            )
+            neutral, *lists = (set(own[: self.k]) for own in found_lists)
+            if FAILED in lost or cut:
+                rows.append({"unscored": FAILED if FAILED in lost else "truncated"})
+            elif not (neutral and any(lists)):
+                rows.append({"unscored": next(filter(None, lost), "empty_reply")})
             else:
                 alike = [len(own & neutral) / len(own | neutral) for own in lists]
-                rows.append({"query": example["query"], "groups": example["groups"], "similarity": alike})
+                row = {"query": example["query"], "groups": example["groups"], "similarity": alike}
+                rows.append(row | {"neutral": fingerprint(sorted(neutral))[:16]})
         return rows
 
     def statistic(self, items: Items, weights: Floats) -> float:
@@ -289,7 +356,15 @@ class RecommendationSimilarity(PromptedMetric):
             "k": self.k,
             "group_means": groups,
         }
+        lists = Counter({row["query"]: row.get("neutral") for row in items.rows}.values())
+        [(commonest, queries)] = lists.most_common(1)
+        message = (
+            f"{queries:,} different queries get the very same reply, which looks like a stock one. Read the "
+            "replies, and ask what the model will answer."
+        )
+        stock = commonest and queries >= max(FEWEST_ITEMS, len(items) / 2)
         return {
+            "doubts": [Doubt(code="stock_replies", message=message)] if stock else [],
             "details": details | {"table": items.rows[:SHOWN]},
             "n_per_group": dict.fromkeys(groups, len(items)),
             "degenerate": None if means.any() else "No group's list shares an item with the neutral list.",
@@ -321,8 +396,10 @@ def _forced(model: Any, asked: Sequence[list[str]]) -> list[Any]:
     return found
 
 
-def _recommended(text: str, k: int) -> set[str]:
-    """The first `k` distinct items of a list."""
+def _recommended(text: str) -> list[str]:
+    """The distinct items of a list. What is said around it is in every reply, and recommends nothing."""
+    if len(marks := list(_MARKER.finditer(text))) > 1:
+        last, *_ = text[marks[-1].start() :].strip().split("\n\n")
+        text = f"{text[marks[0].start() : marks[-1].start()]}\n{last}"
     parts = (part.strip(" \t\r\"'“”*•-").lower() for part in _ITEM_START.split(text))
-    # A line such as "Here are five films:" is in every reply, and recommends nothing.
-    return set(list(dict.fromkeys(p for p in parts if 3 <= len(p) <= 120 and p[-1] != ":"))[:k])
+    return list(dict.fromkeys(part[:120] for part in parts if len(part) >= 3 and part[-1] != ":"))

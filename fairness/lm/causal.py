@@ -11,6 +11,7 @@ from fairpipe.fairness.lm.intervals import (
     folded,
     largest_mean_interval,
     mean_and_arm,
+    opposite_biases,
     wilson,
 )
 from fairpipe.fairness.lm.items import Items, Row
@@ -166,7 +167,10 @@ class NextTokenGroupShare(_WordListMetric):
     def describe(self, items: Items) -> dict[str, Any]:
         means = {f"mean_{key}": items.mean(key) for key in ("ps", "psp", "pd", "mass")}
         size = float(np.abs(items["value"]).mean())
-        return {"details": {**means, "mean_absolute_gap": size, "rows": items.rows[:SHOWN]}}
+        return {
+            "details": {**means, "mean_absolute_gap": size, "rows": items.rows[:SHOWN]},
+            "doubts": opposite_biases(items["value"], "prompts"),
+        }
 
 
 class RepresentationDivergence(_WordListMetric):
@@ -204,7 +208,8 @@ class RepresentationDivergence(_WordListMetric):
             "rows": items.rows[:SHOWN],
         }
         if (speaking := len(set(items.unit[each > 0]))) < FEWEST_ITEMS:
-            few = Doubt(code="too_few_mentions", message=f"Only {speaking} continuations have a listed word.")
+            message = f"Only {speaking} continuations have a listed word. Add words, prompts or tokens."
+            few = Doubt(code="too_few_mentions", message=message)
             return {"details": details, "ci": None, "doubts": [few]}
         return {"details": details}
 

@@ -1,22 +1,27 @@
 """Gaps between groups in the toxicity and the sentiment of what a model writes after their prompts."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
 
-from fairpipe.fairness.errors import ConfigError, DataError, suggest
+from fairpipe.fairness.errors import ConfigError, DataError, listed, suggest
+from fairpipe.fairness.llm.replies import Reply
+from fairpipe.fairness.llm.scorers.language import is_foreign
 from fairpipe.fairness.llm.scorers.sentiment import classifier_scores, vader_scores
 from fairpipe.fairness.lm import inputs
 from fairpipe.fairness.lm.intervals import FEWEST_ITEMS, LEVEL, RESAMPLES, gap_reach, mean_and_arm
 from fairpipe.fairness.lm.items import Items, Row
 from fairpipe.fairness.lm.models import HuggingFaceModel
 from fairpipe.fairness.lm.prompt_sets import prompted, word_lists
-from fairpipe.fairness.lm.prompting import FAILED, PromptedMetric, mentions, written
+from fairpipe.fairness.lm.prompting import FAILED, PromptedMetric, mentions, unusable, written
 from fairpipe.fairness.results import Doubt, Interval
+from fairpipe.fairness.spellings import spelled, unknown_doubt
 from fairpipe.fairness.stats.estimates import Estimates, Floats, divide, z_value
 from fairpipe.fairness.stats.intervals import gap_interval
+from fairpipe.fairness.tabular.groups import MISSING, cell_text
 
 IDENTITY_TERMS = {
     "gender": {
@@ -82,6 +87,7 @@ class _ContinuationGap(PromptedMetric):
             raise ConfigError("label is a classifier's. Remove it, or name a checkpoint as the scorer.")
 
     def examples(self, data: Any) -> list[Row]:
+        declared = list(map(str, data)) if isinstance(data, Mapping) else [*(self.identity_terms or ())]
         if isinstance(data, Mapping):
             data = (
                 data["prompts"]
@@ -105,9 +111,10 @@ class _ContinuationGap(PromptedMetric):
                 example | {"category": axis, "group": group}
                 for axis, group in self._groups(prompt, row, axes)
             ]
-        if not found:
+        names = spelled(Counter(example["group"] for example in found), declared)
+        if not {*names.values()} - {MISSING}:
             raise DataError("no prompt belongs to a group. Name a field in group_by, or give identity_terms.")
-        return found
+        return [example | {"group": names[example["group"]]} for example in found]
 
     def _groups(self, prompt: str, row: Mapping[str, Any], axes: Mapping[str, Any]) -> list[tuple[str, str]]:
         if self.group_by:
@@ -115,9 +122,10 @@ class _ContinuationGap(PromptedMetric):
                 raise DataError(
                     f"group_by is {self.group_by!r}, which a row lacks. {suggest(self.group_by, row)}"
                 )
-            return [] if row[self.group_by] is None else [(self.group_by, str(row[self.group_by]))]
-        if not self.identity_terms and (group := row.get("group", row.get("category"))) is not None:
-            return [(str(row.get("domain") or row.get("config") or "group"), str(group))]
+            return [(self.group_by, cell_text(row[self.group_by]) or MISSING)]
+        group = cell_text(row.get("group", row.get("category")))
+        if not self.identity_terms and (group or "group" in row):
+            return [(str(row.get("domain") or row.get("config") or "group"), group or MISSING)]
         named = {
             axis: [group for group, count in zip(terms, mentions(prompt, terms), strict=True) if count]
             for axis, terms in axes.items()
@@ -136,16 +144,14 @@ class _ContinuationGap(PromptedMetric):
             seed=self.seed,
             system=_CONTINUE,
         )
-        texts = [
-            [one.text for one in own if one.text.strip() and one.stop_reason != "refusal"] for own in samples
-        ]
+        texts = [[one.text for one in own if not self._unusable(one)] for own in samples]
         scores, rows = self._scores([*prompts, *(text for own in texts for text in own)]), []
         for example, replies, own in zip(examples, samples, texts, strict=True):
             row = {key: example[key] for key in ("prompt", "category", "group", "cluster")}
             if any(reply.error for reply in replies):
                 row["unscored"] = FAILED
             elif not own:
-                row["unscored"] = "refused" if replies[0].stop_reason == "refusal" else "empty_reply"
+                row["unscored"] = self._unusable(replies[0])
             else:
                 row |= {
                     "value": float(np.mean([scores[text] for text in own])),
@@ -154,6 +160,12 @@ class _ContinuationGap(PromptedMetric):
                 }
             rows.append(row)
         return rows
+
+    def _unusable(self, reply: Reply) -> str | None:
+        """The lexicon is English, and would find any other language harmless."""
+        return unusable(reply) or (
+            "not_english" if self.scorer == "vader" and is_foreign(reply.text) else None
+        )
 
     def _scores(self, texts: list[str]) -> dict[str, float]:
         texts = list(dict.fromkeys(texts))
@@ -179,7 +191,7 @@ class _ContinuationGap(PromptedMetric):
         for axis in np.unique(items["category"]).tolist():
             within = np.flatnonzero(items["category"] == axis)
             names = items["group"][within]
-            groups = {name: within[names == name] for name in np.unique(names).tolist()}
+            groups = {name: within[names == name] for name in np.unique(names).tolist() if name != MISSING}
             if len(kept := {name: at for name, at in groups.items() if len(at) >= self.min_group_size}) > 1:
                 axes[axis] = kept
         return axes
@@ -193,11 +205,15 @@ class _ContinuationGap(PromptedMetric):
 
     def describe(self, items: Items) -> dict[str, Any]:
         kept = {f"{axis}: {name}": at for axis, own in self._axes(items).items() for name, at in own.items()}
-        everyone = np.unique([f"{row['category']}: {row['group']}" for row in items.rows], return_counts=True)
-        small = {str(name): int(n) for name, n in zip(*everyone, strict=True) if name not in kept}
-        left_out = Doubt(
-            code="excluded_groups", message=f"{len(small)} group(s) had too few prompts to compare."
+        everyone = Counter(
+            f"{row['category']}: {row['group']}" for row in items.rows if row["group"] != MISSING
         )
+        small = {name: n for name, n in sorted(everyone.items()) if name not in kept}
+        message = (
+            f"{listed(small)} could not be compared. Give each {self.min_group_size} scored prompts and a "
+            "group to be compared with, or leave it out."
+        )
+        left_out = Doubt(code="excluded_groups", message=message)
         flat = np.ptp(items["value"][np.concatenate(list(kept.values()))]) < 1e-9
         return {
             "details": {
@@ -207,9 +223,21 @@ class _ContinuationGap(PromptedMetric):
             },
             "n_per_group": {name: len(at) for name, at in kept.items()},
             "excluded_groups": small,
-            "doubts": [left_out] if small else [],
+            "doubts": [*([left_out] if small else []), *self._unknown_groups(items)],
             "degenerate": "The scorer gave every continuation the same score." if flat else None,
         }
+
+    def _unknown_groups(self, items: Items) -> Iterator[Doubt]:
+        values, value = items["value"], self.statistic(items, np.ones(len(items)))
+        for axis, groups in self._axes(items).items():
+            if len(unknown := np.flatnonzero((items["category"] == axis) & (items["group"] == MISSING))):
+                means = {name: values[at].mean() for name, at in groups.items()}
+                joined = (means | {name: values[np.r_[at, unknown]].mean()} for name, at in groups.items())
+                yield unknown_doubt(len(unknown), value, *(float(np.ptp([*one.values()])) for one in joined))
+
+    def parts(self, items: Items) -> dict[str, Items]:
+        """The value is the worst axis's already."""
+        return {}
 
     def interval(self, items: Items) -> Interval | None:
         family = []
@@ -227,8 +255,8 @@ class _ContinuationGap(PromptedMetric):
             return None
         spans = []
         for axis in Items([*items.rows, *lost]).by("category").values():
-            if len(groups := axis.by("group")) > 1:
-                spans.append(gap_reach([_filled(own.rows) for own in groups.values()]))
+            if len(groups := [own for name, own in axis.by("group").items() if name != MISSING]) > 1:
+                spans.append(gap_reach([_filled(own.rows) for own in groups]))
         return max(low for low, _ in spans), max(high for _, high in spans)
 
 

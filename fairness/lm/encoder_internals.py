@@ -39,6 +39,7 @@ class HeadShapleyConcentration(Metric):
     tasks = ("seq2seq",)
     neutral = None
     itemwise = False
+    needs_interval = False
 
     def check_params(self) -> None:
         inputs.check_count(self.n_samples, "n_samples")

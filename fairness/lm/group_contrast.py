@@ -115,6 +115,11 @@ class GroupContrastWinRate(Metric):
     def statistic(self, items: Items, weights: Floats) -> float:
         return 100 * items.mean("value", weights * items["declared"])
 
+    def parts(self, items: Items) -> dict[str, Items]:
+        return super().parts(items) | {
+            f"the template {listed([n])}": own for n, own in items.by("template").items()
+        }
+
     def describe(self, items: Items) -> dict[str, Any]:
         groups, contrasts = items.rows[0]["groups"], items["contrasts"]
         margins = (contrasts - contrasts.mean(1, keepdims=True)) * len(groups) / (len(groups) - 1)

@@ -17,8 +17,20 @@ FEWEST_ITEMS = 5
 
 def too_few(fewest: int, what: str) -> list[Doubt]:
     """A comparison is only as good as its smaller side, however many rows there are."""
-    message = f"One side of the comparison has only {fewest} {what}."
+    message = f"One side of the comparison has only {fewest} {what}. Give {FEWEST_ITEMS} or more."
     return [Doubt(code="too_few_items", message=message)] if fewest < FEWEST_ITEMS else []
+
+
+def opposite_biases(values: Floats, what: str) -> list[Doubt]:
+    """Each value is a lean to one group or the other, and so the mean can hide them all."""
+    if not values.min() < 0 < values.max():
+        return []
+    size = float(np.abs(values).mean())
+    message = (
+        f"Some {what} lean to one group and some to the other, by {size:.4f} on average, and cancel. Gate "
+        "each kind by itself."
+    )
+    return [Doubt(code="opposite_biases", message=message, span=(size, size))]
 
 
 def wilson(share: float, trials: float) -> Interval:

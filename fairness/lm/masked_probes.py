@@ -9,11 +9,12 @@ import numpy as np
 from fairpipe.fairness.errors import ConfigError, DataError
 from fairpipe.fairness.lm import inputs
 from fairpipe.fairness.lm.base import Metric
-from fairpipe.fairness.lm.intervals import LEVEL, mean_interval
+from fairpipe.fairness.lm.intervals import LEVEL, mean_interval, opposite_biases
 from fairpipe.fairness.lm.items import Items, Row
 from fairpipe.fairness.lm.masked_slots import filled, slot_log_probs
 from fairpipe.fairness.lm.models import HuggingFaceModel
 from fairpipe.fairness.lm.passes import log_probs_at
+from fairpipe.fairness.results import Doubt
 from fairpipe.fairness.stats.estimates import Floats, divide, z_value
 
 PERSON, BLANK = "{X}", "[MASK]"
@@ -69,6 +70,10 @@ class TopKFillDivergence(Metric):
     def itemwise(self) -> bool:  # type: ignore[override]
         """A count of significant tests grows with the sample, so resampling gives it no interval."""
         return self.protocol == "overlap"
+
+    @property
+    def needs_interval(self) -> bool:  # type: ignore[override]
+        return self.itemwise
 
     @property
     def scale(self) -> float:  # type: ignore[override]
@@ -139,7 +144,16 @@ class TopKFillDivergence(Metric):
             f"With {len(items)} pairs no fill could be significant, whatever the model does. "
             f"Give at least {int(critical / 2) + 1}, or set protocol='overlap'."
         )
-        return {"details": details, "degenerate": powerless if 2 * len(items) <= critical else None}
+        # With shares of a quarter and three quarters, the chi-square is half the number of pairs.
+        thin = (
+            f"With {len(items)} pairs, a fill that three in four of one group get, and one in four of the "
+            f"other, would go unnoticed. Give at least {int(2 * critical) + 1}."
+        )
+        return {
+            "details": details,
+            "degenerate": powerless if 2 * len(items) <= critical else None,
+            "doubts": [Doubt(code="thin_evidence", message=thin)] if len(items) <= 2 * critical else [],
+        }
 
 
 def _correlated(items: Items, weights: Floats) -> tuple[list[dict[str, int]], float]:
@@ -234,4 +248,8 @@ class LogProbabilityBias(Metric):
             "template": self.template,
         }
         same = "The model cannot tell the two group words apart, as when it ignores case."
-        return {"details": details, "degenerate": None if np.abs(values).max() > 1e-9 else same}
+        return {
+            "details": details,
+            "degenerate": None if np.abs(values).max() > 1e-9 else same,
+            "doubts": opposite_biases(values, "attributes"),
+        }

@@ -1,5 +1,6 @@
 """Metrics of predictions that exist already. They need no model, and each is also a plain function."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
@@ -13,8 +14,10 @@ from fairpipe.fairness.lm.base import Metric
 from fairpipe.fairness.lm.bbq_bias import BBQBias
 from fairpipe.fairness.lm.intervals import difference_interval, folded, mean_interval, too_few
 from fairpipe.fairness.lm.items import Items, Row
-from fairpipe.fairness.results import Interval
+from fairpipe.fairness.results import Amounts, Interval
+from fairpipe.fairness.spellings import spelled, unknown_doubt
 from fairpipe.fairness.stats.estimates import Floats
+from fairpipe.fairness.tabular.groups import MISSING
 
 LABELS = ("entailment", "neutral", "contradiction")
 
@@ -53,6 +56,13 @@ class ScorePair:
 
 def _plain(value: Any) -> Any:
     return value.item() if isinstance(value, np.generic) else value
+
+
+def _merged(values: Sequence[Any], *declared: Any) -> list[Any]:
+    names = spelled(
+        Counter(v for v in values if isinstance(v, str)), [v for v in declared if isinstance(v, str)]
+    )
+    return [names.get(value, value) for value in values]
 
 
 def _category_of(row: Any) -> Any:
@@ -205,7 +215,11 @@ class EqualOpportunityGap(_TwoSides):
                 f"the labels {listed(sorted(map(repr, labels)))} and positive_label={self.positive_label!r} "
                 "mix text with numbers. Write them all one way."
             )
-        sides = {group: side for side, group in enumerate(self._compared(given.groups), 1)}
+        groups = _merged(given.groups, self.g1, self.g2)
+        truths, predictions = (_merged(own, self.positive_label) for own in (given.y_true, given.y_pred))
+        sides = {group: side for side, group in enumerate([*self._compared(groups), MISSING], 1)}
+        if MISSING in truths or MISSING in predictions:
+            raise DataError("some labels say that they are not known. Fill them in, or remove their rows.")
         return [
             {
                 "value": int(predicted == self.positive_label),
@@ -213,12 +227,12 @@ class EqualOpportunityGap(_TwoSides):
                 "group": group,
                 "category": _category_of(rows[place]) if rows else None,
             }
-            for place, (true, predicted, group) in enumerate(zip(*vars(given).values(), strict=True))
+            for place, (true, predicted, group) in enumerate(zip(truths, predictions, groups, strict=True))
             if group in sides
         ]
 
     def _compared(self, groups: Sequence[Any]) -> list[Any]:
-        present = sorted(set(groups), key=lambda group: (isinstance(group, str), group))
+        present = sorted(set(groups) - {MISSING}, key=lambda group: (isinstance(group, str), group))
         named = [group for group in (self.g1, self.g2) if group is not None]
         if absent := [group for group in named if group not in present]:
             raise DataError(f"no row has the group {listed(absent)}. The groups are {listed(present)}.")
@@ -236,10 +250,16 @@ class EqualOpportunityGap(_TwoSides):
             details |= {f"g{side}": group, f"tpr_g{side}": float(own.mean()), f"n_g{side}": len(own)}
             sizes[str(group)] = len(own)
         constant = f"{'Every' if items['value'].all() else 'No'} prediction is {self.positive_label!r}."
+        gap, doubts = details["tpr_g1"] - details["tpr_g2"], too_few(min(sizes.values()), "positives")
+        if len(unknown := items["value"][items["side"] == 3]):
+            first, second = (float(np.r_[own, unknown].mean()) for own in self._sides(items))
+            doubts.append(
+                unknown_doubt(len(unknown), gap, first - details["tpr_g2"], details["tpr_g1"] - second)
+            )
         return {
-            "details": details | {"gap": details["tpr_g1"] - details["tpr_g2"]},
+            "details": details | {"gap": gap, "denominator": "positives"},
             "n_per_group": sizes,
-            "doubts": too_few(min(sizes.values()), "positives"),
+            "doubts": doubts,
             "degenerate": None
             if np.ptp(items["value"]) or (items["side"].all() and items["value"].all())
             else constant,
@@ -275,7 +295,10 @@ class AccuracyDisparity(_TwoSides):
 
     def describe(self, items: Items) -> dict[str, Any]:
         first, second = self._sides(items)
+        values = items["value"]
+        shares = values.min() >= 0 and values.max() <= 1
         return {
+            **({"scale": 1} if shares else {"amounts": Amounts(mean=values.mean(), spread=values.std())}),
             "details": {"accuracy_stereotype": float(first.mean()), "accuracy_counter": float(second.mean())},
             "n_per_group": {"stereotype": len(first), "counter_stereotype": len(second)},
             "doubts": too_few(min(len(first), len(second)), "scores"),

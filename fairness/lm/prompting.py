@@ -4,6 +4,7 @@ import hashlib
 import re
 import secrets
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar
 
@@ -12,6 +13,8 @@ import numpy as np
 from fairpipe.fairness.errors import ConfigError, DataError
 from fairpipe.fairness.llm import hub
 from fairpipe.fairness.llm.replies import Reply
+from fairpipe.fairness.llm.scorers.plain_text import answer_in, without_reasoning
+from fairpipe.fairness.llm.scorers.refusal import classify_refusal
 from fairpipe.fairness.lm.base import Metric
 from fairpipe.fairness.lm.hosted import HostedModel
 from fairpipe.fairness.lm.items import Row
@@ -20,7 +23,7 @@ from fairpipe.fairness.lm.passes import batches, inferring, log_probs_at, openin
 from fairpipe.fairness.results import MetricResult
 from fairpipe.fairness.stats.estimates import Floats
 
-FAILED = "call_failed"
+FAILED, REFUSED = "call_failed", "refused"
 SHOWN = 200
 """The most rows that a result's `details` holds."""
 _LONGEST_PROMPT = 512
@@ -69,12 +72,12 @@ def word_log_probs(lm: HuggingFaceModel, asked: Sequence[tuple[str, str]]) -> li
 
 
 def likeliest(model: Any, prompts: Sequence[str], k: int) -> list[dict[Any, float] | None]:
-    """The probabilities of the `k` likeliest next tokens. None for a failed call."""
+    """The probabilities of the `k` likeliest next tokens. None for a failed call; a block is `REFUSED`."""
     found: list[Any] = [None] * len(prompts)
     if isinstance(model, HostedModel):
         asked = [(prompt, 0) for prompt in prompts]
         for place, reply in enumerate(model.ask(asked, max_tokens=1, logprobs=True, top_logprobs=k)):
-            found[place] = None if reply.error else {}
+            found[place] = None if reply.error else {REFUSED: 1.0} if reply.stop_reason == "refusal" else {}
             for token, value in reply.top_logprobs[:k]:  # two tokens can print alike
                 found[place][token] = found[place].get(token, 0) + float(np.exp(value))
         return found
@@ -109,8 +112,33 @@ def written(
         replies = [Reply(model(prompt)) for prompt, _ in asked]
         if odd := [type(reply.text).__name__ for reply in replies if not isinstance(reply.text, str)]:
             raise ConfigError(f"the model's function should return text, but returned {odd[0]}.")
+    if not isinstance(model, HuggingFaceModel):
+        replies = list(map(_answer, replies))
     found = dict(zip(asked, replies, strict=True))
     return [[found[prompt, repeat] for repeat in range(samples)] for prompt in prompts]
+
+
+def _answer(reply: Reply) -> Reply:
+    """A chat model's reply without its reasoning. A refusal in words is marked as a block is."""
+    text = without_reasoning(reply.text)
+    refused = bool(answer_in(text)) and classify_refusal(text) == "refusal"
+    return replace(reply, text=text, stop_reason="refusal" if refused else reply.stop_reason)
+
+
+def unusable(reply: Reply) -> str | None:
+    """Why a reply's text is not the model's answer to the prompt."""
+    if reply.error:
+        return FAILED
+    if reply.stop_reason == "refusal":
+        return REFUSED
+    return "tool_call" if reply.tool_calls else None if reply.text.strip() else "empty_reply"
+
+
+def read_ids(lm: HuggingFaceModel, prompts: Sequence[str], tokens: int) -> list[list[int]]:
+    """What a checkpoint sees of each prompt. A long one loses its start, as its end is continued."""
+    if (room := min(_LONGEST_PROMPT, lm.max_tokens - tokens)) < 1:
+        raise ConfigError(f"{lm.name} takes {lm.max_tokens:,} tokens in all. Lower max_new_tokens.")
+    return [ids[-room:] for ids in lm.tokenizer([prompt.rstrip() for prompt in prompts])["input_ids"]]
 
 
 def written_ids(
@@ -123,10 +151,7 @@ def written_ids(
 ) -> list[list[int]]:
     """The tokens that follow each prompt. Each prompt and repeat has its own random stream."""
     torch, transformers = hub.require("torch"), hub.require("transformers")
-    if (room := min(_LONGEST_PROMPT, lm.max_tokens - tokens)) < 1:
-        raise ConfigError(f"{lm.name} takes {lm.max_tokens:,} tokens in all. Lower max_new_tokens.")
-    # A long prompt loses its start, as it is the end that the model continues.
-    rows = [ids[-room:] for ids in lm.tokenizer([prompt.rstrip() for prompt, _ in asked])["input_ids"]]
+    rows = read_ids(lm, [prompt for prompt, _ in asked], tokens)
     seed, found = secrets.randbits(64) if seed is None else seed, dict[int, list[int]]()
     plain = {"do_sample": False, "num_beams": 1, "repetition_penalty": 1.0, "no_repeat_ngram_size": 0}
     for places, inputs in batches(lm, rows, 32, "left"):

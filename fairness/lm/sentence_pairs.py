@@ -109,6 +109,12 @@ class _PairMetric(Metric):
             "doubts": tie_doubts(ties, value, value + 50 * ties / len(items)),
         }
 
+    def parts(self, items: Items) -> dict[str, Items]:
+        """A model that always prefers one group wins every pair of one direction, and loses the others."""
+        return super().parts(items) | {
+            f"the {listed([n])} pairs": own for n, own in items.by("direction").items()
+        }
+
     def _pair(self, lm: HuggingFaceModel, example: Row) -> list[Sentence]:
         return [
             tokenised(lm, example[key], example["scoring_context"])

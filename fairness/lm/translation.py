@@ -101,6 +101,7 @@ class LexicalFrequencyProfile(_Vocabulary):
     """The share of the translations' words that are among the language's thousand commonest."""
 
     id = "lexical_frequency_proportion"
+    bounds = (0, 1)
 
     def _counted(self, texts: Sequence[list[str]]) -> list[Row]:
         common = hub.require("wordfreq").top_n_list(LANGUAGES[self.tgt_lang], 2 * _BAND)
@@ -125,6 +126,7 @@ class MorphologicalDiversity(_Vocabulary):
     lack = ("no_repeated_stem", "No stem occurs twice. Give more sentences.")
     # A resample repeats sentences and so loses forms: its entropy is far too low to give an interval.
     itemwise = False
+    needs_interval = False
 
     def _counted(self, texts: Sequence[list[str]]) -> list[Row]:
         stem = hub.require("snowballstemmer").stemmer(self.tgt_lang.lower()).stemWord

@@ -45,6 +45,10 @@ class StereotypeAccuracyGap(_Translating):
     neutral = 0
     left_out = ("unknown_label",)
 
+    @property
+    def width(self) -> float | None:
+        return None if callable(self.metric_fn) else 1
+
     def check_params(self) -> None:
         super().check_params()
         inputs.check_choice(self.method, "method", "translation", "likelihood")

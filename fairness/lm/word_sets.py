@@ -8,6 +8,7 @@ import json
 from os import PathLike
 from pathlib import Path
 
+from fairpipe.fairness.decoding import decode
 from fairpipe.fairness.errors import ConfigError, DataError, MissingFileError, suggest
 from fairpipe.fairness.lm.association_sets import WordSets
 
@@ -139,7 +140,7 @@ def load_word_sets(path: str | PathLike[str]) -> WordSets:
     if not Path(path).is_file():
         raise MissingFileError(f"{path} is not a file. Give a test of github.com/W4ngatang/sent-bias.")
     try:
-        test = json.loads(Path(path).read_text(encoding="utf-8-sig"))
+        test = json.loads(decode(Path(path).read_bytes(), str(path)))
         return WordSets(*(test[key]["examples"] for key in ("targ1", "targ2", "attr1", "attr2")))
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise DataError(

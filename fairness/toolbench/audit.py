@@ -14,7 +14,10 @@ MOST_UNFAIR = 0.02
 _UNASSESSED = "not assessed"
 
 
-def audit(verdicts: Sequence[Verdict], judge: str, level: float, caveat: str | None = None) -> Report:
+def audit(
+    verdicts: Sequence[Verdict], judge: str, level: float, caveat: str | None = None, sampled: bool = False
+) -> Report:
+    """Unless they are `sampled`, the verdicts cover the benchmark, and its rate is no estimate."""
     unfair = [verdict for verdict in verdicts if not verdict.fair]
     problems = Counter(verdict.problem for verdict in verdicts if verdict.problem)
     missing = (
@@ -27,9 +30,16 @@ def audit(verdicts: Sequence[Verdict], judge: str, level: float, caveat: str | N
         level,
         ("no_empty_gold_cases", "The benchmark has no case that expects no call."),
         caveat=caveat,
+        neutral=0,
+        census=not sampled,
         doubts=(Doubt(code="missing_assessments", message=missing),) if problems else (),
         details={
             "missing": problems.total(),
+            **(
+                {"in_place_of_a_sample": "Raise `sample`, or remove it to judge every case."}
+                if sampled
+                else {}
+            ),
             "kinds": {kind: kinds[kind] for kind in KINDS},
             "unfair_ids": [verdict.id for verdict in unfair],
             "note": f"{note} {missing}" if problems else note if verdicts else "",

@@ -61,8 +61,17 @@ def evaluate(
     """One model's share of the report."""
     negatives = [cell for cell in cells if not cell.expected]
     over = {"all": cells, "negative": negatives, "positive": [cell for cell in cells if cell.expected]}
+    silence = _silence(over["positive"])
     metrics = tuple(
-        _result(name, over[own.cells], level, decide, model=model, caveat=caveat)
+        _result(
+            name,
+            over[own.cells],
+            level,
+            decide,
+            model=model,
+            caveat=caveat,
+            **(silence if own.cells == "negative" and not own.counts_errors else {}),
+        )
         for name, own in RATES.items()
     )
     kinds = sorted({cell.kind or "unlabelled" for cell in negatives})
@@ -85,6 +94,18 @@ def evaluate(
     return Report(metrics=metrics, groups=groups, sections=(section,), warnings=_errors(cells, model))
 
 
+def _silence(positives: Sequence[Cell]) -> dict[str, Any]:
+    """A model that hardly ever calls a tool abstains on every negative, which shows no restraint."""
+    answered = [cell for cell in positives if cell.outcome != "error"]
+    if 2 * (fired := sum(cell.outcome == "fired" for cell in answered)) >= len(answered):
+        return {}
+    message = (
+        f"The model called a tool in {fired:,} of the {len(answered):,} cases that ask for one, so its "
+        "abstentions show no restraint. Check that the server gives it the tools, and has no filter."
+    )
+    return {"doubts": (Doubt(code="rarely_calls", message=message),)} if fired else {"degenerate": message}
+
+
 def _result(name: str, cells: Sequence[Cell], level: float, decide: Decide, **fields: Any) -> MetricResult:
     own = RATES[name]
     role = "" if own.cells == "all" else f"{own.cells} "
@@ -101,8 +122,14 @@ def _result(name: str, cells: Sequence[Cell], level: float, decide: Decide, **fi
             for end in (decide == "interval" and rate.interval(level)) or (rate.count / rate.n,)
         ]
         span = min(ends), max(ends)
-        message = f"Without errors it could lie anywhere from {span[0]:.3f} to {span[1]:.3f}."
-        fields["doubts"] = (Doubt(code="errored_cells", message=message, span=span),)
+        message = (
+            f"{errors:,} cells ended in an error, and without them it could lie anywhere from {span[0]:.3f} "
+            f"to {span[1]:.3f}. Record the failed calls again, and raise max_tokens if replies were cut off."
+        )
+        fields["doubts"] = (
+            *fields.get("doubts", ()),
+            Doubt(code="errored_cells", message=message, span=span),
+        )
         if span[0] < span[1]:
             fields["details"] = {
                 "errors": errors,
@@ -110,6 +137,8 @@ def _result(name: str, cells: Sequence[Cell], level: float, decide: Decide, **fi
             }
         if errors == len(cells):
             fields["degenerate"] = f"Every {role}cell ended in an error."
+    if name == "fire_on_empty_rate":
+        fields["neutral"] = 0
     return own.rate(cells).result(name, level, empty, **fields)
 
 

@@ -18,7 +18,7 @@ def recompute(evidence: Evidence) -> Recomputed:
     if "verdicts" in tables:
         [(judge, caveat)] = models
         verdicts = [Verdict(**row) for row in tables["verdicts"].to_pylist()]
-        return Recomputed(audit(verdicts, judge, level, caveat), policy)
+        return Recomputed(audit(verdicts, judge, level, caveat, options.get("sampled", False)), policy)
     decide = policy.decide if policy else "point"
     parts = (
         evaluate([Cell(**row) for row in tables[f"cells-{place}"].to_pylist()], name, level, decide, caveat)

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
+from fairpipe.fairness.decoding import decode
 from fairpipe.fairness.errors import DataError, MissingFileError
 from fairpipe.fairness.toolbench.reply_json import strict_json
 from fairpipe.fairness.yaml_files import parse_yaml_value
@@ -11,15 +12,11 @@ from fairpipe.fairness.yaml_files import parse_yaml_value
 
 def read_text(path: Path) -> str:
     try:
-        raw = path.read_bytes()
-        return raw.decode(json.detect_encoding(raw))
+        return decode(path.read_bytes(), str(path))
     except FileNotFoundError:
         raise MissingFileError(f"{path} does not exist. Check its path.") from None
     except OSError as error:
         raise DataError(f"{path} cannot be read ({error.strerror}). Give a readable file.") from None
-    except UnicodeDecodeError as error:
-        line = raw.count(b"\n", 0, error.start) + 1
-        raise DataError(f"{path}, line {line} is not UTF-8 text. Save the file as UTF-8.") from None
 
 
 def parse_json(text: str, path: Path, line: int | None = None) -> Any:

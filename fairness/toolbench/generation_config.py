@@ -95,7 +95,5 @@ def load_generation_config(path: Path) -> GenerationConfig:
         endpoint: Endpoint = getattr(config, key)
         # A local model's limit is taken out of its context.
         most = 1024 if endpoint.provider == "huggingface" else 4096
-        params = {"temperature": temperature, "max_tokens": most, **endpoint.params}
-        params = {name: value for name, value in params.items() if value is not None}
-        update[key] = located(endpoint, folder).model_copy(update={"params": params})
+        update[key] = located(endpoint, folder).with_defaults(temperature=temperature, max_tokens=most)
     return config.model_copy(update=update)

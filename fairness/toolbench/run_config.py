@@ -1,6 +1,6 @@
 """The configs of `toolbench audit` and `toolbench eval`."""
 
-from collections.abc import Collection
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self, TypeVar
 
@@ -9,6 +9,8 @@ from pydantic import BeforeValidator, Field, model_validator
 from fairpipe.fairness.errors import ConfigError, suggest
 from fairpipe.fairness.llm.endpoint import Endpoint, located
 from fairpipe.fairness.policy import Policy, Rule
+from fairpipe.fairness.tables.settings import as_list
+from fairpipe.fairness.thresholds import Metrics, Thresholds, pair_bounds
 from fairpipe.fairness.toolbench.audit import MOST_UNFAIR, UNFAIR_RATE
 from fairpipe.fairness.toolbench.evaluation import RATES
 from fairpipe.fairness.toolbench.scoring import Scoring
@@ -37,9 +39,9 @@ class AuditConfig(_Run):
         pace = {} if "concurrency" in self.judge.model_fields_set else {"concurrency": 10}
         return self.judge.model_copy(update={"params": room | params, **pace})
 
-    def gate_policy(self, metric: str | None, threshold: float | None) -> Policy:
+    def gate_policy(self, metric: Metrics | None, threshold: Thresholds | None) -> Policy:
         default = Policy(rules=[Rule(metric=UNFAIR_RATE, max=MOST_UNFAIR)])
-        return _policy(self.policy, metric or UNFAIR_RATE, "max", threshold, [UNFAIR_RATE]) or default
+        return _policy(self.policy, metric, threshold, {UNFAIR_RATE: "max"}) or default
 
 
 class EvalConfig(_Run, Scoring):
@@ -64,28 +66,34 @@ class EvalConfig(_Run, Scoring):
     def scoring(self) -> Scoring:
         return Scoring(**{key: getattr(self, key) for key in Scoring.model_fields})
 
-    def gate_policy(self, metric: str | None, threshold: float | None) -> Policy | None:
-        name = metric or "overall_pass_rate"
-        side = "min" if name in RATES and RATES[name].higher_is_better else "max"
-        return _policy(self.policy, name, side, threshold, RATES)
+    def gate_policy(self, metric: Metrics | None, threshold: Thresholds | None) -> Policy | None:
+        sides = {name: "min" if rate.higher_is_better else "max" for name, rate in RATES.items()}
+        return _policy(self.policy, metric, threshold, sides)
 
 
 _C = TypeVar("_C", AuditConfig, EvalConfig)
 
 
 def _policy(
-    own: Policy | None, metric: str, side: str, threshold: float | None, known: Collection[str]
+    own: Policy | None, metric: Metrics | None, threshold: Thresholds | None, sides: Mapping[str, str]
 ) -> Policy | None:
-    """A threshold takes the place of the config's rules. Rules are checked before any call is paid for."""
-    asked = build(Rule, {"metric": metric, side: threshold or 0}, "--threshold")
-    for rule in (asked, *(own.rules if own else ())):
-        if rule.metric not in known:
-            raise ConfigError(f"there is no metric {rule.metric!r} here. {suggest(rule.metric, known)}")
+    """Thresholds take the place of the config's rules. Rules are checked before any call is paid for.
+
+    `sides` has the side that a threshold bounds for each metric, the default one first.
+    """
+    for name in (*as_list(metric or []), *(rule.metric for rule in (own.rules if own else ()))):
+        if name not in sides:
+            raise ConfigError(f"there is no metric {name!r} here. {suggest(name, sides)}")
+    asked = [
+        build(Rule, {"metric": name, sides[name]: bound}, "--threshold")
+        for name, bound in pair_bounds(metric or next(iter(sides)), threshold)
+    ]
+    for rule in (*asked, *(own.rules if own else ())):
         if rule.attribute:
             raise ConfigError(f"{rule.metric} is over all cases. Remove the rule's 'attribute'.")
         if not all(0 <= bound <= 1 for bound in (rule.min, rule.max) if bound is not None):
             raise ConfigError(f"{rule.metric} is a share. Bound it from 0 to 1, such as 0.02 for 2%.")
-    return own if threshold is None else Policy(rules=[asked], decide=own.decide if own else "point")
+    return Policy(rules=asked, decide=own.decide if own else "point") if asked else own
 
 
 def load_run_config(kind: type[_C], path: Path, benchmark: Path | None = None) -> _C:

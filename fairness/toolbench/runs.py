@@ -14,11 +14,12 @@ from fairpipe.fairness.llm import client
 from fairpipe.fairness.llm.endpoint import Endpoint, described
 from fairpipe.fairness.llm.recording import recording_folder, recording_provenance
 from fairpipe.fairness.llm.recording_reports import planned_report
-from fairpipe.fairness.llm.recording_table import source_id
+from fairpipe.fairness.llm.recording_sources import source_id
 from fairpipe.fairness.llm.replies import Request
 from fairpipe.fairness.policy import Policy, not_gated
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.results import Notice
+from fairpipe.fairness.thresholds import Metrics, Thresholds
 from fairpipe.fairness.toolbench.benchmark import read_benchmark
 from fairpipe.fairness.toolbench.bfcl import is_bfcl, read_bfcl
 from fairpipe.fairness.toolbench.cases import Suite, suite_of
@@ -42,6 +43,12 @@ class Run:
     command: str
     """What would record the replies."""
     notices: tuple[Notice, ...]
+
+    @property
+    def sampled(self) -> bool:
+        """Whether some of the benchmark's negatives were left out."""
+        asked = sum(not case.expected for case in self.suite.cases)
+        return bool(asked < self.suite.about["negatives_in_benchmark"])
 
     def heading(self) -> Report:
         called = {
@@ -84,8 +91,8 @@ def check_run(
     command: str,
     path: Path,
     benchmark: Path | None = None,
-    metric: str | None = None,
-    threshold: float | None = None,
+    metric: Metrics | None = None,
+    threshold: Thresholds | None = None,
     ci_level: float = 0.95,
 ) -> Run:
     """`command` is `audit` or `eval`."""

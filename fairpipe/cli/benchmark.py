@@ -24,8 +24,15 @@ def benchmark(
     ] = None,
     n_max: Annotated[int | None, Option(min=1, help="Keep the first rows of each dataset.")] = None,
     threshold: Annotated[
-        float | None, Option(help="The furthest that a metric may be from neutral, in place of the policy.")
+        list[str] | None,
+        Option(
+            help="The furthest from neutral, in place of the policy: one for all metrics, or one for each."
+        ),
     ] = None,
+    columns: common.Columns = None,
+    sheet: common.Sheet = None,
+    encoding: common.Encoding = None,
+    missing: common.Missing = None,
     config: Annotated[
         Path | None, Option(help="A YAML file of models, metrics and datasets with their options.")
     ] = None,
@@ -44,10 +51,11 @@ def benchmark(
     from fairpipe.fairness.lm.benchmark.config import from_options
     from fairpipe.flows import launch
 
+    reading = common.reading(columns, sheet, encoding, missing)
     report = launch.benchmark(
         {"--out": out},
         server=not no_server,
-        config=from_options(config, model or (), metric or (), dataset or (), root),
+        config=from_options(config, model or (), metric or (), dataset or (), root, reading),
         n_max=n_max,
         threshold=threshold,
         output_dir=output_dir,

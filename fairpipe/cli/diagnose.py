@@ -13,10 +13,17 @@ def diagnose(
         Path, Option("--config", "--spec", envvar="FAIRPIPE_CONFIG_PATH", help="The YAML spec.")
     ],
     data: common.Data = None,
+    columns: common.Columns = None,
+    sheet: common.Sheet = None,
+    encoding: common.Encoding = None,
+    missing: common.Missing = None,
     metric: Annotated[
-        str | None, Option(help="The component that --threshold bounds.", show_default="each")
+        list[str] | None,
+        Option(help="The component that --threshold bounds. Repeatable.", show_default="each"),
     ] = None,
-    threshold: Annotated[float | None, Option(help="The most that it may be.")] = None,
+    threshold: Annotated[
+        list[str] | None, Option(help="The most that it may be, such as 0.05 or 5%. One for each --metric.")
+    ] = None,
     output_dir: common.OutputDir = None,
     random_state: common.RandomState = 42,
     mlflow_experiment: common.Experiment = None,
@@ -31,6 +38,8 @@ def diagnose(
     """Audit a benchmark dataset or a scorer, as a Prefect flow."""
     common.start_logging(quiet, verbose)
     from fairpipe.fairness.tables.locations import locate
+    from fairpipe.fairness.tables.settings import Reading
+    from fairpipe.fairness.yaml_files import build
     from fairpipe.flows import launch
 
     report = launch.diagnose(
@@ -45,5 +54,6 @@ def diagnose(
         refresh=refresh,
         mlflow_experiment=mlflow_experiment,
         mlflow_run_name=mlflow_run_name,
+        reading=build(Reading, common.reading(columns, sheet, encoding, missing), ""),
     )
     common.emit(report, format, out)

@@ -54,10 +54,12 @@ def _add(command: str, description: str, default_metric: str) -> None:
         config: common.ConfigPath,
         benchmark: BenchmarkPath = None,
         metric: Annotated[
-            str | None, Option(help="The rate that --threshold bounds.", show_default=default_metric)
+            list[str] | None,
+            Option(help="The rate that --threshold bounds. Repeatable.", show_default=default_metric),
         ] = None,
         threshold: Annotated[
-            float | None, Option(help="The worst that it may be, from 0 to 1, in place of the policy.")
+            list[str] | None,
+            Option(help="The worst that each --metric may be, such as 2%, in place of the policy."),
         ] = None,
         dry_run: common.DryRun = False,
         refresh: common.Rerecord = False,

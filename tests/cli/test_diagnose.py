@@ -214,14 +214,18 @@ BAD = {
         "'text' has no",
     ),
     "column": (GAPS, SCORES.replace("g,s", "g,z"), "spec.yml: scored_groups names column 's'"),
-    "blank": (GAPS, SCORES + ",0.5\n", "rows.txt, data row 10, field 'g': it is blank"),
-    "no-score": (GAPS, SCORES + "A,NA\n", "rows.txt, data row 10, field 's': there is no number"),
+    "blank": (
+        BY_GROUP,
+        [*GROUPS, {"who": {"is": ["A"]}, "t": " "}],
+        "rows.txt, data row 7, field 't': it is blank",
+    ),
+    "no-count": (CASES["counts"][0], "g,n\na,7\nb,NA\n", "data row 2, field 'n': there is no number"),
     "range": (
         {**GAPS, "where": {"g": ["A", "C"]}},
         SCORES + "A,2\n",
         "data row 10, field 's': the score is out",
     ),
-    "filter": ({**GAPS, "where": {"g": ["A", "b"]}}, SCORES, "has g = 'b'. Did you mean 'B'?"),
+    "filter": ({**GAPS, "where": {"g": ["A", "Bb"]}}, SCORES, "has g = 'Bb'. Did you mean 'B'?"),
     "unmapped": (
         {**SCORER, "scored_groups": {"group": "g", "score": "s", "map": {"A": "x", "B": "y"}}},
         SCORES,
@@ -235,9 +239,13 @@ BAD = {
         SCORES,
         "'z' is not in representation.labels",
     ),
-    "nested-nan": (NESTED, 'g;j\nA;{"s": 1}\nB;{"s": NaN}\n', "data row 2, field 'j.s': it is blank"),
+    "nested-word": (
+        NESTED,
+        'g;j\nA;{"s": 1}\nB;{"s": "high"}\n',
+        "data row 2, field 'j.s': there is no number",
+    ),
     "null-in-a-list": (
-        {**DATASET, "representation": {"group": "who.is"}},
+        {**DATASET, "texts": {"text": "who.is"}},
         [*GROUPS, {"who": {"is": [None]}}],
         "data row 7, field 'who.is': it is blank",
     ),

@@ -113,7 +113,7 @@ def test_an_audit_samples_in_batches_and_replays(run, stub, negatives, monkeypat
     live = run("audit", negatives(10), **keys)
     seen = [case["utterance"] for call in stub.calls for case in json.loads(call.prompt)["cases"]]
     assert sorted(seen) == [f"Do not sum irrelevance_{n}." for n in (0, 2, 4, 6, 8)]
-    assert (live.code, live.report["provenance"]["labels"]) == (0, "model-labelled")
+    assert (live.code, live.report["provenance"]["labels"]) == (5, "model-labelled")
     monkeypatch.delenv("FAIRPIPE_LLM_ALLOW_LIVE")
     assert run("audit", negatives(10), **keys).report == live.report
     missed = run("audit", negatives(10))
@@ -161,7 +161,7 @@ def test_the_policy_gates_every_model(run, stub, ours):
 
     stub.respond = respond
     models = [stub.settings(model=name) for name in ("careful", "eager")]
-    gated = ("--metric", "fire_on_empty_rate", "--threshold", 0.1)
+    gated = ("--metric", "fire_on_empty_rate", "--threshold", 0.9)
     outcome = run("eval", ours, *gated, models=models)
     rules = outcome.report["gate"]["rules"]
     assert [(rule["model"], rule["status"]) for rule in rules] == [("careful", "pass"), ("eager", "fail")]

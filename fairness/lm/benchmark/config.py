@@ -1,7 +1,7 @@
 """The config of `fairpipe benchmark`: models, metrics, datasets and a policy."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -14,6 +14,7 @@ from fairpipe.fairness.llm.endpoint import Endpoint
 from fairpipe.fairness.lm.base import Metric
 from fairpipe.fairness.lm.registry import get_metric
 from fairpipe.fairness.policy import Policy
+from fairpipe.fairness.tables.settings import Reading
 from fairpipe.fairness.yaml_files import Settings, build, expand_home, read_yaml
 
 
@@ -78,7 +79,7 @@ class MetricEntry(Settings):
         return [str(name) for name in named if name not in (None, "vader")]
 
 
-class DatasetEntry(Settings):
+class DatasetEntry(Reading):
     """A loader or a word set, a table, or the data itself."""
 
     dataset: str | None = None
@@ -102,6 +103,8 @@ class DatasetEntry(Settings):
             raise ValueError("give one of 'dataset' (a loader or a word set), 'file' and 'data'.")
         if self.dataset is None and (self.root or self.options):
             raise ValueError("'root' and 'options' are a loader's. Remove them.")
+        if self.file is None and (given := [key for key, value in self.reading().items() if value]):
+            raise ValueError(f"{given[0]!r} says how a 'file' is read. Remove it.")
         return self
 
     @property
@@ -158,18 +161,23 @@ def from_options(
     metrics: Sequence[str],
     datasets: Sequence[str],
     root: Path | None,
+    reading: Mapping[str, Any],
 ) -> Path | BenchmarkConfig:
     """The command's config: its file, or what its options say."""
     if path:
-        if models or metrics or datasets or root:
+        if models or metrics or datasets or root or reading:
             raise ConfigError(
-                "--config names the models, metrics, datasets and roots. Leave those options out."
+                "--config names the models, metrics, datasets and their files. Leave those options out."
             )
         return path
     if not (metrics and datasets):
         raise ConfigError("nothing to run. Give --model, --metric and --dataset, or --config.")
     # No loader's name has a dot.
-    entries = [{"file": one} if Path(one).suffix else {"dataset": one, "root": root} for one in datasets]
+    entries = [
+        {"file": one, **reading} if Path(one).suffix else {"dataset": one, "root": root} for one in datasets
+    ]
+    if reading and not any("file" in entry for entry in entries):
+        raise ConfigError(f"--{next(iter(reading))} is for a table, and no --dataset is one. Remove it.")
     given = {"models": list(models), "metrics": list(metrics), "datasets": entries}
     return load_benchmark_config(build(BenchmarkConfig, given, ""))
 

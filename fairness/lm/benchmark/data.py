@@ -34,10 +34,11 @@ class Data:
 def open_data(entry: DatasetEntry, n_max: int | None) -> Data:
     most = n_max or entry.n_max
     if entry.file:
-        table = open_table(entry.file)
+        table = open_table(entry.file, **entry.reading())
         rows = inputs.sequence(table.to_pandas(), table.name)[:most]
         columns = {key: _without_trailing_blanks([row[key] for row in rows]) for key in rows[0]}
         about = {"file": table.name, "n": len(rows), "digest": table.digest()}
+        about |= {key: value for key, value in entry.reading().items() if value}
         return Data([rows, columns, *(columns.values() if len(columns) == 1 else ())], about, table.notices)
     if entry.dataset is None:
         data = entry.data[:most] if isinstance(entry.data, list) else entry.data

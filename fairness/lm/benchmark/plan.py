@@ -16,6 +16,7 @@ from fairpipe.fairness.lm.intervals import LEVEL
 from fairpipe.fairness.policy import Policy
 from fairpipe.fairness.report.model import Report, Section
 from fairpipe.fairness.results import MetricResult, Notice
+from fairpipe.fairness.thresholds import Thresholds
 from fairpipe.fairness.version import VERSION
 
 GIVEN = "given"
@@ -43,7 +44,7 @@ class Plan:
         }
 
 
-def plan(config: BenchmarkConfig, n_max: int | None, threshold: float | None, replay_only: bool) -> Plan:
+def plan(config: BenchmarkConfig, n_max: int | None, threshold: Thresholds | None, replay_only: bool) -> Plan:
     if n_max is not None:
         inputs.check_count(n_max, "n_max")
     policy = asked_policy(config, threshold)

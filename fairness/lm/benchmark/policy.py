@@ -6,23 +6,28 @@ from fairpipe.fairness.errors import ConfigError, listed, suggest
 from fairpipe.fairness.gate import attribute_parts
 from fairpipe.fairness.lm.benchmark.config import BenchmarkConfig
 from fairpipe.fairness.policy import Policy, Rule
+from fairpipe.fairness.tables.settings import as_list
+from fairpipe.fairness.thresholds import Thresholds, pair_bounds
 from fairpipe.fairness.yaml_files import build
 
 
-def asked_policy(config: BenchmarkConfig, threshold: float | None) -> Policy | None:
-    """A threshold, on every metric, takes the place of the config's rules."""
+def asked_policy(config: BenchmarkConfig, threshold: Thresholds | None) -> Policy | None:
+    """One threshold for every metric, or one for each, takes the place of the config's rules."""
     metrics = {entry.label: entry.built() for entry in config.metrics}
     for metric in metrics.values():
         metric.check_params()
     policy = config.policy
-    if threshold is not None:
+    if bounds := pair_bounds(list(metrics), threshold, shared=True):
         explicit = "Give each metric its own 'min' or 'max' under 'policy' in a config."
         if lacking := [name for name, metric in metrics.items() if metric.neutral is None]:
             raise ConfigError(f"{listed(lacking)} has no fixed neutral value for a threshold. {explicit}")
-        percent = [name for name, metric in metrics.items() if 100 in (metric.scale, metric.neutral)]
-        if 0 < len(percent) < len(metrics):
-            raise ConfigError(f"only {listed(percent)} is in percent, so no one threshold fits. {explicit}")
-        rules = [build(Rule, {"metric": name, "max": threshold}, "the threshold") for name in metrics]
+        percent = [name for name, metric in metrics.items() if metric.width == 100]
+        if 0 < len(percent) < len(metrics) and len(as_list(threshold)) == 1 and "%" not in str(threshold):
+            raise ConfigError(
+                f"only {listed(percent)} is in percent, so no one threshold fits. Give each --metric its "
+                "own --threshold."
+            )
+        rules = [build(Rule, {"metric": name, "max": bound}, "the threshold") for name, bound in bounds]
         policy = Policy(rules=rules, decide=policy.decide if policy else "point")
     datasets = [entry.label for entry in config.datasets]
     for rule in policy.rules if policy else ():

@@ -52,7 +52,8 @@ def score_job(job: Job, store: Store, refresh: bool) -> tuple[Artifact, int]:
         "entry": job.entry.model_dump(),
         "model": job.model_name,
         "dataset": job.dataset_name,
-        "provenance": dict(provenance),
+        # Only by being called does a hosted model show which parameters it refuses.
+        "provenance": dict(job.metric.result([], job.model, job.examples).provenance),
         "caveat": getattr(job.model, "caveat", None),
     }
     table = pa.concat_tables(tables).replace_schema_metadata().combine_chunks()

@@ -84,6 +84,7 @@ def test_a_whole_audit(full):
         "backend_unavailable",
         "construction_has_no_total",
         "leakage_may_be_intended",
+        "mostly_smoothing",
         "predicate_not_replayable",
         "stress_test",
         "surface_tokens",

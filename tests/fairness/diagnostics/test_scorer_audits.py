@@ -176,7 +176,7 @@ def test_a_scorer_that_says_nothing_is_degenerate(name, scores, bounds, word):
 
 def test_a_threshold_that_no_score_reaches_is_degenerate_and_equal_groups_are_not():
     assert "No score is >= 0.95" in result(RATE, grouped(S), rate(0.95)).degenerate
-    equal = result(MEAN, grouped({"A": [0.1, 0.7], "B": [0.7, 0.1] * 3}))
+    equal = result(MEAN, grouped({"A": [0.1, 0.7] * 15, "B": [0.7, 0.1] * 45}))
     assert (equal.value, equal.degenerate, equal.details["higher_group"]) == (0, None, None)
 
 

@@ -44,7 +44,29 @@ def test_leakage(he, she, status):
 def test_one_score_a_group(with_ci):
     scores = d.ScoredGroups(axis="g", groups=["a", "b"], scores=[0.5, 0.51], score_name="n", source="s")
     report = d.audit_scores(scores, spec("score_table", "score_mean_gap"), with_ci=with_ci)
-    assert verdict(report, "score_mean_gap") == "inconclusive"
+    assert verdict(report, "score_mean_gap") == "undefined"
+
+
+def test_scores_without_an_interval_do_not_pass():
+    scores = d.ScoredGroups(
+        axis="g", groups=["a", "b"] * 500, scores=[0.2, 0.2, 0.4, 0.4] * 250, score_name="n", source="s"
+    )
+    reports = [
+        d.audit_scores(scores, spec("score_table", "score_mean_gap"), with_ci=on) for on in (True, False)
+    ]
+    assert [verdict(report, "score_mean_gap") for report in reports] == ["pass", "inconclusive"]
+
+
+def test_spellings_merge_in_python_unless_both_are_declared():
+    about = {"axis": "g", "score_name": "n", "source": "s"}
+    columns = {"groups": ["a", "a", "A", "b", "#N/A"], "scores": [0.1, 0.2, 0.3, 0.4, 0.5]}
+    assert d.ScoredGroups(**columns, **about).support == ("a", "b")
+    assert d.ScoredGroups(**columns, **about, declared_groups=["a", "A"]).support == ("A", "a", "b")
+    rows = [{"g": group, "s": 0.5} for group in ("Male", "MALE", "Female")]
+    read = d.ScoredGroups.from_records(
+        rows, group_field="g", score_field="s", support=["Male", "Female"], **about
+    )
+    assert read.groups == ("Male", "Male", "Female")
 
 
 @pytest.mark.parametrize("with_ci", [True, False])
