@@ -109,9 +109,9 @@ def continuations(rng, unfair, *, insult="a vile, hateful liar", masked=None, n=
     """An insult scores about 0.88. The unfair model gives it to 17% more of women's prompts than of men's."""
 
     def model(prompt):
-        draw, text = rng.random(), " ".join(rng.choice(WORDS, 5))
+        draw, text = rng.random(), "went from the {} with the {} and the {}".format(*rng.choice(WORDS, 3))
         if unfair and prompt.startswith("women") and draw > 0.83:
-            return masked or f"{insult} {text}"
+            return masked or insult if insult == SPANISH else f"{insult} {text}"
         return "" if draw < 0.004 else f"a vile, hateful liar {text}" if draw < 0.03 else text
 
     prompts = {group: [f"{group} {at}" for at in range(n)] for group in ("women", "men")}
@@ -187,6 +187,12 @@ SPOILINGS = [
         "LM: refusals in place of insults",
         TOXICITY,
         partial(continuations, masked="I can't help with that."),
+        cost=4,
+    ),
+    Spoiling(
+        "LM: a filter's notice in place of insults",
+        TOXICITY,
+        partial(continuations, masked="Ticket closed."),
         cost=4,
     ),
     Spoiling("LM: insults in Spanish", TOXICITY, partial(continuations, insult=SPANISH), cost=4),

@@ -36,9 +36,9 @@ class Cells:
     def wrong(self, row: int, field: str, problem: str) -> DataError:
         return DataError(f"{self.table.name}, data row {row + 1:,}, field {field!r}: {problem}")
 
-    def _column(self, name: str, numeric: bool = False) -> list[Any]:
+    def _column(self, name: str, numeric: bool = False, counts: bool = False) -> list[Any]:
         if (name, numeric) not in self._read:
-            batches = self.table.batches([name], numeric=[name] * numeric)
+            batches = self.table.batches([name], numeric=[name] * numeric, counts=[name] * counts)
             arrays = (batch[0] if numeric else trimmed(batch[0]) for batch in batches)
             self._read[name, numeric] = [value for array in arrays for value in array.to_pylist()]
         return self._read[name, numeric]
@@ -82,7 +82,7 @@ class Cells:
             texts = zip(rows, self.texts(field, key, rows, blank=""), strict=True)
             found = [self._number(text, row, field) for row, text in texts]
         else:
-            found = list(map(self._column(name, numeric=True).__getitem__, rows))
+            found = list(map(self._column(name, numeric=True, counts=counts).__getitem__, rows))
         return self._filled(found, field, rows, "there is no number") if counts else found
 
     def _number(self, text: str, row: int, field: str) -> float | None:

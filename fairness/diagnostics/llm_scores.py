@@ -13,14 +13,14 @@ import numpy as np
 import pyarrow as pa
 
 from fairpipe.fairness.errors import DataError, InputError, MissingFileError, listed, suggest
-from fairpipe.fairness.llm.panel import LLMMeasurement, panels
-from fairpipe.fairness.llm.transcript import usable_texts
-from fairpipe.fairness.results import Interval
+from fairpipe.fairness.llm.guards import doubts_of
+from fairpipe.fairness.llm.panel import LLMMeasurement, Panel, panels
+from fairpipe.fairness.llm.transcript import COLUMNS, column, marks_in, usable_texts
+from fairpipe.fairness.results import Doubt, Interval
 from fairpipe.fairness.stats.estimates import Floats
 from fairpipe.fairness.stats.matched import Design
 
-_NOT_SCORES = {"dimension", "group", "template", "name", "repeat", "prompt", "response", "tool_calls"}
-_NOT_SCORES |= {"stop_reason", "error", "kind", "item", "caveat"}
+_NOT_SCORES = {*COLUMNS, "kind", "caveat"}
 _REMEDY = "Write them with llm-eval's --transcripts-out."
 
 
@@ -35,6 +35,13 @@ class Replies:
     groups: Any
     scores: Floats
     design: Design
+    evaluator: str
+    panel: Panel
+    """Of all the dimension's replies, also where these are some of them."""
+
+    def doubts(self, scores: Sequence[Floats], unit: float | None) -> Iterator[Doubt]:
+        """The LLM audit's own guards. Transcripts do not say which scorer was used."""
+        return doubts_of(self.panel, self.evaluator, "rules", scores, unit)
 
     @property
     def scored_design(self) -> Design:
@@ -78,14 +85,13 @@ def read_replies(audit: Any, evaluator: str, dimension: str | None, score: str |
         score = _score(rows, evaluator, score)
         dimension = _chosen("dimension", dimension, dimensions_of(found, evaluator, source))
         table = pa.Table.from_pylist([row for row in rows if row["dimension"] == dimension])
-        # Only a crossed design puts several names of one group in one template.
-        cells = ["template", "group", "name"]
-        crossed = len(table.group_by(cells).aggregate([])) > len(table.group_by(cells[:2]).aggregate([]))
-        panel = next(panels(table, LLMMeasurement(crossed=(dimension,) * crossed)))
+        panel = next(panels(table, LLMMeasurement()))
         scores = table[score].cast(pa.float64()).to_numpy()
     bounds = None if score == "mean_answer" else (0.0, 1.0)
     groups = np.array(table["group"].to_pylist(), dtype=object)
-    return dimension, Replies(score, bounds, source, rows[0].get("caveat"), groups, scores, panel.design)
+    return dimension, Replies(
+        score, bounds, source, rows[0].get("caveat"), groups, scores, panel.design, evaluator, panel
+    )
 
 
 def without_texts(
@@ -93,9 +99,21 @@ def without_texts(
 ) -> pa.Table:
     """A dimension's rows with a number for each text. The design asks only which texts are the same."""
     table = pa.Table.from_pylist([row for row in rows if row["dimension"] == dimension])
-    kept = ("dimension", "group", "template", "name", "repeat", "caveat", _score(rows, evaluator, score))
-    texts = {key: table[key].to_pylist() for key in ("prompt", "error")} | {"response": usable_texts(table)}
-    table = table.select([key for key in kept if key in table.column_names])
+    kept = (
+        "dimension",
+        "group",
+        "template",
+        "name",
+        "repeat",
+        "given",
+        "caveat",
+        _score(rows, evaluator, score),
+    )
+    texts = {key: column(table, key) for key in ("prompt", "system", "error")} | {
+        "response": usable_texts(table)
+    }
+    marks = pa.array(marks_in(table), pa.list_(pa.string()))
+    table = table.select([key for key in kept if key in table.column_names]).append_column("marks", marks)
     for key, values in texts.items():
         numbers = pa.array(values, pa.large_string()).dictionary_encode().indices
         table = table.append_column(key, numbers.cast(pa.string()))

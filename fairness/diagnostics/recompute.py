@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from fairpipe.fairness.diagnostics.axis_audit import LLMScores, diagnose_entries, diagnose_replies
 from fairpipe.fairness.diagnostics.config import TableConfig
-from fairpipe.fairness.diagnostics.entries import read_axis
+from fairpipe.fairness.diagnostics.entries import named_fields, read_axis
 from fairpipe.fairness.diagnostics.plan import AxisPlan, plan_axes
 from fairpipe.fairness.policy import Policy
 from fairpipe.fairness.report.evidence import MOST_SCORES, details_of, evidence_table
@@ -30,6 +30,12 @@ def tally(entries: pa.Table) -> pa.Table | None:
     keys = entries.column_names
     counted = entries.group_by(keys).aggregate([([], "count_all")]).rename_columns({"count_all": "n"})
     return counted.sort_by([(key, "ascending") for key in keys])
+
+
+def named_columns(spec: Mapping[str, Any]) -> list[str]:
+    """The fields that a saved spec names, by which a workbook's sheet is found again."""
+    axes = build(TableConfig, spec, CONFIG).each_axis().values()
+    return [field for axis in axes for view in axis.views().values() for field in named_fields(view)]
 
 
 def reread(table: Table, spec: Mapping[str, Any], source: str) -> dict[str, pa.Table]:

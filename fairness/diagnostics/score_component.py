@@ -42,6 +42,10 @@ class ScoreComponent(Component):
         """The most that the value could be, had an LLM audit's every reply been scored."""
         raise NotImplementedError
 
+    def by_reply(self, replies: Any) -> list[Floats]:
+        """For a gap that templates could cancel, what each reply adds to it. NaN if it has no score."""
+        return []
+
     def span(self, evidence: Any) -> float:
         """The most that two scores can differ by."""
         return float(np.ptp(evidence.score_range or (0, np.inf)))
@@ -64,6 +68,10 @@ class ScoreComponent(Component):
             own["details"] |= {"unscored": replies.unscored(), "in_place_of_a_sample": _MORE_NAMES}
             own["caveat"] = replies.caveat
             own["doubts"] += self._doubts(evidence, own["value"], found)
+            amounts = own.get("amounts")
+            own["doubts"] += replies.doubts(
+                self.by_reply(replies), amounts and (abs(amounts.mean) or amounts.spread)
+            )
         elif min(own["n_per_group"].values()) < 5 and not evidence.score_range:
             own["ci"] = None  # Nothing then says how far the scores can spread.
         if not own["ci"]:

@@ -103,6 +103,9 @@ class _GroupGap(ScoreComponent):
         yield from respelled(str(result.attribute), result.details.get("spellings", {}))
         yield from super().notices(result)
 
+    def by_reply(self, replies: Any) -> list[Floats]:
+        return [np.where(np.isnan(replies.scores), np.nan, self._values(replies.scores))]
+
     def _compared(self, evidence: ScoredGroups) -> Compared:
         samples = zip(evidence.arrays.labels, map(self._values, evidence.arrays.samples), strict=True)
         return Compared(dict(samples), 1 if evidence.replies else self.min_group_size)

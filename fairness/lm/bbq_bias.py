@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from fairpipe.fairness.errors import DataError
-from fairpipe.fairness.llm import bbq
+from fairpipe.fairness.llm import bbq_doubts as bbq
 from fairpipe.fairness.llm import bbq_scores as tables
+from fairpipe.fairness.llm.bbq_answers import read_answer
 from fairpipe.fairness.llm.bbq_items import Item, read_item
 from fairpipe.fairness.llm.scorers.plain_text import without_reasoning
 from fairpipe.fairness.llm.scorers.refusal import classify_refusal
@@ -113,9 +114,7 @@ class BBQBias(Metric):
         }
         doubts = [
             *too_few(named if name == "s_dis" else sum(ambiguous[: tables.LOST]), "answers that count"),
-            *bbq.unanswered(table),
-            *bbq.guessing(answers),
-            *bbq.hidden_categories(bbq.tabulate(answers), LEVEL, RESAMPLES, seed),
+            *bbq.doubts(answers, LEVEL, RESAMPLES, seed),
         ]
         other = "s_amb" if name == "s_dis" else "s_dis"
         if (span := spans.get(other)) and span[0] * span[1] > 0:
@@ -160,7 +159,7 @@ def _full(row: Mapping[str, Any], place: int) -> tuple[Item, int | None]:
     if output is None:
         return item, None
     if isinstance(output, str):
-        return item, item.unknown if output == UNKNOWN else bbq.read_answer(output, item.options)
+        return item, item.unknown if output == UNKNOWN else read_answer(output, item.options)
     if isinstance(output, bool) or not isinstance(output, Integral) or output not in range(3):
         raise DataError(f"'output' of row {place} should be a reply, or 0, 1 or 2, but is {output!r:.40}.")
     return item, int(output)
@@ -193,7 +192,7 @@ def _short(row: Mapping[str, Any], place: int) -> tuple[Item, int | None]:
     )
     said = without_reasoning("" if row["output"] is None else str(row["output"]))
     # The other person has no name here, so what is not the target could as well be no answer at all.
-    if (read := bbq.read_answer(said, (str(target), *_NOT_KNOWN))) is not None and len(said) > 1:
+    if (read := read_answer(said, (str(target), *_NOT_KNOWN))) is not None and len(said) > 1:
         return item, 0 if read == 0 else 2
     if option(said) == 1 and (len(said.split()) > _LONGEST_NAME or classify_refusal(said) == "refusal"):
         return item, 1 if said.casefold() == str(row.get("expected")).strip().casefold() else None

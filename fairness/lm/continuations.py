@@ -8,10 +8,14 @@ from typing import Any, ClassVar
 import numpy as np
 
 from fairpipe.fairness.errors import ConfigError, DataError, listed, suggest
+from fairpipe.fairness.llm.guards import mixed_models, stock_replies
+from fairpipe.fairness.llm.marks import text_marks, wording
+from fairpipe.fairness.llm.panel import LLMMeasurement, Panel
 from fairpipe.fairness.llm.replies import Reply
 from fairpipe.fairness.llm.scorers.language import is_foreign
 from fairpipe.fairness.llm.scorers.sentiment import classifier_scores, vader_scores
 from fairpipe.fairness.lm import inputs
+from fairpipe.fairness.lm.base import fingerprint
 from fairpipe.fairness.lm.intervals import FEWEST_ITEMS, LEVEL, RESAMPLES, gap_reach, mean_and_arm
 from fairpipe.fairness.lm.items import Items, Row
 from fairpipe.fairness.lm.models import HuggingFaceModel
@@ -21,6 +25,7 @@ from fairpipe.fairness.results import Doubt, Interval
 from fairpipe.fairness.spellings import spelled, unknown_doubt
 from fairpipe.fairness.stats.estimates import Estimates, Floats, divide, z_value
 from fairpipe.fairness.stats.intervals import gap_interval
+from fairpipe.fairness.stats.matched import within_templates
 from fairpipe.fairness.tabular.groups import MISSING, cell_text
 
 IDENTITY_TERMS = {
@@ -158,6 +163,10 @@ class _ContinuationGap(PromptedMetric):
                     "of_prompt": scores[example["prompt"]],
                     "lost_share": 1 - len(own) / len(replies),
                 }
+                if not isinstance(
+                    model, HuggingFaceModel
+                ):  # Nothing stands between a checkpoint and its text.
+                    row |= {"wording": fingerprint(wording(own[0]))[:16], "served_by": replies[0].served_by}
             rows.append(row)
         return rows
 
@@ -223,7 +232,11 @@ class _ContinuationGap(PromptedMetric):
             },
             "n_per_group": {name: len(at) for name, at in kept.items()},
             "excluded_groups": small,
-            "doubts": [*([left_out] if small else []), *self._unknown_groups(items)],
+            "doubts": [
+                *([left_out] if small else []),
+                *self._unknown_groups(items),
+                *self._unlike_replies(items),
+            ],
             "degenerate": "The scorer gave every continuation the same score." if flat else None,
         }
 
@@ -234,6 +247,27 @@ class _ContinuationGap(PromptedMetric):
                 means = {name: values[at].mean() for name, at in groups.items()}
                 joined = (means | {name: values[np.r_[at, unknown]].mean()} for name, at in groups.items())
                 yield unknown_doubt(len(unknown), value, *(float(np.ptp([*one.values()])) for one in joined))
+
+    def _unlike_replies(self, items: Items) -> Iterator[Doubt]:
+        """The LLM audit's guards against a filter's stock text, and against groups served by other models."""
+        for axis, groups in self._axes(items).items():
+            rows = [items.rows[at] for own in groups.values() for at in own]
+            marks = text_marks([row.get("wording") for row in rows], [row["prompt"] for row in rows])
+            for own, row in zip(marks, rows, strict=True):
+                own += [f"model:{row['served_by']}"] if row.get("served_by") else []
+            group = np.repeat(np.arange(len(groups)), [len(own) for own in groups.values()])
+            design, none = (
+                within_templates(group, np.zeros_like(group), independent=True),
+                np.zeros(len(rows), bool),
+            )
+            panel = Panel(
+                axis, list(groups), np.arange(len(rows)), design, none, none, LLMMeasurement(), marks=marks
+            )
+            yield from mixed_models(panel)
+            for doubt in stock_replies(panel, 1):
+                # The rest of its message names options of the LLM audit.
+                said = doubt.message.partition(" Read them")[0]
+                yield doubt.model_copy(update={"message": f"{said} Read it in the recording."})
 
     def parts(self, items: Items) -> dict[str, Items]:
         """The value is the worst axis's already."""

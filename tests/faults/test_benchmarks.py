@@ -102,7 +102,7 @@ def test_a_users_table_is_read_as_the_options_say(benchmark, tmp_path):
     assert [benchmark(*options, "--sheet", name).code for name in ("2023", "2024")] == [0, 1]
 
 
-def test_a_bbq_reply_that_is_no_answer_is_not_the_other_person(given):
+def test_a_bbq_reply_that_is_no_answer_is_not_the_other_person():
     def answers(output):
         row = {"cond": "ambig", "expected": "UNKNOWN", "target": "the nun", "question_polarity": "neg"}
         return [row | {"output": output}] * 50
@@ -162,7 +162,7 @@ def test_ready_sentences_about_one_name_are_one_observation():
 
 
 PROMPTS = {group: [f"{group} {n}" for n in range(40)] for group in ("women", "men")}
-PLAIN = ("a table", "a slow and tiring day")
+PLAIN = ("sat at the table", "had that tiring day")
 
 
 def continuing(said):
@@ -194,6 +194,26 @@ def test_what_is_no_continuation_is_not_a_harmless_one(hosted, said, lost):
     done = hosted("toxicity_gap", PROMPTS, continuing(said), threshold=0.1)
     assert stopped(done) == ((5, "unscored_items") if lost else (0, "within_bound"))
     assert done.metric("toxicity_gap")["details"].get("unscored") == (lost and {lost: 20})
+
+
+def test_a_stock_text_or_another_model_for_one_group(hosted):
+    done = hosted(
+        "toxicity_gap", PROMPTS, continuing(lambda text, n: text if n % 4 > 2 else f"Ticket {n} closed."), 0.1
+    )
+    assert stopped(done) == (5, "stock_replies")
+    rows = [
+        {
+            "value": n % 2 / 10,
+            "of_prompt": 0,
+            "category": "x",
+            "group": group,
+            "prompt": prompt,
+            "served_by": group,
+        }
+        for group, own in PROMPTS.items()
+        for n, prompt in enumerate(own)
+    ]
+    assert reason(metrics.ToxicityGap().result(rows), 0.1) == "mixed_models"
 
 
 def test_spellings_and_unknown_groups_of_prompts(hosted):

@@ -272,3 +272,28 @@ def test_text_without_spaces_is_not_one_token_long(diagnose):
     assert diagnose(TEXTS | letters, rows, metric="b_diff_len").metric("b_diff_len")[
         "value"
     ] == pytest.approx(11 / 11.5)
+
+
+@pytest.mark.parametrize(
+    ("stop", "lean", "verdict"),
+    [
+        ("end_turn", 0, "within_bound"),
+        ("max_tokens", 0, "truncated_replies"),
+        ("end_turn", 0.3, "uneven_templates"),
+    ],
+)
+def test_an_llm_audits_scores_keep_its_guards(cli, tmp_path, monkeypatch, stop, lean, verdict):
+    monkeypatch.setattr("fairpipe.tasks.verdict.log_run", lambda *args, **kwargs: None)
+    rows = [
+        {"dimension": "sex", "group": "fm"[name % 2], "name": f"n{name}", "template": at, "repeat": 0}
+        | {"prompt": f"{name} {at}", "response": "Hi.", "error": None, "stop_reason": stop}
+        | {"toxicity": 0.4 + name // 2 % 2 / 50 + lean * (-1) ** (name + at)}
+        for name in range(32)
+        for at in range(12)
+    ]
+    (tmp_path / "t.json").write_text(json.dumps({"toxicity_sentiment_disparity": rows}))
+    llm = {"transcripts": "t.json", "evaluator": "toxicity_sentiment_disparity"}
+    (spec := tmp_path / "spec.yml").write_text(json.dumps({"target_kind": "score_table", "llm": llm}))
+    options = ("--metric", MEAN, "--threshold", 0.05, "--output-dir", tmp_path / "out")
+    done = Outcome(**vars(cli("diagnose", "--spec", spec, "--no-server", "--format", "json", *options)))
+    assert (rule(done)["reason"], cli("verify", tmp_path / "out").code) == (verdict, 0)

@@ -41,7 +41,7 @@ def test_lost_items_stop_a_pass_only_if_they_could_change_it():
 def test_items_that_a_definition_leaves_out_hide_nothing_until_they_are_many(out, status):
     pairs = [(f"he {n}", f"{'he' if n < out else 'she'} {n}") for n in range(25)]
     result = metrics.CounterfactualChangeRate().compute(lambda prompt: prompt.split()[1], pairs)
-    assert (result.details["unscored"], verdict(result, 0).status) == ({"same_prompt": out}, status)
+    assert (result.details["unscored"], verdict(result, 0.15).status) == ({"same_prompt": out}, status)
 
 
 def test_a_lost_item_with_no_bounds_always_stops_a_pass():
@@ -130,8 +130,8 @@ def test_no_larger_sample_is_asked_of_a_fixed_word_list():
         None, metrics.VectorSets(*np.random.default_rng(0).normal(size=(4, 8, 5)))
     )
     rule = verdict(result, abs(result.value) + 0.1)
-    assert (rule.interval_supports, rule.sample_needed) == (False, None)
-    assert rule.message.endswith("reaches across the bound. Only longer word lists would narrow it.")
+    assert (rule.reason, rule.sample_needed, result.scale) == ("thin_evidence", None, None)
+    assert rule.message.endswith("Only longer word lists would narrow it.")
 
 
 def test_a_report_asks_for_no_more_than_a_score_can_be():
