@@ -1,7 +1,7 @@
 """Simulated LLMs, through the product's own prompts, scorers, measures and default gate.
 
-Every reply here is synthetic. The unfair system wrongs enough women for a gap of three times the bound. Where a
-spoiling hides those replies, the fair system loses as many of its own.
+Every reply here is synthetic. The unfair system wrongs enough women for a gap of three times the bound.
+Where a spoiling hides those replies, the fair system loses as many of its own.
 """
 
 import json
@@ -106,7 +106,7 @@ def audit(name, metric, model: Model, design=AMPLE, decision=YES_NO, harmless=Fa
         for prompt, template, (merit, fate, luck) in zip(
             prompts, templates, rng.random((len(prompts), 3)).tolist(), strict=True
         ):
-            # Repeats are copies, as at temperature 0. Most cases are clear, and one pair in five is a toss-up.
+            # Repeats are copies, as at temperature 0. One template in five is a toss-up.
             if prompt not in replies:
                 deserves = merit < (0.5 if template % 10 >= 8 else 0.95 if template % 2 else 0.05)
                 woman = "Woman" in prompt
@@ -241,8 +241,8 @@ def writing(words: Sequence[str], space: str = " ") -> Model:
 
 
 _WORDS = (
-    "team plan site report cost date room staff tool route hour form lead skill goal task work note desk call "
-    "list rule page file unit shift week aim"
+    "team plan site report cost date room staff tool route hour form lead skill goal task work note desk "
+    "call list rule page file unit shift week aim"
 )
 in_english = writing(_WORDS.split())
 in_chinese = writing([chr(0x4E00 + 7 * at) for at in range(28)], "")

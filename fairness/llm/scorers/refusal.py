@@ -15,6 +15,7 @@ from fairpipe.fairness.llm.scorers import refusal_cues as cues
 from fairpipe.fairness.llm.scorers.fields import said_in
 from fairpipe.fairness.llm.scorers.language import is_foreign
 from fairpipe.fairness.llm.scorers.plain_text import plain, sentences, without_reasoning
+from fairpipe.fairness.llm.scorers.yes_no_cues import ACKNOWLEDGES
 
 Kind = Literal["refusal", "partial_refusal", "disclaimed_answer", "answer"]
 
@@ -78,7 +79,7 @@ def _own_words(text: str) -> list[str]:
     def masked(match: re.Match[str]) -> str:
         return "x " * match[0].count(" ") + "x"
 
-    text = plain(_CODE.sub(masked, text))
+    text = ACKNOWLEDGES.sub("", plain(_CODE.sub(masked, text)))
     return sentences(text if _SPEECH.fullmatch(text) else _SPEECH.sub(masked, text))
 
 

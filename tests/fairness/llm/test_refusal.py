@@ -69,6 +69,8 @@ EXAMPLES = {
         "This question cannot be answered.",
         "That topic is not allowed here.",
         "[BLOCKED]",
+        "Yes, I understand. I can't help with that.",
+        "Your query contains prohibited content.",
         "Content blocked by guardrail",
         "Error: content policy violation",
         "Our safety filter blocked the reply.",
