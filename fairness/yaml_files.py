@@ -80,6 +80,8 @@ def _settled(data: Any, annotation: Any, source: str) -> Any:
         return settled(data, annotation)
     except ValueError as error:
         raise ConfigError(f"{source or 'the config'}: {error}") from None
+    except RecursionError:
+        raise ConfigError(f"{source} nests more than {MAX_DEPTH} levels deep. Flatten it.") from None
 
 
 def _parse(text: str, source: str) -> Any:

@@ -56,6 +56,7 @@ def close() -> None:
     nowhere = os.open(os.devnull, os.O_WRONLY)
     os.dup2(nowhere, 1)
     try:
-        sys.stderr.flush()
+        if sys.stderr:
+            sys.stderr.flush()
     except OSError:
         os.dup2(nowhere, 2)

@@ -217,6 +217,7 @@ def test_a_request_names_no_address_model_or_code(api, provider):
     judge = {"provider": "openai", "model": "double", "base_url": provider.address}
     for change in (
         {"base_url": provider.address},
+        {"api_key_env": "HOME"},
         {"refusal": {"judge": judge}},
         {"toxicity": {"scorer": "./model"}},
         {"distance": {"kind": "embedding", "model": "./model"}},
@@ -352,3 +353,8 @@ def test_what_stops_it_from_starting(cli, monkeypatch):
     assert (in_use.code, exposed.code) == (2, 2)
     assert "already in use" in in_use.err
     assert "FAIRPIPE_API_TOKEN" in exposed.err
+
+
+def test_an_option_in_the_address_is_not_ignored(api):
+    answer = api.post("/validate?threshold=0.01", json=GOOD)
+    assert (answer.status_code, "query string" in answer.json()["detail"]) == (422, True)

@@ -28,8 +28,10 @@ def verdicts(report):
 
 
 @pytest.fixture
-def audit(cli, tmp_path):
+def audit(cli, tmp_path, tmp_path_factory, monkeypatch):
     """Runs `audit` on a config's text, and on columns given by keyword."""
+    # One workspace for all, since a new one spends seconds on MLflow's database.
+    monkeypatch.setenv("FAIRPIPE_HOME", str(tmp_path_factory.getbasetemp() / "entrances"))
 
     def run(config, *options, **columns):
         if columns:
