@@ -9,12 +9,12 @@ from prefect.cache_policies import NO_CACHE
 from prefect.context import FlowRunContext, TaskRunContext
 from prefect.settings import get_current_settings
 
-from fairpipe.flows.servers.connection import temporary_server
+from fairpipe.flows.servers.connection import temporary_server, workspace_server
 
 
 def workers_reach_prefect(client: Any) -> bool:
-    """The temporary server is for this machine alone, and its password stays here."""
-    if temporary_server.get() or not (url := get_current_settings().api.url):
+    """The workspace's servers are for this machine alone, and their passwords stay here."""
+    if temporary_server.get() or workspace_server() or not (url := get_current_settings().api.url):
         return False
     return all(answer is True for answer in client.run(_answers, url, on_error="return").values())
 

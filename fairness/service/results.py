@@ -9,7 +9,7 @@ from typing import Any
 from fairpipe.fairness.errors import StorageError
 from fairpipe.fairness.output import write_text
 from fairpipe.fairness.report.model import Report
-from fairpipe.fairness.workspace import workspace
+from fairpipe.fairness.workspace import workspace_folder
 
 FORMAT_VERSION = 1
 
@@ -39,4 +39,4 @@ def load_result(run_id: str) -> dict[str, Any] | None:
 
 
 def _path(run_id: str) -> Path:
-    return workspace() / "results" / f"{run_id}.json"
+    return workspace_folder("results") / f"{run_id}.json"
