@@ -7,7 +7,6 @@ from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.store import Artifact, Output
 from fairpipe.fairness.tabular import counting
 from fairpipe.fairness.tabular.counts import Counts
-from fairpipe.fairness.tabular.held_out import count_decided
 from fairpipe.tasks.dataset import Dataset
 from fairpipe.tasks.stage import stage
 
@@ -25,13 +24,6 @@ def count(
         return counted(
             counting.count(table, predictions, grouping, positive_label, lower_is_better=lower_is_better)
         )
-
-
-@stage
-def count_held_out(decided: Artifact, grouping: Grouping, baseline: Artifact | None = None) -> Output:
-    """Reduce a model's held-out predictions to counts."""
-    rate = Counts.from_arrow(baseline.read()).selection_rate if baseline else None
-    return counted(count_decided(decided.read(), grouping).noting(baseline_rate=rate))
 
 
 @stage

@@ -25,13 +25,15 @@ def recount(table: Table, config: PipelineConfig, options: Mapping[str, Any], mo
     assert model is not None
     # Only fairpipe's own types are trusted: a folder that is being checked must not choose what is loaded.
     loaded = load_model(model)
+    # The model names its own features: which ones are chosen unasked may change between releases.
+    own = [name for name in loaded.feature_names_in_ if name not in grouping.sensitive]
     prepared = prepare(
         load_rows(table, grouping, config.features),
         grouping=grouping,
         target=config.training.target_column,
         positive_label=config.positive_label,
-        features=config.features,
+        features=config.features or own,
         train_size=options["train_size"],
         random_state=options["random_state"],
     )
-    return count_decided(predict(loaded, prepared.test, prepared.plan), grouping)
+    return count_decided(predict(loaded, prepared.test, prepared.plan), grouping, config.lower_is_better)

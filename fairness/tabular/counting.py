@@ -60,6 +60,7 @@ class _Plan:
     grouping: Grouping
     selection: Selection | None
     regression: bool
+    keeps_scores: bool
 
     @property
     def grouped(self) -> list[str]:
@@ -102,7 +103,8 @@ def count(
     """Reduce a table to its counts.
 
     Scores with no way to decide by them are estimates of a numeric label. `scores_are` says so outright,
-    or that they rank rows by a two-valued label. In the counts 1 is favourable, even if `lower_is_better`.
+    or that they rank rows, which keeps them even with no label. In the counts 1 is favourable, even if
+    `lower_is_better`.
     """
     grouping = groups.resolve_grouping(table, grouping)
     predictions = resolve_predictions(table, predictions)
@@ -124,7 +126,7 @@ def count(
                 "--top-k or --above-median, or leave it out."
             )
 
-    plan = _Plan(predictions, grouping, selection, regression)
+    plan = _Plan(predictions, grouping, selection, regression, bool(predictions.y_true or scores_are))
     grouped, keys = plan.grouped, plan.keys()
     tally, constant_scores = _merged(table, plan, keys)
     rows = [
@@ -272,7 +274,7 @@ def _scan(plan: _Plan, table: Table) -> _Tallied:
 
     def add(batch: pa.RecordBatch) -> None:
         encoded = [key.read(batch) for key in keys]
-        values = finite(batch, score) if score and y_true else None
+        values = finite(batch, score) if score and plan.keeps_scores else None
         if values is not None and len(ends) < 2 and len(known := values[~np.isnan(values)]):
             ends.update([known.min(), known.max()])
         if regression and values is not None:
