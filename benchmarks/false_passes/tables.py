@@ -77,6 +77,7 @@ def write(column: str, share: float, where: str = "p == p", *values: Any) -> Spo
 
     def spoil(rows: pd.DataFrame, rng: Rng) -> None:
         chosen = rows.eval(where).to_numpy(bool) & (rng.random(len(rows)) < share)
+        rows[column] = rows[column].astype(object)
         rows.loc[chosen, column] = rng.choice(np.array(values or [None], dtype=object), chosen.sum())
 
     return spoil
