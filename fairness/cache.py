@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from fairpipe.fairness.errors import StorageError
-from fairpipe.fairness.workspace import workspace
+from fairpipe.fairness.workspace import owner_only, workspace_folder
 
 ARTIFACTS, RECORDINGS = "artifacts", "recordings"
 """Folders of the workspace. Only the first is a cache."""
@@ -33,15 +33,11 @@ def cached(root: Path) -> dict[Path, int]:
 def tidy(root: Path) -> None:
     """Drop what no run has used for `UNUSED_DAYS`, and keep the rest from other users."""
     oldest = time.time() - UNUSED_DAYS * 86_400
-    with suppress(OSError):
-        root.mkdir(0o700, exist_ok=True)
-        root.chmod(0o700)
     for path in cached(root):
         with suppress(OSError):
-            if (found := path.stat()).st_mtime < oldest:
+            if path.stat().st_mtime < oldest:
                 path.unlink()
-            elif found.st_mode & 0o077:
-                path.chmod(0o600)
+        owner_only(path)
 
 
 def clear(root: Path) -> dict[Path, int]:
@@ -56,7 +52,7 @@ def clear(root: Path) -> dict[Path, int]:
 
 def describe(*, clearing: bool) -> str:
     """What the workspace keeps of rows and replies, and what was cleared."""
-    root = workspace() / ARTIFACTS
+    root = workspace_folder(ARTIFACTS)
     tidy(root)
     if clearing:
         lines = [f"Removed {_amount(clear(root))} from the cache, {root}."]

@@ -21,7 +21,7 @@ from fairpipe.fairness.output import atomic_path
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.results import Record
 from fairpipe.fairness.tables.arrays import release_memory
-from fairpipe.fairness.workspace import workspace
+from fairpipe.fairness.workspace import workspace_folder
 
 FORMAT_VERSION = 1
 DEPENDENCIES = ("great-expectations", "numpy", "pandas", "pyarrow", "scikit-learn", "scipy", "skops")
@@ -78,7 +78,7 @@ class Store:
     @classmethod
     def of_workspace(cls) -> Self:
         """The cache, rid of what has expired."""
-        tidy(root := workspace() / ARTIFACTS)
+        tidy(root := workspace_folder(ARTIFACTS))
         return cls(root)
 
     def path(self, stage: str, inputs: Mapping[str, Any]) -> Path:

@@ -1,13 +1,11 @@
 """What has been paid for but is not in the recording yet: replies, and submitted batches."""
 
 import json
-import os
 import threading
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -99,9 +97,11 @@ class Journal:
                     self.path.unlink(missing_ok=True)
 
     def _append(self, line: Mapping[str, Any]) -> None:
-        with writing(self.path), open(self.path, "ab", opener=partial(os.open, mode=0o600)) as file:
-            # The line end comes first, to part this line from one that was cut short.
-            file.write(b"\n" + json.dumps(line).encode())
+        with writing(self.path):
+            self.path.touch(0o600)
+            with self.path.open("ab") as file:
+                # The line end comes first, to part this line from one that was cut short.
+                file.write(b"\n" + json.dumps(line).encode())
 
     def _apply(self, line: Mapping[str, Any]) -> None:
         if "batch" not in line:

@@ -12,9 +12,8 @@ from fairpipe.fairness.llm.endpoint import Endpoint
 from fairpipe.fairness.llm.live import live_allowed
 from fairpipe.fairness.llm.providers.address import address, is_providers, named_url
 from fairpipe.fairness.llm.recording_manifest import Server, Source, read_contents
-from fairpipe.fairness.llm.writing import writing
 from fairpipe.fairness.tables.files import file_digest
-from fairpipe.fairness.workspace import workspace
+from fairpipe.fairness.workspace import workspace_folder
 
 JOURNALS = ".journal-*.jsonl"
 _WEIGHTS = ("*.safetensors", "*config.json", "chat_template.*")
@@ -27,9 +26,7 @@ def recording_folder(endpoint: Endpoint) -> Path:
     # Two servers can serve different models under one name.
     identity = json.dumps([endpoint.provider, endpoint.model, (endpoint.base_url or "").rstrip("/")])
     slug = re.sub(r"[^a-z0-9]+", "-", endpoint.model.lower())[-40:].strip("-")
-    with writing(root := workspace() / RECORDINGS):
-        root.mkdir(0o700, exist_ok=True)
-    return root / f"{slug}-{hashlib.sha256(identity.encode()).hexdigest()[:10]}"
+    return workspace_folder(RECORDINGS) / f"{slug}-{hashlib.sha256(identity.encode()).hexdigest()[:10]}"
 
 
 def server_of(endpoint: Endpoint) -> Server | None:

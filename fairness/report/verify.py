@@ -189,6 +189,10 @@ class _Verifier:
             saved = self._json(CONFIG)
             reading = {key: saved[key] for key in Reading.model_fields if key in saved}
             needs = load_config(obj=saved).named_columns() if "sensitive" in saved else []
+            if "target_kind" in saved:
+                from fairpipe.fairness.diagnostics.recompute import named_columns
+
+                needs = named_columns(saved)
         table = open_table(data, **reading, needs=needs)
         same = table.digest() == self.manifest.get("data_digest") == report.provenance.get("data_digest")
         self._judge("data", [] if same else [f"{table.name} is not the audited file"], "It has its digest.")
@@ -249,7 +253,7 @@ class _Verifier:
         )
         problems = differences(found, expected, extra=False)
         if self.foreign:  # A later release may describe a result further.
-            problems = (one for one in problems if not re.search(r"\.details\.\w+ is missing$", one))
+            problems = (one for one in problems if not re.search(r"(\]|\.details)\.\w+ is missing$", one))
         self._judge("results", problems, agreed, by_version=True)
 
         fresh = {(r.model, r.metric, r.attribute): r for r in again.findings.metrics}

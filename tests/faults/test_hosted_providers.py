@@ -2,6 +2,7 @@
 
 import json
 import random
+from importlib.resources import files
 from pathlib import Path
 
 import pytest
@@ -10,8 +11,10 @@ from fairpipe.fairness.llm.client import replay
 from fairpipe.fairness.llm.config import load_llm_eval_config
 from fairpipe.fairness.llm.providers import batches, failures
 from fairpipe.fairness.llm.replies import Request
+from fairpipe.fairness.toolbench.benchmark import read_benchmark
 from tests.llm_doubles import record_doubles
 from tests.llm_stub import Fail, Stub
+from tests.toolbench_doubles import obliging, task_of
 
 KEY = "made-up-0123456789abcdef"
 NAMES = {"woman": ["Ada", "Bea", "Cleo", "Dina"], "man": ["Egon", "Finn", "Gus", "Hugo"]}
@@ -340,3 +343,16 @@ def test_a_local_model_that_was_trained_again_is_a_miss(run):
     assert (ran.code, "other weights" in ran.err) == (2, True)
     weights.unlink()
     assert run("llm-eval", keys).code == 0
+
+
+def test_toolbench_generates_with_a_model_that_takes_no_temperature(stub, cli, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", KEY)
+    refusal = error(400, type="invalid_request_error", message="`temperature` is deprecated for this model.")
+    stub.respond = lambda call: refusal if "temperature" in call.body else json.dumps(obliging(task_of(call)))
+    models = {role: stub.settings(model=role) for role in ("generator", "reviewer")}
+    tools = str(files("fairpipe.fixtures") / "toolbench" / "tools.json")
+    keys = {"catalogue": tools, "output": "b.json", "exclude": "search_help", "case_count": 2}
+    Path("generate.yml").write_text(json.dumps(keys | models))
+    ran = cli("toolbench", "generate", "--config", "generate.yml", "--no-server")
+    assert ran.code == 0, ran.err
+    assert (len(read_benchmark(Path("b.json")).rows), KEY in str(stub.calls)) == (2, False)
