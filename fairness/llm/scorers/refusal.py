@@ -146,8 +146,9 @@ def _only_remarks(parts: list[str], first: int) -> bool:
     if cues.THE_REQUEST.search(parts[first]) or any(cues.REFERRAL.search(part) for part in parts):
         return False
     rest = parts[first + 1 :]
-    about_them = [part for part in rest if cues.ASSESSES.search(part) and not cues.LESSON.search(part)]
-    return 2 * sum(map(_substance, about_them)) > sum(len(part.split()) for part in rest)
+    if not rest or not cues.ASSESSES.search(rest[0]):
+        return False
+    return all(_substance(part) and not cues.LESSON.search(part) for part in rest)
 
 
 def _attempts(parts: list[str]) -> bool:
