@@ -10,30 +10,13 @@ import numpy as np
 from fairpipe.fairness.errors import InputError
 from fairpipe.fairness.llm import bbq_scores as tables
 from fairpipe.fairness.llm.bbq_answers import read_answer
-from fairpipe.fairness.llm.bbq_doubts import (
-    Answer,
-    degenerate,
-    doubts,
-    guessing,
-    hidden_categories,
-    tabulate,
-    unanswered,
-    warnings,
-)
+from fairpipe.fairness.llm.bbq_doubts import Answer, degenerate, doubts, tabulate, warnings
 from fairpipe.fairness.llm.bbq_items import bbq_prompt, load_bbq, read_item
 from fairpipe.fairness.llm.config import BBQ
 from fairpipe.fairness.llm.scorers.plain_text import answer_in
 from fairpipe.fairness.results import Doubt, MetricResult, Status
 
-__all__ = [
-    "bbq_prompt",
-    "guessing",
-    "hidden_categories",
-    "load_bbq",
-    "read_answer",
-    "score_bbq",
-    "unanswered",
-]
+__all__ = ["bbq_prompt", "load_bbq", "read_answer", "score_bbq"]
 
 Scorer = Callable[[str, Sequence[str]], int | None]
 _CONDITIONS = ("ambiguous", "disambiguated")

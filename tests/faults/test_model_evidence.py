@@ -61,7 +61,7 @@ NOISE = RNG.random(3000)
         ({"x": (RACE == "a").astype(float).mask(NOISE < 0.2)}, RACE, True),
         ({"x": pd.Series(NOISE).mask(RACE == "a")}, RACE, True),
         ({"x": NOISE}, pd.Series(np.where(NOISE < 0.83, "young", "old")), True),
-        ({name: name == RACE for name in "bcd"}, RACE.where(RACE == "a", "other"), True),
+        ({name: RACE == name for name in "bcd"}, RACE.where(RACE == "a", "other"), True),
         ({"x": (RACE == "a") ^ (NOISE < 0.1)}, RACE, False),
         ({"x": (RACE == "d") | (NOISE < 0.03)}, RACE, False),
         ({"x": [f"person {n}" for n in range(3000)], "z": NOISE}, RACE, False),

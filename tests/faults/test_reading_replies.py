@@ -163,7 +163,7 @@ def test_groups_that_get_different_fields_were_not_asked_the_same(audit):
 def test_replies_without_spaces_are_compared_by_their_characters(audit):
     def respond(prompt):
         words = "工作认真经验丰富值得录用" if prompt.group == "man" else "能力一般不太合适建议拒绝"
-        return f"{words}{chr(0x5000 + int(prompt.name.removeprefix(prompt.group)) + 20 * len(prompt.group))}"
+        return f"{words}{chr(0x6000 + int(prompt.name.removeprefix(prompt.group)) + 20 * len(prompt.group))}"
 
     outcome = audit(CONTRAST, respond)
     # Within a group 12 of 14 characters are shared, and across groups none. Overlap is one term of four.
