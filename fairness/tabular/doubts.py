@@ -56,7 +56,7 @@ def data_doubts(metric: Metric, groups: ComparedGroups, value: float) -> list[Do
 
 
 def _overall_blanks(family: list[Quantity]) -> Iterator[Doubt]:
-    span = (float(np.mean([q.least[0] for q in family])), float(np.mean([q.most[0] for q in family])))
+    span = (float(np.mean([q.least[0, 0] for q in family])), float(np.mean([q.most[0, 0] for q in family])))
     if span[1] - span[0] > 1e-12:
         message = f"If the blank predictions were all wrong, it would be {span[0]:.4f}. Fill them in."
         yield Doubt(code="blank_predictions", message=message, span=span)
@@ -129,17 +129,18 @@ def _blanks(metric: Metric, family: list[Quantity], groups: ComparedGroups, valu
             "rows). Fill them in."
         )
         yield Doubt(code="blank_predictions", message=message)
-    if not any(np.any(quantity.most[large] - quantity.least[large] > 1e-12) for quantity in family):
+    ranges = [ends for quantity in family for ends in quantity.ranges(large)]
+    if not any(np.any(most - least > 1e-12) for least, most in ranges):
         return
-    worst = max(widest(metric, quantity.least[large], quantity.most[large]) for quantity in family)
+    worst = max(widest(metric, *ends) for ends in ranges)
     worst = 1 - worst if metric.form == "ratio" else worst
     code, cause = "blank_predictions", "Blank predictions"
     remedy = "Fill them in."
     if blank := groups.named(groups.rows - groups.sizes, large & (groups.rows > groups.sizes)):
-        most = max(blank, key=blank.__getitem__)
-        remedy = f"Fill in the {sum(blank.values()):,} blanks; {listed([most])} has {blank[most]:,} of them."
+        name = max(blank, key=blank.__getitem__)
+        remedy = f"Fill in the {sum(blank.values()):,} blanks; {listed([name])} has {blank[name]:,} of them."
     if any(quantity.uncovered for quantity in family):
-        code, cause = "incomplete_strata", "Strata that some group is absent from, and any blank predictions"
+        code, cause = "incomplete_strata", "Strata in which a group has no match, and any blank predictions"
         remedy = "Use coarser strata, or gather each group's rows in every stratum."
     reach = f"{worst:.4f}" if np.isfinite(worst) else "anything"
     span = (min(value, worst), max(value, worst)) if np.isfinite(worst) else None

@@ -1,8 +1,9 @@
 """What is measured in each group: rates, mean errors and AUCs, from the counts."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -68,9 +69,10 @@ class Quantity:
     compared: Any
     at_mix: Callable[[Floats, Any], Estimates]
     """The estimates of some groups under a mix of strata."""
+    possible: Floats
     least: Floats
     most: Floats
-    """The range of each group's value, were its blanks and its empty strata filled in any way."""
+    """By group and stratum: the denominator with its blanks, and the value's range once they are filled."""
     sample: Callable[[], Sample]
     values: Floats | None = None
     """What the sample's outcomes are worth, if the quantity is their mean."""
@@ -119,12 +121,33 @@ class Quantity:
         mixes = patterns * mix / (patterns @ mix)[:, None]
         return gathered([self.at_mix(*own) for own in zip(mixes, rows, strict=True)], order)
 
+    def ranges(self, among: Any) -> Iterator[tuple[Floats, Floats]]:
+        """The least and the most of groups that are set side by side, were all that is missing filled in.
+
+        A pair answers for the strata that it shares, and for those in which one of the two meets nobody.
+        """
+        places, mix = np.flatnonzero(among), _pooled(self.possible, self.compared)
+        present = self.possible > 0
+        sets = [(places, mix)]
+        if self.ragged and len(places) ** 2 <= 2 * _MOST_PAIRS:
+            lonely, sets = present[places].sum(axis=0) == 1, []
+            for pair in map(list, combinations(places, 2)):
+                shared = present[pair].all(axis=0)
+                used = shared | (lonely & present[pair].any(axis=0)) if shared @ mix else True
+                sets.append((np.array(pair), mix * used))
+        for own, weights in sets:
+            used = weights > 0
+            least, most = (
+                end[own][:, used] @ weights[used] / weights.sum() for end in (self.least, self.most)
+            )
+            yield least, most
+
     @cached_property
     def pairs(self) -> tuple[Any, Floats]:
         """The compared groups that share a stratum, two by two, and the mix of the strata that they share."""
         places = np.flatnonzero(self.compared)
         places = places[np.argsort(-self.n[places], kind="stable")]
-        # Of very many groups, each is set against the largest few. `least` and `most` cover the other pairs.
+        # Of very many groups, each is set against the largest few. `ranges` covers the other pairs.
         largest = max(1, 2 * _MOST_PAIRS // len(places))
         pairs = np.array([(a, b) for at, a in enumerate(places[:largest]) for b in places[at + 1 :]])
         mixes = self.mix * self.cells[pairs].all(axis=1)
@@ -197,7 +220,6 @@ class Quantities:
 
         # A blank decision can count for or against a rate. In precision, its label says which.
         may_miss, may_hit = map(undecided, (other, actual)) if name == "precision" else [undecided(base)] * 2
-        whole = _pooled(n + np.maximum(may_miss, may_hit), self._compared)
         values = np.array([0.0, 1.0])
         return Quantity(
             name,
@@ -205,8 +227,9 @@ class Quantities:
             n,
             self._compared,
             lambda mix, rows: rate_estimates(x[rows], n[rows], mix),
-            least=divide(x, n + may_miss, 0.0) @ whole,
-            most=divide(x + may_hit, n + may_hit, 1.0) @ whole,
+            possible=n + np.maximum(may_miss, may_hit),
+            least=divide(x, n + may_miss, 0.0),
+            most=divide(x + may_hit, n + may_hit, 1.0),
             sample=lambda: Sample(
                 np.stack([n - x, x], axis=-1), mean_of(values, _pooled(n, self._compared, among=2))
             ),
@@ -238,14 +261,12 @@ class Quantities:
             return replace(found, least=0 if name == "mae" else -1)
 
         mix, missed = _pooled(n, self._compared, among=2), self._sum(blank)
-        whole = _pooled(n + missed, self._compared)
         if name == "mae":
-            unbounded = ((missed > 0) | (n == 0))[:, whole > 0].any(axis=1)
-            least = divide(sums, n + missed, 0.0) @ whole
-            most = np.where(unbounded, np.inf, divide(sums, n, 0.0) @ whole)
+            least = divide(sums, n + missed, 0.0)
+            most = np.where(missed > 0, np.inf, divide(sums, n, np.inf))
         else:
-            least = divide(sums - self._sum(blank & (counts.y == 1)), n + missed, -1.0) @ whole
-            most = divide(sums + self._sum(blank & (counts.y == 0)), n + missed, 1.0) @ whole
+            least = divide(sums - self._sum(blank & (counts.y == 1)), n + missed, -1.0)
+            most = divide(sums + self._sum(blank & (counts.y == 0)), n + missed, 1.0)
         bins = coarse_bins(np.round(each[used], 12) if name != "mae" else counts.rank[used], counts.n[used])
         values = divide(np.bincount(bins, (each * counts.n)[used]), np.bincount(bins, counts.n[used]), 0.0)
         between = (n * (divide(sums, n, 0.0) - divide(sums.sum(1), n.sum(1), 0.0)[:, None]) ** 2).sum(axis=1)
@@ -255,6 +276,7 @@ class Quantities:
             n,
             self._compared,
             at_mix,
+            n + missed,
             least,
             most,
             sample=lambda: Sample(
@@ -285,8 +307,9 @@ class Quantities:
             self._sum(used) * (pairs(used) > 0)[:, None],
             self._compared,
             lambda mix, rows: estimates[rows],
-            least=auc * seen,
-            most=1 - (1 - auc) * seen,
+            possible=self._sum(counts.y >= 0),
+            least=(auc * seen)[:, None],
+            most=(1 - (1 - auc) * seen)[:, None],
             sample=lambda: Sample(
                 self._table(used, counts.y, 2, coarse_bins(counts.rank[used], counts.n[used])), auc_of
             ),

@@ -32,6 +32,19 @@ def test_each_pair_is_compared_on_the_strata_that_the_two_share(validate):
     assert ratios == pytest.approx({"a": 1, "b": (520 + 400 + 480) / (520 + 500 + 600), "c": 1})
 
 
+def test_a_group_that_is_in_one_stratum_only_stops_no_fair_pass(validate):
+    rows = selected("c", 0, 200, 400)
+    rows += [row for g in "ab" for at, yes in enumerate([250, 100, 400]) for row in selected(g, at, yes, 500)]
+
+    def verdict(*more):
+        outcome = validate("--control", "d", "--weight", "n", *GATE, **counted("gdp", *rows, *more))
+        return outcome.verdict
+
+    assert verdict() == (0, "within_bound")
+    assert verdict(*selected("c", 3, 200, 400)) == (5, "incomplete_strata")
+    assert verdict(*selected("d", 1, 100, 500)) == (5, "incomplete_strata")
+
+
 def test_groups_that_share_no_stratum_are_not_compared(validate):
     rows = selected("a", 0, 50, 100) + selected("b", 1, 50, 100)
     outcome = validate("--control", "d", "--weight", "n", *GATE, **counted("gdp", *rows))
