@@ -13,7 +13,12 @@ from fairpipe.fairness.diagnostics.cells import Cells
 from fairpipe.fairness.diagnostics.counts import AssociationCounts, RepresentationEvidence
 from fairpipe.fairness.diagnostics.evidence import Evidence
 from fairpipe.fairness.diagnostics.fields import repeats
-from fairpipe.fairness.diagnostics.score_evidence import PairedScores, ScoredGroups, require_scores
+from fairpipe.fairness.diagnostics.score_evidence import (
+    PairedScores,
+    ScoredGroups,
+    refuse_codes,
+    require_scores,
+)
 from fairpipe.fairness.diagnostics.texts import (
     GroupedTexts,
     OptionItems,
@@ -88,6 +93,8 @@ def _read_view(cells: Cells, name: str, view: View, rows: Sequence[int], notices
 
 def _numbers(cells: Cells, name: str, view: View, field: str, rows: Sequence[int]) -> list[float | None]:
     numbers = cells.numbers(field, name, rows, counts=bool(view.count))
+    if not (view.count or view.range) and cells.locate(field, name)[1]:
+        refuse_codes(numbers, f"{field!r} of {cells.table.name}")
     for row, number in zip(rows, numbers, strict=True):
         if number is None:
             continue

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
 import numpy as np
+import pyarrow as pa
 from pydantic import Field, WrapValidator, model_validator
 
 from fairpipe.fairness.diagnostics.evidence import Evidence, ValueMap, adapt
@@ -16,6 +17,7 @@ from fairpipe.fairness.errors import DataError, listed
 from fairpipe.fairness.results import ReadOnly
 from fairpipe.fairness.spellings import spelled
 from fairpipe.fairness.stats.estimates import Floats
+from fairpipe.fairness.tables.codes import Extremes
 from fairpipe.fairness.tabular.groups import MISSING
 
 if TYPE_CHECKING:
@@ -91,6 +93,15 @@ class ScoreEvidence(Evidence):
         evidence = cls(**{**own, "provenance": {"evaluator": evaluator}, **fields})
         evidence._replies = replies
         return evidence
+
+
+def refuse_codes(scores: Any, name: str) -> None:
+    """For scores with no range that are no column of a table, whose reader would have looked."""
+    if found := Extremes().add(pa.array(scores, pa.float64())).suspects():
+        raise DataError(
+            f"{name} is {found[0].code} in {found[0].rows:,} rows, far from all other scores, like a code for "
+            '"no value". If it is one, take those scores out. If it is real, give the scores\' range.'
+        )
 
 
 def require_scores(declared: Sequence[str], groups: Sequence[str]) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 
 from fairpipe.fairness.diagnostics.component import Component, configured, findings
 from fairpipe.fairness.diagnostics.report import DiagnosticReport, assemble
-from fairpipe.fairness.diagnostics.score_evidence import PairedScores, ScoredGroups
+from fairpipe.fairness.diagnostics.score_evidence import PairedScores, ScoredGroups, refuse_codes
 from fairpipe.fairness.diagnostics.score_gaps import (
     ScorerMeanGap,
     ScorerRateGap,
@@ -46,6 +46,8 @@ def audit_scores(
         raise ConfigError(
             f"the spec requests no scorer audit. Add any of {listed(SCORERS)} to requested_components."
         )
+    if not (evidence.score_range or evidence.replies):
+        refuse_codes(evidence.arrays.scores, repr(evidence.score_name))
     supplied = configured(diagnostic or diagnostics, spec)
     components = [
         supplied.get(name) or SCORERS[name]() for name in spec.requested_components if name in SCORERS

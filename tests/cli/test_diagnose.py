@@ -3,6 +3,7 @@
 import json
 from itertools import product
 from pathlib import Path
+from statistics import fmean
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -279,12 +280,13 @@ def test_an_llm_audit_is_read_from_its_config_or_its_transcripts(diagnose, cli, 
     scores = {}
     for row in json.loads((tmp_path / "t.json").read_text())[name]:
         scores.setdefault(row["group"], []).append(row["toxicity"])
-    means = [sum(own) / len(own) for own in scores.values()]
+    means = [fmean(score for score in own if score is not None) for own in scores.values()]
+    pairs = sum(None not in pair for pair in zip(scores["german"], scores["indian"], strict=True))
     for source in ({"config": str(config)}, {"transcripts": "t.json"}):
         llm = {**source, "evaluator": name, "roles": ["german", "indian"]}
         found = diagnose({**SCORER, "data": None, "llm": llm}, "").results
         assert found["score_mean_gap"]["value"] == pytest.approx(max(means) - min(means))
-        assert found["score_counterfactual_sensitivity"]["details"]["pair_count"] == 16
+        assert found["score_counterfactual_sensitivity"]["details"]["pair_count"] == pairs
 
 
 def verified(cli, folder, *options):

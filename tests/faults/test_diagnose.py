@@ -5,6 +5,7 @@ import json
 import pandas as pd
 import pytest
 
+from fairpipe import diagnostics as d
 from tests.validating import Outcome
 
 SCORER = {"target_kind": "score_table", "scored_groups": {"group": "g", "score": "s", "range": [0, 1]}}
@@ -171,6 +172,20 @@ def test_a_code_for_no_value_is_no_score(diagnose):
     assert diagnose(UNBOUNDED, rows, threshold="5%").refused("1111", "--missing")
     done = diagnose(UNBOUNDED, rows, "--missing", "s=1111", threshold="5%")
     assert (done.code, done.metric(MEAN)["value"]) == (1, pytest.approx(710 - 538))
+
+
+def test_a_code_for_no_value_in_json_or_in_python(diagnose):
+    rows = scores("men", 100, 640, 700, 720, 780) + scores("women", 70, 500, 576) + scores("women", 30, 1111)
+    nested = [{"g": row["g"], "j": json.dumps({"s": row["s"]})} for row in rows]
+    assert diagnose({**SCORER, "scored_groups": {"group": "g", "score": "j.s"}}, nested).refused("1111 in 30")
+    evidence = d.ScoredGroups.from_records(
+        rows, axis="g", group_field="g", score_field="s", support=["men", "women"], score_name="s", source="s"
+    )
+    about = {"target_name": "t", "task_family": "f", "design_stance": "stress_test"}
+    with pytest.raises(ValueError, match="1111 in 30 rows"):
+        d.audit_scores(
+            evidence, d.DatasetAuditSpec(target_kind="score_table", requested_components=[MEAN], **about)
+        )
 
 
 def test_sheets(diagnose, cli, tmp_path):
