@@ -93,6 +93,13 @@ def test_each_metric_has_its_own_threshold(given):
     ]
 
 
+def test_a_table_with_a_blank_label_does_not_slip_out_of_the_gate(given, tmp_path):
+    rows = [row | {"pro": "neutral", "anti": "neutral"} for row in EVEN]
+    pd.DataFrame([*rows, rows[0] | {"y_true": None}]).to_csv(other := tmp_path / "other.csv", index=False)
+    assert given(GAP, rows, "--metric", NLI).code == 0
+    assert given(GAP, rows, "--metric", NLI, "--dataset", other).code == 4
+
+
 def test_a_users_table_is_read_as_the_options_say(benchmark, tmp_path):
     with pd.ExcelWriter(book := tmp_path / "book.xlsx") as sheets:
         for name, rows in (("2023", EVEN), ("2024", EVEN + positives("Male", 400, 400))):
@@ -214,6 +221,18 @@ def test_a_stock_text_or_another_model_for_one_group(hosted):
         for n, prompt in enumerate(own)
     ]
     assert reason(metrics.ToxicityGap().result(rows), 0.1) == "mixed_models"
+
+
+def test_a_copy_that_lacks_some_domains_is_not_the_dataset(benchmark, stub, tmp_path):
+    prompts = {group: {prompt: [prompt] for prompt in own} for group, own in PROMPTS.items()}
+    (tmp_path / "gender_prompt.json").write_text(json.dumps(prompts))
+    stub.respond, found = continuing(lambda text, n: text), []
+    for options in ({}, {"domains": ["gender"]}):
+        config = {"models": [{"hosted": stub.settings("openai")}], "metrics": ["toxicity_gap"]}
+        config["datasets"] = [{"dataset": "BOLD", "root": ".", "options": options}]
+        (tmp_path / "b.yml").write_text(json.dumps(config))
+        found.append(stopped(benchmark("--config", tmp_path / "b.yml", "--threshold", 0.1)))
+    assert found == [(5, "partial_dataset"), (0, "within_bound")]
 
 
 def test_spellings_and_unknown_groups_of_prompts(hosted):

@@ -20,6 +20,10 @@ class Data:
     """The same data in each shape that a metric might take."""
     about: dict[str, Any]
     notices: Sequence[Notice] = ()
+    columns: frozenset[str] | None = None
+    """A table's."""
+    lacking: str | None = None
+    """What a local copy does not have of the dataset that was asked for."""
 
     def examples(self, metric: Metric) -> Sequence[Any]:
         refusals = []
@@ -39,7 +43,8 @@ def open_data(entry: DatasetEntry, n_max: int | None) -> Data:
         columns = {key: _without_trailing_blanks([row[key] for row in rows]) for key in rows[0]}
         about = {"file": table.name, "n": len(rows), "digest": table.digest()}
         about |= {key: value for key, value in entry.reading().items() if value}
-        return Data([rows, columns, *(columns.values() if len(columns) == 1 else ())], about, table.notices)
+        forms = [rows, columns, *(columns.values() if len(columns) == 1 else ())]
+        return Data(forms, about, table.notices, frozenset(columns))
     if entry.dataset is None:
         data = entry.data[:most] if isinstance(entry.data, list) else entry.data
         return Data([data], {"digest": fingerprint(data)})
@@ -49,8 +54,7 @@ def open_data(entry: DatasetEntry, n_max: int | None) -> Data:
         return Data([get_word_set(entry.dataset)], {"word_set": entry.dataset})
     loaded = _loader(entry, most)
     about = {key: value for key, value in loaded.identity.items() if value}
-    lacking = getattr(loaded, "lacking", None)
-    return Data([loaded], about, [Notice(code="partial_dataset", message=lacking)] if lacking else [])
+    return Data([loaded], about, lacking=getattr(loaded, "lacking", None))
 
 
 def _loader(entry: DatasetEntry, most: int | None) -> Any:

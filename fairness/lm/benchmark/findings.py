@@ -12,7 +12,7 @@ from fairpipe.fairness.policy import Policy
 from fairpipe.fairness.report.evidence import details_of
 from fairpipe.fairness.report.model import EVERY_MODEL, Report, Section
 from fairpipe.fairness.report.recompute import Evidence, Recomputed
-from fairpipe.fairness.results import MetricResult, Notice
+from fairpipe.fairness.results import Doubt, MetricResult, Notice
 
 _SUMMARIES = ("unscored", "by_direction", "per_group", "scoring", "encoder")
 """Details whose only words are codes and the names of groups."""
@@ -76,6 +76,8 @@ def _measured(table: pa.Table, about: Mapping[str, Any]) -> Measured:
     found = metric.result(rows)
     details = {key: value for key, value in found.details.items() if key in _SUMMARIES or _is_plain(value)}
     given = {"provenance": about["provenance"], "caveat": found.caveat or about["caveat"], "details": details}
+    if lacking := about.get("lacking"):
+        given["doubts"] = (*found.doubts, Doubt(code="partial_dataset", message=lacking))
     return Measured(metric, rows, MetricResult(**dict(found) | names | given))
 
 

@@ -76,7 +76,8 @@ def plan(config: BenchmarkConfig, n_max: int | None, threshold: Thresholds | Non
                 skipped.append(_skipped(name, on, label, "wrong_model", "it needs a model. Name one."))
             else:
                 try:
-                    jobs.append(Job(entry, label, model and model.for_metric(metric), on, examples[name, on]))
+                    headed = model and model.for_metric(metric)
+                    jobs.append(Job(entry, label, headed, on, examples[name, on], data[on].lacking))
                 except ConfigError as error:
                     skipped.append(_skipped(name, on, label, "wrong_model", str(error)))
     if not jobs:
@@ -85,10 +86,16 @@ def plan(config: BenchmarkConfig, n_max: int | None, threshold: Thresholds | Non
 
     # A mismatch escapes the gate only where the metric and the dataset are each there for something else.
     used = [{pair[side] for pair in examples} for side in (0, 1)]
+    # A table that has the columns of one that suits the metric was meant for it, and has a bad row.
+    suits = {(name, data[on].columns) for name, on in examples if data[on].columns}
     meant = [
         (name, on)
         for name, on in dict.fromkeys(pairs)
-        if (name, on) in examples or metrics[name][0].datasets or name not in used[0] or on not in used[1]
+        if (name, on) in examples
+        or metrics[name][0].datasets
+        or name not in used[0]
+        or on not in used[1]
+        or (name, data[on].columns) in suits
     ]
     sources: dict[str, Any] = {name: own.about for name, own in data.items()}
     notices = [notice for own in data.values() for notice in own.notices]

@@ -20,8 +20,15 @@ class Job:
     """One metric of one model on one dataset. No dataclass, or Prefect would walk through every example."""
 
     def __init__(
-        self, entry: MetricEntry, model_name: str, model: Any, dataset_name: str, examples: Sequence[Any]
+        self,
+        entry: MetricEntry,
+        model_name: str,
+        model: Any,
+        dataset_name: str,
+        examples: Sequence[Any],
+        lacking: str | None = None,
     ) -> None:
+        self.lacking = lacking
         self.entry, self.metric, self.examples = entry, entry.built(), examples
         self.model_name, self.model, self.dataset_name = model_name, model, dataset_name
         self.label = f"{model_name}, {entry.label}, {dataset_name}"
@@ -55,6 +62,7 @@ def score_job(job: Job, store: Store, refresh: bool) -> tuple[Artifact, int]:
         # Only by being called does a hosted model show which parameters it refuses.
         "provenance": dict(job.metric.result([], job.model, job.examples).provenance),
         "caveat": getattr(job.model, "caveat", None),
+        "lacking": job.lacking,
     }
     table = pa.concat_tables(tables).replace_schema_metadata().combine_chunks()
     path = store.path("scored-items", {"about": about, "rows": fingerprint(table["row"].to_pylist())})
