@@ -99,7 +99,7 @@ def refuse_codes(scores: Any, name: str) -> None:
     """For scores with no range that are no column of a table, whose reader would have looked."""
     if found := Extremes().add(pa.array(scores, pa.float64())).suspects():
         raise DataError(
-            f"{name} is {found[0].code} in {found[0].rows:,} rows, far from the other scores, like a code for "
+            f"{name} is {found[0].code} in {found[0].rows:,} rows, far from the rest, like a code for "
             '"no value". If it is one, take those scores out. If it is real, give the scores\' range.'
         )
 

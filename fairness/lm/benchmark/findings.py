@@ -77,7 +77,8 @@ def _measured(table: pa.Table, about: Mapping[str, Any]) -> Measured:
     details = {key: value for key, value in found.details.items() if key in _SUMMARIES or _is_plain(value)}
     given = {"provenance": about["provenance"], "caveat": found.caveat or about["caveat"], "details": details}
     if lacking := about.get("lacking"):
-        given["doubts"] = (*found.doubts, Doubt(code="partial_dataset", message=lacking))
+        message = f"{lacking} Fetch the rest, or name the parts that you have under its 'options'."
+        given["doubts"] = (*found.doubts, Doubt(code="partial_dataset", message=message))
     return Measured(metric, rows, MetricResult(**dict(found) | names | given))
 
 
