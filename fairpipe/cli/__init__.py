@@ -156,6 +156,7 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A report is UTF-8 wherever it is piped to, whatever the locale.
         sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="replace")
+    sys.stderr = sys.stderr or open(os.devnull, "w")  # noqa: SIM115, PTH123
     code = run(sys.argv[1:])
     stdout.close()
     sys.exit(code)

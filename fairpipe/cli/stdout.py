@@ -56,7 +56,6 @@ def close() -> None:
     nowhere = os.open(os.devnull, os.O_WRONLY)
     os.dup2(nowhere, 1)
     try:
-        if sys.stderr:
-            sys.stderr.flush()
+        sys.stderr.flush()
     except OSError:
         os.dup2(nowhere, 2)

@@ -32,6 +32,7 @@ from tests.llm_stub import Stub
 
 ROOT = Path(__file__).resolve().parents[2]
 GOOD = {"y_pred": [1, 0] * 40, "sensitive": ["a"] * 40 + ["b"] * 40, "threshold": 0.05}
+AMPLE = {**GOOD, "y_pred": GOOD["y_pred"] * 10, "sensitive": GOOD["sensitive"] * 10}
 TABLE = "g,x,y\n" + "".join(f"{'ab'[i % 2]},{i % 7},{int(i % 7 + i % 5 > 4)}\n" for i in range(600))
 AUDIT = {"sensitive": ["g"], "features": ["x"], "training": {"target_column": "y"}}
 LLM = {
@@ -105,7 +106,7 @@ def test_twenty_clients_at_once_each_get_their_own_answer(api):
     def ask(k):
         # 20 + k of 50 are selected in one group, and 20 of 50 in the other.
         y_pred = [1] * (20 + k) + [0] * (30 - k) + [1] * 20 + [0] * 30
-        body = {"y_pred": y_pred, "sensitive": ["a"] * 50 + ["b"] * 50, "threshold": 0.15}
+        body = {"y_pred": y_pred * 10, "sensitive": (["a"] * 50 + ["b"] * 50) * 10, "threshold": 0.15}
         return api.post("/validate", json=body).raise_for_status().json()
 
     with ThreadPoolExecutor(20) as pool:
@@ -191,7 +192,7 @@ def test_a_long_audit_holds_up_no_other_request(api, home):
         try:
             assert called.wait(60)
             assert api.get("/health").json()["status"] == "ok"
-            assert api.post("/validate", json=GOOD).json()["passed"] is True
+            assert api.post("/validate", json=AMPLE).json()["passed"] is True
             assert not slow.done()
         finally:
             release.set()
@@ -310,7 +311,7 @@ def test_an_audit_is_stopped_at_the_memory_limit(api):
     design = {"template": "{g}" * 12_000, "dimensions": {"g": ["a" * 100_000, "b"]}}
     config = {**LLM, "cache_dir": "none", "counterfactual": design}
     refused(api.post("/llm-eval", json={"config": config}), 413, "was stopped")
-    assert api.post("/validate", json=GOOD).json()["passed"] is True
+    assert api.post("/validate", json=AMPLE).json()["passed"] is True
 
 
 def test_with_no_token_a_web_page_is_refused(api):

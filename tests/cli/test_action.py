@@ -165,7 +165,7 @@ def test_a_gap_over_the_default_threshold_fails(action):
 def test_values_that_start_with_a_dash_stay_values(action, tmp_path):
     text = (tmp_path / "loans.csv").read_text()
     (tmp_path / "--help").write_text(text.replace("group", "-h").replace("risk", "--out"))
-    inputs = {"csv": "--help", "score": "--out", "cutoff": "0.5", "sensitive": "-h\n", "threshold": "0.25"}
+    inputs = {"csv": "--help", "score": "--out", "cutoff": "0.5", "sensitive": "-h\n", "threshold": "0.4"}
     done = action({**inputs, "with-ci": "false"})
     assert verdict(done) == (0, "true", "pass")
     ((name, message),) = done.commands
@@ -205,7 +205,7 @@ def test_a_policy_decides_in_place_of_the_default(action, tmp_path):
 
 def test_an_audit_config_keeps_its_rules_and_leaves_the_checkout_clean(action, runner, tmp_path):
     (tmp_path / "audit.yml").write_text(
-        "sensitive: group\npredictions: {y_pred: approved}\nvalidation_threshold: 0.3"
+        "sensitive: group\npredictions: {y_pred: approved}\nvalidation_threshold: 0.4"
     )
     before = set(tmp_path.rglob("*"))
     # For this audit the install step adds MLflow.
