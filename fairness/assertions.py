@@ -25,6 +25,7 @@ from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.results import MetricResult
 from fairpipe.fairness.tabular.registry import DEFAULT_METRIC, METRICS, check_policy
 from fairpipe.fairness.thresholds import Metrics, Threshold, Thresholds, pair_bounds
+from fairpipe.fairness.toolbench.evaluation import RATES
 from fairpipe.fairness.yaml_files import build
 
 Evidence = MetricResult | Report | Iterable[MetricResult] | Mapping[str, MetricResult] | float
@@ -83,10 +84,11 @@ def assert_llm_fairness(
 ) -> GateResult:
     """`assert_fairness` for what `run_llm_eval` returns, or for some of its results.
 
-    A threshold with no `metric` bounds each of them, as it does in `fairpipe llm-eval`.
+    A threshold with no `metric` bounds each of them, and the config's `decide` holds, as in the command.
     """
     __tracebackhide__ = True
-    results = _results(getattr(value, "report", value), metric)
+    value = getattr(value, "report", value)
+    results = _results(value, metric)
     if threshold is not None and not options.get("comparator") and not options.get("policy"):
         each = gated_by_default(list(dict.fromkeys(result.metric for result in results)))
         rules = [
@@ -94,7 +96,8 @@ def assert_llm_fairness(
             for named, bound in pair_bounds(metric, threshold)
             for name in ([evaluator_name(named)] if named else each)
         ]
-        options["policy"], threshold, metric = {"rules": rules}, None, None
+        decide = value.gate.decide if isinstance(value, Report) and value.gate else None
+        options["policy"], threshold, metric = {"rules": rules, "decide": decide}, None, None
     gate = assert_fairness(results, threshold, metric=metric, **options)
     if any(rule.metric == DIVERGENCE for rule in gate.rules):
         warnings.warn(f"A rule bounds {DIVERGENCE}. {RAW_DISTANCE}", stacklevel=2)
@@ -102,10 +105,17 @@ def assert_llm_fairness(
 
 
 def _rule(metric: str, threshold: Threshold, comparator: str | None) -> Rule:
-    sides = {"<=": "max", ">=": "min", None: METRICS[metric].bound if metric in METRICS else "max"}
+    sides = {"<=": "max", ">=": "min", None: _side(metric)}
     if comparator not in sides:
         raise ConfigError(f"comparator must be '<=' or '>=', as bounds are inclusive, not {comparator!r}.")
     return _checked(build(Rule, {"metric": metric, sides[comparator]: threshold}, "the threshold"))
+
+
+def _side(metric: str) -> str:
+    """What a bare threshold bounds, as in the command that measures the metric."""
+    if metric in METRICS:
+        return METRICS[metric].bound
+    return "min" if metric in RATES and RATES[metric].higher_is_better else "max"
 
 
 def _checked(rule: Rule) -> Rule:

@@ -10,8 +10,17 @@ import pandas as pd
 import pytest
 from typer.main import get_command
 
-from fairpipe import FairnessAnalyzer, FairpipeError, assert_fairness, load_config
+from fairpipe import (
+    FairnessAnalyzer,
+    FairpipeError,
+    MetricResult,
+    Report,
+    assert_fairness,
+    assert_llm_fairness,
+    load_config,
+)
 from fairpipe.cli import action, app
+from fairpipe.fairness.policy import Policy
 from fairpipe.fairness.service.limits import Limits
 from fairpipe.flows import service
 from tests.validating import Outcome, rates, validate_file
@@ -264,6 +273,16 @@ def test_thin_evidence_stops_a_pass_at_every_entrance(validate, post, step):
         with pytest.raises(AssertionError, match="too little data"):
             assert_fairness(measure(thin["p"], thin["g"]), 0.05)
         assert assert_fairness(measure(thin["p"] * 50, thin["g"] * 50), 0.05).passed
+
+
+def test_an_assertion_reads_a_threshold_as_the_command_does():
+    with pytest.raises(AssertionError, match=r"at least 0\.9"):
+        assert_fairness(MetricResult(metric="overall_pass_rate", value=0.2, ci=(0.19, 0.21)), 0.9)
+    result = MetricResult(metric="refusal_rate_disparity", value=0.04, ci=(0, 0.08), neutral=0)
+    assert assert_llm_fairness(Report(metrics=[result]), 0.05).passed
+    strict = Policy(rules=[{"metric": result.metric, "max": 0.5}], decide="interval")
+    with pytest.raises(AssertionError, match="inconclusive"):
+        assert_llm_fairness(Report(metrics=[result]).gated(strict), 0.05)
 
 
 def test_an_option_with_nothing_to_act_on_is_named(audit):
