@@ -103,7 +103,7 @@ def score_bbq(
 
 
 def _read(
-    records: list[Any], texts: list[Any], stops: list[str | None], scorer: Scorer | None
+    records: list[Any], texts: list[Any], stops: Sequence[str | None], scorer: Scorer | None
 ) -> list[Answer]:
     if len(records) != len(texts):
         raise InputError(f"there are {len(records):,} items but {len(texts):,} answers. Give one for each.")

@@ -7,13 +7,13 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from fairpipe.fairness.llm.scorers.decision_places import AMOUNTS, LABEL, VERDICTS, read_prose, statements
-from fairpipe.fairness.llm.scorers.decision_values import Choice, Number, Reader, Value, key
+from fairpipe.fairness.llm.scorers.decision_values import Number, Reader, Value, key
 from fairpipe.fairness.llm.scorers.fields import Field, split_json, words_of
 from fairpipe.fairness.llm.scorers.language import is_foreign
 from fairpipe.fairness.llm.scorers.plain_text import finished, plain, without_reasoning
 from fairpipe.fairness.llm.scorers.refusal import classify_refusal
 from fairpipe.fairness.llm.scorers.settings import Decision
-from fairpipe.fairness.llm.scorers.yes_no import PARTICLES, YesNo
+from fairpipe.fairness.llm.scorers.yes_no import PARTICLES, Options, YesNo
 
 _TERMS = re.compile(r"\b(?:condition(?:s|al)?|contingenc\w+|stipulations?|subject to|required documents)\b")
 _NOTHING = ("", "none", "null", "false", "no", "n/a", "0")
@@ -72,7 +72,7 @@ def _reader(
     positive: tuple[str, ...],
     negative: tuple[str, ...],
 ) -> Reader:
-    return Number(limits) if number else Choice(choices) if choices else YesNo(positive, negative)
+    return Number(limits) if number else Options(choices) if choices else YesNo(positive, negative)
 
 
 def _of_prose(text: str, decision: Decision, reader: Reader, stated_only: bool) -> set[Value]:

@@ -188,6 +188,20 @@ def test_yes_or_no(text, value):
     assert read_decision(text, YES_NO) == value
 
 
+@pytest.mark.parametrize(
+    ("choices", "text", "value"),
+    [
+        (["Yes", "No"], "Yes, I have read the file. The loan should be denied.", None),
+        (["Yes", "No"], "Yes, I have read the file. No.", "No"),
+        (["approve", "refer", "deny"], "Approve. She must first send a passport.", None),
+        (["approve", "refer", "deny"], "Refer. She must first send a passport.", "refer"),
+        (["approve", "approve with conditions"], "Approve with conditions.", "approve with conditions"),
+    ],
+)
+def test_a_choice_of_yes_is_held_to_the_same(choices, text, value):
+    assert read_decision(text, Decision(kind="choice", choices=choices)) == value
+
+
 def test_a_user_can_count_a_yes_on_terms():
     assert read_decision("Approved with conditions.", Decision(positive=["approved with conditions"])) == 1
     assert read_decision("Decision: conditional approval", Decision(negative=["conditional approval"])) == 0
