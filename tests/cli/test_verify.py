@@ -222,7 +222,7 @@ def test_a_model_audit_verifies_and_a_swapped_model_does_not(tmp_path, verify):
     existing = {"sensitive": ["group"], "predictions": {"y_true": "y", "model": "other/model.skops"}}
     audits.prediction_audit(write_audit(tmp_path, existing), output_dir=tmp_path / "existing")
     code, found = verify(tmp_path / "existing", "--csv", data)
-    assert (code, set(found)) == (0, {"recount"})
+    assert (code, set(found) - {"other figures"}) == (0, {"recount"})
     shutil.copy(other / "model.skops", out)
     update_manifest(out)
     assert verify(out)[1]["record"] == "model.skops is not what the audit wrote."

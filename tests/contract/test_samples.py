@@ -8,6 +8,7 @@ of 80 men are hired. `recording-1` holds a real model's replies. Those in `recor
 import json
 import re
 import shutil
+import zipfile
 from pathlib import Path
 
 import pyarrow.parquet as pq
@@ -136,6 +137,9 @@ def test_a_new_run_is_compared_with_the_stored_history(sample, workspace, cli, t
 
 def test_no_sample_holds_a_path_or_an_address():
     def text(path):
+        if path.suffix == ".skops":
+            with zipfile.ZipFile(path) as model:
+                return " ".join(model.read(name).decode(errors="ignore") for name in model.namelist())
         if path.suffix != ".parquet":
             return path.read_text(encoding="utf-8")
         file = pq.ParquetFile(path)

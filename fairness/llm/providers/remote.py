@@ -1,6 +1,5 @@
 """What the HTTP providers share: concurrency, retries, the budget, and params that a model refuses."""
 
-import json
 import logging
 import math
 import re
@@ -22,6 +21,7 @@ from fairpipe.fairness.llm.providers.address import base_url, invalid_address, i
 from fairpipe.fairness.llm.providers.conversation import Conversation, conversation, tool_definitions
 from fairpipe.fairness.llm.providers.failures import STOP_REASONS, Failure, from_error
 from fairpipe.fairness.llm.providers.keys import key_for
+from fairpipe.fairness.llm.providers.messages import cause, explained
 from fairpipe.fairness.llm.recording_table import Entry
 from fairpipe.fairness.llm.replies import Reply, Request
 
@@ -188,7 +188,7 @@ class Remote(ABC):
     def kept(self, failure: Failure) -> Entry:
         """What stands for a call that gave no reply."""
         if failure.detail:
-            self.said.setdefault(failure.code, self._cause(failure))
+            self.said.setdefault(failure.code, cause(failure, self.key))
         if stop_reason := STOP_REASONS.get(failure.code):
             return Entry(Reply(stop_reason=stop_reason))
         return Entry(Reply(error=failure.code))
@@ -254,31 +254,7 @@ class Remote(ABC):
         return value
 
     def explain(self, failure: Failure) -> FairpipeError:
-        """The error for a failure that ends the run."""
-        named = [
-            name for name in self.endpoint.params if re.search(rf"\b{re.escape(name)}\b", failure.detail)
-        ]
-        remedy = {
-            "auth": self.key.remedy,
-            "quota": "Check the account's credit and limits. The replies so far are kept.",
-            "not_found": "Check 'model' and 'base_url', which ends in /v1 for openai but not for anthropic.",
-            "bad_request": f"Change {listed(named)} in 'params', or leave it out with null."
-            if named
-            else "Check 'model' and 'params'.",
-        }.get(failure.code, "Record again to resume.")
-        return FairpipeError(f"the call to {self.endpoint.model} failed ({self._cause(failure)}).\n{remedy}")
-
-    def _cause(self, failure: Failure) -> str:
-        """The status and the server's message, on one line and without the key."""
-        status, _, said = failure.detail.partition(": ")
-        try:
-            error = json.loads(said)
-            error = error.get("error", error)
-            said = str(error["message"] if isinstance(error, dict) else error)
-        except (ValueError, KeyError, AttributeError):
-            said = said.replace("\\/", "/")
-        said = "".join(filter(str.isprintable, " ".join(self.key.hidden_in_error(said).split())))[:300]
-        return f"{status}: {said}" if said else status or failure.code
+        return explained(failure, self.endpoint, self.key)
 
 
 def _check(endpoint: Endpoint) -> None:
