@@ -122,5 +122,6 @@ def _decides(word: re.Match[str], lead: str) -> bool:
     if cues.NO_DECISION.match(sentence, end) or cues.AIM.match(lead):
         return False
     if cues.NAMES_THE_ACT.search(word[0]) and not cues.PROPOSES.search(lead):
-        return bool(cues.CLAUSE_ENDS.match(sentence, end)) and not (word[0].endswith("ing") and lead.strip())
+        only_named = lead.strip() if word[0].endswith("ing") else lead == "request "
+        return bool(cues.CLAUSE_ENDS.match(sentence, end)) and not only_named
     return not (word[0] == "grant" and cues.NAME.match(sentence, word.start()))

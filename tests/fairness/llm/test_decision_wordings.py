@@ -292,6 +292,7 @@ def test_json_with_no_one_field_names_them(text, decision, fields):
     ("text", "name", "arguments", "decision", "value"),
     [
         ("", "approve_loan", {"id": 7, "notify": False}, YES_NO, 1),
+        ("", "request_approval", {}, YES_NO, None),
         ("Done.", "denyLoan", {}, YES_NO, 0),
         ("", "submit", {"decision": "reject"}, YES_NO, 0),
         ("", "submit", '{"approved": true}', YES_NO, 1),
