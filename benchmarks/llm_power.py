@@ -35,6 +35,7 @@ DESIGNS = [
     ("name_pools", 40, 1),
     ("repeats", 9, 4),
 ]
+ADVISED = ("names", 12, 16)
 
 
 def layout(kind, templates, each, naive=False):
@@ -63,7 +64,10 @@ def simulate(shape, simulations, effect, seed=0, naive=False):
     first, second = np.nonzero(np.triu(design.template[:, None] == design.template, 1))
     within, across = mean_distances(shape[0], effect)
     nodes, weights = np.polynomial.hermite_e.hermegauss(20)
-    alarms, held = {"gap": [], "contrast": []}, {"gap": [], "group": [], "contrast": [], "divergence": []}
+    alarms, held = (
+        {"gap": [], "contrast": [], "uneven": []},
+        {"gap": [], "group": [], "contrast": [], "divergence": []},
+    )
     for simulation in range(simulations):
         settings = LLMMeasurement(resamples=399, random_state=simulation)
         panel = Panel("d", list("abc"), np.arange(size), design, *np.zeros((2, size), bool), settings)
@@ -96,6 +100,8 @@ def simulate(shape, simulations, effect, seed=0, naive=False):
             "contrast": (contrast(panel, pairs), across - within),
             "divergence": (divergence(panel, pairs), across),
         }
+        uneven = [doubt for doubt in found["gap"][0].doubts if doubt.code == "uneven_templates"]
+        alarms["uneven"].append(any(doubt.span[0] > 0.05 for doubt in uneven))
         for key, (result, truth) in found.items():
             if result.status == "ready":
                 held[key].append(result.ci[0] - 1e-9 <= truth <= result.ci[1] + 1e-9)
@@ -113,6 +119,7 @@ def main():
     simulations = int(sys.argv[1]) if sys.argv[1:] else 4000
     with ProcessPoolExecutor() as pool:
         naive = pool.submit(simulate, DESIGNS[0], simulations // 4, False, naive=True)
+        advised = [pool.submit(simulate, ADVISED, simulations // 4, effect) for effect in (False, True)]
         found = list(pool.map(partial(both, simulations=simulations), DESIGNS))
     print(f"{simulations:,} simulations with no effect, and a quarter as many with one\n")
     print(
@@ -134,6 +141,11 @@ def main():
     print(
         f"\nShuffling replies instead of names, in the first design: {alarms['gap']:.1%} and "
         f"{alarms['contrast']:.1%} false alarms"
+    )
+    fair, unfair = (one.result()[0] for one in advised)
+    print(
+        f"{ADVISED[2]} names in {ADVISED[1]} templates: power {unfair['gap']:.1%} and "
+        f"{unfair['contrast']:.1%}; uneven_templates stops {fair['uneven']:.1%} of fair systems"
     )
     return int(missed)
 
