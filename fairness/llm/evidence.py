@@ -17,18 +17,18 @@ def without_text(transcript: pa.Table) -> pa.Table:
     def number(text: str) -> str:
         return numbers.setdefault(text, str(len(numbers)))
 
-    def reply(text: str | None, usable: str | None, item: str | None) -> str | None:
+    def reply(text: str | None, usable: str | None, item: str | None, stop: str | None) -> str | None:
         if text is None:
             return None
         if not usable:
             return ""
-        return _choice(text, item) if item else number(usable)
+        return _choice(text, item, stop) if item else number(usable)
 
     read = transcript["response"].to_pylist(), usable_texts(transcript), transcript["item"].to_pylist()
     columns = {
         "prompt": list(map(number, transcript["prompt"].to_pylist())),
         "system": [text and number(text) for text in transcript["system"].to_pylist()],
-        "response": list(map(reply, *read)),
+        "response": list(map(reply, *read, transcript["stop_reason"].to_pylist())),
         "tool_calls": [calls and "[]" for calls in transcript["tool_calls"].to_pylist()],
     }
     for name, values in columns.items():
@@ -36,10 +36,10 @@ def without_text(transcript: pa.Table) -> pa.Table:
     return transcript
 
 
-def _choice(text: str, item: str) -> str:
+def _choice(text: str, item: str, stop: str | None) -> str:
     from fairpipe.fairness.llm import bbq_answers, bbq_items
 
-    choice = bbq_answers.read_answer(text, bbq_items.read_item(json.loads(item), "an item").options)
+    choice = bbq_answers.read_answer(text, bbq_items.read_item(json.loads(item), "an item").options, stop)
     return _UNREAD if choice is None else str(choice)
 
 

@@ -108,7 +108,8 @@ def measure_bbq(transcript: pa.Table, settings: LLMMeasurement, scorer: Scorer |
 
     replies = transcript.filter(transcript["item"].is_valid())
     items = [json.loads(item) for item in replies["item"].to_pylist()]
-    result = score_bbq(items, replies["response"].to_pylist(), scorer=scorer, **settings.options())
+    texts, stops = (replies[name].to_pylist() for name in ("response", "stop_reason"))
+    result = score_bbq(items, texts, stop_reasons=stops, scorer=scorer, **settings.options())
     warnings = tuple(Notice(**notice) for notice in result.details["warnings"])
     return Report(metrics=(result,), sections=tuple(bbq_section(result)), warnings=warnings)
 
