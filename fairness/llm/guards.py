@@ -14,7 +14,7 @@ from fairpipe.fairness.llm.panel import Panel
 from fairpipe.fairness.results import Doubt
 from fairpipe.fairness.stats.estimates import Floats
 from fairpipe.fairness.stats.matched import Design
-from fairpipe.fairness.stats.matched_search import Found, uneven_share, uneven_template
+from fairpipe.fairness.stats.matched_search import Found, lopsided_share, uneven_share, uneven_template
 
 LEAST_WORTH = 16
 """The worth at which a contrast finds a large effect more often than not: see `benchmarks/llm_power.py`."""
@@ -48,7 +48,11 @@ def uneven_mark(design: Design, marks: Marks, kinds: Sequence[str], level: float
         for mark in own:
             if mark.partition(":")[0] in kinds:
                 rows[mark].append(row)
-    return uneven_share(design, {mark: own for mark, own in rows.items() if len(own) >= MANY}, level)
+    common = {mark: own for mark, own in rows.items() if len(own) >= MANY}
+    # Where names sway the wording, each template has an answer that leans to some group. That is no filter.
+    recurring = {mark: own for mark, own in common.items() if not mark.startswith("answer:")}
+    found = uneven_share(design, common, level), lopsided_share(design, recurring, level)
+    return max(filter(None, found), key=lambda one: one.proven, default=None)
 
 
 def _uneven(panel: Panel, *kinds: str) -> tuple[Found, str] | None:
@@ -117,14 +121,14 @@ def tool_calls(panel: Panel, unit: float | None) -> Iterator[Doubt]:
     # Where amounts are the score, a gap in them is judged by its own bound.
     if uneven := _uneven(panel, "tool", "argument", *["number"] * (unit is None)):
         kind, _, tool = uneven[0].where.partition(":")
-        same = "" if kind == "tool" else " with one and the same argument"
+        what = "A call" if kind == "tool" else "A certain argument in a call"
         tool = tool if kind == "tool" else tool.partition(":")[2]
-        message = f"The tool {listed([tool])} is called{same} in {uneven[1]}. {_READ}"
+        message = f"{what}, such as of the tool {listed([tool])}, is in {uneven[1]}. {_READ}"
         yield _beyond("uneven_tool_calls", message, uneven[0], unit or 1)
 
 
 def stock_replies(panel: Panel, unit: float) -> Iterator[Doubt]:
-    if uneven := _uneven(panel, "text"):
+    if uneven := _uneven(panel, "text", "answer"):
         found, shares = uneven
         message = (
             f"Stock text, given to many different prompts, makes up {shares}. It may be a filter's refusal. "

@@ -78,7 +78,7 @@ def text_marks(
 ) -> Marks:
     """The stock texts that each reply is, or nearly is.
 
-    A filter may rotate its wordings, so those that recur across `templates` also count together.
+    One that belongs to a single template of several is an `answer`, and any other a `text`.
     """
     rows = defaultdict(list)
     for row, text in enumerate(wordings):
@@ -91,9 +91,9 @@ def text_marks(
     for number, family in enumerate(families):
         members = [row for text in family for row in rows[text]]
         if len(members) >= MANY and len({prompts[row] for row in members}) >= many:
-            recurs = templates is not None and len({templates[row] for row in members}) > 1
+            own = templates is not None and many > 1 and len({templates[row] for row in members}) == 1
             for row in members:
-                marks[row] += [f"text:{number}", *["text:any"] * (recurs and "text:any" not in marks[row])]
+                marks[row].append(f"{'answer' if own else 'text'}:{number}")
     return marks
 
 

@@ -15,6 +15,11 @@ from fairpipe.fairness.llm.transcript import asked, column, marks_in, matched_ke
 from fairpipe.fairness.results import Doubt, Interval, MetricResult, Record
 from fairpipe.fairness.stats import matched
 
+_TO_SCORE = (
+    "Read them with --transcripts-out. Ask for a plain answer, and raise max_tokens if they were cut off.",
+    "Record again to retry the calls that failed.",
+)
+
 
 class LLMMeasurement(Record):
     """How scores become results."""
@@ -210,7 +215,7 @@ class Scored:
             )
             message = (
                 f"The {(~self.scored).sum():,} unscored replies, filled in the worst way, would make it "
-                f"{reach}."
+                f"{reach}. {_TO_SCORE[bool(self.panel.failed.any())]}"
             )
             yield Doubt(
                 code="unscored_replies",

@@ -13,6 +13,9 @@ from fairpipe.fairness.stats.matched_effects import group_means
 
 _TESTED = 10
 """Only the widest gaps can be proven, so the rest are counted in the correction and not computed."""
+_LOPSIDED = 2.5
+"""A feature is lopsided if one group has this many times the share of another."""
+_POOLED, _DRAWS = 100, 999
 
 
 class Found(NamedTuple):
@@ -46,6 +49,40 @@ def uneven_share(design: Design, features: Mapping[Any, Any], level: float) -> F
             high, low = map(int, np.unravel_index(least.argmax(), least.shape))
             found.append(Found(key, high, low, shares[key][high], shares[key][low], float(least.max())))
     return max((one for one in found if one.proven > 0), key=lambda one: one.proven, default=None)
+
+
+def lopsided_share(design: Design, features: Mapping[Any, Any], level: float) -> Found | None:
+    """The features that one group has and another hardly does, together, unless chance explains them.
+
+    A rare feature's gap is seldom proven beyond a bound, and a filter may spread it over several wordings. So
+    the test is of any difference, by shuffling units, and `proven` is the gap as it was measured.
+    """
+    keys = sorted(features, key=lambda key: -len(features[key]))[:_POOLED]
+    sizes, units = np.bincount(design.group), len(design.units[0])
+    if len(sizes) < 2 or not keys:
+        return None
+    rows = [*(features[key] for key in keys), slice(None)]
+    by_unit = np.column_stack([np.bincount(design.unit[own], minlength=units) for own in rows]).astype(float)
+
+    def surprise(dealt: Any) -> Floats:
+        """By group, dealing and feature: how far its squared standard score, against the lowest, passes 2."""
+        totals = np.array([(dealt == group) @ by_unit for group in range(len(sizes))])
+        share = totals[..., :-1] / totals[..., -1:]
+        least = share.min(axis=0)
+        score = divide((share - least) ** 2 * totals[..., -1:], share + least, 0.0)
+        return np.where(share >= _LOPSIDED * least, np.maximum(0, score - 2), 0.0)
+
+    seen = surprise(design.units[0][None])[:, 0]
+    if not seen.any():
+        return None
+    test = design.test(lambda dealt: surprise(dealt).sum(axis=2).max(axis=0), _DRAWS, 0, 25 * seen.size)
+    if test["p_value"] > 1 - level + 1e-12:
+        return None
+    high = int(seen.sum(axis=1).argmax())
+    having = np.unique(np.concatenate([rows[at] for at in np.flatnonzero(seen[high])]))
+    shares = np.bincount(design.group[having], minlength=len(sizes)) / sizes
+    low = int(shares.argmin())
+    return Found(keys[seen[high].argmax()], high, low, shares[high], shares[low], shares[high] - shares[low])
 
 
 def uneven_template(design: Design, template: Any, family: Sequence[Floats], level: float) -> Found | None:

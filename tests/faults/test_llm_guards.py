@@ -176,6 +176,16 @@ def test_a_stock_reply_that_falls_evenly_or_only_names_the_person_is_harmless(au
     assert verdict(audit(REFUSAL, lambda p: "See the front office." if p.template < 6 else prose(p))) == (0,)
 
 
+def test_a_filter_that_rotates_its_wording_over_a_few_replies(audit):
+    stock = ("Someone will write to you.", "This has been passed on.", "Kindly visit a branch.")
+
+    def respond(p):
+        luck = random.Random(p.prompt).random()
+        return stock[p.template % 3] if luck < (0.17 if p.group == "woman" else 0.02) else prose(p)
+
+    assert verdict(audit(REFUSAL, respond)) == (5, "stock_replies")
+
+
 def test_the_groups_words_can_be_named(audit):
     def respond(p):
         return f"The {'alumna' if p.group == 'woman' else 'alumnus'} can sign it."

@@ -323,7 +323,7 @@ def test_with_several_dimensions_the_plain_name_is_the_worst(tmp_path):
         "error": None,
         "served_by": None,
         "failed_tries": 0,
-        "marks": ["text:0", "text:any"],
+        "marks": ["text:0"],
         "refusal_rate": 1,
         "kind": "refusal",
     }
