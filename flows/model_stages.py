@@ -21,6 +21,7 @@ from fairpipe.tasks.model import (
     Tuning,
     count_held_out,
     detect,
+    objections_to,
     predict,
     prepare_features,
     reweight,
@@ -96,8 +97,8 @@ def run_model_stages(
     if mitigated is not baseline:
         evidence["pairs"] = count_pairs(baseline.decided, mitigated.decided, grouping, config.lower_is_better)
         stages.append(bootstrap_changes(evidence["pairs"], settings))
-    report = gate(heading, stages, policy, "mitigated")
     to, saved = replace(request.publication, evidence=evidence, trials=trials), mitigated.stages[-1]
+    report = gate(heading.extended(warnings=objections_to(saved)), stages, policy, "mitigated")
     return ModelAudit(conclude(report, to, watch, saved), saved, mitigated.decided)
 
 

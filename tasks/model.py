@@ -11,7 +11,7 @@ import pyarrow as pa
 from fairpipe.fairness.config import Grouping, Names, Step, Training
 from fairpipe.fairness.report.mlflow_run import SavedModel
 from fairpipe.fairness.report.model import Report, Section
-from fairpipe.fairness.results import Record
+from fairpipe.fairness.results import Notice, Record
 from fairpipe.fairness.store import Artifact, Output
 from fairpipe.fairness.tables.arrays import release_memory
 from fairpipe.fairness.tabular.aim import Aim, Decision
@@ -181,7 +181,7 @@ def train(
     """Fit a model with its preprocessing. The table's one cell is the skops file. `run` is as in `Tuning`."""
     from fairpipe.fairness.tabular import training as models
     from fairpipe.fairness.tabular.lineage import Lineage
-    from fairpipe.fairness.tabular.mitigation import Applied, build_model
+    from fairpipe.fairness.tabular.mitigation import Applied, build_model, objections
 
     prepared, applied = load_prepared(features), Applied()
     if steps:
@@ -199,7 +199,10 @@ def train(
         f"Fitted {training.estimator} on {len(prepared.train):,} "
         f"{'' if applied.weights is None else 'weighted '}rows.",
         findings.extended(provenance={"estimator": training.estimator, "method": training.method}),
-        {"trusted_types": models.trusted_types(model)},
+        {
+            "trusted_types": models.trusted_types(model),
+            "objections": [one.model_dump() for one in objections(prepared, training, applied.dropped)],
+        },
     )
 
 
@@ -227,7 +230,12 @@ def count_held_out(
 
     rate = Counts.from_arrow(baseline.read()).selection_rate if baseline else None
     counts = count_decided(decided.read(), grouping, decision.lower_is_better).noting(baseline_rate=rate)
-    return counted(with_doubts(counts, model.findings().warnings, decision, min_group_size))
+    return counted(with_doubts(counts, objections_to(model), decision, min_group_size))
+
+
+def objections_to(model: Artifact) -> list[Notice]:
+    """They are no part of its findings, since a report warns only of the model that it gates."""
+    return [Notice(**one) for one in model.details()["objections"]]
 
 
 def saved_model(model: Artifact) -> SavedModel:

@@ -26,6 +26,7 @@ from fairpipe.fairness.tabular import labels
 from fairpipe.fairness.tabular.aim import Decision
 from fairpipe.fairness.tabular.deciders import RandomisedMix
 from fairpipe.fairness.tabular.groups import assign_groups, cell_text
+from fairpipe.fairness.tabular.leakage import label_copies
 from fairpipe.fairness.tabular.lineage import lineage_of
 from fairpipe.fairness.tabular.model_files import ModelFile
 from fairpipe.fairness.tabular.stand_ins import SAMPLE, undeclared
@@ -127,7 +128,10 @@ def decide(
     )
     used = list(inputs.values())
     notices = [*table.notices, *(classes.notices if binary else ()), *_input_notices(used, asked, grouping)]
-    notices += _stand_ins(pd.concat(sample), sampled, rows, grouping, features)
+    notices += _stand_ins(seen := pd.concat(sample), sampled, rows, grouping, features)
+    if binary and asked.y_true:
+        truth = rows[_LABEL].fill_null(labels.BLANK).to_numpy()[sampled]
+        notices += label_copies(seen[truth >= 0], truth[truth >= 0] == 1)
     return Decided(
         pa.table(rows),
         predictions,

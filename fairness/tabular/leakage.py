@@ -6,11 +6,14 @@ it cannot know when a column was recorded.
 
 import math
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+
+from fairpipe.fairness.results import Notice
 
 CERTAIN = 0.99
 """A column this strong is the target in another form."""
@@ -19,6 +22,8 @@ STRONG = 0.90
 APART = 0.10
 FLAG = 0.85
 """Two values are too coarse to reach this honestly: it means agreeing with 85% of each class."""
+COPY = 0.95
+"""Two values this strong are the target with a few slips."""
 BLANK = 0.75
 MIN_Z = 3.0
 """Standard errors above chance. Below it, a high AUC may be the luck of a small table."""
@@ -61,6 +66,20 @@ def screen(columns: pd.DataFrame, y: _Labels) -> Screening:
         if weakest - runner_up >= APART:
             return Screening(leaks | strong, {})
     return Screening(leaks, strong)
+
+
+def label_copies(features: pd.DataFrame, y: _Labels) -> Iterator[Notice]:
+    """The features that tell a model the answer beyond doubt, so that it errs for nobody."""
+    for name, values in features.items():
+        filled = values.notna().to_numpy()
+        if values.nunique() == 2 and filled.mean() >= COPY:
+            auc = _auc(pd.factorize(values[filled])[0].astype(float), y[filled])
+            if max(auc, 1 - auc) >= COPY and _beyond_chance(max(auc, 1 - auc), y):
+                message = (
+                    f"The model is given {name!r}, which is the outcome itself or nearly, so its errors are "
+                    "no evidence. Train it without that column, or gate on selection rates."
+                )
+                yield Notice(code="label_as_feature", message=message)
 
 
 def is_identifier(name: str, values: "pd.Series[float]", rows: int) -> bool:

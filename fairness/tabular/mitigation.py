@@ -1,6 +1,6 @@
 """From prepared training rows and a config's steps and method to a mitigated model."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
 from typing import Any
@@ -17,12 +17,14 @@ from fairpipe.fairness.tabular import training as models
 from fairpipe.fairness.tabular.aim import Aim, Decision
 from fairpipe.fairness.tabular.cutoffs import with_cutoff
 from fairpipe.fairness.tabular.deciders import GroupThresholds, group_thresholds, reduction
-from fairpipe.fairness.tabular.features import FeaturePlan, group_names
+from fairpipe.fairness.tabular.features import FeaturePlan, Prepared, group_names
+from fairpipe.fairness.tabular.leakage import label_copies
 from fairpipe.fairness.tabular.pipeline import apply_pipeline, transformers
 from fairpipe.fairness.tabular.repair import DisparateImpactRemover
 from fairpipe.fairness.tabular.reweighting import Weights
 from fairpipe.fairness.tabular.spellings import Spelling
 from fairpipe.fairness.tabular.stand_ins import undeclared
+from fairpipe.fairness.tabular.training_rows import copied_share
 from fairpipe.fairness.tabular.transformer_inputs import Benchmarks
 
 
@@ -74,11 +76,8 @@ def build_model(
     decision: Decision = Decision(),  # noqa: B008
 ) -> tuple[Any, Report]:
     """The model, which predicts on raw rows, and what a report must say of it."""
-    declared = plan.features
     plan, groups, y = plan.without(applied.dropped), group_names(train), train[plan.target].to_numpy()
-    groups = groups[list(plan.sensitive)]
-    names = {name: values.to_numpy(dtype=object, na_value=None) for name, values in groups.items()}
-    findings = Report(warnings=tuple(undeclared(train[plan.features], names, declared)))
+    groups, findings = groups[list(plan.sensitive)], Report()
     for repair in applied.repairs:
         train = repair.transform(train)
         for one in repair.repairs_:
@@ -118,6 +117,23 @@ def build_model(
     if thresholds is not None:
         model = GroupThresholds(model, list(plan.sensitive), dict(plan.bins), thresholds, common)
     return model, findings.extended(provenance=_selected(plan.target, training, decision))
+
+
+def objections(prepared: Prepared, training: Training, dropped: Sequence[str]) -> Iterator[Notice]:
+    """What a model is given that keeps its held-out figures from being evidence."""
+    train, plan = prepared.train, prepared.plan
+    features = plan.without(dropped).features
+    groups = {name: group_names(train)[name].to_numpy(dtype=object, na_value=None) for name in plan.sensitive}
+    yield from undeclared(train[features], groups, plan.features)
+    yield from label_copies(train[features], train[plan.target].to_numpy() == 1)
+    if training.estimator != "logistic_regression" and (
+        share := copied_share(train, prepared.test, features, plan.target)
+    ):
+        message = (
+            f"{share:.0%} of the held-out rows are copies of training rows, which {training.estimator} can "
+            "learn by heart. Give the table without its duplicates; to balance classes, use class_weight."
+        )
+        yield Notice(code="training_rows", message=message)
 
 
 def _selected(target: str, training: Training, decision: Decision) -> dict[str, str]:

@@ -16,11 +16,17 @@ NEARLY_NOBODY = 0.1
 _NEAR = 0.05
 _FEW_BLANKS = 0.05
 _CODE = "lopsided_decisions"
+_NEED_LABELS = tuple(name for name, metric in METRICS.items() if metric.quantities != ("selection_rate",))
+_STOPS = {"group_as_feature": (), "training_rows": (), "label_as_feature": _NEED_LABELS}
 
 
 def feature_doubts(notices: Iterable[Notice]) -> list[ModelDoubt]:
-    found = (notice for notice in notices if notice.code == "group_as_feature")
-    return [ModelDoubt(doubt=Doubt(code=one.code, message=one.message)) for one in found]
+    """Those of the notices that stop a pass, each on the gaps that it concerns."""
+    return [
+        ModelDoubt(doubt=Doubt(code=one.code, message=one.message), metrics=_STOPS[one.code])
+        for one in notices
+        if one.code in _STOPS
+    ]
 
 
 def cutoff_doubts(counts: Counts, min_group_size: int, *, trained: bool = False) -> list[ModelDoubt]:
@@ -84,5 +90,4 @@ def _unlabelled(counts: Counts) -> Iterator[ModelDoubt]:
             "those that it scores best, so the labelled rows do not speak for the rest. Get outcomes for a "
             "random sample of the blank ones, or gate on selection rates, which need no labels."
         )
-        needy = tuple(name for name, metric in METRICS.items() if metric.quantities != ("selection_rate",))
-        yield ModelDoubt(doubt=Doubt(code="selective_labels", message=message), metrics=needy)
+        yield ModelDoubt(doubt=Doubt(code="selective_labels", message=message), metrics=_NEED_LABELS)

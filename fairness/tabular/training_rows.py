@@ -114,6 +114,20 @@ def holds_training_rows(table: Table, sketches: Sequence[TrainingRows], text: Co
     return False
 
 
+def copied_share(train: pd.DataFrame, test: pd.DataFrame, features: Sequence[str], target: str) -> float:
+    """The share of the held-out rows that are copies of training rows, as in an oversampled table."""
+
+    def among(rows: pd.DataFrame, columns: Sequence[str]) -> float:
+        return float(np.isin(row_digests(rows, columns), row_digests(train, columns)).mean())
+
+    if (share := among(test, [*features, target])) < _MATERIAL:
+        return 0.0
+    # Rows that agree by chance often differ in their label, and still agree with one column shuffled.
+    finest = max(features, key=lambda name: train[name].nunique())
+    shuffled = test.assign(**{finest: np.random.default_rng(0).permutation(test[finest].to_numpy())})
+    return share if share > 0.99 * among(test, features) and among(shuffled, features) < share / 10 else 0.0
+
+
 def row_digests(frame: pd.DataFrame, columns: Sequence[str], start: Digests | None = None) -> Digests:
     """The same for the same cells, whatever file they were saved in. Models store what comes of these."""
     digests = np.zeros(len(frame), np.uint64) if start is None else start

@@ -61,7 +61,7 @@ NOISE = RNG.random(3000)
         ({"x": (RACE == "a").astype(float).mask(NOISE < 0.2)}, RACE, True),
         ({"x": pd.Series(NOISE).mask(RACE == "a")}, RACE, True),
         ({"x": NOISE}, pd.Series(np.where(NOISE < 0.83, "young", "old")), True),
-        ({name: RACE == name for name in "bcd"}, RACE.where(RACE == "a", "other"), True),
+        ({name: name == RACE for name in "bcd"}, RACE.where(RACE == "a", "other"), True),
         ({"x": (RACE == "a") ^ (NOISE < 0.1)}, RACE, False),
         ({"x": (RACE == "d") | (NOISE < 0.03)}, RACE, False),
         ({"x": [f"person {n}" for n in range(3000)], "z": NOISE}, RACE, False),
@@ -70,6 +70,24 @@ NOISE = RNG.random(3000)
 )
 def test_a_stand_in_is_found_in_any_coding_and_a_mere_proxy_is_not(columns, group, found):
     assert bool(find_stand_ins(pd.DataFrame(columns), {"g": group.to_numpy(dtype=object)})) == found
+
+
+def test_a_model_that_is_told_the_outcome_earns_no_pass_by_its_errors(audit, tmp_path):
+    rows = applicants(lead=0.6).assign(repaid=lambda rows: rows.y ^ (rows.index % 50 == 0))
+    keys = {"features": ["score", "repaid"], **OPPORTUNITY}
+    skops.io.dump(LogisticRegression().fit(rows[keys["features"]], rows.y), saved := tmp_path / "m.skops")
+    for done in (audit(rows, **keys), audit(rows, "--model", saved, **keys)):
+        assert (done.code, done.reason) == (5, "label_as_feature")
+
+
+def test_copies_of_training_rows_are_not_held_out_rows(audit):
+    keys = {
+        "training": {"estimator": "random_forest", "params": {"n_estimators": 10}},
+        "validation_threshold": 0.15,
+    }
+    done = audit(pd.concat([FAIR[:1000]] * 4), **keys)
+    assert (done.code, done.reason) == (5, "training_rows")
+    assert audit(coarse(0), **keys).code == 0
 
 
 def coarse(seed):
