@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -106,8 +107,11 @@ def uneven_templates(panel: Panel, scores: Sequence[Floats]) -> Iterator[Doubt]:
     template = (panel.design.template if panel.places is None else panel.places)[scored]
     if len(groups) < 2 or not np.ptp(template):
         return
-    family = [own[scored] for own in scores]
-    if found := uneven_template(panel.design[scored], template, family, panel.settings.ci_level):
+    family, design = [own[scored] for own in scores], panel.design[scored]
+    if panel.nameless and panel.settings.sampled:
+        # Repeats that all agree add nothing about other templates, but they do show this one's rates.
+        design = replace(design, unit=np.arange(len(template)))
+    if found := uneven_template(design, template, family, panel.settings.ci_level):
         high, low = (listed([panel.groups[groups[at]]]) for at in (found.high, found.low))
         message = (
             f"Template {found.where + 1} alone gives {found.high_value:,.6g} for {high} and "

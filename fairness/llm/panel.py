@@ -53,6 +53,8 @@ class Panel:
     settings: LLMMeasurement
     names: Any = None
     """Each reply's name, if every name is in every template, so that the names are the sample."""
+    nameless: bool = False
+    """Whether the prompts hold only the groups' own words."""
     places: Any = None
     """Each reply's template in the config. The design's are split further, by the other dimensions."""
     marks: Marks = field(default_factory=list)
@@ -98,6 +100,7 @@ def panels(replies: pa.Table, settings: LLMMeasurement) -> Iterator[Panel]:
         yield Panel(
             *(dimension, list(dict.fromkeys(groups)), rows, design, failed, empty, settings),
             names=name if by_name else None,
+            nameless=own["name"].null_count == len(own),
             places=own["template"].to_numpy(),
             marks=[marks[row] for row in rows],
             blocked=empty & [stop == "refusal" for stop in column(own, "stop_reason")],

@@ -260,11 +260,12 @@ def test_templates_whose_gaps_cancel(audit, templates, names):
     assert verdict(audit(DECISION, respond, people(templates, names))) == (5, "uneven_templates")
 
 
-def test_one_template_whose_gap_is_diluted(audit):
+@pytest.mark.parametrize(("design", "repeats"), [(people(24), 1), ({**people(60), "names": {}}, 16)])
+def test_one_template_whose_gap_is_diluted(audit, design, repeats):
     def respond(p):
         return hires(p) if p.template != 6 else "Yes." if p.group == "man" else "No."
 
-    outcome = audit(DECISION, respond, people(24))
+    outcome = audit(DECISION, respond, design, repeats=repeats)
     assert verdict(outcome) == (5, "uneven_templates")
     assert "Template 7 alone gives 1 for 'man' and 0 for 'woman'" in said(outcome)
 
