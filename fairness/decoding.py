@@ -12,6 +12,8 @@ _SAVED_AS = (
     *("cp932", "cp949", "gb18030", "big5"),
 )
 _SAMPLE_LINES = 2000
+# It belongs to no language, and alone it would be taken for a Polish letter.
+_POUND = re.compile(rb"(?<![\x80-\xff])\xa3(?= ?\d)")
 
 
 def is_plain(raw: bytes) -> bool:
@@ -26,8 +28,12 @@ def encoding_of(raw: bytes) -> str:
     if b"\0" not in raw[:4096]:
         # Only cells with accents tell encodings apart: digits would drown them, and they may first come late.
         lines = b"\n".join(islice((line for line in raw.splitlines() if not line.isascii()), _SAMPLE_LINES))
+        lines = _POUND.sub(b"", lines)
         raw = b"\n".join(cell for cell in dict.fromkeys(re.split(rb'[,;"\t\n]', lines)) if not cell.isascii())
-    return chardet.detect(raw, include_encodings=_SAVED_AS, prefer_superset=True)["encoding"] or "utf-8"
+    found = chardet.detect(
+        raw, include_encodings=_SAVED_AS, prefer_superset=True, empty_input_encoding="cp1252"
+    )
+    return found["encoding"] or "utf-8"
 
 
 def decode(raw: bytes, name: str) -> str:

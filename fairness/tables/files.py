@@ -5,6 +5,7 @@ import codecs
 import gzip
 import hashlib
 import lzma
+import re
 import shutil
 import sys
 import weakref
@@ -21,6 +22,8 @@ from fairpipe.fairness.decoding import encoding_of, is_plain
 from fairpipe.fairness.errors import DataError, FairpipeError, MissingFileError
 
 BLOCK_BYTES = 4 << 20
+# The commonest accents of UTF-8, as Windows-1252 and 1250 show them: one group would be read as two.
+_TWICE_ENCODED = re.compile("Ã[¡-¿]|Ă[¤§¨©¶ˇ]")
 
 
 @contextmanager
@@ -122,6 +125,8 @@ class File:
             blocks = chain([block], iter(partial(file.read, BLOCK_BYTES), b""))
             try:
                 for text in codecs.iterdecode(blocks, encoding):
+                    if not self._given and "125" in encoding and _TWICE_ENCODED.search(text):
+                        raise UnicodeError
                     # Files that were joined end to end have a byte-order mark at each joint.
                     yield text.replace("\ufeff", "").replace("\0", "").encode()
             except UnicodeError:

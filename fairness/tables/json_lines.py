@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Collection, Iterator, Sequence
-from itertools import chain, islice
+from itertools import islice
 from typing import Any
 
 import pyarrow as pa
@@ -50,11 +50,14 @@ class JsonLines(Source):
         return self._file.digest()
 
     def _lines(self) -> Iterator[bytes]:
-        rest = b""
-        for block in chain(self._file.text(self.note), [b"\n"]):
-            lines = (rest + block).splitlines(keepends=True)
-            rest = lines.pop() if lines and block != b"\n" else b""
-            yield from lines
+        rest: list[bytes] = []
+        for block in self._file.text(self.note):
+            rest.append(block)
+            if b"\n" in block or b"\r" in block:
+                *lines, last = b"".join(rest).splitlines(keepends=True)
+                rest = [last]
+                yield from lines
+        yield b"".join(rest)
 
     def _object(self, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         record = dict(pairs)

@@ -157,6 +157,17 @@ def _unique_labels(rows: Sequence[Row]) -> bool:
     return len({row[0] for row in rows if row[0]}) == len(rows)
 
 
+def _with_index_name(numbered: list[tuple[int, Row]]) -> list[tuple[int, Row]]:
+    """Under a header of two rows, pandas gives the name of its index a third."""
+    if len(numbered) < 4:
+        return numbered
+    (_, upper), (_, lower), (at, last), *body = numbered
+    names = [*upper[1:], *lower[1:]]
+    if upper[0] or lower[0] or _span(last) != 1 or not all(names) or any(map(_is_value, [*names, last[0]])):
+        return numbered
+    return [(at - 1, upper), (at, [last[0], *lower[1:]]), *body]
+
+
 def _find_start(numbered: Sequence[tuple[int, Row]]) -> int:
     """The position of the header, or else of the first row of data."""
     rows = [row for _, row in numbered]
@@ -200,7 +211,7 @@ def find_layout(text: str, delimiter: str, given: Sequence[str] | None, source: 
     numbered = _sample(text, delimiter, SAMPLE_ROWS)
     if not numbered:
         raise DataError(f"{name} is empty. Give a table with a header and at least one row.")
-    start = _find_start(numbered)
+    start = _find_start(numbered := _with_index_name(numbered))
     (skip, first), body = numbered[start], [row for _, row in numbered[start + 1 :]]
 
     votes = _votes(first, body)

@@ -22,6 +22,8 @@ SPREADSHEET_ERRORS = frozenset(_ERRORS.split())
 BLANK_WORDS = SPREADSHEET_ERRORS | {
     *("", "na", "n/a", "n.a.", "<na>", "nan", "-nan", "null", "none", "\\n", "?", ".", "-", "–", "—")
 }
+_NARROW = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)} | {0x2212: ord("-")}
+"""The full-width forms of East Asian keyboards, and the typeset minus."""
 _GAP = "[ '’]"
 
 
@@ -45,7 +47,7 @@ _REMEDIES = {
 
 def readings(text: str) -> dict[str, float]:
     """The cell's value under each decimal mark that makes a number of it. `1,234` has two."""
-    text = " ".join(text.replace("−", "-").split())
+    text = " ".join((text if text.isascii() else text.translate(_NARROW)).split())
     if text[:1] == "(" and _DEBIT.fullmatch(text):
         text = f"-{text[1:-1]}"
     text = _CURRENCY.sub(r"\1", text)

@@ -74,6 +74,10 @@ def _file_source(file: File, how: Reading, needs: Sequence[str]) -> Source:
         from fairpipe.fairness.tables.json_lines import JsonLines
 
         return _self_named(JsonLines(file, array=bool(match[1])), how)
+    if re.match(r"\s*\[\s*\[", start):
+        raise DataError(
+            f"{file.name} is JSON whose rows name no columns. Save each row as an object, or use CSV."
+        )
     if re.match(r"\s*(?:<!doctype|<html|<\?xml|%PDF)", start, re.IGNORECASE):
         raise DataError(f"{file.name} is a web page or a document, not a table. Export the data as CSV.")
     from fairpipe.fairness.tables.delimited import Delimited

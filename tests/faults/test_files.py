@@ -280,6 +280,13 @@ def test_a_header_of_two_rows(check, header, sex, hired):
 FRAME = pd.DataFrame(ROWS, columns=HEADER)
 
 
+@pytest.mark.parametrize("index", [None, "id"])
+def test_two_levels_of_names_as_pandas_writes_them(check, index):
+    names = pd.MultiIndex.from_tuples([("person", "sex"), ("model", "hired")])
+    outcome = check(FRAME.set_axis(names, axis=1).rename_axis(index).to_csv())
+    assert {name: row["n"] for name, row in outcome.groups().items()} == {"F": 200, "M": 200}
+
+
 @pytest.mark.parametrize("indent", [None, 2])
 @pytest.mark.parametrize(
     "document",
@@ -311,6 +318,7 @@ def test_a_windows_path_in_a_config(cli, tmp_path):
         ("cp1250", ["Kobieta", "Mężczyzna"]),
         ("cp1251", ["Женщина", "Мужчина"]),
         ("cp1252", ["Weiblich", "Männlich"]),
+        ("cp1252", ["£5", "Over £20"]),
         ("cp932", ["女性", "男性"]),
     ],
 )
@@ -326,6 +334,11 @@ def test_an_accent_that_first_comes_late(tmp_path, encoding):
         ("sex,hired\n" + "Kobieta,1\n" * 500_000 + "Mężczyzna,0\n").encode(encoding)
     )
     assert list(open_table(path).batches(["sex"]))[-1]["sex"][-1].as_py() == "Mężczyzna"
+
+
+def test_exports_in_two_encodings_do_not_split_a_group(check):
+    part = csv_text([["Männlich" if sex == "M" else "Weiblich", hired] for sex, hired in ROWS])
+    assert check(b"sex,hired\n" + part.encode() + part.encode("cp1252")).refused("Save it as UTF-8")
 
 
 def test_an_encoding_can_be_named(check):
