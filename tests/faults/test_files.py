@@ -9,6 +9,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
+from fairpipe.fairness.errors import DataError
 from fairpipe.fairness.tables import files
 from fairpipe.fairness.tables.reader import load_data, open_table
 from tests.validating import Outcome, validate_file
@@ -354,3 +355,13 @@ def test_an_encoding_can_be_named(check):
 @pytest.mark.parametrize("cell", [",", '"",'])
 def test_a_line_of_millions_of_cells(check, start, cell):
     assert check(start + cell * (25_000_000 // len(cell))).refused("over 100,000 cells")
+
+
+def test_partitions_look_for_codes_together(tmp_path):
+    """The last row group holds only the code, and in the first 777 is far from the rest."""
+    values = [*range(100, 148), 777, 777, *range(750, 800), *[9999] * 50]
+    pd.DataFrame({"score": values}).to_parquet(tmp_path / "t.parquet", row_group_size=50)
+    table = open_table(tmp_path / "t.parquet")
+    table.spread = lambda function, whole: map(function, whole.split(3))
+    with pytest.raises(DataError, match=r"holds 9999 in 50 rows, far"):
+        list(table.scan(lambda part: list(part.batches(["score"], numeric=["score"]))))
