@@ -8,12 +8,12 @@ from fairpipe.fairness.errors import ConfigError, listed
 Threshold = float | str
 """A number, or a percentage such as `5%`."""
 Metrics = str | list[str]
-Thresholds = Threshold | list[Threshold]
+Thresholds = Threshold | Sequence[Threshold]
 
 
 def pair_bounds(
-    metric: str | Sequence[str] | None,
-    threshold: Threshold | Sequence[Threshold] | None,
+    metric: Metrics | None,
+    threshold: Thresholds | None,
     *,
     shared: bool = False,
 ) -> list[tuple[str | None, Threshold]]:
@@ -24,11 +24,10 @@ def pair_bounds(
     >>> pair_bounds(["gap", "ratio"], ["5%", "0.8"])
     [('gap', '5%'), ('ratio', 0.8)]
     """
-    metrics = [metric] if isinstance(metric, str) else list(metric or ())
+    metrics: list[str | None] = [metric] if isinstance(metric, str) else list(metric or ())
     if threshold is None:
         return []
-    several = isinstance(threshold, list | tuple)
-    bounds = [_number(one) for one in (threshold if several else [threshold])]  # type: ignore[union-attr]
+    bounds = [_number(one) for one in (threshold if isinstance(threshold, list | tuple) else [threshold])]
     if len(metrics) == len(bounds) or not bounds:
         return list(dict.fromkeys(zip(metrics, bounds, strict=False)))
     if len(set(bounds)) == 1 and (shared or len(set(metrics)) <= 1):

@@ -56,8 +56,10 @@ def validate(parts: Path, limits: Limits) -> dict[str, Any]:
         # Scores with no cut-off support no other metric.
         results = [getattr(analyzer, one.name)(body.y_true, body.y_pred, body.sensitive) for one in metrics]
         report = Report(metrics=tuple(results), warnings=results[0].details.get("warnings", ()))
+    elif kinds == {"estimates"}:
+        report = analyzer.report(body.y_true, sensitive=body.sensitive, y_score=body.y_pred)
     else:
-        report = analyzer.report(body.y_true, sensitive=body.sensitive, **{names["y_pred"]: body.y_pred})
+        report = analyzer.report(body.y_true, body.y_pred, body.sensitive)
     idle = Notice(code="not_gated", message="Nothing was gated. Add 'threshold'.")
     report = report.extended(warnings=() if policy else [idle], provenance={"fairpipe_version": VERSION})
     return save_result(report.gated(policy))

@@ -71,6 +71,7 @@ def check_validation(
     )
     named["above_median"] = bool(named.get("above_median") or (uncut and settings.adverse_impact))
     default = REGRESSION_METRIC if uncut and not named["above_median"] else DEFAULT_METRIC
+    rules: Policy | None
     if policy is not None:
         if threshold is not None or metric is not None:
             raise ConfigError(
