@@ -20,7 +20,7 @@ from fairpipe.tasks.metrics import bootstrap_metrics
 from fairpipe.tasks.stage import caching
 
 PARITY, OPPORTUNITY = "demographic_parity_difference", "equal_opportunity_difference"
-AMPLE, COST = 20_000, 5
+AMPLE, COST = 20_000, 10
 LEAD = 2 * float(ndtri(0.5 + 0.15 / 2))
 """In deviations of the score. With half of all selected, men are then 0.15 ahead."""
 
