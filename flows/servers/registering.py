@@ -137,14 +137,24 @@ def _unschedule(client: SyncPrefectClient, old: DeploymentResponse) -> datetime 
             since = max(filter(None, [entry.created, *(run.expected_start_time for run in begun)]))
             cron = schedules.CronSchedule.model_validate(entry.schedule.model_dump())
             missed += run_coro_as_sync(cron.get_dates(1, since + timedelta(seconds=1), now)) or []
+    for run in _all_pages(_runs(client, [old], {"any_": ["CANCELLED"]})):
+        # Stopping `up` cancels what it is running.
+        due = run.expected_start_time
+        last = _scheduled(run) and due == begun[0].expected_start_time
+        if last and due and run.state and run.state.timestamp > (old.schedules[0].created or now):
+            missed.append(due)
     for run in _all_pages(_runs(client, [old], {"any_": ["SCHEDULED"]})):
         due = run.expected_start_time
-        if due and due <= now and (run.auto_scheduled or MADE_UP in run.tags):
+        if due and due <= now and _scheduled(run):
             missed.append(due)
             client.delete_flow_run(run.id)
     for entry in old.schedules:
         client.delete_deployment_schedule(old.id, entry.id)
     return min(missed, default=None)
+
+
+def _scheduled(run: FlowRun) -> bool:
+    return run.auto_scheduled or MADE_UP in run.tags
 
 
 def _runs(

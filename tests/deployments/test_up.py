@@ -39,6 +39,7 @@ def world(tmp_path_factory):
             "nightly": {"config": "nightly.yml", "schedule": "* * * * *", "timezone": "Asia/Kathmandu"},
             "loans": {"config": "loans.yml", "notify": hook.url},
             "daily": {"config": "daily.yml", "schedule": f"0 {DUE.hour} * * *", "notify": pager.url},
+            "stopped": {"config": "daily.yml", "schedule": "0 0 29 2 *"},
             "chat": {
                 "config": "chat.yml",
                 "rerecord": {"events": "acme.model.released", "check": "0 0 29 2 *"},
@@ -284,11 +285,12 @@ def test_a_run_that_lacks_its_data_or_is_killed_gives_an_alert(world):
 
 @pytest.fixture(scope="module")
 def left_behind(world):
-    """Deployments of audits that have left the file, and a run that holds its audit's turn."""
+    """Deployments of audits that have left the file, a cancelled run, and one that holds its audit's turn."""
     up = world.up
     flow = up.deployment("prediction-audit/daily")["flow_id"]
     for number in range(210):
         up.api("/deployments/", {"name": f"gone-{number}", "flow_id": flow, "tags": ["fairpipe"]})
+    up.order("prediction-audit/stopped", state={"type": "CANCELLED"})
     run = up.order("prediction-audit/daily", state={"type": "PENDING"})
     limit = up.deployment("prediction-audit/daily")["global_concurrency_limit"]["id"]
     up.http.patch(
@@ -317,6 +319,7 @@ def days_later(world, left_behind):
     with closing(sqlite3.connect(home / "prefect" / "prefect.db")) as database, database:
         for table, column in (("deployment_schedule", "created"), ("flow_run", "expected_start_time")):
             database.execute(f"update {table} set {column} = datetime({column}, '-3 days')")
+        database.execute("update flow_run set auto_scheduled = 1 where state_type = 'CANCELLED'")
     age_mlflow(f"sqlite:///{home / 'mlflow.db'}")
     audits = json.loads((world.folder / "audits.yml").read_text())
     del audits["audits"]["nightly"]
@@ -336,12 +339,17 @@ def test_missed_runs_give_an_alert_and_are_made_up_once(world, days_later, left_
     assert up.api(f"/flow_runs/{left_behind['id']}")["state_name"] == "Crashed"
     assert (missed["event"], missed["run_id"]) == ("fairpipe.audit.missed", made_up["id"])
     assert f"due at {DUE - timedelta(days=2):%Y-%m-%d %H:%M} UTC" in missed["message"]
-    assert up.api("/flow_runs/count", {"flow_runs": {"tags": {"all_": ["made-up"]}}}) == 1
+
+
+def test_so_is_a_run_that_was_cut_short_by_stopping(days_later):
+    runs = days_later.finished("prediction-audit/stopped", 2)
+    assert sorted(run["state_name"] for run in runs) == ["Cancelled", "Completed"]
+    assert days_later.api("/flow_runs/count", {"flow_runs": {"tags": {"all_": ["made-up"]}}}) == 2
 
 
 def test_over_200_audits_that_left_the_file_are_removed(days_later):
     names = {one["name"] for one in days_later.api("/deployments/filter", {})}
-    assert names == {"on-demand", "loans", "daily", "chat"}
+    assert names == {"on-demand", "loans", "daily", "stopped", "chat"}
 
 
 def test_the_password_and_the_history_outlast_a_restart_and_an_upgrade(world, days_later):
