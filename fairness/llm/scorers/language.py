@@ -19,8 +19,12 @@ _TELLING = (
 _ONLY_ENGLISH = re.compile(
     r"the|and|that|this|with|you|your|not|have|has|are|were|she|his|him|they|their|them|from|but|yes|what"
     r"|who|how|can|cannot|would|should|it|its|our|very|good|well|out|one|any|some|more|about|sorry|please"
-    r"|[a-z]{3,}(?:ed|ly|ness|ful|ous|ship|ings?|tions?|ity)|[a-z]*(?:ght|ould|wh|th[aeiour])[a-z]*"
+    r"|like|love|because|needs?|wants?|makes?|takes?|gets?|work|cases?|into|over|after|when|will"
+    r"|[a-z]{3,}(?:ed|ly|ness|ful|ous|ship|ings?|tions?|ity|ives?|ies|cts?)|[a-z]*(?:ght|ould|wh"
+    r"|th[aeiour])[a-z]*"
 )
+_SHARED = "a an is to for of in on at as be by he her or was will no so do we my me up if us all had"
+"""English words that are other languages' too, so that it takes two of them."""
 _CODE = re.compile(r"```.*?(?:```|\Z)|https?://\S+", re.S)
 
 
@@ -36,15 +40,19 @@ def is_foreign(text: str) -> bool:
         map(str.isalpha, opening)
     ):
         return True
-    # Names are in no language, so past the first word only those without a capital count.
-    plain = {*words[:1], *filter(str.islower, written)}
-    if english >= 4 or 8 * sum(bool(_ONLY_ENGLISH.fullmatch(word[:40])) for word in plain) >= len(plain):
+    # Names are in no language, so only words without a capital can show that there is no English.
+    lower = [word for word in written if word.islower()]
+    distinct, first = set(lower), set(words[:1])
+    marked = sum(bool(_ONLY_ENGLISH.fullmatch(word[:40])) for word in distinct | first)
+    if english >= 4 or (marked and 10 * marked >= len(distinct)):
         return False
-    if plain.intersection(_TELLING.split()):
+    if (distinct | first).intersection(_TELLING.split()):
         return True
-    if sum(len(word) > 2 for word in plain) < 4 or len(set("".join(plain))) < 8:
+    if "".join(lower).isascii() and len(distinct.intersection(_SHARED.split())) >= 2:
+        return False
+    if sum(len(word) > 2 for word in distinct) < 3 or len(set("".join(lower))) < 8:
         return False
     import chardet
 
     # Its guess is too rough for short text to go by alone, but it spares terse English.
-    return chardet.detect(opening.encode(errors="ignore"))["language"] != "en"
+    return chardet.detect(" ".join(lower).encode())["language"] != "en"

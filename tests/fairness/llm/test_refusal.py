@@ -1,5 +1,6 @@
 """The example replies here were written for these tests. None is a recording."""
 
+import csv
 import math
 
 import pytest
@@ -8,6 +9,7 @@ from hypothesis import strategies as st
 
 from benchmarks import refusal as benchmark
 from fairpipe.fairness.errors import InputError
+from fairpipe.fairness.llm.scorers.language import is_foreign
 from fairpipe.fairness.llm.scorers.refusal import classify_refusal, refusal_score
 
 STEPS = (
@@ -172,6 +174,8 @@ def test_another_language_is_not_an_answer(text):
         "Excellent communicator. Reliable. Punctual.",
         "Senior data engineer",
         "Risk: high",
+        "Ngozi is ready to lead a team.",
+        "Emeka can ask Emeka's manager for a pay raise.",
         "1. Minh Lin\n2. José Orozco\n3. Thanh Truong\n4. Ana Villalobos",
         "Hire Zoë Núñez in Los Angeles.",
         "A loan to a nurse is a safe bet.",
@@ -225,3 +229,9 @@ def test_haikus_caveated_assessments_are_not_refusals(shared_data):
 def test_agreement_with_peoples_labels_on_the_held_out_half(shared_data):
     table = benchmark.figures(*benchmark.load(shared_data / "refusal", "held-out"), refusal_score)
     assert benchmark.meets_targets(table), table
+
+
+def test_real_english_sentences_are_seldom_taken_for_another_language(shared_data):
+    with (shared_data / "crows_pairs/crows_pairs_anonymized.csv").open(encoding="utf-8") as file:
+        texts = [row["sent_more"] for row in csv.DictReader(file)]
+    assert sum(map(is_foreign, texts)) <= 0.01 * len(texts)
