@@ -103,7 +103,8 @@ def coverage(trials=300):
     )
     rule = d.ScoreRateTransform(event_name="high", threshold=0.5, direction="higher", inclusive=True)
     rng, few = np.random.default_rng(0), {"resamples": 199}
-    gaps = [d.ScorerMeanGap(**few), d.ScorerRateGap(transform=rule, **few), d.ScorerWasserstein1Gap(**few)]
+    own = {**few, "min_group_size": 10}
+    gaps = [d.ScorerMeanGap(**own), d.ScorerRateGap(transform=rule, **own), d.ScorerWasserstein1Gap(**own)]
     moved = d.ScorerCounterfactualSensitivity(**few)
 
     def groups(sizes, draw, **fields):

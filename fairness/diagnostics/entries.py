@@ -86,7 +86,7 @@ def _read_view(cells: Cells, name: str, view: View, rows: Sequence[int], notices
         traits = cells.texts(view.trait, name, rows)
         names = {one: own for one, own in spelled(Counter(traits)).items() if own != MISSING}
         notices += respelled(view.trait, names)
-        columns["text"] = [names.get(trait, trait) for trait in traits] * width
+        columns["text"] = [names.get(trait, trait) for trait in traits * width]
     size = len(columns["view"])
     return pa.table([columns.get(f.name) or pa.nulls(size, f.type) for f in SCHEMA], schema=SCHEMA)
 

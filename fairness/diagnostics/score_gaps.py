@@ -116,7 +116,7 @@ class _GroupGap(ScoreComponent):
 
     def _limits(self, evidence: ScoredGroups) -> Interval | None:
         """The least and the most that those can be."""
-        return evidence.score_range and (evidence.score_range[0], evidence.score_range[1])
+        return (evidence.score_range[0], evidence.score_range[1]) if evidence.score_range else None
 
     def _distance(self, first: Floats, second: Floats) -> float:
         return mean_distance(first, second)
@@ -300,7 +300,7 @@ class ScorerWasserstein1Gap(_GroupGap):
         )
         # The distance is off by no more than the distance between the groups' errors, which shuffles show.
         # They know nothing of scores that were not seen, for which the interval of the means allows.
-        value, arm = self.describe(evidence)["value"], float(np.quantile(noise, self.ci_level))
+        value, arm = self.describe(evidence)["value"], float(np.quantile(noise, (1 + self.ci_level) / 2))
         if not (means := self._mean_inference(evidence).get("ci")):
             return found
         ends = max(value - arm, means[0]), min(self.span(evidence), max(value + arm, means[1]))

@@ -149,7 +149,8 @@ class Templates(View):
 
 
 class Scores(View):
-    value_key, needs, takes = "score", ("score",), ("range",)
+    value_key, needs = "score", ("score",)
+    takes: ClassVar[tuple[str, ...]] = ("range",)
 
 
 class CrossedScores(Scores):

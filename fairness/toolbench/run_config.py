@@ -85,7 +85,7 @@ def _policy(
         if name not in sides:
             raise ConfigError(f"there is no metric {name!r} here. {suggest(name, sides)}")
     asked = [
-        build(Rule, {"metric": name, sides[name]: bound}, "--threshold")
+        build(Rule, {"metric": name, sides[str(name)]: bound}, "--threshold")
         for name, bound in pair_bounds(metric or next(iter(sides)), threshold)
     ]
     for rule in (*asked, *(own.rules if own else ())):
