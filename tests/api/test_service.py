@@ -165,7 +165,7 @@ def test_a_recording_replays_by_name_and_inline(api, home):
     )
     assert named.json()["metrics"] == inline.json()["metrics"] != []
     assert str(home) not in named.text
-    refused(api.post("/llm-eval", json={"config": text.replace("ISBN", "ISSN")}), 404, "refusal/recording")
+    refused(api.post("/llm-eval", json={"config": text.replace("Frankenstein", "Dracula")}), 404, "refusal/recording")
 
 
 def test_a_request_records_only_from_the_operators_provider_into_the_workspace(api, home):
