@@ -20,6 +20,7 @@ _MEANINGS = {
 }
 _BESIDE_VERDICT = (
     "synthetic_data",
+    "expected_finding",
     "target_leakage",
     "policy_not_met",
     "rules_not_tuned",
