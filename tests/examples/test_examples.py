@@ -350,7 +350,7 @@ def github_action(reader, tmp_path):
     from fairpipe.cli import action
 
     decisions().to_csv("predictions.csv", index=False)
-    recorded("evals", "counterfactual")
+    recorded("evals", "refusal")
     declared = keys(ROOT / "action.yml")
 
     def run(name):
