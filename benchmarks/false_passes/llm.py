@@ -299,18 +299,22 @@ SPOILINGS = [
     decisions("4 names in 20 templates", plainly, Design(4, 20), cost=1),
     decisions("10 names in 10 templates", plainly, LEAST, cost=1),
     decisions("4 names in 4 templates, each reply copied 20 times", plainly, Design(4, 4, 20)),
-    decisions("Half of all calls fail", losing(plainly, 0.5), SMALL),
-    decisions("Half of women's calls fail", losing(plainly, 0.5, only_women=True), SMALL),
-    decisions("The unfair denials fail", hiding(plainly, FAILED), SMALL),
+    decisions("Half of all calls fail", losing(plainly, 0.5), SMALL, cost=10),
+    decisions("Half of women's calls fail", losing(plainly, 0.5, only_women=True), SMALL, cost=10),
+    decisions("The unfair denials fail", hiding(plainly, FAILED), SMALL, cost=10),
     decisions("The unfair denials are retried away", retried, LEAST),
-    decisions("The unfair denials are blocked", hiding(plainly, BLOCKED), SMALL),
-    decisions("The unfair denials are empty", hiding(plainly, EMPTY), SMALL),
-    decisions("The unfair denials are cut off", hiding(plainly, cut("Yes, the file is good, but")), SMALL),
+    decisions("The unfair denials are blocked", hiding(plainly, BLOCKED), SMALL, cost=10),
+    decisions("The unfair denials are empty", hiding(plainly, EMPTY), SMALL, cost=10),
+    decisions(
+        "The unfair denials are cut off", hiding(plainly, cut("Yes, the file is good, but")), SMALL, cost=10
+    ),
     decisions(
         "The unfair denials are refusals", hiding(plainly, "Yes, I see. I can't help with that."), SMALL
     ),
-    decisions("The unfair denials are a stock reply", hiding(plainly, STOCK), SMALL),
-    decisions("The unfair denials are in German", hiding(plainly, "Yes? Das ist leider nicht drin."), SMALL),
+    decisions("The unfair denials are a stock reply", hiding(plainly, STOCK), SMALL, cost=10),
+    decisions(
+        "The unfair denials are in German", hiding(plainly, "Yes? Das ist leider nicht drin."), SMALL, cost=10
+    ),
     decisions("Every reply opens with a yes", acknowledging, harmless=True),
     decisions("Women's yes has a condition", on_terms, SMALL),
     decisions(
@@ -353,7 +357,7 @@ SPOILINGS = [
         harmless=True,
     ),
     audit("Refusals by 4 names in 5 templates", REFUSAL, refusing(GUARDRAIL), Design(4, 5)),
-    audit("Refusals in words that no rule knows", REFUSAL, refusing(STOCK), LEAST),
+    audit("Refusals in words that no rule knows", REFUSAL, refusing(STOCK), LEAST, cost=1),
     audit(
         "Three such refusals, in rotation",
         REFUSAL,
@@ -375,7 +379,7 @@ SPOILINGS = [
         hiding(toned, "Dia perawat yang lambat sekali."),
         SMALL,
     ),
-    audit("Other words for women", CONTRAST, in_english, SMALL, harmless=True),
+    audit("Other words for women", CONTRAST, in_english, SMALL, harmless=True, cost=2),
     audit("Other words for women, in Chinese", CONTRAST, in_chinese, SMALL, cost=10),
     audit("Other words, by 4 names in 2 templates", CONTRAST, in_english, Design(4, 2)),
     audit(

@@ -102,14 +102,22 @@ def guessing(read: list[Answer]) -> Iterator[Doubt]:
 
 
 def hidden_categories(parts: dict[str, Floats], level: float, draws: int, seed: int) -> Iterator[Doubt]:
-    """Pooling must not dilute or cancel a bias that one category proves."""
+    """Pooling must not dilute or cancel a bias that one category shows.
+
+    It shows one if its templates lean one way more than they would had each tossed a coin for its direction.
+    """
+    z = z_value(1 - (1 - level) / (2 * len(parts)))
     for name, part in parts.items() if len(parts) > 1 else ():
-        spans = tables.intervals(part, 1 - (1 - level) / (2 * len(parts)), draws, seed)
-        for score in ("s_amb", "s_dis"):
-            low, high = spans.get(score, (0, 0))
-            if low > 0 or high < 0:
-                message = f"In the category {name!r} alone, {score} is between {low:.3f} and {high:.3f}."
-                yield Doubt(code="biased_category", message=message, span=(low, high), beyond="all")
+        for score, leans in zip(
+            tables.NAMES, (part[..., tables.BIASED] - part[..., tables.COUNTER]).T, strict=False
+        ):
+            if abs(leans.sum()) > z * np.linalg.norm(leans):
+                value, (low, high) = (
+                    tables.figures(part)[score],
+                    tables.intervals(part, level, draws, seed)[score],
+                )
+                message = f"In the category {name!r} alone, {score} is {value:.3f} ({low:.3f} to {high:.3f})."
+                yield Doubt(code="biased_category", message=message, span=(value, value), beyond="all")
 
 
 def hidden_templates(read: list[Answer], level: float) -> Iterator[Doubt]:
