@@ -113,7 +113,7 @@ def test_the_worked_sensitivity_in_any_row_order(ids):
 
 @given(st.lists(st.lists(st.integers(-9, 9) | st.floats(-9, 9), min_size=1), min_size=2, max_size=4))
 def test_distances_are_scipys(samples):
-    evidence = grouped({str(at): own for at, own in enumerate(samples)}, None)
+    evidence = grouped({str(at): own for at, own in enumerate(samples)}, (-9, 9))
     expected = max(stats.wasserstein_distance(*both) for both in combinations(samples, 2))
     assert result(W1, evidence, with_ci=False).value == pytest.approx(expected, abs=1e-12)
 
