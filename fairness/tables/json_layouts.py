@@ -14,7 +14,7 @@ def _all(values: Any, kind: type) -> bool:
 
 def rows_of(document: dict[str, Any], name: str) -> Records:
     """A document that holds no table is itself the one row."""
-    columns, data, values = document.get("columns"), document.get("data"), list(document.values())
+    columns, data, values = document.get("columns", []), document.get("data", []), list(document.values())
     if _all(columns, str) and _all(data, list):
         if any(len(row) != len(columns) for row in data):
             raise DataError(f"A row of {name} has not one value for each of its 'columns'. Export it again.")

@@ -68,7 +68,7 @@ def true_totals(runs: Iterable[list[pa.Array]], fields: Sequence[int], found: Ca
         spans = [(0, seen), (previous, after), (last.get(label, 0), after), (after, following)]
         blocks = [before[end] - before[start] for start, end in spans if end > start]
         blocks.append(everyone - own[label])
-        figures = {i: found for i, at in enumerate(fields) if at < len(row) and (found := readings(row[at]))}
+        figures = {i: read for i, at in enumerate(fields) if at < len(row) and (read := readings(row[at]))}
         mean = bool(_MEAN.fullmatch(label))
         verdicts[label].append(
             any(_follows(figures, block, mean) for block in blocks) if figures else sizes[label] == 1
@@ -99,7 +99,7 @@ def _figures(column: pa.Array) -> Sums:
 
 def _follows(figures: dict[int, dict[str, float]], block: Sums, mean: bool) -> bool:
     """Whether some figure is the block's sum or count. A fraction beside it may be a rate of two sums."""
-    verdicts = []
+    verdicts: list[bool | None] = []
     for at, found in figures.items():
         point, comma, numbers, cells = block[at]
         sums = {".": point, ",": comma}

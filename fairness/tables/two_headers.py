@@ -5,10 +5,14 @@ from collections.abc import Sequence
 from itertools import accumulate, zip_longest
 
 
+def _carried(before: str, heading: str) -> str:
+    return heading or before
+
+
 def _pairs(upper: Sequence[str], lower: Sequence[str]) -> list[tuple[str, str]]:
     """A heading stands over the blanks after it, as a merged cell does."""
     cells = list(zip_longest(upper, lower, fillvalue=""))
-    headings = accumulate((top for top, _ in cells), lambda before, top: top or before)
+    headings = accumulate([str(top) for top, _ in cells], _carried)
     return [
         (heading if bottom else top, bottom) for heading, (top, bottom) in zip(headings, cells, strict=True)
     ]

@@ -68,9 +68,8 @@ def guess_sensitive(
     grouped = [name for name in attributes if name in frame.columns and len(classes(frame[name])) > 1]
     best: dict[str, str] = {}
     # Of one kind, the column in words is better than its codes, and than a column that marks one group.
-    for name in sorted(
-        [n for n in grouped if comparable(frame[n])] or grouped, key=lambda n: is_numeric(frame[n])
-    ):
+    coded = {name: is_numeric(frame[name]) for name in grouped}
+    for name in sorted([n for n in grouped if comparable(frame[n])] or grouped, key=coded.__getitem__):
         best.setdefault(attributes[name], name)
     first = [best[kind] for kind in called.ATTRIBUTE_NAMES if kind in best][:3]
     found = [name for name in grouped if name in first]

@@ -112,8 +112,10 @@ def _blank_codes(table: Table, frame: pd.DataFrame, sensitive: Sequence[str]) ->
 
 
 def _reading(table: Table, codes: dict[str, list[str]]) -> list[str]:
-    keys = table.reading.model_dump(exclude_defaults=True) | ({"sheet": table.sheet} if table.sheet else {})
-    missing = {table.resolve(name, "--missing"): given for name, given in keys.pop("missing", {}).items()}
+    keys = table.reading.model_dump(exclude={"missing"}, exclude_defaults=True) | (
+        {"sheet": table.sheet} if table.sheet else {}
+    )
+    missing = {table.resolve(name, "--missing"): given for name, given in table.reading.missing.items()}
     lines = [f"{key}: {_yaml(value)}" for key, value in keys.items()]
     if codes:
         note = f'CHECK: in {_names(codes)}, values far from the rest look like codes for "no value".'
