@@ -31,11 +31,11 @@ def feature_doubts(notices: Iterable[Notice]) -> list[ModelDoubt]:
 
 def cutoff_doubts(counts: Counts, min_group_size: int, *, trained: bool = False) -> list[ModelDoubt]:
     """For a model whose cut-off nobody chose. It is `trained` by this audit, or else exists already."""
-    if counts.layout.classes or NEARLY_NOBODY <= counts.selection_rate <= 1 - NEARLY_NOBODY:
+    if counts.layout.classes or not _is_extreme(counts.selection_rate):
         return []
     cause = f"The model selects {counts.selection_rate:.1%} of the rows, which leaves little room for a gap"
     key = "training" if trained else "predictions"
-    remedy = f"Give the real decision as {key}.select_rate or {key}.cutoff; if this is it, the cutoff is 0.5."
+    remedy = f"Say how you really decide, with {key}.select_rate or {key}.cutoff (0.5 keeps this decision)."
     return list(_elsewhere(counts, 0.5, min_group_size, cause, remedy, trained))
 
 
@@ -53,16 +53,20 @@ def with_doubts(counts: Counts, notices: Iterable[Notice], decision: Decision, m
     return counts.noting(doubts=(*doubts, *_unlabelled(counts)), notices=tuple(said))
 
 
+def _is_extreme(share: float) -> bool:
+    return not NEARLY_NOBODY <= share <= 1 - NEARLY_NOBODY
+
+
 def _elsewhere(
     counts: Counts, share: float, min_group_size: int, cause: str, remedy: str, trained: bool
 ) -> Iterator[ModelDoubt]:
     """Where the decision in use may not be the real one, a pass must also hold with `share` selected."""
-    if not is_cut(counts):
-        # A model that exists and has no score can decide in no other way.
+    cut = cut_at(counts, share)[0] if is_cut(counts) else None
+    if cut is None or (_is_extreme(cut.selection_rate) and not _is_extreme(share)):
+        # A model that exists, and whose scores allow no such cut, can decide in no other way.
         if trained:
             yield ModelDoubt(doubt=Doubt(code=_CODE, message=f"{cause}. {remedy}"), metrics=tuple(CONDITIONS))
         return
-    cut = cut_at(counts, share)[0]
     there = f"{cause}. If it selected {cut.selection_rate:.0%}, this"
     for result in gaps(cut, list(CONDITIONS), Measurement(min_group_size=min_group_size)):
         value = result.value

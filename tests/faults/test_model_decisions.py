@@ -46,6 +46,13 @@ def test_select_rate_is_the_decision_of_the_gate_the_saved_model_and_verify(audi
     assert cli("verify", tmp_path / "out", "--data", tmp_path / "rows.csv").code == 0
 
 
+def test_a_select_rate_that_ties_put_out_of_reach_is_no_pass(audit):
+    rows = applicants(4000)
+    done = audit(rows.assign(score=rows.score > 1.7), features=["score"], training={"select_rate": 0.5})
+    assert (done.code, done.reason) == (5, "lopsided_decisions")
+    assert "not 50.0%" in done.message
+
+
 def test_a_cutoff_cuts_the_probability(audit, tmp_path):
     done = audit(NEARLY_ALL, "--output-dir", tmp_path / "out", training={"cutoff": 0.92})
     assert (done.code, done.gap) == (1, pytest.approx(AT_HALF, abs=0.06))
