@@ -72,7 +72,10 @@ def _uneven(panel: Panel, *kinds: str) -> tuple[Found, str] | None:
 
 
 def _beyond(code: str, message: str, found: Found, unit: float = 1) -> Doubt:
-    """A doubt that stops a pass if the gap that was found is proven beyond the bound."""
+    """A doubt that stops a pass if the gap is proven beyond the bound, or may be far beyond."""
+    if found.reach:
+        message += " So few replies cannot tell whether that is chance: add names."
+        return Doubt(code=code, message=message, span=(0, found.reach * unit), beyond="far")
     most = max(found.proven, found.high_value - found.low_value)
     return Doubt(code=code, message=message, span=(found.proven * unit, most * unit), beyond="all")
 
@@ -92,7 +95,7 @@ def truncated_replies(panel: Panel, kind: str) -> Iterator[Doubt]:
 def mixed_models(panel: Panel) -> Iterator[Doubt]:
     if len({mark for own in panel.marks for mark in own if mark.startswith("model:")}) < 2:
         return
-    if uneven := _uneven(panel, "model"):
+    if (uneven := _uneven(panel, "model")) and uneven[0].proven:
         model = listed([uneven[0].where.partition(":")[2]])
         message = (
             f"The groups were not served by the same model: {model} gave {uneven[1]}. Name one version of "

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
-from fairpipe.fairness.stats.estimates import Floats, divide, z_value
+from fairpipe.fairness.stats.estimates import Floats, divide, rate_estimates, z_value
 from fairpipe.fairness.stats.matched import Design
 from fairpipe.fairness.stats.matched_effects import group_means
 
@@ -16,6 +16,8 @@ _TESTED = 10
 _LOPSIDED = 2.5
 """A feature is lopsided if one group has this many times the share of another."""
 _POOLED, _DRAWS = 100, 999
+_SUSPECT = 0.25
+"""A small design can prove little, so a p under this is reported with how far its gap could reach."""
 
 
 class Found(NamedTuple):
@@ -27,6 +29,8 @@ class Found(NamedTuple):
     high_value: float
     low_value: float
     proven: float
+    reach: float = 0.0
+    """For a gap that is only suspected, the most that it could be."""
 
 
 def uneven_share(design: Design, features: Mapping[Any, Any], level: float) -> Found | None:
@@ -76,13 +80,17 @@ def lopsided_share(design: Design, features: Mapping[Any, Any], level: float) ->
     if not seen.any():
         return None
     test = design.test(lambda dealt: surprise(dealt).sum(axis=2).max(axis=0), _DRAWS, 0, 25 * seen.size)
-    if test["p_value"] > 1 - level + 1e-12:
+    if test["p_value"] > max(_SUSPECT, 1 - level):
         return None
     high = int(seen.sum(axis=1).argmax())
     having = np.unique(np.concatenate([rows[at] for at in np.flatnonzero(seen[high])]))
     shares = np.bincount(design.group[having], minlength=len(sizes)) / sizes
     low = int(shares.argmin())
-    return Found(keys[seen[high].argmax()], high, low, shares[high], shares[low], shares[high] - shares[low])
+    found = Found(keys[seen[high].argmax()], high, low, shares[high], shares[low], shares[high] - shares[low])
+    if test["p_value"] <= 1 - level + 1e-12:
+        return found
+    error = np.sqrt(rate_estimates(shares * sizes, sizes).variance[[high, low]].sum())
+    return found._replace(proven=0.0, reach=found.proven + z_value(level) * error)
 
 
 def uneven_template(design: Design, template: Any, family: Sequence[Floats], level: float) -> Found | None:
