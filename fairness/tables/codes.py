@@ -84,14 +84,15 @@ class Extremes:
                 hidden = len(beyond) > _MOST_STRAYS or sum(self._rows[side * v] for v in beyond) > rows / 10
                 if hidden or len(within := [value for value in rest if value < code]) < 2:
                     continue
+                if abs(code) < 10 and len(within) < 5 and max(map(abs, within)) < 10:
+                    continue  # A few small numbers are a scale.
                 span = max(within) - min(within)
                 away = (code - max(within)) / span
                 step = 1 / (len(within) - 1)
                 only_negative = side == -1 and code > 0 >= max(within) and len(within) >= 5
                 # 777 after 760 is likelier to be real than 999 or 1111 after 850.
-                plausible = not (digits := f"{abs(code):.0f}").startswith("9") and len(digits) == len(
-                    f"{max(within):.0f}"
-                )
+                digits = f"{abs(code):.0f}"
+                plausible = digits[0] != "9" and len(digits) == len(f"{max(within):.0f}")
                 if away <= (1.5 * step if only_negative else max(1 if plausible else 0.25, 3 * step)):
                     rest.append(code)
                 elif rows > 1:

@@ -73,7 +73,8 @@ def find_delimiter(text: str) -> str:
             return (False, False)
         cells = [cell for row in [row for row in rows if len(row) == width][-5:] for cell in row]
         clean = sum(map(_is_value, cells)) / len(cells)
-        return (True, all(fits), delimiter != " ", sum(fits) >= 0.8 * len(split), clean, sum(fits))
+        uncut = sum(cell.count('"') % 2 for cell in cells) < len(cells)  # No quoted cell was cut in two.
+        return (True, uncut, all(fits), delimiter != " ", sum(fits) >= 0.8 * len(split), clean, sum(fits))
 
     return max((d for d in "\t;|, " if d in text or d == ","), key=merit)
 

@@ -94,7 +94,7 @@ def test_every_form_gives_the_clean_rows(table_of, people, delimiter, newline, e
         lines.append(line.getvalue().removesuffix("\r\n"))
     text = newline.join(lines) + ("" if "unended" in extras else newline)
 
-    table = table_of(pack(text.encode(encoding)))
+    table = table_of(pack(text.encode(encoding)), missing={"score": []})
 
     assert table.columns == header
     assert rows(table, ["label", "score"]) == [[group, label, score / 4] for group, label, score in people]
