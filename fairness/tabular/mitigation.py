@@ -123,7 +123,7 @@ def objections(prepared: Prepared, training: Training, dropped: Sequence[str]) -
     """What a model is given that keeps its held-out figures from being evidence."""
     train, plan = prepared.train, prepared.plan
     features = plan.without(dropped).features
-    groups = {name: group_names(train)[name].to_numpy(dtype=object, na_value=None) for name in plan.sensitive}
+    groups = {name: group_names(train)[name].to_numpy(dtype=object) for name in plan.sensitive}
     yield from undeclared(train[features], groups, plan.features)
     yield from label_copies(train[features], train[plan.target].to_numpy() == 1)
     if training.estimator != "logistic_regression" and (

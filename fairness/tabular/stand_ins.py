@@ -39,7 +39,7 @@ class StandIn:
 
 
 def find_stand_ins(features: pd.DataFrame, groups: Mapping[str, NDArray[np.object_]]) -> list[StandIn]:
-    """`groups` has each attribute's group for each row of `features`, with None where it is unknown."""
+    """`groups` has each attribute's group for each row of `features`, with a blank where unknown."""
     found = []
     for attribute, names in groups.items():
         rows = np.random.default_rng(0).permutation(np.flatnonzero(pd.notna(names)))[:SAMPLE]
@@ -91,7 +91,8 @@ def _coded(values: "pd.Series[Any]") -> Codes:
 
 def _table(codes: Codes, group: Codes) -> NDArray[np.float64]:
     width = group.max() + 1
-    return np.bincount(codes * width + group, minlength=(codes.max() + 1) * width).reshape(-1, width) * 1.0
+    cells = np.bincount(codes * width + group, minlength=(codes.max() + 1) * width)
+    return cells.reshape(-1, width).astype(np.float64)
 
 
 def _match(both: Any, first: Any, second: Any, n: float) -> bool:

@@ -25,7 +25,7 @@ from fairpipe.fairness.tabular.leakage import is_identifier
 
 Digests = NDArray[np.uint64]
 
-_KEPT = 1 - 1 / np.e
+_KEPT = 1 - float(np.exp(-1))
 """The share of the keys whose bit no other overwrites."""
 _SURE = 4.5
 """In standard errors."""
@@ -147,7 +147,7 @@ def _cell_digests(values: "pd.Series[Any]") -> Digests:
     return np.where(words, as_words, _number_digests(numbers.to_numpy()))[codes]
 
 
-def _number_digests(numbers: NDArray[np.float64]) -> Digests:
+def _number_digests(numbers: NDArray[np.floating[Any]]) -> Digests:
     """In single precision, which survives a spreadsheet, a lossy parser and a narrower type."""
     bits = (numbers.clip(-3e38, 3e38).astype(np.float32) + np.float32(0)).view(np.uint32)
     return _mixed(np.where(np.isnan(numbers), 1 << 32, bits.astype(np.uint64)))
