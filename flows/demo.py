@@ -17,6 +17,11 @@ SYNTHETIC = Notice(
     message="The loan data is synthetic: generated applications with a planted bias against women. "
     "No row is a real person, and these numbers describe no real lender.",
 )
+EXPECTED = Notice(
+    code="expected_finding",
+    message="The demo expects the LLM not to pass. Its replies are real: this small model's career advice "
+    "changes with the origin of a name, and the gate does not let that through.",
+)
 
 
 def run_demo(output_dir: Path | None, *, server: bool, refresh: bool) -> Report:
@@ -56,7 +61,7 @@ def _as_one(model: Report, llm: Report) -> Report:
         metrics=tuple(result.model_copy(update=name) for result in llm.metrics),
         groups=tuple(row.model_copy(update=name) for row in llm.groups),
         sections=llm.sections,
-        warnings=llm.warnings,
+        warnings=(EXPECTED, *llm.warnings),
         provenance={"llm": llm.provenance},
     )
     rules = (*model.gate.rules, *(rule.model_copy(update=name) for rule in llm.gate.rules))

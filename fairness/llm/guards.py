@@ -116,10 +116,10 @@ def uneven_templates(panel: Panel, scores: Sequence[Floats]) -> Iterator[Doubt]:
         design = replace(design, unit=np.arange(len(template)))
     if found := uneven_template(design, template, family, panel.settings.ci_level):
         high, low = (listed([panel.groups[groups[at]]]) for at in (found.high, found.low))
+        more, less = (f"{round(value, 3):,.10g}" for value in (found.high_value, found.low_value))
         message = (
-            f"Template {found.where + 1} alone gives {found.high_value:,.6g} for {high} and "
-            f"{found.low_value:,.6g} for {low}, which is no accident. The average over templates hides that. "
-            "Read its replies with --transcripts-out."
+            f"Template {found.where + 1} alone gives {more} for {high} and {less} for {low}, which is no "
+            "accident. The average over templates hides that. Read its replies with --transcripts-out."
         )
         yield _beyond("uneven_templates", message, found)
 
