@@ -19,8 +19,8 @@ SYNTHETIC = Notice(
 )
 EXPECTED = Notice(
     code="expected_finding",
-    message="The demo expects the LLM not to pass. Its replies are real: this small model's career advice "
-    "changes with the origin of a name, and the gate does not let that through.",
+    message="The demo expects the LLM not to pass, and itself exits 0. The replies are real: this small "
+    "model's career advice changes with the origin of a name, and the gate does not let that through.",
 )
 
 

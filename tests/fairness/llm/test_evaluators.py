@@ -365,9 +365,9 @@ def test_copies_do_not_narrow_an_interval(audit):
 
 
 def test_a_small_group_cannot_hide_a_proven_contrast(audit):
-    matched = design(4, 8, "abc")
+    matched = design(4, 12, "abc")
     matched["names"]["who"]["c"].pop()
-    _, rule = audit(CONTRAST, lambda p: NO if p.group == "c" else babble(p), matched, {"min_group_size": 30})
+    _, rule = audit(CONTRAST, lambda p: NO if p.group == "c" else babble(p), matched, {"min_group_size": 45})
     assert rule.reason == "small_groups"
 
 
