@@ -129,7 +129,8 @@ def _unschedule(client: SyncPrefectClient, old: DeploymentResponse) -> datetime 
     """Remove its schedules and the runs that wait on them. Return the first time that was missed."""
     if not old.schedules:
         return None
-    now, missed = datetime.now(UTC), []
+    now = datetime.now(UTC)
+    missed: list[datetime] = []
     begun = _runs(client, [old], {"not_any_": ["SCHEDULED"]})(limit=1)
     for entry in old.schedules:
         if isinstance(entry.schedule, CronSchedule):

@@ -57,7 +57,7 @@ def run_stack(file: Path | None, prefect_port: int, mlflow_port: int, show: Call
         # The ports are held from here on, so that nobody else's server can take one and be sent the password.
         prefect = None if named_prefect else started.enter_context(_listener(prefect_port, "--prefect-port"))
         mlflow = None if named_mlflow else started.enter_context(_listener(mlflow_port, "--mlflow-port"))
-        stack = Stack(prefect and f"{_url(prefect)}/api", mlflow and _url(mlflow))
+        stack = Stack(f"{_url(prefect)}/api" if prefect else None, _url(mlflow) if mlflow else None)
         from fairpipe.flows.deployments import declare
 
         declared = declare(file)
