@@ -1,8 +1,9 @@
 """The workspace's Prefect database, as both the temporary server and that of `fairpipe up` use it."""
 
+import asyncio
 import os
 from collections.abc import AsyncGenerator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from pathlib import Path
 
 import prefect
@@ -17,14 +18,19 @@ from fairpipe.fairness.workspace import setting_up
 class _TakingTurns(AioSqliteConfiguration):
     """Every transaction waits for the write lock as it begins.
 
-    SQLite lets none wait that has already read, and Prefect answers that refusal with a 503.
+    SQLite lets none wait that has already read, and Prefect answers that refusal with a 503. A long wait for
+    a connection gets one too, so transactions queue before they take theirs.
     """
+
+    _queue = asyncio.Lock()
 
     @asynccontextmanager
     async def begin_transaction(
         self, session: AsyncSession, with_for_update: bool = False
     ) -> AsyncGenerator[AsyncSessionTransaction, None]:
-        async with super().begin_transaction(session, with_for_update=True) as transaction:
+        # One within another would wait for ever.
+        turn = nullcontext() if SQLITE_BEGIN_MODE.get() else self._queue
+        async with turn, super().begin_transaction(session, with_for_update=True) as transaction:
             await session.connection()
             # A reader that is opened within it must not wait for that lock. Leaving the block undoes this.
             SQLITE_BEGIN_MODE.set("DEFERRED")
