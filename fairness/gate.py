@@ -136,7 +136,7 @@ def _judge(result: MetricResult, rule: Rule, decide: Decide) -> RuleResult:
     gaps = [doubt for doubt in result.doubts if doubt.undefines]
     stopping = [doubt for doubt in result.doubts if _stops(doubt, result, rule)]
     if not ready:
-        if gaps and not stopping:
+        if gaps and not stopping and decide == "point":
             text = f"has no value, but whatever is missing, it is within {_bound_text(result, rule)}."
             return verdict("pass", "within_bound", text)
         return verdict("undefined", str(result.reason), f"has no value. {result.explanation}")

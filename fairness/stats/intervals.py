@@ -24,7 +24,9 @@ def affordable(draws: int, cells: int) -> int:
     return min(draws, max(200, _MOST_DRAWN // max(1, cells)))
 
 
-def gap_interval(family: Sequence[Estimates], level: float, draws: int, seed: int) -> Interval:
+def gap_interval(
+    family: Sequence[Estimates], level: float, draws: int, seed: int, critical: float | None = None
+) -> Interval:
     """The interval of the largest gap within any member of a family, such as the TPRs and the FPRs."""
 
     def largest(member: Estimates, z: float) -> float:
@@ -36,7 +38,7 @@ def gap_interval(family: Sequence[Estimates], level: float, draws: int, seed: in
             ].max()
         )
 
-    critical = critical_value(family, level, draws, seed)
+    critical = critical or critical_value(family, level, draws, seed)
     low = max(0.0, *(largest(member, -critical) for member in family))
     high = max(largest(member, z_value(level)) for member in family)
     if family[0].trials is not None:
@@ -45,9 +47,11 @@ def gap_interval(family: Sequence[Estimates], level: float, draws: int, seed: in
     return min(low, value), max(high, value)
 
 
-def ratio_interval(family: Sequence[Estimates], level: float, draws: int, seed: int) -> Interval:
+def ratio_interval(
+    family: Sequence[Estimates], level: float, draws: int, seed: int, critical: float | None = None
+) -> Interval:
     """The interval of the smallest ratio of a lowest rate to a highest."""
-    critical = critical_value(family, level, draws, seed)
+    critical = critical or critical_value(family, level, draws, seed)
     ends = [_impact(_complete(m), np.ones(len(m), dtype=bool), z_value(level), critical) for m in family]
     return float(min(low.min() for low, _ in ends)), float(min(high.min() for _, high in ends))
 

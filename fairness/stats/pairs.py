@@ -19,6 +19,7 @@ def named_gaps(
     draws: int,
     seed: int,
     ratio: bool = False,
+    critical: float | None = None,
 ) -> list[dict[str, Any]]:
     """The widest gap, then the others that are best proven. `names` has the groups of each member.
 
@@ -27,7 +28,7 @@ def named_gaps(
     """
     if len({name for own in names for name in own}) < 3:
         return []
-    critical = critical_value(family, level, draws, seed)
+    critical = critical or critical_value(family, level, draws, seed)
     found = [
         {**pair, "member": at}
         for at, (own, member) in enumerate(zip(names, family, strict=True))

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import islice
+from itertools import islice, zip_longest
 from statistics import median_high
 from typing import TYPE_CHECKING
 
@@ -154,6 +154,12 @@ def _is_upper_header(row: Row) -> bool:
     )
 
 
+def _merged_cells(upper: Row, lower: Row) -> bool:
+    """Whether two rows are one header: names that span both rows, beside one that spans several columns."""
+    named = _is_upper_header(upper) and not any(map(_is_value, lower)) and bool(upper[0]) and not lower[0]
+    return named and _span(lower) > _span(upper) and all(map(any, zip_longest(upper, lower[: _span(lower)])))
+
+
 def _unique_labels(rows: Sequence[Row]) -> bool:
     return len({row[0] for row in rows if row[0]}) == len(rows)
 
@@ -182,6 +188,8 @@ def _find_start(numbered: Sequence[tuple[int, Row]]) -> int:
             continue
         set_apart = numbered[start + 1][0] > numbered[start][0] + 1 or row[0].startswith("#")
         if _filled(row) >= max(usual, _filled(below[0])) and not (set_apart or any(map(_is_value, row))):
+            return start
+        if not set_apart and _merged_cells(row, below[0]):
             return start
         sparse = _filled(row) < min(usual, 2) or _filled(row) <= usual / 2
         following = _votes(below[0], below[1:])
@@ -236,7 +244,9 @@ def find_layout(text: str, delimiter: str, given: Sequence[str] | None, source: 
     header, places = first, dict[str, int]()
     if has_header and len(body) > 2:
         lower, whole = body[0], len(set(filter(None, first))) >= _span(body[0])
-        if (named := _is_lower_header(lower, body[1:])) or _is_units(lower, body[1:]):
+        if (named := _merged_cells(first, lower) or _is_lower_header(lower, body[1:])) or _is_units(
+            lower, body[1:]
+        ):
             skip, body, places = numbered[start + 1][0], body[1:], aliases_of(first, lower)
             row_names = _unique_labels(body)
             if named or not (whole or all(cell[0] in "([-=" for cell in lower if cell)):

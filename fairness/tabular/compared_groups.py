@@ -10,7 +10,7 @@ import numpy as np
 from fairpipe.fairness.config import Measurement
 from fairpipe.fairness.results import Interval, Status
 from fairpipe.fairness.stats.estimates import Estimates, Floats, divide, z_value
-from fairpipe.fairness.stats.intervals import affordable, gap_interval, ratio_interval
+from fairpipe.fairness.stats.intervals import affordable, critical_value, gap_interval, ratio_interval
 from fairpipe.fairness.tabular.counts import Counts, Partition
 from fairpipe.fairness.tabular.groups import MISSING
 from fairpipe.fairness.tabular.quantities import RATES, Quantities, Quantity
@@ -60,6 +60,7 @@ class ComparedGroups:
         self.quantities = Quantities(counts, partition, self.compared)
         self._shuffled: dict[tuple[str, str | None], Floats] = {}
         self._members: dict[str, list[Member]] = {}
+        self._critical: dict[tuple[str, ...], float] = {}
         self._shared: dict[object, Any] = {}
 
     def shared(self, make: Callable[["ComparedGroups"], _T]) -> _T:
@@ -72,7 +73,9 @@ class ComparedGroups:
     def of(self, counts: Counts, codes: Any = None) -> "ComparedGroups":
         """The same comparison of other counts. `codes` are their cells' groups, if the cells differ."""
         partition = self.partition if codes is None else replace(self.partition, codes=codes)
-        return ComparedGroups(counts, partition, self.settings, self.compared)
+        other = ComparedGroups(counts, partition, self.settings, self.compared)
+        other._critical = self._critical
+        return other
 
     def per_group(self, amounts: Floats) -> Floats:
         return np.bincount(self.partition.codes, amounts, len(self.partition.names)).astype(float)
@@ -163,15 +166,23 @@ class ComparedGroups:
                     found.append(Member(quantity, places, quantity.estimates[places]))
         return self._members[metric.name]
 
+    def critical(self, metric: Metric) -> float:
+        """How many standard errors prove a gap, among all the metric's pairs."""
+        if metric.quantities not in self._critical:
+            family, settings = [member.estimates for member in self.members(metric)], self.settings
+            found = critical_value(family, settings.ci_level, settings.resamples, settings.random_state)
+            self._critical[metric.quantities] = found
+        return self._critical[metric.quantities]
+
     def estimate(self, metric: Metric, comparisons: int = 1) -> tuple[float, Interval]:
         """The metric's value and its interval."""
         members, slack = [member.estimates for member in self.members(metric)], self.family(metric)[0].slack
         if metric.form != "overall":
             gap = max(float(distance(metric, member.value.min(), member.value.max())) for member in members)
             ratio = min(float(divide(member.value.min(), member.value.max(), 1.0)) for member in members)
-            return ratio if metric.form == "ratio" else gap, self.interval(
-                metric, members, slack, comparisons
-            )
+            critical = self.critical(metric) if comparisons == 1 else None
+            interval = self.interval(metric, members, slack, comparisons, critical)
+            return ratio if metric.form == "ratio" else gap, interval
         values = np.concatenate([member.value for member in members])
         ends = np.hstack(
             [member.interval(z_value(self.settings.ci_level, comparisons)) for member in members]
@@ -181,14 +192,40 @@ class ComparedGroups:
         value = float(values.mean())
         return value, (max(0.0, value - down - slack), min(1.0, value + up + slack))
 
+    def span(self, metric: Metric, ranges: list[tuple[Floats, Floats]], also: Any = ()) -> Interval:
+        """The metric's least and most, were each group's quantities anywhere in these ranges.
+
+        `also` are the places of groups that take part although they are not compared.
+        """
+        if metric.form == "overall":
+            return float(np.mean([low[0] for low, _ in ranges])), float(
+                np.mean([high[0] for _, high in ranges])
+            )
+        own = dict(zip(map(id, self.family(metric)), ranges, strict=True))
+        best = worst = 0.0
+        for quantity, places, member in self.members(metric):
+            # A pair within its own strata moves as its groups do.
+            shift = np.r_[member.value - quantity.estimates.value[places], np.zeros(len(also))]
+            least, most = (end[np.r_[places, also].astype(int)] + shift for end in own[id(quantity)])
+            worst = max(worst, widest(metric, least, most))
+            best = max(best, float(distance(metric, np.nanmin(most), np.nanmax(least))))
+        worst = min(worst, metric.ceiling or np.inf)
+        best = min(best, worst)
+        return (1 - worst, 1 - best) if metric.form == "ratio" else (best, worst)
+
     def interval(
-        self, metric: Metric, family: list[Estimates], slack: float, comparisons: int = 1
+        self,
+        metric: Metric,
+        family: list[Estimates],
+        slack: float,
+        comparisons: int = 1,
+        critical: float | None = None,
     ) -> Interval:
         """The gap's interval, widened by what binning the scores may have moved."""
         settings = self.settings
         method = ratio_interval if metric.form == "ratio" else gap_interval
         level = 1 - (1 - settings.ci_level) / comparisons
-        low, high = method(family, level, settings.resamples, settings.random_state)
+        low, high = method(family, level, settings.resamples, settings.random_state, critical)
         return max(0.0, low - 2 * slack), min(metric.ceiling or np.inf, high + 2 * slack)
 
     def shuffled(self, quantity: Quantity) -> Floats:

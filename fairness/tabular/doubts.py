@@ -7,11 +7,12 @@ import numpy as np
 from fairpipe.fairness.errors import listed
 from fairpipe.fairness.results import Doubt
 from fairpipe.fairness.stats.estimates import Estimates, divide
-from fairpipe.fairness.tabular.blanks import BlankLabels, UnknownGroups
+from fairpipe.fairness.tabular.blank_labels import BlankLabels
 from fairpipe.fairness.tabular.compared_groups import ComparedGroups, widest
 from fairpipe.fairness.tabular.counts import Counts
 from fairpipe.fairness.tabular.quantities import RATES, Quantity
 from fairpipe.fairness.tabular.registry import Metric
+from fairpipe.fairness.tabular.unknown_groups import UnknownGroups
 
 _SUSPECTS = 3
 
@@ -51,7 +52,7 @@ def data_doubts(metric: Metric, groups: ComparedGroups, value: float) -> list[Do
         *_blanks(metric, family, groups, value),
         *_few_labels(metric, groups),
         *labels,
-        *groups.shared(UnknownGroups).doubts(metric),
+        *groups.shared(UnknownGroups).doubts(metric, value),
     ]
 
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from fairpipe.fairness.config import Names, as_list
 from fairpipe.fairness.errors import ConfigError
-from fairpipe.fairness.results import Notice
+from fairpipe.fairness.results import Doubt, Notice
 from fairpipe.fairness.tabular.batches import Ints
-from fairpipe.fairness.tabular.counts import Counts
+from fairpipe.fairness.tabular.counts import Counts, ModelDoubt
 from fairpipe.fairness.tabular.labels import label_key
 from fairpipe.fairness.tabular.tally import NO_VALUE
 
@@ -22,6 +22,12 @@ _HARM = re.compile(
 )
 _NEGATIONS = {"no", "not", "non", "never", "low", "free", "without"}
 _NO = {"0", "-1", "false", "f", "no", "n"}
+_ONE_SIDED = (
+    "equal_opportunity_difference",
+    "false_positive_rate_difference",
+    "predictive_parity_difference",
+    "calibration_difference",
+)
 _EVIDENT = 4.0
 """In standard errors."""
 
@@ -62,7 +68,16 @@ def turned_round(counts: Counts, label: str | None) -> Counts:
         )
     said = "Lower is better: 'selected' means the favourable outcome, which is to be spared the harm."
     # Labels are mostly of the harm that is predicted. Beside a rank, or `denied`, they may be of merit.
-    of_merit = label is not None and not named_like_harm(label) and _label_opposes_decision(counts)
+    unnamed = label is not None and not named_like_harm(label)
+    opposed, doubts = _opposition(counts), layout.doubts
+    of_merit = unnamed and opposed > _EVIDENT
+    if unnamed and abs(opposed) <= _EVIDENT:
+        message = (
+            f"Nothing shows whether a positive {label!r} is the harm or its opposite. If it is the harm, put "
+            "a word such as 'bad' in its name. If not, write the decisions so that 1 is favourable, and drop "
+            "--lower-is-better."
+        )
+        doubts += (ModelDoubt(doubt=Doubt(code="unclear_label", message=message), metrics=_ONE_SIDED),)
     if of_merit:
         said += f" A positive {label!r} goes with that outcome, so it is read as deserving it."
     elif label is not None:
@@ -74,15 +89,16 @@ def turned_round(counts: Counts, label: str | None) -> Counts:
         p=_other(counts.p),
         rank=np.where(scored, ~counts.rank, NO_VALUE),
         total=np.where(scored, counts.n - counts.total, counts.total),
-    ).noting(notices=(*layout.notices, Notice(code="lower_is_better", message=said)))
+    ).noting(notices=(*layout.notices, Notice(code="lower_is_better", message=said)), doubts=doubts)
 
 
 def _other(codes: Ints) -> Ints:
     return np.where(codes < 0, codes, 1 - codes)
 
 
-def _label_opposes_decision(counts: Counts) -> bool:
+def _opposition(counts: Counts) -> float:
+    """How strongly a positive label goes with a decision of 0, in standard errors."""
     known = (counts.y >= 0) & (counts.p >= 0)
     a, b, c, d = np.bincount(2 * counts.y[known] + counts.p[known], counts.n[known], 4)
     margins = (a + b) * (c + d) * (a + c) * (b + d)
-    return bool((b * c - a * d) * np.sqrt(a + b + c + d) > _EVIDENT * np.sqrt(margins))
+    return float((b * c - a * d) * np.sqrt((a + b + c + d) / margins)) if margins else 0.0

@@ -8,7 +8,7 @@ import numpy as np
 from fairpipe.fairness.report.model import GroupRow, Section
 from fairpipe.fairness.stats.estimates import Floats, divide, z_value
 from fairpipe.fairness.stats.intervals import impact_intervals
-from fairpipe.fairness.tabular.blanks import BlankLabels
+from fairpipe.fairness.tabular.blank_labels import BlankLabels
 from fairpipe.fairness.tabular.compared_groups import ComparedGroups
 from fairpipe.fairness.tabular.quantities import LACKS, Quantity
 

@@ -31,20 +31,22 @@ MAX_ATTRIBUTES = 12
 _V = TypeVar("_V")
 _WHOLE = re.compile(r"(-?(?:0|[1-9][0-9]*))[.,]0{1,2}")
 _WITHHELD = r"(?:say|state|answer|respond|disclose|specify|provide|report|share|(?:self )?identify|tell)"
+_WHAT = r"(?:race|ethnicity|sex|gender|age|information|data|value)"
 _UNKNOWN = re.compile(
-    r"(?:(?:race|ethnicity|sex|gender|age|information|data) )?(?:"
+    rf"(?:{_WHAT} )?(?:"
     r"unk(?:nown)?|unknown (?:or )?(?:invalid|not \w+|missing|declined|refused)|missing|blank|invalid"
     r"|(?:patient )?(?:refused|declined?)|withheld|suppressed|(?:don t|dont|do not) know"
     r"|un(?:specified|disclosed|reported|declared|recorded|available|determined|stated)"
     r"|not (?:known|provided|available|applicable|reported|specified|disclosed|stated|given|recorded"
     r"|collected|answered|declared|identified|indicated|asked|set)(?: by .*)?"
     r"|no (?:answer|response|data|information|value|info)|unable to (?:obtain|determine)"
-    rf"|(?:i )?(?:declin\w+|refus\w+|prefer\w* not|cho\w+ not|(?:would )?rather not|did not"
+    rf"|(?:i )?(?:declin\w+|refus\w+|prefer\w* (?:to )?not|cho\w+ not|(?:would )?rather not|did not"
     rf"|(?:do not|don t|does not|did not) (?:wish|want)) (?:to )?{_WITHHELD}(?: .*)?"
     r"|unbekannt|keine angaben?|desconocid[oa]|no (?:informado|consta|especificado)|sin datos?"
     r"|inconnue?|non (?:renseignée?|précisée?|specificato|dichiarato)|sconosciuto|onbekend|nieznan[ay]"
     r"|brak danych|desconhecid[oa]|ignorad[oa]|n[ãa]o (?:informad[oa]|declarad[oa]|divulg[áa]vel)"
-    r"|sem informaç[ãa]o|неизвестно|не указано|不明|未知)"
+    r"|sem informaç[ãa]o|неизвестно|не указано|不明|未知"
+    rf"|empty|asked but (?:unknown|no answer)|unanswered|not self identified)(?: {_WHAT})?"
 )
 # `NA` may be Native American or North America, and `None` a religion or a disability.
 _TOOLS_BLANKS = BLANK_WORDS - {"na", "none"} | {"#null!", "#nv", "undefined", "--"}
@@ -73,9 +75,18 @@ def group_key(name: str) -> str:
 def is_unknown(name: str) -> bool:
     """Whether a value says that the group is not known: a tool's blank, or words such as `Not provided`."""
     key = group_key(name)
-    if {key, f"{key}."} & _TOOLS_BLANKS or re.fullmatch(r"#[\w/]+[!?]", key):
+    if (
+        {key, f"{key}.", key.strip("()[]<>") or key} & _TOOLS_BLANKS
+        or name == "NaT"
+        or re.fullmatch(r"#[\w/]+[!?]", key)
+    ):
         return True
-    return bool(_UNKNOWN.fullmatch(" ".join(re.findall(r"[^\W_]+", key))))
+
+    def says_so(text: str) -> bool:
+        return bool(_UNKNOWN.fullmatch(" ".join(re.findall(r"[^\W_]+", text))))
+
+    spaced = group_key(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))
+    return says_so(key) or all(map(says_so, re.split(r"[/,;|]| or ", spaced)))
 
 
 def _bin_names(edges: Sequence[float]) -> list[str]:

@@ -1,7 +1,7 @@
 """From the values of label and prediction columns to classes. What is not evident is asked, not guessed."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -60,7 +60,7 @@ def label_key(text: str | None, parse: NumberParser = _plain_number) -> str | No
 
 class _Column:
     def __init__(
-        self, name: str, rows: Mapping[str | None, float], parse: NumberParser, positive: Collection[str]
+        self, name: str, rows: Mapping[str | None, float], parse: NumberParser, positive: Mapping[str, str]
     ) -> None:
         self.name = name
         self.keys = {value: label_key(value, parse) for value in rows}
@@ -71,6 +71,12 @@ class _Column:
         elif not positive or len(held - blanks) < 2:
             blanks = set()
         self.keys = {value: None if key in blanks else key for value, key in self.keys.items()}
+        written = {group_key(value) for value in rows if value}
+        for value, key in self.keys.items():
+            # Beside `1.10` as typed, `1.1` is another code and no other spelling.
+            typed = group_key(positive[key]) if key in positive and key not in _TRUTH else None
+            if typed in written and typed != group_key(str(value)):
+                self.keys[value] = f"'{group_key(str(value))}'"
         self.rows = Counter[str]()
         self.spelled: dict[str, str] = {}
         for value, key in sorted(self.keys.items(), key=lambda item: str(item[0])):

@@ -8,7 +8,7 @@ from fairpipe.fairness.config import Measurement
 from fairpipe.fairness.errors import ConfigError, listed
 from fairpipe.fairness.report.model import Report, Section
 from fairpipe.fairness.results import MetricResult, Notice
-from fairpipe.fairness.tabular.blanks import SELECTIVE, BlankLabels
+from fairpipe.fairness.tabular.blank_labels import SELECTIVE, BlankLabels
 from fairpipe.fairness.tabular.compared_groups import ComparedGroups
 from fairpipe.fairness.tabular.counts import Counts
 from fairpipe.fairness.tabular.group_table import FOUR_FIFTHS, adverse_impact, group_rows

@@ -10,7 +10,7 @@ from fairpipe.fairness.stats.effects import risk_ratio
 from fairpipe.fairness.stats.estimates import divide
 from fairpipe.fairness.stats.pairs import named_gaps
 from fairpipe.fairness.stats.permutation import p_value
-from fairpipe.fairness.tabular.blanks import SELECTIVE, BlankLabels
+from fairpipe.fairness.tabular.blank_labels import SELECTIVE, BlankLabels
 from fairpipe.fairness.tabular.compared_groups import Absence, ComparedGroups, distance
 from fairpipe.fairness.tabular.doubts import data_doubts, model_doubts
 from fairpipe.fairness.tabular.quantities import DENOMINATORS, LACKS, Quantity
@@ -36,6 +36,9 @@ def compute(metric: Metric, groups: ComparedGroups, model: str | None = None) ->
     if absence:
         return MetricResult(status=absence[0], reason=absence[1], explanation=absence[2], **fields)
     value, interval = groups.estimate(metric)
+    if filled := groups.shared(BlankLabels).filled(metric):
+        # The labelled rows alone can look far surer than they are.
+        interval = min(interval[0], filled[1][0]), max(interval[1], filled[1][1])
     doubts = [*model_doubts(metric, groups.counts, groups.attribute), *data_doubts(metric, groups, value)]
     fields["degenerate"] = groups.degenerate or groups.flat_scores(metric)
     if unknown := next((doubt for doubt in doubts if _says_nothing(doubt, metric)), None):
@@ -123,6 +126,7 @@ def _gap(metric: Metric, groups: ComparedGroups) -> dict[str, Any]:
         settings.resamples,
         settings.random_state,
         ratio=metric.form == "ratio",
+        critical=groups.critical(metric),
     )
     if gaps:
         details["gaps"] = [_named(members[gap.pop("member")].quantity) | gap for gap in gaps]

@@ -193,9 +193,10 @@ class Quantities:
             )
         return self._made[name, positive]
 
-    def like(self, other: Quantity) -> Estimates:
-        """The estimates of another table's quantity in this one, at that table's mix of strata."""
-        return self.one(other.name, other.positive).standardised(other.mix, np.ones(self._shape[0], bool))
+    def like(self, other: Quantity, mix: Floats | None = None) -> Estimates:
+        """The estimates of another table's quantity in this one, at that table's mix or at `mix`."""
+        own = self.one(other.name, other.positive)
+        return own.standardised(other.mix if mix is None else mix, np.ones(self._shape[0], bool))
 
     def _sum(self, where: Any, amounts: Any = None) -> Floats:
         amounts = self._counts.n if amounts is None else amounts

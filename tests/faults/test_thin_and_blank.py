@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from fairpipe import FairnessAnalyzer
 from fairpipe.fairness.gate import apply_gate
 from fairpipe.fairness.tabular.registry import one_rule
-from tests.validating import counted, rates
+from tests.validating import counted, rates, validate_file
 
 GATE = ("--threshold", 0.05)
 PARITY, RATIO = "demographic_parity_difference", "demographic_parity_ratio"
@@ -127,13 +127,14 @@ EVEN = [(g, 1, p, 400) for g in "ab" for p in (0, 1)]
 @pytest.mark.parametrize(
     "word",
     [None, "Unknown", "Decline to state", "Prefer not to say", "Not provided", "#N/A", "NULL", r"\N", "nan",
-     "?", "I don't wish to answer", "Race Not Available", "keine Angabe"],
+     "?", "I don't wish to answer", "Race Not Available", "keine Angabe", "Declined/Unknown", "(null)",
+     "PreferNotToSay", "Unknown race"],
 )  # fmt: skip
 def test_rejected_people_of_unknown_group_stop_a_pass(gate, word):
     outcome = gate(PARITY, *EVEN, (word, 1, 0, 1000))
     assert outcome.verdict == (5, "unknown_groups")
     assert outcome.metric()["n_per_group"] == {"a": 800, "b": 800}
-    assert f"it is {0.5 - 400 / 1800:.4f}" in outcome.rule["message"]
+    assert f"could be {0.5 - 400 / 1800:.4f}" in outcome.rule["message"]
 
 
 @pytest.mark.parametrize("word", ["NA", "None", "Other", "Not Hispanic"])
@@ -161,6 +162,73 @@ def test_in_an_intersection_unknowns_join_only_groups_that_they_could_be_in(vali
         return validate("--weight", "n", "--sensitive", "h", *GATE, floor=30, **table).code
 
     assert (code("x"), code("y")) == (0, 5)
+
+
+FULL = [row for g in "ab" for row in cells(g, 400, 100, 100, 400)]
+
+
+@pytest.mark.parametrize(
+    ("metric", "block"),
+    [
+        (OPPORTUNITY, [(None, None, 0, 1000)]),
+        (OPPORTUNITY, [(None, None, 0, 980), (None, 1, 0, 20)]),
+        (PRECISION, [(None, None, 1, 1000)]),
+        (PARITY, [(None, 1, None, 1000)]),
+    ],
+)
+def test_rows_of_unknown_group_count_though_they_lack_more(gate, metric, block):
+    assert gate(metric, *FULL, *block).verdict == (5, "unknown_groups")
+    assert gate(metric, *FULL, *[(*row[:3], row[3] // 100) for row in block]).code == 0
+
+
+def test_rows_of_unknown_group_count_in_a_stratum_of_their_own(validate):
+    rows = [(g, d, p, 400) for g in "ab" for d in "xy" for p in (0, 1)]
+
+    def verdict(*block):
+        return validate("--weight", "n", "--control", "d", *GATE, **counted("gdp", *rows, *block)).verdict
+
+    assert verdict((None, None, 0, 1000)) == (5, "unknown_groups")
+    assert verdict((None, None, 0, 500), (None, None, 1, 500)) == (0, "within_bound")
+
+
+def test_labels_can_be_selective_in_one_stratum(validate):
+    rows = [("x", *row) for row in FULL] + [("y", *row) for row in LENDER]
+    options = "--weight", "n", "--control", "d", "--metric", OPPORTUNITY
+    assert validate(*options, *GATE, **counted("dgyp", *rows)).verdict == (4, "selective_labels")
+
+
+def test_an_interval_rests_on_the_labels_that_there_are(gate):
+    rows = [row for g in "ab" for row in [*cells(g, 4000, 0, 1000, 30), (g, None, 0, 5000)]]
+    # With no positive in 30, up to a tenth of the 5,030 rejected could be positives: a TPR of 0.89.
+    assert gate(OPPORTUNITY, *rows).metric(OPPORTUNITY)["ci"][1] > 0.08
+    assert gate(OPPORTUNITY, *rows, options=("--decide", "interval")).code == 5
+
+
+def test_labels_that_go_missing_in_one_cell_are_not_taken_to_be_like_the_rest(gate):
+    # b's true TPR may be 400 / 800. Filled at the rate of its rejected rows, it is 0.79.
+    rows = [*cells("a", 400, 100, 100, 4000), *cells("b", 400, 100, 100, 4000), ("b", None, 0, 300)]
+    assert gate(OPPORTUNITY, *rows).verdict == (5, "blank_labels")
+    assert gate(OPPORTUNITY, *FULL, ("b", None, 0, 50)).code == 0
+
+
+def test_a_label_that_could_be_the_harm_or_its_opposite_gives_no_pass(gate):
+    rows = [*cells("a", 40, 160, 200, 300), *cells("b", 90, 110, 200, 300)]
+    assert gate(OPPORTUNITY, *rows, options=["--lower-is-better"]).verdict == (5, "unclear_label")
+
+
+def test_a_positive_label_is_not_another_code_of_the_same_number(validate):
+    table = counted("gp", ("a", "1.10", 600), ("a", "1.1", 100), ("b", "1.10", 100), ("b", "1.1", 600))
+    assert validate("--weight", "n", "--positive-label", "1.10", **table).metric()["value"] == pytest.approx(
+        5 / 7
+    )
+
+
+@pytest.mark.parametrize("header", ["ID,Sex,Outcome,\n,,Hired,Score", "ID,Sex,,\n,,Hired,Score"])
+@pytest.mark.parametrize("words", [("1", "0"), ("yes", "no")])
+def test_a_header_of_merged_cells(cli, tmp_path, header, words):
+    rows = [f"{at},{'FM'[at % 2]},{words[at % 4 == 0]},{at % 7}" for at in range(200)]
+    (path := tmp_path / "merged.csv").write_text("\n".join([header, *rows]))
+    assert validate_file(cli, path, "--sensitive", "Sex", "--y-pred", "Hired").metric()["value"] == 0.5
 
 
 def test_an_error_in_dollars_takes_a_bound_relative_to_the_mean(validate):
@@ -220,7 +288,7 @@ def test_nor_for_one_groups_selected_or_rejected_rows_losing_their_label_or_grou
     table, column, decision, data
 ):
     metric, rows = table
-    shares = np.array([data.draw(SHARES), data.draw(SHARES)]) if data.draw(st.booleans()) else np.ones(2)
+    shares = np.array([data.draw(SHARES), data.draw(SHARES)]) if column == "g" else np.ones(2)
     lost = (rows["g"] == data.draw(st.integers(0, 1))) & (rows["p"] == decision)
     lost &= np.random.default_rng(0).random(len(lost)) < shares[rows["y"].astype(int)]
     assert status(metric, rows | {column: np.where(lost, None, rows[column])}) != "pass"
