@@ -118,7 +118,7 @@ class Reader:
                     url = str(self._service.join(url.removeprefix(SERVICE)))
                     answer = _output("curl", "--disable", "--noproxy", "*", "--fail-with-body", url, *options)
                     assert json.loads(answer)["metrics"]
-                case ["cp" | "mkdir", *_]:
+                case ["cp" | "install" | "mkdir", *_]:
                     _output(*words)
                 case _:
                     raise AssertionError("nothing runs this command")

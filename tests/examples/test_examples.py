@@ -33,6 +33,7 @@ NOT_RUN = {
     r"\.venv/bin/python -m docs\.reference": "writes to the clone; tests/test_docs.py compares its text",
     r"curl -LO https:": "needs the internet; the shared data has the file",
     r"docker compose ": "needs Docker; tests/deployments/test_compose.py runs the services as processes",
+    r"export PREFECT_API_URL=": "is for a command that needs servers",
     r"java ": "needs LanguageTool's server",
     r"dask (scheduler|worker) ": "is for other machines; a cluster in this process stands in",
     r"fairpipe up\b|fairpipe deploy --pool audits +#|(\S+ )?prefect ": "needs servers; see tests/deployments",
