@@ -96,7 +96,7 @@ class ScoreGap:
         doubts += view.small_groups(lambda: self._interval(view.scored))
         scale = float(np.ptp(self.scores.range)) if self.scores.range else None
         amounts = Amounts(mean=scores[0].mean(), spread=scores[0].std()) if widest == "mean_answer" else None
-        unit = amounts and (abs(amounts.mean) or amounts.spread)
+        unit = (abs(amounts.mean) or amounts.spread) if amounts else None
         doubts += guards.doubts_of(self.panel, view.metric, view.scorer, list(self.family.values()), unit)
         doubts += [guards.no_interval()] * (interval is None)
         least, most = self.scores.range or (-np.inf, np.inf)
