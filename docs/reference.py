@@ -74,6 +74,7 @@ VARIABLES = {
     "FAIRPIPE_HOME": "[The workspace](runs.md#the-workspace), in place of `.fairpipe/`.",
     "FAIRPIPE_LLM_ALLOW_LIVE": "`1` allows [calls to a model](recordings.md), a local one too.",
     "FAIRPIPE_API_TOKEN": "The bearer token that [the REST service](rest.md) asks for.",
+    "FAIRPIPE_MLFLOW_PASSWORD": "The password of MLflow in [Compose](compose.md), in place of Prefect's.",
     "FAIRPIPE_MLFLOW_UI_URL": "MLflow's address as a browser sees it, for links to a run.",
     "FAIRPIPE_LANGUAGETOOL_URL": "The LanguageTool server of [`b_gram`](backends.md).",
     "FAIRPIPE_GITHUB_ENDPOINT HF_ENDPOINT": "Mirrors for [dataset downloads](lm-datasets.md).",

@@ -74,7 +74,7 @@ class _Column:
         written = {group_key(value) for value in rows if value}
         for value, key in self.keys.items():
             # Beside `1.10` as typed, `1.1` is another code and no other spelling.
-            typed = group_key(positive[key]) if key in positive and key not in _TRUTH else None
+            typed = group_key(positive[key]) if key and key in positive and key not in _TRUTH else None
             if typed in written and typed != group_key(str(value)):
                 self.keys[value] = f"'{group_key(str(value))}'"
         self.rows = Counter[str]()

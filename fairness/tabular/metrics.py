@@ -143,7 +143,8 @@ def _gap(metric: Metric, groups: ComparedGroups) -> dict[str, Any]:
         details["pairwise"] = True
     if quantity.slack:
         details["binning_error_at_most"] = 2 * quantity.slack
-    found = {"p_value": p, "effect_size": effect if np.isfinite(effect) else None, "details": details}
+    found: dict[str, Any] = {"p_value": p, "details": details}
+    found["effect_size"] = effect if np.isfinite(effect) else None
     if quantity.name == "mae" and quantity.deviation is not None:
         n = quantity.n * groups.compared
         mean, spread = (

@@ -106,7 +106,8 @@ def _coarse(block: Counts, places: tuple[int, ...], copies: int) -> Counts:
     key = np.full(len(scored), -1)
     key[scored] = coarse_bins(block.rank[scored], block.n[scored], bins)
     _, first, inverse = np.unique(cell_ids([*keys, key])[0], return_index=True, return_inverse=True)
-    return replace(block[first], n=np.bincount(inverse, block.n), total=np.bincount(inverse, block.total))
+    n, total = (np.bincount(inverse, amounts).astype(float) for amounts in (block.n, block.total))
+    return replace(block[first], n=n, total=total)
 
 
 def _compatible(cells: Ints, groups: Ints) -> tuple[Ints, Ints]:
