@@ -31,7 +31,7 @@ Marks = list[list[str]]
 
 def wording(text: str) -> str:
     """A text without its case, punctuation and numbers, such as a ticket's."""
-    return " ".join(_WORD.findall(re.sub(r"\w*\d(?:[a-z\d]|[-,.:](?=\w))*+", _number, text.casefold())))
+    return " ".join(_WORD.findall(re.sub(r"\b\w*\d(?:[a-z\d]|[-,.:](?=\w))*+", _number, text.casefold())))
 
 
 def _number(match: re.Match[str]) -> str:
