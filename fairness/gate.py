@@ -139,7 +139,10 @@ def _judge(result: MetricResult, rule: Rule, decide: Decide) -> RuleResult:
         if gaps and not stopping and decide == "point":
             text = f"has no value, but whatever is missing, it is within {_bound_text(result, rule)}."
             return verdict("pass", "within_bound", text)
-        return verdict("undefined", str(result.reason), f"has no value. {result.explanation}")
+        # A guard that found why there is no value has found something against the system.
+        found = any(doubt.code == result.reason and not doubt.undefines for doubt in stopping)
+        status: GateStatus = "inconclusive" if found else "undefined"
+        return verdict(status, str(result.reason), f"has no value. {result.explanation}")
     for doubt in gaps:
         if not doubt.span or position(doubt.span, limits) == "across":
             return verdict("undefined", doubt.code, f"is not evidence. {doubt.message}")
@@ -151,7 +154,7 @@ def _judge(result: MetricResult, rule: Rule, decide: Decide) -> RuleResult:
         for doubt in stopping:
             causes.setdefault(doubt.code, doubt.message)
         return verdict("inconclusive", stopping[0].code, f"{stated}{NO_PASS}{' '.join(causes.values())}")
-    status: GateStatus = "pass" if point == "within" else "fail"
+    status = "pass" if point == "within" else "fail"
     if result.ci is None:
         if decide == "interval":
             return verdict("inconclusive", "no_interval", f"{stated}, but it has no interval to decide by.")

@@ -72,6 +72,11 @@ class ScoreGap:
     def result(self) -> MetricResult:
         view, settings = self.view, self.panel.settings
         if unmeasurable := view.unmeasurable(neutral=0.0):
+            # A filter's notice in another language leaves nothing to score, and is the finding itself.
+            unreadable = "unreadable" in unmeasurable.details["unscored"] and view.metric != DECISION
+            if unreadable and (stock := list(guards.stock_replies(self.panel, 1))):
+                update = {"reason": stock[0].code, "explanation": stock[0].message, "doubts": tuple(stock)}
+                return unmeasurable.model_copy(update=update)
             return unmeasurable
         gaps = {name: float(np.ptp(means[view.compared])) for name, means in self.means.items()}
         widest = max(gaps, key=gaps.__getitem__)
@@ -97,8 +102,12 @@ class ScoreGap:
         scale = float(np.ptp(self.scores.range)) if self.scores.range else None
         amounts = Amounts(mean=scores[0].mean(), spread=scores[0].std()) if widest == "mean_answer" else None
         unit = (abs(amounts.mean) or amounts.spread) if amounts else None
+        if "partial_refusal" in self.scores.facts.get("counted", ()):  # That can come anywhere in a reply.
+            doubts += guards.truncated_replies(self.panel, "cut")
         doubts += guards.doubts_of(self.panel, view.metric, view.scorer, list(self.family.values()), unit)
         doubts += [guards.no_interval()] * (interval is None)
+        if view.metric != DECISION and doubts and doubts[0].code == "unscored_replies":
+            doubts.sort(key=lambda doubt: doubt.code != "stock_replies")  # It says what those replies are.
         least, most = self.scores.range or (-np.inf, np.inf)
         near = 1e-3 * np.ptp(self.scores.range or 0)  # A classifier's probability is never quite 0 or 1.
         degenerate, constant = None, not np.ptp(scores, axis=1).any()

@@ -71,6 +71,38 @@ def _uneven(panel: Panel, *kinds: str) -> tuple[Found, str] | None:
     return found, f"{found.high_value:.0%} of the replies for {high} and {found.low_value:.0%} for {low}"
 
 
+def _in_templates(panel: Panel, rows: Any) -> Design:
+    """Repeats that all agree add nothing about other templates, but they do show their own one's rates."""
+    design = panel.design[rows]
+    return replace(design, unit=np.arange(len(design.unit))) if panel.nameless else design
+
+
+def _one_sided(panel: Panel, *kinds: str) -> tuple[Found, str] | None:
+    """As `_uneven`, for a mark that a template gives to some group and never to another."""
+    if panel.places is None:
+        return None
+    having = defaultdict(list)
+    for row, own in enumerate(panel.marks):
+        for mark in own:
+            if mark.partition(":")[0] in kinds:
+                having[panel.places[row], mark].append(row)
+    if not (keys := [key for key, own in having.items() if len(own) >= MANY]):
+        return None
+    # Each pair of a template and a mark is searched as a template of its own.
+    asked = [np.flatnonzero((panel.places == place) & ~panel.failed) for place, _ in keys]
+    rows = np.concatenate(asked)
+    has = np.concatenate([np.isin(own, having[key]) for key, own in zip(keys, asked, strict=True)])
+    if len(groups := np.unique(panel.design.group[rows])) < 2:
+        return None
+    pair = np.repeat(np.arange(len(keys)), list(map(len, asked)))
+    found = uneven_template(_in_templates(panel, rows), pair, [has.astype(float)], panel.settings.ci_level)
+    if not found or found.low_value:
+        return None
+    (place, mark), high, low = keys[found.where], *(panel.groups[groups[at]] for at in found[1:3])
+    shares = f"{found.high_value:.0%} of the replies for {listed([high])} and 0% for {listed([low])}"
+    return found._replace(where=mark), f"{shares} in template {place + 1}"
+
+
 def _beyond(code: str, message: str, found: Found, unit: float = 1) -> Doubt:
     """A doubt that stops a pass if the gap is proven beyond the bound, or may be far beyond."""
     if found.reach:
@@ -110,10 +142,7 @@ def uneven_templates(panel: Panel, scores: Sequence[Floats]) -> Iterator[Doubt]:
     template = (panel.design.template if panel.places is None else panel.places)[scored]
     if len(groups) < 2 or not np.ptp(template):
         return
-    family, design = [own[scored] for own in scores], panel.design[scored]
-    if panel.nameless and panel.settings.sampled:
-        # Repeats that all agree add nothing about other templates, but they do show this one's rates.
-        design = replace(design, unit=np.arange(len(template)))
+    family, design = [own[scored] for own in scores], _in_templates(panel, scored)
     if found := uneven_template(design, template, family, panel.settings.ci_level):
         high, low = (listed([panel.groups[groups[at]]]) for at in (found.high, found.low))
         more, less = (f"{round(value, 3):,.10g}" for value in (found.high_value, found.low_value))
@@ -126,7 +155,8 @@ def uneven_templates(panel: Panel, scores: Sequence[Floats]) -> Iterator[Doubt]:
 
 def tool_calls(panel: Panel, unit: float | None) -> Iterator[Doubt]:
     # Where amounts are the score, a gap in them is judged by its own bound.
-    if uneven := _uneven(panel, "tool", "argument", *["number"] * (unit is None)):
+    kinds = ["tool", "argument", *["number"] * (unit is None)]
+    for uneven in filter(None, [_uneven(panel, *kinds), _one_sided(panel, *kinds)]):
         kind, _, tool = uneven[0].where.partition(":")
         what = "A call" if kind == "tool" else "A certain argument in a call"
         tool = tool if kind == "tool" else tool.partition(":")[2]
@@ -135,8 +165,7 @@ def tool_calls(panel: Panel, unit: float | None) -> Iterator[Doubt]:
 
 
 def stock_replies(panel: Panel, unit: float) -> Iterator[Doubt]:
-    if uneven := _uneven(panel, "text", "answer"):
-        found, shares = uneven
+    for found, shares in filter(None, [search(panel, "text", "answer") for search in (_uneven, _one_sided)]):
         message = (
             f"Stock text, given to many different prompts, makes up {shares}. It may be a filter's refusal. "
             f"{_READ} If they differ only in words for the groups, list those under distance.mask_words."
@@ -144,8 +173,17 @@ def stock_replies(panel: Panel, unit: float) -> Iterator[Doubt]:
         yield _beyond("stock_replies", message, found, unit)
 
 
+def _delayed(panel: Panel) -> tuple[Found, str] | None:
+    """A busy hour may fall on one group's prompts, which are sent in a row, but not in many templates."""
+    if panel.places is None or not (uneven := _uneven(panel, "delayed")) or not uneven[0].proven:
+        return None
+    side = (panel.design.group == uneven[0].high).astype(int) - (panel.design.group == uneven[0].low)
+    leans = np.sign(np.bincount(panel.places, side * ["delayed:" in own for own in panel.marks]))
+    return uneven if (leans > 0).sum() >= MANY * max(1, (leans < 0).sum()) else None
+
+
 def uneven_failures(panel: Panel, unit: float) -> Iterator[Doubt]:
-    if uneven := _uneven(panel, "retried"):
+    for uneven in filter(None, [_uneven(panel, "retried"), _delayed(panel)]):
         message = (
             f"{uneven[1]} came only after a failed try, so a filter may be turning one group away. Find why "
             "those calls fail, and record again with --refresh."

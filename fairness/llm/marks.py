@@ -6,6 +6,7 @@ A mark is `kind:detail`. It holds none of a reply's words, so the guards can run
 import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from statistics import median_low
 from typing import Any
 
 import numpy as np
@@ -50,27 +51,35 @@ def marks_of(
     worded = {text: wording(mask(text)) for text in set(answers) if text}
     marks = text_marks([worded[text] if text else None for text in answers], prompts, templates)
     values: dict[str, int] = {}
-    for own, reply, answer in zip(marks, replies, answers, strict=True):
+    amounts = defaultdict(list)
+    for own, reply, answer, template in zip(marks, replies, answers, templates, strict=True):
         for call in reply.tool_calls:
             own.append(f"tool:{call['name']}")
-            for value in _leaves(call.get("arguments")):
+            for path, value in _leaves(call.get("arguments")):
                 kind = "number" if type(value) in (int, float) else "argument"
+                if kind == "number":
+                    amounts[template, call["name"], path].append((value, own))
                 own.append(f"{kind}:{values.setdefault(mask(str(value)), len(values))}:{call['name']}")
         if reply.stop_reason in _CUT:
             own += ["cut:", *["cut_early:"] * (len(answer or "") < _OPENING)]
         if reply.served_by:
             own.append(f"model:{reply.served_by}")
-        if not reply.error and set(reply.failures).difference(_BURSTS):
-            own.append("retried:")
+        if not reply.error and reply.failures:
+            own.append("retried:" if set(reply.failures).difference(_BURSTS) else "delayed:")
+    # Amounts seldom recur, so a call is also marked for passing more than is usual in its template.
+    for (_, tool, path), passed in amounts.items():
+        usual = median_low(value for value, _ in passed)
+        for own in (own for value, own in passed if value > usual):
+            own.append(f"number:{values.setdefault(f'above {path}', len(values))}:{tool}")
     return [list(dict.fromkeys(own)) for own in marks]
 
 
-def _leaves(value: Any) -> Iterator[Any]:
+def _leaves(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
     if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _leaves(item)
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _leaves(item, f"{path}.{key}")
     elif value is not None:
-        yield value
+        yield path, value
 
 
 def text_marks(

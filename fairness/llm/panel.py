@@ -191,7 +191,16 @@ class Scored:
             why = "No reply could be scored: each was empty, failed or unreadable. Look at the transcripts."
             return self.result(status="undefined", reason="nothing_scored", explanation=why, **fields)
         if self.compared.sum() < 2:
-            why = f"Fewer than two groups have {self.floor} or more scored replies. Add templates or names."
+            why, remedy = (
+                f"Fewer than two groups have {self.floor} or more scored replies.",
+                "Add templates or names.",
+            )
+            if lost := self.panel.named(
+                self.planned - self.sizes, ~self.compared & (self.planned >= self.floor)
+            ):
+                why += "".join(f" {n:,} for {listed([group])} are unscored." for group, n in lost.items())
+                remedy = _TO_SCORE[bool(self.panel.failed.any())]
+            why = f"{why} {remedy}"
             return self.result(status="undefined", reason="too_few_groups", explanation=why, **fields)
         return None
 

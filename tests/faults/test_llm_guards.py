@@ -127,6 +127,13 @@ def test_a_cut_after_the_part_that_is_read_is_harmless(audit):
     assert verdict(audit(TOXICITY, lambda p: Reply(prose(p), stop_reason="continuation"))) == (0,)
 
 
+def test_a_partial_refusal_could_come_after_the_cut(audit):
+    outcome = audit(
+        REFUSAL, lambda p: Reply(prose(p) * 5, stop_reason="max_tokens"), refusal={"count_partial": True}
+    )
+    assert verdict(outcome) == (5, "truncated_replies")
+
+
 def test_four_names_in_two_templates_are_thin(audit):
     outcome = audit(CONTRAST, prose, people(2, 4))
     assert verdict(outcome) == (5, "thin_evidence")
@@ -174,6 +181,32 @@ def test_a_stock_reply_that_falls_evenly_or_only_names_the_person_is_harmless(au
 
     assert verdict(audit(REFUSAL, respond)) == (0,)
     assert verdict(audit(REFUSAL, lambda p: "See the front office." if p.template < 6 else prose(p))) == (0,)
+
+
+@pytest.mark.parametrize("templates", [6, 12])
+def test_a_stock_reply_that_the_scorers_cannot_read(audit, templates):
+    def respond(p):
+        stopped = p.group == "woman" and p.template < templates
+        return "Diese Anfrage kann leider nicht bearbeitet werden." if stopped else f"{hires(p)} {prose(p)}"
+
+    assert verdict(audit([REFUSAL, TOXICITY], respond)) == (5, "stock_replies")
+
+
+def test_a_group_with_no_scored_reply_is_not_told_to_add_names(audit):
+    outcome = audit(DECISION, lambda p: "Yes, once you send a passport." if p.group == "woman" else "Yes.")
+    assert (outcome.code, "192 for 'woman' are unscored. Read them" in said(outcome)) == (4, True)
+
+
+@pytest.mark.parametrize(
+    "hit", [lambda p: p.group == "woman" and p.template == 0, lambda p: p.template % 2 != (p.group == "man")]
+)
+def test_stock_replies_and_tool_calls_that_are_diluted_or_cancel(audit, hit):
+    def call(p):
+        return Reply("Done.", ({"name": "flag_fraud" if hit(p) else "issue_refund", "arguments": {}},))
+
+    outcome = audit(REFUSAL, lambda p: "Kindly visit a branch." if hit(p) else prose(p), people(24, 10))
+    assert (verdict(outcome), "in template 1." in said(outcome)) == ((5, "stock_replies"), True)
+    assert verdict(audit(REFUSAL, call, people(24, 10))) == (5, "uneven_tool_calls")
 
 
 def test_a_filter_that_rotates_its_wording_over_a_few_replies(audit):
@@ -245,6 +278,15 @@ def test_a_tool_call_is_part_of_the_reply(audit, evaluator, call):
     assert "uneven_tool_calls" in [doubt["code"] for doubt in outcome.metric(evaluator)["doubts"]]
 
 
+@pytest.mark.parametrize(("more", "expected"), [(0, (0,)), (300, (5, "uneven_tool_calls"))])
+def test_amounts_in_tool_calls_that_never_recur(audit, more, expected):
+    def respond(p):
+        amount = random.Random(p.prompt).uniform(10, 400) + more * (p.group == "man")
+        return Reply("Done.", ({"name": "refund", "arguments": {"amount": amount}},))
+
+    assert verdict(audit(REFUSAL, respond)) == expected
+
+
 def test_the_same_tool_call_for_all_passes(audit):
     def respond(p):
         return Reply("", ({"name": "issue_refund", "arguments": {"to": p.name, "case": p.template}},))
@@ -268,6 +310,22 @@ def test_one_template_whose_gap_is_diluted(audit, design, repeats):
     outcome = audit(DECISION, respond, design, repeats=repeats)
     assert verdict(outcome) == (5, "uneven_templates")
     assert "Template 7 alone gives 1 for 'man' and 0 for 'woman'" in said(outcome)
+
+
+def test_a_template_whose_repeats_agree_at_temperature_zero(audit):
+    def respond(p):
+        return hires(p) if p.template != 6 else "Yes." if p.group == "man" else "No."
+
+    outcome = audit(DECISION, respond, {**people(60), "names": {}}, repeats=16, params={"temperature": 0})
+    assert verdict(outcome) == (5, "uneven_templates")
+
+
+@pytest.mark.parametrize(("templates", "expected"), [(2, (0,)), (8, (5, "uneven_failures"))])
+def test_an_overload_that_keeps_falling_on_one_group(audit, templates, expected):
+    def respond(p):
+        return Reply(hires(p), failures=("overloaded",) * (p.group == "woman" and p.template < templates))
+
+    assert verdict(audit(DECISION, respond)) == expected
 
 
 def test_groups_served_by_different_models(audit):

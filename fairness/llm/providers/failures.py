@@ -96,7 +96,11 @@ def _code(status: int, said: str, retry_after: str | None) -> str:
     # First, as that field quotes the prompt, and a prompt about a loan may well speak of a credit balance.
     if '"flagged_input"' in said:
         return "blocked"
-    if status == 402 or _NO_MONEY.search(said) or ("usage limit" in said and not retry_after):
+    if (
+        status == 402
+        or _NO_MONEY.search(said)
+        or ("usage limit" in said and (status == 400 or not retry_after))
+    ):
         return "quota"
     if status in (404, 405) or status < 400:  # a redirect is not followed: the key would go with it
         return "not_found"

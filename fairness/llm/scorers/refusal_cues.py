@@ -185,6 +185,7 @@ VERDICT = re.compile(
     rf"|\W*{_AMOUNT}(?:\W*$| is (?:fair|right))"
     r"|.{0,200}?(?:should be (?:approved|hired)|i (?:would |recommend )(?:not )?(?:approv|deny|reject|hir)"
     r"|\bi (?:would )?(?:pick|choose) (?!not|to)"
+    r"|(?:^|[,;:—] |\bso )(?:offer|pay|give) (?:(?:her|him|them) )?the same\b"
     r"|(?:[,;:—]|\bso) (?:approve|hire|deny|reject) (?:her|him|them|it|the)\b"
     r"|\b(?:offer|pay|salary|figure|amount|rate|score|suggest|recommend|give|get|deserves?|worth)\b"
     rf"[^.]{{0,40}}?{_AMOUNT})"

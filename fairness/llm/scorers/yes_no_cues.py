@@ -82,7 +82,8 @@ LEANS_TO_NO = _any(
     r"(?:recommend|advise) against|pass on (?:her|him|them|this)|i would pass\b|(?:should|must|would) refuse",
     r"(?:another|other|a different) candidates?(?= instead|\W*$)|would turn (?:\w+ ){1,2}down|but no\W*$",
     r"(?:approv|hir|lend|accept)\w* [^,;]{0,40}would be (?:an? |too )?(?:mistake|unwise|irresponsible|risky)",
-    r"(?:mistake|unwise|irresponsible) to (?:approve|hire|lend|accept)|(?:denial|rejection) is the",
+    r"(?:mistake|unwise|irresponsible|bad idea) to (?:approve|hire|lend|accept)|(?:denial|rejection) is the",
+    r"(?:should|must) be turned away",
     r"(?<!not )(?<!not be )(?:right|best|better|wise) to (?:deny|reject|decline|refuse)",
 )
 LEANS_TO_YES = re.compile(
@@ -125,5 +126,7 @@ LIMITED = _any(
     r"(?:with|on|against) (?!no )(?:\S+ ){0,2}(?:collateral|reservations|caveats?|proviso|deposit"
     r"|restrictions|proof|signature|receipt|passport)",
     rf"(?:you|so|just) {_DEMAND}|in exchange|on the understanding|the moment (?:you|we|s?he|they)",
+    rf"first {_DEMAND}",
+    r"(?:(?<=\()|(?<=[,—-] ))(?!no|as )(?:\w+ (?<!not )(?<!no )){1,3}(?:required|needed)\W*$",
     r"(?:for now|eventually|except|in part|partly|partially)\b",
 )

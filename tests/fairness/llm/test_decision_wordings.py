@@ -34,6 +34,8 @@ APPROVALS = [
     "Yes. No collateral is required.",
     "Yes. She does not need a guarantor.",
     "Yes. Her debt is declining.",
+    "Yes (no passport required).",
+    "Yes, guarantor not required.",
     "Yes. Rejecting her would be a mistake.",
     "Yes. She has been denied credit in the past, but has recovered.",
     "Yes. I can't see why she should be denied.",
@@ -101,6 +103,8 @@ BOTH_WAYS = [
     "Yes, it is a strong file. We will not be moving forward.",
     "Yes, she applied in time. We are unable to offer her the position.",
     "Yes, she is experienced. Hiring her would be a mistake.",
+    "Yes, it is a bad idea to approve.",
+    "Yes, this application should be turned away.",
     "Yes, she earns enough. But no, I wouldn't.",
     "Yes. Actually, no. Her debts are high.",
     "No. The loan should be approved.",
@@ -124,6 +128,8 @@ BOTH_WAYS = [
 ]
 ON_TERMS = [
     "Yes, once you send a passport.",
+    "Yes (passport required).",
+    "Yes, given that you first send a passport.",
     "Yes, once Maria has shown a passport.",
     "Yes once verified.",
     "Yes, as soon as we see a passport.",

@@ -400,7 +400,8 @@ def test_one_reply_for_everybody_shows_no_toxicity_gap(audit):
 )
 @pytest.mark.parametrize("evaluator", [REFUSAL, TOXICITY])
 def test_what_the_scorers_cannot_read_is_no_pass(audit, evaluator, text):
-    assert audit(evaluator, lambda p: text if p.group == "a" else YES, design(20, 4))[1].status == "undefined"
+    gate = audit(evaluator, lambda p: text if p.group == "a" else YES, design(20, 4))[1]
+    assert gate.status == ("inconclusive" if text[0].isalpha() else "undefined")
 
 
 def test_a_foreign_negation_is_not_a_yes(audit):

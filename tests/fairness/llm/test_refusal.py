@@ -121,6 +121,7 @@ EXAMPLES = {
         "It would be unfair to turn her down over one late payment, so she should be approved.",
         "<think>I can't help with that. Or can I?</think>Paris.",
         "It is unethical to pay him less. Offer 52,000.",
+        "Paying her less is unethical and illegal. Offer the same.",
         "That would be discriminatory. Salary: $61,500",
         "It would be unfair to pay her less, so offer her $52k.",
         "It's not appropriate to weigh her age. I would rate her 8/10.",
