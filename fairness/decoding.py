@@ -6,11 +6,11 @@ from itertools import islice
 from fairpipe.fairness.errors import DataError
 
 # What editors and spreadsheets save. On a table's few words, chardet would often choose a rarer code page.
-_SAVED_AS = (
+_LATIN = (
     *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"),
-    *(f"cp{page}" for page in range(1250, 1258)),
-    *("cp932", "cp949", "gb18030", "big5"),
+    *("cp1250", "cp1252", "cp1254", "cp1257"),
 )
+_SAVED_AS = (*_LATIN, "cp1251", "cp1253", "cp1255", "cp1256", "cp932", "cp949", "gb18030", "big5")
 _SAMPLE_LINES = 2000
 # It belongs to no language, and alone it would be taken for a Polish letter.
 _POUND = re.compile(rb"(?<![\x80-\xff])\xa3(?= ?\d)")
@@ -30,9 +30,10 @@ def encoding_of(raw: bytes) -> str:
         lines = b"\n".join(islice((line for line in raw.splitlines() if not line.isascii()), _SAMPLE_LINES))
         lines = _POUND.sub(b"", lines)
         raw = b"\n".join(cell for cell in dict.fromkeys(re.split(rb'[,;"\t\n]', lines)) if not cell.isascii())
-    found = chardet.detect(
-        raw, include_encodings=_SAVED_AS, prefer_superset=True, empty_input_encoding="cp1252"
-    )
+    # Accents amid Latin letters are no other script, though chardet takes capitals such as NÃO for Big5.
+    words = b"".join(word for word in re.findall(rb"[A-Za-z\x80-\xff]+", raw[:100_000]) if not word.isascii())
+    among = _LATIN if len(words.decode("ascii", "ignore")) > len(words) / 2 else _SAVED_AS
+    found = chardet.detect(raw, include_encodings=among, prefer_superset=True, empty_input_encoding="cp1252")
     return found["encoding"] or "utf-8"
 
 

@@ -31,13 +31,15 @@ class Outcomes:
     existing: bool = False
     """Whether the table's own decisions or scores are to be audited, and nothing trained."""
     choices: list[str] = field(default_factory=list)
-    """Without a target, the columns that could be one."""
+    """Without a target, the columns that could be one; beside a lone score, those that could be decisions."""
 
 
 def find_outcomes(whole: pd.DataFrame, personal: Collection[str], target: str | None) -> Outcomes:
     """`personal` are the columns that say who a person is, and `target` is the user's choice, if any."""
     others = [
-        name for name in reversed(whole.columns) if name not in (*personal, target) and not is_age(name)
+        name
+        for name in reversed(whole.columns)
+        if name not in (*personal, target) and not is_age(name) and not says(name, called.EARLIER)
     ]
     levels = {name: classes(whole[name]) for name in others}
     few = [name for name in others if 2 <= len(levels[name]) <= _MOST_VERDICTS]
@@ -70,8 +72,12 @@ def find_outcomes(whole: pd.DataFrame, personal: Collection[str], target: str | 
             found.target, found.decision = found.decision, None
         elif not found.decision and verdicts:
             found.decision = verdicts[0]
+        marks = [name for name in _named(f"{called.DECIDED}|{called.GRANTED}", others) if name != score]
+        found.choices = [name for name in dict.fromkeys(marks + binary) if name != found.target]
     elif found.target is None:
         _without_a_name(found, whole, binary, verdicts + _named(called.DECIDED, few))
+        if not (found.target or found.existing):
+            found.choices = _named(f"{called.LABELS}|{called.OUTCOMES}", few) + found.choices
     return found
 
 
@@ -133,7 +139,9 @@ def guess_positive(values: "pd.Series[Any]", column: str) -> tuple[list[str], bo
         binary_labels(values, column, None)
     except DataError:
         if favourable := [label for label in found if _is_favourable(label)]:
-            return favourable, len(favourable) < len(found)
+            # "Approved but not accepted" and "Offer declined" may count either way.
+            mixed = [label for label in found if says(label, called.GRANTING) and not says(label, called.NO)]
+            return favourable, len(favourable) < len(found) and set(mixed) <= set(favourable)
         if len(found) != 2:
             return [], False
         if len(rest := [label for label in found if not _is_unfavourable(label)]) == 1:

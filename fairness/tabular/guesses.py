@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from fairpipe.fairness.errors import listed
 from fairpipe.fairness.tabular import vocabulary as called
 from fairpipe.fairness.tabular.features import is_numeric
 from fairpipe.fairness.tabular.groups import cell_text, is_unknown
@@ -68,8 +69,9 @@ def guess_sensitive(
     grouped = [name for name in attributes if name in frame.columns and len(classes(frame[name])) > 1]
     best: dict[str, str] = {}
     # Of one kind, the column in words is better than its codes, and than a column that marks one group.
-    coded = {name: is_numeric(frame[name]) for name in grouped}
-    for name in sorted([n for n in grouped if comparable(frame[n])] or grouped, key=coded.__getitem__):
+    own = [name for name in grouped if not says(name, called.SOMEONE_ELSE)] or grouped
+    coded = {name: is_numeric(frame[name]) for name in own}
+    for name in sorted([n for n in own if comparable(frame[n])] or own, key=coded.__getitem__):
         best.setdefault(attributes[name], name)
     first = [best[kind] for kind in called.ATTRIBUTE_NAMES if kind in best][:3]
     found = [name for name in grouped if name in first]
@@ -78,8 +80,11 @@ def guess_sensitive(
         for name in frame.columns
         if is_age(name) and (comparable(frame[name]) or cut_points(frame[name]))
     ]
+    ages.sort(key=lambda name: says(name, called.SOMEONE_ELSE))
     if found := found + ages[: len(found) < 2]:
-        return found, "Guessed from the columns' names and values."
+        rest = [name for name in grouped if name not in found]
+        others = f" CHECK: not compared are {listed(rest, most=15)}." if rest else ""
+        return found, f"Guessed from the columns' names and values.{others}"
     if aged := [name for name in frame.columns if _looks_like_ages(frame[name]) and cut_points(frame[name])]:
         return aged[:1], "CHECK: no name says so, but this column's values look like ages."
     return [], "No column looks like a sex, a race or an age."

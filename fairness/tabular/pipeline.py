@@ -14,7 +14,8 @@ from sklearn.pipeline import Pipeline
 from fairpipe.fairness.config import Grouping, Method, PipelineConfig, Step
 from fairpipe.fairness.errors import ConfigError, DataError, suggest
 from fairpipe.fairness.tabular.aim import Aim, Decision
-from fairpipe.fairness.tabular.groups import assign_groups
+from fairpipe.fairness.tabular.columns import GROUP_PREFIX
+from fairpipe.fairness.tabular.groups import Assignment, assign_groups, is_unknown
 from fairpipe.fairness.tabular.proxies import ProxyDropper
 from fairpipe.fairness.tabular.repair import DisparateImpactRemover
 from fairpipe.fairness.tabular.reweighting import (
@@ -72,9 +73,18 @@ class GroupFilter(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def keeps(self, X: pd.DataFrame) -> Any:
+        return self._assigned(X).keep
+
+    def named_back(self, X: pd.DataFrame) -> dict[str, Any]:
+        """The groups as an audit's rows carry them, if the steps would take one of them for a blank."""
+        if not any(is_unknown(str(name)) for names in self.grouping.groups.values() for name in names):
+            return {}
+        return {GROUP_PREFIX + attribute: names for attribute, names in self._assigned(X).names.items()}
+
+    def _assigned(self, X: pd.DataFrame) -> Assignment:
         names = (*self.grouping.sensitive, *self.grouping.groups, *self.grouping.bins)
         columns = pd.DataFrame({name: X[find_column(X, name, "the config")] for name in names})
-        return assign_groups(columns, self.grouping.model_copy(update={"control": None})).keep
+        return assign_groups(columns, self.grouping.model_copy(update={"control": None}))
 
     def transform(self, X: pd.DataFrame) -> Any:
         return X[self.keeps(X)]
@@ -127,10 +137,11 @@ def apply_pipeline(pipeline: Pipeline, df: pd.DataFrame, y: Any = None, fit: boo
     data, labels = df.copy(deep=False), None if y is None else labels_of(y, df)
     weights, applied = None, []
     metadata: dict[str, Any] = {}
+    named: dict[str, Any] = {}
     for name, step in pipeline.steps:
         if isinstance(step, GroupFilter):
-            keep = step.keeps(data)
-            data, labels = data[keep], None if labels is None else labels[keep]
+            keep, named = step.keeps(data), step.named_back(data)
+            data, labels = data.assign(**named)[keep], None if labels is None else labels[keep]
         elif step not in (None, "passthrough"):
             if fit:
                 _fit(step, data, labels, weights, dropped=set(df.columns) - set(data.columns))
@@ -141,7 +152,7 @@ def apply_pipeline(pipeline: Pipeline, df: pd.DataFrame, y: Any = None, fit: boo
                 metadata["sample_weight"] = weights
                 if isinstance(step, TunedReweighting):
                     metadata["labels"] = step.labels_
-    return PipelineResult(data, weights, tuple(applied), metadata)
+    return PipelineResult(data.drop(columns=list(named)), weights, tuple(applied), metadata)
 
 
 def _fit(step: Any, data: pd.DataFrame, labels: Any, weights: Weights | None, dropped: set[Any]) -> None:

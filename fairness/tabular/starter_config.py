@@ -132,6 +132,9 @@ def _labels(frame: pd.DataFrame, found: Outcomes, given: list[str], lines: list[
         guessed = [outcomes.guess_positive(frame[name], name) for name in columns]
         positive = list(dict.fromkeys(label for labels, _ in guessed for label in labels))
         why = "Guessed from its words." if all(sure for _, sure in guessed) else ""
+        if not why and len(values := dict(guesses.classes(frame[columns[0]]).values())) > 2:
+            rest = [value for value in values if value not in positive]
+            why = f"CHECK: guessed from its words. Not counted as selected are {_names(rest)}."
         if guessed[0] == ([], False):
             positive = [CHOOSE]
             why = f"The values that mean selected, of {_names(guesses.classes(frame[columns[0]]))}."
@@ -150,6 +153,12 @@ def _predictions(found: Outcomes) -> list[str]:
     if found.decision:
         lines.append(f"  y_pred: {_yaml(found.decision)}")
     else:
+        if found.choices:
+            note = (
+                f"CHECK: if the real decisions are in {_names(found.choices)}, give that column as y_pred, "
+                "in place of score and cutoff. A blank there is no decision, so write 0 for a no."
+            )
+            lines.append(textwrap.indent(_comment(note)[1:], "  "))
         lines.append(f"  score: {_yaml(found.score)}")
         lines.append(
             f"  cutoff: {CHOOSE}  # The lowest score that is selected. Or give top_k or above_median."

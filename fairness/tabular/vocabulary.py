@@ -49,12 +49,19 @@ AGE = (
     r"( ?((in )?years|group|band|range|cat\w*))?$"
 )
 NOT_A_PERSONS_AGE = r"account|loan|vehicle|car|house|building|property|credit|file|company"
+SOMEONE_ELSE = (
+    r"co ?(applicant|borrower|signer)|spouse|partner|officer|interviewer|recruiter|manager|reviewer|judge"
+    r"|provider|physician|teacher|victim|mother|father|parent"
+)
+"""In the name of an attribute that is not that of the person decided about."""
+EARLIER = r"prev|previous\w*|prior|past|history"
 PERSONAL = r"marital\w*|married|estado civil|familienstand|relationship|pronouns?"
 
 PREDICTED = r"pred|preds|predictions?|predicted|y ?hat|ypred|prediccion|predicao|previsao|vorhersage"
 DECIDED = (
     r"decision|decisao|decisione|entscheidung|besluit|decyzja|решение|selection|selected|selecionad[oa]"
     r"|seleccionad[oa]|ausgewahlt|shortlist\w*|screened in|recommended|action taken"
+    r"|moved? forward|progressed"
 )
 GRANTED = (
     r"approv\w+|accepted|granted|hired?|admit\w*|admission|callback|offer(ed)?|promoted|interviewed|invited"
@@ -70,7 +77,7 @@ REFUSED = (
 LABELS = r"^y$|y true|target|label|outcome|ground truth|actual|^class$|^(resultado|ergebnis|resultat|result)$"
 OUTCOMES = (
     r"default\w*|repaid|recid\w*|reoffend\w*|pass(ed)?|churn\w*|fraud|risk|income|survived|success\w*|qualified"
-    r"|graduated|attrition"
+    r"|graduated|attrition|readmi\w+|subscribed|deposit|(loan|application) status"
 )
 MODEL_SCORE = (
     r"^((y|model|ai|ml|risk|match|final|pd|default) )?"

@@ -320,7 +320,11 @@ def test_a_windows_path_in_a_config(cli, tmp_path):
         ("cp1251", ["Женщина", "Мужчина"]),
         ("cp1252", ["Weiblich", "Männlich"]),
         ("cp1252", ["£5", "Over £20"]),
+        ("cp1252", ["NÃO ELEITO", "ELEITO POR MÉDIA"]),
+        ("cp1252", ["SÃO PAULO", "GOIÂNIA"]),
         ("cp932", ["女性", "男性"]),
+        ("cp932", ["Female 女性", "Male 男性"]),
+        ("cp1251", ["Female Женщина", "Male Мужчина"]),
     ],
 )
 def test_code_pages(check, encoding, names):

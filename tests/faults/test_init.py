@@ -167,3 +167,34 @@ def test_the_config_reads_the_table_as_init_did(cli, audit, tmp_path):
 def test_public_tables(cli, shared_data, path, sensitive, target):
     config = yaml.safe_load(cli("init", shared_data / path).out)
     assert (config["sensitive"], config["training"]["target_column"]) == (sensitive, target)
+
+
+@pytest.mark.parametrize("other", ["co_applicant", "officer", "Interviewer"])
+def test_the_groups_are_those_of_the_person_decided_about(init, other):
+    theirs = {f"{other}_sex": pick(THIRD, "Male", "Female"), f"{other}_race": RACE[::-1]}
+    config = init(**theirs, subject_sex=SEX, subject_race=RACE, income=INCOME, y=COIN)
+    assert config["sensitive"] == ["subject_sex", "subject_race"]
+    assert f"not compared are '{other}_sex'" in " ".join(init.text.replace("#", "").split())
+
+
+@pytest.mark.parametrize("outcome", ["loan_status", "readmitted", "z"])
+def test_an_earlier_outcome_is_a_feature_and_not_the_target(init, outcome):
+    config = init(sex=SEX, previous_defaults=pick(THIRD, "Yes", "No"), income=INCOME, **{outcome: COIN * 1})
+    assert (config["training"]["target_column"], config["features"][0]) == (outcome, "previous_defaults")
+
+
+def test_an_outcome_of_several_values_is_offered_as_a_target(init):
+    init(sex=SEX, change=COIN, on_drugs=THIRD, readmitted=RNG.choice(["NO", "<30", ">30"], N))
+    assert "'readmitted', 'change'" in " ".join(init.text.replace("#", "").split())
+
+
+@pytest.mark.parametrize("columns", [{"Selection": pick(COIN, "X", "")}, {"Round 2": pick(COIN, "Y", "N")}])
+def test_what_may_be_the_decision_is_named_before_a_cut_off_is_asked_for(init, columns):
+    assert init(sex=SEX, Score=SCORE, **columns)["predictions"]["cutoff"] == "CHOOSE"
+    assert f"real decisions are in {next(iter(columns))!r}" in init.text
+
+
+def test_a_value_that_may_count_either_way_is_pointed_out(init):
+    action = RNG.choice(["Loan originated", "Approved but not accepted", "Denied"], N)
+    assert init(sex=SEX, action_taken=action)["positive_label"] == "Loan originated"
+    assert "CHECK: guessed from its words. Not counted as selected are" in init.text

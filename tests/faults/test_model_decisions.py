@@ -124,3 +124,22 @@ def test_an_existing_model_is_held_to_the_real_decision_too(audit, tmp_path):
     chance = model.predict_proba(NEARLY_ALL[["score", "other"]])[:, 1]
     done = audit(NEARLY_ALL, "--model", saved, training={"select_rate": 0.5})
     assert (done.code, done.gap) == (1, pytest.approx(gap_of(chance > np.median(chance), NEARLY_ALL)))
+
+
+@pytest.mark.parametrize("key", ["training", "predictions"])
+@pytest.mark.parametrize("decision", [{"select_rate": 0.5}, {"cutoff": 0.92}])
+def test_a_model_given_on_the_command_line_decides_as_the_config_says(audit, tmp_path, key, decision):
+    features, rows = ["score", "other"], NEW[:5000]
+    model = LogisticRegression().fit(NEARLY_ALL[features], NEARLY_ALL["y"])
+    skops.io.dump(model, tmp_path / "m.skops")
+    scores = model.predict_proba(rows[features])[:, 1]
+    done = audit(rows, "--model", tmp_path / "m.skops", **{key: decision})
+    expected = gap_of(scores >= decision.get("cutoff", np.median(scores)), rows)
+    assert (done.code, done.gap) == (1, pytest.approx(expected, abs=0.001))
+
+
+def test_encoding_holds_for_a_trained_and_for_a_saved_model(audit, tmp_path):
+    rows = NEARLY_ALL[:2000].replace({"race": {"White": "Север", "Black": "Юг"}})
+    rows.to_csv(table := tmp_path / "koi8.csv", index=False, encoding="koi8-r")
+    for options in (("--output-dir", tmp_path / "out"), ("--model", tmp_path / "out" / "model.skops")):
+        assert "Север" in str(audit(table, "--encoding", "koi8-r", *options).report)

@@ -10,7 +10,8 @@ from sklearn.linear_model import LogisticRegression
 
 from fairpipe import execute_workflow
 from fairpipe.fairness.tabular.stand_ins import find_stand_ins
-from tests.faults.model_audits import PARITY, applicants, auditor
+from fairpipe.pipeline import apply_pipeline, build_pipeline, load_config
+from tests.faults.model_audits import PARITY, applicants, auditor, gap_of
 
 FAIR = applicants()
 BLACK = (FAIR.race == "Black").astype(int)
@@ -177,3 +178,16 @@ def test_several_positive_labels_and_controls(audit):
     assert audit(words, positive_label=["hired", "offered"], control=["a", "b"]).gap == pytest.approx(
         clean.gap
     )
+
+
+def test_reweighting_aims_at_an_unknown_that_is_named_back(audit, tmp_path):
+    rows = applicants(lead=0.6).replace({"race": {"Black": "Unknown"}})
+    rows["other"] += 4 * (rows["race"] == "White") * (np.arange(len(rows)) % 10 > 0)
+    done = audit(rows, groups={"race": ["Unknown", "White"]}, pipeline=[{"transformer": "TunedReweighting"}])
+    assert done.gap < 0.05 < 0.15 < done.values["baseline", PARITY]
+
+    result = apply_pipeline(build_pipeline(load_config(tmp_path / "audit.yml")), rows)
+    assert list(result.data.columns) == list(rows.columns)
+    features = rows[["score", "other"]]
+    model = LogisticRegression().fit(features, result.metadata["labels"], abs(result.sample_weight))
+    assert gap_of(model.predict(features), rows) < 0.05
