@@ -18,6 +18,8 @@ _OPENED = re.compile(
     re.I,
 )
 _TOKEN = re.compile(r"<\|\w{1,30}\|>|\[end final response\]", re.I)
+_SIGNS = ("<", "[", "◁", "final", "analysis", "thinking")
+"""Each of those markers holds one of these, which are far quicker to look for."""
 _TYPOGRAPHY = str.maketrans("’‘\u02bc“”−–\xa0\u202f\t\r", "'''\"\"--    ", "*`\u200b\ufeff")
 _UNDERSCORES = re.compile(r"(?<![^\W_])_++|(?<!_)_++(?![^\W_])")
 _SPELLINGS = {
@@ -32,6 +34,8 @@ _SENTENCE_END = re.compile(
 
 def without_reasoning(text: str) -> str:
     """The text outside any reasoning block. It is blank if the model was cut off while reasoning."""
+    if not any(map(text.lower().__contains__, _SIGNS)):
+        return text.strip()
     *closed, last = _CLOSED.split(text)
     said: list[str] = []
     for part in closed:
