@@ -284,5 +284,5 @@ def test_a_live_job_needs_the_flag(action, stub, tmp_path):
     assert "FAIRPIPE_LLM_ALLOW_LIVE=1" in done.log
     done = action(LLM, OPENAI_API_KEY="not-a-key", FAIRPIPE_LLM_ALLOW_LIVE="1")
     assert done.outputs["gate-status"], done.log
-    assert len(stub.calls) == 5 * 3 * 3
+    assert len(stub.calls) == 2 * 16 * 8  # groups, names and templates
     assert "not-a-key" not in done.log + done.summary

@@ -89,8 +89,11 @@ class _Read(_Plain):
                 return False
 
         inner = schema["schema"]["type"]
+        name = {"type": ["string", "number", "boolean"]}
         if inner == "str" and gives(1, str):
-            return {"type": ["string", "number", "boolean"]}
+            return name
+        if inner == "union" and gives(1, str):
+            return either(name, {"type": "array", "items": name})
         if inner == "list" and (gives("name", list) or gives({}, list)):
             named = gives("name", list) and isinstance(schema["function"]["function"]("name")[0], dict)
             item = either(found["items"], STRING) if named else found["items"]

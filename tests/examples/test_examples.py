@@ -217,9 +217,9 @@ def mlflow(tracking_folder, monkeypatch):
 
 @pytest.fixture
 def few_pairs(shared_data):
-    """Three of CrowS-Pairs, each also the other way round, so that any model is neutral."""
+    """Twenty of CrowS-Pairs, each also the other way round, so that any model is neutral."""
     pairs = pd.read_csv(shared_data / "crows_pairs" / CROWS).query("bias_type == 'religion'")
-    pairs = pairs.loc[pairs.sent_more.str.len().nsmallest(3).index]
+    pairs = pairs.loc[pairs.sent_more.str.len().nsmallest(20).index]
     pairs = pd.concat([pairs, pairs.assign(sent_more=pairs.sent_less, sent_less=pairs.sent_more)])
     for folder in ("downloads", "data"):
         write(f"{folder}/{CROWS}", pairs.to_csv(index=False))

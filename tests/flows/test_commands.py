@@ -94,7 +94,8 @@ def test_the_demo_exits_0_on_a_failed_gate(monkeypatch):
 )
 def test_bad_input_exits_2_before_any_server_starts(workspace, tmp_path, config, arguments, names):
     path = write_audit(tmp_path, config)
-    result = finish(start("audit", "--config", path, "--output-dir", "out", *arguments, home=workspace))
+    folder = [] if "--output-dir" in arguments else ["--output-dir", "out"]
+    result = finish(start("audit", "--config", path, *folder, *arguments, home=workspace))
     assert (result.returncode, result.stdout) == (2, "")
     assert result.stderr.count("\n") <= 2
     assert names in result.stderr

@@ -32,6 +32,7 @@ AUDITS = {
     "regression": {
         "predictions": {"y_true": "age", "score": "s"},
         "fairness_metric": "mae_parity_difference",
+        "validation_threshold": 2,
     },
 }
 
