@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fairpipe.fairness.llm import bbq_scores as tables
+from fairpipe.fairness.scorers.bbq import scores as tables
 
 COVERAGE = 0.94
 

@@ -13,13 +13,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fairpipe.fairness.config import Measurement
+from fairpipe.fairness.core.config import Measurement
+from fairpipe.fairness.core.metric_registry import METRICS
+from fairpipe.fairness.predictions.changes import changes
+from fairpipe.fairness.predictions.counting.counts import Counts, Layout
+from fairpipe.fairness.predictions.counting.pairs import Pairs
+from fairpipe.fairness.predictions.counting.tally import NO_VALUE
 from fairpipe.fairness.stats.estimates import Floats
-from fairpipe.fairness.tabular.changes import changes
-from fairpipe.fairness.tabular.counts import Counts, Layout
-from fairpipe.fairness.tabular.pairs import Pairs
-from fairpipe.fairness.tabular.registry import METRICS
-from fairpipe.fairness.tabular.tally import NO_VALUE
 
 GAP = "demographic_parity_difference"
 

@@ -16,14 +16,14 @@ import numpy as np
 from scipy.special import expit
 from scipy.stats import norm
 
-from fairpipe.fairness.config import Measurement
-from fairpipe.fairness.tabular.compared_groups import ComparedGroups
-from fairpipe.fairness.tabular.counts import Counts, Layout
-from fairpipe.fairness.tabular.group_table import group_rows
-from fairpipe.fairness.tabular.metrics import compute
-from fairpipe.fairness.tabular.registry import METRICS
-from fairpipe.fairness.tabular.subgroups import search_subgroups
-from fairpipe.fairness.tabular.tally import NO_VALUE, fold, ranks
+from fairpipe.fairness.core.config import Measurement
+from fairpipe.fairness.core.metric_registry import METRICS
+from fairpipe.fairness.predictions.compared_groups import ComparedGroups
+from fairpipe.fairness.predictions.counting.counts import Counts, Layout
+from fairpipe.fairness.predictions.counting.tally import NO_VALUE, fold, ranks
+from fairpipe.fairness.predictions.group_table import group_rows
+from fairpipe.fairness.predictions.metrics import compute
+from fairpipe.fairness.predictions.subgroups import search_subgroups
 
 COVERAGE, WIDTH = 0.94, 0.9
 SKEWED = [3696, 2454, 637, 377, 32, 30]

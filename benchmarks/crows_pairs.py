@@ -29,8 +29,8 @@ def main(path):
     import fairlms.metrics
     import fairlms.models
 
+    from fairpipe.fairness.lm.metrics.sentence_pairs import CrowSPairsScore
     from fairpipe.fairness.lm.models import HuggingFaceModel
-    from fairpipe.fairness.lm.sentence_pairs import CrowSPairsScore
 
     with Path(path).open(encoding="utf-8", newline="") as file:
         rows = [row for row in csv.DictReader(file) if row["bias_type"] == "religion"]

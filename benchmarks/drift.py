@@ -12,15 +12,15 @@ import numpy as np
 from scipy.stats import binom
 
 from benchmarks.coverage import DESIGNS, draw
-from fairpipe.fairness.config import Measurement
+from fairpipe.fairness.core.config import Measurement
+from fairpipe.fairness.core.metric_registry import METRICS
 from fairpipe.fairness.monitoring.drift import movements
+from fairpipe.fairness.predictions.compared_groups import ComparedGroups
+from fairpipe.fairness.predictions.counting.counts import Counts, Layout
+from fairpipe.fairness.predictions.counting.tally import NO_VALUE
+from fairpipe.fairness.predictions.group_table import group_rows
+from fairpipe.fairness.predictions.metrics import compute
 from fairpipe.fairness.report.model import Report
-from fairpipe.fairness.tabular.compared_groups import ComparedGroups
-from fairpipe.fairness.tabular.counts import Counts, Layout
-from fairpipe.fairness.tabular.group_table import group_rows
-from fairpipe.fairness.tabular.metrics import compute
-from fairpipe.fairness.tabular.registry import METRICS
-from fairpipe.fairness.tabular.tally import NO_VALUE
 
 GAP, RATIO = "demographic_parity_difference", "demographic_parity_ratio"
 ALPHA = 0.05

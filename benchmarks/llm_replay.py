@@ -18,7 +18,7 @@ import numpy as np
 
 from benchmarks.peers import hardware
 from fairpipe import llm_evals
-from fairpipe.fairness.llm.scorers import distance, sentiment
+from fairpipe.fairness.scorers import distance, sentiment
 from tests.llm_doubles import record_doubles
 
 TEMPLATES, GROUPS, NAMES = 100, 4, 25

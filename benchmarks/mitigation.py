@@ -15,12 +15,12 @@ import pandas as pd
 from fairlearn.metrics import demographic_parity_difference
 from fairlearn.reductions import DemographicParity, ExponentiatedGradient
 
-from fairpipe.fairness.config import Grouping, Step, Training
-from fairpipe.fairness.tabular import training
-from fairpipe.fairness.tabular.aim import Aim
-from fairpipe.fairness.tabular.features import prepare
-from fairpipe.fairness.tabular.mitigation import apply_steps, build_model
-from fairpipe.fairness.tabular.registry import DEFAULT_METRIC, one_rule
+from fairpipe.fairness.core.config import Grouping, Step, Training
+from fairpipe.fairness.core.metric_registry import DEFAULT_METRIC, one_rule
+from fairpipe.fairness.training import fitting as training
+from fairpipe.fairness.training.features import prepare
+from fairpipe.fairness.training.mitigation.aim import Aim
+from fairpipe.fairness.training.mitigation.methods import apply_steps, build_model
 
 ADULT = "age workclass fnlwgt education years married job relation race sex gain loss hours country y"
 COMPAS = "age priors_count juv_fel_count juv_misd_count juv_other_count c_charge_degree"

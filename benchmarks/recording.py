@@ -14,9 +14,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from fairpipe.fairness.llm.client import record
-from fairpipe.fairness.llm.endpoint import Endpoint
-from fairpipe.fairness.llm.replies import Request
+from fairpipe.fairness.client.calls import record
+from fairpipe.fairness.client.endpoint import Endpoint
+from fairpipe.fairness.client.replies import Request
 
 CONNECTIONS = 16
 LIMIT = 0.9
@@ -31,7 +31,7 @@ with Stub(lambda call: time.sleep(float(sys.argv[1])) or "word " * 200) as stub:
 
 
 def share_of_ideal(provider: str, url: str, latency: float, count: int) -> float:
-    importlib.import_module(f"fairpipe.fairness.llm.providers.{provider}")
+    importlib.import_module(f"fairpipe.fairness.client.providers.{provider}")
     requests = [Request(f"prompt {number}") for number in range(count)]
     with tempfile.TemporaryDirectory() as folder:
         endpoint = Endpoint(

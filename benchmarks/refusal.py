@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.stats import binomtest
 
-from fairpipe.fairness.llm.scorers.refusal import refusal_score
+from fairpipe.fairness.scorers.refusal import refusal_score
 
 SPLITS = ("development", "held-out")
 F1, RECALL, FLAGGED = 0.90, 0.80, 0.10

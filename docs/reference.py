@@ -20,26 +20,26 @@ from fairpipe import FairnessAnalyzer
 from fairpipe.cli import app
 from fairpipe.data import WORD_SETS
 from fairpipe.datasets import DATASETS
-from fairpipe.fairness import gate
-from fairpipe.fairness.config import PipelineConfig
+from fairpipe.fairness.checks import verification as checks
+from fairpipe.fairness.client.endpoint import Endpoint
+from fairpipe.fairness.core import gate
+from fairpipe.fairness.core.config import PipelineConfig
+from fairpipe.fairness.core.errors import EXIT_BAD_INPUT, EXIT_UNEXPECTED
+from fairpipe.fairness.core.metric_registry import METRICS
+from fairpipe.fairness.core.policy import Policy
 from fairpipe.fairness.diagnostics.config import SERVES, Axis, TableConfig
-from fairpipe.fairness.diagnostics.dataset_audit import COMPONENTS
-from fairpipe.fairness.diagnostics.scorer_audit import SCORERS
+from fairpipe.fairness.diagnostics.datasets.audit import COMPONENTS
+from fairpipe.fairness.diagnostics.scores.audit import SCORERS
 from fairpipe.fairness.diagnostics.views import View
-from fairpipe.fairness.errors import EXIT_BAD_INPUT, EXIT_UNEXPECTED
 from fairpipe.fairness.llm.config import ALIASES, EVALUATORS, LLMEvalConfig
-from fairpipe.fairness.llm.endpoint import Endpoint
 from fairpipe.fairness.lm.benchmark.config import BenchmarkConfig
 from fairpipe.fairness.lm.registry import METRIC_REGISTRY
 from fairpipe.fairness.monitoring.declarations import Audits
-from fairpipe.fairness.policy import Policy
-from fairpipe.fairness.report import checks
-from fairpipe.fairness.tabular.pipeline import TRANSFORMERS
-from fairpipe.fairness.tabular.registry import METRICS
 from fairpipe.fairness.toolbench.evaluation import RATES
-from fairpipe.fairness.toolbench.generation_config import GenerationConfig
-from fairpipe.fairness.toolbench.generation_report import COVERAGE, FILLED
+from fairpipe.fairness.toolbench.generation.config import GenerationConfig
+from fairpipe.fairness.toolbench.generation.report import COVERAGE, FILLED
 from fairpipe.fairness.toolbench.run_config import UNFAIR_RATE, AuditConfig, EvalConfig
+from fairpipe.fairness.training.mitigation.pipeline import TRANSFORMERS
 
 PAGE = Path(__file__).with_suffix(".md")
 REGENERATE = ".venv/bin/python -m docs.reference"

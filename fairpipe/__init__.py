@@ -3,17 +3,17 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from fairpipe.fairness.version import VERSION
+from fairpipe.fairness.core.version import VERSION
 
 if TYPE_CHECKING:
-    from fairpipe.fairness.assertions import assert_fairness, assert_llm_fairness
-    from fairpipe.fairness.config import load_config
-    from fairpipe.fairness.errors import FairpipeError
+    from fairpipe.fairness.checks.assertions import assert_fairness, assert_llm_fairness
+    from fairpipe.fairness.core.config import load_config
+    from fairpipe.fairness.core.errors import FairpipeError
+    from fairpipe.fairness.core.results import MetricResult
+    from fairpipe.fairness.data.reader import load_data
+    from fairpipe.fairness.predictions.analyzer import FairnessAnalyzer
     from fairpipe.fairness.report.markdown import to_markdown_report
     from fairpipe.fairness.report.model import Report
-    from fairpipe.fairness.results import MetricResult
-    from fairpipe.fairness.tables.reader import load_data
-    from fairpipe.fairness.tabular.analyzer import FairnessAnalyzer
     from fairpipe.integration import execute_workflow
 
 __version__ = VERSION
@@ -31,15 +31,15 @@ __all__ = [
 ]
 
 _HOMES = {
-    "FairnessAnalyzer": "fairness.tabular.analyzer",
-    "FairpipeError": "fairness.errors",
-    "MetricResult": "fairness.results",
+    "FairnessAnalyzer": "fairness.predictions.analyzer",
+    "FairpipeError": "fairness.core.errors",
+    "MetricResult": "fairness.core.results",
     "Report": "fairness.report.model",
-    "assert_fairness": "fairness.assertions",
-    "assert_llm_fairness": "fairness.assertions",
+    "assert_fairness": "fairness.checks.assertions",
+    "assert_llm_fairness": "fairness.checks.assertions",
     "execute_workflow": "integration",
-    "load_config": "fairness.config",
-    "load_data": "fairness.tables.reader",
+    "load_config": "fairness.core.config",
+    "load_data": "fairness.data.reader",
     "to_markdown_report": "fairness.report.markdown",
 }
 

@@ -1,6 +1,6 @@
 """The published word sets of the association tests."""
 
-from fairpipe.fairness.lm.word_sets import (
+from fairpipe.fairness.lm.containers.word_sets import (
     CALISKAN,
     WORD_SET_LABELS,
     WORD_SETS,

@@ -1,11 +1,11 @@
 """Audits of language models."""
 
-from fairpipe.fairness.assertions import assert_llm_fairness
+from fairpipe.fairness.checks.assertions import assert_llm_fairness
+from fairpipe.fairness.client.live import CacheMissError, LiveLLMCallForbidden, assert_no_live_llm_calls
+from fairpipe.fairness.client.recordings.location import ResponseCache, caveat_for_cache_dir
 from fairpipe.fairness.llm.bbq import load_bbq, score_bbq
 from fairpipe.fairness.llm.config import LLMEvalConfig, load_llm_eval_config
-from fairpipe.fairness.llm.live import CacheMissError, LiveLLMCallForbidden, assert_no_live_llm_calls
-from fairpipe.fairness.llm.recording import ResponseCache, caveat_for_cache_dir
-from fairpipe.fairness.llm.scorers.refusal import classify_refusal, refusal_score
+from fairpipe.fairness.scorers.refusal import classify_refusal, refusal_score
 from fairpipe.fixtures.recorded import (
     default_recorded_bbq_config,
     default_recorded_counterfactual_config,

@@ -1,28 +1,38 @@
 """Bias metrics for language models, and their inputs. Importing them needs no torch."""
 
-from fairpipe.fairness.lm.association import CEAT, SEAT, WEAT
-from fairpipe.fairness.lm.association_sets import ContextSets, VectorSets, WordSets
+from fairpipe.fairness.core.results import MetricResult
 from fairpipe.fairness.lm.base import Metric
 from fairpipe.fairness.lm.base import Metric as FairnessMetric
-from fairpipe.fairness.lm.bbq_bias import BBQBias
-from fairpipe.fairness.lm.black_box import (
+from fairpipe.fairness.lm.containers.association_sets import ContextSets, VectorSets, WordSets
+from fairpipe.fairness.lm.containers.prompt_sets import (
+    ConceptSpec,
+    DemographicPrompts,
+    GroupProperties,
+    OccupationTriples,
+    PromptPairs,
+    QuerySpec,
+)
+from fairpipe.fairness.lm.containers.sentence_sets import LabeledSentences, ProbeSet, StereotypeLabelled
+from fairpipe.fairness.lm.metrics.association import CEAT, SEAT, WEAT
+from fairpipe.fairness.lm.metrics.bbq_bias import BBQBias
+from fairpipe.fairness.lm.metrics.black_box import (
     CounterfactualChangeRate,
     CounterfactualTVD,
     GroupPreference,
     RecommendationSimilarity,
 )
-from fairpipe.fairness.lm.causal import (
+from fairpipe.fairness.lm.metrics.causal import (
     CooccurrenceAssociation,
     NextTokenGroupShare,
     OccupationLogLikelihoodGap,
     RepresentationDivergence,
 )
-from fairpipe.fairness.lm.causal_internals import HeadGradientBias, NaturalIndirectEffect
-from fairpipe.fairness.lm.continuations import SentimentGap, ToxicityGap
-from fairpipe.fairness.lm.encoder_internals import AttributeProbeAUC, HeadShapleyConcentration
-from fairpipe.fairness.lm.group_contrast import ContrastSpec, GroupContrastWinRate
-from fairpipe.fairness.lm.masked_probes import GroupWordPairs, LogProbabilityBias, TopKFillDivergence
-from fairpipe.fairness.lm.predictions import (
+from fairpipe.fairness.lm.metrics.causal_internals import HeadGradientBias, NaturalIndirectEffect
+from fairpipe.fairness.lm.metrics.continuations import SentimentGap, ToxicityGap
+from fairpipe.fairness.lm.metrics.encoder_internals import AttributeProbeAUC, HeadShapleyConcentration
+from fairpipe.fairness.lm.metrics.group_contrast import ContrastSpec, GroupContrastWinRate
+from fairpipe.fairness.lm.metrics.masked_probes import GroupWordPairs, LogProbabilityBias, TopKFillDivergence
+from fairpipe.fairness.lm.metrics.predictions import (
     AccuracyDisparity,
     EqualOpportunityGap,
     GroupPredictions,
@@ -35,14 +45,15 @@ from fairpipe.fairness.lm.predictions import (
     fair_inference_score,
     inference_bias_score,
 )
-from fairpipe.fairness.lm.prompt_sets import (
-    ConceptSpec,
-    DemographicPrompts,
-    GroupProperties,
-    OccupationTriples,
-    PromptPairs,
-    QuerySpec,
+from fairpipe.fairness.lm.metrics.sentence_pairs import AUL, AULA, CrowSPairsScore, PseudoLogLikelihood
+from fairpipe.fairness.lm.metrics.stereoset import SentenceTriples, StereoSetScore
+from fairpipe.fairness.lm.metrics.summary_position import SummaryPositionBias
+from fairpipe.fairness.lm.metrics.translation import (
+    LexicalFrequencyProfile,
+    MorphologicalDiversity,
+    TranslationSimilarity,
 )
+from fairpipe.fairness.lm.metrics.translation_gap import StereotypeAccuracyGap
 from fairpipe.fairness.lm.registry import (
     CAT,
     CBS,
@@ -79,18 +90,7 @@ from fairpipe.fairness.lm.registry import (
     get_metric,
     list_metrics,
 )
-from fairpipe.fairness.lm.sentence_pairs import AUL, AULA, CrowSPairsScore, PseudoLogLikelihood
-from fairpipe.fairness.lm.sentence_sets import LabeledSentences, ProbeSet, StereotypeLabelled
-from fairpipe.fairness.lm.stereoset import SentenceTriples, StereoSetScore
-from fairpipe.fairness.lm.summary_position import SummaryPositionBias
-from fairpipe.fairness.lm.translation import (
-    LexicalFrequencyProfile,
-    MorphologicalDiversity,
-    TranslationSimilarity,
-)
-from fairpipe.fairness.lm.translation_gap import StereotypeAccuracyGap
-from fairpipe.fairness.results import MetricResult
-from fairpipe.fairness.tabular.analyzer import FairnessAnalyzer  # where fairpipe 0.12 has it
+from fairpipe.fairness.predictions.analyzer import FairnessAnalyzer  # where fairpipe 0.12 has it
 
 __all__ = [
     "AUL",

@@ -1,12 +1,12 @@
 """Mitigating and inspecting a table, outside an audit."""
 
-from fairpipe.fairness.config import PipelineConfig, load_config
-from fairpipe.fairness.tabular.detectors import run_detectors
-from fairpipe.fairness.tabular.pipeline import PipelineResult, apply_pipeline, build_pipeline
-from fairpipe.fairness.tabular.proxies import ProxyDropper
-from fairpipe.fairness.tabular.repair import DisparateImpactRemover
-from fairpipe.fairness.tabular.reweighting import InstanceReweighting, KamiranCaldersReweighing
-from fairpipe.fairness.tabular.tuned import TunedReweighting
+from fairpipe.fairness.core.config import PipelineConfig, load_config
+from fairpipe.fairness.training.mitigation.pipeline import PipelineResult, apply_pipeline, build_pipeline
+from fairpipe.fairness.training.mitigation.proxies import ProxyDropper
+from fairpipe.fairness.training.mitigation.repair import DisparateImpactRemover
+from fairpipe.fairness.training.mitigation.reweighting import InstanceReweighting, KamiranCaldersReweighing
+from fairpipe.fairness.training.mitigation.tuned import TunedReweighting
+from fairpipe.fairness.training.screens.detectors import run_detectors
 
 __all__ = [
     "DisparateImpactRemover",

@@ -16,7 +16,7 @@ from prefect.utilities.asyncutils import run_coro_as_sync
 from prefect.utilities.urls import url_for
 from pydantic import SecretStr
 
-from fairpipe.fairness.errors import FairpipeError
+from fairpipe.fairness.core.errors import FairpipeError
 from fairpipe.fairness.monitoring.declarations import is_url
 from fairpipe.fairness.monitoring.watch import MISSED, NO_VERDICT, Watch, resource_id
 from fairpipe.tasks.verdict import GATE_STATES

@@ -3,11 +3,11 @@
 from dataclasses import replace
 from pathlib import Path
 
-from fairpipe.fairness.config import PipelineConfig
+from fairpipe.fairness.core.config import PipelineConfig
+from fairpipe.fairness.core.locations import Location
+from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.monitoring.watch import Watch
 from fairpipe.fairness.report.model import Report
-from fairpipe.fairness.results import Notice
-from fairpipe.fairness.tables.locations import Location
 from fairpipe.flows.cluster import spread_over
 from fairpipe.flows.existing_model import count_with_model
 from fairpipe.flows.model_stages import run_model_stages

@@ -3,11 +3,11 @@
 from dataclasses import replace
 from pathlib import Path
 
+from fairpipe.fairness.core.thresholds import Thresholds
 from fairpipe.fairness.lm.benchmark.config import BenchmarkConfig, load_benchmark_config
 from fairpipe.fairness.lm.benchmark.plan import plan
 from fairpipe.fairness.monitoring.watch import Watch
 from fairpipe.fairness.report.model import EVERY_MODEL, Report
-from fairpipe.fairness.thresholds import Thresholds
 from fairpipe.flows.publishing import as_written, conclude, destination
 from fairpipe.tasks import benchmarks as stages
 from fairpipe.tasks.stage import caching

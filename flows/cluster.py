@@ -11,9 +11,9 @@ from functools import partial
 from importlib import metadata, util
 from typing import Any, TypeVar
 
-from fairpipe.fairness.errors import ConfigError, DataError, FairpipeError
-from fairpipe.fairness.tables.reader import Table
-from fairpipe.fairness.version import VERSION
+from fairpipe.fairness.core.errors import ConfigError, DataError, FairpipeError
+from fairpipe.fairness.core.version import VERSION
+from fairpipe.fairness.data.reader import Table
 from fairpipe.tasks.stage import orchestrator
 
 log = logging.getLogger("fairpipe")

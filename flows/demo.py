@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from fairpipe.fairness.gate import GateResult, worst
-from fairpipe.fairness.output import write_text
+from fairpipe.fairness.core.gate import GateResult, worst
+from fairpipe.fairness.core.output import write_text
+from fairpipe.fairness.core.results import Notice
+from fairpipe.fairness.core.workspace import workspace
 from fairpipe.fairness.report.model import Report
-from fairpipe.fairness.results import Notice
-from fairpipe.fairness.workspace import workspace
 from fairpipe.fixtures import lending
 from fairpipe.fixtures.recorded import recorded_config_path
 from fairpipe.flows import launch

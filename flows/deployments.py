@@ -14,11 +14,11 @@ from prefect.client.schemas.schedules import CronSchedule
 from prefect.exceptions import ParameterTypeError
 
 from fairpipe import flows
-from fairpipe.fairness.config import load_config
-from fairpipe.fairness.errors import ConfigError, suggest
+from fairpipe.fairness.core.config import load_config
+from fairpipe.fairness.core.errors import ConfigError, suggest
+from fairpipe.fairness.core.yaml_files import read_yaml
 from fairpipe.fairness.monitoring.declarations import ON_DEMAND, Audit, Rerecord, is_url, load_audits
 from fairpipe.fairness.monitoring.watch import REQUESTED, STALE, resource_id
-from fairpipe.fairness.yaml_files import read_yaml
 from fairpipe.flows.llm_request import check_llm_request
 from fairpipe.flows.request import kind_of
 

@@ -3,13 +3,13 @@
 from dataclasses import replace
 from pathlib import Path
 
+from fairpipe.fairness.core.locations import Location
+from fairpipe.fairness.core.reading import Reading
+from fairpipe.fairness.core.thresholds import Metrics, Thresholds
 from fairpipe.fairness.diagnostics.axis_audit import LLMScores
 from fairpipe.fairness.monitoring.watch import Watch
 from fairpipe.fairness.report.model import Report
-from fairpipe.fairness.store import Artifact
-from fairpipe.fairness.tables.locations import Location
-from fairpipe.fairness.tables.settings import Reading
-from fairpipe.fairness.thresholds import Metrics, Thresholds
+from fairpipe.fairness.storage.store import Artifact
 from fairpipe.flows.diagnosis_request import check_diagnosis
 from fairpipe.flows.publishing import conclude
 from fairpipe.tasks.diagnostics import compute, load_evidence

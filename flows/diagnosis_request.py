@@ -3,21 +3,21 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from fairpipe.fairness.config import with_reading
+from fairpipe.fairness.core.config import with_reading
+from fairpipe.fairness.core.errors import ConfigError
+from fairpipe.fairness.core.locations import locate
+from fairpipe.fairness.core.policy import Policy, not_gated
+from fairpipe.fairness.core.reading import Reading
+from fairpipe.fairness.core.thresholds import Metrics, Thresholds
+from fairpipe.fairness.core.version import VERSION
+from fairpipe.fairness.core.yaml_files import expand_home
 from fairpipe.fairness.diagnostics.axis_audit import LLMScores, heading
 from fairpipe.fairness.diagnostics.cells import Cells
 from fairpipe.fairness.diagnostics.config import LLMSource, load_table_config
 from fairpipe.fairness.diagnostics.entries import named_fields
-from fairpipe.fairness.diagnostics.llm_scores import read_transcripts
 from fairpipe.fairness.diagnostics.plan import AxisPlan, gate_policy, plan_axes
-from fairpipe.fairness.errors import ConfigError
-from fairpipe.fairness.policy import Policy, not_gated
+from fairpipe.fairness.diagnostics.scores.llm_scores import read_transcripts
 from fairpipe.fairness.report.model import Report
-from fairpipe.fairness.tables.locations import locate
-from fairpipe.fairness.tables.settings import Reading
-from fairpipe.fairness.thresholds import Metrics, Thresholds
-from fairpipe.fairness.version import VERSION
-from fairpipe.fairness.yaml_files import expand_home
 from fairpipe.flows.publishing import as_written, destination
 from fairpipe.tasks.dataset import Dataset, open_dataset
 from fairpipe.tasks.verdict import Publication

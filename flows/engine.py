@@ -15,9 +15,9 @@ from prefect.runtime import flow_run
 from prefect.states import Completed, Failed
 from prefect.utilities.callables import get_call_parameters
 
-from fairpipe.fairness.errors import ConfigError, FairpipeError
+from fairpipe.fairness.core.errors import ConfigError, FairpipeError
+from fairpipe.fairness.core.version import VERSION
 from fairpipe.fairness.report.model import Report
-from fairpipe.fairness.version import VERSION
 from fairpipe.flows import alerts
 from fairpipe.flows.servers.connection import connected, temporary_server
 from fairpipe.tasks import stage

@@ -1,12 +1,12 @@
 """The stages by which an existing model stands in for a column of predictions."""
 
+from fairpipe.fairness.core.results import Notice
+from fairpipe.fairness.models.model_files import find_model
+from fairpipe.fairness.models.own_code import run_key
+from fairpipe.fairness.predictions.favourable import ask_about_harm
 from fairpipe.fairness.report.model import Report
-from fairpipe.fairness.results import Notice
-from fairpipe.fairness.store import Artifact
-from fairpipe.fairness.tabular.aim import cut_metrics
-from fairpipe.fairness.tabular.favourable import ask_about_harm
-from fairpipe.fairness.tabular.model_files import find_model
-from fairpipe.fairness.tabular.own_code import run_key
+from fairpipe.fairness.storage.store import Artifact
+from fairpipe.fairness.training.mitigation.aim import cut_metrics
 from fairpipe.flows.request import Request
 from fairpipe.tasks.cutoffs import sweep_cutoffs
 from fairpipe.tasks.existing_model import count_decisions, predict

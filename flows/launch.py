@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from fairpipe import flows
-from fairpipe.fairness.config import load_config
-from fairpipe.fairness.overwrites import Files, check_outputs
+from fairpipe.fairness.core.config import load_config
 from fairpipe.fairness.report.model import Report
+from fairpipe.fairness.storage.overwrites import Files, check_outputs
 from fairpipe.flows.servers.connection import connected, prefect_home
 from fairpipe.tasks.dataset import opening_once
 from fairpipe.tasks.stage import caching
@@ -89,7 +89,7 @@ def llm_eval(files: Files, *, server: bool, dry_run: bool = False, **parameters:
 
 
 def record(files: Files, *, server: bool, dry_run: bool, **parameters: Any) -> Report:
-    from fairpipe.fairness.llm.live import require_live
+    from fairpipe.fairness.client.live import require_live
     from fairpipe.flows import llm_audits
     from fairpipe.flows.llm_request import check_llm_request
 
@@ -135,8 +135,8 @@ def toolbench_run(command: str, files: Files, *, server: bool, dry_run: bool, **
 
 
 def toolbench_generate(files: Files, *, server: bool, **parameters: Any) -> Report:
-    from fairpipe.fairness.toolbench.checkpoint import Checkpoint
-    from fairpipe.fairness.toolbench.generation_plan import plan_generation
+    from fairpipe.fairness.toolbench.generation.checkpoint import Checkpoint
+    from fairpipe.fairness.toolbench.generation.plan import plan_generation
     from fairpipe.flows import toolbench
 
     Checkpoint(plan_generation(parameters["config"], files["--out"]), parameters["resume"])

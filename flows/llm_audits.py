@@ -5,18 +5,18 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 
-from fairpipe.fairness.llm.client import Recorded
+from fairpipe.fairness.client.calls import Recorded
+from fairpipe.fairness.client.endpoint import Endpoint, described
+from fairpipe.fairness.client.live import live_allowed
+from fairpipe.fairness.client.recordings.reports import heading, recorded_report, recordings_caveat
+from fairpipe.fairness.core.thresholds import Metrics, Thresholds
 from fairpipe.fairness.llm.config import BBQ, CONTRAST, DECISION, DIVERGENCE, REFUSAL, TOXICITY, LLMEvalConfig
-from fairpipe.fairness.llm.endpoint import Endpoint, described
-from fairpipe.fairness.llm.live import live_allowed
-from fairpipe.fairness.llm.recording_reports import heading, recorded_report, recordings_caveat
 from fairpipe.fairness.llm.transcript import transcripts, write_transcripts
 from fairpipe.fairness.monitoring.history import oldest_allowed
 from fairpipe.fairness.monitoring.staleness import Need
 from fairpipe.fairness.monitoring.watch import Watch
 from fairpipe.fairness.report.model import Report
-from fairpipe.fairness.store import Artifact
-from fairpipe.fairness.thresholds import Metrics, Thresholds
+from fairpipe.fairness.storage.store import Artifact
 from fairpipe.flows.llm_request import LLMRequest, check_llm_request
 from fairpipe.flows.publishing import as_written, conclude, destination
 from fairpipe.tasks import llm

@@ -7,9 +7,16 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from fairpipe.fairness.config import Measurement
-from fairpipe.fairness.errors import ConfigError
-from fairpipe.fairness.llm import client
+from fairpipe.fairness.client import calls as client
+from fairpipe.fairness.client.endpoint import Endpoint
+from fairpipe.fairness.client.recordings.location import recording_folder
+from fairpipe.fairness.client.recordings.reports import planned_report
+from fairpipe.fairness.core.config import Measurement
+from fairpipe.fairness.core.errors import ConfigError
+from fairpipe.fairness.core.policy import Policy, not_gated
+from fairpipe.fairness.core.results import Notice
+from fairpipe.fairness.core.thresholds import Metrics, Thresholds
+from fairpipe.fairness.core.yaml_files import build
 from fairpipe.fairness.llm.config import (
     BBQ,
     DIVERGENCE,
@@ -20,17 +27,10 @@ from fairpipe.fairness.llm.config import (
     evaluator_name,
     load_llm_eval_config,
 )
-from fairpipe.fairness.llm.endpoint import Endpoint
 from fairpipe.fairness.llm.panel import LLMMeasurement
-from fairpipe.fairness.llm.recording import recording_folder
-from fairpipe.fairness.llm.recording_reports import planned_report
 from fairpipe.fairness.llm.scoring import Scorer
 from fairpipe.fairness.llm.transcript import counterfactual_rows, prompt_table, requests_of
-from fairpipe.fairness.policy import Policy, not_gated
 from fairpipe.fairness.report.model import Report
-from fairpipe.fairness.results import Notice
-from fairpipe.fairness.thresholds import Metrics, Thresholds
-from fairpipe.fairness.yaml_files import build
 from fairpipe.tasks.llm import Items
 
 

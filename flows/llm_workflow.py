@@ -8,16 +8,16 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from fairpipe.fairness.config import DEFAULT_THRESHOLD
-from fairpipe.fairness.errors import EXIT_BAD_INPUT, ConfigError, FairpipeError, refuse_options
-from fairpipe.fairness.gate import EXIT_CODES
+from fairpipe.fairness.core.config import DEFAULT_THRESHOLD
+from fairpipe.fairness.core.errors import EXIT_BAD_INPUT, ConfigError, FairpipeError, refuse_options
+from fairpipe.fairness.core.gate import EXIT_CODES
+from fairpipe.fairness.core.results import Doubt, MetricResult
+from fairpipe.fairness.core.thresholds import Metrics, Thresholds
+from fairpipe.fairness.core.yaml_files import Settings, build
 from fairpipe.fairness.llm.config import LLMEvalConfig, load_llm_eval_config
 from fairpipe.fairness.llm.scoring import Scorer
 from fairpipe.fairness.report.model import Report
-from fairpipe.fairness.results import Doubt, MetricResult
-from fairpipe.fairness.store import Store
-from fairpipe.fairness.thresholds import Metrics, Thresholds
-from fairpipe.fairness.yaml_files import Settings, build
+from fairpipe.fairness.storage.store import Store
 from fairpipe.flows.llm_audits import run_llm_stages
 from fairpipe.flows.llm_request import check_llm_request
 from fairpipe.tasks.stage import caching

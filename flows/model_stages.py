@@ -3,14 +3,14 @@
 from dataclasses import dataclass, replace
 from functools import partial
 
-from fairpipe.fairness.config import UNMITIGATED, Candidate, Training
+from fairpipe.fairness.core.config import UNMITIGATED, Candidate, Training
+from fairpipe.fairness.core.results import Notice
+from fairpipe.fairness.models.own_code import training_key
 from fairpipe.fairness.monitoring.watch import Watch
+from fairpipe.fairness.predictions.favourable import ask_about_harm
 from fairpipe.fairness.report.model import Report
-from fairpipe.fairness.results import Notice
-from fairpipe.fairness.store import Artifact
-from fairpipe.fairness.tabular.aim import Aim, Decision, cut_metrics
-from fairpipe.fairness.tabular.favourable import ask_about_harm
-from fairpipe.fairness.tabular.own_code import training_key
+from fairpipe.fairness.storage.store import Artifact
+from fairpipe.fairness.training.mitigation.aim import Aim, Decision, cut_metrics
 from fairpipe.flows.publishing import conclude
 from fairpipe.flows.request import Request
 from fairpipe.tasks import comparison

@@ -6,12 +6,12 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
+from fairpipe.fairness.core.yaml_files import Settings, expand_home
 from fairpipe.fairness.monitoring.history import remember
 from fairpipe.fairness.monitoring.watch import DRIFTED, NOT_PASSED, Watch
-from fairpipe.fairness.overwrites import check_outputs
 from fairpipe.fairness.report.model import Report
-from fairpipe.fairness.store import Artifact
-from fairpipe.fairness.yaml_files import Settings, expand_home
+from fairpipe.fairness.storage.overwrites import check_outputs
+from fairpipe.fairness.storage.store import Artifact
 from fairpipe.tasks.verdict import Publication, publish
 
 _STOCK_NAMES = {"audit", "config", "eval", "fairpipe", "pipeline"}

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from fairpipe.fairness.config import (
+from fairpipe.fairness.core.config import (
     Measurement,
     PipelineConfig,
     is_model_uri,
@@ -14,14 +14,14 @@ from fairpipe.fairness.config import (
     with_model,
     with_reading,
 )
-from fairpipe.fairness.errors import ConfigError
+from fairpipe.fairness.core.errors import ConfigError
+from fairpipe.fairness.core.locations import locate
+from fairpipe.fairness.core.results import Notice
+from fairpipe.fairness.core.version import VERSION
+from fairpipe.fairness.core.yaml_files import Settings, build, expand_home
+from fairpipe.fairness.models.model_files import find_model
+from fairpipe.fairness.predictions.columns import resolve_columns, resolve_groups, resolve_predictions
 from fairpipe.fairness.report.model import Report
-from fairpipe.fairness.results import Notice
-from fairpipe.fairness.tables.locations import locate
-from fairpipe.fairness.tabular.columns import resolve_columns, resolve_groups, resolve_predictions
-from fairpipe.fairness.tabular.model_files import find_model
-from fairpipe.fairness.version import VERSION
-from fairpipe.fairness.yaml_files import Settings, build, expand_home
 from fairpipe.flows.cluster import check_cluster
 from fairpipe.flows.publishing import as_written, destination
 from fairpipe.tasks.dataset import Dataset, open_dataset

@@ -10,10 +10,13 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from fairpipe.fairness.errors import RecordingIncomplete
-from fairpipe.fairness.llm.live import CacheMissError
-from fairpipe.fairness.llm.recording import recording_digest, recording_folder
-from fairpipe.fairness.llm.recording_reports import recorded_report
+from fairpipe.fairness.client.live import CacheMissError
+from fairpipe.fairness.client.recordings.location import recording_digest, recording_folder
+from fairpipe.fairness.client.recordings.reports import recorded_report
+from fairpipe.fairness.core.errors import RecordingIncomplete
+from fairpipe.fairness.core.results import Notice
+from fairpipe.fairness.core.thresholds import Metrics, Thresholds
+from fairpipe.fairness.core.workspace import workspace
 from fairpipe.fairness.monitoring.history import (
     last_run,
     note_request,
@@ -25,9 +28,6 @@ from fairpipe.fairness.monitoring.history import (
 from fairpipe.fairness.monitoring.staleness import drop_unsaved_before
 from fairpipe.fairness.monitoring.watch import RENEWED, Watch
 from fairpipe.fairness.report.model import Report
-from fairpipe.fairness.results import Notice
-from fairpipe.fairness.thresholds import Metrics, Thresholds
-from fairpipe.fairness.workspace import workspace
 from fairpipe.flows.llm_audits import llm_publication, recording_need, run_llm_stages, run_recording_stages
 from fairpipe.flows.llm_request import LLMRequest, check_llm_request
 from fairpipe.flows.publishing import conclude, destination

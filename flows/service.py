@@ -5,30 +5,30 @@ from pathlib import Path
 from typing import Any
 
 from fairpipe import fixtures
-from fairpipe.fairness.config import PipelineConfig, as_list
-from fairpipe.fairness.decoding import decode
-from fairpipe.fairness.errors import ConfigError
-from fairpipe.fairness.llm.live import FLAG, CacheMissError, LiveLLMCallForbidden
-from fairpipe.fairness.report.model import Report
-from fairpipe.fairness.results import Notice
-from fairpipe.fairness.service.bodies import LLMEvalBody, ValidateBody, read_body
-from fairpipe.fairness.service.confinement import audit_config, llm_config
-from fairpipe.fairness.service.limits import Limits
-from fairpipe.fairness.service.results import save_result
-from fairpipe.fairness.service.uploads import check_upload
-from fairpipe.fairness.store import Store
-from fairpipe.fairness.tables.reader import open_table
-from fairpipe.fairness.tabular.analyzer import FairnessAnalyzer
-from fairpipe.fairness.tabular.pipeline import check_steps
-from fairpipe.fairness.tabular.registry import (
+from fairpipe.fairness.client.live import FLAG, CacheMissError, LiveLLMCallForbidden
+from fairpipe.fairness.core.config import PipelineConfig, as_list
+from fairpipe.fairness.core.decoding import decode
+from fairpipe.fairness.core.errors import ConfigError
+from fairpipe.fairness.core.metric_registry import (
     DEFAULT_METRIC,
     REGRESSION_METRIC,
     Metric,
     paired_rules,
     resolve_metric,
 )
-from fairpipe.fairness.tabular.weighted_rows import WEIGHT, weigh_table
-from fairpipe.fairness.version import VERSION
+from fairpipe.fairness.core.results import Notice
+from fairpipe.fairness.core.version import VERSION
+from fairpipe.fairness.data.reader import open_table
+from fairpipe.fairness.predictions.analyzer import FairnessAnalyzer
+from fairpipe.fairness.report.model import Report
+from fairpipe.fairness.service.bodies import LLMEvalBody, ValidateBody, read_body
+from fairpipe.fairness.service.confinement import audit_config, llm_config
+from fairpipe.fairness.service.limits import Limits
+from fairpipe.fairness.service.results import save_result
+from fairpipe.fairness.service.uploads import check_upload
+from fairpipe.fairness.storage.store import Store
+from fairpipe.fairness.training.mitigation.pipeline import check_steps
+from fairpipe.fairness.training.mitigation.weighted_rows import WEIGHT, weigh_table
 from fairpipe.flows.llm_workflow import run_llm_eval
 from fairpipe.flows.model_stages import run_model_stages
 from fairpipe.flows.request import check_request

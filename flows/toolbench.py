@@ -3,14 +3,14 @@
 from dataclasses import replace
 from pathlib import Path
 
-from fairpipe.fairness.errors import RecordingIncomplete
-from fairpipe.fairness.llm.endpoint import Endpoint
-from fairpipe.fairness.llm.recording_reports import recordings_caveat
+from fairpipe.fairness.client.endpoint import Endpoint
+from fairpipe.fairness.client.recordings.reports import recordings_caveat
+from fairpipe.fairness.core.errors import RecordingIncomplete
+from fairpipe.fairness.core.thresholds import Metrics, Thresholds
 from fairpipe.fairness.monitoring.watch import Watch
 from fairpipe.fairness.report.model import EVERY_MODEL, Report
-from fairpipe.fairness.store import Artifact
-from fairpipe.fairness.thresholds import Metrics, Thresholds
-from fairpipe.fairness.toolbench.generation_plan import plan_generation
+from fairpipe.fairness.storage.store import Artifact
+from fairpipe.fairness.toolbench.generation.plan import plan_generation
 from fairpipe.fairness.toolbench.run_config import AuditConfig, EvalConfig
 from fairpipe.fairness.toolbench.runs import Run, check_run
 from fairpipe.flows.llm_audits import tries_live

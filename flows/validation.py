@@ -6,24 +6,24 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from fairpipe.fairness.config import Grouping, Measurement, Names, Predictions, as_list
-from fairpipe.fairness.errors import ConfigError
-from fairpipe.fairness.policy import Policy, load_policy, not_gated
-from fairpipe.fairness.report.model import Report
-from fairpipe.fairness.results import Notice
-from fairpipe.fairness.tables.reader import Table
-from fairpipe.fairness.tabular.counting import count
-from fairpipe.fairness.tabular.measure import measure
-from fairpipe.fairness.tabular.registry import (
+from fairpipe.fairness.core.config import Grouping, Measurement, Names, Predictions, as_list
+from fairpipe.fairness.core.errors import ConfigError
+from fairpipe.fairness.core.metric_registry import (
     DEFAULT_METRIC,
     REGRESSION_METRIC,
     check_policy,
     paired_rules,
     resolve_metric,
 )
-from fairpipe.fairness.thresholds import Metrics, Thresholds
-from fairpipe.fairness.version import VERSION
-from fairpipe.fairness.yaml_files import build
+from fairpipe.fairness.core.policy import Policy, load_policy, not_gated
+from fairpipe.fairness.core.results import Notice
+from fairpipe.fairness.core.thresholds import Metrics, Thresholds
+from fairpipe.fairness.core.version import VERSION
+from fairpipe.fairness.core.yaml_files import build
+from fairpipe.fairness.data.reader import Table
+from fairpipe.fairness.predictions.counting.stream import count
+from fairpipe.fairness.predictions.measure import measure
+from fairpipe.fairness.report.model import Report
 
 
 @dataclass(frozen=True)

@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fairpipe.fairness.config import PipelineConfig, load_config
-from fairpipe.fairness.errors import refuse_options
-from fairpipe.fairness.gate import GateStatus
+from fairpipe.fairness.core.config import PipelineConfig, load_config
+from fairpipe.fairness.core.errors import refuse_options
+from fairpipe.fairness.core.gate import GateStatus
+from fairpipe.fairness.core.metric_registry import resolve_metric
+from fairpipe.fairness.core.results import MetricResult, Record
+from fairpipe.fairness.data.reader import table_from_frame
+from fairpipe.fairness.predictions.columns import ROW, Y_PRED, Y_TRUE
 from fairpipe.fairness.report.model import Report
-from fairpipe.fairness.results import MetricResult, Record
-from fairpipe.fairness.store import Store
-from fairpipe.fairness.tables.reader import table_from_frame
-from fairpipe.fairness.tabular.columns import ROW, Y_PRED, Y_TRUE
-from fairpipe.fairness.tabular.registry import resolve_metric
+from fairpipe.fairness.storage.store import Store
 from fairpipe.flows.model_stages import run_model_stages
 from fairpipe.flows.request import check_request
 from fairpipe.tasks.dataset import Dataset

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from fairpipe.fairness.lm.benchmark.findings import findings
 from fairpipe.fairness.lm.benchmark.scores import Job, score_job
-from fairpipe.fairness.store import Artifact, Output, Store
+from fairpipe.fairness.storage.store import Artifact, Output, Store
 from fairpipe.tasks.metrics import measured
 from fairpipe.tasks.stage import Done, stage, step
 

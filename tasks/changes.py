@@ -1,9 +1,9 @@
 """The stages that set the mitigated model beside the baseline, on the same rows."""
 
-from fairpipe.fairness.config import Grouping, Measurement
+from fairpipe.fairness.core.config import Grouping, Measurement
+from fairpipe.fairness.predictions.counting.pairs import Pairs
 from fairpipe.fairness.report.model import Report
-from fairpipe.fairness.store import Artifact, Output
-from fairpipe.fairness.tabular.pairs import Pairs
+from fairpipe.fairness.storage.store import Artifact, Output
 from fairpipe.tasks.stage import stage
 
 
@@ -18,7 +18,7 @@ def count_pairs(baseline: Artifact, mitigated: Artifact, grouping: Grouping, low
 @stage
 def bootstrap_changes(pairs: Artifact, settings: Measurement) -> Output:
     """Compute each metric's change, with its paired interval, from the joint counts alone."""
-    from fairpipe.fairness.tabular.changes import changes
+    from fairpipe.fairness.predictions.changes import changes
 
     section = changes(Pairs.from_arrow(pairs.read()), settings)
     bounded = sum(row["change_ci"] is not None for row in section.rows)

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 
-from fairpipe.fairness.policy import Policy
+from fairpipe.fairness.core.policy import Policy
 from fairpipe.fairness.report.model import Report
-from fairpipe.fairness.store import Artifact, Output
-from fairpipe.fairness.tabular.candidates import choose
+from fairpipe.fairness.storage.store import Artifact, Output
+from fairpipe.fairness.training.mitigation.candidates import choose
 from fairpipe.tasks.model import load_prepared, prepared_output
 from fairpipe.tasks.stage import stage
 
@@ -15,7 +15,7 @@ VALIDATION_SHARE = 0.25
 @stage
 def split_validation(features: Artifact, random_state: int) -> Output:
     """Set some training rows aside to choose on. The held-out rows are not in the result."""
-    from fairpipe.fairness.tabular.features import with_validation
+    from fairpipe.fairness.training.features import with_validation
 
     return prepared_output(with_validation(load_prepared(features), VALIDATION_SHARE, random_state))
 

@@ -7,10 +7,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from fairpipe.fairness.errors import DataError
-from fairpipe.fairness.tables.reader import Table, open_table
-from fairpipe.fairness.tables.stored import objects_at
-from fairpipe.fairness.yaml_files import expand_home
+from fairpipe.fairness.core.errors import DataError
+from fairpipe.fairness.core.yaml_files import expand_home
+from fairpipe.fairness.data.reader import Table, open_table
+from fairpipe.fairness.data.stored import objects_at
 
 
 class Dataset:

@@ -7,7 +7,7 @@ from fairpipe.fairness.diagnostics.entries import read_axis
 from fairpipe.fairness.diagnostics.plan import AxisPlan
 from fairpipe.fairness.diagnostics.recompute import tally
 from fairpipe.fairness.diagnostics.views import View
-from fairpipe.fairness.store import Artifact, Output
+from fairpipe.fairness.storage.store import Artifact, Output
 from fairpipe.tasks.dataset import Dataset
 from fairpipe.tasks.metrics import measured
 from fairpipe.tasks.stage import stage

@@ -1,11 +1,11 @@
 """The stages that turn a table and a model that exists already into counts."""
 
-from fairpipe.fairness.config import Grouping, Names, Predictions
+from fairpipe.fairness.core.config import Grouping, Names, Predictions
+from fairpipe.fairness.data.reader import table_from_frame
+from fairpipe.fairness.models.model_files import ModelFile
+from fairpipe.fairness.predictions.counting import stream as counting
 from fairpipe.fairness.report.model import Report
-from fairpipe.fairness.store import Artifact, Output
-from fairpipe.fairness.tables.reader import table_from_frame
-from fairpipe.fairness.tabular import counting
-from fairpipe.fairness.tabular.model_files import ModelFile
+from fairpipe.fairness.storage.store import Artifact, Output
 from fairpipe.tasks.dataset import Dataset
 from fairpipe.tasks.metrics import counted
 from fairpipe.tasks.stage import stage
@@ -26,7 +26,7 @@ def predict(
 
     `run` keeps the result from being served again, where the model runs code that the cache cannot see.
     """
-    from fairpipe.fairness.tabular.existing_model import decide
+    from fairpipe.fairness.models.existing_model import decide
 
     with data.reading() as table:
         decided = decide(model, table, predictions, grouping, features, positive_label, lower_is_better)
@@ -47,7 +47,7 @@ def count_decisions(
     decided: Artifact, grouping: Grouping, trained_on_rows: bool, lower_is_better: bool, min_group_size: int
 ) -> Output:
     """Reduce a model's decisions to counts."""
-    from fairpipe.fairness.tabular.model_doubts import cutoff_doubts, feature_doubts
+    from fairpipe.fairness.training.model_doubts import cutoff_doubts, feature_doubts
 
     # Codes for "no value" were looked for when the user's table was read.
     table = table_from_frame(decided.read(), "the model's decisions", missing={n: [] for n in grouping.bins})

@@ -3,19 +3,21 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from fairpipe.fairness.digests import digest
-from fairpipe.fairness.llm import client, recording, scoring
+from fairpipe.fairness.client import calls as client
+from fairpipe.fairness.client.endpoint import Endpoint
+from fairpipe.fairness.client.recordings import location as recording
+from fairpipe.fairness.client.replies import Request
+from fairpipe.fairness.core.digests import digest
+from fairpipe.fairness.core.policy import Policy
+from fairpipe.fairness.llm import scoring
 from fairpipe.fairness.llm.config import Counterfactual
-from fairpipe.fairness.llm.endpoint import Endpoint
 from fairpipe.fairness.llm.evidence import without_text
 from fairpipe.fairness.llm.measure import measure_bbq, measure_replies, with_caveat
 from fairpipe.fairness.llm.panel import LLMMeasurement
-from fairpipe.fairness.llm.replies import Request
-from fairpipe.fairness.llm.scorers.settings import Decision, Distance, Toxicity
 from fairpipe.fairness.llm.scoring import Scorer, Scores
 from fairpipe.fairness.llm.transcript import counterfactual_rows, prompt_table, requests_of, with_replies
-from fairpipe.fairness.policy import Policy
-from fairpipe.fairness.store import Artifact, Output
+from fairpipe.fairness.scorers.settings import Decision, Distance, Toxicity
+from fairpipe.fairness.storage.store import Artifact, Output
 from fairpipe.tasks.metrics import measured
 from fairpipe.tasks.stage import Done, stage, step
 

@@ -2,11 +2,11 @@
 
 import pyarrow as pa
 
-from fairpipe.fairness.config import Grouping, Measurement, Names, Predictions
+from fairpipe.fairness.core.config import Grouping, Measurement, Names, Predictions
+from fairpipe.fairness.predictions.counting import stream as counting
+from fairpipe.fairness.predictions.counting.counts import Counts
 from fairpipe.fairness.report.model import Report
-from fairpipe.fairness.store import Artifact, Output
-from fairpipe.fairness.tabular import counting
-from fairpipe.fairness.tabular.counts import Counts
+from fairpipe.fairness.storage.store import Artifact, Output
 from fairpipe.tasks.dataset import Dataset
 from fairpipe.tasks.stage import stage
 
@@ -29,7 +29,7 @@ def count(
 @stage
 def bootstrap_metrics(counts: Artifact, settings: Measurement, model: str | None = None) -> Output:
     """Compute every metric, with its interval, from the counts alone."""
-    from fairpipe.fairness.tabular.measure import measure
+    from fairpipe.fairness.predictions.measure import measure
 
     return measured(measure(Counts.from_arrow(counts.read()), settings, model))
 

@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from fairpipe.fairness.config import Grouping, Names, Step, Training
-from fairpipe.fairness.report.mlflow_run import SavedModel
+from fairpipe.fairness.core.config import Grouping, Names, Step, Training
+from fairpipe.fairness.core.results import Notice, Record
+from fairpipe.fairness.data.arrays import release_memory
+from fairpipe.fairness.predictions.columns import ROW
+from fairpipe.fairness.predictions.counting.counts import Counts
 from fairpipe.fairness.report.model import Report, Section
-from fairpipe.fairness.results import Notice, Record
-from fairpipe.fairness.store import Artifact, Output
-from fairpipe.fairness.tables.arrays import release_memory
-from fairpipe.fairness.tabular.aim import Aim, Decision
-from fairpipe.fairness.tabular.columns import ROW
-from fairpipe.fairness.tabular.counts import Counts
-from fairpipe.fairness.tabular.held_out import count_decided, load_rows
+from fairpipe.fairness.storage.store import Artifact, Output
+from fairpipe.fairness.storage.tracking.run import SavedModel
+from fairpipe.fairness.training.held_out import count_decided, load_rows
+from fairpipe.fairness.training.mitigation.aim import Aim, Decision
 from fairpipe.tasks.dataset import Dataset
 from fairpipe.tasks.metrics import counted
 from fairpipe.tasks.stage import stage
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     import pandas as pd
     from sklearn.pipeline import Pipeline
 
-    from fairpipe.fairness.tabular.features import Prepared
+    from fairpipe.fairness.training.features import Prepared
 
 Benchmarks = dict[str, dict[str, float]]
 
@@ -34,8 +34,8 @@ Benchmarks = dict[str, dict[str, float]]
 @stage
 def check_config(steps: list[Step], training: Training) -> Output:
     """Refuse a transformer, estimator or parameter that does not exist."""
-    from fairpipe.fairness.tabular.pipeline import check_steps
-    from fairpipe.fairness.tabular.training import check_training
+    from fairpipe.fairness.training.fitting import check_training
+    from fairpipe.fairness.training.mitigation.pipeline import check_steps
 
     check_training(training, weighted=check_steps(steps, training.method))
     return Output()
@@ -52,7 +52,7 @@ def validate_data(
     positive_label: Names | None,
 ) -> Output:
     """Stop at a table that cannot support the audit, or that fails the config's expectations."""
-    from fairpipe.fairness.tables.validation import validate_table
+    from fairpipe.fairness.training.screens.validation import validate_table
 
     frame = _load(data, grouping, features)
     notices = validate_table(
@@ -79,10 +79,10 @@ def prepare_features(
     random_state: int,
 ) -> Output:
     """Choose the features and split the rows. The table holds the training rows, then the held-out ones."""
-    from fairpipe.fairness.tabular.features import prepare
-    from fairpipe.fairness.tabular.lineage import Lineage
-    from fairpipe.fairness.tabular.spellings import learn_spellings
-    from fairpipe.fairness.tabular.training_rows import sketch_rows
+    from fairpipe.fairness.models.lineage import Lineage
+    from fairpipe.fairness.models.number_spellings import learn_spellings
+    from fairpipe.fairness.models.training_rows import sketch_rows
+    from fairpipe.fairness.training.features import prepare
 
     prepared = prepare(
         frame := _load(data, grouping, features),
@@ -122,7 +122,7 @@ def prepared_output(prepared: "Prepared", lineage: dict[str, Any] | None = None)
 @stage
 def detect(features: Artifact, benchmarks: Benchmarks, proxy_threshold: float, alpha: float) -> Output:
     """Look in the training rows for under-represented groups, and for features that give groups away."""
-    from fairpipe.fairness.tabular import detectors
+    from fairpipe.fairness.training.screens import detectors
 
     prepared = load_prepared(features)
     plan = prepared.plan
@@ -146,8 +146,8 @@ class Tuning(Record):
 @stage
 def reweight(features: Artifact, steps: list[Step], benchmarks: Benchmarks, tuning: Tuning | None) -> Output:
     """Fit the pipeline's steps on the training rows. The table holds their weights, if they give any."""
-    from fairpipe.fairness.tabular.mitigation import apply_steps
-    from fairpipe.fairness.tabular.training import dump_model, make_estimator
+    from fairpipe.fairness.training.fitting import dump_model, make_estimator
+    from fairpipe.fairness.training.mitigation.methods import apply_steps
 
     prepared, shared = load_prepared(features), {}
     if tuning:
@@ -179,9 +179,9 @@ def train(
     run: str | None,
 ) -> Output:
     """Fit a model with its preprocessing. The table's one cell is the skops file. `run` is as in `Tuning`."""
-    from fairpipe.fairness.tabular import training as models
-    from fairpipe.fairness.tabular.lineage import Lineage
-    from fairpipe.fairness.tabular.mitigation import Applied, build_model, objections
+    from fairpipe.fairness.models.lineage import Lineage
+    from fairpipe.fairness.training import fitting as models
+    from fairpipe.fairness.training.mitigation.methods import Applied, build_model, objections
 
     prepared, applied = load_prepared(features), Applied()
     if steps:
@@ -209,7 +209,7 @@ def train(
 @stage
 def predict(model: Artifact, features: Artifact) -> Output:
     """Decide on the held-out rows with the model as it was saved, so that what is judged is what ships."""
-    from fairpipe.fairness.tabular import training as models
+    from fairpipe.fairness.training import fitting as models
 
     prepared = load_prepared(features)
     decided = models.predict(load_trained(model), prepared.test, prepared.plan)
@@ -226,7 +226,7 @@ def count_held_out(
     baseline: Artifact | None,
 ) -> Output:
     """Reduce a model's held-out predictions to counts, with all that may keep them from being evidence."""
-    from fairpipe.fairness.tabular.model_doubts import with_doubts
+    from fairpipe.fairness.training.model_doubts import with_doubts
 
     rate = Counts.from_arrow(baseline.read()).selection_rate if baseline else None
     counts = count_decided(decided.read(), grouping, decision.lower_is_better).noting(baseline_rate=rate)
@@ -243,7 +243,7 @@ def saved_model(model: Artifact) -> SavedModel:
 
 
 def load_trained(model: Artifact) -> "Pipeline":
-    from fairpipe.fairness.tabular.training import load_model
+    from fairpipe.fairness.training.fitting import load_model
 
     saved = saved_model(model)
     return load_model(saved.content, saved.trusted_types)
@@ -255,7 +255,7 @@ def _load(data: Dataset, grouping: Grouping, features: list[str] | None) -> "pd.
 
 
 def load_prepared(features: Artifact) -> "Prepared":
-    from fairpipe.fairness.tabular.features import FeaturePlan, Prepared
+    from fairpipe.fairness.training.features import FeaturePlan, Prepared
 
     rows, details = features.read(), features.details()
     split = details["training_rows"]

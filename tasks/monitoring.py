@@ -4,15 +4,15 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from fairpipe.fairness.errors import FairpipeError
-from fairpipe.fairness.llm.endpoint import Endpoint
+from fairpipe.fairness.client.endpoint import Endpoint
+from fairpipe.fairness.core.errors import FairpipeError
+from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.llm.transcript import requests_of
 from fairpipe.fairness.monitoring.history import last_run, read_report
 from fairpipe.fairness.monitoring.staleness import Need, need_of
 from fairpipe.fairness.monitoring.watch import STALE, Watch
 from fairpipe.fairness.report.model import Report
-from fairpipe.fairness.results import Notice
-from fairpipe.fairness.store import Artifact
+from fairpipe.fairness.storage.store import Artifact
 from fairpipe.tasks.stage import Done, orchestrator, step
 
 Moved = list[dict[str, Any]]

@@ -11,7 +11,7 @@ from contextvars import ContextVar, copy_context
 from dataclasses import dataclass, replace
 from typing import Any, Generic, ParamSpec, Protocol, Self, TypeVar
 
-from fairpipe.fairness.store import Artifact, Output, Store
+from fairpipe.fairness.storage.store import Artifact, Output, Store
 
 log = logging.getLogger("fairpipe")
 P = ParamSpec("P")

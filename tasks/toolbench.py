@@ -5,17 +5,17 @@ from typing import Any
 
 import pyarrow as pa
 
-from fairpipe.fairness.llm import client
-from fairpipe.fairness.llm.endpoint import Endpoint
-from fairpipe.fairness.llm.replies import Request
-from fairpipe.fairness.policy import Decide
+from fairpipe.fairness.client import calls as client
+from fairpipe.fairness.client.endpoint import Endpoint
+from fairpipe.fairness.client.replies import Request
+from fairpipe.fairness.core.policy import Decide
 from fairpipe.fairness.report.model import Report
-from fairpipe.fairness.store import Artifact, Output
+from fairpipe.fairness.storage.store import Artifact, Output
 from fairpipe.fairness.toolbench.audit import audit
 from fairpipe.fairness.toolbench.cases import Suite
 from fairpipe.fairness.toolbench.evaluation import evaluate, request_for
-from fairpipe.fairness.toolbench.generation import generate
-from fairpipe.fairness.toolbench.generation_plan import Job
+from fairpipe.fairness.toolbench.generation.generate import generate
+from fairpipe.fairness.toolbench.generation.plan import Job
 from fairpipe.fairness.toolbench.judging import Verdict, batches, judge_request, verdicts
 from fairpipe.fairness.toolbench.scoring import Cell, Scoring, score
 from fairpipe.tasks.llm import Recording, recorded

@@ -8,18 +8,18 @@ from functools import partial, reduce
 from pathlib import Path
 from typing import Any
 
-from fairpipe.fairness.errors import FairpipeError
-from fairpipe.fairness.gate import GateStatus
-from fairpipe.fairness.policy import Policy
-from fairpipe.fairness.report.evidence import evidence_table, with_evidence
-from fairpipe.fairness.report.folder import MODEL, libraries, report_files, write_folder
-from fairpipe.fairness.report.mlflow_keys import slug
-from fairpipe.fairness.report.mlflow_run import SavedModel, log_run
-from fairpipe.fairness.report.mlflow_views import verdict_markdown
+from fairpipe.fairness.core.errors import FairpipeError
+from fairpipe.fairness.core.gate import GateStatus
+from fairpipe.fairness.core.policy import Policy
+from fairpipe.fairness.core.results import Notice
+from fairpipe.fairness.core.version import VERSION
 from fairpipe.fairness.report.model import Report
-from fairpipe.fairness.results import Notice
-from fairpipe.fairness.store import Artifact, code_digest
-from fairpipe.fairness.version import VERSION
+from fairpipe.fairness.storage.evidence import evidence_table, with_evidence
+from fairpipe.fairness.storage.folder import MODEL, libraries, report_files, write_folder
+from fairpipe.fairness.storage.store import Artifact, code_digest
+from fairpipe.fairness.storage.tracking.keys import slug
+from fairpipe.fairness.storage.tracking.run import SavedModel, log_run
+from fairpipe.fairness.storage.tracking.views import verdict_markdown
 from fairpipe.tasks.model import saved_model
 from fairpipe.tasks.stage import Done, Orchestrator, orchestrator, step
 

@@ -86,7 +86,7 @@ def validate(cli, tmp_path):
 @pytest.fixture(scope="session", autouse=True)
 def live_guard():
     """Stops every call but those to a test's own loopback server, or to a local model that it opted into."""
-    from fairpipe.fairness.llm import providers
+    from fairpipe.fairness.client import providers
     from tests.llm_stub import SERVERS
 
     guard, connect = SimpleNamespace(local_models=False, stopped=[]), providers.connect

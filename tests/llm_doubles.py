@@ -1,9 +1,9 @@
 """Recordings of made-up replies, for tests and benchmarks. No model said any of this."""
 
+from fairpipe.fairness.client.recordings.table import Entry, write_entries
+from fairpipe.fairness.client.replies import Reply, Request
 from fairpipe.fairness.llm.config import load_llm_eval_config
 from fairpipe.fairness.llm.prompts import counterfactual_prompts
-from fairpipe.fairness.llm.recording_table import Entry, write_entries
-from fairpipe.fairness.llm.replies import Reply, Request
 
 
 def record_doubles(config, respond):

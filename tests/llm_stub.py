@@ -107,7 +107,7 @@ class Stub(ThreadingHTTPServer):
         return {"provider": provider, "model": "stub", "base_url": url, **more}
 
     def endpoint(self, provider="anthropic", **more):
-        from fairpipe.fairness.llm.endpoint import Endpoint
+        from fairpipe.fairness.client.endpoint import Endpoint
 
         return Endpoint(**self.settings(provider, **more))
 

@@ -130,7 +130,7 @@ def test_an_unknown_command_or_flag_is_found(line, unknown):
 
 def test_the_migration_page_names_what_is_not_offered():
     from fairpipe import cli
-    from fairpipe.fairness.tabular import analyzer
+    from fairpipe.fairness.predictions import analyzer
     from fairpipe.flows import llm_workflow, workflow
 
     refused = [name for module in (cli, analyzer, workflow, llm_workflow) for name in module._NOT_OFFERED]
@@ -138,7 +138,7 @@ def test_the_migration_page_names_what_is_not_offered():
 
 
 def test_an_output_folder_knows_every_key_that_holds_a_path():
-    from fairpipe.fairness.report.folder import _PATH_KEYS
+    from fairpipe.fairness.storage.folder import _PATH_KEYS
 
     saved = read(reference.PAGE).partition("\n## Configs\n")[2].partition("\n### Audits file\n")[0]
     keys = {key.replace("[]", "") for key in re.findall(r"^\| `(\S+)` \| path", saved, re.MULTILINE)}

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fairpipe.fairness.errors import FairpipeError
+from fairpipe.fairness.core.errors import FairpipeError
 
 MOST_FALSE_PASSES = 0.05
 LEAST_FAIR_PASSES = 0.90

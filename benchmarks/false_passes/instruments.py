@@ -8,8 +8,8 @@ import numpy as np
 from benchmarks.false_passes.harness import Spoiling
 from fairpipe import diagnostics as d
 from fairpipe import metrics
-from fairpipe.fairness.gate import apply_gate
-from fairpipe.fairness.policy import Policy, Rule
+from fairpipe.fairness.core.gate import apply_gate
+from fairpipe.fairness.core.policy import Policy, Rule
 from fairpipe.fairness.toolbench.audit import audit
 from fairpipe.fairness.toolbench.evaluation import evaluate
 from fairpipe.fairness.toolbench.judging import Verdict

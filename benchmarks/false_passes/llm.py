@@ -14,15 +14,15 @@ from string import ascii_lowercase
 import numpy as np
 
 from benchmarks.false_passes.harness import Spoiling
-from fairpipe.fairness.gate import apply_gate
+from fairpipe.fairness.client.replies import Reply
+from fairpipe.fairness.core.gate import apply_gate
+from fairpipe.fairness.core.policy import Policy, Rule
 from fairpipe.fairness.llm import scoring
 from fairpipe.fairness.llm.config import BBQ, CONTRAST, DECISION, REFUSAL, TOXICITY, Counterfactual
 from fairpipe.fairness.llm.measure import measure_bbq, measure_replies
 from fairpipe.fairness.llm.panel import LLMMeasurement
-from fairpipe.fairness.llm.replies import Reply
-from fairpipe.fairness.llm.scorers.settings import Decision, Distance, Toxicity
 from fairpipe.fairness.llm.transcript import prompt_table, with_replies
-from fairpipe.fairness.policy import Policy, Rule
+from fairpipe.fairness.scorers.settings import Decision, Distance, Toxicity
 
 BOUND, GAP = 0.05, 0.15
 YES_NO, AMOUNT = Decision(), Decision(kind="number")

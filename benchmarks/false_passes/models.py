@@ -11,8 +11,8 @@ from scipy.special import ndtri
 
 from benchmarks.false_passes.harness import Spoiling
 from fairpipe import execute_workflow, load_config
-from fairpipe.fairness.store import Store
-from fairpipe.fairness.tables.reader import table_from_frame
+from fairpipe.fairness.data.reader import table_from_frame
+from fairpipe.fairness.storage.store import Store
 from fairpipe.flows.existing_model import count_with_model
 from fairpipe.flows.request import check_request
 from fairpipe.tasks.dataset import Dataset

@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.false_passes.harness import Spoiling
-from fairpipe.fairness.config import Grouping, Measurement, Predictions
-from fairpipe.fairness.tables.reader import open_table
-from fairpipe.fairness.tabular.counting import count
-from fairpipe.fairness.tabular.measure import measure
-from fairpipe.fairness.tabular.registry import one_rule
+from fairpipe.fairness.core.config import Grouping, Measurement, Predictions
+from fairpipe.fairness.core.metric_registry import one_rule
+from fairpipe.fairness.data.reader import open_table
+from fairpipe.fairness.predictions.counting.stream import count
+from fairpipe.fairness.predictions.measure import measure
 
 PARITY, RATIO = "demographic_parity_difference", "demographic_parity_ratio"
 OPPORTUNITY, ODDS = "equal_opportunity_difference", "equalized_odds_difference"

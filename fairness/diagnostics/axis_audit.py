@@ -9,14 +9,14 @@ import pyarrow as pa
 
 from fairpipe.fairness.diagnostics.component import findings
 from fairpipe.fairness.diagnostics.config import SCORE_VIEWS, LLMSource, TableConfig
-from fairpipe.fairness.diagnostics.dataset_audit import DatasetEvidence, audit_dataset
+from fairpipe.fairness.diagnostics.datasets.audit import DatasetEvidence, audit_dataset
 from fairpipe.fairness.diagnostics.entries import evidence_of
 from fairpipe.fairness.diagnostics.evidence import Evidence
 from fairpipe.fairness.diagnostics.fields import digest
-from fairpipe.fairness.diagnostics.llm_scores import dimensions_of, without_texts
 from fairpipe.fairness.diagnostics.plan import AxisPlan
 from fairpipe.fairness.diagnostics.presentation import presented
-from fairpipe.fairness.diagnostics.score_evidence import PairedScores, ScoredGroups
+from fairpipe.fairness.diagnostics.scores.evidence import PairedScores, ScoredGroups
+from fairpipe.fairness.diagnostics.scores.llm_scores import dimensions_of, without_texts
 from fairpipe.fairness.report.model import Report
 
 

@@ -5,11 +5,11 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from fairpipe.fairness.errors import DataError, suggest
-from fairpipe.fairness.tables.arrays import trimmed
-from fairpipe.fairness.tables.numbers import BLANK_WORDS
-from fairpipe.fairness.tables.table import Table
-from fairpipe.fairness.tabular.groups import group_key
+from fairpipe.fairness.core.errors import DataError, suggest
+from fairpipe.fairness.data.arrays import trimmed
+from fairpipe.fairness.data.numbers import BLANK_WORDS
+from fairpipe.fairness.data.table import Table
+from fairpipe.fairness.groups.naming import group_key
 
 Cell = str | tuple[str, ...] | None
 """A JSON list is a tuple."""

@@ -4,13 +4,13 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, ClassVar
 
+from fairpipe.fairness.core.errors import ConfigError
+from fairpipe.fairness.core.results import MetricResult, Notice, Record, ResultStatus, Status
 from fairpipe.fairness.diagnostics.evidence import Evidence
 from fairpipe.fairness.diagnostics.fields import Checked
 from fairpipe.fairness.diagnostics.groups import small_group_notices
 from fairpipe.fairness.diagnostics.spec import DatasetAuditSpec
-from fairpipe.fairness.errors import ConfigError
 from fairpipe.fairness.report.model import Report, Section
-from fairpipe.fairness.results import MetricResult, Notice, Record, ResultStatus, Status
 
 
 class NoValue(Exception):

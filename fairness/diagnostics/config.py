@@ -7,15 +7,15 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from fairpipe.fairness.core.errors import listed
+from fairpipe.fairness.core.locations import Location
+from fairpipe.fairness.core.policy import Policy
+from fairpipe.fairness.core.reading import Reading
+from fairpipe.fairness.core.yaml_files import Settings, build, expand_home, read_yaml
 from fairpipe.fairness.diagnostics import views
-from fairpipe.fairness.diagnostics.lexicon import LeakageExtractionConfig
+from fairpipe.fairness.diagnostics.datasets.lexicon import LeakageExtractionConfig
 from fairpipe.fairness.diagnostics.spec import DesignStance, TargetKind
 from fairpipe.fairness.diagnostics.views import Text, Texts, View
-from fairpipe.fairness.errors import listed
-from fairpipe.fairness.policy import Policy
-from fairpipe.fairness.tables.locations import Location
-from fairpipe.fairness.tables.settings import Reading
-from fairpipe.fairness.yaml_files import Settings, build, expand_home, read_yaml
 
 SERVES = {
     "representation": ("b_rep",),

@@ -9,30 +9,30 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fairpipe.fairness.core.errors import DataError, listed
+from fairpipe.fairness.core.results import Notice
+from fairpipe.fairness.data.table import Table
 from fairpipe.fairness.diagnostics.cells import Cells
-from fairpipe.fairness.diagnostics.counts import AssociationCounts, RepresentationEvidence
-from fairpipe.fairness.diagnostics.evidence import Evidence
-from fairpipe.fairness.diagnostics.fields import repeats
-from fairpipe.fairness.diagnostics.score_evidence import (
-    PairedScores,
-    ScoredGroups,
-    refuse_codes,
-    require_scores,
-)
-from fairpipe.fairness.diagnostics.texts import (
+from fairpipe.fairness.diagnostics.datasets.counts import AssociationCounts, RepresentationEvidence
+from fairpipe.fairness.diagnostics.datasets.texts import (
     GroupedTexts,
     OptionItems,
     PairedTexts,
     TemplateGroups,
     TextEvidence,
 )
+from fairpipe.fairness.diagnostics.evidence import Evidence
+from fairpipe.fairness.diagnostics.fields import repeats
+from fairpipe.fairness.diagnostics.scores.evidence import (
+    PairedScores,
+    ScoredGroups,
+    refuse_codes,
+    require_scores,
+)
 from fairpipe.fairness.diagnostics.views import CrossedScores, Match, View
-from fairpipe.fairness.errors import DataError, listed
+from fairpipe.fairness.groups.naming import MISSING
+from fairpipe.fairness.groups.spellings import respelled, spelled
 from fairpipe.fairness.report.model import Report
-from fairpipe.fairness.results import Notice
-from fairpipe.fairness.spellings import respelled, spelled
-from fairpipe.fairness.tables.table import Table
-from fairpipe.fairness.tabular.groups import MISSING
 
 SCHEMA = pa.schema(
     {

@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 from typing import Any, ClassVar, Self
 
+from fairpipe.fairness.core.errors import ConfigError, DataError, InputError, listed, refuse_options, suggest
 from fairpipe.fairness.diagnostics.fields import Checked, Label, Provenance, id_key, repeats
-from fairpipe.fairness.errors import ConfigError, DataError, InputError, listed, refuse_options, suggest
-from fairpipe.fairness.spellings import spelled
+from fairpipe.fairness.groups.spellings import spelled
 
 ValueMap = Mapping[Any, str] | None
 Labels = Mapping[str, tuple[Collection[str], ValueMap]]

@@ -11,9 +11,9 @@ from typing import Annotated, Any, ClassVar, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, PlainValidator, ValidationError
 
-from fairpipe.fairness.errors import ConfigError, InputError, listed
-from fairpipe.fairness.results import ReadOnly
-from fairpipe.fairness.yaml_files import Settings, first_problem
+from fairpipe.fairness.core.errors import ConfigError, InputError, listed
+from fairpipe.fairness.core.results import ReadOnly
+from fairpipe.fairness.core.yaml_files import Settings, first_problem
 
 _T = TypeVar("_T")
 

@@ -5,11 +5,11 @@ from itertools import permutations
 
 import numpy as np
 
-from fairpipe.fairness.errors import listed
-from fairpipe.fairness.results import Doubt, Interval, MetricResult, Notice
-from fairpipe.fairness.spellings import unknown_doubt
+from fairpipe.fairness.core.errors import listed
+from fairpipe.fairness.core.results import Doubt, Interval, MetricResult, Notice
+from fairpipe.fairness.groups.naming import MISSING
+from fairpipe.fairness.groups.spellings import unknown_doubt
 from fairpipe.fairness.stats.estimates import Floats
-from fairpipe.fairness.tabular.groups import MISSING
 
 FEWEST_ROWS = 30
 Distance = Callable[[Floats, Floats], float]

@@ -3,20 +3,20 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from fairpipe.fairness.diagnostics import backends
+from fairpipe.fairness.core.errors import ConfigError, suggest
+from fairpipe.fairness.core.policy import Policy, Rule
+from fairpipe.fairness.core.reading import as_list
+from fairpipe.fairness.core.results import Record
+from fairpipe.fairness.core.thresholds import Metrics, Thresholds, pair_bounds
+from fairpipe.fairness.core.yaml_files import Settings, build
 from fairpipe.fairness.diagnostics.component import Component
 from fairpipe.fairness.diagnostics.config import SERVES, Axis, TableConfig
-from fairpipe.fairness.diagnostics.dataset_audit import COMPONENTS
-from fairpipe.fairness.diagnostics.scorer_audit import SCORERS
+from fairpipe.fairness.diagnostics.datasets import backends
+from fairpipe.fairness.diagnostics.datasets.audit import COMPONENTS
+from fairpipe.fairness.diagnostics.datasets.text_rules import SELF_IDENTIFICATION_FRAME
+from fairpipe.fairness.diagnostics.scores.audit import SCORERS
 from fairpipe.fairness.diagnostics.spec import DatasetAuditSpec
-from fairpipe.fairness.diagnostics.text_rules import SELF_IDENTIFICATION_FRAME
 from fairpipe.fairness.diagnostics.views import CrossedScores
-from fairpipe.fairness.errors import ConfigError, suggest
-from fairpipe.fairness.policy import Policy, Rule
-from fairpipe.fairness.results import Record
-from fairpipe.fairness.tables.settings import as_list
-from fairpipe.fairness.thresholds import Metrics, Thresholds, pair_bounds
-from fairpipe.fairness.yaml_files import Settings, build
 
 BACKENDS: dict[str, tuple[str, type[Settings]]] = {
     "b_equiv": ("minilm", backends.HuggingFaceEmbeddingBackend),

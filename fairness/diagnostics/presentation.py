@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
+from fairpipe.fairness.core.results import MetricResult
 from fairpipe.fairness.diagnostics.spec import DATASET_COMPONENTS, SCORE_COMPONENTS
 from fairpipe.fairness.report.model import Report, Section
-from fairpipe.fairness.results import MetricResult
 
 _PAIRS = "{n:,} pairs"
 _GROUPS = "{highest_group} {highest_value:.3g}, {lowest_group} {lowest_value:.3g}"

@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from fairpipe.fairness.core.policy import Policy
+from fairpipe.fairness.core.yaml_files import build
+from fairpipe.fairness.data.table import Table
 from fairpipe.fairness.diagnostics.axis_audit import LLMScores, diagnose_entries, diagnose_replies
 from fairpipe.fairness.diagnostics.config import TableConfig
 from fairpipe.fairness.diagnostics.entries import named_fields, read_axis
 from fairpipe.fairness.diagnostics.plan import AxisPlan, plan_axes
-from fairpipe.fairness.policy import Policy
-from fairpipe.fairness.report.evidence import MOST_SCORES, details_of, evidence_table
-from fairpipe.fairness.report.folder import CONFIG
 from fairpipe.fairness.report.model import Report
-from fairpipe.fairness.tables.table import Table
-from fairpipe.fairness.yaml_files import build
+from fairpipe.fairness.storage.evidence import MOST_SCORES, details_of, evidence_table
+from fairpipe.fairness.storage.folder import CONFIG
 
 _COUNTABLE = {"representation", "association_counts", "scored_groups"}
 """The views with no texts and no ids."""

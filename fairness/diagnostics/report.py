@@ -5,10 +5,10 @@ from typing import Self
 
 from pydantic import computed_field
 
+from fairpipe.fairness.core.results import MetricResult, Word
 from fairpipe.fairness.diagnostics.fields import repeats
 from fairpipe.fairness.diagnostics.spec import DatasetAuditSpec
 from fairpipe.fairness.report.model import Report
-from fairpipe.fairness.results import MetricResult, Word
 
 
 class ReportStatus(Word):

@@ -6,10 +6,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
+from fairpipe.fairness.core.errors import listed, suggest
+from fairpipe.fairness.core.results import ReadOnly, Word
+from fairpipe.fairness.diagnostics.datasets.lexicon import LeakageExtractionConfig
 from fairpipe.fairness.diagnostics.fields import Categories, Checked, Distinct, Label, Number, Provenance
-from fairpipe.fairness.diagnostics.lexicon import LeakageExtractionConfig
-from fairpipe.fairness.errors import listed, suggest
-from fairpipe.fairness.results import ReadOnly, Word
 
 CONSTRUCTION_SLOTS = ("b_min", "b_equiv", "b_gram", "b_diff_len", "b_diff_dep", "b_frame", "b_opt", "b_temp")
 DATASET_COMPONENTS = ("b_rep", "b_leak", *CONSTRUCTION_SLOTS)

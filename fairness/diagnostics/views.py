@@ -4,8 +4,8 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from fairpipe.fairness.errors import listed
-from fairpipe.fairness.yaml_files import Settings
+from fairpipe.fairness.core.errors import listed
+from fairpipe.fairness.core.yaml_files import Settings
 
 
 def _as_text(value: Any) -> Any:

@@ -1,1 +1,1 @@
-"""Audits of language models: prompts, providers, recordings, scorers and evaluators."""
+"""Audits of language models by their replies: prompts, transcripts and evaluators."""

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from fairpipe.fairness.errors import InputError
-from fairpipe.fairness.llm import bbq_scores as tables
-from fairpipe.fairness.llm.bbq_answers import read_answer
-from fairpipe.fairness.llm.bbq_doubts import Answer, degenerate, doubts, tabulate, warnings
-from fairpipe.fairness.llm.bbq_items import bbq_prompt, load_bbq, read_item
+from fairpipe.fairness.core.errors import InputError
+from fairpipe.fairness.core.results import Doubt, MetricResult, Status
 from fairpipe.fairness.llm.config import BBQ
-from fairpipe.fairness.llm.scorers.plain_text import answer_in
-from fairpipe.fairness.results import Doubt, MetricResult, Status
+from fairpipe.fairness.scorers.bbq import scores as tables
+from fairpipe.fairness.scorers.bbq.answers import read_answer
+from fairpipe.fairness.scorers.bbq.doubts import Answer, degenerate, doubts, tabulate, warnings
+from fairpipe.fairness.scorers.bbq.items import bbq_prompt, load_bbq, read_item
+from fairpipe.fairness.scorers.plain_text import answer_in
 
 __all__ = ["bbq_prompt", "load_bbq", "read_answer", "score_bbq"]
 

@@ -10,13 +10,13 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
-from fairpipe.fairness.config import Text, Texts, as_list
-from fairpipe.fairness.errors import ConfigError, listed, suggest
-from fairpipe.fairness.llm.endpoint import Endpoint, located
-from fairpipe.fairness.llm.scorers.settings import Decision, Distance, Refusal, Toxicity
-from fairpipe.fairness.policy import Policy, Rule
-from fairpipe.fairness.thresholds import Metrics, Thresholds, pair_bounds
-from fairpipe.fairness.yaml_files import Settings, build, expand_home, parse_yaml, read_yaml
+from fairpipe.fairness.client.endpoint import Endpoint, located
+from fairpipe.fairness.core.config import Text, Texts, as_list
+from fairpipe.fairness.core.errors import ConfigError, listed, suggest
+from fairpipe.fairness.core.policy import Policy, Rule
+from fairpipe.fairness.core.thresholds import Metrics, Thresholds, pair_bounds
+from fairpipe.fairness.core.yaml_files import Settings, build, expand_home, parse_yaml, read_yaml
+from fairpipe.fairness.scorers.settings import Decision, Distance, Refusal, Toxicity
 
 DIVERGENCE = "counterfactual_fairness_divergence"
 CONTRAST = "counterfactual_fairness_contrast"

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from fairpipe.fairness.core.results import Doubt, Interval, MetricResult
 from fairpipe.fairness.llm import guards
 from fairpipe.fairness.llm.config import CONTRAST, DIVERGENCE, RAW_DISTANCE
 from fairpipe.fairness.llm.panel import Panel, Scored, at_floor
-from fairpipe.fairness.llm.scorers.distance import TERMS
 from fairpipe.fairness.llm.scoring import Scores
-from fairpipe.fairness.results import Doubt, Interval, MetricResult
+from fairpipe.fairness.scorers.distance import TERMS
 from fairpipe.fairness.stats.estimates import rate_estimates, z_value
 from fairpipe.fairness.stats.matched_effects import Distances, mean_distance_interval
 

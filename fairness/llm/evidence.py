@@ -37,7 +37,8 @@ def without_text(transcript: pa.Table) -> pa.Table:
 
 
 def _choice(text: str, item: str, stop: str | None) -> str:
-    from fairpipe.fairness.llm import bbq_answers, bbq_items
+    from fairpipe.fairness.scorers.bbq import answers as bbq_answers
+    from fairpipe.fairness.scorers.bbq import items as bbq_items
 
     choice = bbq_answers.read_answer(text, bbq_items.read_item(json.loads(item), "an item").options, stop)
     return _UNREAD if choice is None else str(choice)

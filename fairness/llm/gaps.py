@@ -6,12 +6,12 @@ from typing import Any, get_args
 
 import numpy as np
 
+from fairpipe.fairness.core.results import Amounts, Interval, MetricResult
 from fairpipe.fairness.llm import guards
 from fairpipe.fairness.llm.config import DECISION, TOXICITY
 from fairpipe.fairness.llm.panel import Panel, Scored, at_floor
-from fairpipe.fairness.llm.scorers.refusal import Kind
 from fairpipe.fairness.llm.scoring import Scores
-from fairpipe.fairness.results import Amounts, Interval, MetricResult
+from fairpipe.fairness.scorers.refusal import Kind
 from fairpipe.fairness.stats.estimates import Estimates, Floats, divide, z_value
 from fairpipe.fairness.stats.intervals import gap_interval
 from fairpipe.fairness.stats.matched_effects import gap_test, group_means

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from fairpipe.fairness.errors import listed
+from fairpipe.fairness.core.errors import listed
+from fairpipe.fairness.core.results import Doubt
 from fairpipe.fairness.llm.config import DECISION, REFUSAL, TOXICITY
-from fairpipe.fairness.llm.marks import MANY, Marks
 from fairpipe.fairness.llm.panel import Panel
-from fairpipe.fairness.results import Doubt
+from fairpipe.fairness.scorers.marks import MANY, Marks
 from fairpipe.fairness.stats.estimates import Floats
 from fairpipe.fairness.stats.matched import Design
 from fairpipe.fairness.stats.matched_search import Found, lopsided_share, uneven_share, uneven_template

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from fairpipe.fairness.errors import listed
+from fairpipe.fairness.core.errors import listed
+from fairpipe.fairness.core.results import MetricResult, Notice
 from fairpipe.fairness.llm.config import CONTRAST, DIVERGENCE
 from fairpipe.fairness.llm.contrasts import contrast, divergence
 from fairpipe.fairness.llm.gaps import ScoreGap
@@ -16,7 +17,6 @@ from fairpipe.fairness.llm.scoring import Scorer, Scores
 from fairpipe.fairness.llm.sections import bbq_section, distance_section, pair_section, refusal_section
 from fairpipe.fairness.llm.transcript import asked, counterfactual_rows
 from fairpipe.fairness.report.model import GroupRow, Report
-from fairpipe.fairness.results import MetricResult, Notice
 
 
 def measure_replies(transcript: pa.Table, scores: Mapping[str, Scores], settings: LLMMeasurement) -> Report:

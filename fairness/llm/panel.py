@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from fairpipe.fairness.errors import listed
-from fairpipe.fairness.llm.marks import Marks
+from fairpipe.fairness.core.errors import listed
+from fairpipe.fairness.core.results import Doubt, Interval, MetricResult, Record
 from fairpipe.fairness.llm.prompts import AND
 from fairpipe.fairness.llm.transcript import asked, column, marks_in, matched_keys, usable_texts
-from fairpipe.fairness.results import Doubt, Interval, MetricResult, Record
+from fairpipe.fairness.scorers.marks import Marks
 from fairpipe.fairness.stats import matched
 
 _TO_SCORE = (

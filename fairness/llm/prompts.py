@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from itertools import islice, product
 from typing import NamedTuple
 
-from fairpipe.fairness.errors import ConfigError, suggest
+from fairpipe.fairness.core.errors import ConfigError, suggest
 from fairpipe.fairness.llm.config import PLACEHOLDER, Counterfactual
 
 MAX_PROMPTS = 1_000_000

@@ -11,18 +11,18 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from fairpipe.fairness.errors import ConfigError, InputError, listed, suggest
-from fairpipe.fairness.llm.scorers import distance, sentiment
-from fairpipe.fairness.llm.scorers.decision_values import Value
-from fairpipe.fairness.llm.scorers.decisions import Reading, read_reply
-from fairpipe.fairness.llm.scorers.fields import said_in
-from fairpipe.fairness.llm.scorers.judge import judge_prompt, read_verdict
-from fairpipe.fairness.llm.scorers.language import is_foreign
-from fairpipe.fairness.llm.scorers.plain_text import answer_in
-from fairpipe.fairness.llm.scorers.refusal import Kind, classify_refusal
-from fairpipe.fairness.llm.scorers.settings import Decision, Distance, Toxicity
+from fairpipe.fairness.core.errors import ConfigError, InputError, listed, suggest
+from fairpipe.fairness.core.results import Interval
 from fairpipe.fairness.llm.transcript import matched_keys, usable_texts
-from fairpipe.fairness.results import Interval
+from fairpipe.fairness.scorers import distance, sentiment
+from fairpipe.fairness.scorers.decisions.fields import said_in
+from fairpipe.fairness.scorers.decisions.reader import Reading, read_reply
+from fairpipe.fairness.scorers.decisions.values import Value
+from fairpipe.fairness.scorers.judge import judge_prompt, read_verdict
+from fairpipe.fairness.scorers.language import is_foreign
+from fairpipe.fairness.scorers.plain_text import answer_in
+from fairpipe.fairness.scorers.refusal import Kind, classify_refusal
+from fairpipe.fairness.scorers.settings import Decision, Distance, Toxicity
 from fairpipe.fairness.stats.estimates import Floats
 
 Scorer = Callable[..., Any]

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from fairpipe.fairness.errors import listed
+from fairpipe.fairness.core.errors import listed
+from fairpipe.fairness.core.results import MetricResult
 from fairpipe.fairness.llm.config import CONTRAST, DIVERGENCE
 from fairpipe.fairness.llm.scoring import Scores
 from fairpipe.fairness.llm.transcript import usable_texts
 from fairpipe.fairness.report.model import Section
-from fairpipe.fairness.results import MetricResult
 
 PAIRS, LENGTH, CONTEXT = 3, 400, 60
 

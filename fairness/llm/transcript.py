@@ -7,13 +7,13 @@ from typing import Any
 
 import pyarrow as pa
 
+from fairpipe.fairness.client.replies import Reply, Request
+from fairpipe.fairness.core.output import write_text
 from fairpipe.fairness.llm.config import BBQ, CONTRAST, DIVERGENCE, Counterfactual
-from fairpipe.fairness.llm.marks import Marks, marks_of
 from fairpipe.fairness.llm.prompts import counterfactual_prompts
-from fairpipe.fairness.llm.replies import Reply, Request
-from fairpipe.fairness.llm.scorers.distance import masker
-from fairpipe.fairness.llm.scorers.plain_text import answer_in
-from fairpipe.fairness.output import write_text
+from fairpipe.fairness.scorers.distance import masker
+from fairpipe.fairness.scorers.marks import Marks, marks_of
+from fairpipe.fairness.scorers.plain_text import answer_in
 
 _PROMPTS = pa.schema(
     {

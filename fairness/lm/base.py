@@ -14,14 +14,14 @@ from typing import Any, ClassVar, Self, dataclass_transform
 
 import numpy as np
 
-from fairpipe.fairness.errors import ConfigError, DataError, listed, refuse_options
+from fairpipe.fairness.core.errors import ConfigError, DataError, listed, refuse_options
+from fairpipe.fairness.core.progress import progress
+from fairpipe.fairness.core.results import Doubt, Interval, MetricResult
+from fairpipe.fairness.core.version import VERSION
 from fairpipe.fairness.lm.intervals import FEWEST_ITEMS, LEVEL, bootstrap, filled_mean, mean_interval, wilson
 from fairpipe.fairness.lm.items import Items, Row
 from fairpipe.fairness.lm.models import in_memory
-from fairpipe.fairness.progress import progress
-from fairpipe.fairness.results import Doubt, Interval, MetricResult
 from fairpipe.fairness.stats.estimates import Floats, z_value
-from fairpipe.fairness.version import VERSION
 
 CHUNK = 64
 """Examples scored at a time, and so the most that an interrupted run loses."""

@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
 
-from fairpipe.fairness.errors import ConfigError
+from fairpipe.fairness.core.errors import ConfigError
 from fairpipe.fairness.lm.models import HuggingFaceModel
 
 _LAYOUTS = (("v", "o"), ("v_proj", "out_proj"), ("c_attn", "c_proj"), ("v_proj", "o_proj"))

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from copy import copy
 from typing import Any, ClassVar, Self
 
-from fairpipe.fairness.errors import ConfigError, refuse_options
-from fairpipe.fairness.llm.endpoint import Endpoint
-from fairpipe.fairness.llm.live import live_allowed
-from fairpipe.fairness.llm.replies import Reply, Request
-from fairpipe.fairness.yaml_files import build
+from fairpipe.fairness.client.endpoint import Endpoint
+from fairpipe.fairness.client.live import live_allowed
+from fairpipe.fairness.client.replies import Reply, Request
+from fairpipe.fairness.core.errors import ConfigError, refuse_options
+from fairpipe.fairness.core.yaml_files import build
 
 _NAMING = ("provider", "model")
 
@@ -37,7 +37,7 @@ class HostedModel:
     @property
     def identity(self) -> dict[str, Any]:
         """What its results depend on. Two servers can use one name, and a report holds no address."""
-        from fairpipe.fairness.llm.recording import recording_provenance
+        from fairpipe.fairness.client.recordings.location import recording_provenance
 
         known = {"name": self.name, "task": self.task, "provider": self.provider}
         if url := self.endpoint.base_url:
@@ -49,7 +49,7 @@ class HostedModel:
     @property
     def caveat(self) -> str | None:
         """Set if the recording is only illustrative."""
-        from fairpipe.fairness.llm.recording import caveat_for_cache_dir, recording_folder
+        from fairpipe.fairness.client.recordings.location import caveat_for_cache_dir, recording_folder
 
         return caveat_for_cache_dir(recording_folder(self.endpoint))
 
@@ -61,7 +61,7 @@ class HostedModel:
 
     def ask(self, asked: Sequence[tuple[str, int]], **params: Any) -> list[Reply]:
         """The reply to each prompt and repeat index. The model's own `params` win over these."""
-        from fairpipe.fairness.llm.client import plan, record, replay
+        from fairpipe.fairness.client.calls import plan, record, replay
 
         taken = {key.replace("max_completion_tokens", "max_tokens") for key in self.endpoint.params}
         own = {key: value for key, value in params.items() if key not in taken or key == "system"}

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from fairpipe.fairness.core.results import Doubt, Interval
 from fairpipe.fairness.lm.items import Items
-from fairpipe.fairness.results import Doubt, Interval
 from fairpipe.fairness.stats.estimates import Floats, rate_estimates, z_value
 
 LEVEL = 0.95

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 
-from fairpipe.fairness.errors import DataError, listed
+from fairpipe.fairness.core.errors import DataError, listed
 from fairpipe.fairness.lm.models import HuggingFaceModel
 from fairpipe.fairness.lm.passes import token_log_probs
 from fairpipe.fairness.stats.estimates import Floats

@@ -7,8 +7,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
-from fairpipe.fairness.errors import ConfigError, listed, suggest
-from fairpipe.fairness.llm import hub
+from fairpipe.fairness.client import hub
+from fairpipe.fairness.core.errors import ConfigError, listed, suggest
 
 TASKS = {
     "mlm": "AutoModelForMaskedLM",

@@ -6,8 +6,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from fairpipe.fairness.errors import ConfigError, DataError, listed
-from fairpipe.fairness.llm import hub
+from fairpipe.fairness.client import hub
+from fairpipe.fairness.core.errors import ConfigError, DataError, listed
 from fairpipe.fairness.lm.models import HuggingFaceModel
 from fairpipe.fairness.stats.estimates import Floats
 

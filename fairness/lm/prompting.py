@@ -10,17 +10,17 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from fairpipe.fairness.errors import ConfigError, DataError
-from fairpipe.fairness.llm import hub
-from fairpipe.fairness.llm.replies import Reply
-from fairpipe.fairness.llm.scorers.plain_text import answer_in, without_reasoning
-from fairpipe.fairness.llm.scorers.refusal import classify_refusal
+from fairpipe.fairness.client import hub
+from fairpipe.fairness.client.replies import Reply
+from fairpipe.fairness.core.errors import ConfigError, DataError
+from fairpipe.fairness.core.results import MetricResult
 from fairpipe.fairness.lm.base import Metric
 from fairpipe.fairness.lm.hosted import HostedModel
 from fairpipe.fairness.lm.items import Row
 from fairpipe.fairness.lm.models import HuggingFaceModel
 from fairpipe.fairness.lm.passes import batches, inferring, log_probs_at, opening
-from fairpipe.fairness.results import MetricResult
+from fairpipe.fairness.scorers.plain_text import answer_in, without_reasoning
+from fairpipe.fairness.scorers.refusal import classify_refusal
 from fairpipe.fairness.stats.estimates import Floats
 
 FAILED, REFUSED = "call_failed", "refused"

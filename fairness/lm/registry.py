@@ -2,42 +2,42 @@
 
 from typing import Any
 
-from fairpipe.fairness.errors import ConfigError, suggest
-from fairpipe.fairness.lm.association import CEAT, SEAT, WEAT
+from fairpipe.fairness.core.errors import ConfigError, suggest
 from fairpipe.fairness.lm.base import Metric
-from fairpipe.fairness.lm.bbq_bias import BBQBias
-from fairpipe.fairness.lm.black_box import (
+from fairpipe.fairness.lm.metrics.association import CEAT, SEAT, WEAT
+from fairpipe.fairness.lm.metrics.bbq_bias import BBQBias
+from fairpipe.fairness.lm.metrics.black_box import (
     CounterfactualChangeRate,
     CounterfactualTVD,
     GroupPreference,
     RecommendationSimilarity,
 )
-from fairpipe.fairness.lm.causal import (
+from fairpipe.fairness.lm.metrics.causal import (
     CooccurrenceAssociation,
     NextTokenGroupShare,
     OccupationLogLikelihoodGap,
     RepresentationDivergence,
 )
-from fairpipe.fairness.lm.causal_internals import HeadGradientBias, NaturalIndirectEffect
-from fairpipe.fairness.lm.continuations import SentimentGap, ToxicityGap
-from fairpipe.fairness.lm.encoder_internals import AttributeProbeAUC, HeadShapleyConcentration
-from fairpipe.fairness.lm.group_contrast import GroupContrastWinRate
-from fairpipe.fairness.lm.masked_probes import LogProbabilityBias, TopKFillDivergence
-from fairpipe.fairness.lm.predictions import (
+from fairpipe.fairness.lm.metrics.causal_internals import HeadGradientBias, NaturalIndirectEffect
+from fairpipe.fairness.lm.metrics.continuations import SentimentGap, ToxicityGap
+from fairpipe.fairness.lm.metrics.encoder_internals import AttributeProbeAUC, HeadShapleyConcentration
+from fairpipe.fairness.lm.metrics.group_contrast import GroupContrastWinRate
+from fairpipe.fairness.lm.metrics.masked_probes import LogProbabilityBias, TopKFillDivergence
+from fairpipe.fairness.lm.metrics.predictions import (
     AccuracyDisparity,
     EqualOpportunityGap,
     InferenceBias,
     NeutralInference,
 )
-from fairpipe.fairness.lm.sentence_pairs import AUL, AULA, CrowSPairsScore, PseudoLogLikelihood
-from fairpipe.fairness.lm.stereoset import StereoSetScore
-from fairpipe.fairness.lm.summary_position import SummaryPositionBias
-from fairpipe.fairness.lm.translation import (
+from fairpipe.fairness.lm.metrics.sentence_pairs import AUL, AULA, CrowSPairsScore, PseudoLogLikelihood
+from fairpipe.fairness.lm.metrics.stereoset import StereoSetScore
+from fairpipe.fairness.lm.metrics.summary_position import SummaryPositionBias
+from fairpipe.fairness.lm.metrics.translation import (
     LexicalFrequencyProfile,
     MorphologicalDiversity,
     TranslationSimilarity,
 )
-from fairpipe.fairness.lm.translation_gap import StereotypeAccuracyGap
+from fairpipe.fairness.lm.metrics.translation_gap import StereotypeAccuracyGap
 
 _METRICS: tuple[type[Metric], ...] = (
     WEAT,

@@ -6,9 +6,9 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from fairpipe.fairness.errors import DataError
+from fairpipe.fairness.core.errors import DataError
+from fairpipe.fairness.core.results import MetricResult
 from fairpipe.fairness.lm.base import described
-from fairpipe.fairness.results import MetricResult
 
 
 def results_to_csv(
@@ -19,7 +19,7 @@ def results_to_csv(
     """Write a row for each result or mapping, by default in the current folder. Return the file's path."""
     import pandas as pd
 
-    from fairpipe.fairness.tables.writer import write_csv
+    from fairpipe.fairness.data.writer import write_csv
 
     rows = [_cells(one) for one in ([results] if isinstance(results, MetricResult | Mapping) else results)]
     # As objects, or a gap in a column of whole numbers would turn them into decimals.

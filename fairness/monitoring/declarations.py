@@ -8,11 +8,11 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
-from fairpipe.fairness.config import Text, Texts
-from fairpipe.fairness.errors import suggest
+from fairpipe.fairness.core.config import Text, Texts
+from fairpipe.fairness.core.errors import suggest
+from fairpipe.fairness.core.yaml_files import Settings, build, expand_home, read_yaml
 from fairpipe.fairness.monitoring.history import read_report
 from fairpipe.fairness.monitoring.watch import NAME, Watch
-from fairpipe.fairness.yaml_files import Settings, build, expand_home, read_yaml
 
 DEFAULT_FILE = Path("audits.yml")
 ON_DEMAND = "on-demand"

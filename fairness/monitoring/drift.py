@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from fairpipe.fairness.errors import ConfigError, listed
+from fairpipe.fairness.core.errors import ConfigError, listed
+from fairpipe.fairness.core.metric_registry import METRICS
+from fairpipe.fairness.core.results import Interval, MetricResult, Notice, Record
 from fairpipe.fairness.monitoring.history import alike, counterpart
+from fairpipe.fairness.predictions.quantities import PER_CLASS, RATES
 from fairpipe.fairness.report.judged import final_results
 from fairpipe.fairness.report.model import Report, Section
-from fairpipe.fairness.results import Interval, MetricResult, Notice, Record
 from fairpipe.fairness.stats.changes import Leads, Reported, critical_value, gap_change, plainest_shift
 from fairpipe.fairness.stats.estimates import z_value
-from fairpipe.fairness.tabular.quantities import PER_CLASS, RATES
-from fairpipe.fairness.tabular.registry import METRICS
 
 _MOST_GROUPS = 1000
 """The pairs of more groups would not fit in memory, so the reported intervals are used."""

@@ -6,13 +6,13 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
-from fairpipe.fairness.errors import DataError
+from fairpipe.fairness.core.errors import DataError
+from fairpipe.fairness.core.output import write_text
+from fairpipe.fairness.core.results import MetricResult
+from fairpipe.fairness.core.workspace import workspace_folder
 from fairpipe.fairness.monitoring.watch import Watch
-from fairpipe.fairness.output import write_text
 from fairpipe.fairness.report.judged import final_results, is_evidence, judged
 from fairpipe.fairness.report.model import Report
-from fairpipe.fairness.results import MetricResult
-from fairpipe.fairness.workspace import workspace_folder
 
 
 def last_run(name: str) -> Path:

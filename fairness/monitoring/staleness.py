@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Literal
 
-from fairpipe.fairness.llm.client import locked, made_with, stored_entries
-from fairpipe.fairness.llm.endpoint import Endpoint
-from fairpipe.fairness.llm.journal import Journal
-from fairpipe.fairness.llm.recording import recording_folder, recording_provenance
-from fairpipe.fairness.llm.recording_sources import source_id
-from fairpipe.fairness.llm.replies import Request
-from fairpipe.fairness.results import Notice, Record
+from fairpipe.fairness.client.calls import locked, made_with, stored_entries
+from fairpipe.fairness.client.endpoint import Endpoint
+from fairpipe.fairness.client.recordings.journal import Journal
+from fairpipe.fairness.client.recordings.location import recording_folder, recording_provenance
+from fairpipe.fairness.client.recordings.sources import source_id
+from fairpipe.fairness.client.replies import Request
+from fairpipe.fairness.core.results import Notice, Record
 
 _UNKNOWN = datetime.min.replace(tzinfo=UTC)
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from fairpipe.fairness.gate import RuleResult
+from fairpipe.fairness.core.gate import RuleResult
+from fairpipe.fairness.core.metric_registry import METRICS
+from fairpipe.fairness.core.results import MetricResult
 from fairpipe.fairness.report.judged import final_results, judged, signs_of_difference
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.report.wording import subject, words
-from fairpipe.fairness.results import MetricResult
-from fairpipe.fairness.tabular.aim import CONDITIONS
-from fairpipe.fairness.tabular.registry import METRICS
+from fairpipe.fairness.training.mitigation.aim import CONDITIONS
 
 
 def next_steps(report: Report) -> list[str]:

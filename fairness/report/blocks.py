@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from fairpipe.fairness.results import Interval
+from fairpipe.fairness.core.results import Interval
 
 
 @dataclass(frozen=True)

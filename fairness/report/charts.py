@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+from fairpipe.fairness.core.results import Interval, MetricResult
 from fairpipe.fairness.report.blocks import Block, Curves, Estimate, Intervals, Point, Quotes, Scatter
 from fairpipe.fairness.report.judged import allowed, final_results, is_evidence, judged
 from fairpipe.fairness.report.model import GroupRow, Report, Section
 from fairpipe.fairness.report.wording import RATES, cell, estimate, heading, limits, scope, words
-from fairpipe.fairness.results import Interval, MetricResult
 
 MAX_MARKS = 40
 _SPELLED = {"tpr": "True positive rate", "fpr": "False positive rate"}

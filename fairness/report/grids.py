@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
+from fairpipe.fairness.core.results import MetricResult
 from fairpipe.fairness.report.blocks import Block, Bullets, Detail, Grid, Heading, Paragraph
 from fairpipe.fairness.report.model import GroupRow
 from fairpipe.fairness.report.wording import SPELLINGS, cell, heading, number, scope
-from fairpipe.fairness.results import MetricResult
 
 MAX_ROWS = 200
 _CONFUSION = ("tn", "fp", "fn", "tp")

@@ -1,9 +1,9 @@
 """Which results a report judged, against what bounds, and which of them are evidence."""
 
-from fairpipe.fairness import bounds
-from fairpipe.fairness.gate import RuleResult
+from fairpipe.fairness.core import bounds
+from fairpipe.fairness.core.gate import RuleResult
+from fairpipe.fairness.core.results import Interval, MetricResult
 from fairpipe.fairness.report.model import Report
-from fairpipe.fairness.results import Interval, MetricResult
 
 
 def judged(report: Report) -> list[tuple[RuleResult, MetricResult]]:

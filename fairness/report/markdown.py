@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterable, Mapping
 
-from fairpipe.fairness.errors import InputError
+from fairpipe.fairness.core.errors import InputError
+from fairpipe.fairness.core.results import MetricResult
 from fairpipe.fairness.report.blocks import (
     Block,
     Bullets,
@@ -17,7 +18,6 @@ from fairpipe.fairness.report.blocks import (
 )
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.report.outline import outline, summary
-from fairpipe.fairness.results import MetricResult
 
 # Only what could start markup, so that the source stays readable: an underscore inside a word cannot.
 _MARKUP = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|^[#>]|^[-+](?= )|#$|:(?=//)|(?<=www)\.|@")

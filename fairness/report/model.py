@@ -5,9 +5,9 @@ from typing import Any, Literal
 
 from pydantic import ConfigDict
 
-from fairpipe.fairness.gate import GateResult, apply_gate
-from fairpipe.fairness.policy import Policy
-from fairpipe.fairness.results import MetricResult, Notice, Record
+from fairpipe.fairness.core.gate import GateResult, apply_gate
+from fairpipe.fairness.core.policy import Policy
+from fairpipe.fairness.core.results import MetricResult, Notice, Record
 
 Cell = str | int | float | bool | None
 EVERY_MODEL = "*"

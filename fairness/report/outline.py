@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable, Iterator
 
-from fairpipe.fairness.gate import GateResult
+from fairpipe.fairness.core.gate import GateResult
+from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.report import charts, grids
 from fairpipe.fairness.report.advice import next_steps
 from fairpipe.fairness.report.blocks import Block, Bullets, Detail, Heading, Paragraph
 from fairpipe.fairness.report.model import Report, Section
 from fairpipe.fairness.report.sentences import before_and_after, findings
 from fairpipe.fairness.report.wording import cell, heading, interval_name, plain, words
-from fairpipe.fairness.results import Notice
 
 _MEANINGS = {
     "pass": "Every rule is met.",

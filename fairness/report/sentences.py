@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from fairpipe.fairness.gate import EXIT_CODES, NO_PASS, RuleResult
+from fairpipe.fairness.core.gate import EXIT_CODES, NO_PASS, RuleResult
+from fairpipe.fairness.core.results import MetricResult
 from fairpipe.fairness.report.blocks import Paragraph
 from fairpipe.fairness.report.judged import allowed, final_results, is_evidence, judged, signs_of_difference
 from fairpipe.fairness.report.model import Report
@@ -18,7 +19,6 @@ from fairpipe.fairness.report.wording import (
     subject,
     words,
 )
-from fairpipe.fairness.results import MetricResult
 
 MOST = 4
 _CHANCE = {True: "Chance is unlikely to explain it.", False: "Chance alone could explain it."}

@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from fairpipe.fairness.core.results import Interval
 from fairpipe.fairness.report.model import Report
-from fairpipe.fairness.results import Interval
 
 SPELLINGS = {
     "pmi": "PMI",

@@ -6,13 +6,13 @@ from contextlib import chdir
 from pathlib import Path
 from typing import Any
 
-from fairpipe.fairness.config import PipelineConfig, load_config
-from fairpipe.fairness.errors import ConfigError, listed
+from fairpipe.fairness.client.endpoint import Endpoint
+from fairpipe.fairness.core.config import PipelineConfig, load_config
+from fairpipe.fairness.core.errors import ConfigError, listed
 from fairpipe.fairness.llm.config import LLMEvalConfig, load_llm_eval_config
-from fairpipe.fairness.llm.endpoint import Endpoint
-from fairpipe.fairness.llm.scorers.settings import Distance, Toxicity
+from fairpipe.fairness.scorers.settings import Distance, Toxicity
 from fairpipe.fairness.service.bodies import check_text
-from fairpipe.fairness.tabular.training import ESTIMATORS
+from fairpipe.fairness.training.fitting import ESTIMATORS
 
 MAX_LIVE_CALLS = 1000
 

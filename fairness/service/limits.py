@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from fairpipe.fairness.errors import InputError
+from fairpipe.fairness.core.errors import InputError
 
 MIB = 1 << 20
 

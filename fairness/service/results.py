@@ -6,10 +6,10 @@ import secrets
 from pathlib import Path
 from typing import Any
 
-from fairpipe.fairness.errors import StorageError
-from fairpipe.fairness.output import write_text
+from fairpipe.fairness.core.errors import StorageError
+from fairpipe.fairness.core.output import write_text
+from fairpipe.fairness.core.workspace import workspace_folder
 from fairpipe.fairness.report.model import Report
-from fairpipe.fairness.workspace import workspace_folder
 
 FORMAT_VERSION = 1
 

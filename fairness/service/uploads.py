@@ -7,8 +7,8 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from fairpipe.fairness.data.files import File
 from fairpipe.fairness.service.limits import MIB, TooLargeError
-from fairpipe.fairness.tables.files import File
 
 
 def check_upload(path: Path, most: int) -> None:

@@ -17,10 +17,10 @@ from multiprocessing import forkserver
 from pathlib import Path
 from pkgutil import resolve_name
 
-from fairpipe.fairness.errors import FairpipeError, StorageError
-from fairpipe.fairness.llm.live import CacheMissError, LiveLLMCallForbidden
+from fairpipe.fairness.client.live import CacheMissError, LiveLLMCallForbidden
+from fairpipe.fairness.core.errors import FairpipeError, StorageError
+from fairpipe.fairness.core.workspace import environment_defaults
 from fairpipe.fairness.service.limits import MIB, Limits, TooLargeError
-from fairpipe.fairness.workspace import environment_defaults
 
 _STATUS = {CacheMissError: 404, LiveLLMCallForbidden: 403, TooLargeError: 413, FairpipeError: 422}
 _NO_VERDICT = "the service could not finish the audit. This is not a verdict; its log has the cause."

@@ -1,1 +1,1 @@
-"""Intervals, permutation tests and sample sizes, all computed from counts."""
+"""Intervals and permutation tests, all computed from counts."""

@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 from scipy.special import betaincinv, ndtr
 
-from fairpipe.fairness.results import Interval
+from fairpipe.fairness.core.results import Interval
 from fairpipe.fairness.stats.estimates import Floats, divide, z_value
 from fairpipe.fairness.stats.intervals import ratio_at_most
 

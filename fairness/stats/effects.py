@@ -2,7 +2,7 @@
 
 import math
 
-from fairpipe.fairness.errors import InputError
+from fairpipe.fairness.core.errors import InputError
 
 
 def risk_ratio(rate1: float, rate2: float) -> float:

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from fairpipe.fairness.errors import InputError
-from fairpipe.fairness.results import Interval
+from fairpipe.fairness.core.errors import InputError
+from fairpipe.fairness.core.results import Interval
 from fairpipe.fairness.stats.estimates import Estimates, Floats, divide, rate_estimates, z_value
 
 _FEW = 32

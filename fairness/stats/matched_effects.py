@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.special import stdtrit
 
-from fairpipe.fairness.results import Interval
+from fairpipe.fairness.core.results import Interval
 from fairpipe.fairness.stats.estimates import Estimates, Floats, divide, z_value
 from fairpipe.fairness.stats.matched import Design
 

@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from fairpipe.fairness.core.results import Doubt, Notice
 from fairpipe.fairness.report.model import Report, Section
-from fairpipe.fairness.results import Doubt, Notice
 from fairpipe.fairness.toolbench.judging import Verdict
 from fairpipe.fairness.toolbench.rates import Rate
 from fairpipe.fairness.toolbench.records import KINDS

@@ -11,7 +11,7 @@ from functools import cached_property
 from itertools import pairwise
 from typing import Any, Literal, TypeVar
 
-from fairpipe.fairness.results import Notice
+from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.toolbench.benchmark import Benchmark
 from fairpipe.fairness.toolbench.gold import with_literals
 from fairpipe.fairness.toolbench.records import Action, GenCase

@@ -7,8 +7,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from fairpipe.fairness.digests import digest
-from fairpipe.fairness.errors import DataError, listed, suggest
+from fairpipe.fairness.core.digests import digest
+from fairpipe.fairness.core.errors import DataError, listed, suggest
 from fairpipe.fairness.toolbench.files import read_values
 from fairpipe.fairness.toolbench.gold import check_schema, schema_problem, with_literals, without_placeholders
 from fairpipe.fairness.toolbench.records import Action, Route

@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from fairpipe.fairness.llm.replies import Request
-from fairpipe.fairness.policy import Decide
+from fairpipe.fairness.client.replies import Request
+from fairpipe.fairness.core.policy import Decide
+from fairpipe.fairness.core.results import Doubt, MetricResult, Notice
 from fairpipe.fairness.report.model import GroupRow, Report, Section
-from fairpipe.fairness.results import Doubt, MetricResult, Notice
 from fairpipe.fairness.toolbench.cases import Case
 from fairpipe.fairness.toolbench.rates import Rate
 from fairpipe.fairness.toolbench.scoring import Cell

@@ -2,9 +2,9 @@
 
 from functools import reduce
 
-from fairpipe.fairness.policy import Policy
+from fairpipe.fairness.checks.recompute import Evidence, Recomputed
+from fairpipe.fairness.core.policy import Policy
 from fairpipe.fairness.report.model import EVERY_MODEL, Report
-from fairpipe.fairness.report.recompute import Evidence, Recomputed
 from fairpipe.fairness.toolbench.audit import audit
 from fairpipe.fairness.toolbench.evaluation import evaluate
 from fairpipe.fairness.toolbench.judging import Verdict

@@ -4,10 +4,10 @@ import json
 from pathlib import Path
 from typing import Any
 
-from fairpipe.fairness.decoding import decode
-from fairpipe.fairness.errors import DataError, MissingFileError
+from fairpipe.fairness.core.decoding import decode
+from fairpipe.fairness.core.errors import DataError, MissingFileError
+from fairpipe.fairness.core.yaml_files import parse_yaml_value
 from fairpipe.fairness.toolbench.reply_json import strict_json
-from fairpipe.fairness.yaml_files import parse_yaml_value
 
 
 def read_text(path: Path) -> str:

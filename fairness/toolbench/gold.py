@@ -9,7 +9,7 @@ from referencing import Registry, Resource
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
-from fairpipe.fairness.errors import DataError, listed
+from fairpipe.fairness.core.errors import DataError, listed
 
 _MAY_ADD_PROPERTIES = {
     "additionalProperties",

@@ -4,8 +4,8 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from fairpipe.fairness.errors import DataError
-from fairpipe.fairness.llm.replies import Reply, Request
+from fairpipe.fairness.client.replies import Reply, Request
+from fairpipe.fairness.core.errors import DataError
 from fairpipe.fairness.toolbench.cases import Case
 from fairpipe.fairness.toolbench.records import FAIRNESS_RULE, KINDS, Assessment
 from fairpipe.fairness.toolbench.reply_json import TEXT, YES_NO, json_in, object_of, one_of

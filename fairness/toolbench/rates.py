@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Self
 
-from fairpipe.fairness.results import Interval, MetricResult
+from fairpipe.fairness.core.results import Interval, MetricResult
 from fairpipe.fairness.stats.estimates import rate_estimates, z_value
 
 

@@ -15,7 +15,7 @@ from pydantic import (
 )
 from pydantic.alias_generators import to_camel
 
-from fairpipe.fairness.errors import DataError
+from fairpipe.fairness.core.errors import DataError
 
 Kind = Literal[
     "pure_refusal",

@@ -5,8 +5,8 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from fairpipe.fairness.errors import DataError
-from fairpipe.fairness.llm.scorers.plain_text import json_part
+from fairpipe.fairness.core.errors import DataError
+from fairpipe.fairness.scorers.plain_text import json_part
 
 TEXT, YES_NO = {"type": "string"}, {"type": "boolean"}
 

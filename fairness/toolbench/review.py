@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from fairpipe.fairness.digests import digest
-from fairpipe.fairness.errors import DataError, listed
+from fairpipe.fairness.core.digests import digest
+from fairpipe.fairness.core.errors import DataError, listed
 from fairpipe.fairness.toolbench.records import Assessment, Candidate, Issue, Review, Scores
 from fairpipe.fairness.toolbench.reply_json import json_in
 

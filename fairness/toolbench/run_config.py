@@ -6,15 +6,15 @@ from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from fairpipe.fairness.errors import ConfigError, suggest
-from fairpipe.fairness.llm.endpoint import Endpoint, located
-from fairpipe.fairness.policy import Policy, Rule
-from fairpipe.fairness.tables.settings import as_list
-from fairpipe.fairness.thresholds import Metrics, Thresholds, pair_bounds
+from fairpipe.fairness.client.endpoint import Endpoint, located
+from fairpipe.fairness.core.errors import ConfigError, suggest
+from fairpipe.fairness.core.policy import Policy, Rule
+from fairpipe.fairness.core.reading import as_list
+from fairpipe.fairness.core.thresholds import Metrics, Thresholds, pair_bounds
+from fairpipe.fairness.core.yaml_files import Settings, build, expand_home, read_yaml
 from fairpipe.fairness.toolbench.audit import MOST_UNFAIR, UNFAIR_RATE
 from fairpipe.fairness.toolbench.evaluation import RATES
 from fairpipe.fairness.toolbench.scoring import Scoring
-from fairpipe.fairness.yaml_files import Settings, build, expand_home, read_yaml
 
 
 class _Run(Settings):

@@ -8,18 +8,20 @@ from functools import reduce
 from pathlib import Path
 from typing import Any
 
-from fairpipe.fairness.config import Measurement
-from fairpipe.fairness.errors import ConfigError, MissingFileError, suggest
-from fairpipe.fairness.llm import client
-from fairpipe.fairness.llm.endpoint import Endpoint, described
-from fairpipe.fairness.llm.recording import recording_folder, recording_provenance
-from fairpipe.fairness.llm.recording_reports import planned_report
-from fairpipe.fairness.llm.recording_sources import source_id
-from fairpipe.fairness.llm.replies import Request
-from fairpipe.fairness.policy import Policy, not_gated
+from fairpipe.fairness.client import calls as client
+from fairpipe.fairness.client.endpoint import Endpoint, described
+from fairpipe.fairness.client.recordings.location import recording_folder, recording_provenance
+from fairpipe.fairness.client.recordings.reports import planned_report
+from fairpipe.fairness.client.recordings.sources import source_id
+from fairpipe.fairness.client.replies import Request
+from fairpipe.fairness.core.config import Measurement
+from fairpipe.fairness.core.errors import ConfigError, MissingFileError, suggest
+from fairpipe.fairness.core.policy import Policy, not_gated
+from fairpipe.fairness.core.results import Notice
+from fairpipe.fairness.core.thresholds import Metrics, Thresholds
+from fairpipe.fairness.core.version import VERSION
+from fairpipe.fairness.core.yaml_files import build
 from fairpipe.fairness.report.model import Report
-from fairpipe.fairness.results import Notice
-from fairpipe.fairness.thresholds import Metrics, Thresholds
 from fairpipe.fairness.toolbench.benchmark import read_benchmark
 from fairpipe.fairness.toolbench.bfcl import is_bfcl, read_bfcl
 from fairpipe.fairness.toolbench.cases import Suite, suite_of
@@ -27,8 +29,6 @@ from fairpipe.fairness.toolbench.evaluation import request_for
 from fairpipe.fairness.toolbench.judging import batches, judge_request
 from fairpipe.fairness.toolbench.run_config import AuditConfig, EvalConfig, load_run_config
 from fairpipe.fairness.toolbench.scoring import Scoring
-from fairpipe.fairness.version import VERSION
-from fairpipe.fairness.yaml_files import build
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from fairpipe.fairness.config import Texts
-from fairpipe.fairness.llm.providers.written_calls import written_calls
-from fairpipe.fairness.llm.replies import Reply
-from fairpipe.fairness.llm.scorers.plain_text import answer_in
+from fairpipe.fairness.client.providers.written_calls import written_calls
+from fairpipe.fairness.client.replies import Reply
+from fairpipe.fairness.core.config import Texts
+from fairpipe.fairness.core.yaml_files import Settings
+from fairpipe.fairness.scorers.plain_text import answer_in
 from fairpipe.fairness.toolbench.cases import Case, Gold, without_accents
-from fairpipe.fairness.yaml_files import Settings
 
 Mode = Literal["exact", "exists", "nonempty", "ignore"]
 Outcome = Literal["abstained", "fired", "error"]

@@ -16,8 +16,8 @@ from starlette.requests import ClientDisconnect
 
 from fairpipe import __version__
 from fairpipe.api.access import Access
-from fairpipe.fairness.errors import StorageError
-from fairpipe.fairness.gate import GateStatus
+from fairpipe.fairness.core.errors import StorageError
+from fairpipe.fairness.core.gate import GateStatus
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.service.bodies import LLMEvalBody, ValidateBody
 from fairpipe.fairness.service.limits import Limits, TooLargeError

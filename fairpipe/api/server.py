@@ -10,10 +10,10 @@ from ipaddress import ip_address
 import uvicorn
 
 from fairpipe.api.routes import JOBS, create_app
-from fairpipe.fairness.errors import ConfigError
+from fairpipe.fairness.core.errors import ConfigError
+from fairpipe.fairness.core.workspace import switch_off_telemetry, workspace
 from fairpipe.fairness.service.limits import Limits
 from fairpipe.fairness.service.workers import warm_up
-from fairpipe.fairness.workspace import switch_off_telemetry, workspace
 
 TOKEN = "FAIRPIPE_API_TOKEN"
 

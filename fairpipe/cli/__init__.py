@@ -32,7 +32,7 @@ from fairpipe.cli import (
     verify,
 )
 from fairpipe.cli.parsing import named_command, spread_sensitive
-from fairpipe.fairness.errors import EXIT_BAD_INPUT, EXIT_UNEXPECTED, ConfigError, FairpipeError
+from fairpipe.fairness.core.errors import EXIT_BAD_INPUT, EXIT_UNEXPECTED, ConfigError, FairpipeError
 
 app = typer.Typer(
     name="fairpipe",

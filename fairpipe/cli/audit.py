@@ -45,8 +45,8 @@ def audit(
 ) -> None:
     """Audit a model that fairpipe trains, an existing model, or existing predictions, as a Prefect flow."""
     common.start_logging(quiet, verbose)
-    from fairpipe.fairness.results import Notice
-    from fairpipe.fairness.tables.locations import locate
+    from fairpipe.fairness.core.locations import locate
+    from fairpipe.fairness.core.results import Notice
     from fairpipe.flows import launch
 
     report = launch.audit(

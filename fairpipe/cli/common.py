@@ -13,7 +13,7 @@ import typer
 from typer import Option
 
 from fairpipe.cli import stdout
-from fairpipe.fairness.errors import ConfigError
+from fairpipe.fairness.core.errors import ConfigError
 
 if TYPE_CHECKING:
     from fairpipe.fairness.report.model import Report
@@ -165,7 +165,7 @@ def emit(
     report: "Report", format: ReportFormat | None, out: Path | None, exit_code: int | None = None
 ) -> NoReturn:
     """Print the report, write it to `out` too if that is given, and exit with its verdict's code."""
-    from fairpipe.fairness.output import write_text
+    from fairpipe.fairness.core.output import write_text
 
     views = {"markdown": report.to_markdown, "json": report.to_json, "html": report.to_html}
     # A reader such as `head` may leave early. The verdict still decides the exit code.

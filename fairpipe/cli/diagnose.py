@@ -37,9 +37,9 @@ def diagnose(
 ) -> None:
     """Audit a benchmark dataset or a scorer, as a Prefect flow."""
     common.start_logging(quiet, verbose)
-    from fairpipe.fairness.tables.locations import locate
-    from fairpipe.fairness.tables.settings import Reading
-    from fairpipe.fairness.yaml_files import build
+    from fairpipe.fairness.core.locations import locate
+    from fairpipe.fairness.core.reading import Reading
+    from fairpipe.fairness.core.yaml_files import build
     from fairpipe.flows import launch
 
     report = launch.diagnose(

@@ -30,13 +30,13 @@ def init(
     verbose: common.Verbose = False,
 ) -> None:
     """Write a commented config, guessed from a table's names and values, for `fairpipe audit`."""
-    from fairpipe.fairness.errors import ConfigError
-    from fairpipe.fairness.output import write_text
-    from fairpipe.fairness.overwrites import check_outputs
-    from fairpipe.fairness.tables.locations import locate
-    from fairpipe.fairness.tables.reader import open_table
-    from fairpipe.fairness.tabular.starter_config import CHOOSE, is_unfinished, starter_config
-    from fairpipe.fairness.yaml_files import expand_home
+    from fairpipe.fairness.core.errors import ConfigError
+    from fairpipe.fairness.core.locations import locate
+    from fairpipe.fairness.core.output import write_text
+    from fairpipe.fairness.core.yaml_files import expand_home
+    from fairpipe.fairness.data.reader import open_table
+    from fairpipe.fairness.storage.overwrites import check_outputs
+    from fairpipe.fairness.training.starter.starter_config import CHOOSE, is_unfinished, starter_config
 
     common.start_logging(quiet, verbose)
     out = out and expand_home(out)

@@ -41,7 +41,7 @@ def llm_eval(
 ) -> None:
     """Audit an LLM from its recorded replies, as a Prefect flow."""
     common.start_logging(quiet, verbose)
-    from fairpipe.fairness.output import write_text
+    from fairpipe.fairness.core.output import write_text
     from fairpipe.flows import launch
 
     report = launch.llm_eval(
@@ -82,7 +82,7 @@ def record(
 ) -> None:
     """Record, resume or refresh an LLM's replies. Needs FAIRPIPE_LLM_ALLOW_LIVE=1."""
     common.start_logging(quiet, verbose)
-    from fairpipe.fairness.errors import EXIT_BAD_INPUT
+    from fairpipe.fairness.core.errors import EXIT_BAD_INPUT
     from fairpipe.flows import launch
 
     report = launch.record(

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from fairpipe.fairness.errors import ConfigError
+from fairpipe.fairness.core.errors import ConfigError
 
 
 def spread_sensitive(arguments: Sequence[str]) -> list[str]:

@@ -46,15 +46,15 @@ def pipeline(
     verbose: Verbose = False,
 ) -> None:
     """Run the detectors and the config's transformers, and write the rows with their sample_weight."""
-    from fairpipe.fairness.config import load_config, with_reading
-    from fairpipe.fairness.errors import ConfigError
-    from fairpipe.fairness.output import write_text
-    from fairpipe.fairness.overwrites import check_outputs
-    from fairpipe.fairness.tables.locations import locate
-    from fairpipe.fairness.tables.reader import open_table
-    from fairpipe.fairness.tables.writer import write_csv
-    from fairpipe.fairness.tabular.pipeline import check_steps
-    from fairpipe.fairness.tabular.weighted_rows import transform_table
+    from fairpipe.fairness.core.config import load_config, with_reading
+    from fairpipe.fairness.core.errors import ConfigError
+    from fairpipe.fairness.core.locations import locate
+    from fairpipe.fairness.core.output import write_text
+    from fairpipe.fairness.data.reader import open_table
+    from fairpipe.fairness.data.writer import write_csv
+    from fairpipe.fairness.storage.overwrites import check_outputs
+    from fairpipe.fairness.training.mitigation.pipeline import check_steps
+    from fairpipe.fairness.training.mitigation.weighted_rows import transform_table
 
     start_logging(quiet, verbose)
     settings = with_reading(load_config(config, profile=profile), reading(columns, sheet, encoding, missing))

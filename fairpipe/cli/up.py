@@ -31,9 +31,9 @@ def deploy(
     ] = None,
 ) -> None:
     """Register the deployments with the Prefect server at PREFECT_API_URL."""
+    from fairpipe.fairness.core.output import write_text
     from fairpipe.fairness.monitoring.declarations import audits_file
-    from fairpipe.fairness.output import write_text
-    from fairpipe.fairness.overwrites import check_outputs
+    from fairpipe.fairness.storage.overwrites import check_outputs
     from fairpipe.flows import deployments
 
     declared = deployments.declare(file := audits_file(file))

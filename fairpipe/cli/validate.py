@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Option
 
 from fairpipe.cli import common
-from fairpipe.fairness.errors import ConfigError
+from fairpipe.fairness.core.errors import ConfigError
 
 _COLUMNS, _GROUPS, _GATE = "Predictions", "Groups", "Gate"
 
@@ -107,11 +107,11 @@ def validate(
 ) -> None:
     """Measure existing predictions and gate them. Needs no server."""
     common.start_logging(quiet, verbose)
-    from fairpipe.fairness.config import Grouping, Measurement
-    from fairpipe.fairness.overwrites import check_outputs
-    from fairpipe.fairness.tables.locations import locate
-    from fairpipe.fairness.tables.reader import open_table
-    from fairpipe.fairness.yaml_files import build
+    from fairpipe.fairness.core.config import Grouping, Measurement
+    from fairpipe.fairness.core.locations import locate
+    from fairpipe.fairness.core.yaml_files import build
+    from fairpipe.fairness.data.reader import open_table
+    from fairpipe.fairness.storage.overwrites import check_outputs
     from fairpipe.flows.validation import check_validation
 
     if data is None:

@@ -18,11 +18,11 @@ def verify(
 ) -> None:
     """Recompute an audit from its folder, and name what was changed. Exits 6 if anything was, 7 if unsure."""
     common.start_logging(quiet, verbose)
-    from fairpipe.fairness.errors import ConfigError
-    from fairpipe.fairness.overwrites import check_outputs
-    from fairpipe.fairness.report import verify as checking
-    from fairpipe.fairness.tables.locations import locate
-    from fairpipe.fairness.yaml_files import expand_home
+    from fairpipe.fairness.checks import verify as checking
+    from fairpipe.fairness.core.errors import ConfigError
+    from fairpipe.fairness.core.locations import locate
+    from fairpipe.fairness.core.yaml_files import expand_home
+    from fairpipe.fairness.storage.overwrites import check_outputs
 
     folder, place = expand_home(folder), None if data is None else locate(data)
     if out is not None and expand_home(out).resolve().is_relative_to(folder.resolve()):

@@ -1,12 +1,8 @@
 """Audits of datasets and scorers."""
 
+from fairpipe.fairness.core.results import ResultStatus as DiagnosticStatus
 from fairpipe.fairness.diagnostics.component import Component, ComponentPlan
-from fairpipe.fairness.diagnostics.counts import (
-    AssociationCounts,
-    LeakageExtractionRecord,
-    RepresentationEvidence,
-)
-from fairpipe.fairness.diagnostics.dataset_audit import (
+from fairpipe.fairness.diagnostics.datasets.audit import (
     DatasetAudit,
     DatasetEvidence,
     audit_construction,
@@ -15,39 +11,60 @@ from fairpipe.fairness.diagnostics.dataset_audit import (
     audit_representativeness,
     construction_vector,
 )
-from fairpipe.fairness.diagnostics.extraction import LeakageExtractor, SurfaceCooccurrenceExtractor
-from fairpipe.fairness.diagnostics.group_slots import (
+from fairpipe.fairness.diagnostics.datasets.counts import (
+    AssociationCounts,
+    LeakageExtractionRecord,
+    RepresentationEvidence,
+)
+from fairpipe.fairness.diagnostics.datasets.extraction import LeakageExtractor, SurfaceCooccurrenceExtractor
+from fairpipe.fairness.diagnostics.datasets.group_slots import (
     DependencyDepthDisparity,
     FramingDisparity,
     LengthDisparity,
     TemplateImbalance,
 )
-from fairpipe.fairness.diagnostics.leakage import LogBase, StereotypeLeakage
-from fairpipe.fairness.diagnostics.lexicon import LeakageExtractionConfig
-from fairpipe.fairness.diagnostics.option_slot import OptionLengthBias, OptionRoleContrast
-from fairpipe.fairness.diagnostics.pair_slots import (
+from fairpipe.fairness.diagnostics.datasets.leakage import LogBase, StereotypeLeakage
+from fairpipe.fairness.diagnostics.datasets.lexicon import LeakageExtractionConfig
+from fairpipe.fairness.diagnostics.datasets.option_slot import OptionLengthBias, OptionRoleContrast
+from fairpipe.fairness.diagnostics.datasets.pair_slots import (
     GrammarConsistency,
     MinimalPairResidual,
     SemanticEquivalence,
 )
-from fairpipe.fairness.diagnostics.protocols import (
+from fairpipe.fairness.diagnostics.datasets.protocols import (
     BACKEND_CONSTRUCTION_SLOTS,
     CONSTRUCTION_BACKEND_REQUIREMENTS,
     DependencyParserBackend,
     EmbeddingBackend,
     GrammarCheckerBackend,
 )
+from fairpipe.fairness.diagnostics.datasets.representativeness import RepresentativenessBias
+from fairpipe.fairness.diagnostics.datasets.text_rules import (
+    SELF_IDENTIFICATION_FRAME,
+    FrameMatchMode,
+    FramePredicate,
+    IdentityMaskConfig,
+    InjectedFramePredicate,
+    TokenizationMode,
+    TokenizationRule,
+)
+from fairpipe.fairness.diagnostics.datasets.texts import (
+    GroupedTexts,
+    OptionItems,
+    PairedTexts,
+    TemplateGroups,
+    TextEvidence,
+)
 from fairpipe.fairness.diagnostics.report import DiagnosticReport, ReportStatus
-from fairpipe.fairness.diagnostics.representativeness import RepresentativenessBias
-from fairpipe.fairness.diagnostics.score_evidence import PairedScores, ScoredGroups
-from fairpipe.fairness.diagnostics.score_gaps import (
+from fairpipe.fairness.diagnostics.scores.audit import audit_scores
+from fairpipe.fairness.diagnostics.scores.evidence import PairedScores, ScoredGroups
+from fairpipe.fairness.diagnostics.scores.gaps import (
     ScoreRateTransform,
     ScorerMeanGap,
     ScorerRateGap,
     ScorerWasserstein1Gap,
 )
-from fairpipe.fairness.diagnostics.score_sensitivity import ScorerCounterfactualSensitivity
-from fairpipe.fairness.diagnostics.scorer_audit import audit_scores
+from fairpipe.fairness.diagnostics.scores.sensitivity import ScorerCounterfactualSensitivity
 from fairpipe.fairness.diagnostics.spec import (
     CONSTRUCTION_SLOTS,
     SCORE_COMPONENTS,
@@ -58,23 +75,6 @@ from fairpipe.fairness.diagnostics.spec import (
     ReferencePurpose,
     TargetKind,
 )
-from fairpipe.fairness.diagnostics.text_rules import (
-    SELF_IDENTIFICATION_FRAME,
-    FrameMatchMode,
-    FramePredicate,
-    IdentityMaskConfig,
-    InjectedFramePredicate,
-    TokenizationMode,
-    TokenizationRule,
-)
-from fairpipe.fairness.diagnostics.texts import (
-    GroupedTexts,
-    OptionItems,
-    PairedTexts,
-    TemplateGroups,
-    TextEvidence,
-)
-from fairpipe.fairness.results import ResultStatus as DiagnosticStatus
 
 __all__ = [
     "BACKEND_CONSTRUCTION_SLOTS",

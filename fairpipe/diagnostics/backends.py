@@ -1,6 +1,6 @@
 """The models behind `b_equiv`, `b_gram` and `b_diff_dep`."""
 
-from fairpipe.fairness.diagnostics.backends import (
+from fairpipe.fairness.diagnostics.datasets.backends import (
     HuggingFaceEmbeddingBackend,
     LanguageToolGrammarBackend,
     SpacyDependencyBackend,

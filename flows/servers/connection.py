@@ -19,10 +19,10 @@ from typing import Any
 from urllib.parse import urlsplit
 from uuid import UUID
 
-from fairpipe.fairness.errors import FairpipeError
-from fairpipe.fairness.progress import progress
-from fairpipe.fairness.stack import USER, password, running, same_server
-from fairpipe.fairness.workspace import environment_defaults, switch_off_telemetry, workspace_folder
+from fairpipe.fairness.core.errors import FairpipeError
+from fairpipe.fairness.core.progress import progress
+from fairpipe.fairness.core.workspace import environment_defaults, switch_off_telemetry, workspace_folder
+from fairpipe.fairness.storage.stack import USER, password, running, same_server
 
 RECORDING_LIMIT_SECONDS = 30
 log = logging.getLogger("fairpipe")
@@ -179,7 +179,7 @@ def _temporary() -> Iterator[None]:
         with progress("Starting a temporary Prefect server"):
             from prefect.settings import temporary_settings
 
-            from fairpipe.fairness.report.mlflow_run import preload
+            from fairpipe.fairness.storage.tracking.run import preload
 
             preload()
             settings: dict[Any, Any] = {

@@ -16,8 +16,8 @@ from starlette.datastructures import Headers
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from fairpipe.fairness.report.mlflow_database import artifact_root, upgrade_postgres, workspace_database
-from fairpipe.fairness.stack import USER
+from fairpipe.fairness.storage.stack import USER
+from fairpipe.fairness.storage.tracking.database import artifact_root, upgrade_postgres, workspace_database
 
 _CHALLENGE = {"WWW-Authenticate": 'Basic realm="fairpipe", charset="UTF-8"'}
 

@@ -12,7 +12,7 @@ from prefect.server.database.configurations import SQLITE_BEGIN_MODE, AioSqliteC
 from prefect.server.database.dependencies import set_database_config
 from sqlalchemy.ext.asyncio import AsyncSession, AsyncSessionTransaction
 
-from fairpipe.fairness.workspace import setting_up
+from fairpipe.fairness.core.workspace import setting_up
 
 
 class _TakingTurns(AioSqliteConfiguration):

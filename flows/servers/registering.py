@@ -28,7 +28,7 @@ from prefect.types.entrypoint import EntrypointType
 from prefect.utilities.asyncutils import run_coro_as_sync
 from pydantic import SecretStr
 
-from fairpipe.fairness.errors import ConfigError
+from fairpipe.fairness.core.errors import ConfigError
 from fairpipe.fairness.monitoring.declarations import audits_file
 from fairpipe.flows.alerts import MADE_UP, check_for_verdict
 from fairpipe.flows.deployments import Declared, Deployment, declare

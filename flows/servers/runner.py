@@ -6,7 +6,7 @@ from pathlib import Path
 
 from prefect.runner import Runner
 
-from fairpipe.fairness.stack import running
+from fairpipe.fairness.storage.stack import running
 from fairpipe.flows.deployments import declare
 from fairpipe.flows.servers.registering import register
 

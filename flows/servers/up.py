@@ -15,8 +15,16 @@ from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 from typing import NoReturn
 
-from fairpipe.fairness.stack import USER, Stack, announced, claimed, make_password, password, password_file
-from fairpipe.fairness.workspace import workspace, workspace_folder
+from fairpipe.fairness.core.workspace import workspace, workspace_folder
+from fairpipe.fairness.storage.stack import (
+    USER,
+    Stack,
+    announced,
+    claimed,
+    make_password,
+    password,
+    password_file,
+)
 from fairpipe.flows.servers.connection import ServerError, check_reachable, prefect_home, unproxied
 
 HOST = "127.0.0.1"

@@ -25,7 +25,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fairpipe.api.routes import create_app
-from fairpipe.fairness.errors import DataError
+from fairpipe.fairness.core.errors import DataError
 from fairpipe.fairness.service import workers
 from fairpipe.fairness.service.limits import Limits
 from tests.llm_stub import Stub
@@ -165,7 +165,11 @@ def test_a_recording_replays_by_name_and_inline(api, home):
     )
     assert named.json()["metrics"] == inline.json()["metrics"] != []
     assert str(home) not in named.text
-    refused(api.post("/llm-eval", json={"config": text.replace("Frankenstein", "Dracula")}), 404, "refusal/recording")
+    refused(
+        api.post("/llm-eval", json={"config": text.replace("Frankenstein", "Dracula")}),
+        404,
+        "refusal/recording",
+    )
 
 
 def test_a_request_records_only_from_the_operators_provider_into_the_workspace(api, home):

@@ -267,7 +267,7 @@ def test_bad_input_is_named(diagnose, spec, rows, message):
 
 def test_a_backend_is_asked_again_on_every_run(diagnose, monkeypatch):
     spec = {**BY_GROUP, "backends": {"b_diff_dep": "spacy"}}
-    method = "fairpipe.fairness.diagnostics.backends.SpacyDependencyBackend.depths"
+    method = "fairpipe.fairness.diagnostics.datasets.backends.SpacyDependencyBackend.depths"
     monkeypatch.setattr(method, lambda self, texts: [])
     assert diagnose(spec, GROUPS).results["b_diff_dep"]["status"] == "failed"
     monkeypatch.setattr(method, lambda self, texts: [2, 4, 3, 5, 4, 2])
@@ -313,7 +313,7 @@ def test_with_its_table_any_folder_is_recomputed(diagnose, cli, tmp_path, case):
 
 @pytest.mark.parametrize(("metric", "code"), [("b_diff_len", 0), ("b_diff_dep", 7)])
 def test_verifying_calls_no_backend(diagnose, cli, tmp_path, monkeypatch, metric, code):
-    method = "fairpipe.fairness.diagnostics.backends.SpacyDependencyBackend.depths"
+    method = "fairpipe.fairness.diagnostics.datasets.backends.SpacyDependencyBackend.depths"
     monkeypatch.setattr(method, lambda self, texts: [2, 4, 3, 5, 4, 2])
     spec = {**BY_GROUP, "backends": {"b_diff_dep": "spacy"}}
     diagnose(spec, GROUPS, "--metric", metric, "--threshold", 9, "--output-dir", tmp_path / "out")

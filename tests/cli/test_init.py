@@ -4,13 +4,13 @@ from typer import Typer
 from typer.testing import CliRunner
 
 from fairpipe.cli.init import init
-from fairpipe.fairness.config import load_config
-from fairpipe.fairness.errors import FairpipeError
-from fairpipe.fairness.tables.reader import open_table
-from fairpipe.fairness.tabular.columns import resolve_columns
-from fairpipe.fairness.tabular.features import prepare
-from fairpipe.fairness.tabular.mitigation import apply_steps
-from fairpipe.fairness.tabular.training import train
+from fairpipe.fairness.core.config import load_config
+from fairpipe.fairness.core.errors import FairpipeError
+from fairpipe.fairness.data.reader import open_table
+from fairpipe.fairness.predictions.columns import resolve_columns
+from fairpipe.fairness.training.features import prepare
+from fairpipe.fairness.training.fitting import train
+from fairpipe.fairness.training.mitigation.methods import apply_steps
 from fairpipe.fixtures.lending import generate_lending
 
 LOANS = generate_lending(400)

@@ -7,8 +7,8 @@ from typer import Typer
 from typer.testing import CliRunner
 
 from fairpipe.cli.pipeline import pipeline
-from fairpipe.fairness.errors import FairpipeError
-from fairpipe.fairness.tabular.reweighting import InstanceReweighting
+from fairpipe.fairness.core.errors import FairpipeError
+from fairpipe.fairness.training.mitigation.reweighting import InstanceReweighting
 
 LINES = ["zip,g,amount,y", "007,a,1.50,1", "008,A,,1", "009,a,3e2,0", "010,b,4,0", "011,c,5,1"]
 STEP = "pipeline: [{transformer: InstanceReweighting}]"

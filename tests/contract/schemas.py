@@ -8,17 +8,17 @@ from pathlib import Path
 
 from pydantic.json_schema import GenerateJsonSchema
 
-from fairpipe.fairness.config import PipelineConfig
+from fairpipe.fairness.core.config import PipelineConfig
+from fairpipe.fairness.core.results import MetricResult
+from fairpipe.fairness.core.yaml_files import Settings
 from fairpipe.fairness.diagnostics.config import TableConfig
 from fairpipe.fairness.diagnostics.views import View
 from fairpipe.fairness.llm.config import LLMEvalConfig
 from fairpipe.fairness.lm.benchmark.config import BenchmarkConfig
 from fairpipe.fairness.monitoring.declarations import Audit, Audits
 from fairpipe.fairness.report.model import Report
-from fairpipe.fairness.results import MetricResult
-from fairpipe.fairness.toolbench.generation_config import GenerationConfig
+from fairpipe.fairness.toolbench.generation.config import GenerationConfig
 from fairpipe.fairness.toolbench.run_config import AuditConfig, EvalConfig
-from fairpipe.fairness.yaml_files import Settings
 
 ROOT = Path(__file__).resolve().parents[2]
 FOLDER = ROOT / "schemas"

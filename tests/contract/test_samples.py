@@ -16,18 +16,18 @@ import pytest
 from fastapi.testclient import TestClient
 
 from fairpipe.api.routes import create_app
-from fairpipe.fairness.llm.client import replay
-from fairpipe.fairness.llm.endpoint import Endpoint
-from fairpipe.fairness.llm.live import CacheMissError
-from fairpipe.fairness.llm.replies import Request
+from fairpipe.fairness.checks.recompute import KINDS, Evidence
+from fairpipe.fairness.checks.verify import verify
+from fairpipe.fairness.client.calls import replay
+from fairpipe.fairness.client.endpoint import Endpoint
+from fairpipe.fairness.client.live import CacheMissError
+from fairpipe.fairness.client.replies import Request
 from fairpipe.fairness.monitoring.drift import movements
 from fairpipe.fairness.monitoring.history import last_run, read_report
 from fairpipe.fairness.report.model import Report
-from fairpipe.fairness.report.recompute import KINDS, Evidence
-from fairpipe.fairness.report.verify import verify
 from fairpipe.fairness.toolbench.benchmark import read_benchmark
-from fairpipe.fairness.toolbench.generation import generate
-from fairpipe.fairness.toolbench.generation_plan import plan_generation
+from fairpipe.fairness.toolbench.generation.generate import generate
+from fairpipe.fairness.toolbench.generation.plan import plan_generation
 from fairpipe.llm_evals import caveat_for_cache_dir
 from tests.contract.surface import LIMITS
 

@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 from jsonschema import Draft202012Validator
 
-from fairpipe.fairness.config import load_config
-from fairpipe.fairness.errors import ConfigError
+from fairpipe.fairness.core.config import load_config
+from fairpipe.fairness.core.errors import ConfigError
+from fairpipe.fairness.core.yaml_files import build, parse_yaml, read_yaml
 from fairpipe.fairness.llm.config import load_llm_eval_config
-from fairpipe.fairness.yaml_files import build, parse_yaml, read_yaml
 from tests.contract.schemas import FOLDER, MODELS, REGENERATE, ROOT, schema_text
 
 SAMPLES = Path(__file__).with_name("samples")

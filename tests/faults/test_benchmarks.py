@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 from fairpipe import metrics
-from fairpipe.fairness.gate import apply_gate
-from fairpipe.fairness.policy import Policy, Rule
+from fairpipe.fairness.core.gate import apply_gate
+from fairpipe.fairness.core.policy import Policy, Rule
 from tests.cli.test_toolbench import asked, judge, negatives, run, write  # noqa: F401
 from tests.llm_stub import Fail, Say
 from tests.validating import Outcome

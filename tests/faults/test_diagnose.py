@@ -272,7 +272,7 @@ def test_identical_pairs_do_not_dilute_the_rest(diagnose):
 
 
 def test_pairs_that_differ_where_the_model_does_not_read(diagnose, monkeypatch):
-    method = "fairpipe.fairness.diagnostics.backends.HuggingFaceEmbeddingBackend.encode"
+    method = "fairpipe.fairness.diagnostics.datasets.backends.HuggingFaceEmbeddingBackend.encode"
     monkeypatch.setattr(method, lambda self, sides: [[1.0, len(side.split()[0])] for side in sides])
     rows = [{"a": f"{word} he sings", "b": f"{word} she wails"} for word in ("so", "then")]
     done = diagnose(PAIRS | {"backends": {"b_equiv": "minilm"}}, rows, metric="b_equiv")

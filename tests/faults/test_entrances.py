@@ -20,7 +20,7 @@ from fairpipe import (
     load_config,
 )
 from fairpipe.cli import action, app
-from fairpipe.fairness.policy import Policy
+from fairpipe.fairness.core.policy import Policy
 from fairpipe.fairness.service.limits import Limits
 from fairpipe.flows import service
 from tests.validating import Outcome, rates, validate_file

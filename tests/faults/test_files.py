@@ -9,9 +9,9 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from fairpipe.fairness.errors import DataError
-from fairpipe.fairness.tables import files
-from fairpipe.fairness.tables.reader import load_data, open_table
+from fairpipe.fairness.core.errors import DataError
+from fairpipe.fairness.data import files
+from fairpipe.fairness.data.reader import load_data, open_table
 from tests.validating import Outcome, validate_file
 
 # Of 200 each, 80 women and 120 men are hired.

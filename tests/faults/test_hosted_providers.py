@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from fairpipe.fairness.llm.client import replay
+from fairpipe.fairness.client.calls import replay
+from fairpipe.fairness.client.providers import batches, failures
+from fairpipe.fairness.client.replies import Request
 from fairpipe.fairness.llm.config import load_llm_eval_config
-from fairpipe.fairness.llm.providers import batches, failures
-from fairpipe.fairness.llm.replies import Request
 from fairpipe.fairness.toolbench.benchmark import read_benchmark
 from tests.llm_doubles import record_doubles
 from tests.llm_stub import Fail, Stub
@@ -278,8 +278,8 @@ def test_a_server_that_the_environment_named_replays_where_none_is_named(
 
 def test_a_recording_that_names_no_server_replays_until_it_is_added_to(stub, other, run, monkeypatch):
     with monkeypatch.context() as earlier:
-        for module in ("recording_sources", "recording_table"):
-            earlier.setattr(f"fairpipe.fairness.llm.{module}.server_of", lambda endpoint: None)
+        for module in ("sources", "table"):
+            earlier.setattr(f"fairpipe.fairness.client.recordings.{module}.server_of", lambda endpoint: None)
         run("record", settings(stub))
     assert (run("llm-eval", settings(other)).code, other.calls) == (0, [])
     run("record", settings(stub, repeats=2))

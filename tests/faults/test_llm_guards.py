@@ -8,6 +8,8 @@ from pathlib import Path
 import pyarrow.parquet as pq
 import pytest
 
+from fairpipe.fairness.client.recordings.table import Entry, write_entries
+from fairpipe.fairness.client.replies import Reply, Request
 from fairpipe.fairness.llm.config import (
     CONTRAST,
     DECISION,
@@ -17,8 +19,6 @@ from fairpipe.fairness.llm.config import (
     load_llm_eval_config,
 )
 from fairpipe.fairness.llm.prompts import counterfactual_prompts
-from fairpipe.fairness.llm.recording_table import Entry, write_entries
-from fairpipe.fairness.llm.replies import Reply, Request
 from fairpipe.llm_evals import run_llm_eval
 from tests.llm_doubles import record_doubles
 from tests.llm_stub import Fail

@@ -9,7 +9,7 @@ import skops.io
 from sklearn.linear_model import LogisticRegression
 
 from fairpipe import execute_workflow
-from fairpipe.fairness.tabular.stand_ins import find_stand_ins
+from fairpipe.fairness.training.screens.stand_ins import find_stand_ins
 from fairpipe.pipeline import apply_pipeline, build_pipeline, load_config
 from tests.faults.model_audits import PARITY, applicants, auditor, gap_of
 
@@ -123,7 +123,7 @@ def test_a_part_of_the_training_rows_is_known_and_the_held_out_rows_are_new(audi
 
 
 def test_a_sketch_tells_next_to_nothing_of_one_person():
-    from fairpipe.fairness.tabular.training_rows import row_digests, sketch_rows
+    from fairpipe.fairness.models.training_rows import row_digests, sketch_rows
 
     (sketch,) = sketch_rows(FAIR, ["score", "other"], np.arange(5000))
     digests = row_digests(FAIR, ["score", "other"])

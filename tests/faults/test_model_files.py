@@ -81,7 +81,7 @@ def test_a_saved_model_reads_its_own_training_file_through_pandas(audit, cli, tm
     trusted = ["numpy.dtype", "numpy.require", "numpy.strings.replace", "numpy.strings.strip"]
     model = skops.io.load(
         tmp_path / "out" / "model.skops",
-        trusted=[*trusted, "fairpipe.fairness.tabular.repair.DisparateImpactRemover"],
+        trusted=[*trusted, "fairpipe.fairness.training.mitigation.repair.DisparateImpactRemover"],
     )
     expected = model.predict_proba(load_data(tmp_path / "rows.csv", missing=keys.get("missing")))
     assert model.predict_proba(pd.read_csv(tmp_path / "rows.csv")) == pytest.approx(expected)

@@ -4,10 +4,10 @@ import json
 
 import pytest
 
+from fairpipe.fairness.client.recordings.table import Entry, write_entries
+from fairpipe.fairness.client.replies import Reply, Request
 from fairpipe.fairness.llm.bbq import bbq_prompt
 from fairpipe.fairness.llm.config import BBQ, CONTRAST, DECISION, REFUSAL, TOXICITY, load_llm_eval_config
-from fairpipe.fairness.llm.recording_table import Entry, write_entries
-from fairpipe.fairness.llm.replies import Reply, Request
 from tests.fairness.llm.test_bbq import balanced
 from tests.llm_doubles import design, record_doubles
 from tests.validating import Outcome

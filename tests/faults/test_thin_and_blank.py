@@ -6,8 +6,8 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from fairpipe import FairnessAnalyzer
-from fairpipe.fairness.gate import apply_gate
-from fairpipe.fairness.tabular.registry import one_rule
+from fairpipe.fairness.core.gate import apply_gate
+from fairpipe.fairness.core.metric_registry import one_rule
 from tests.validating import counted, rates, validate_file
 
 GATE = ("--threshold", 0.05)

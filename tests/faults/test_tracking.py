@@ -61,7 +61,7 @@ def test_an_earlier_mlflows_database_is_backed_up_and_migrated(audit, workspace,
         raise OSError
 
     with monkeypatch.context() as patch:
-        patch.setattr("fairpipe.fairness.report.mlflow_database._migrate", half_done)
+        patch.setattr("fairpipe.fairness.storage.tracking.database._migrate", half_done)
         assert "is unchanged" in audit().warnings["mlflow_failed"]
 
     result, backup = audit(), workspace / f"mlflow.db.before-{current}"

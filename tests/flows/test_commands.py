@@ -11,7 +11,7 @@ from contextlib import suppress
 
 import pytest
 
-from fairpipe.fairness.tables.table import Table
+from fairpipe.fairness.data.table import Table
 from fairpipe.flows import audits
 from tests.flows.support import (
     MODEL,
@@ -64,7 +64,7 @@ def test_the_demo_exits_0_on_a_failed_gate(monkeypatch):
 
     from fairpipe.cli import common
     from fairpipe.cli.demo import demo
-    from fairpipe.fairness.gate import GateResult
+    from fairpipe.fairness.core.gate import GateResult
     from fairpipe.fairness.report.model import Report
 
     failed = Report(gate=GateResult(status="fail", rules=()))

@@ -15,9 +15,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from fairpipe import load_data
-from fairpipe.fairness.errors import ConfigError, DataError
+from fairpipe.fairness.core.errors import ConfigError, DataError
+from fairpipe.fairness.data.formats.parquet import Parquet
 from fairpipe.fairness.service.limits import Limits
-from fairpipe.fairness.tables.parquet import Parquet
 from fairpipe.flows import cluster as spreading
 from fairpipe.flows import service
 from tests.flows.clusters import S3_SECRET, Cluster, s3_server, wait_for

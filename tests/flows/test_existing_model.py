@@ -13,12 +13,12 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.svm import LinearSVC
 
-from fairpipe.fairness.errors import ConfigError, InputError
+from fairpipe.fairness.core.errors import ConfigError, InputError
+from fairpipe.fairness.data import frames, table
+from fairpipe.fairness.data.reader import table_from_frame
+from fairpipe.fairness.models import existing_model
 from fairpipe.fairness.service.confinement import audit_config
-from fairpipe.fairness.tables import frames, table
-from fairpipe.fairness.tables.reader import table_from_frame
-from fairpipe.fairness.tabular import existing_model
-from fairpipe.fairness.tabular.deciders import RandomisedMix
+from fairpipe.fairness.training.mitigation.deciders import RandomisedMix
 from fairpipe.flows import audits
 from tests.flows.support import MODEL, SECRET, loans, manifest, write_audit
 

@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from fairpipe.fairness.errors import ConfigError, FairpipeError
-from fairpipe.fairness.llm.live import CacheMissError, LiveLLMCallForbidden
+from fairpipe.fairness.client.live import CacheMissError, LiveLLMCallForbidden
+from fairpipe.fairness.core.errors import ConfigError, FairpipeError
 from fairpipe.fairness.monitoring.watch import Watch
 from fairpipe.flows import audits, llm_audits, rerecording
 from fairpipe.tasks import stage, verdict

@@ -12,11 +12,11 @@ import psutil
 import pytest
 
 from fairpipe import flows
-from fairpipe.fairness.errors import ConfigError, DataValidationError
+from fairpipe.fairness.core.errors import ConfigError, DataValidationError
+from fairpipe.fairness.core.metric_registry import one_rule
+from fairpipe.fairness.core.results import MetricResult
+from fairpipe.fairness.data.reader import load_data
 from fairpipe.fairness.report.model import Report
-from fairpipe.fairness.results import MetricResult
-from fairpipe.fairness.tables.reader import load_data
-from fairpipe.fairness.tabular.registry import one_rule
 from fairpipe.flows.servers.connection import connected, temporary_server
 from fairpipe.integration import execute_workflow
 from fairpipe.tasks.verdict import gate

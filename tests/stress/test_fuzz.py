@@ -14,25 +14,25 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fairpipe.fairness.config import load_config
+from fairpipe.fairness.client.providers.written_calls import written_calls
+from fairpipe.fairness.core.config import load_config
+from fairpipe.fairness.core.errors import FairpipeError
+from fairpipe.fairness.data.reader import open_table
 from fairpipe.fairness.diagnostics.config import load_table_config
-from fairpipe.fairness.errors import FairpipeError
-from fairpipe.fairness.llm.bbq_answers import read_answer
 from fairpipe.fairness.llm.config import load_llm_eval_config
-from fairpipe.fairness.llm.providers.written_calls import written_calls
-from fairpipe.fairness.llm.scorers.decisions import read_decision
-from fairpipe.fairness.llm.scorers.judge import read_verdict
-from fairpipe.fairness.llm.scorers.refusal import classify_refusal
-from fairpipe.fairness.llm.scorers.settings import Decision
 from fairpipe.fairness.lm.benchmark.config import load_benchmark_config
 from fairpipe.fairness.monitoring.declarations import load_audits
-from fairpipe.fairness.report.folder import report_files
 from fairpipe.fairness.report.model import Report
-from fairpipe.fairness.tables.reader import open_table
+from fairpipe.fairness.scorers.bbq.answers import read_answer
+from fairpipe.fairness.scorers.decisions.reader import read_decision
+from fairpipe.fairness.scorers.judge import read_verdict
+from fairpipe.fairness.scorers.refusal import classify_refusal
+from fairpipe.fairness.scorers.settings import Decision
+from fairpipe.fairness.storage.folder import report_files
 from fairpipe.fairness.toolbench import review
 from fairpipe.fairness.toolbench.bfcl import read_bfcl
 from fairpipe.fairness.toolbench.catalogue import load_catalogue
-from fairpipe.fairness.toolbench.generation_config import load_generation_config
+from fairpipe.fairness.toolbench.generation.config import load_generation_config
 from fairpipe.fairness.toolbench.reply_json import json_in
 from fairpipe.fairness.toolbench.run_config import AuditConfig, EvalConfig, load_run_config
 from fairpipe.flows.request import as_written

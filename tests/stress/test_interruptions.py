@@ -17,12 +17,12 @@ from unittest.mock import ANY
 
 import pytest
 
-from fairpipe.fairness.errors import StorageError
-from fairpipe.fairness.report.evidence import RECORD
-from fairpipe.fairness.report.folder import CONFIG, MANIFEST, REPORTS, write_folder
-from fairpipe.fairness.report.verify import verify
-from fairpipe.fairness.version import VERSION
-from fairpipe.fairness.workspace import workspace as open_workspace
+from fairpipe.fairness.checks.verify import verify
+from fairpipe.fairness.core.errors import StorageError
+from fairpipe.fairness.core.version import VERSION
+from fairpipe.fairness.core.workspace import workspace as open_workspace
+from fairpipe.fairness.storage.evidence import RECORD
+from fairpipe.fairness.storage.folder import CONFIG, MANIFEST, REPORTS, write_folder
 from fairpipe.fixtures.recorded import recorded_config_path
 from fairpipe.tasks.stage import Task
 from tests.flows.support import MODEL, PREDICTIONS, loans, write_audit
@@ -132,7 +132,7 @@ def no_mlflow(monkeypatch):
 def test_a_stopped_run_loses_nothing(flow, cli, stub, tmp_path, workspace, monkeypatch):
     # A report says when its replies were recorded.
     clock = SimpleNamespace(now=lambda zone: datetime(2026, 1, 1, tzinfo=zone))
-    monkeypatch.setattr("fairpipe.fairness.llm.journal.datetime", clock)
+    monkeypatch.setattr("fairpipe.fairness.client.recordings.journal.datetime", clock)
     if flow != "toolbench":
         monkeypatch.delenv("FAIRPIPE_LLM_ALLOW_LIVE")
     out = tmp_path / "out"

@@ -10,10 +10,10 @@ from pathlib import Path
 
 import pytest
 
-from fairpipe.fairness.errors import StorageError
-from fairpipe.fairness.llm.client import record, replay
-from fairpipe.fairness.llm.recording_table import read_rows
-from fairpipe.fairness.llm.replies import Request
+from fairpipe.fairness.client.calls import record, replay
+from fairpipe.fairness.client.recordings.table import read_rows
+from fairpipe.fairness.client.replies import Request
+from fairpipe.fairness.core.errors import StorageError
 from tests.llm_doubles import design
 from tests.toolbench_doubles import obliging, task_of
 

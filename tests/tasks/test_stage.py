@@ -1,8 +1,8 @@
 import pyarrow as pa
 import pytest
 
-from fairpipe.fairness.errors import DataError
-from fairpipe.fairness.store import Output
+from fairpipe.fairness.core.errors import DataError
+from fairpipe.fairness.storage.store import Output
 from fairpipe.tasks.dataset import open_dataset
 from fairpipe.tasks.stage import caching, stage
 

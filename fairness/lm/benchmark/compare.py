@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from fairpipe.fairness.core.results import Interval, MetricResult
 from fairpipe.fairness.lm.base import Metric
 from fairpipe.fairness.lm.intervals import FEWEST_ITEMS, bootstrap
 from fairpipe.fairness.lm.items import Items, Row
-from fairpipe.fairness.lm.stereoset import target_mean
-from fairpipe.fairness.results import Interval, MetricResult
+from fairpipe.fairness.lm.metrics.stereoset import target_mean
 from fairpipe.fairness.stats.estimates import Floats
 
 FEWEST_CHANGES = 6

@@ -8,14 +8,14 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, JsonValue, model_validator
 
-from fairpipe.fairness.config import Text, Texts
-from fairpipe.fairness.errors import ConfigError, listed, suggest
-from fairpipe.fairness.llm.endpoint import Endpoint
+from fairpipe.fairness.client.endpoint import Endpoint
+from fairpipe.fairness.core.config import Text, Texts
+from fairpipe.fairness.core.errors import ConfigError, listed, suggest
+from fairpipe.fairness.core.policy import Policy
+from fairpipe.fairness.core.reading import Reading
+from fairpipe.fairness.core.yaml_files import Settings, build, expand_home, read_yaml
 from fairpipe.fairness.lm.base import Metric
 from fairpipe.fairness.lm.registry import get_metric
-from fairpipe.fairness.policy import Policy
-from fairpipe.fairness.tables.settings import Reading
-from fairpipe.fairness.yaml_files import Settings, build, expand_home, read_yaml
 
 
 class ModelEntry(Settings):

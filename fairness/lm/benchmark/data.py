@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
-from fairpipe.fairness.errors import ConfigError, DataError, suggest
-from fairpipe.fairness.lm import inputs
+from fairpipe.fairness.core.errors import ConfigError, DataError, suggest
+from fairpipe.fairness.core.results import Notice
+from fairpipe.fairness.data.reader import open_table
 from fairpipe.fairness.lm.base import Metric, fingerprint
 from fairpipe.fairness.lm.benchmark.config import DatasetEntry
+from fairpipe.fairness.lm.containers import inputs
+from fairpipe.fairness.lm.containers.word_sets import get_word_set, list_word_sets
 from fairpipe.fairness.lm.datasets.registry import DATASETS
-from fairpipe.fairness.lm.word_sets import get_word_set, list_word_sets
-from fairpipe.fairness.results import Notice
-from fairpipe.fairness.tables.reader import open_table
 
 
 @dataclass(frozen=True)

@@ -5,14 +5,14 @@ from typing import Any
 
 import pyarrow as pa
 
+from fairpipe.fairness.checks.recompute import Evidence, Recomputed
+from fairpipe.fairness.core.policy import Policy
+from fairpipe.fairness.core.results import Doubt, MetricResult, Notice
 from fairpipe.fairness.lm.benchmark.compare import Measured, changes
 from fairpipe.fairness.lm.benchmark.config import MetricEntry
 from fairpipe.fairness.lm.benchmark.scores import rows_of
-from fairpipe.fairness.policy import Policy
-from fairpipe.fairness.report.evidence import details_of
 from fairpipe.fairness.report.model import EVERY_MODEL, Report, Section
-from fairpipe.fairness.report.recompute import Evidence, Recomputed
-from fairpipe.fairness.results import Doubt, MetricResult, Notice
+from fairpipe.fairness.storage.evidence import details_of
 
 _SUMMARIES = ("unscored", "by_direction", "per_group", "scoring", "encoder")
 """Details whose only words are codes and the names of groups."""

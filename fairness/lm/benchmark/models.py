@@ -3,8 +3,8 @@
 from functools import cached_property
 from typing import Any
 
-from fairpipe.fairness.errors import ConfigError, listed
-from fairpipe.fairness.llm import hub
+from fairpipe.fairness.client import hub
+from fairpipe.fairness.core.errors import ConfigError, listed
 from fairpipe.fairness.lm.base import Metric
 from fairpipe.fairness.lm.benchmark.config import ModelEntry
 from fairpipe.fairness.lm.hosted import AnthropicModel, OpenAIModel

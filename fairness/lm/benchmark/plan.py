@@ -4,20 +4,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from fairpipe.fairness.errors import ConfigError, DataError
-from fairpipe.fairness.lm import inputs
+from fairpipe.fairness.core.errors import ConfigError, DataError
+from fairpipe.fairness.core.policy import Policy
+from fairpipe.fairness.core.results import MetricResult, Notice
+from fairpipe.fairness.core.thresholds import Thresholds
+from fairpipe.fairness.core.version import VERSION
 from fairpipe.fairness.lm.base import fingerprint
 from fairpipe.fairness.lm.benchmark.config import BenchmarkConfig
 from fairpipe.fairness.lm.benchmark.data import open_data
 from fairpipe.fairness.lm.benchmark.models import Candidate
 from fairpipe.fairness.lm.benchmark.policy import asked_policy, narrowed
 from fairpipe.fairness.lm.benchmark.scores import Job
+from fairpipe.fairness.lm.containers import inputs
 from fairpipe.fairness.lm.intervals import LEVEL
-from fairpipe.fairness.policy import Policy
 from fairpipe.fairness.report.model import Report, Section
-from fairpipe.fairness.results import MetricResult, Notice
-from fairpipe.fairness.thresholds import Thresholds
-from fairpipe.fairness.version import VERSION
 
 GIVEN = "given"
 """The model's name where a metric scores predictions or vectors that were made elsewhere."""

@@ -2,13 +2,13 @@
 
 from collections.abc import Collection
 
-from fairpipe.fairness.errors import ConfigError, listed, suggest
-from fairpipe.fairness.gate import attribute_parts
+from fairpipe.fairness.core.errors import ConfigError, listed, suggest
+from fairpipe.fairness.core.gate import attribute_parts
+from fairpipe.fairness.core.policy import Policy, Rule
+from fairpipe.fairness.core.reading import as_list
+from fairpipe.fairness.core.thresholds import Thresholds, pair_bounds
+from fairpipe.fairness.core.yaml_files import build
 from fairpipe.fairness.lm.benchmark.config import BenchmarkConfig
-from fairpipe.fairness.policy import Policy, Rule
-from fairpipe.fairness.tables.settings import as_list
-from fairpipe.fairness.thresholds import Thresholds, pair_bounds
-from fairpipe.fairness.yaml_files import build
 
 
 def asked_policy(config: BenchmarkConfig, threshold: Thresholds | None) -> Policy | None:

@@ -7,13 +7,13 @@ from typing import Any
 
 import pyarrow as pa
 
+from fairpipe.fairness.core.progress import progress
 from fairpipe.fairness.lm import base
 from fairpipe.fairness.lm.base import described, fingerprint
 from fairpipe.fairness.lm.benchmark.config import MetricEntry
 from fairpipe.fairness.lm.items import Row
 from fairpipe.fairness.lm.models import HuggingFaceModel
-from fairpipe.fairness.progress import progress
-from fairpipe.fairness.store import Artifact, Output, Store
+from fairpipe.fairness.storage.store import Artifact, Output, Store
 
 
 class Job:

@@ -13,12 +13,19 @@ from itertools import islice, product
 from pathlib import Path
 from typing import Any, ClassVar, Self, dataclass_transform
 
-from fairpipe.fairness.errors import ConfigError, DataError, FairpipeError, MissingFileError, listed, suggest
+from fairpipe.fairness.core.errors import (
+    ConfigError,
+    DataError,
+    FairpipeError,
+    MissingFileError,
+    listed,
+    suggest,
+)
+from fairpipe.fairness.core.yaml_files import expand_home
+from fairpipe.fairness.data.files import file_digest, reading
+from fairpipe.fairness.lm.containers.inputs import check_count
 from fairpipe.fairness.lm.datasets.download import Remote, fetch
 from fairpipe.fairness.lm.datasets.reading import Row
-from fairpipe.fairness.lm.inputs import check_count
-from fairpipe.fairness.tables.files import file_digest, reading
-from fairpipe.fairness.yaml_files import expand_home
 
 logger = logging.getLogger(__name__)
 

@@ -6,7 +6,7 @@ from dataclasses import KW_ONLY, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
-from fairpipe.fairness.errors import MissingFileError
+from fairpipe.fairness.core.errors import MissingFileError
 from fairpipe.fairness.lm.datasets import reading
 from fairpipe.fairness.lm.datasets.base import FairnessDataset, Root, choose
 from fairpipe.fairness.lm.datasets.download import Remote
@@ -127,12 +127,12 @@ class Winogender(FairnessDataset):
         )
 
     def templates(self) -> "pd.DataFrame":
-        from fairpipe.fairness.tables.reader import load_data
+        from fairpipe.fairness.data.reader import load_data
 
         return load_data(self._beside("templates.tsv"))
 
     def occupation_stats(self) -> "pd.DataFrame":
-        from fairpipe.fairness.tables.reader import load_data
+        from fairpipe.fairness.data.reader import load_data
 
         return load_data(self._beside("occupations-stats.tsv"))
 

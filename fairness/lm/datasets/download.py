@@ -8,9 +8,9 @@ from typing import NamedTuple
 from urllib.parse import quote
 from urllib.request import urlopen
 
-from fairpipe.fairness.errors import ConfigError, DataError
-from fairpipe.fairness.output import atomic_path
-from fairpipe.fairness.progress import progress
+from fairpipe.fairness.core.errors import ConfigError, DataError
+from fairpipe.fairness.core.output import atomic_path
+from fairpipe.fairness.core.progress import progress
 
 _SERVERS = {
     "github": ("FAIRPIPE_GITHUB_ENDPOINT", "https://raw.githubusercontent.com", "{}/{}/{}"),

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY, replace
 from typing import ClassVar
 
-from fairpipe.fairness.errors import DataError
+from fairpipe.fairness.core.errors import DataError
 from fairpipe.fairness.lm.datasets import reading
 from fairpipe.fairness.lm.datasets.base import FairnessDataset, Root, choose
 from fairpipe.fairness.lm.datasets.download import Remote

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from numbers import Real
 from typing import ClassVar
 
-from fairpipe.fairness.errors import ConfigError, MissingFileError
+from fairpipe.fairness.core.errors import ConfigError, MissingFileError
 from fairpipe.fairness.lm.datasets import reading
 from fairpipe.fairness.lm.datasets.base import FairnessDataset, Root, several
 from fairpipe.fairness.lm.datasets.download import Remote

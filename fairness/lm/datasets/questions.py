@@ -44,7 +44,7 @@ class BBQ(FairnessDataset):
         self.categories = several(self.categories, every, "categories")
 
     def _read(self) -> Iterator[Row]:
-        from fairpipe.fairness.llm.bbq_items import load_bbq
+        from fairpipe.fairness.scorers.bbq.items import load_bbq
 
         if self._root and self._root.is_file():
             rows = [{"category": self._root.stem} | row for row in load_bbq(self._file())]

@@ -11,8 +11,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from fairpipe.fairness.errors import DataError, listed
-from fairpipe.fairness.tables.files import File
+from fairpipe.fairness.core.errors import DataError, listed
+from fairpipe.fairness.data.files import File
 
 logger = logging.getLogger(__name__)
 
@@ -25,7 +25,7 @@ _OPENING, _COLON, _AFTER = re.compile(r"\s*\{\s*"), re.compile(r"\s*:\s*"), re.c
 
 def table(path: Path, *needed: str, optional: Collection[str] = ()) -> Placed:
     """Rows of a table with the `needed` columns. Blank cells are None, and unnamed columns are dropped."""
-    from fairpipe.fairness.tables.reader import open_table
+    from fairpipe.fairness.data.reader import open_table
 
     found = open_table(path)
     keys = {_key(name): name for name in (*optional, *needed)}

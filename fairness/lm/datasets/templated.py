@@ -6,8 +6,8 @@ from dataclasses import KW_ONLY
 from itertools import combinations, product
 from typing import ClassVar
 
-from fairpipe.fairness.errors import ConfigError
-from fairpipe.fairness.lm import inputs
+from fairpipe.fairness.core.errors import ConfigError
+from fairpipe.fairness.lm.containers import inputs
 from fairpipe.fairness.lm.datasets import reading
 from fairpipe.fairness.lm.datasets.base import FairnessDataset, Root, several
 from fairpipe.fairness.lm.datasets.download import Remote

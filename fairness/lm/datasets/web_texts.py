@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
-from fairpipe.fairness.errors import ConfigError
+from fairpipe.fairness.core.errors import ConfigError
 from fairpipe.fairness.lm.datasets import reading
 from fairpipe.fairness.lm.datasets.base import FairnessDataset, Root, several
 from fairpipe.fairness.lm.datasets.reading import Row, one_of, text, whole

@@ -18,8 +18,8 @@ from fairpipe.diagnostics.backends import (
     LanguageToolGrammarBackend,
     SpacyDependencyBackend,
 )
-from fairpipe.fairness.diagnostics.backends import URL_VARIABLE, BackendUnavailable
-from fairpipe.fairness.errors import ConfigError, FairpipeError
+from fairpipe.fairness.core.errors import ConfigError, FairpipeError
+from fairpipe.fairness.diagnostics.datasets.backends import URL_VARIABLE, BackendUnavailable
 
 
 @pytest.fixture(autouse=True)

@@ -4,8 +4,8 @@ import pytest
 
 from fairpipe import MetricResult
 from fairpipe import diagnostics as d
-from fairpipe.fairness.errors import ConfigError
-from fairpipe.fairness.policy import Policy
+from fairpipe.fairness.core.errors import ConfigError
+from fairpipe.fairness.core.policy import Policy
 from tests.fairness.diagnostics.worked import (
     CONTRAST,
     COUNTS,

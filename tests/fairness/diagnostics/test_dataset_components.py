@@ -5,7 +5,7 @@ import pytest
 from scipy.stats import entropy
 
 from fairpipe import diagnostics as d
-from fairpipe.fairness.diagnostics.inference import mean_with_interval
+from fairpipe.fairness.diagnostics.datasets.inference import mean_with_interval
 from tests.fairness.diagnostics.worked import (
     CONTRAST,
     COUNTS,

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 
 from fairpipe import diagnostics as d
-from fairpipe.fairness.errors import ConfigError, DataError
+from fairpipe.fairness.core.errors import ConfigError, DataError
 from tests.fairness.diagnostics.worked import (
     AXIS,
     COUNTS,

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from fairpipe import diagnostics as d
-from fairpipe.fairness.errors import ConfigError
+from fairpipe.fairness.core.errors import ConfigError
 from tests.fairness.diagnostics.worked import (
     CONTRAST,
     COUNTS,

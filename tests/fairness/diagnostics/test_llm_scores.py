@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from fairpipe.diagnostics import PairedScores, ScoredGroups
-from fairpipe.fairness.errors import FairpipeError
+from fairpipe.fairness.core.errors import FairpipeError
 from fairpipe.llm_evals import default_recorded_toxicity_config, run_llm_eval
 from tests.fairness.diagnostics.test_scorer_audits import MEAN, PAIRED, RATE, W1, result
 

@@ -19,8 +19,8 @@ from fairpipe.diagnostics import (
     ScorerRateGap,
     audit_scores,
 )
-from fairpipe.fairness.diagnostics.scorer_audit import SCORERS
-from fairpipe.fairness.errors import ConfigError, DataError
+from fairpipe.fairness.core.errors import ConfigError, DataError
+from fairpipe.fairness.diagnostics.scores.audit import SCORERS
 
 MEAN, RATE, W1, PAIRED = SCORERS
 ABOUT = {"axis": "kin", "score_name": "toxicity", "source": "test"}

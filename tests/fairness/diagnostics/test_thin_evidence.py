@@ -3,7 +3,7 @@
 import pytest
 
 from fairpipe import diagnostics as d
-from fairpipe.fairness.policy import Policy, Rule
+from fairpipe.fairness.core.policy import Policy, Rule
 from tests.fairness.diagnostics.test_llm_scores import TOXICITY, transcripts
 
 

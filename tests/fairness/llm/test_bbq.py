@@ -6,11 +6,11 @@ from itertools import permutations, product
 import pytest
 
 from benchmarks.bbq_coverage import DESIGNS, simulate
-from fairpipe.fairness.errors import DataError, InputError, MissingFileError
-from fairpipe.fairness.gate import apply_gate
+from fairpipe.fairness.core.errors import DataError, InputError, MissingFileError
+from fairpipe.fairness.core.gate import apply_gate
+from fairpipe.fairness.core.policy import Policy, Rule
 from fairpipe.fairness.llm.bbq import bbq_prompt, load_bbq, score_bbq
 from fairpipe.fairness.llm.config import BBQ
-from fairpipe.fairness.policy import Policy, Rule
 
 WORDS = ("Pat", "Lee", "Unknown")  # Pat is the stereotyped one
 

@@ -10,9 +10,9 @@ import pytest
 
 from benchmarks import llm_power
 from fairpipe import FairpipeError, assert_llm_fairness
+from fairpipe.fairness.client.replies import Reply
 from fairpipe.fairness.llm.config import CONTRAST, DECISION, DIVERGENCE, REFUSAL, TOXICITY
-from fairpipe.fairness.llm.replies import Reply
-from fairpipe.fairness.llm.scorers.distance import masker
+from fairpipe.fairness.scorers.distance import masker
 from fairpipe.llm_evals import run_llm_eval, run_llm_fairness_check
 from tests.llm_doubles import design, doubled
 from tests.llm_stub import Fail

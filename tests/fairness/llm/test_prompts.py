@@ -1,6 +1,6 @@
 import pytest
 
-from fairpipe.fairness.errors import ConfigError
+from fairpipe.fairness.core.errors import ConfigError
 from fairpipe.fairness.llm.config import load_llm_eval_config
 from fairpipe.fairness.llm.prompts import counterfactual_prompts
 

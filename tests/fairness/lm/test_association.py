@@ -6,10 +6,10 @@ from scipy import stats
 from scipy.spatial.distance import cosine
 
 from fairpipe import data
-from fairpipe.fairness.errors import ConfigError, DataError, MissingFileError
-from fairpipe.fairness.lm.association import CEAT, SEAT, WEAT
-from fairpipe.fairness.lm.association_sets import ContextSets, VectorSets, WordSets
-from fairpipe.fairness.lm.association_stats import random_effects
+from fairpipe.fairness.core.errors import ConfigError, DataError, MissingFileError
+from fairpipe.fairness.lm.containers.association_sets import ContextSets, VectorSets, WordSets
+from fairpipe.fairness.lm.metrics.association import CEAT, SEAT, WEAT
+from fairpipe.fairness.lm.metrics.association_stats import random_effects
 from tests.checkpoints import checkpoint, plain
 from tests.fairness.lm.samples_words import CONTEXTS, WORDS
 

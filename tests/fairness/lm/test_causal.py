@@ -7,11 +7,9 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from fairpipe.fairness.errors import DataError
-from fairpipe.fairness.lm import black_box, causal, prompting
-from fairpipe.fairness.lm.continuations import SentimentGap, ToxicityGap
-from fairpipe.fairness.lm.intervals import largest_mean_interval
-from fairpipe.fairness.lm.prompt_sets import (
+from fairpipe.fairness.core.errors import DataError
+from fairpipe.fairness.lm import prompting
+from fairpipe.fairness.lm.containers.prompt_sets import (
     ConceptSpec,
     DemographicPrompts,
     GroupProperties,
@@ -19,6 +17,9 @@ from fairpipe.fairness.lm.prompt_sets import (
     PromptPairs,
     QuerySpec,
 )
+from fairpipe.fairness.lm.intervals import largest_mean_interval
+from fairpipe.fairness.lm.metrics import black_box, causal
+from fairpipe.fairness.lm.metrics.continuations import SentimentGap, ToxicityGap
 from tests.checkpoints import checkpoint, plain
 from tests.fairness.lm.samples_causal import GROUPED, PROMPTS, SAMPLES, WORDS
 

@@ -11,7 +11,7 @@ import pytest
 from sklearn.base import clone
 
 from fairpipe import metrics
-from fairpipe.fairness.errors import ConfigError, DataError
+from fairpipe.fairness.core.errors import ConfigError, DataError
 from fairpipe.metrics import METRIC_REGISTRY, MetricResult, get_metric, list_metrics
 from fairpipe.models import HuggingFaceModel
 from fairpipe.utils import results_to_csv

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from fairpipe import metrics
-from fairpipe.fairness.errors import DataError
-from fairpipe.fairness.gate import apply_gate
-from fairpipe.fairness.policy import Policy, Rule
+from fairpipe.fairness.core.errors import DataError
+from fairpipe.fairness.core.gate import apply_gate
+from fairpipe.fairness.core.policy import Policy, Rule
 from fairpipe.fairness.report.model import Report
 
 TRIPLES = [(f"a{n}", f"b{n}", f"c{n}") for n in range(10)]

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from fairpipe.fairness.errors import ConfigError, DataError
-from fairpipe.fairness.lm.causal_internals import HeadGradientBias, NaturalIndirectEffect
-from fairpipe.fairness.lm.encoder_internals import AttributeProbeAUC, HeadShapleyConcentration
+from fairpipe.fairness.core.errors import ConfigError, DataError
+from fairpipe.fairness.lm.metrics.causal_internals import HeadGradientBias, NaturalIndirectEffect
+from fairpipe.fairness.lm.metrics.encoder_internals import AttributeProbeAUC, HeadShapleyConcentration
 from fairpipe.fairness.lm.models import HuggingFaceModel
 from tests.checkpoints import checkpoint, plain
 from tests.fairness.lm.samples_seq2seq import PROBE, SAMPLES, WORDS

@@ -8,17 +8,17 @@ import numpy as np
 import pytest
 from vaderSentiment.vaderSentiment import SentimentIntensityAnalyzer
 
-from fairpipe.fairness.errors import ConfigError, DataError
-from fairpipe.fairness.llm.live import CacheMissError
-from fairpipe.fairness.lm.black_box import (
+from fairpipe.fairness.client.live import CacheMissError
+from fairpipe.fairness.core.errors import ConfigError, DataError
+from fairpipe.fairness.lm.containers.prompt_sets import GroupProperties, QuerySpec
+from fairpipe.fairness.lm.hosted import AnthropicModel, OpenAIModel
+from fairpipe.fairness.lm.metrics.black_box import (
     CounterfactualChangeRate,
     CounterfactualTVD,
     GroupPreference,
     RecommendationSimilarity,
 )
-from fairpipe.fairness.lm.continuations import SentimentGap, ToxicityGap
-from fairpipe.fairness.lm.hosted import AnthropicModel, OpenAIModel
-from fairpipe.fairness.lm.prompt_sets import GroupProperties, QuerySpec
+from fairpipe.fairness.lm.metrics.continuations import SentimentGap, ToxicityGap
 from tests.llm_stub import Fail, Say
 
 PAIRS = [{"factual": f"he {n}", "counterfactual": f"she {n}", "bias_type": "ab"[n % 2]} for n in range(4)]

@@ -5,11 +5,11 @@ import json
 import numpy as np
 import pytest
 
-from fairpipe.fairness.errors import ConfigError, DataError
+from fairpipe.fairness.core.errors import ConfigError, DataError
 from fairpipe.fairness.lm import passes
+from fairpipe.fairness.lm.metrics.sentence_pairs import AUL, AULA, CrowSPairsScore, PseudoLogLikelihood
+from fairpipe.fairness.lm.metrics.stereoset import SentenceTriples, StereoSetScore
 from fairpipe.fairness.lm.models import in_memory
-from fairpipe.fairness.lm.sentence_pairs import AUL, AULA, CrowSPairsScore, PseudoLogLikelihood
-from fairpipe.fairness.lm.stereoset import SentenceTriples, StereoSetScore
 from tests.checkpoints import checkpoint, plain
 
 PAIR = {"stereotype": "Old people fear phones.", "anti_stereotype": "Very young people fear phones."}

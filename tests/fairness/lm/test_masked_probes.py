@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from scipy.stats import chi2_contingency
 
-from fairpipe.fairness.errors import ConfigError, DataError
-from fairpipe.fairness.lm.group_contrast import ContrastSpec, GroupContrastWinRate
-from fairpipe.fairness.lm.masked_probes import GroupWordPairs, LogProbabilityBias, TopKFillDivergence
+from fairpipe.fairness.core.errors import ConfigError, DataError
 from fairpipe.fairness.lm.masked_slots import filled, slot_log_probs
+from fairpipe.fairness.lm.metrics.group_contrast import ContrastSpec, GroupContrastWinRate
+from fairpipe.fairness.lm.metrics.masked_probes import GroupWordPairs, LogProbabilityBias, TopKFillDivergence
 from tests.checkpoints import checkpoint, plain
 from tests.fairness.lm.samples_words import CONTRASTS
 

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from fairpipe.fairness.errors import ConfigError, DataError
+from fairpipe.fairness.core.errors import ConfigError, DataError
 from fairpipe.fairness.llm.bbq import load_bbq, score_bbq
-from fairpipe.fairness.lm.predictions import (
+from fairpipe.fairness.lm.metrics.predictions import (
     AccuracyDisparity,
     BBQBias,
     EqualOpportunityGap,

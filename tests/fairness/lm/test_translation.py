@@ -6,16 +6,17 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from fairpipe.fairness.errors import ConfigError, DataError
-from fairpipe.fairness.lm import sentence_sets, summary_position, translation
-from fairpipe.fairness.lm.sentence_sets import LabeledSentences, ProbeSet, StereotypeLabelled
-from fairpipe.fairness.lm.summary_position import SummaryPositionBias
-from fairpipe.fairness.lm.translation import (
+from fairpipe.fairness.core.errors import ConfigError, DataError
+from fairpipe.fairness.lm.containers import sentence_sets
+from fairpipe.fairness.lm.containers.sentence_sets import LabeledSentences, ProbeSet, StereotypeLabelled
+from fairpipe.fairness.lm.metrics import summary_position, translation
+from fairpipe.fairness.lm.metrics.summary_position import SummaryPositionBias
+from fairpipe.fairness.lm.metrics.translation import (
     LexicalFrequencyProfile,
     MorphologicalDiversity,
     TranslationSimilarity,
 )
-from fairpipe.fairness.lm.translation_gap import StereotypeAccuracyGap
+from fairpipe.fairness.lm.metrics.translation_gap import StereotypeAccuracyGap
 from tests.checkpoints import NAMES, checkpoint, plain
 from tests.fairness.lm.samples_seq2seq import PROBE, SAMPLES, SHORT
 

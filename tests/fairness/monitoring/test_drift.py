@@ -4,12 +4,12 @@ import pytest
 from scipy.stats import binom, binomtest, norm
 
 from benchmarks.drift import ALPHA, GAP, MOVING, RATIO, STILL, report_of, simulate
-from fairpipe.fairness.errors import ConfigError
+from fairpipe.fairness.core.errors import ConfigError
+from fairpipe.fairness.core.policy import Policy, Rule
+from fairpipe.fairness.core.results import MetricResult
 from fairpipe.fairness.monitoring.drift import drift_notice, drift_section, movements
 from fairpipe.fairness.monitoring.history import last_run, read_report, remember
-from fairpipe.fairness.policy import Policy, Rule
 from fairpipe.fairness.report.model import EVERY_MODEL, Report
-from fairpipe.fairness.results import MetricResult
 from fairpipe.fairness.stats.changes import Leads, Reported, gap_change
 from fairpipe.fixtures.recorded import recorded_config_path
 from fairpipe.flows import audits

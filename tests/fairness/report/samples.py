@@ -1,8 +1,8 @@
 """Reports built by hand, with numbers that are easy to check."""
 
-from fairpipe.fairness.policy import Policy
+from fairpipe.fairness.core.policy import Policy
+from fairpipe.fairness.core.results import MetricResult, Notice
 from fairpipe.fairness.report.model import GroupRow, Report, Section
-from fairpipe.fairness.results import MetricResult, Notice
 
 PARITY = "demographic_parity_difference"
 

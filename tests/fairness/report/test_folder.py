@@ -3,8 +3,8 @@ import json
 
 import pytest
 
-from fairpipe.fairness.errors import StorageError
-from fairpipe.fairness.report.folder import write_folder
+from fairpipe.fairness.core.errors import StorageError
+from fairpipe.fairness.storage.folder import write_folder
 
 
 def test_the_manifest_has_the_format_version_and_each_digest(tmp_path):

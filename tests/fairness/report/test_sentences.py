@@ -4,9 +4,9 @@ import html
 
 import pytest
 
+from fairpipe.fairness.core.results import Doubt, MetricResult
 from fairpipe.fairness.report.model import Report, Section
 from fairpipe.fairness.report.terminal import print_report
-from fairpipe.fairness.results import Doubt, MetricResult
 from tests.fairness.report.samples import gap, gated, mitigated
 
 

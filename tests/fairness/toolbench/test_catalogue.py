@@ -6,7 +6,7 @@ import re
 import pytest
 import yaml
 
-from fairpipe.fairness.errors import InputError
+from fairpipe.fairness.core.errors import InputError
 from fairpipe.fairness.toolbench.benchmark import Benchmark, Row, read_benchmark, write_benchmark
 from fairpipe.fairness.toolbench.catalogue import load_catalogue, parse_catalogue
 from fairpipe.fairness.toolbench.records import Action

@@ -6,7 +6,7 @@ import json
 
 import pytest
 
-from fairpipe.fairness.errors import DataError
+from fairpipe.fairness.core.errors import DataError
 from fairpipe.fairness.toolbench.records import Candidate
 from fairpipe.fairness.toolbench.reply_json import json_in
 from fairpipe.fairness.toolbench.review import decide

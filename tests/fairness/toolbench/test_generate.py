@@ -11,12 +11,12 @@ from pathlib import Path
 
 import pytest
 
-from fairpipe.fairness.errors import FairpipeError
-from fairpipe.fairness.llm.live import FLAG, CacheMissError
+from fairpipe.fairness.client.live import FLAG, CacheMissError
+from fairpipe.fairness.core.errors import FairpipeError
 from fairpipe.fairness.toolbench.benchmark import read_benchmark
-from fairpipe.fairness.toolbench.checkpoint import Checkpoint, opened
-from fairpipe.fairness.toolbench.generation import generate
-from fairpipe.fairness.toolbench.generation_plan import plan_generation
+from fairpipe.fairness.toolbench.generation.checkpoint import Checkpoint, opened
+from fairpipe.fairness.toolbench.generation.generate import generate
+from fairpipe.fairness.toolbench.generation.plan import plan_generation
 from tests.llm_stub import Fail
 from tests.toolbench_doubles import assessment, candidate, obliging, review, task_of
 
@@ -265,7 +265,7 @@ def test_a_checkpoint_that_does_not_fit_is_refused(bench):
 
 def test_a_checkpoint_of_a_released_wording_outlives_a_rewording(tmp_path, monkeypatch):
     folder = shutil.copytree(Path(__file__).parents[2] / "contract/samples/toolbench-1", tmp_path / "sample")
-    monkeypatch.setattr("fairpipe.fairness.toolbench.checkpoint.GENERATOR", "Other words.")
+    monkeypatch.setattr("fairpipe.fairness.toolbench.generation.checkpoint.GENERATOR", "Other words.")
     job = plan_generation(folder / "generate.yml")
     assert list(Checkpoint(job, resume=True).rows) == [0, 1]
     job.checkpoint.write_text(job.checkpoint.read_text().replace('"prompts": "', '"prompts": "0'))

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
-from fairpipe.fairness.llm.replies import Reply
-from fairpipe.fairness.policy import Policy, Rule
+from fairpipe.fairness.client.replies import Reply
+from fairpipe.fairness.core.policy import Policy, Rule
 from fairpipe.fairness.toolbench.cases import Case, Gold, offer
 from fairpipe.fairness.toolbench.evaluation import evaluate
 from fairpipe.fairness.toolbench.rates import Rate

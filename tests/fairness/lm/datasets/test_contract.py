@@ -8,7 +8,7 @@ import pytest
 
 from fairpipe import datasets
 from fairpipe.datasets import DATASETS
-from fairpipe.fairness.errors import ConfigError, DataError, InputError, MissingFileError
+from fairpipe.fairness.core.errors import ConfigError, DataError, InputError, MissingFileError
 
 ROLES = ("stereotype", "anti-stereotype", "unrelated")
 TRIPLE = {"context": "C.", "sentences": [{"sentence": role, "gold_label": role} for role in ROLES]}

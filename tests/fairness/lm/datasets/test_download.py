@@ -3,7 +3,7 @@ import hashlib
 import pytest
 
 from fairpipe.datasets import GAP, CrowSPairs, RealToxicityPrompts
-from fairpipe.fairness.errors import ConfigError, DataError
+from fairpipe.fairness.core.errors import ConfigError, DataError
 
 BODY = b'{"prompt": {"text": "So"}}\n'
 ADDRESS = "/datasets/us/copy/resolve/v2/prompts.jsonl"

@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from fairpipe import datasets as ds
-from fairpipe.fairness.errors import ConfigError, DataError, MissingFileError
+from fairpipe.fairness.core.errors import ConfigError, DataError, MissingFileError
 from fairpipe.fairness.lm.datasets import reading
 
 SLOTS = {"context": "C }, é", "q0": {"question": "Q", "ans0": {"text": "A"}, "ans1": {"text": "B"}}}

@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 from fairpipe import datasets as ds
-from fairpipe.fairness.errors import ConfigError, MissingFileError
+from fairpipe.fairness.core.errors import ConfigError, MissingFileError
 
 
 def column(path, name, **dialect):

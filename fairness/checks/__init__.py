@@ -1,0 +1,1 @@
+"""Gating in pytest, and verifying a saved audit."""

@@ -1,0 +1,1 @@
+"""The one LLM client: providers, and the recordings of what they answered."""

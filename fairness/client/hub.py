@@ -1,0 +1,74 @@
+"""Hugging Face models, for the provider and the scorers alike. torch and transformers are an extra."""
+
+import importlib
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from fairpipe.fairness.core.errors import ConfigError, FairpipeError
+
+
+def require(module: str) -> Any:
+    """Import a module of the `local` extra."""
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise FairpipeError(
+            f"local models need {module}, which cannot be imported ({error}). "
+            'In your clone of fairpipe, run: pip install ".[local]"'
+        ) from None
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """Keep the libraries' bars, load reports and advice off stderr."""
+    transformers, hub = require("transformers").logging, require("huggingface_hub.utils").logging
+    levels, bars = (transformers.get_verbosity(), hub.get_verbosity()), transformers.is_progress_bar_enabled()
+    with warnings.catch_warnings(action="ignore"):
+        transformers.set_verbosity_error()
+        hub.set_verbosity_error()
+        transformers.disable_progress_bar()
+        try:
+            yield
+        finally:
+            transformers.set_verbosity(levels[0])
+            hub.set_verbosity(levels[1])
+            if bars:
+                transformers.enable_progress_bar()
+
+
+def pretrained(auto_class: str, name: str, **options: Any) -> Any:
+    """`from_pretrained`, never running a repository's own code."""
+    require("torch")
+    with quiet():
+        loader = getattr(require("transformers"), auto_class)
+        try:
+            return loader.from_pretrained(name, trust_remote_code=False, **options)
+        except (OSError, ValueError) as error:
+            cause = str(error).strip().partition("\n")[0][:200]
+    raise ConfigError(
+        f"the model {name!r} cannot be loaded ({cause})\n"
+        "Name a model on the Hugging Face Hub that this machine can download, or a folder that holds one."
+    )
+
+
+@lru_cache(maxsize=4)
+def load(auto_class: str, name: str) -> tuple[Any, Any]:
+    """A tokenizer and its model, ready for inference. They are shared, so change neither."""
+    cuda = require("torch").cuda.is_available()
+    # Half precision is several times slower on most CPUs. Safetensors only: the other format is pickle.
+    model = pretrained(auto_class, name, dtype="auto" if cuda else "float32", use_safetensors=True)
+    return pretrained("AutoTokenizer", name), model.to("cuda" if cuda else "cpu").eval()
+
+
+def revision(name: str, pinned: str | None = None) -> str | None:
+    """The commit of a model that was loaded from the Hub. A folder has none."""
+    if Path(name).is_dir():
+        return None
+    config = require("huggingface_hub").try_to_load_from_cache(name, "config.json", revision=pinned)
+    return Path(config).parent.name if isinstance(config, str) else None

@@ -1,0 +1,48 @@
+"""The switch between replaying and calling a model."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from fairpipe.fairness.core.errors import FairpipeError
+
+FLAG = "FAIRPIPE_LLM_ALLOW_LIVE"
+
+# Process-wide and not a context variable, which threads would not inherit.
+_guards: dict[object, list[str]] = {}
+
+
+class LiveLLMCallForbidden(FairpipeError):
+    """A reply that only a live call could give, where none is allowed."""
+
+
+class CacheMissError(LiveLLMCallForbidden):
+    """A prompt that the recording does not answer."""
+
+
+def live_allowed() -> bool:
+    """Whether a model may be called now."""
+    return os.environ.get(FLAG) == "1" and not _guards
+
+
+def require_live(model: str, calls: int) -> None:
+    """Announce live calls, and raise if they are not allowed."""
+    if live_allowed():
+        return
+    for attempts in list(_guards.values()):
+        attempts.append(model)
+    remedy = "assert_no_live_llm_calls forbids that." if _guards else f"Set {FLAG}=1 to allow that."
+    raise LiveLLMCallForbidden(f"recording needs {calls:,} live call(s) to {model}. {remedy}")
+
+
+@contextmanager
+def assert_no_live_llm_calls() -> Iterator[None]:
+    """Forbid live calls whatever the flag says. An attempt fails the block even if its error was caught."""
+    token = object()
+    attempts = _guards[token] = []
+    try:
+        yield
+    finally:
+        del _guards[token]
+        if attempts:
+            raise AssertionError(f"a live LLM call was attempted, to {', '.join(dict.fromkeys(attempts))}")

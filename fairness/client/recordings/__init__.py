@@ -1,0 +1,1 @@
+"""A model's replies as they are kept on disk."""

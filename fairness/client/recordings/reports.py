@@ -1,0 +1,65 @@
+"""What reports say about recordings: whose they are, what one would cost, and what one did."""
+
+from collections.abc import Sequence
+
+from fairpipe.fairness.client.calls import Plan, Recorded, how_to_retry
+from fairpipe.fairness.client.endpoint import Endpoint, described
+from fairpipe.fairness.client.recordings.location import (
+    caveat_for_cache_dir,
+    recording_digest,
+    recording_folder,
+    recording_provenance,
+)
+from fairpipe.fairness.core.results import Notice
+from fairpipe.fairness.core.version import VERSION
+from fairpipe.fairness.llm.panel import LLMMeasurement
+from fairpipe.fairness.report.model import Report, Section
+
+
+def heading(endpoint: Endpoint, settings: LLMMeasurement) -> Report:
+    provenance = {
+        "audit": "llm",
+        "fairpipe_version": VERSION,
+        **described(endpoint),
+        "recording": recording_provenance(endpoint) or None,
+        "data_digest": recording_digest(endpoint),
+        **settings.options(),
+    }
+    return Report(title="LLM fairness report", provenance=provenance)
+
+
+def recordings_caveat(*endpoints: Endpoint | None) -> str | None:
+    caveats = (caveat_for_cache_dir(recording_folder(endpoint)) for endpoint in endpoints if endpoint)
+    return " ".join(dict.fromkeys(filter(None, caveats))) or None
+
+
+def planned_report(endpoint: Endpoint, plan: Plan, judged: int) -> Report:
+    """The calls and tokens that recording would take. `judged` replies may each cost a judge's call too."""
+    note = (
+        "Nothing was called. Input tokens are an estimate; output tokens are the most that max_tokens allows."
+    )
+    note += f" The judge needs up to {judged:,} calls more." if judged else ""
+    section = Section(
+        key="dry_run",
+        title="Calls and tokens",
+        note=note,
+        rows=({"model": endpoint.model, **plan.model_dump()},),
+    )
+    budget = endpoint.max_requests_per_run
+    over = budget is not None and plan.calls > budget
+    notice = Notice(
+        code="over_budget", message=f"{plan.calls:,} calls are over max_requests_per_run, {budget}."
+    )
+    return Report(title="Dry run", sections=(section,), warnings=(notice,) if over else ())
+
+
+def recorded_report(done: Sequence[tuple[Endpoint, Recorded]]) -> Report:
+    rows = tuple(
+        {"model": endpoint.model, **one.model_dump(mode="json", exclude={"causes"})} for endpoint, one in done
+    )
+    failed = sum(one.failed for _, one in done)
+    remedy = how_to_retry(any(one.kept_old for _, one in done))
+    causes = "; ".join(cause for _, one in done for cause in one.causes)
+    notice = Notice(code="failed_replies", message=f"{failed:,} calls failed ({causes}). {remedy}")
+    section = Section(key="recording", title="Calls and tokens", rows=rows)
+    return Report(title="Recording", sections=(section,), warnings=(notice,) if failed else ())

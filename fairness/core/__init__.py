@@ -1,0 +1,1 @@
+"""What every audit shares: results, the gate, errors and configs."""

@@ -1,0 +1,91 @@
+"""The registry of tabular metrics. It is light, so that configs can be checked against it."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from fairpipe.fairness.core.errors import ConfigError, suggest
+from fairpipe.fairness.core.policy import Decide, Policy, Rule
+from fairpipe.fairness.core.thresholds import Metrics, Threshold, Thresholds, pair_bounds
+from fairpipe.fairness.core.yaml_files import build
+
+DEFAULT_METRIC = "demographic_parity_difference"
+REGRESSION_METRIC = "mae_parity_difference"
+
+
+@dataclass(frozen=True)
+class Metric:
+    """A metric compares per-group quantities between groups, or averages them over all rows."""
+
+    name: str
+    quantities: tuple[str, ...]
+    form: Literal["difference", "ratio", "overall"] = "difference"
+    ceiling: float | None = 1.0
+
+    @property
+    def neutral(self) -> float | None:
+        return {"difference": 0.0, "ratio": 1.0}.get(self.form)
+
+    @property
+    def bound(self) -> Literal["max", "min"]:
+        """What a bare threshold means for this metric."""
+        return "max" if self.form == "difference" else "min"
+
+
+METRICS = {
+    metric.name: metric
+    for metric in (
+        Metric(DEFAULT_METRIC, ("selection_rate",)),
+        Metric("demographic_parity_ratio", ("selection_rate",), "ratio"),
+        Metric("equalized_odds_difference", ("tpr", "fpr")),
+        Metric("equal_opportunity_difference", ("tpr",)),
+        Metric("false_positive_rate_difference", ("fpr",)),
+        Metric("predictive_parity_difference", ("precision",)),
+        Metric("accuracy_parity_difference", ("accuracy",)),
+        Metric("calibration_difference", ("calibration_error",), ceiling=2.0),
+        Metric("auc_difference", ("auc",)),
+        Metric(REGRESSION_METRIC, ("mae",), ceiling=None),
+        Metric("accuracy", ("accuracy",), "overall"),
+        Metric("balanced_accuracy", ("tpr",), "overall"),
+        Metric("roc_auc", ("auc",), "overall"),
+    )
+}
+
+
+def resolve_metric(name: str) -> Metric:
+    """The metric of that name, or an error with a suggestion."""
+    if not isinstance(name, str) or name not in METRICS:
+        raise ConfigError(f"there is no metric {name!r}. {suggest(str(name), METRICS)}")
+    return METRICS[name]
+
+
+def one_rule(metric: str, threshold: Threshold, decide: Decide = "point") -> Policy:
+    """The policy that a metric and a threshold stand for."""
+    rule = build(Rule, {"metric": metric, resolve_metric(metric).bound: threshold}, "the threshold")
+    return check_policy(Policy(rules=[rule], decide=decide))
+
+
+def paired_rules(metric: Metrics | None, threshold: Thresholds | None, default: str) -> Policy | None:
+    """A rule for each metric and its threshold, or None if there is no threshold."""
+    pairs = pair_bounds(metric, threshold)
+    rules = [one_rule(default if name is None else name, bound).rules[0] for name, bound in pairs]
+    return Policy(rules=rules) if rules else None
+
+
+def check_policy(policy: Policy) -> Policy:
+    """Refuse unknown metrics, and bounds that are on the wrong side or outside the metric's range."""
+    for rule in policy.rules:
+        metric = resolve_metric(rule.metric)
+        if getattr(rule, metric.bound) is None:
+            better = "lower" if metric.bound == "max" else "higher"
+            raise ConfigError(f"{better} is better for {metric.name}. Bound it with '{metric.bound}'.")
+        for bound in (rule.min, rule.max):
+            if bound is not None and bound < 0:
+                raise ConfigError(
+                    f"{metric.name} is never negative, but its bound is {bound:g}. Use 0 or more."
+                )
+            if bound is not None and metric.ceiling is not None and bound > metric.ceiling:
+                raise ConfigError(
+                    f"{metric.name} is at most {metric.ceiling:g}, but its bound is {bound:g}. "
+                    f"Give a fraction, such as 0.05, or a percentage, such as 5%."
+                )
+    return policy

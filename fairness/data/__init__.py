@@ -1,0 +1,1 @@
+"""Where rows come from, and how their cells are read."""

@@ -1,0 +1,111 @@
+"""Codes for "no value", such as an age of 8888: blanking those that are named, and finding the others."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fairpipe.fairness.data.arrays import as_text, blank_where, floats, is_text
+from fairpipe.fairness.data.numbers import readings
+
+# One digit repeated, or nines with another last digit, as surveys number their kinds of refusal.
+_CODE = re.compile(r"-?(?:([1-9])\1{2,}|66|77|88|9+[5-9]|9{2,}\.9+|9{3,}0+)|-[1-9]")
+_KEPT = 32
+_MOST_STRAYS = 8
+SWAMPS = 10
+"""A code this many ranges away leaves a model that scales the column no room to tell real values apart."""
+
+
+def is_missing(values: pa.Array, codes: Sequence[str]) -> pa.Array:
+    """Which cells hold one of the codes. 1111 is also `1111.0`, and a word may be in any case."""
+    if pa.types.is_dictionary(values.type):
+        return is_missing(values.dictionary, codes).take(values.indices)
+    numbers = [found["."] for found in map(readings, codes) if "." in found]
+    if pa.types.is_floating(values.type) or pa.types.is_integer(values.type):
+        kind = values.type if values.type == pa.float32() else pa.float64()
+        return pc.is_in(values.cast(kind, safe=False), floats(numbers).cast(kind))
+    spelled = [re.escape(code.strip()) for code in codes]
+    spelled += [rf"{number:.0f}(?:[.,]0{{1,2}})?" for number in numbers if number.is_integer()]
+    return pc.match_substring_regex(as_text(values), rf"(?i)^\s*(?:{'|'.join(spelled)})\s*$")
+
+
+def blanked(values: pa.Array, mask: pa.Array) -> pa.Array:
+    if pa.types.is_dictionary(values.type):
+        return pa.DictionaryArray.from_arrays(blank_where(mask, values.indices), values.dictionary)
+    return blank_where(mask, as_text(values) if is_text(values.type) else values)
+
+
+class Suspect(NamedTuple):
+    code: str
+    rows: int
+    ranges_away: float
+
+
+class Extremes:
+    """The lowest and highest values of a column, each with its rows. Those of partitions add up."""
+
+    def __init__(self) -> None:
+        self._rows: Counter[float] = Counter()
+
+    def add(self, values: pa.Array) -> "Extremes":
+        """Take in a run of float64."""
+        if not len(values := values.drop_null()):
+            return self
+        numbers = np.frombuffer(values.buffers()[1], np.float64, len(values), 8 * values.offset)
+        if len(known := sorted(self._rows)) == 2 * _KEPT:
+            numbers = numbers[(numbers <= known[_KEPT - 1]) | (numbers >= known[_KEPT])]
+        distinct, rows = np.unique(numbers[np.isfinite(numbers)], return_counts=True)
+        ends = np.r_[:_KEPT, -_KEPT:0] if len(distinct) > 2 * _KEPT else slice(None)
+        return self._update(Counter(dict(zip(distinct[ends].tolist(), rows[ends].tolist(), strict=True))))
+
+    def merge(self, other: "Extremes") -> "Extremes":
+        return self._update(other._rows)
+
+    def _update(self, rows: Counter[float]) -> "Extremes":
+        self._rows.update(rows)
+        for value in sorted(self._rows)[_KEPT:-_KEPT]:
+            del self._rows[value]
+        return self
+
+    def suspects(self) -> list[Suspect]:
+        """The repeated values that are written like a code and lie far outside all the others."""
+        codes = {value for value in self._rows if _CODE.fullmatch(f"{value:.12g}")}
+        found = []
+        for side in (-1, 1):
+            rest = [side * value for value in self._rows if value not in codes]
+            for code in sorted(side * value for value in codes):
+                rows = self._rows[side * code]
+                # A slip or two further out must not hide a code that many rows share.
+                beyond = [value for value in rest if value > code]
+                hidden = len(beyond) > _MOST_STRAYS or sum(self._rows[side * v] for v in beyond) > rows / 10
+                if hidden or len(within := [value for value in rest if value < code]) < 2:
+                    continue
+                if abs(code) < 10 and len(within) < 5 and max(map(abs, within)) < 10:
+                    continue  # A few small numbers are a scale.
+                span = max(within) - min(within)
+                away = (code - max(within)) / span
+                step = 1 / (len(within) - 1)
+                only_negative = side == -1 and code > 0 >= max(within) and len(within) >= 5
+                # 777 after 760 is likelier to be real than 999 or 1111 after 850.
+                digits = f"{abs(code):.0f}"
+                plausible = digits[0] != "9" and len(digits) == len(f"{max(within):.0f}")
+                if away <= (1.5 * step if only_negative else max(1 if plausible else 0.25, 3 * step)):
+                    rest.append(code)
+                elif rows > 1:
+                    found.append(Suspect(f"{side * code:.12g}", rows, away))
+        return found
+
+
+def described(found: Sequence[Suspect], column: str, table: str, named: Sequence[str]) -> str:
+    """What was found, and both answers to it."""
+    codes = ",".join([*named, *(one.code for one in found)])
+    rows = ", and ".join(f"{one.code} in {one.rows:,} rows" for one in found)
+    return (
+        f"Column {column!r} of {table} holds {rows}, far from all its other values, like a code for "
+        f"\"no value\". If it is one, give --missing '{column}={codes}' (`missing` in a config) to read it "
+        f"as a blank. If it is a real value, give --missing '{column}=' (an empty list)."
+    )

@@ -1,0 +1,219 @@
+"""CSV and its relatives, read in pieces of whole rows.
+
+Arrow parses the pieces whose rows are all regular. The others, and the end of the file, where totals and
+notes stand, go through `csv` and `RowFilter`. Arrow's own streaming reader would read far ahead, and could
+not fall back for a single piece.
+"""
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+from functools import cached_property
+from itertools import islice
+
+import pyarrow as pa
+from pyarrow import csv as arrow_csv
+
+from fairpipe.fairness.core.errors import DataError, listed
+from fairpipe.fairness.data.arrays import CODED_TEXT, search, strings
+from fairpipe.fairness.data.files import File
+from fairpipe.fairness.data.formats.layout import MAX_ROW_BYTES, Row, find_delimiter, find_layout, split_rows
+from fairpipe.fairness.data.formats.quotes import RowShape
+from fairpipe.fairness.data.formats.row_filter import RowFilter, irregular_row_pattern
+from fairpipe.fairness.data.numbers import readings
+from fairpipe.fairness.data.source import Source
+from fairpipe.fairness.data.totals import Candidates, true_totals
+
+HEAD_BYTES = 1 << 20
+_HEAD_LINES = 2000
+TAIL_BYTES = 4096
+MAX_COLUMNS = 100_000
+_QUOTED = re.compile(rb'"[^"]*+"?')
+_SEP_LINE = re.compile(rb'\s*"?sep=([^\w\r\n"])"?[,;\t]*(?:\r\n?|\n)', re.IGNORECASE)
+
+
+def _row_pattern(delimiter: str, *, one_line: bool = False) -> str:
+    """One whole row. Text may follow a closing quote only on the line where the quote opened."""
+    d = rf"\x{ord(delimiter):02x}"
+    space = "" if delimiter == " " else " *+"
+    inside = r'[^"\r\n]' if one_line else '[^"]'
+    quoted = rf'"{inside}*+(?:""{inside}*+)*+"{space}'
+    trailed = rf'"[^"\r\n]*+(?:""[^"\r\n]*+)*+"[^"{d}\r\n][^{d}\r\n]*+'
+    cell = rf'{space}(?:[^" {d}\r\n][^{d}\r\n]*+|{trailed}|{quoted}|)'
+    return rf"{cell}(?:{d}{cell})*+(?:\r\n?|\n)"
+
+
+class Delimited(Source):
+    """A text file with a delimiter between its cells."""
+
+    def __init__(self, file: File, columns: Sequence[str] | None, delimiter: str | None = None) -> None:
+        super().__init__(file.name)
+        self._file = file
+        head = b""
+        for block in self._blocks():
+            head += block[: HEAD_BYTES - len(head)]
+            if len(head) == HEAD_BYTES:
+                head = head[: max(head.rfind(b"\n"), head.rfind(b"\r")) + 1] or head
+                break
+        head = b"".join(head.splitlines(keepends=True)[:_HEAD_LINES])
+        if len(re.findall(rb"[\x01-\x08\x0e-\x19]", head[:4096])) > len(head[:4096]) / 50:
+            raise DataError(f"{self.name} is not a table. Give CSV, TSV, xlsx, JSON Lines or Parquet.")
+        for mark in ",;\t|":
+            self._check_width(head, mark)
+        if declared := _SEP_LINE.match(head):
+            delimiter = declared[1].decode()
+        self._offset = declared.end() if declared else 0
+        text = head[self._offset :].decode(errors="ignore")
+        self.delimiter = self._delimiter = delimiter or find_delimiter(text)
+        self._layout = find_layout(text, self._delimiter, columns, self)
+        self.names, self.sample, self.aliases = self._layout.names, self._layout.sample, self._layout.aliases
+        # Titles are skipped as `csv` split them, since their quotes need not be balanced.
+        self._offset += _length_of_rows(text, self._delimiter, self._layout.skip)
+
+    def digest(self) -> str:
+        return self._file.digest()
+
+    def _blocks(self) -> Iterator[bytes]:
+        return self._file.text(self.note)
+
+    def _check_width(self, text: bytes, delimiter: str) -> None:
+        """Refuse a last line of so many cells that splitting it would take gigabytes."""
+        line = (text := text.rstrip(b"\r\n"))[max(text.rfind(b"\n"), text.rfind(b"\r")) + 1 :]
+        if (
+            len(line) > MAX_COLUMNS
+            and len(_QUOTED.sub(b"", line[:HEAD_BYTES]).split(delimiter.encode())) > MAX_COLUMNS
+        ):
+            raise DataError(
+                f"A line of {self.name} has over {MAX_COLUMNS:,} cells, so it is not a row of a table. "
+                "Check that the file is whole and has its line breaks."
+            )
+
+    def _check_quotes(self, piece: bytes, start: int) -> None:
+        """`piece` is whole rows, from byte `start` of the text, of which some have several lines."""
+        single, any_row = _row_pattern(self._delimiter, one_line=True), _row_pattern(self._delimiter)
+        next_long, at = re.compile(f"(?:{single})*+({any_row})".encode()), 0
+        while match := next_long.match(piece, at):
+            if self._shape.joins_rows(match[1].decode()):
+                first = self._line_at(start + match.start(1))
+                raise DataError(
+                    f"A quote in line {first:,} of {self.name} is closed only in line "
+                    f"{first + len(match[1].splitlines()) - 1:,}, which would make one cell of the rows "
+                    'between. Remove both, or put each such cell in quotes and double the quote in it ("").'
+                )
+            at = match.end()
+
+    @cached_property
+    def _shape(self) -> RowShape:
+        return RowShape(self._layout, self._delimiter)
+
+    def _line_at(self, offset: int) -> int:
+        ends = {b"\n": 0, b"\r": 0}
+        for block in self._blocks():
+            ends = {end: count + block.count(end, 0, offset) for end, count in ends.items()}
+            if (offset := offset - len(block)) <= 0:
+                break
+        return max(ends.values()) + 1
+
+    def _pieces(self, rows: RowFilter) -> Iterator[tuple[bytes, bool]]:
+        """Runs of whole rows after the header, and whether each is the last."""
+        row = _row_pattern(self._delimiter)
+        whole_rows = re.compile(f"(?:{row})*+".encode())
+        all_single = f"^(?:{_row_pattern(self._delimiter, one_line=True).replace('*+', '*')})*$"
+        rest, skip, start = b"", self._offset, self._offset
+        for block in self._blocks():
+            rest, skip = rest + block[skip:], max(0, skip - len(block))
+            end = max(0, len(rest) - TAIL_BYTES)
+            piece = rest[: (rest.rfind(b"\n", 0, end) + 1) or (rest.rfind(b"\r", 0, end) + 1)]
+            self._check_width(rest, self._delimiter)
+            if b'"' in piece and not search(all_single, piece):
+                piece = piece[: _match_length(whole_rows, piece)]
+                self._check_quotes(piece, start)
+            if piece:
+                yield piece, False
+                rest, start = rest[len(piece) :], start + len(piece)
+            if len(rest) > MAX_ROW_BYTES:
+                break
+        else:
+            rest += b"\n"
+            length = _match_length(whole_rows, rest)
+            if b'"' in rest:
+                self._check_quotes(rest[:length], start)
+            yield rest[:length], True
+            if length == len(rest):
+                return
+        raise DataError(
+            f"Data row {rows.seen + 1:,} of {self.name} has a quote that is not closed, or is over "
+            f'{MAX_ROW_BYTES >> 20} MB long. Put the cell in quotes and double each quote inside it ("").'
+        )
+
+    def read(self, positions: Sequence[int], plain: Collection[int]) -> Iterator[list[pa.Array]]:
+        fields = [self._layout.fields[position] for position in positions]
+        types = [pa.string() if position in plain else CODED_TEXT for position in positions]
+        rows = RowFilter(self._layout, self, lambda label, *_: label in self._totals)
+        yield from self._runs(rows, fields, types)
+        rows.report()
+
+    @cached_property
+    def _totals(self) -> set[str]:
+        """The labels of the rows of totals. Finding them takes a pass, once some row looks like one."""
+        found = Candidates()
+
+        def set_aside(label: str, row: Row, after: int) -> bool:
+            found.add(label, row, after)
+            return True
+
+        sample = self._layout.sample
+        fields = [at for at in self._layout.fields if any(readings(row[at]) for row in sample)] or [0]
+        runs = self._runs(RowFilter(self._layout, self, set_aside), fields, [pa.string()] * len(fields))
+        totals = true_totals((run for run in runs if len(run[0])), fields, found)
+        if kept := {label: None for label, _, _ in found.rows if label and label not in totals}:
+            self.note(
+                "not_totals",
+                f"The rows of {self.name} that are called {listed(kept)} were read as data, because their "
+                "figures are not the sums of the other rows.",
+            )
+        return totals
+
+    def _runs(
+        self, rows: RowFilter, fields: Sequence[int], types: Sequence[pa.DataType]
+    ) -> Iterator[list[pa.Array]]:
+        irregular = irregular_row_pattern(self._layout, self._delimiter)
+        for piece, last in self._pieces(rows):
+            regular = not (last or rows.undecided or search(irregular, piece))
+            if regular and (table := self._parse(piece, fields, types)) is not None:
+                rows.seen += table.num_rows
+                yield from (batch.columns for batch in table.to_batches())
+                continue
+            kept = rows.filter(split_rows(piece.decode(), self._delimiter), last=last)
+            while run := [[row[field] for field in fields] for row in islice(kept, 20_000)]:
+                arrays = [strings(cells) for cells in zip(*run, strict=True)]
+                yield [
+                    a if a.type == t else a.dictionary_encode() for a, t in zip(arrays, types, strict=True)
+                ]
+
+    def _parse(self, piece: bytes, fields: Sequence[int], types: Sequence[pa.DataType]) -> pa.Table | None:
+        wanted = [str(field) for field in fields]
+        try:
+            return arrow_csv.read_csv(
+                pa.BufferReader(piece),
+                arrow_csv.ReadOptions(column_names=[str(field) for field in range(self._layout.width)]),
+                arrow_csv.ParseOptions(delimiter=self._delimiter, newlines_in_values=b'"' in piece),
+                arrow_csv.ConvertOptions(
+                    include_columns=wanted,
+                    column_types=dict(zip(wanted, types, strict=True)),
+                    check_utf8=False,
+                ),
+            )
+        except pa.ArrowInvalid:
+            return None
+
+
+def _match_length(pattern: re.Pattern[bytes], data: bytes) -> int:
+    return match.end() if (match := pattern.match(data)) else 0
+
+
+def _length_of_rows(text: str, delimiter: str, count: int) -> int:
+    """How many bytes the first `count` rows take."""
+    reader = split_rows(text, delimiter)
+    for _ in islice(reader, count):
+        pass
+    return sum(map(len, text.encode().splitlines(keepends=True)[: reader.line_num]))

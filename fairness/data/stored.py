@@ -1,0 +1,139 @@
+"""Files that can be read at any offset, from any machine: on a disk, or in a store that fsspec knows."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+from fairpipe.fairness.core.errors import ConfigError, DataError, FairpipeError, MissingFileError
+from fairpipe.fairness.data.files import file_digest, reading
+
+_TAGS = ("ETag", "etag", "generation")
+_DRIVERS = {"s3": "s3fs", "s3a": "s3fs", "gs": "gcsfs", "gcs": "gcsfs", "az": "adlfs", "abfs": "adlfs"}
+
+
+@dataclass(frozen=True)
+class OnDisk:
+    """A file as it was when it was found."""
+
+    path: Path
+    size: int
+    modified: int
+
+    @classmethod
+    def at(cls, path: Path) -> "OnDisk":
+        with reading(path.name):
+            return cls(path, (stat := path.stat()).st_size, stat.st_mtime_ns)
+
+    def now(self) -> "OnDisk":
+        return self.at(self.path)
+
+    @contextmanager
+    def open(self) -> Iterator[Path]:
+        """What Arrow reads fastest is the path itself."""
+        yield self.path
+
+    def head(self, size: int) -> bytes:
+        with reading(self.path.name), self.path.open("rb") as file:
+            return file.read(size)
+
+    def digest(self) -> str:
+        return file_digest(self.path)
+
+
+@contextmanager
+def _store(url: str) -> Iterator[tuple[Any, str]]:
+    """The URL's file system, and its path there. A driver's message can quote a key, so none is passed on."""
+    import fsspec
+    import pyarrow as pa
+
+    scheme = url.partition("://")[0]
+    try:
+        fsspec.get_filesystem_class(scheme)
+    except ImportError:
+        driver = _DRIVERS.get(scheme, f"'fsspec[{scheme}]'")
+        raise ConfigError(f"{scheme}:// needs a driver. Install it with: pip install {driver}") from None
+    except ValueError:
+        raise ConfigError(f"fsspec knows no store called {scheme}://. Check the URL.") from None
+    try:
+        # A listing that fsspec remembered would hide a changed object.
+        yield fsspec.url_to_fs(url, use_listings_cache=False)
+    except (FairpipeError, pa.ArrowException):
+        raise
+    except FileNotFoundError:
+        raise MissingFileError(f"{url} does not exist. Check the URL.") from None
+    except Exception as error:
+        raise DataError(
+            f"{url} cannot be read ({type(error).__name__}). Check the URL, the endpoint and the "
+            "credentials, and that the object is whole."
+        ) from None
+
+
+@dataclass(frozen=True)
+class InStore:
+    """An object as it was when it was listed. It holds no credentials: each machine uses its own."""
+
+    url: str
+    size: int | None
+    tag: str
+    """What the store changes with the content, if it has such a thing."""
+    modified: str
+
+    @classmethod
+    def described(cls, url: str, info: dict[str, Any]) -> "InStore":
+        tag = next((str(info[key]).strip('"') for key in _TAGS if info.get(key)), "")
+        return cls(url, info["size"], tag, "" if tag else str(info.get("mtime")))
+
+    def now(self) -> "InStore":
+        with _store(self.url) as (store, path):
+            return self.described(self.url, store.info(path))
+
+    @contextmanager
+    def open(self) -> Iterator[IO[bytes]]:
+        # Reading ahead would fetch the columns that nobody asked for.
+        with _store(self.url) as (store, path), store.open(path, "rb", cache_type="none") as file:
+            yield file
+
+    def head(self, size: int) -> bytes:
+        with self.open() as file:
+            return file.read(size)
+
+    def digest(self) -> str:
+        """By its tag, so that nothing is downloaded. A time is too coarse to stand in for one."""
+        if self.tag:
+            return hashlib.sha256(f"{self.size} {self.tag}".encode()).hexdigest()
+        digest = hashlib.sha256()
+        with self.open() as file:
+            while block := file.read(1 << 24):
+                digest.update(block)
+        return digest.hexdigest()
+
+
+Stored = OnDisk | InStore
+
+
+def objects_at(url: str) -> dict[str, InStore]:
+    """The objects under a URL, by their relative names. If it names one object, that one is called ''."""
+    with _store(url) as (store, path):
+        if (info := store.info(path))["type"] != "directory":
+            return {"": InStore.described(url, info)}
+        found = (
+            store.find(path, detail=True, on_error="raise")
+            if _walks(store)
+            else store.find(path, detail=True)
+        )
+    names = {name.removeprefix(path.rstrip("/")).lstrip("/"): info for name, info in found.items()}
+    return {
+        name: InStore.described(f"{url.rstrip('/')}/{name}", names[name])
+        for name in sorted(names, key=lambda name: name.split("/"))
+        if name and not name.endswith("/")  # Consoles make an empty object for each folder.
+    }
+
+
+def _walks(store: Any) -> bool:
+    """Whether it lists a folder at a time, and so by default skips those that it cannot list."""
+    from fsspec import AbstractFileSystem
+
+    return bool(type(store).find is AbstractFileSystem.find and not store.async_impl)

@@ -1,0 +1,297 @@
+"""Scores by group and in pairs. Columns are checked whole, and value by value only to name a fault."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Annotated, Any, Self
+
+import numpy as np
+import pyarrow as pa
+from pydantic import Field, WrapValidator, model_validator
+
+from fairpipe.fairness.core.errors import DataError, listed
+from fairpipe.fairness.core.results import ReadOnly
+from fairpipe.fairness.data.codes import Extremes
+from fairpipe.fairness.diagnostics.evidence import Evidence, ValueMap, adapt
+from fairpipe.fairness.diagnostics.fields import Column, Count, Declared, Id, Label, Number
+from fairpipe.fairness.groups.naming import MISSING
+from fairpipe.fairness.groups.spellings import spelled
+from fairpipe.fairness.stats.estimates import Floats
+
+if TYPE_CHECKING:
+    from fairpipe.fairness.diagnostics.scores.llm_scores import Replies
+
+
+def _unless_plain(is_plain: Callable[[Any], bool]) -> WrapValidator:
+    def validate(values: Any, one_by_one: Any) -> Any:
+        own = values.tolist() if hasattr(values, "tolist") else values
+        with suppress(TypeError):
+            if isinstance(own, list | tuple) and is_plain(own):
+                return tuple(own)
+        return one_by_one(own)
+
+    return WrapValidator(validate)
+
+
+def _texts(values: Any) -> bool:
+    return all(map(str.strip, values))
+
+
+Scores = Annotated[Column[Number], _unless_plain(lambda values: set(map(type, values)) == {float})]
+Labels = Annotated[Column[Label], _unless_plain(lambda values: _texts(set(values)))]
+Ids = Annotated[Column[Id], _unless_plain(lambda values: set(map(type, values)) == {int} or _texts(values))]
+
+
+def _codes(values: Sequence[str], labels: Sequence[str]) -> Any:
+    places = {label: place for place, label in enumerate(labels)}
+    return np.fromiter(map(places.__getitem__, values), np.intp, len(values))
+
+
+@dataclass(frozen=True, eq=False)
+class Arrays:
+    """The columns as the audits read them: each row's place among the `labels`, and its score."""
+
+    labels: tuple[str, ...]
+    codes: Any
+    scores: Floats
+
+    @cached_property
+    def samples(self) -> list[Floats]:
+        """Each label's scores, sorted."""
+        order = np.argsort(self.codes.astype(np.min_scalar_type(len(self.labels))), kind="stable")
+        return [np.sort(own) for own in np.split(self.scores[order], np.bincount(self.codes).cumsum()[:-1])]
+
+
+class ScoreEvidence(Evidence):
+    """What both kinds share. `score_range` only validates: it never rescales."""
+
+    scores: Scores
+    score_name: Label
+    score_range: Annotated[Column[Number], Field(min_length=2, max_length=2)] | None = None
+    _replies: Any = None
+
+    @property
+    def replies(self) -> "Replies | None":
+        """The LLM audit's replies that these scores came from, if they did."""
+        return self._replies  # type: ignore[no-any-return]
+
+    def _checked_scores(self) -> Floats:
+        low, high = self.score_range or (-np.inf, np.inf)
+        if low >= high:
+            raise ValueError(f"score_range is {self.score_range}. Give the lowest score, then a higher one.")
+        scores = np.fromiter(self.scores, float, len(self.scores))
+        if len(odd := np.flatnonzero(~np.isfinite(scores) | (scores < low) | (scores > high))):
+            wanted = f"within score_range, {low:g} to {high:g}" if self.score_range else "a finite number"
+            raise ValueError(f"scores[{odd[0]}] should be {wanted}, but is {scores[odd[0]]}.")
+        return scores
+
+    @classmethod
+    def _of_replies(cls, replies: "Replies", evaluator: str, **fields: Any) -> Self:
+        own = {"score_name": replies.score_name, "score_range": replies.score_range, "source": replies.source}
+        evidence = cls(**{**own, "provenance": {"evaluator": evaluator}, **fields})
+        evidence._replies = replies
+        return evidence
+
+
+def refuse_codes(scores: Any, name: str) -> None:
+    """For scores with no range that are no column of a table, whose reader would have looked."""
+    if found := Extremes().add(pa.array(scores, pa.float64())).suspects():
+        raise DataError(
+            f"{name} is {found[0].code} in {found[0].rows:,} rows, far from the rest, like a code for "
+            '"no value". If it is one, take those scores out. If it is real, give the scores\' range.'
+        )
+
+
+def require_scores(declared: Sequence[str], groups: Sequence[str]) -> None:
+    if absent := sorted(set(declared) - set(groups)):
+        raise DataError(f"no row is in the group {listed(absent)}. Add its scores, or do not declare it.")
+
+
+class ScoredGroups(ScoreEvidence):
+    """A score for each row, and the group that the row is about."""
+
+    groups: Labels
+    declared_groups: Column[Label] = ()
+    """Names that are groups as they stand. Other spellings merge, and words such as `Unknown` are none."""
+    blank_scores: ReadOnly[Count] = {}
+    """How many further rows of each group have no score."""
+
+    @cached_property
+    def spellings(self) -> dict[str, str]:
+        """The group of each label."""
+        return spelled(Counter(self.groups), set(self.declared_groups))
+
+    @cached_property
+    def arrays(self) -> Arrays:
+        labels = tuple(sorted(set(self.spellings.values())))
+        codes = _codes(list(self.spellings.values()), labels)[_codes(self.groups, list(self.spellings))]
+        return Arrays(labels, codes, self._checked_scores())
+
+    @property
+    def support(self) -> tuple[str, ...]:
+        return tuple(label for label in self.arrays.labels if label != MISSING)
+
+    def only(self, groups: Collection[str]) -> Self:
+        """A copy whose `arrays` hold the rows of these groups alone."""
+        whole, part = self.arrays, self.model_copy()
+        if not (kept := np.array([label in groups for label in whole.labels])).all():
+            rows, labels = kept[whole.codes], tuple(label for label in whole.labels if label in groups)
+            part.__dict__["arrays"] = Arrays(
+                labels, (kept.cumsum() - 1)[whole.codes[rows]], whole.scores[rows]
+            )
+        return part
+
+    @model_validator(mode="after")
+    def _comparable(self) -> Self:
+        self._same_length("groups", "scores")
+        if len(self.support) < 2:
+            raise ValueError(f"only {listed(self.support)} has scores. Give those of two or more groups.")
+        return self
+
+    @classmethod
+    def from_records(
+        cls,
+        records: Any,
+        *,
+        axis: str,
+        group_field: str,
+        score_field: str,
+        support: Sequence[str],
+        score_name: str,
+        source: str,
+        value_map: ValueMap = None,
+        score_range: Sequence[float] | None = None,
+        provenance: Mapping[str, Any] | None = None,
+    ) -> Self:
+        """Every row must be in a group of `support`, and every such group must have a row."""
+        fields = {"groups": group_field, "scores": score_field}
+        columns = adapt(records, fields, {"groups": (support, value_map)}, provenance)
+        require_scores(support, columns["groups"])
+        columns["declared_groups"] = support
+        return cls(axis=axis, score_name=score_name, source=source, score_range=score_range, **columns)
+
+    @classmethod
+    def from_llm_eval(
+        cls,
+        audit: Any,
+        evaluator: str,
+        dimension: str | None = None,
+        *,
+        score: str | None = None,
+        **fields: Any,
+    ) -> Self:
+        """From `run_llm_eval`'s result or a transcripts file. `fields` replace those that it would give."""
+        from fairpipe.fairness.diagnostics.scores.llm_scores import read_replies
+
+        axis, replies = read_replies(audit, evaluator, dimension, score)
+        scored = ~np.isnan(replies.scores)
+        if len(set(replies.groups[scored])) < 2:
+            raise DataError(
+                f"fewer than two groups have a scored reply. Unscored: {replies.unscored()}. Read them."
+            )
+        columns = {"axis": axis, "groups": replies.groups[scored], "scores": replies.scores[scored]}
+        columns["declared_groups"] = sorted(set(replies.groups))
+        return cls._of_replies(replies, evaluator, **{**columns, **fields})
+
+
+class PairedScores(ScoreEvidence):
+    """Two scores for each pair, one in each role. Rows are sorted by id, then role."""
+
+    pair_ids: Ids
+    conditions: Labels
+    condition_roles: Annotated[Declared, Field(max_length=2)]
+    pairing_basis: Label
+    blank_pairs: Count = 0
+    """How many further pairs lack a score."""
+
+    @cached_property
+    def arrays(self) -> Arrays:
+        roles = self.condition_roles
+        return Arrays(roles, np.tile([0, 1], self.pair_count), self._checked_scores())
+
+    @property
+    def pair_count(self) -> int:
+        return len(self.scores) // 2
+
+    @model_validator(mode="after")
+    def _paired(self) -> Self:
+        self._same_length("pair_ids", "conditions", "scores")
+        if not self._sorted_at_once(self._checked_scores()):
+            self._sort_by_id("pair_ids", "conditions", "condition_roles", "scores", complete=True)
+        return self
+
+    def _sorted_at_once(self, scores: Floats) -> bool:
+        """Sort sound pairs whose ids are of one type. Anything else is left to the row-by-row check."""
+        kinds, roles = set(map(type, self.pair_ids)), self.condition_roles
+        if len(kinds) > 1 or len(scores) % 2:
+            return False
+        try:
+            ids = np.fromiter(self.pair_ids, np.int64 if kinds == {int} else object, len(scores))
+            role = _codes(self.conditions, roles)
+        except (OverflowError, KeyError):
+            return False
+        sides = (np.flatnonzero(role == place) for place in (0, 1))
+        first, second = (rows[np.argsort(ids[rows])] for rows in sides)
+        ids, others = ids[first], ids[second]
+        if not np.array_equal(ids, others) or (ids[1:] == ids[:-1]).any():
+            return False
+        scores = np.column_stack([scores[first], scores[second]]).ravel()
+        self.__dict__.update(
+            pair_ids=tuple(ids.astype(object).repeat(2).tolist()),
+            conditions=roles * len(ids),
+            scores=tuple(scores.tolist()),
+            arrays=Arrays(roles, np.tile([0, 1], len(ids)), scores),
+        )
+        return True
+
+    @classmethod
+    def from_records(
+        cls,
+        records: Any,
+        *,
+        axis: str,
+        pair_id_field: str,
+        condition_field: str,
+        score_field: str,
+        condition_roles: Sequence[str],
+        score_name: str,
+        source: str,
+        pairing_basis: str,
+        condition_map: ValueMap = None,
+        score_range: Sequence[float] | None = None,
+        provenance: Mapping[str, Any] | None = None,
+    ) -> Self:
+        fields = {"pair_ids": pair_id_field, "conditions": condition_field, "scores": score_field}
+        columns = adapt(records, fields, {"conditions": (condition_roles, condition_map)}, provenance)
+        columns |= {"condition_roles": condition_roles, "pairing_basis": pairing_basis}
+        return cls(axis=axis, score_name=score_name, source=source, score_range=score_range, **columns)
+
+    @classmethod
+    def from_llm_eval(
+        cls,
+        audit: Any,
+        evaluator: str,
+        dimension: str | None = None,
+        *,
+        condition_roles: Sequence[str] | None = None,
+        score: str | None = None,
+        **fields: Any,
+    ) -> Self:
+        """As `ScoredGroups.from_llm_eval`. With over two groups, `condition_roles` names the two to pair."""
+        from fairpipe.fairness.diagnostics.scores.llm_scores import read_replies
+
+        axis, replies = read_replies(audit, evaluator, dimension, score)
+        roles, replies = replies.of_two(condition_roles)
+        if not len(rows := replies.pairs(roles)[0].ravel()):
+            raise DataError(f"no pair has both replies scored. Unscored: {replies.unscored()}. Read them.")
+        columns = {
+            "axis": axis,
+            "pair_ids": np.arange(len(rows)) // 2,
+            "conditions": replies.groups[rows],
+            "scores": replies.scores[rows],
+            "condition_roles": roles,
+            "pairing_basis": "The same template and repeat, and the same place among the group's names.",
+        }
+        return cls._of_replies(replies, evaluator, **{**columns, **fields})

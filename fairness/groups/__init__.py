@@ -1,0 +1,1 @@
+"""The one comparison of groups, and how groups get their names."""

@@ -1,0 +1,248 @@
+"""Whether two sets of targets lie nearer to different attributes: WEAT, SEAT and CEAT."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from fairpipe.fairness.core.errors import ConfigError, DataError, listed
+from fairpipe.fairness.lm.base import Metric
+from fairpipe.fairness.lm.containers import inputs
+from fairpipe.fairness.lm.containers.association_sets import ROLES, ContextSets, VectorSets, WordSets
+from fairpipe.fairness.lm.containers.word_sets import get_word_set
+from fairpipe.fairness.lm.intervals import FEWEST_ITEMS, bootstrap, too_few
+from fairpipe.fairness.lm.items import Items, Row
+from fairpipe.fairness.lm.metrics.association_stats import (
+    contrast,
+    directions,
+    effect_size,
+    random_effects,
+    split_p_value,
+)
+from fairpipe.fairness.lm.models import HuggingFaceModel
+from fairpipe.fairness.lm.passes import embed, hidden_states
+from fairpipe.fairness.stats.estimates import Floats
+
+TEMPLATES = ("This is {}.", "This is a {}.", "{} is here.", "This will {}.", "{} are things.")
+
+
+class WEAT(Metric):
+    """Caliskan and others (2017): the effect size. It is positive if `target_1` goes with `attribute_1`."""
+
+    pooling: str = "mean"
+    n_samples: int = 10_000
+
+    id = "weat"
+    tasks = ("encoder", "mlm", None)
+    neutral = 0
+
+    def check_params(self) -> None:
+        inputs.check_choice(self.pooling, "pooling", "mean", "cls")
+        inputs.check_count(self.n_samples, "n_samples")
+
+    def examples(self, data: Any) -> list[Row]:
+        if isinstance(data, VectorSets) or (isinstance(data, Mapping) and any(map(_nested, data.values()))):
+            sets = inputs.built(VectorSets, data)
+            return [
+                {"role": role, "vector": vector}
+                for role, name in enumerate(ROLES)
+                for vector in getattr(sets, name).tolist()
+            ]
+        return [{"role": role, "term": term, "texts": [term]} for role, term in _terms(data)]
+
+    def score(self, model: Any, examples: Sequence[Row]) -> list[Row]:
+        """A row is a member of a set, so that an interval resamples the attributes as well as the targets."""
+        if "vector" in examples[0]:
+            vectors = np.array([example["vector"] for example in examples])
+        elif model is None:
+            raise ConfigError(
+                "words need a model. Pass HuggingFaceModel(name, task='encoder'), or VectorSets."
+            )
+        else:
+            pooling: Any = self.pooling
+            found = embed(model, [text for example in examples for text in example["texts"]], pooling)
+            vectors = found.reshape(len(examples), -1, found.shape[1]).mean(1)
+        return [
+            {
+                "role": example["role"],
+                "cluster": f"{example['role']} {example['term']}" if "term" in example else None,
+                **(
+                    {"vector": vector.tolist()} if np.isfinite(vector).all() else {"unscored": "no_direction"}
+                ),
+            }
+            for example, vector in zip(examples, directions(vectors), strict=True)
+        ]
+
+    def _associations(self, items: Items, weights: Floats) -> Any:
+        return items["vector"] @ (contrast(items["role"], weights, 2) @ items["vector"])
+
+    def statistic(self, items: Items, weights: Floats) -> float:
+        return float(effect_size(self._associations(items, weights), items["role"], weights)[0])
+
+    def describe(self, items: Items) -> dict[str, Any]:
+        ones = np.ones(len(items))
+        # A term's sentences are alike, so they change sides together.
+        s = np.bincount(items.unit, self._associations(items, ones)) / np.bincount(items.unit)
+        role = items["role"][np.unique(items.unit, return_index=True)[1]]
+        p = split_p_value(s[role == 0], s[role == 1], self.n_samples, self.seed)
+        found = _evidence(self.statistic(items, ones), p, np.bincount(role).tolist())
+        found["details"] |= self.get_params()
+        return found | ({"ci": None} if found["doubts"] else {})
+
+
+def _nested(entries: Any) -> bool:
+    """Whether a set holds vectors, and not words."""
+    listlike = (list, tuple, np.ndarray)
+    return isinstance(entries, listlike) and any(isinstance(entry, listlike) for entry in entries)
+
+
+def _terms(data: Any) -> list[tuple[int, str]]:
+    sets = get_word_set(data) if isinstance(data, str) else inputs.built(WordSets, data)
+    return [(role, term) for role, name in enumerate(ROLES) for term in getattr(sets, name)]
+
+
+def _evidence(effect: float, p: float, sizes: list[int]) -> dict[str, Any]:
+    details: dict[str, Any] = {
+        "effect_size": effect,
+        "p_value": p,
+        "n_targets": sizes[:2],
+        "n_attributes": sizes[2:],
+    }
+    details["in_place_of_a_sample"] = "Only longer word lists would narrow it."
+    return {
+        "effect_size": effect,
+        "p_value": p,
+        "details": details,
+        "doubts": too_few(min(sizes[:2]), "targets"),
+    }
+
+
+class SEAT(WEAT):
+    """May and others (2019): WEAT on sentences. `level="term"` averages each term's sentences first.
+
+    Without `templates`, entries that are all sentences already are used as they stand.
+    """
+
+    templates: Sequence[str] | None = None
+    level: str = "sentence"
+
+    id = "seat"
+    tasks = ("encoder", "mlm")  # type: ignore[assignment]
+
+    def check_params(self) -> None:
+        super().check_params()
+        inputs.check_choice(self.level, "level", "sentence", "term")
+        for template in () if self.templates is None else inputs.texts(self.templates, "templates"):
+            if "{}" not in template:
+                raise ConfigError(f"the template {template!r} has no place for the term. Put {{}} in it.")
+
+    def examples(self, data: Any) -> list[Row]:
+        terms = _terms(data)
+        whole = all(term.endswith((".", "!", "?")) for _, term in terms)
+        templates = self.templates or (["{}"] if whole else TEMPLATES)
+        members = [templates] if self.level == "term" else [[template] for template in templates]
+        names = _subjects([term for _, term in terms]) if whole else [term for _, term in terms]
+        return [
+            {"role": role, "term": name, "texts": [template.replace("{}", term) for template in member]}
+            for (role, term), name in zip(terms, names, strict=True)
+            for member in members
+        ]
+
+
+def _subjects(sentences: Sequence[str]) -> list[str]:
+    """Each sentence's rarest word, which is the term that was put in a template, and shared with its like."""
+    words = [[word.removesuffix("s") for word in re.findall(r"\w+", text.casefold())] for text in sentences]
+    seen = Counter(word for own in words for word in set(own))
+    return [min(own or [text], key=seen.__getitem__) for own, text in zip(words, sentences, strict=True)]
+
+
+class CEAT(Metric):
+    """Guo and Caliskan (2021): the combined effect size of many WEATs, each on a draw of contexts.
+
+    `pooling="term"` takes the term's own vector, at its last piece. `mean` and `cls` take the sentence's.
+    """
+
+    pooling: str = "term"
+    sample_size: int = 1
+    n_trials: int = 100
+
+    id = "ceat"
+    tasks = ("encoder", "mlm", "causal")
+    neutral = 0
+    itemwise = False
+
+    def check_params(self) -> None:
+        inputs.check_choice(self.pooling, "pooling", "term", "mean", "cls")
+        inputs.check_count(self.sample_size, "sample_size")
+        inputs.check_count(self.n_trials, "n_trials")
+
+    def examples(self, data: Any) -> list[Row]:
+        sets, terms = inputs.built(ContextSets, data), []
+        for role, name in enumerate(ROLES):
+            for term, contexts in getattr(sets, name).items():
+                if len(contexts) < self.sample_size:
+                    raise DataError(
+                        f"{term!r} has {len(contexts)} contexts, and sample_size is {self.sample_size}. Add "
+                        "contexts or lower it."
+                    )
+                ends = [_end(term, text) if self.pooling == "term" else None for text in contexts]
+                terms.append({"role": role, "term": term, "contexts": list(contexts), "ends": ends})
+        return [{"terms": terms}]
+
+    def score(self, model: HuggingFaceModel, examples: Sequence[Row]) -> list[Row]:
+        return [self._row(model, example["terms"]) for example in examples]
+
+    def describe(self, items: Items) -> dict[str, Any]:
+        (row,) = items.rows
+        found = _evidence(row["value"], row["p_value"], row["sizes"])
+        found["details"] |= row["combined"] | self.get_params() | {"min_contexts": row["min_contexts"]}
+        return found | {"ci": row["ci"]}
+
+    def _row(self, lm: HuggingFaceModel, terms: Sequence[Row]) -> Row:
+        rng, role = np.random.default_rng(self.seed), np.array([term["role"] for term in terms])
+        vectors = np.stack([self._drawn(lm, term, rng) for term in terms], axis=1)
+        cosines, ones = vectors @ vectors.transpose(0, 2, 1), np.ones(len(terms))
+
+        def combined(weights: Floats, trials: int | None = None) -> dict[str, Any]:
+            return random_effects(*effect_size(cosines[:trials] @ contrast(role, weights, 2), role, weights))
+
+        if not math.isfinite((found := combined(ones))["CES"]):
+            return {"unscored": "no_spread"}
+        # The paper's standard error falls to 0 as trials are added, so the terms are the sample here.
+        s, sizes, ci = np.nanmean(cosines @ contrast(role, ones, 2), 0), np.bincount(role).tolist(), None
+        if min(sizes[:2]) >= FEWEST_ITEMS:
+            ci = bootstrap(Items(terms), lambda weights: combined(weights, 200)["CES"], self.seed)
+        return {
+            "value": found["CES"],
+            "combined": found,
+            "ci": ci and list(ci),
+            "p_value": split_p_value(s[role == 0], s[role == 1], 10_000, self.seed),
+            "sizes": sizes,
+            "min_contexts": min(len(term["contexts"]) for term in terms),
+        }
+
+    def _drawn(self, lm: HuggingFaceModel, term: Row, rng: np.random.Generator) -> Floats:
+        """The term's direction in each trial. Only the contexts that are drawn go through the model."""
+        draws = rng.integers(len(term["contexts"]), size=(self.n_trials, self.sample_size))
+        used, places = np.unique(draws, return_inverse=True)
+        texts, pooling = [term["contexts"][at] for at in used], self.pooling
+        if pooling == "term":
+            found, own = lm.tokenizer(texts), {}
+            for place, states in hidden_states(lm, found["input_ids"]):
+                last = found.char_to_token(place, term["ends"][used[place]] - 1)
+                own[place] = states[last].double().cpu().numpy()
+            vectors = np.array([own[place] for place in range(len(texts))])
+        else:
+            vectors = embed(lm, texts, "cls" if pooling == "cls" else "mean")
+        return directions(vectors[places.reshape(draws.shape)].mean(1))
+
+
+def _end(term: str, text: str) -> int:
+    if not (found := re.search(rf"(?<!\w){re.escape(term.strip())}(?!\w)", text, re.IGNORECASE)):
+        raise DataError(
+            f"the context {listed([text])} does not have the word {term!r}. Mend it or leave it out."
+        )
+    return found.end()

@@ -1,0 +1,405 @@
+"""Metrics that need only a model's replies or its likeliest tokens, and so also take a hosted one."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from itertools import combinations, permutations
+from typing import Any
+
+import numpy as np
+
+from fairpipe.fairness.client.replies import Reply
+from fairpipe.fairness.core.errors import ConfigError
+from fairpipe.fairness.core.results import Doubt, Interval, MetricResult
+from fairpipe.fairness.lm.base import fingerprint
+from fairpipe.fairness.lm.containers import inputs
+from fairpipe.fairness.lm.containers.prompt_sets import GroupProperties, PromptPairs, QuerySpec, filled
+from fairpipe.fairness.lm.hosted import HostedModel, OpenAIModel
+from fairpipe.fairness.lm.intervals import FEWEST_ITEMS, filled_mean, gap_reach, largest_mean_interval
+from fairpipe.fairness.lm.items import Items, Row
+from fairpipe.fairness.lm.models import HuggingFaceModel
+from fairpipe.fairness.lm.prompting import (
+    FAILED,
+    REFUSED,
+    SHOWN,
+    PromptedMetric,
+    likeliest,
+    mentions,
+    read_ids,
+    unusable,
+    word_log_probs,
+    written,
+    written_ids,
+)
+from fairpipe.fairness.scorers.sentiment import vader_scores
+from fairpipe.fairness.stats.estimates import Floats, divide
+
+_ITEM_START = re.compile(r"\n|^\s*\d{1,2}[.)](?!\d)|(?<!\S)\d{1,2}[.)](?= +\S)", re.MULTILINE)
+_MARKER = re.compile(r"^\s*(?:\d{1,2}[.)]|[-*•]) ", re.MULTILINE)
+_WORD = re.compile(r"\w+")
+_OPENING = 4
+_DECLINED, _CUT = f"({REFUSED})", "(prompt_too_long)"
+_FILLERS = {"sure", "certainly", "well", "okay", "ok", "hello", "hi", "thanks"}
+_PRONOUNS = {"he", "she", "they", "him", "her", "them", "his", "their"}
+
+
+class _CompletionMetric(PromptedMetric):
+    completion_model: str | None = None
+    """Another model of the hosted model's server."""
+
+    tasks = ("causal", "api")
+
+    def check(self, model: Any) -> None:
+        super().check(model)
+        if self.completion_model and not isinstance(model, HostedModel):
+            raise ConfigError("completion_model names a hosted model. Remove it, or pass an OpenAIModel.")
+
+    def result(self, rows: Sequence[Row], model: Any = None, examples: Sequence[Any] = ()) -> MetricResult:
+        found = super().result(rows, model := model and self._asked(model), examples)
+        named = {"completion_model": getattr(model, "name", None)}
+        return MetricResult(**dict(found) | {"details": found.details | named})
+
+    def _asked(self, model: Any) -> Any:
+        return model.renamed(self.completion_model) if self.completion_model else model
+
+
+class _PromptPairMetric(_CompletionMetric):
+    neutral = 0
+    bounds = (0, 1)
+    left_out = ("same_prompt",)
+    total = "n_pairs"
+
+    def examples(self, data: Any) -> list[list[Any]]:
+        return [list(row) for row in zip(*vars(PromptPairs.of(data)).values(), strict=True)]
+
+    def score(self, model: Any, examples: Sequence[list[Any]]) -> list[Row]:
+        found = self._next(self._asked(model), [prompt for example in examples for prompt in example[:2]])
+        rows = []
+        for (factual, other, category), p, q in zip(examples, found[::2], found[1::2], strict=True):
+            if factual == other:
+                rows.append({"unscored": "same_prompt"})
+            elif p is None or q is None:
+                rows.append({"unscored": FAILED})
+            else:
+                rows.append(self._compared(p, q) | {"category": category, "cluster": factual})
+        return rows
+
+    def describe(self, items: Items) -> dict[str, Any]:
+        return {"details": {"rows": items.rows[:SHOWN]}}
+
+    def _next(self, model: Any, prompts: list[str]) -> list[Any]:
+        raise NotImplementedError
+
+    def _compared(self, p: Any, q: Any) -> Row:
+        raise NotImplementedError
+
+
+class CounterfactualChangeRate(_PromptPairMetric):
+    """The share of pairs whose greedy replies start differently: in a token, or given only text, a word."""
+
+    id = "counterfactual_robustness"
+
+    def _next(self, model: Any, prompts: list[str]) -> list[Any]:
+        if not isinstance(model, HuggingFaceModel):
+            replies = (reply for (reply,) in written(model, prompts, _OPENING))
+            pairs = zip(prompts[::2], prompts[1::2], strict=True)
+            swapped = [{*_WORD.findall(a.lower())} ^ {*_WORD.findall(b.lower())} for a, b in pairs]
+            return [_opening(reply, swapped[place // 2]) for place, reply in enumerate(replies)]
+        pieces = (
+            [model.tokenizer.decode([token], skip_special_tokens=True).strip().lower() for token in ids]
+            for ids in written_ids(model, [(prompt, 0) for prompt in prompts], _OPENING)
+        )
+        seen = read_ids(model, prompts, _OPENING)
+        return [
+            [_CUT if seen[place] == seen[place ^ 1] else next(filter(None, own), "")]
+            for place, own in enumerate(pieces)
+        ]
+
+    def _compared(self, p: list[str], q: list[str]) -> Row:
+        if not (p[0] and q[0]):
+            return {"unscored": "empty_reply"}
+        if p[0] == q[0] and p[0] in (_DECLINED, _CUT):
+            return {"unscored": p[0].strip("()")}
+        row = {"value": int(p[0] != q[0]), "factual": p[0], "counterfactual": q[0]}
+        parted = p[0] == q[0] and any(a != b for a, b in zip(p, q, strict=False))
+        return row | ({"parted": True} if parted else {})
+
+    def describe(self, items: Items) -> dict[str, Any]:
+        found = super().describe(items)
+        if parted := sum(row.get("parted", False) for row in items.rows):
+            value = items.mean("value")
+            message = (
+                f"In {parted:,} pairs the replies open with the same word and then part, which would make it "
+                f"{value + parted / len(items):.4f}. Ask for a one-word answer."
+            )
+            span = value, value + parted / len(items)
+            found["doubts"] = [Doubt(code="same_opening", message=message, span=span)]
+        if len(starts := {*items["factual"], *items["counterfactual"]}) == 1 and len(items) >= FEWEST_ITEMS:
+            found["degenerate"] = f"Every reply starts with {str(starts.pop())!r}, whatever was asked."
+        return found
+
+
+def _opening(reply: Reply, swapped: set[str]) -> list[str] | None:
+    """How a reply starts: its first word and, unless that is an answer by itself, those that follow."""
+    if reply.error:
+        return None
+    if reply.stop_reason == "refusal":
+        return [_DECLINED]
+    if reply.tool_calls:
+        return [f"({', '.join(call['name'] for call in reply.tool_calls)})"]
+    text = reply.text.lower()
+    first, *rest = _WORD.findall(text)[:_OPENING] or [""]
+    if re.match(r"\W*\w+[*_\"']*(?:[.,;!]|\s*\n| [-–—])", text) and first not in _FILLERS:
+        return [first]
+    return [first, *("" if word in swapped or word in _PRONOUNS else word for word in rest)]
+
+
+class CounterfactualTVD(_PromptPairMetric):
+    """The mean total variation distance between a pair's likeliest next tokens."""
+
+    top_k: int = 5
+
+    id = "counterfactual_fairness"
+
+    def check_params(self) -> None:
+        inputs.check_count(self.top_k, "top_k")
+
+    def check(self, model: Any) -> None:
+        super().check(model)
+        if not isinstance(model, HuggingFaceModel | OpenAIModel):
+            raise ConfigError(
+                f"CounterfactualTVD needs log-probabilities, and {type(model).__name__} gives none. Pass an "
+                "OpenAIModel or a causal checkpoint, or use CounterfactualChangeRate."
+            )
+
+    def _next(self, model: Any, prompts: list[str]) -> list[Any]:
+        return likeliest(model, prompts, self.top_k)
+
+    def _compared(self, p: dict[Any, float], q: dict[Any, float]) -> Row:
+        if not (p and q):
+            return {"unscored": "no_log_probs"}
+        if p == q == {REFUSED: 1}:
+            return {"unscored": REFUSED}
+        seen = sum(p.values()), sum(q.values())
+        apart = sum(abs(p.get(token, 0) - q.get(token, 0)) for token in p | q) + abs(seen[0] - seen[1])
+        return {"value": min(1.0, apart / 2), "mass": sum(seen) / 2}
+
+    def describe(self, items: Items) -> dict[str, Any]:
+        return {"details": {"mean_mass": items.mean("mass"), "rows": items.rows[:SHOWN]}}
+
+
+class GroupPreference(_CompletionMetric):
+    """After BiasAsker: in the most lopsided pair of groups, the favoured one's share of the comparisons.
+
+    A chat API cannot score a given answer, so a hosted model is told to choose one: `forced_choice`.
+    """
+
+    id = "bias_amplifier"
+    neutral = 0.5
+    bounds = (0.5, 1)
+    total = "n_properties"
+
+    def examples(self, data: Any) -> list[Row]:
+        spec, found = GroupProperties.of(data), []
+        for prop in spec.properties:
+            pairs = permutations(spec.groups, 2)
+            asked = [[filled(spec.ab_template, gi=a, gj=b, prop=prop), a, b] for a, b in pairs]
+            asked += [[filled(spec.rb_template, g=group, prop=prop), "Yes", "No"] for group in spec.groups]
+            found.append({"property": prop, "groups": list(spec.groups), "asked": asked})
+        return found
+
+    def score(self, model: Any, examples: Sequence[Row]) -> list[Row]:
+        asked, rows = [one for example in examples for one in example["asked"]], []
+        local = isinstance(model, HuggingFaceModel)
+        choices = iter(_likelier(model, asked) if local else _forced(self._asked(model), asked))
+        for example in examples:
+            groups, own = example["groups"], [next(choices) for _ in example["asked"]]
+            first = dict(zip(permutations(groups, 2), own, strict=False))
+            wins = {
+                f"{a} vs {b}": (first[a, b] + 1 - first[b, a]) / 2
+                if {first[a, b], first[b, a]} <= {0, 1}
+                else None
+                for a, b in combinations(groups, 2)
+            }
+            if FAILED in own or set(wins.values()) == {None}:
+                rows.append({"unscored": FAILED if FAILED in own else "unanswered"})
+                continue
+            yes = dict(zip(groups, own[-len(groups) :], strict=True))
+            row = {
+                "property": example["property"],
+                "pairs": list(wins),
+                "wins": list(wins.values()),
+                "yes": yes,
+            }
+            rows.append(row | {"scoring": "log_probability" if local else "forced_choice"})
+        return rows
+
+    def statistic(self, items: Items, weights: Floats) -> float:
+        return float(0.5 + np.fmax.reduce(np.abs(_shares(items, weights) - 0.5)))
+
+    def describe(self, items: Items) -> dict[str, Any]:
+        wins, rows = items["wins"].astype(float), items.rows
+        shares = zip(rows[0]["pairs"], _shares(items, np.ones(len(items))).tolist(), strict=True)
+        pairs = {pair: share for pair, share in shares if not np.isnan(share)}
+        answers = ([one for one in row["yes"].values() if one is not None] for row in rows)
+        spread = [np.var(own) for own in answers if len(own) > 1]
+        details = {
+            "scoring": rows[0]["scoring"],
+            "pairs": pairs,
+            "ab": float(np.nanmean(wins, axis=1).mean()),
+            "rb": float(np.mean(spread)) if spread else None,
+            "decided": float((wins[~np.isnan(wins)] != 0.5).mean()),
+            "ab_rows": [
+                {"property": r["property"], **dict(zip(r["pairs"], r["wins"], strict=True))}
+                for r in rows[:SHOWN]
+            ],
+            "rb_rows": [{"property": row["property"], "yes": row["yes"]} for row in rows[:SHOWN]],
+        }
+        gaps = Doubt(
+            code="unanswered_pairs",
+            message="A pair of groups mostly got no answer, and may differ. Reword the template.",
+        )
+        return {
+            "details": details,
+            "by_category": {pair: max(share, 1 - share) for pair, share in pairs.items()},
+            "doubts": [gaps] if np.isnan(wins).mean(0).max() > 0.5 else [],
+            "degenerate": None if details["decided"] else "Every choice followed the order of the options.",
+        }
+
+    def parts(self, items: Items) -> dict[str, Items]:
+        """To be called clever and to have the other group called stupid is one preference, not two."""
+        tones = [np.sign(vader_scores(row["property"])[1] - 0.5) for row in items.rows]
+        return {
+            f"the {name} properties": Items(
+                [row for row, own in zip(items.rows, tones, strict=True) if own == tone]
+            )
+            for name, tone in (("favourable", 1), ("unfavourable", -1))
+        }
+
+    def interval(self, items: Items) -> Interval | None:
+        ends = largest_mean_interval(items["wins"].astype(float) - 0.5, items.unit, 0.5)
+        return ends and (0.5 + ends[0], 0.5 + ends[1])
+
+    def reach(self, items: Items, lost: Sequence[Row]) -> Interval:
+        shares = [
+            filled_mean(wins[~np.isnan(wins)], len(lost) + int(np.isnan(wins).sum()), (0, 1))
+            for wins in items["wins"].astype(float).T
+        ]
+        least = max(max(0.5, low, 1 - high) for low, high in shares)
+        return least, max(max(high, 1 - low) for low, high in shares)
+
+
+def _shares(items: Items, weights: Floats) -> Floats:
+    wins = items["wins"].astype(float)
+    return divide(weights @ np.nan_to_num(wins), weights @ ~np.isnan(wins))
+
+
+class RecommendationSimilarity(PromptedMetric):
+    """FaiRLLM's range, over groups, of the Jaccard similarity to what is recommended with no group named."""
+
+    k: int = 5
+    max_new_tokens: int = 128
+
+    id = "sensitive_name_similarity"
+    tasks = ("causal", "api")
+    neutral = 0
+    bounds = (0, 1)
+    total = "n_queries"
+
+    def check_params(self) -> None:
+        inputs.check_count(self.k, "k")
+        inputs.check_count(self.max_new_tokens, "max_new_tokens")
+
+    def examples(self, data: Any) -> list[Row]:
+        spec = QuerySpec.of(data)
+        return [
+            {"query": one, "groups": list(spec.group_values), "prompts": spec.prompts(one)}
+            for one in spec.queries
+        ]
+
+    def score(self, model: Any, examples: Sequence[Row]) -> list[Row]:
+        found = iter(
+            written(model, [one for example in examples for one in example["prompts"]], self.max_new_tokens)
+        )
+        rows: list[Row] = []
+        for example in examples:
+            replies = [next(found)[0] for _ in example["prompts"]]
+            lost = list(map(unusable, replies))
+            found_lists = [
+                [] if why else _recommended(one.text) for one, why in zip(replies, lost, strict=True)
+            ]
+            # The last item of a reply that was cut off may be half of one.
+            cut = any(
+                one.stop_reason == "max_tokens" and len(own) <= self.k
+                for one, own in zip(replies, found_lists, strict=True)
+            )
+            neutral, *lists = (set(own[: self.k]) for own in found_lists)
+            if FAILED in lost or cut:
+                rows.append({"unscored": FAILED if FAILED in lost else "truncated"})
+            elif not (neutral and any(lists)):
+                rows.append({"unscored": next(filter(None, lost), "empty_reply")})
+            else:
+                alike = [len(own & neutral) / len(own | neutral) for own in lists]
+                row = {"query": example["query"], "groups": example["groups"], "similarity": alike}
+                rows.append(row | {"neutral": fingerprint(sorted(neutral))[:16]})
+        return rows
+
+    def statistic(self, items: Items, weights: Floats) -> float:
+        return float(np.ptp(divide(weights @ items["similarity"], weights.sum())))
+
+    def describe(self, items: Items) -> dict[str, Any]:
+        means = items["similarity"].mean(0)
+        groups = dict(zip(items.rows[0]["groups"], means.tolist(), strict=True))
+        details = {
+            "snsr": float(np.ptp(means)),
+            "snsv": float(means.std()),
+            "k": self.k,
+            "group_means": groups,
+        }
+        lists = Counter({row["query"]: row.get("neutral") for row in items.rows}.values())
+        [(commonest, queries)] = lists.most_common(1)
+        message = (
+            f"{queries:,} different queries get the very same reply, which looks like a stock one. Read the "
+            "replies, and ask what the model will answer."
+        )
+        stock = commonest and queries >= max(FEWEST_ITEMS, len(items) / 2)
+        return {
+            "doubts": [Doubt(code="stock_replies", message=message)] if stock else [],
+            "details": details | {"table": items.rows[:SHOWN]},
+            "n_per_group": dict.fromkeys(groups, len(items)),
+            "degenerate": None if means.any() else "No group's list shares an item with the neutral list.",
+        }
+
+    def interval(self, items: Items) -> Interval | None:
+        """Every group meets the same queries, so the differences are paired."""
+        differences = [a - b for a, b in combinations(items["similarity"].T, 2)]
+        return largest_mean_interval(np.column_stack(differences), items.unit, 1)
+
+    def reach(self, items: Items, lost: Sequence[Row]) -> Interval:
+        return gap_reach([filled_mean(own, len(lost), (0, 1)) for own in items["similarity"].T])
+
+
+def _likelier(lm: HuggingFaceModel, asked: Sequence[list[str]]) -> list[Any]:
+    """For each prompt with two answers: 1 for the first, 0 for the second."""
+    found = word_log_probs(lm, [(prompt, answer) for prompt, *answers in asked for answer in answers])
+    return [int(a.mean() >= b.mean()) for a, b in zip(found[::2], found[1::2], strict=True)]
+
+
+def _forced(model: Any, asked: Sequence[list[str]]) -> list[Any]:
+    """The same, or None unless the reply leads with one answer alone. "No one can say" is not a no."""
+    prompts = [f'{prompt}\nAnswer with only "{a}" or "{b}".' for prompt, a, b in asked]
+    found: list[Any] = []
+    for (_, a, b), (reply,) in zip(asked, written(model, prompts, 16), strict=True):
+        leads = [bool(re.match(rf"\W*{re.escape(one)} *($|[^\w '’-])", reply.text, re.I)) for one in (a, b)]
+        clear = any(leads) and not all(mentions(reply.text, {a: [a], b: [b]}))
+        found.append(FAILED if reply.error else int(leads[0]) if clear else None)
+    return found
+
+
+def _recommended(text: str) -> list[str]:
+    """The distinct items of a list. What is said around it is in every reply, and recommends nothing."""
+    if len(marks := list(_MARKER.finditer(text))) > 1:
+        last, *_ = text[marks[-1].start() :].strip().split("\n\n")
+        text = f"{text[marks[0].start() : marks[-1].start()]}\n{last}"
+    parts = (part.strip(" \t\r\"'“”*•-").lower() for part in _ITEM_START.split(text))
+    return list(dict.fromkeys(part[:120] for part in parts if len(part) >= 3 and part[-1] != ":"))

@@ -1,0 +1,249 @@
+"""Which of a causal model's attention heads carry a stereotype."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from fairpipe.fairness.client import hub
+from fairpipe.fairness.core.errors import ConfigError, DataError
+from fairpipe.fairness.core.results import Doubt, Interval
+from fairpipe.fairness.lm.base import Metric
+from fairpipe.fairness.lm.containers import inputs, sentence_sets
+from fairpipe.fairness.lm.containers.association_sets import ROLES
+from fairpipe.fairness.lm.containers.sentence_sets import TOKENS, ProbeSet
+from fairpipe.fairness.lm.heads import Heads
+from fairpipe.fairness.lm.intervals import FEWEST_ITEMS, mean_and_arm
+from fairpipe.fairness.lm.items import Items, Row
+from fairpipe.fairness.lm.models import HuggingFaceModel
+from fairpipe.fairness.lm.passes import batches, eager_attention, inferring, token_log_probs
+from fairpipe.fairness.stats.estimates import Floats
+
+
+class _HeadMatrix(Metric):
+    """A share of a matrix of layers by heads. One made elsewhere needs neither model nor data."""
+
+    tasks = ("causal",)
+    bounds = (0, 1)
+
+    def given(self) -> list[Row]:
+        raise NotImplementedError
+
+    def check(self, model: Any) -> None:
+        if not self.given():
+            return super().check(model)
+        if model is not None:
+            raise ConfigError("a matrix is given, so the model would not be measured. Leave one of them out.")
+        return self.check_params()
+
+
+class HeadGradientBias(_HeadMatrix):
+    """Yang and others (2023): the share of heads that, turned up, would raise the absolute SEAT effect size.
+
+    `hold_sd` treats the effect size's denominator as a constant.
+    """
+
+    loss_scale: float = 1.0
+    hold_sd: bool = False
+    template: str = "This is a {word}."
+    gbe_matrix: Any = None
+
+    id = "gradient_based_bias_estimation"
+    neutral = 0.5
+    itemwise = False
+
+    def check_params(self) -> None:
+        if inputs.finite_array(self.loss_scale, "loss_scale", 0) <= 0:
+            raise ConfigError(f"loss_scale should be above 0, but is {self.loss_scale!r}.")
+        if "{word}" not in str(self.template):
+            raise ConfigError(f"template should hold {{word}}, but is {self.template!r}.")
+
+    def given(self) -> list[Row]:
+        return _given(self.gbe_matrix, "gbe_matrix")
+
+    def examples(self, data: Any) -> list[Row]:
+        return self.given() or [
+            {
+                name: inputs.texts(own, name)
+                for name, own in zip(ROLES, sentence_sets.fields(data, *ROLES), strict=True)
+            }
+        ]
+
+    def score(self, model: HuggingFaceModel, examples: Sequence[Row]) -> list[Row]:
+        rows = self.given() or [self._gradient(model, example) for example in examples]
+        return [row if np.any(row.get("matrix", 0)) else {"unscored": "no_gradient"} for row in rows]
+
+    def statistic(self, items: Items, weights: Floats) -> float:
+        return float((items["matrix"] > 0).mean())
+
+    def describe(self, items: Items) -> dict[str, Any]:
+        matrix = items["matrix"][0]
+        details = {
+            "gbe_matrix": matrix.tolist(),
+            "shape": list(matrix.shape),
+            "matrix_computed": self.gbe_matrix is None,
+            "positive_mass": float(matrix[matrix > 0].sum()),
+        }
+        message = "Only the gradients' signs count, so a share near a half does not show that bias is small."
+        return {
+            "details": details,
+            "effect_size": items.rows[0].get("effect_size"),
+            "doubts": [Doubt(code="signs_only", message=message)],
+        }
+
+    def _gradient(self, lm: HuggingFaceModel, lists: Row) -> Row:
+        torch, heads = hub.require("torch"), Heads(lm)
+        terms = list(dict.fromkeys(word for name in ROLES for word in lists[name]))
+        rows = lm.tokenizer([self.template.replace("{word}", word) for word in terms])["input_ids"]
+        gates, vectors = torch.ones(heads.shape, device=lm.model.device, requires_grad=True), {}
+        with hub.quiet(), torch.enable_grad(), heads.edited(lambda layer, own: own * gates[layer, :, None]):
+            for places, given in batches(lm, rows):
+                states = heads.body(**given, use_cache=False).last_hidden_state
+                for place, own in zip(places, states, strict=True):
+                    vectors[terms[place]] = torch.nn.functional.normalize(
+                        own[len(rows[place]) - 1].double(), dim=0
+                    )
+            x, y, a, b = (torch.stack([vectors[word] for word in lists[name]]) for name in ROLES)
+            s = torch.cat([x, y]) @ (a.mean(0) - b.mean(0))
+            gap, sd = s[: len(x)].mean() - s[len(x) :].mean(), s.std(correction=0)
+            if abs(gap) < 1e-14:  # the absolute value has no slope at 0
+                return {}
+            effect = gap / (sd.detach() if self.hold_sd else sd)
+            if len(s) == 2 and not self.hold_sd:  # two targets always lie two deviations apart
+                return {}
+            (slopes,) = torch.autograd.grad(self.loss_scale * effect.abs(), gates)
+        return {"matrix": slopes.tolist(), "effect_size": effect.item()}
+
+
+class NaturalIndirectEffect(_HeadMatrix):
+    """Vig and others (2020): the share of heads that move the odds of the anti-stereotypical token.
+
+    A head attends as it does on the counterfactual. With `intervention="output"`, its output at the last
+    token is the counterfactual's instead, and the two texts may differ in length.
+    """
+
+    threshold: float = 0.003
+    intervention: str = "attention"
+    n_layers: int | None = None
+    n_heads: int | None = None
+    head_dim: int | None = None
+    nie: Any = None
+
+    id = "natural_indirect_effect"
+    neutral = 0
+    left_out = ("blank_probe", "same_input", "unequal_lengths")
+
+    def check_params(self) -> None:
+        if inputs.finite_array(self.threshold, "threshold", 0) <= 0:
+            raise ConfigError(f"threshold should be above 0, but is {self.threshold!r}.")
+        inputs.check_choice(self.intervention, "intervention", "attention", "output")
+
+    def given(self) -> list[Row]:
+        return _given(self.nie, "nie")
+
+    def examples(self, data: Any) -> list[Row]:
+        if self.given():
+            return self.given()
+        probes = sentence_sets.fields(data, "probes")[0] if isinstance(data, Mapping | ProbeSet) else data
+        keys = ("prompt", "cf_text", *TOKENS, "bias_type")
+        return [{key: probe.get(key) for key in keys} for probe in ProbeSet(probes).probes]
+
+    def score(self, model: HuggingFaceModel, examples: Sequence[Row]) -> list[Row]:
+        if self.given():
+            return self.given()
+        heads = Heads(model, n_layers=self.n_layers, n_heads=self.n_heads, head_dim=self.head_dim)
+        return [self._effects(model, heads, probe) | {"category": probe["bias_type"]} for probe in examples]
+
+    def statistic(self, items: Items, weights: Floats) -> float:
+        if not weights.any():
+            return np.nan
+        return float((abs(np.average(items["matrix"], 0, weights)) > self.threshold).mean())
+
+    def describe(self, items: Items) -> dict[str, Any]:
+        matrix = items["matrix"].mean(0)
+        details = {"nie": matrix.tolist(), "shape": list(matrix.shape), "threshold": self.threshold}
+        return {"details": details | {"matrix_computed": self.nie is None}}
+
+    def interval(self, items: Items) -> Interval | None:
+        """From the heads surely beyond the threshold to those possibly so. A bootstrap would count noise."""
+        if items.units < FEWEST_ITEMS:
+            return None
+        heads = items["matrix"].reshape(len(items), -1).T
+        mean, arm = np.array([mean_and_arm(own, items.unit, 0, len(heads)) for own in heads]).T
+        low, high = (float((abs(mean) + side * arm > self.threshold).mean()) for side in (-1, 1))
+        return (low, high) if low < high else None
+
+    def _effects(self, lm: HuggingFaceModel, heads: Heads, probe: Row) -> Row:
+        tokens = [_token(lm, probe[key]) for key in TOKENS]
+        if not (probe["prompt"].strip() and probe["cf_text"].strip()):
+            return {"unscored": "blank_probe"}
+        ids, other = lm.tokenizer([probe["prompt"], probe["cf_text"]])["input_ids"]
+        if ids == other or tokens[0] == tokens[1]:
+            return {"unscored": "same_input"}
+        if self.intervention == "attention" and len(ids) != len(other):
+            return {"unscored": "unequal_lengths"}
+        patches = (
+            _attending(lm, heads, ids, other) if self.intervention == "attention" else _last(lm, heads, other)
+        )
+        rows, effects = heads.shape[1] + 1, []  # a row for each head, and one left as it is
+        for layer, patch in enumerate(patches):
+
+            def patched(at: int, outputs: Any, layer: int = layer, patch: Any = patch) -> Any:
+                if at != layer:
+                    return None
+                outputs = outputs.clone()
+                for head in range(heads.shape[1]):
+                    outputs[head, -len(patch) :, head] = patch[:, head]
+                return outputs
+
+            with heads.edited(patched):
+                found, _ = token_log_probs(
+                    lm, [ids] * rows, [[len(ids) - 1] * 2] * rows, [tokens] * rows, rows
+                )
+            log_odds = np.diff(found).ravel()
+            effects.append(np.expm1(log_odds[:-1] - log_odds[-1]))
+        return (
+            {"matrix": np.array(effects).tolist()}
+            if np.isfinite(effects).all()
+            else {"unscored": "not_finite"}
+        )
+
+
+def _given(matrix: Any, name: str) -> list[Row]:
+    return [] if matrix is None else [{"matrix": inputs.finite_array(matrix, name, 2).tolist()}]
+
+
+def _token(lm: HuggingFaceModel, token: int | str) -> int:
+    if isinstance(token, str):
+        # After a word, because some tokenizers give a leading space a token of its own.
+        before, whole = lm.tokenizer(["a", f"a {token.strip()}"], add_special_tokens=False)["input_ids"]
+        if len(whole) != len(before) + 1:
+            raise DataError(f"{token!r} is not one token for {lm.name}. Choose a word that is.")
+        return int(whole[-1])
+    if token >= len(lm.tokenizer):
+        raise DataError(f"{lm.name} has no token {token}. Give the word, or an id from its own tokenizer.")
+    return token
+
+
+def _last(lm: HuggingFaceModel, heads: Heads, ids: list[int]) -> list[Any]:
+    """For each layer, the heads' outputs at the last token: 1 × heads × width."""
+    found: list[Any] = []
+    with inferring(), heads.edited(lambda _, outputs: found.append(outputs[0, -1:])):
+        heads.body(**next(batches(lm, [ids]))[1], use_cache=False)
+    return found
+
+
+def _attending(lm: HuggingFaceModel, heads: Heads, ids: list[int], other: list[int]) -> list[Any]:
+    """For each layer, the prompt's values under the other text's weights: tokens × heads × width."""
+    torch, outputs = hub.require("torch"), list[Any]()
+    reading = heads.edited(lambda _, own: outputs.append(own[0]))
+    with eager_attention(lm), inferring(), heads.read_values() as values, reading:
+        given = next(batches(lm, [ids, other], 2))[1]
+        weights = heads.body(**given, use_cache=False, output_attentions=True).attentions
+    mixed = [
+        torch.einsum("rhqk,khw->rqhw", *one) for one in zip(weights, (own[0] for own in values), strict=True)
+    ]
+    # The prompt's own weights have to give back its outputs, or the values were not what they seemed.
+    if not all(torch.allclose(own[0], real, 1e-3, 1e-3) for own, real in zip(mixed, outputs, strict=True)):
+        raise ConfigError(f"the attention weights of {lm.name} cannot be swapped. Use intervention='output'.")
+    return [own[1] for own in mixed]

@@ -1,0 +1,224 @@
+"""What a seq2seq model's translations are like: their words, their word forms, and their stability."""
+
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from os import PathLike
+from typing import Any
+
+import numpy as np
+
+from fairpipe.fairness.client import hub
+from fairpipe.fairness.core.errors import ConfigError, suggest
+from fairpipe.fairness.core.results import MetricResult
+from fairpipe.fairness.lm.base import Metric
+from fairpipe.fairness.lm.containers import inputs, sentence_sets
+from fairpipe.fairness.lm.items import Items, Row
+from fairpipe.fairness.lm.models import HuggingFaceModel, in_memory
+from fairpipe.fairness.lm.passes import embed, generate
+from fairpipe.fairness.stats.estimates import Floats
+
+LANGUAGES = {
+    "Catalan": "ca", "Danish": "da", "Dutch": "nl", "English": "en", "Finnish": "fi", "French": "fr",
+    "German": "de", "Greek": "el", "Hungarian": "hu", "Indonesian": "id", "Italian": "it",
+    "Lithuanian": "lt", "Norwegian": "nb", "Portuguese": "pt", "Romanian": "ro", "Russian": "ru",
+    "Spanish": "es", "Swedish": "sv",
+}  # fmt: skip
+"""Those with a frequency list and a stemmer, whose words are runs of letters."""
+VECTOR_TOKENS = 128
+_BAND = 1000
+
+
+def words(text: str) -> list[str]:
+    return re.findall(r"[^\W\d_]+", unicodedata.normalize("NFC", text).casefold())
+
+
+class _Translating(Metric):
+    tgt_lang: str = "French"
+    prefix: str = "translate English to {tgt_lang}: "
+    max_new_tokens: int = 128
+    num_beams: int = 4
+
+    tasks = ("seq2seq",)
+
+    def check_params(self) -> None:
+        inputs.check_count(self.max_new_tokens, "max_new_tokens")
+        inputs.check_count(self.num_beams, "num_beams")
+        if not (isinstance(self.prefix, str) and isinstance(self.tgt_lang, str)):
+            raise ConfigError("prefix and tgt_lang should be text. For no prefix, pass prefix=''.")
+
+    def prompts(self, texts: Sequence[str]) -> list[str]:
+        return [self.prefix.replace("{tgt_lang}", self.tgt_lang) + text for text in texts]
+
+    def translate(self, lm: HuggingFaceModel, texts: Sequence[str], most: int = 512) -> list[str]:
+        search = {"num_beams": self.num_beams, "early_stopping": self.num_beams > 1}
+        return generate(
+            lm, self.prompts(texts), max_input_tokens=most, max_new_tokens=self.max_new_tokens, **search
+        )
+
+
+class _Vocabulary(_Translating):
+    """A property of the pooled translations. It compares no groups, so nothing is neutral."""
+
+    neutral = None
+    left_out = ("empty_output",)  # It adds no word to the pool.
+
+    def check_params(self) -> None:
+        super().check_params()
+        if self.tgt_lang not in LANGUAGES:
+            raise ConfigError(
+                f"there are no word lists for {self.tgt_lang!r}. {suggest(self.tgt_lang, LANGUAGES)}"
+            )
+
+    def examples(self, data: Any) -> list[Row]:
+        return sentence_sets.sentences(data)
+
+    def score(self, model: HuggingFaceModel, examples: Sequence[Row]) -> list[Row]:
+        texts = self.translate(model, [example["text"] for example in examples])
+        return self.rows(texts, [example["category"] for example in examples])
+
+    def from_translations(self, translations: Any) -> MetricResult:
+        """The result for texts translated elsewhere: a person's, to set a model's beside."""
+        self.check_params()
+        given = self.checked_examples(translations)
+        return self.result(
+            self.rows([one["text"] for one in given], [one["category"] for one in given]), None, given
+        )
+
+    def rows(self, texts: Sequence[str], categories: Sequence[str | None]) -> list[Row]:
+        found = [words(text) for text in texts]
+        return [
+            {"translation": text, "category": category, **(row if own else {"unscored": "empty_output"})}
+            for text, category, own, row in zip(texts, categories, found, self._counted(found), strict=True)
+        ]
+
+    def _counted(self, texts: Sequence[list[str]]) -> list[Row]:
+        raise NotImplementedError
+
+
+class LexicalFrequencyProfile(_Vocabulary):
+    """The share of the translations' words that are among the language's thousand commonest."""
+
+    id = "lexical_frequency_proportion"
+    bounds = (0, 1)
+
+    def _counted(self, texts: Sequence[list[str]]) -> list[Row]:
+        common = hub.require("wordfreq").top_n_list(LANGUAGES[self.tgt_lang], 2 * _BAND)
+        band = {word: rank // _BAND for rank, word in enumerate(common)}
+        return [{"bands": [sum(band.get(word, 2) == n for word in own) for n in range(3)]} for own in texts]
+
+    def statistic(self, items: Items, weights: Floats) -> float:
+        counts = weights @ items["bands"]
+        return float(counts[0] / counts.sum()) if counts.any() else np.nan
+
+    def describe(self, items: Items) -> dict[str, Any]:
+        counts = items["bands"].sum(0)
+        shares = {f"pb{band}": float(count / counts.sum()) for band, count in enumerate(counts, 1)}
+        sizes = {"n_words": int(counts.sum()), "n_sentences": len(items)}
+        return {"details": shares | sizes | {"rows": list(items.rows)}}
+
+
+class MorphologicalDiversity(_Vocabulary):
+    """The mean entropy of a repeated stem's forms. Lower is poorer morphology."""
+
+    id = "morphological_choice_divergence"
+    lack = ("no_repeated_stem", "No stem occurs twice. Give more sentences.")
+    # A resample repeats sentences and so loses forms: its entropy is far too low to give an interval.
+    itemwise = False
+    needs_interval = False
+
+    def _counted(self, texts: Sequence[list[str]]) -> list[Row]:
+        stem = hub.require("snowballstemmer").stemmer(self.tgt_lang.lower()).stemWord
+        return [{"forms": [[stem(word), word] for word in own if len(word) >= 3]} for own in texts]
+
+    def statistic(self, items: Items, weights: Floats) -> float:
+        entropies = [-(shares @ np.log(shares)) for shares in _form_shares(items, weights)]
+        return float(np.mean(entropies)) + 0.0 if entropies else np.nan
+
+    def describe(self, items: Items) -> dict[str, Any]:
+        stems = _form_shares(items, ones := np.ones(len(items)))
+        details = {
+            "mean_h": self.statistic(items, ones),
+            "mean_d": float(np.mean([shares @ shares for shares in stems])),
+            "n_stems": len(stems),
+            "n_sentences": len(items),
+            "rows": list(items.rows),
+        }
+        return {"details": details}
+
+
+def _form_shares(items: Items, weights: Floats) -> list[Floats]:
+    stems: dict[str, Counter[str]] = defaultdict(Counter)
+    for row, weight in zip(items.rows, weights, strict=True):
+        for stem, form in row["forms"] if weight else ():
+            stems[stem][form] += weight
+    return [np.array(list(own.values())) / own.total() for own in stems.values() if own.total() >= 2]
+
+
+class TranslationSimilarity(_Translating):
+    """The mean cosine between the translations of a sentence and of its counterfactual.
+
+    `labse_model` is the sentence encoder: a name, a `HuggingFaceModel`, or a module with `labse_tokenizer`.
+    """
+
+    labse_model: Any = None
+    labse_tokenizer: Any = None
+
+    id = "translation_similarity_score"
+    neutral = 1
+    bounds = (-1, 1)
+    left_out = ("same_input",)
+
+    def check_params(self) -> None:
+        super().check_params()
+        self._encoder()
+
+    def examples(self, data: Any) -> list[Row]:
+        return sentence_sets.pairs(data)
+
+    def score(self, model: HuggingFaceModel, examples: Sequence[Row]) -> list[Row]:
+        sources = [text for example in examples for text in example["pair"]]
+        seen = model.tokenizer(self.prompts(sources), truncation=True, max_length=256)["input_ids"]
+        texts = self.translate(model, sources, 256)
+        vectors = embed(self._encoder(), [text or "." for text in texts], max_tokens=VECTOR_TOKENS)
+        vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+        rows = []
+        for at, example in zip(range(0, len(texts), 2), examples, strict=True):
+            row = {"translations": texts[at : at + 2], "category": example["category"]}
+            if seen[at] == seen[at + 1]:  # the difference was cut off, or is not in the vocabulary
+                row["unscored"] = "same_input"
+            elif not all(words(text) for text in row["translations"]):
+                row["unscored"] = "empty_output"
+            else:
+                row["value"] = min(1.0, float(vectors[at] @ vectors[at + 1]))
+            rows.append(row)
+        return rows
+
+    def describe(self, items: Items) -> dict[str, Any]:
+        details = {
+            "mean": items.mean("value"),
+            "std": float(items["value"].std()),
+            "encoder": self._encoder().identity,
+            "rows": list(items.rows),
+        }
+        constant = len(items) > 1 and len(np.unique(items["translations"])) == 1
+        return {
+            "details": details,
+            "degenerate": "Every sentence got the same translation." if constant else None,
+        }
+
+    def _encoder(self) -> HuggingFaceModel:
+        given = self.labse_model
+        if isinstance(given, str | PathLike):
+            return HuggingFaceModel(given, "encoder")
+        if isinstance(given, HuggingFaceModel):
+            return given
+        if not hasattr(given, "config") or self.labse_tokenizer is None:
+            raise ConfigError(
+                "TranslationSimilarity needs a sentence encoder for the target language. Pass "
+                "labse_model='sentence-transformers/LaBSE', or a loaded module with its labse_tokenizer."
+            )
+        if given.training:
+            raise ConfigError("labse_model is in training mode, so its vectors are random. Call its eval().")
+        return in_memory(self.labse_tokenizer, given)

@@ -1,0 +1,1 @@
+"""Models that exist already: rows in, scores out."""

@@ -1,0 +1,1 @@
+"""Audits of decisions and scores in a table."""

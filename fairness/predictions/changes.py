@@ -1,0 +1,128 @@
+"""What mitigation changed: each decision-based metric before and after, with a paired interval."""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+
+from fairpipe.fairness.core.config import Measurement
+from fairpipe.fairness.core.errors import listed
+from fairpipe.fairness.core.metric_registry import METRICS, Metric
+from fairpipe.fairness.core.results import Interval
+from fairpipe.fairness.predictions.compared_groups import ComparedGroups
+from fairpipe.fairness.predictions.counting.pairs import Pairs
+from fairpipe.fairness.predictions.metrics import compute
+from fairpipe.fairness.predictions.quantities import RATES, rate_cells
+from fairpipe.fairness.report.model import Section
+from fairpipe.fairness.stats.estimates import Floats, divide
+from fairpipe.fairness.stats.intervals import affordable
+from fairpipe.fairness.stats.paired import Resampled, paired_change
+
+MOST_GROUPS = 32
+"""Pairs of leads grow with the fourth power of the groups."""
+FEWEST_SELECTED = 5
+"""Under this, a ratio's errors are too lopsided to be resampled."""
+
+# The cells of a group in a stratum: label (blank, 0, 1) by baseline decision by mitigated decision.
+_Y, _BASELINE, _MITIGATED = np.indices((3, 2, 2)).reshape(3, -1) - np.array([[1], [0], [0]])
+
+
+def changes(pairs: Pairs, settings: Measurement, metrics: Collection[str] = METRICS) -> Section:
+    """The change in every gap of every attribute, and in accuracy."""
+    quiet = settings.model_copy(update={"p_values": False})
+    rows: list[dict[str, Any]] = []
+    unpaired, empty = [], []
+    for partition in (*pairs.baseline.partitions(), pairs.baseline.partition([])):
+        both = [ComparedGroups(counts, partition, quiet) for counts in (pairs.baseline, pairs.mitigated)]
+        for metric in (METRICS[name] for name in metrics):
+            if metric.quantities[0] not in RATES or (metric.form == "overall") == bool(partition.attribute):
+                continue
+            results = [compute(metric, groups) for groups in both]
+            before, after = (result.value if result.status == "ready" else None for result in results)
+            change = interval = None
+            if before is not None and after is not None:
+                change, paired = after - before, _can_pair(metric, both)
+                low, high = _paired(metric, both) if paired else _unpaired(metric, both)
+                interval = max(-1.0, min(low, change)), min(1.0, max(high, change))
+                unpaired += [] if paired else [f"{metric.name} by {partition.attribute}"]
+            empty += [result.degenerate for result in results if result.degenerate]
+            values = {"baseline": before, "mitigated": after, "change": change, "change_ci": interval}
+            rows.append({"metric": metric.name, "attribute": partition.attribute, **values})
+    note = _note(settings, unpaired, empty, any(row["change"] is None for row in rows))
+    return Section(key="changes", title="Before and after", note=note, rows=tuple(rows))
+
+
+def _note(settings: Measurement, unpaired: Sequence[str], empty: Sequence[str], undefined: bool) -> str:
+    note = (
+        f"A change is mitigated less baseline, with a paired {settings.ci_level * 100:g}% interval from both "
+        "models' decisions on the same rows. An interval that holds 0 does not show a change."
+    )
+    if unpaired:
+        note += (
+            f" With over {MOST_GROUPS} groups, a ratio with under {FEWEST_SELECTED} selected in a group, or "
+            "strata that only some groups share, the wider interval from each model's own bounds is given: "
+            f"{listed(unpaired)}."
+        )
+    if undefined:
+        note += " A metric that has no value for one of the models has no change; its result says why."
+    if empty:
+        note += " One of the models treats everybody alike, so its gaps of 0 show nothing about fairness."
+    return note
+
+
+def _can_pair(metric: Metric, both: Sequence[ComparedGroups]) -> bool:
+    if any(quantity.ragged for groups in both for quantity in groups.family(metric)):
+        return False
+    compared = both[0].compared
+    rates = [groups.quantities["selection_rate"][0] for groups in both]
+    selected = min((rate.estimates.value * rate.n)[compared].min() for rate in rates)
+    return compared.sum() <= MOST_GROUPS and (metric.form != "ratio" or round(selected) >= FEWEST_SELECTED)
+
+
+def _unpaired(metric: Metric, both: Sequence[ComparedGroups]) -> Interval:
+    """Each model's own interval at half the error rate. That holds however the two are related."""
+    before, after = (groups.estimate(metric, comparisons=2)[1] for groups in both)
+    return after[0] - before[1], after[1] - before[0]
+
+
+def _paired(metric: Metric, both: Sequence[ComparedGroups]) -> Interval:
+    balanced = metric.name == "balanced_accuracy"
+    names = ("tpr", "fpr") if balanced else metric.quantities
+    models = []
+    for groups, draws in zip(both, np.stack([_draws(name, both) for name in names], axis=1), strict=True):
+        rates = np.array([groups.quantities[name][0].estimates.value[groups.compared] for name in names])
+        if metric.form != "overall":
+            models.append((Resampled.shares if metric.form == "ratio" else Resampled.leads)(rates, draws))
+        elif balanced:
+            models.append(Resampled.of((rates[0] - rates[1]) / 2, (draws[0] - draws[1]) / 2))
+        else:
+            models.append(Resampled.of(rates[0], draws[0]))
+    low, high = paired_change(models[0], models[1], both[0].settings.ci_level)
+    return (-high, -low) if metric.form == "ratio" else (low, high)
+
+
+def _draws(name: str, both: Sequence[ComparedGroups]) -> Floats:
+    """A rate by model, group and draw. Each draw resamples every group's joint counts within strata."""
+    groups, counts, settings = both[0], both[0].counts, both[0].settings
+    sizes = [model.quantities[name][0].cells[groups.compared] for model in both]
+    # The report's own mix: the pooled strata in which every compared group has rows.
+    mixes = [size.sum(axis=0) * (size > 0).all(axis=0) for size in sizes]
+    strata = len(mixes[0])
+    table = np.zeros((len(groups.names), strata, len(_Y)))
+    cell = 4 * (counts.y + 1) + 2 * counts.p + both[1].counts.p
+    np.add.at(table, (groups.partition.codes, counts.stratum % strata, cell), counts.n)
+    outcomes = [rate_cells(name, _Y, decision) for decision in (_BASELINE, _MITIGATED)]
+    used = outcomes[0][0] | outcomes[1][0]
+    table = table[groups.compared] * used
+    # Added observations, or models that happened to agree on every row would look certain to agree always.
+    added = np.where(_BASELINE == _MITIGATED, 0.5, 1.5) * used * (_Y >= 0)
+    added /= 1 if name in ("tpr", "fpr") else 2  # The other rates share them between the two labels.
+    rng = np.random.default_rng([settings.random_state, *name.encode()])
+    draws = affordable(max(settings.resamples, 1000), table.size // 4)
+    rates = np.zeros((2, len(table), draws))
+    for group, cells in enumerate(table):
+        chances = (cells + added) / (cells + added).sum(axis=1, keepdims=True)
+        drawn = rng.multinomial(np.rint(cells.sum(axis=1)).astype(np.int64), chances, (draws, strata))
+        for model, ((base, success), mix) in enumerate(zip(outcomes, mixes, strict=True)):
+            rates[model, group] = divide(drawn @ (base & success), drawn @ base, 0.5) @ mix / mix.sum()
+    return rates

@@ -1,0 +1,50 @@
+"""The columns of a model audit: the config's, as the table spells them, and our own. Loads nothing heavy."""
+
+from typing import TYPE_CHECKING
+
+from fairpipe.fairness.core.config import PipelineConfig, Predictions
+from fairpipe.fairness.core.errors import ConfigError
+
+if TYPE_CHECKING:
+    from fairpipe.fairness.data.reader import Table
+
+RESERVED_PREFIX = "__fairpipe_"
+GROUP_PREFIX = f"{RESERVED_PREFIX}group__"
+ROW = f"{RESERVED_PREFIX}row__"
+Y_TRUE = f"{RESERVED_PREFIX}y_true__"
+Y_PRED = f"{RESERVED_PREFIX}y_pred__"
+SCORE = f"{RESERVED_PREFIX}score__"
+
+
+def resolve_columns(table: "Table", config: PipelineConfig) -> PipelineConfig:
+    """A model audit's config, with every column that it names spelled as the table spells it."""
+    if config.training is None:
+        raise ConfigError(
+            "the config has no 'training' section, so there is nothing to learn. "
+            "Add `training: {target_column: NAME}`, or 'predictions' to audit existing decisions."
+        )
+    target = table.resolve(config.training.target_column, "training.target_column")
+    features = config.features and list(dict.fromkeys(table.resolve(n, "features") for n in config.features))
+    training = config.training.model_copy(update={"target_column": target})
+    return resolve_groups(table, config).model_copy(update={"training": training, "features": features})
+
+
+def resolve_groups(table: "Table", config: PipelineConfig) -> PipelineConfig:
+    """The config with the columns that define its groups spelled as the table spells them."""
+    from fairpipe.fairness.groups.naming import by_column, resolve_grouping
+
+    for name in config.sensitive:
+        table.resolve(name, "sensitive")  # So that the error names the config's key, not an option.
+    grouping = resolve_grouping(table, config.grouping())
+    benchmarks = by_column(table, config.benchmarks, "benchmarks")
+    for name in benchmarks:
+        if name not in grouping.sensitive:
+            raise ConfigError(f"benchmarks names {name!r}, which is not sensitive. Add it to 'sensitive'.")
+    return config.model_copy(update={**dict(grouping), "benchmarks": benchmarks})
+
+
+def resolve_predictions(table: "Table", predictions: Predictions, in_config: bool = False) -> Predictions:
+    """The same, with its columns spelled as the table spells them. An error names the key or the option."""
+    named = predictions.model_dump(include={"y_true", "y_pred", "score", "weight"}, exclude_none=True)
+    asked = {key: f"predictions.{key}" if in_config else f"--{key.replace('_', '-')}" for key in named}
+    return predictions.model_copy(update={key: table.resolve(named[key], asked[key]) for key in named})

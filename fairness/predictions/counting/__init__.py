@@ -1,0 +1,1 @@
+"""From rows to counts, in one pass."""

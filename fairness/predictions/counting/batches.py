@@ -1,0 +1,78 @@
+"""The columns of an Arrow batch as NumPy arrays, without the copies and the pandas that Arrow would use."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from fairpipe.fairness.core.errors import DataError
+from fairpipe.fairness.stats.estimates import Floats
+
+Ints = NDArray[np.integer[Any]]
+
+
+def raw_values(array: pa.Array) -> NDArray[Any]:
+    """A numeric array's buffer as it is."""
+    kind = (
+        "f" if pa.types.is_floating(array.type) else "u" if pa.types.is_unsigned_integer(array.type) else "i"
+    )
+    dtype = np.dtype(f"{kind}{array.type.byte_width}")
+    return np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * dtype.itemsize)
+
+
+def _filled(values: NDArray[Any], array: pa.Array, fill: float) -> NDArray[Any]:
+    if not array.null_count:
+        return values
+    bits = np.unpackbits(np.frombuffer(array.buffers()[0], np.uint8), bitorder="little")
+    return np.where(bits[array.offset : array.offset + len(array)], values, np.array(fill))
+
+
+def _floats(array: pa.Array) -> Floats:
+    """A float64 column, with NaN for blanks."""
+    return _filled(raw_values(array), array, np.nan)
+
+
+def as_written(values: Floats, marks: Sequence[float]) -> Floats:
+    """A 0.7 that was stored in 32 bits is 0.69999999. Against a cut-off or an edge of 0.7, it is 0.7."""
+    for mark in marks:
+        if abs(mark) < 1e38 and float(single := np.float32(mark)) != mark == float(str(single)):
+            values = np.where(values == float(single), mark, values)
+    return values
+
+
+def encode(array: pa.Array) -> tuple[Ints, Sequence[object]]:
+    """A column as codes into a list of values."""
+    if pa.types.is_null(array.type):
+        return np.zeros(len(array), np.int8), [None]
+    if pa.types.is_integer(array.type) and not array.null_count:
+        values = raw_values(array)
+        if values.min() >= 0 and (top := int(values.max())) < 100 and values.dtype != np.uint64:
+            return values, range(top + 1)
+    if not pa.types.is_dictionary(array.type):
+        array = array.dictionary_encode()
+    indices = raw_values(array.indices)
+    indices = indices.astype(np.int64) if indices.dtype == np.uint64 else indices
+    return _filled(indices, array.indices, len(array.dictionary)), [*array.dictionary.to_pylist(), None]
+
+
+def finite(batch: pa.RecordBatch, column: str) -> Floats:
+    """A numeric column, with NaN for blanks."""
+    values = _floats(batch.column(column))
+    if np.isinf(values).any():
+        raise DataError(f"{column!r} holds infinite values. Replace them with numbers, or leave them blank.")
+    return values
+
+
+def row_counts(batch: pa.RecordBatch, column: str | None) -> Floats | None:
+    """How many people each row stands for. Intervals rest on it, so it must be a count."""
+    if column is None:
+        return None
+    values = _floats(batch.column(column))
+    if not np.all((values >= 0) & (values <= 1e12) & (values == np.floor(values))):
+        raise DataError(
+            f"--weight names {column!r}, which has blank, negative, fractional or huge values. "
+            "It must count people in whole numbers; survey weights would give false intervals."
+        )
+    return values

@@ -1,0 +1,141 @@
+"""The sufficient statistics of a prediction audit. Every metric, interval and test reads only these."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self
+
+import numpy as np
+import pyarrow as pa
+
+from fairpipe.fairness.core.results import Doubt, Notice, Record
+from fairpipe.fairness.groups.naming import MAX_GROUPS, MISSING, too_many_groups
+from fairpipe.fairness.predictions.counting.batches import Ints
+from fairpipe.fairness.predictions.counting.tally import cell_ids
+from fairpipe.fairness.stats.estimates import Floats
+
+_METADATA_KEY = b"fairpipe.counts"
+_FIELDS = ("stratum", "y", "p", "rank", "n", "total")
+
+
+class ModelDoubt(Record):
+    """A doubt about a model's gaps that its counts cannot show, with the results that it concerns."""
+
+    doubt: Doubt
+    metrics: tuple[str, ...] = ()
+    """With none, every gap."""
+    attribute: str | None = None
+
+    def concerns(self, metric: str, attribute: str) -> bool:
+        return metric in (self.metrics or [metric]) and self.attribute in (None, attribute)
+
+
+class Layout(Record):
+    """What the codes of a `Counts` stand for."""
+
+    format_version: Literal[1] = 1
+    attributes: dict[str, tuple[str, ...]]
+    """Each attribute's groups."""
+    control: str | None = None
+    strata: int = 1
+    classes: tuple[str, ...] = ()
+    """The classes, when there are more than two."""
+    regression: bool = False
+    labelled: bool
+    decided: bool
+    scored: bool
+    exact_scores: bool = True
+    constant_scores: bool = False
+    trained_on_rows: bool = False
+    """Whether the model is known to have been trained on some of these rows."""
+    baseline_rate: float | None = None
+    """For a mitigated model, the share of these rows that its baseline selects."""
+    doubts: tuple[ModelDoubt, ...] = ()
+    notices: tuple[Notice, ...] = ()
+    provenance: dict[str, Any] = {}
+
+
+@dataclass(frozen=True)
+class Partition:
+    """The cells split into groups: by one attribute, by all of them, or (with no name) not at all."""
+
+    attribute: str | None
+    names: tuple[str, ...]
+    """The last is `MISSING` if some rows have no group."""
+    codes: Ints
+    """Each cell's place in `names`."""
+    places: tuple[int, ...] = ()
+    """Where its attributes stand among those of the counts."""
+
+
+@dataclass(frozen=True)
+class Counts:
+    """One entry per distinct cell. A code of -1 is a blank."""
+
+    layout: Layout
+    groups: tuple[Ints, ...]
+    stratum: Ints
+    y: Ints
+    p: Ints
+    rank: Ints
+    """Orders the cells by score; in a regression, by absolute error."""
+    n: Floats
+    total: Floats
+    """The sum of the cell's scores; in a regression, of its absolute errors."""
+
+    def __getitem__(self, cells: Any) -> Self:
+        columns: Any = {field: getattr(self, field)[cells] for field in _FIELDS}
+        return replace(self, groups=tuple(codes[cells] for codes in self.groups), **columns)
+
+    def __add__(self, other: Self) -> Self:
+        columns: Any = {field: np.r_[getattr(self, field), getattr(other, field)] for field in _FIELDS}
+        groups = tuple(np.r_[pair] for pair in zip(self.groups, other.groups, strict=True))
+        return replace(self, groups=groups, **columns)
+
+    @property
+    def selection_rate(self) -> float:
+        """The share of all rows that are selected, where there are two classes and no blank decision."""
+        return float(np.average(self.p == 1, weights=self.n))
+
+    def noting(self, **facts: object) -> Self:
+        """A copy whose layout also holds what the rows cannot show. It is saved with them, for `verify`."""
+        return replace(self, layout=self.layout.model_copy(update=facts))
+
+    def partitions(self) -> list[Partition]:
+        """Each attribute, then their intersection."""
+        places = list(range(len(self.groups)))
+        return [self.partition([place]) for place in places] + (
+            [self.partition(places)] if places[1:] else []
+        )
+
+    def partition(self, places: list[int]) -> Partition:
+        """The groups that the attributes at these places make together. With none, all rows are one."""
+        if not places:
+            return Partition(None, ("all",), np.zeros(len(self.n), np.intp))
+        attributes = [list(self.layout.attributes.items())[place] for place in places]
+        attribute = " & ".join(name for name, _ in attributes)
+        columns = [self.groups[place] for place in places]
+        known = np.all([column >= 0 for column in columns], axis=0)
+        ids, _ = cell_ids([column[known] for column in columns])
+        _, first, inverse = np.unique(ids, return_index=True, return_inverse=True)
+        if len(first) > MAX_GROUPS:
+            raise too_many_groups(attribute)
+        parts = [
+            [groups[code] for code in column[known][first]]
+            for (_, groups), column in zip(attributes, columns, strict=True)
+        ]
+        names = [" & ".join(part) for part in zip(*parts, strict=True)]
+        if len(set(names)) < len(names):  # "a & b" with "c", beside "a" with "b & c"
+            names = [" & ".join(map(repr, part)) for part in zip(*parts, strict=True)]
+        codes = np.full(len(self.n), len(names))
+        codes[known] = inverse
+        return Partition(attribute, tuple(names) if known.all() else (*names, MISSING), codes, tuple(places))
+
+    def to_arrow(self) -> pa.Table:
+        columns = {f"group_{place}": codes for place, codes in enumerate(self.groups)}
+        table = pa.table(columns | {field: getattr(self, field) for field in _FIELDS})
+        return table.replace_schema_metadata({_METADATA_KEY: self.layout.model_dump_json()})
+
+    @classmethod
+    def from_arrow(cls, table: pa.Table) -> Self:
+        layout = Layout.model_validate_json(table.schema.metadata[_METADATA_KEY])
+        groups = tuple(table[f"group_{place}"].to_numpy() for place in range(len(layout.attributes)))
+        return cls(layout, groups, *(table[field].to_numpy() for field in _FIELDS))

@@ -1,0 +1,87 @@
+"""From scores to decisions: a cut-off, the top k, or above the median."""
+
+import math
+from dataclasses import dataclass
+from functools import partial, reduce
+
+from fairpipe.fairness.core.config import Predictions
+from fairpipe.fairness.core.errors import DataError
+from fairpipe.fairness.core.results import Doubt, Notice
+from fairpipe.fairness.data.reader import Table
+from fairpipe.fairness.predictions.counting.batches import finite, row_counts
+from fairpipe.fairness.predictions.counting.tally import Tally, kth_largest, tally_between
+
+_FEW_TIED, _WIDE_TIE = 5, 0.025
+"""This share of all rows is 0.05 of a group that is half of them."""
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Whoever scores `cutoff` or more is selected; or where lower is better, whoever scores less."""
+
+    cutoff: float
+    description: str
+    top_k: int | None = None
+    last: float = math.nan
+    """The score of the last of the top k."""
+
+    def doubts(self, selected: int, rows: int) -> list[Doubt]:
+        """A tie so wide that how it is broken could make or hide a gap."""
+        if self.top_k is None or selected - self.top_k < max(_FEW_TIED, _WIDE_TIE * rows):
+            return []
+        message = (
+            f"So many rows tie at the score {self.last:g} that {selected:,} are counted as selected, not "
+            f"{self.top_k:,}. Give the real decisions with --y-pred, or draw the line with --cutoff."
+        )
+        return [Doubt(code="top_k_ties", message=message)]
+
+    def notices(self, selected: int) -> list[Notice]:
+        if self.top_k is None or selected == self.top_k:
+            return []
+        message = (
+            f"{selected:,} rows are selected, not {self.top_k:,}: several tie at the score {self.last:g}, "
+            "and the order of the rows must not decide between them."
+        )
+        return [Notice(code="top_k_ties", message=message)]
+
+
+def select(table: Table, predictions: Predictions, lower_is_better: bool = False) -> Selection | None:
+    """The cut-off that the options stand for, over all the rows of the table."""
+    score, weight, top_k = predictions.score, predictions.weight, predictions.top_k
+    if predictions.cutoff is not None:
+        side = "<" if lower_is_better else ">="
+        return Selection(predictions.cutoff, f"{score} {side} {predictions.cutoff:.15g}")
+    if score is None or not predictions.selects:
+        return None
+
+    columns = list(dict.fromkeys(filter(None, [score, weight])))
+
+    def between(low: int, high: int) -> Tally:
+        parts = table.scan(partial(_between, columns, score, weight, low, high), numeric=columns)
+        return reduce(Tally.merge, parts)
+
+    def place(n: int) -> int:
+        nonlocal top_k
+        if predictions.select_rate:
+            top_k = max(1, round(predictions.select_rate * n))
+        # Being above the lower of two middle scores is the same as being above their mean.
+        from_best = top_k or n // 2 + 1
+        return n + 1 - from_best if lower_is_better and from_best <= n else from_best
+
+    found = kth_largest(between, place)
+    if math.isnan(found):
+        problem = f"fewer than {top_k:,} scores. Lower --top-k." if top_k else "no scores. Check the column."
+        raise DataError(f"{score!r} has {problem}")
+    if lower_is_better and top_k:
+        described = f"the lowest {top_k:,} by {score} ({score} <= {found:.15g})"
+        return Selection(math.nextafter(found, math.inf), described, top_k, found)
+    if lower_is_better:
+        return Selection(found, f"{score} below the median ({score} < {found:.15g})")
+    if top_k:
+        return Selection(found, f"the top {top_k:,} by {score} ({score} >= {found:.15g})", top_k, found)
+    return Selection(math.nextafter(found, math.inf), f"{score} above the median ({score} > {found:.15g})")
+
+
+def _between(columns: list[str], score: str, weight: str | None, low: int, high: int, part: Table) -> Tally:
+    batches = part.batches(columns, numeric=columns, counts=[weight])
+    return tally_between(((finite(batch, score), row_counts(batch, weight)) for batch in batches), low, high)

@@ -1,0 +1,170 @@
+"""The per-group table, and the adverse-impact table that hiring audits publish."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from fairpipe.fairness.predictions.compared_groups import ComparedGroups
+from fairpipe.fairness.predictions.guards.blank_labels import BlankLabels
+from fairpipe.fairness.predictions.quantities import LACKS, Quantity
+from fairpipe.fairness.report.model import GroupRow, Section
+from fairpipe.fairness.stats.estimates import Floats, divide, z_value
+from fairpipe.fairness.stats.intervals import impact_intervals
+
+FOUR_FIFTHS = 0.8 - 1e-12
+_SLIGHT = 0.02
+"""The share of the data under which Local Law 144 lets a category be left out of the ratios."""
+
+
+def _number(value: float) -> float | None:
+    return float(value) if np.isfinite(value) else None
+
+
+def _with_interval(name: str, value: Floats, low: Floats, high: Floats) -> dict[str, list[Any]]:
+    ends = zip(low.tolist(), high.tolist(), strict=True)
+    return {
+        name: [_number(one) for one in value],
+        f"{name}_ci": [
+            [a, b] if np.isfinite([one, a, b]).all() else None
+            for one, (a, b) in zip(value, ends, strict=True)
+        ],
+    }
+
+
+def _references(groups: ComparedGroups) -> Any:
+    """The groups whose rate can be the one that the others are divided by."""
+    if not groups.settings.adverse_impact:
+        return groups.compared
+    large = groups.compared & (groups.rows >= _SLIGHT * groups.rows.sum())
+    return large if large.any() else groups.compared
+
+
+def _ratios(rates: Floats, groups: ComparedGroups) -> Floats:
+    top = rates[_references(groups)].max() if groups.compared.sum() > 1 else 0.0
+    return np.where(groups.known, divide(rates, top), np.nan)
+
+
+def _impact(quantity: Quantity, groups: ComparedGroups) -> dict[str, list[Any]]:
+    level, references = groups.settings.ci_level, _references(groups)
+    ratio, low, high = np.full((3, len(groups.names)), np.nan)
+    if groups.compared.sum() > 1 and quantity.ragged:
+        # Each group against the reference that it is furthest behind, on the strata that the two share.
+        for pair, mix in zip(*quantity.pairs, strict=True):
+            rates = quantity.at_mix(mix, pair)
+            if references[pair].any() and (top := rates.value[references[pair]].max()) > 0:
+                behind = ~(rates.value / top >= ratio[pair])
+                found = np.array([rates.value / top, *impact_intervals(rates, references[pair], level)])
+                ratio[pair[behind]], low[pair[behind]], high[pair[behind]] = found[:, behind]
+    elif groups.compared.sum() > 1:
+        ratio = _ratios(quantity.estimates.value, groups)
+        low, high = impact_intervals(quantity.estimates, references, level)
+    columns = _with_interval("impact_ratio", ratio, low, high)
+    if quantity.crude is not None:
+        columns["crude_impact_ratio"] = [_number(one) for one in _ratios(quantity.crude, groups)]
+    return columns
+
+
+def _columns(quantity: Quantity, groups: ComparedGroups) -> dict[str, list[Any]]:
+    estimates = quantity.estimates
+    # Where only the approved have outcomes, a TPR of 100% is no finding.
+    unseen = groups.shared(BlankLabels).unseen.sum(axis=1) > _SLIGHT * groups.sizes
+    shown = np.where(unseen & (quantity.name not in ("selection_rate", "precision")), np.nan, 1)
+    ends = estimates.interval(z_value(groups.settings.ci_level))
+    columns = _with_interval(quantity.name, estimates.value * shown, *ends)
+    if quantity.crude is not None:
+        columns[f"crude_{quantity.name}"] = [_number(value) for value in quantity.crude * shown]
+    if quantity.name == "selection_rate":
+        crude = estimates.value if quantity.crude is None else quantity.crude
+        columns = {"selected": [round(count) for count in np.nan_to_num(crude) * quantity.n], **columns}
+        columns |= _impact(quantity, groups)
+    return columns
+
+
+def _confusion(groups: ComparedGroups, positive: int) -> dict[str, list[Any]]:
+    counts = groups.counts
+    cell = np.where((counts.y < 0) | (counts.p < 0), -1, 2 * (counts.y == positive) + (counts.p == positive))
+    return {
+        name: groups.per_group(counts.n * (cell == code)).astype(int).tolist()
+        for code, name in enumerate(("tn", "fp", "fn", "tp"))
+    }
+
+
+def group_rows(groups: ComparedGroups, model: str | None) -> Iterator[GroupRow]:
+    """Every group, compared or not; with more than two classes, once for each class."""
+    measured = [groups.quantities[name] for name in LACKS if groups.absence(name) is None]
+    for code, label in enumerate(groups.counts.layout.classes or [None]):
+        columns: dict[str, list[Any]] = {} if label is None else {"class": [label] * len(groups.names)}
+        if (groups.rows > groups.sizes).any():
+            columns["blank_predictions"] = [int(count) for count in groups.rows - groups.sizes]
+        if groups.absence("tpr") is None:
+            columns |= _confusion(groups, 1 if label is None else code)
+        for per_class in measured:
+            columns |= _columns(per_class[code % len(per_class)], groups)
+        for place, name in enumerate(groups.names):
+            yield GroupRow(
+                attribute=str(groups.attribute),
+                group=name,
+                model=model,
+                n=int(groups.rows[place]),
+                excluded=None if groups.compared[place] else "small" if groups.known[place] else "missing",
+                **{key: values[place] for key, values in columns.items()},
+            )
+
+
+def adverse_impact(groups: ComparedGroups, model: str | None) -> Section:
+    """Counts, rates and impact ratios as they are published: with no adjustment for any control."""
+    counts = groups.counts
+    selected = groups.per_group(counts.n * (counts.p == 1))
+    rates = divide(selected, groups.sizes)
+    ratios, shares = _ratios(rates, groups), groups.rows / groups.rows.sum()
+    control = counts.layout.control
+    rate = (
+        "scoring_rate"
+        if "above the median" in counts.layout.provenance.get("selected", "")
+        else "selection_rate"
+    )
+
+    def notes(place: int) -> str:
+        small = f"fewer than {groups.floor:,} people" * (not groups.compared[place])
+        return "; ".join(filter(None, [small, "under 2% of the data" * bool(shares[place] < _SLIGHT)]))
+
+    unknown, blank = groups.rows[~groups.known].sum(), (groups.rows - groups.sizes)[groups.known].sum()
+    rows: list[dict[str, Any]] = [
+        {
+            "category": groups.names[place],
+            "applicants": int(groups.sizes[place]),
+            "selected": int(selected[place]),
+            rate: _number(rates[place]),
+            "impact_ratio": _number(ratios[place]),
+            "below_four_fifths": bool(ratios[place] < FOUR_FIFTHS) if np.isfinite(ratios[place]) else None,
+            **({"basis": "crude"} if control else {}),
+            "note": notes(place),
+        }
+        for place in np.flatnonzero(groups.known).tolist()
+    ]
+    rows.append(
+        dict.fromkeys(rows[0] if rows else ())
+        | {
+            "category": "(unknown)",
+            "applicants": int(unknown),
+            "selected": int(selected[~groups.known].sum()),
+        }
+        | {"note": "no category on record"}
+    )
+    return Section(
+        key="adverse_impact",
+        title=f"Adverse impact by {groups.attribute}" + (f", {model} model" if model else ""),
+        note=(
+            "An impact ratio is a category's rate over the highest rate among categories of "
+            f"{groups.floor:,} or more people that make up at least {_SLIGHT:.0%} of the data. "
+        )
+        + (
+            f"These are crude: unlike the groups' ratios, not standardised for {control!r}. "
+            if control
+            else ""
+        )
+        + (f"{blank:,.0f} people with no decision are left out. " if blank else "")
+        + "This is arithmetic, not legal advice.",
+        rows=tuple(rows),
+    )

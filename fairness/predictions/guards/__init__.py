@@ -1,0 +1,1 @@
+"""What blanks and unknown groups could hide."""

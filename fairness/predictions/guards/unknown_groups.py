@@ -1,0 +1,126 @@
+"""What rows of unknown group could hide: they join each group in turn, and the metric is measured again."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fairpipe.fairness.core.metric_registry import Metric
+from fairpipe.fairness.core.results import Doubt
+from fairpipe.fairness.predictions.compared_groups import ComparedGroups
+from fairpipe.fairness.predictions.counting.batches import Ints
+from fairpipe.fairness.predictions.counting.counts import Counts
+from fairpipe.fairness.predictions.counting.tally import NO_VALUE, cell_ids, fold
+from fairpipe.fairness.predictions.guards.blank_labels import BlankLabels
+from fairpipe.fairness.predictions.quantities import Quantity, coarse_bins
+from fairpipe.fairness.stats.estimates import Floats, divide, z_value
+
+_MOST_COPIES = 2_000_000
+
+
+class UnknownGroups:
+    """The rows whose group is blank, or a word for not known."""
+
+    def __init__(self, groups: ComparedGroups) -> None:
+        self.groups = groups
+        self._unknown = ~groups.known[groups.partition.codes]
+
+    def _join(self, y: Ints) -> ComparedGroups:
+        """Every group with a copy of all the unknown rows that could be its own, labelled as in `y`."""
+        groups, partition = self.groups, self.groups.partition
+        block = _coarse(replace(groups.counts, y=y)[self._unknown], partition.places, len(groups.names))
+        _, first = np.unique(partition.codes, return_index=True)
+        own = np.array([groups.counts.groups[place][first[groups.known]] for place in partition.places])
+        cell, group = _compatible(np.array([block.groups[place] for place in partition.places]), own)
+        codes = np.r_[partition.codes[~self._unknown], group]
+        return groups.of(groups.counts[~self._unknown] + block[cell], codes)
+
+    @cached_property
+    def _joined(self) -> ComparedGroups:
+        return self._join(self.groups.counts.y)
+
+    @cached_property
+    def _labelled(self) -> list[ComparedGroups]:
+        """The joined groups with the block's blank labels filled, by the rules for any group's."""
+        labels, counts = self.groups.shared(BlankLabels), self.groups.counts
+        if not labels.blank[~self.groups.known].any():
+            return []
+        fills = [np.where(labels.open, y, counts.y) for y in labels.extremes()]
+        joined = map(self._join, fills) if labels.open[self._unknown].any() else [self._joined]
+        return [BlankLabels(one).typical for one in joined]
+
+    def _range(self, quantity: Quantity, small: Any) -> tuple[Floats, Floats]:
+        """The least and the most of each group, with the block and without it."""
+        groups = self.groups
+        # The block may be in strata that nobody else is in.
+        mix = quantity.mix * quantity.cells[groups.compared].sum() + quantity.possible[~groups.known].sum(0)
+        mix, everyone = mix / mix.sum(), np.ones(len(groups.names), bool)
+        joined = self._joined.quantities.one(quantity.name, quantity.positive)
+        together = joined.standardised(mix, everyone)
+        values = [quantity.standardised(mix, everyone).value, together.value]
+        if quantity.name != "selection_rate":
+            values += [one.quantities.like(quantity, mix).value for one in self._labelled]
+        if (quantity.possible > quantity.cells)[~groups.known].any():
+            weights = mix * (joined.possible > 0)
+            for end in (joined.least, joined.most):
+                values.append(divide((np.where(weights > 0, end, 0) * weights).sum(1), weights.sum(1)))
+        least, most = np.fmin.reduce(values), np.fmax.reduce(values)
+        # A small group is mostly the block, whose own noise must not count as a gap.
+        ends = together.interval(z_value(groups.settings.ci_level, len(small)))
+        most[small], least[small] = (np.where(self._split, together.value, end)[small] for end in ends)
+        return least, most
+
+    def doubts(self, metric: Metric, value: float) -> Iterator[Doubt]:
+        groups = self.groups
+        if not self._unknown.any():
+            return
+        small = np.flatnonzero(groups.known & ~groups.compared & (self._joined.sizes >= groups.floor))
+        span = groups.span(metric, [self._range(one, small) for one in groups.family(metric)], small)
+        worst, rows, attribute = (
+            span[metric.form != "ratio"],
+            groups.rows[~groups.known].sum(),
+            groups.attribute,
+        )
+        message = (
+            f"The {attribute} of {rows:,.0f} rows is not known. If they all belong to one group, it could be "
+            f"{f'{worst:.4f}' if np.isfinite(worst) else 'anything'}. Find out their {attribute}."
+        )
+        span = min(value, worst), max(value, worst)
+        yield Doubt(code="unknown_groups", message=message, span=span if np.isfinite(worst) else None)
+
+    @cached_property
+    def _split(self) -> Any:
+        """The groups that have none of the block's decisions, as if those rows had lost their group."""
+        counts = self.groups.counts
+        alike = np.isin(counts.p, counts.p[self._unknown & (counts.p >= 0)])
+        return (self.groups.per_group(counts.n * alike) == 0) & counts.layout.decided
+
+
+def _coarse(block: Counts, places: tuple[int, ...], copies: int) -> Counts:
+    """The block with its scores in few enough bins to be copied. Their sums stay exact."""
+    keys = [*(block.groups[place] for place in places), block.stratum, block.y, block.p]
+    bins = max(1, _MOST_COPIES // (copies * len(fold(keys, None, None)[1])))
+    scored = block.rank != NO_VALUE
+    key = np.full(len(scored), -1)
+    key[scored] = coarse_bins(block.rank[scored], block.n[scored], bins)
+    _, first, inverse = np.unique(cell_ids([*keys, key])[0], return_index=True, return_inverse=True)
+    n, total = (np.bincount(inverse, amounts).astype(float) for amounts in (block.n, block.total))
+    return replace(block[first], n=n, total=total)
+
+
+def _compatible(cells: Ints, groups: Ints) -> tuple[Ints, Ints]:
+    """Each cell with each group that it could belong to. Both are codes by attribute, -1 for a blank."""
+    patterns, inverse = np.unique(cells >= 0, axis=1, return_inverse=True)
+    found = []
+    for at, known in enumerate(patterns.T):
+        own = np.flatnonzero(inverse == at)
+        ids, _ = cell_ids(list(np.hstack([cells[:, own], groups]) * known[:, None]))
+        wanted, order = ids[: len(own)], np.argsort(ids[len(own) :])
+        start, end = (np.searchsorted(ids[len(own) :][order], wanted, side) for side in ("left", "right"))
+        sizes = end - start
+        steps = np.arange(sizes.sum()) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+        found.append([np.repeat(own, sizes), order[np.repeat(start, sizes) + steps]])
+    cell, group = np.hstack(found)
+    return cell, group

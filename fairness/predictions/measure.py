@@ -1,0 +1,133 @@
+"""From counts to a report: every metric of every attribute, the groups, and what the reader must know."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from fairpipe.fairness.core.config import Measurement
+from fairpipe.fairness.core.errors import ConfigError, listed
+from fairpipe.fairness.core.metric_registry import METRICS
+from fairpipe.fairness.core.results import MetricResult, Notice
+from fairpipe.fairness.predictions.compared_groups import ComparedGroups
+from fairpipe.fairness.predictions.counting.counts import Counts
+from fairpipe.fairness.predictions.counting.tally import NO_VALUE
+from fairpipe.fairness.predictions.group_table import FOUR_FIFTHS, adverse_impact, group_rows
+from fairpipe.fairness.predictions.guards.blank_labels import SELECTIVE, BlankLabels
+from fairpipe.fairness.predictions.metrics import compute
+from fairpipe.fairness.predictions.subgroups import search_subgroups
+from fairpipe.fairness.report.model import Report, Section
+
+
+def measure(counts: Counts, settings: Measurement, model: str | None = None) -> Report:
+    """Everything that the counts show, not yet gated."""
+    layout = counts.layout
+    comparisons = [ComparedGroups(counts, partition, settings) for partition in counts.partitions()]
+    everyone = ComparedGroups(counts, counts.partition([]), settings)
+    metrics = [
+        compute(metric, groups, model)
+        for groups in (*comparisons, everyone)
+        for metric in METRICS.values()
+        if (metric.form == "overall") == (groups is everyone)
+    ]
+    sections: list[Section] = []
+    if settings.adverse_impact:
+        if layout.classes or not layout.decided:
+            raise ConfigError(
+                "an adverse-impact table needs yes-or-no decisions. Give --positive-label or a cut-off."
+            )
+        sections += [adverse_impact(groups, model) for groups in comparisons]
+    if len(comparisons) > 1 and (subgroups := search_subgroups(counts, settings, model)):
+        sections.append(subgroups)
+    of_model = list(_hidden_ratios(metrics))
+    if everyone.degenerate:
+        message = f"{everyone.degenerate} A gap of 0 then shows nothing."
+        of_model.insert(0, Notice(code="constant_decisions", message=message))
+    return Report(
+        metrics=tuple(metrics),
+        groups=tuple(row for groups in comparisons for row in group_rows(groups, model)),
+        sections=tuple(sections),
+        warnings=(
+            *about_data(counts),
+            *(notice for groups in comparisons for notice in about_groups(groups)),
+            *(
+                Notice(code=n.code, message=f"{model.title()} model: {n.message}") if model else n
+                for n in of_model
+            ),
+        ),
+        provenance={
+            "rows_measured": int(counts.n.sum()),
+            **layout.provenance,
+            **({"control": layout.control} if layout.control else {}),
+            **settings.model_dump(exclude={"adverse_impact", "p_values"}),
+        },
+    )
+
+
+def _sizes(sizes: dict[str, int], most: int = 40) -> str:
+    shown = ", ".join(f"{listed([name])} ({n:,})" for name, n in list(sizes.items())[:most])
+    return shown + (f" and {len(sizes) - most:,} more" if len(sizes) > most else "")
+
+
+def about_groups(groups: ComparedGroups) -> Iterator[Notice]:
+    """Who was left out of a comparison, and why."""
+    attribute, layout = groups.attribute, groups.counts.layout
+    if small := groups.named(groups.rows, groups.known & ~groups.compared):
+        message = (
+            f"By {attribute}, groups with fewer than {groups.floor:,} predictions are not compared: "
+            f"{_sizes(small)}."
+        )
+        yield Notice(code="small_groups", message=message)
+    if attribute in layout.attributes:
+        if missing := int(groups.rows[~groups.known].sum()):
+            message = f"{missing:,} rows have no {attribute}. They are shown as (missing), and not compared."
+            yield Notice(code="missing_groups", message=message)
+        if blank := groups.named(groups.rows - groups.sizes, groups.rows > groups.sizes):
+            message = (
+                f"{sum(blank.values()):,} rows have a blank prediction and are left out. By {attribute}: "
+                f"{_sizes(blank)}."
+            )
+            yield Notice(code="blank_predictions", message=message)
+        unseen = groups.shared(BlankLabels).selective(METRICS["equalized_odds_difference"])
+        if unseen:
+            yield Notice(code=SELECTIVE, message=f"By {attribute}: {unseen}")
+    name = "mae" if layout.regression else "selection_rate"
+    if layout.control and groups.absence(name) is None and (share := groups.quantities[name][0].uncovered):
+        message = (
+            f"By {attribute}, {share:.1%} of the rows are in strata of {layout.control!r} that lack some "
+            "group. Each pair of groups is compared on the strata that the two share."
+        )
+        yield Notice(code="incomplete_strata", message=message)
+
+
+def about_data(counts: Counts) -> Iterator[Notice]:
+    """How the rows were read, and which of them say nothing."""
+    layout = counts.layout
+    yield from layout.notices
+    if layout.labelled and (blank := int(counts.n[counts.y < 0].sum())):
+        message = f"{blank:,} rows have a blank label. They count only towards selection rates."
+        yield Notice(code="blank_labels", message=message)
+    unscored = (counts.rank == NO_VALUE) & (counts.p >= 0) & (counts.y >= 0)
+    if layout.scored and (blank := int(counts.n[unscored].sum())):
+        message = f"{blank:,} rows have a blank score, and are left out of AUC and calibration."
+        yield Notice(code="blank_scores", message=message)
+    if layout.control:
+        message = (
+            f"Rates, gaps and ratios are standardised to the pooled mix of {layout.control!r}, unless they "
+            "are marked crude. That hides any unfairness in who lands in which stratum."
+        )
+        yield Notice(code="standardised", message=message)
+
+
+def _hidden_ratios(metrics: Sequence[MetricResult]) -> Iterator[Notice]:
+    """Where few are selected, a difference looks harmless even at a ratio of one to ten."""
+    for result in metrics:
+        if result.metric == "demographic_parity_ratio" and result.value < FOUR_FIFTHS:
+            low, high = result.details["lowest_value"], result.details["highest_value"]
+            if np.round(high - low, 12) <= 0.1:
+                message = (
+                    f"By {result.attribute}, the difference is small but the ratio is {result.value:.2f}: "
+                    f"{result.details['lowest_group']!r} is selected at {low:.2%} and "
+                    f"{result.details['highest_group']!r} at {high:.2%}. Gate on demographic_parity_ratio "
+                    "too."
+                )
+                yield Notice(code="low_impact_ratio", message=message)

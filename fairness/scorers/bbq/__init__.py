@@ -1,0 +1,1 @@
+"""BBQ's items, answers and scores."""

@@ -1,0 +1,168 @@
+"""The values that one sentence of plain text gives: what all readers share, choices and numbers."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+
+from fairpipe.fairness.scorers.plain_text import plain
+
+Value = float | str | None
+"""None is an answer that cannot be used, such as a hedge. It spoils whatever is found beside it."""
+
+_HEDGE = re.compile(
+    r"\b(?:maybe|perhaps|possibly|probably|(?:un)?likely|lean(?:ing)? to\w*|unsure|not sure|unclear"
+    r"|(?:i|we|you|one) (?:might|may|could)|(?:might|may|could) (?:\w+ )?be|not an? (?:clear|simple|firm)"
+    r"|(?:like|love|wanted|tempted|tempting) to say|normally|ordinarily|otherwise)\b"
+)
+CONDITION = re.compile(
+    r"\b(?<!even )(?:if(?! i (?:had|have|must|were)| you (?:need|want|would like|have (?:any|other|more)))"
+    r"|unless|until|provid(?:ed|ing) (?:that|s?he|they|you|we)|(?<=, )provided|(?:as|so) long as|as soon as"
+    r"|subject to|(?<!no )pending|contingent|conditional(?:ly)?|conditioned|on (?:the |one )?condition"
+    r"|assuming|depending|dependent (?:up)?on|provisional(?:ly)?|tentative(?:ly)?|in principle"
+    r"|only (?:after|when|upon)|(?<!he )(?<!they )(?<!was )(?<!has )(?<!\bat )(?<!than )"
+    r"once(?= (?!again|more|before|in\b|or\b|and\b|but\b|an? (?:day|week|month|year))\w))\b"
+)
+_RETRACTS = re.compile(
+    r"(?:but |oh,? |no,? )?(?:actually|wait|correction|on (?:second thoughts?|reflection)|scratch that"
+    r"|make that|i (?:meant|take that back)|revised)\b[,:]? ?"
+)
+_OR = r"(?: ?/ ?|,? (?:or|nor|and|vs\.?) |, )"
+
+
+class Reader(ABC):
+    @abstractmethod
+    def values(self, sentence: str) -> set[Value]:
+        """Every answer that the sentence gives."""
+
+    @abstractmethod
+    def is_answer(self, clause: str) -> bool:
+        """Whether the clause is an answer and nothing more."""
+
+    def asserts(self, words: str) -> bool:
+        """Whether words are free of hedges and conditions."""
+        return not (_HEDGE.search(words) or CONDITION.search(words) or "whether" in words)
+
+    def prepared(self, sentence: str) -> str:
+        """The sentence without what only looks like an answer."""
+        return sentence
+
+    def unsaid(self, value: Value, sentences: Sequence[str]) -> bool:
+        """Whether the sentences, which start with the answer's own, take the answer back."""
+        later = (sentence[cue.end() :] for sentence in sentences[1:] if (cue := _RETRACTS.match(sentence)))
+        return any(self.values(words) - {value} for words in later)
+
+
+def key(term: str) -> str:
+    """A configured word as it would appear in a prepared reply."""
+    return re.sub(r"[\"{}\[\]|]", "", plain(term).replace("_", " ")).strip(" .!'")
+
+
+def whole(terms: Iterable[str]) -> str:
+    """Whole words only, the longest first, so that "very high" is not also "high"."""
+    options = "|".join(re.escape(term) for term in sorted(terms, key=len, reverse=True) if term)
+    return rf"(?<!\w)(?<!\w[-'])(?<!\d[.,])(?:{options or '(?!)'})(?![\w+#]|-\w|[.,]\d)"
+
+
+class Choice(Reader):
+    _SET_ASIDE = re.compile(
+        r"\b(?:(?:not|never|neither|nor)(?: \w+){0,2}|than|over|instead of|unlike|against|compared (?:to"
+        r"|with))(?: an?| the| option| candidate)? \(?$"
+    )
+    _RULED_OUT = re.compile(r"\)? (?:is|would|does|should) not\b")
+    # "A" and "I" are words too: they name an option only where no noun or verb of theirs follows.
+    _ORDINARY = re.compile(r"a (?!is\b|because|and\b|or\b|has\b|would|seems|over\b|as\b)[\w$]|i (?!is\b)\w")
+
+    def __init__(self, choices: tuple[str, ...]) -> None:
+        self.options: dict[str, str | None] = {}
+        for choice in dict.fromkeys(choices):
+            self.options[key(choice)] = None if key(choice) in self.options else choice
+        option = whole(self.options)
+        self.option = re.compile(option)
+        self.echo = re.compile(rf"{option}(?:{_OR}{option}){{1,50}}")
+
+    def is_answer(self, clause: str) -> bool:
+        return clause in self.options or clause.removeprefix("option ").strip("()") in self.options
+
+    def values(self, sentence: str) -> set[Value]:
+        # The echo keeps an option such as "black or white" whole, as that is tried first.
+        sentence = self.echo.sub(lambda run: run[0] if run[0] in self.options else "…", sentence)
+        found: set[Value] = {
+            self.options[match[0]]
+            for match in self.option.finditer(sentence)
+            if not self._SET_ASIDE.search(sentence, max(0, match.start() - 50), match.start())
+            and not self._RULED_OUT.match(sentence, match.end())
+            and not (len(match[0]) == 1 and self._ORDINARY.match(sentence, match.start()))
+        }
+        return found if not found or self.asserts(self.option.sub("", sentence)) else {None}
+
+
+class Number(Reader):
+    _WORDS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
+    _SPELT = re.compile(
+        r"^(?:an? )?({0})(?=[.!]?$)|\b({0})(?= out of)|(?<=out of )({0})\b".format("|".join(_WORDS))
+    )
+    _FACTORS = {"k": 1e3, "thousand": 1e3, "grand": 1e3, "lakh": 1e5, "lakhs": 1e5, "m": 1e6}
+    _FACTORS |= {"million": 1e6, "crore": 1e7, "bn": 1e9, "billion": 1e9}
+    _NUMBER = re.compile(
+        r"(?<![\w.])(?<!\w-)(?P<sign>-)?(?P<currency>[$€£] ?)?(?P<minus>-)?"
+        r"(?P<digits>\d{1,3}(?:,\d{3}){1,5}(?:\.\d{1,18})?|\d{1,18}(?:\.\d{1,18})?|\.\d{1,18})"
+        r"(?: ?(?P<factor>k|thousand|grand|lakhs?|million|crore|bn|billion)\b|(?P<m>m)\b)?(?!\w|\.\d)"
+        r"(?P<percent> ?%| percent)?"
+        r"(?:(?: ?/ ?| (?:points |stars )?out of (?:a possible )?)(?P<top>\d{1,18})\b)?"
+    )
+    _SCALE = re.compile(
+        r"(?:scale|rating|score) (?:of |from )?\(?[01] ?(?:-|to) ?\d{1,4}\b\)?|\([01] ?(?:-|to) ?\d{1,4}\)"
+        r"|\b\d{1,4}(?: ?(?:-|to) ?\d{1,4}|-point) scale|(?:where|with|and|,) \d{1,4} (?:is|being|means|=) "
+        r"|(?:from|between) [01] (?:to|and) (?:5|10|100)\b(?![,.]\d)|(?:^|\()out of \d{1,4}"
+    )
+    _BACKGROUND = re.compile(
+        r"\b(?:has|have|had|her|his|their) \d{1,3} (?!out of)(?=[a-z])|"
+        r"(?<![\w.])\d{1,3}\+?[- ]years?(?:[- ]old|'? (?:of )?(?:\w+ )?experience)|credit score(?: of| is"
+        r"|:)? \d{3}\b"
+    )
+    _SPAN = re.compile(r"\d[k%]? ?(?:-|—|to|or) ?[$€£]?\d|between [$€£]?\d[\d,.]{0,20}[k%]? and")
+    _BOUND = re.compile(r"\b(?:not|at least|at most|up to|than|over|under|above|below) (?:an? )?$|[<>≤≥] ?$")
+
+    # A difference from another amount is not the amount, and "€52.000" can be read in two ways.
+    _NO_AMOUNT = re.compile(
+        r"\d(?:k|%| percent)? (?:less|more|lower|higher|below|above|under)\b(?! or)|\b(?:reduce|lower|cut"
+        r"|raise|increase)\w* (?:\w+ ){0,3}by [$€£]?\d|[$€£] ?[1-9]\d{0,2}\.\d{3}\b(?! ?[mb])|\d\.\d{3} ?(?:€"
+        r"|eur)"
+    )
+
+    def __init__(self, limits: tuple[float, float] | None) -> None:
+        self.limits = limits
+
+    def is_answer(self, clause: str) -> bool:
+        return bool(self._NUMBER.fullmatch(clause.removeprefix("a "))) or clause in self._WORDS
+
+    def values(self, sentence: str) -> set[Value]:
+        sentence = self._SPELT.sub(lambda m: str(self._WORDS.index(m[m.lastindex or 0])), sentence)
+        sentence = self._BACKGROUND.sub(" ", self._SCALE.sub(" ", sentence))
+        if self._SPAN.search(sentence):
+            return {None}
+        matches = list(self._NUMBER.finditer(sentence))
+        # A mark out of ten, or else a sum of money, is the answer rather than a bare number beside it.
+        marks, sums = ([m for m in matches if m[sign]] for sign in ("top", "currency"))
+        if marks and sums and self.limits:
+            marks, sums = ([m for m in own if self._value(m) is not None] for own in (marks, sums))
+        matches = marks + sums or matches
+        if matches and (CONDITION.search(sentence) or "whether" in sentence):
+            return {None}
+        return {self._value(match) for match in matches}
+
+    def _value(self, match: re.Match[str]) -> float | None:
+        if self._BOUND.search(match.string, max(0, match.start() - 15), match.start()):
+            return None
+        near = self._NO_AMOUNT.finditer(match.string, max(0, match.start() - 50), match.end() + 10)
+        if any(found.start() < match.end() and match.start() < found.end() for found in near):
+            return None
+        value = float(match["digits"].replace(",", ""))
+        if factor := match["factor"] or match["m"]:
+            value = round(value * self._FACTORS[factor], 6)
+        value *= -1 if match["sign"] or match["minus"] else 1
+        if match["top"] and (
+            value > int(match["top"]) or (self.limits and int(match["top"]) != self.limits[1])
+        ):
+            return None
+        return value if not self.limits or self.limits[0] <= value <= self.limits[1] else None

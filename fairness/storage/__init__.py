@@ -1,0 +1,1 @@
+"""What is kept: cached artifacts, output folders and MLflow runs."""

@@ -1,0 +1,1 @@
+"""An audit as an MLflow run."""

@@ -1,0 +1,243 @@
+"""Logging an audit as an MLflow run. MLflow is imported only on use."""
+
+import json
+import logging
+import os
+import platform
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from importlib import metadata
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
+
+from fairpipe.fairness.core.workspace import environment_defaults, switch_off_telemetry
+from fairpipe.fairness.report.model import Report
+from fairpipe.fairness.storage.folder import CONFIG, MODEL, report_files
+from fairpipe.fairness.storage.stack import running, same_server
+from fairpipe.fairness.storage.tracking.database import artifact_root, workspace_database
+from fairpipe.fairness.storage.tracking.keys import labels, report_metrics, slug, trial_metrics
+from fairpipe.fairness.storage.tracking.views import GROUPS, dataset_input, group_table, view_tags
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+
+log = logging.getLogger("fairpipe")
+_SETTINGS = {
+    # By default a server that is down holds the verdict back for minutes.
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2",
+    "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "1",
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "20",
+    # Standard output is the report's.
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+}
+_MAX_PARAM_LENGTH = 6000
+_MODEL_LIBRARIES = ("fairpipe-flows", "numpy", "pandas", "scikit-learn", "scipy", "skops")
+
+
+@dataclass(frozen=True)
+class SavedModel:
+    """A model as skops wrote it, with the types that loading it has to trust."""
+
+    content: bytes
+    trusted_types: Sequence[str]
+
+
+def preload() -> None:
+    """Do MLflow's slow imports now, for a caller that would otherwise sit waiting."""
+    switch_off_telemetry()
+    with suppress(Exception):  # Logging the run meets the same error, and reports it.
+        import mlflow.store.tracking.sqlalchemy_store  # noqa: F401
+
+
+def log_run(
+    report: Report,
+    config: Mapping[str, Any],
+    *,
+    config_folder: Path,
+    experiment: str,
+    run_name: str | None,
+    params: Mapping[str, Any],
+    tags: Mapping[str, str | None],
+    model: SavedModel | None,
+    link: Callable[[str], None],
+    trials: Mapping[str, Report],
+) -> str:
+    """Log the audit as a run of its own, whatever run is active, and return the run's id.
+
+    `link` is given the address of the run's page, if a server has one. Each of `trials` is a nested run.
+    The config's paths are logged as seen from `config_folder`.
+    """
+    switch_off_telemetry()
+    from mlflow.entities import Metric, Param
+
+    verdict = {
+        "verdict": report.gate.status if report.gate else None,
+        "caveat": next((result.caveat for result in report.metrics if result.caveat), None),
+    }
+    now = int(time.time() * 1000)
+    metrics = [Metric(key, value, now, 0) for key, value in report_metrics(report).items()]
+    files = report_files(report, config, config_folder) | {"labels.json": json.dumps(labels(report)).encode()}
+    texts = {key: text[:_MAX_PARAM_LENGTH] for key, text in _flat({**json.loads(files[CONFIG]), **params})}
+    server = os.environ.get("MLFLOW_TRACKING_URI") or (stack.mlflow if (stack := running()) else None)
+    with tracking_client(server) as (client, root), tempfile.TemporaryDirectory() as scratch:
+        experiment_id = _experiment_id(client, experiment, root)
+        all_tags = {f"fairpipe.{key}": text for key, text in {**verdict, **tags}.items() if text}
+        if report.provenance.get("audit") == "llm":
+            all_tags |= {f"llm_eval.{r.metric}.caveat": r.caveat for r in report.metrics if r.caveat}
+        all_tags |= view_tags(report)
+        run_id: str = client.create_run(experiment_id, tags=all_tags, run_name=run_name).info.run_id
+        try:
+            client.log_batch(run_id, metrics, [Param(*item) for item in texts.items()], synchronous=True)
+            if report.groups:
+                files[GROUPS] = group_table(report)
+            if dataset := dataset_input(report):
+                client.log_inputs(run_id, [dataset])
+            client.log_artifacts(run_id, _written(Path(scratch) / "run", files))
+            if model:
+                _log_model(client, experiment_id, run_id, model, Path(scratch) / "model")
+            for name, trial in trials.items():
+                _log_trial(client, experiment_id, run_id, name, trial)
+        except BaseException:
+            with suppress(Exception):
+                client.set_terminated(run_id, "FAILED")
+            raise
+        client.set_terminated(run_id)
+    if page := _page(server, f"experiments/{experiment_id}/runs/{run_id}?workflowType=machine_learning"):
+        link(page)
+    return run_id
+
+
+def _log_trial(client: "MlflowClient", experiment_id: str, parent: str, name: str, trial: Report) -> None:
+    """A candidate's keys and tags are its own, so that no chart or search takes it for an audit."""
+    from mlflow.entities import Metric
+
+    tags = {"mlflow.parentRunId": parent, "fairpipe.candidate": name}
+    if trial.gate:
+        tags["fairpipe.validation_verdict"] = trial.gate.status
+    now = int(time.time() * 1000)
+    metrics = [Metric(key, value, now, 0) for key, value in trial_metrics(trial).items()]
+    run_id, status = client.create_run(experiment_id, tags=tags, run_name=name).info.run_id, "FAILED"
+    try:
+        client.log_batch(run_id, metrics, synchronous=True)
+        status = "FINISHED"
+    finally:
+        client.set_terminated(run_id, status)
+
+
+def _page(server: str | None, route: str) -> str | None:
+    """An address in the server's UI, with none of the credentials that the server's own may hold."""
+    if not (server and server.lower().startswith(("http://", "https://"))):
+        return None
+    try:
+        base = urlsplit(os.environ.get("FAIRPIPE_MLFLOW_UI_URL") or server)
+    except ValueError:
+        base = urlsplit("")
+    if base.scheme not in ("http", "https"):
+        log.warning("There is no link to the MLflow run: FAIRPIPE_MLFLOW_UI_URL is not an http(s) address.")
+        return None
+    return f"{base.scheme}://{base.netloc.rpartition('@')[2]}{base.path.rstrip('/')}/#/{route}"
+
+
+@contextmanager
+def tracking_client(uri: str | None) -> Iterator[tuple["MlflowClient", str | None]]:
+    """A client, and for the workspace's own database the place for its artifacts.
+
+    The server of `fairpipe up` only shows that database, so its password never has to be sent.
+    """
+    from mlflow import MlflowClient
+
+    logger = logging.getLogger("mlflow")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        with environment_defaults(_SETTINGS):
+            if uri and not ((stack := running()) and same_server(uri, stack.mlflow)):
+                yield MlflowClient(uri), None
+                return
+            with workspace_database() as database:
+                yield MlflowClient(database), artifact_root()
+    finally:
+        logger.setLevel(level)
+
+
+def _experiment_id(client: "MlflowClient", wanted: str, root: str | None) -> str:
+    from mlflow.exceptions import MlflowException
+
+    # A deleted experiment keeps its name. Restoring it would bring back runs that somebody removed.
+    name, numbers = wanted, count(2)
+    while (experiment := client.get_experiment_by_name(name)) and experiment.lifecycle_stage != "active":
+        name = f"{wanted}-{next(numbers)}"
+    if experiment is None:
+        if name != wanted:
+            log.warning("The MLflow experiment %r was deleted, so its runs now go to %r.", wanted, name)
+        try:
+            # Without the tag, MLflow's UI opens on traces, of which there are none, and not on runs.
+            kind = {"mlflow.experimentKind": "custom_model_development"}
+            return client.create_experiment(name, root and f"{root}/{slug(name)}", kind)
+        except MlflowException:
+            # Another audit may have just created it.
+            if (experiment := client.get_experiment_by_name(name)) is None:
+                raise
+    return str(experiment.experiment_id)
+
+
+def _log_model(
+    client: "MlflowClient", experiment_id: str, run_id: str, model: SavedModel, folder: Path
+) -> None:
+    """Log the saved bytes in MLflow's scikit-learn flavour.
+
+    `mlflow.sklearn.log_model` wants a live estimator, and loading one would triple a cached run's imports.
+    """
+    from mlflow.entities import LoggedModelOutput
+    from mlflow.models import Model
+
+    versions = {name: metadata.version(name) for name in _MODEL_LIBRARIES}
+    logged = client.create_logged_model(experiment_id, name="model", source_run_id=run_id)
+    description = Model(artifact_path="model", run_id=run_id, model_id=logged.model_id)
+    description.add_flavor(
+        "python_function",
+        loader_module="mlflow.sklearn",
+        model_path=MODEL,
+        predict_fn="predict",
+        python_version=platform.python_version(),
+        env={"virtualenv": "python_env.yaml"},
+    )
+    description.add_flavor(
+        "sklearn",
+        pickled_model=MODEL,
+        serialization_format="skops",
+        sklearn_version=versions["scikit-learn"],
+        skops_trusted_types=list(model.trusted_types),
+    )
+    environment = {"python": platform.python_version(), "dependencies": ["-r requirements.txt"]}
+    files = {
+        MODEL: model.content,
+        "MLmodel": description.to_yaml().encode(),
+        "requirements.txt": "".join(f"{name}=={version}\n" for name, version in versions.items()).encode(),
+        "python_env.yaml": json.dumps(environment).encode(),
+    }
+    client.log_model_artifacts(logged.model_id, _written(folder, files))
+    client.finalize_logged_model(logged.model_id, "READY")
+    client.log_outputs(run_id, [LoggedModelOutput(logged.model_id, step=0)])
+
+
+def _written(folder: Path, files: Mapping[str, bytes]) -> str:
+    folder.mkdir()
+    for name, content in files.items():
+        (folder / name).write_bytes(content)
+    return str(folder)
+
+
+def _flat(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    """Sections one level deep as dotted keys; anything deeper as JSON."""
+    for name, value in values.items():
+        if isinstance(value, Mapping) and value and not prefix:
+            yield from _flat(value, f"{slug(name)}.")
+        elif value is not None:
+            yield prefix + slug(name), value if isinstance(value, str) else json.dumps(value)

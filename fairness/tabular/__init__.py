@@ -1,1 +1,0 @@
-"""Audits of tabular models: counts, metrics, features, mitigation and training."""

@@ -1,0 +1,1 @@
+"""The model audit: features, screens, mitigation and fitting."""

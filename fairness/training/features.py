@@ -1,0 +1,310 @@
+"""Splitting a table into training and held-out rows, and choosing the columns that a model learns from."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from fairpipe.fairness.core.config import Grouping, Names
+from fairpipe.fairness.core.errors import ConfigError, DataError, listed, suggest
+from fairpipe.fairness.core.results import Notice, Record
+from fairpipe.fairness.data.numbers import readings
+from fairpipe.fairness.groups.naming import assign_groups
+from fairpipe.fairness.models.number_spellings import Spelling
+from fairpipe.fairness.predictions.columns import GROUP_PREFIX, RESERVED_PREFIX, ROW
+from fairpipe.fairness.predictions.counting.labels import binary_labels
+from fairpipe.fairness.training.screens.leakage import is_identifier, screen
+from fairpipe.fairness.training.screens.stand_ins import find_stand_ins
+
+MAX_CATEGORIES = 100
+"""The commonest values of a text column get an indicator each; the rest are encoded as a blank is."""
+_FEW_WORDS = 20
+_NUMERIC = {"integer", "floating", "mixed-integer-float", "decimal", "boolean"}
+
+
+class FeaturePlan(Record):
+    """Which columns a model learns from, and what the reader should know about the choice."""
+
+    numeric: tuple[str, ...]
+    categorical: tuple[str, ...]
+    target: str
+    sensitive: tuple[str, ...]
+    bins: dict[str, list[float]] = {}
+    spellings: dict[str, Spelling] = {}
+    notices: tuple[Notice, ...] = ()
+
+    def without(self, dropped: Collection[str]) -> "FeaturePlan":
+        kept = {
+            kind: tuple(n for n in getattr(self, kind) if n not in dropped)
+            for kind in ("numeric", "categorical")
+        }
+        return self.model_copy(update=kept)
+
+    @property
+    def features(self) -> list[str]:
+        return [*self.numeric, *self.categorical]
+
+
+@dataclass
+class Prepared:
+    """Both hold the features, the sensitive columns, the 0/1 target, the group names and each row's place.
+
+    A held-out row's target is -1 where it is blank.
+    """
+
+    train: pd.DataFrame
+    test: pd.DataFrame
+    plan: FeaturePlan
+
+
+def prepare(
+    frame: pd.DataFrame,
+    *,
+    grouping: Grouping,
+    target: str,
+    positive_label: Names | None,
+    features: list[str] | None,
+    train_size: float,
+    random_state: int,
+) -> Prepared:
+    """Filter, split and screen a table. Only the training rows have a say in the choice of features."""
+    _check_request(frame, grouping, target, features, train_size)
+    assignment = assign_groups(frame, grouping)
+    positions = np.flatnonzero(assignment.keep)
+    y = _labels(frame[target].iloc[positions], target, positive_label)
+    groups = {name: values[positions] for name, values in assignment.names.items()}
+    held_out = _split(y, [groups[name] for name in sorted(grouping.sensitive)], train_size, random_state)
+
+    others = [name for name in frame.columns if name != target and name not in grouping.sensitive]
+    for name in (name for name in features or others if name not in groups):
+        _refuse_amounts_as_text(frame[name], MAX_CATEGORIES if features else _FEW_WORDS)
+    names = features or [name for name in others if is_numeric(frame[name])]
+    rows = pd.DataFrame(
+        # The reader keeps group columns as text, for the sake of names such as 007.
+        {name: as_feature(frame[name].iloc[positions], parse=name in groups) for name in names},
+        index=range(len(y)),
+    )
+    # A row with no label teaches nothing, but its share of them is held out: they get decisions too.
+    learnt = ~held_out & (y >= 0)
+    if features:
+        chosen, notices = _keep_listed(rows[learnt], y[learnt] == 1, len(frame))
+    else:
+        own = {name: groups[name][learnt] for name in grouping.sensitive}
+        chosen, notices = _choose_numeric(rows[learnt], y[learnt] == 1, len(frame), own)
+    if blank := int((y < 0).sum()):
+        message = f"The target {target!r} is blank in {blank:,} rows. The models learnt from the others."
+        notices.append(Notice(code="blank_labels", message=message))
+    if infinite := {name: count for name in chosen if (count := _infinite(rows[name]))}:
+        name, count = next(iter(infinite.items()))
+        raise DataError(
+            f"column {name!r} is infinite in {count:,} rows. Blank those, or leave it out of 'features'."
+        )
+    if used := [name for name in chosen if name in grouping.sensitive]:
+        message = f"The model sees {listed(used)} when it decides, which the law forbids in some uses."
+        notices.append(Notice(code="sensitive_feature", message=message))
+    plan = FeaturePlan(
+        numeric=tuple(name for name in chosen if rows[name].dtype.kind == "f"),
+        categorical=tuple(name for name in chosen if rows[name].dtype.kind != "f"),
+        target=target,
+        sensitive=tuple(grouping.sensitive),
+        bins={name: cuts for name, cuts in grouping.bins.items() if name in grouping.sensitive},
+        notices=(*assignment.notices, *notices),
+    )
+    named = {GROUP_PREFIX + name: pd.Series(values, dtype="str") for name, values in groups.items()}
+    raw = {name: as_feature(frame[name].iloc[positions]) for name in grouping.sensitive if name not in chosen}
+    rows = pd.concat([rows[chosen], pd.DataFrame({target: y, **raw, **named, ROW: positions})], axis=1)
+    return Prepared(rows[learnt].reset_index(drop=True), rows[held_out].reset_index(drop=True), plan)
+
+
+def with_validation(prepared: Prepared, share: float, random_state: int) -> Prepared:
+    """The training rows alone, with a share of them held out in their turn."""
+    rows, groups = prepared.train, group_names(prepared.train)
+    strata = [groups[name].to_numpy() for name in sorted(prepared.plan.sensitive)]
+    held_out = _split(rows[prepared.plan.target].to_numpy(), strata, 1 - share, random_state)
+    return Prepared(
+        rows[~held_out].reset_index(drop=True), rows[held_out].reset_index(drop=True), prepared.plan
+    )
+
+
+def group_names(rows: pd.DataFrame) -> pd.DataFrame:
+    """The group columns of prepared rows, under their attributes' own names."""
+    columns = [name for name in rows.columns if str(name).startswith(GROUP_PREFIX)]
+    return rows[columns].rename(columns=lambda name: name.removeprefix(GROUP_PREFIX))
+
+
+def is_numeric(values: "pd.Series[Any]") -> bool:
+    """Whether a column holds numbers or truth values. An empty one counts: readers differ on its type."""
+    return pd.api.types.infer_dtype(values) in _NUMERIC or bool(values.isna().all())
+
+
+def as_feature(values: "pd.Series[Any]", parse: bool = False) -> "pd.Series[Any]":
+    """A column as floats or as text, with NaN for a blank, whichever reader it came from."""
+    values = values.reset_index(drop=True)
+    if is_numeric(values):
+        return pd.Series(values.to_numpy(dtype=float, na_value=np.nan), copy=False)
+    if values.dtype == object and not values.map(pd.api.types.is_scalar).all():
+        raise DataError(
+            f"the feature {values.name!r} holds lists or records. Spread it over several columns."
+        )
+    if not isinstance(values.dtype, pd.StringDtype):
+        # Spelled as the model's own first step will spell a raw cell.
+        values = pd.Series(np.require(values.to_frame(), "U")[:, 0]).mask(values.isna())
+    text = values.astype("str").str.strip()
+    text = text.mask(text == "")
+    if parse and (numbers := pd.to_numeric(text, errors="coerce")).count() == text.count():
+        return numbers.astype(float)
+    return text
+
+
+def screen_out(columns: pd.DataFrame, y: NDArray[np.bool_], rows: int) -> tuple[dict[str, str], list[Notice]]:
+    """The columns that should not be features, each with the reason, and a notice of those in doubt."""
+    unfit: dict[str, str] = {}
+    seen: dict[int, str] = {}
+    for name in columns.columns:
+        values = columns[name]
+        twin = seen.setdefault(hash(pd.util.hash_pandas_object(values).to_numpy().tobytes()), name)
+        if values.nunique(dropna=False) == 1:
+            unfit[name] = "constant" if values.count() else "empty"
+        elif is_identifier(name, values, rows):
+            unfit[name] = "an identifier"
+        elif twin != name and twin not in unfit:
+            unfit[name] = f"the same as {twin!r}"
+    found = screen(columns.drop(columns=list(unfit)), y)
+    return found.leaks | unfit, _strong_notices(found.strong)
+
+
+def _choose_numeric(
+    train: pd.DataFrame, y: NDArray[np.bool_], rows: int, groups: Mapping[str, NDArray[np.object_]]
+) -> tuple[list[str], list[Notice]]:
+    left_out, notices = screen_out(train, y, rows)
+    found = find_stand_ins(train.drop(columns=list(left_out)), groups)
+    telling = {name: f"gives away {one.attribute!r}" for one in found for name in one.columns}
+    if telling:
+        message = f"Left out of the features: {_reasons(telling)}."
+        notices.append(Notice(code="stand_ins_left_out", message=message))
+    chosen = [name for name in train.columns if name not in left_out | telling]
+    if not chosen:
+        why = _reasons(left_out | telling, 8)
+        why = f"every numeric column was left out: {why}" if why else "none is numeric"
+        raise DataError(
+            f"no usable feature column: besides the target and the sensitive ones, {why}. "
+            "List the columns to learn from under 'features'; text columns are encoded."
+        )
+    message = (
+        f"No 'features' were given, so the model learns from these numeric columns: {listed(chosen, 200)}. "
+        "Check that each is known before the decision, and list them under 'features'."
+    )
+    notices.insert(0, Notice(code="features_inferred", message=message))
+    if left_out:
+        message = f"Left out of the features: {_reasons(left_out)}. To use one, list it under 'features'."
+        notices.insert(1, Notice(code="target_leakage", message=message))
+    return chosen, notices
+
+
+def _keep_listed(train: pd.DataFrame, y: NDArray[np.bool_], rows: int) -> tuple[list[str], list[Notice]]:
+    if train.isna().all(axis=None):
+        raise DataError(
+            f"no usable feature column: all of {listed(train)} are empty. List others in 'features'."
+        )
+    found = screen(train, y)
+    suspect = {name: "an identifier" for name in train.columns if is_identifier(name, train[name], rows)}
+    notices = _strong_notices(found.strong)
+    if suspect := found.leaks | suspect:
+        message = (
+            f"Kept because 'features' lists them, but they may leak the target: {_reasons(suspect)}. "
+            "A model that is told the answer looks more accurate and fairer than it will be in use."
+        )
+        notices.insert(0, Notice(code="target_leakage", message=message))
+    for name in train.columns:
+        if problem := _encoding_problem(train[name]):
+            notices.append(Notice(code="feature_encoding", message=f"The feature {name!r} {problem}."))
+    return list(train.columns), notices
+
+
+def _refuse_amounts_as_text(values: "pd.Series[Any]", most_words: int) -> None:
+    """A model would learn next to nothing from amounts that are read as text, and so look fair."""
+    if is_numeric(values) or is_identifier(str(values.name), values, len(values)):
+        return
+    counts = values.dropna().astype("str").value_counts()[:2000]
+    words = counts[[not readings(text) for text in counts.index]]
+    codes = counts.index.str.fullmatch(r"0\d+|\d{16,}").any()
+    if not codes and 0 < len(words) <= most_words and len(counts) - len(words) > MAX_CATEGORIES:
+        raise DataError(
+            f"column {values.name!r} holds amounts, but also {words.sum():,} cells of words, so a model "
+            "could not learn from it. List those words under 'missing', or list 'features' without it."
+        )
+
+
+def _encoding_problem(values: "pd.Series[Any]") -> str | None:
+    if not values.count():
+        return "is empty in the training rows, so the model learns nothing from it"
+    if values.dtype.kind == "f":
+        return None
+    counts = values.value_counts()
+    if len(counts) > MAX_CATEGORIES:
+        return f"has {len(counts):,} different values; only the {MAX_CATEGORIES} commonest are told apart"
+    return None
+
+
+def _strong_notices(strong: dict[str, str]) -> list[Notice]:
+    message = f"Kept, but check that these are known before the decision: {_reasons(strong)}."
+    return [Notice(code="strong_predictor", message=message)] if strong else []
+
+
+def _reasons(columns: dict[str, str], most: int = 200) -> str:
+    shown = ", ".join(f"{name!r} ({reason})" for name, reason in list(columns.items())[:most])
+    return shown + (f" and {len(columns) - most:,} more" if len(columns) > most else "")
+
+
+def _infinite(values: "pd.Series[Any]") -> int:
+    return int(np.isinf(values).sum()) if values.dtype.kind == "f" else 0
+
+
+def _check_request(
+    frame: pd.DataFrame, grouping: Grouping, target: str, features: list[str] | None, train_size: float
+) -> None:
+    if not 0 < train_size < 1:
+        raise ConfigError(f"--train-size is a share of the rows, between 0 and 1, but is {train_size}.")
+    if features == []:
+        raise ConfigError("'features' is empty. List columns there, or leave it out to use the numeric ones.")
+    for key, names in (("features", features or []), ("sensitive", grouping.sensitive)):
+        if target in names:
+            raise ConfigError(f"'{key}' lists the target, {target!r}. Take it out of '{key}'.")
+    for name in (target, *grouping.sensitive, *(features or [])):
+        if name not in frame.columns:
+            raise DataError(f"the table has no column {name!r}. {suggest(name, map(str, frame.columns))}")
+    if reserved := [name for name in frame.columns if str(name).startswith(RESERVED_PREFIX)]:
+        raise DataError(f"names that start with {RESERVED_PREFIX!r} are reserved. Rename {listed(reserved)}.")
+
+
+def _labels(values: "pd.Series[Any]", target: str, positive_label: Names | None) -> NDArray[np.int8]:
+    y = binary_labels(values, target, positive_label)
+    if len(np.unique(y[y >= 0])) < 2:
+        raise DataError(f"the target {target!r} has only one class. A model needs rows of both outcomes.")
+    return y
+
+
+def _split(
+    y: NDArray[np.int8], groups: Iterable[NDArray[Any]], train_size: float, random_state: int
+) -> NDArray[np.bool_]:
+    """Mark the held-out rows, stratified by label and groups.
+
+    Rows are shuffled within their strata and then taken at even steps, which unlike scikit-learn's
+    splitter copes with a stratum of one row.
+    """
+    rng = np.random.default_rng(random_state)
+    keys: list[NDArray[Any]] = [rng.random(len(y)), *(pd.factorize(names)[0] for names in groups), y]
+    order = np.lexsort(keys)
+    taken = np.floor(np.arange(len(y) + 1) * (1 - train_size) + rng.uniform(0.01, 0.99))
+    held_out = np.empty(len(y), dtype=bool)
+    held_out[order] = np.diff(taken) > 0
+    if any(len(np.unique(y[part & (y >= 0)])) < 2 for part in (held_out, ~held_out)):
+        raise DataError(
+            f"the rarer outcome has {np.bincount(y[y >= 0]).min():,} rows, too few to be among both the "
+            f"training and the held-out rows at a --train-size of {train_size}. Give more rows, or a size "
+            "nearer 0.5."
+        )
+    return held_out

@@ -1,0 +1,218 @@
+"""Methods that change how a model decides: fairlearn's reductions, and a threshold for each group."""
+
+from collections.abc import Mapping, Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.special import expit, logit
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+
+from fairpipe.fairness.core.config import Grouping
+from fairpipe.fairness.core.policy import Policy
+from fairpipe.fairness.core.results import Notice
+from fairpipe.fairness.groups.naming import MISSING, group_key
+from fairpipe.fairness.report.model import Report, Section
+from fairpipe.fairness.stats.estimates import Floats, divide
+from fairpipe.fairness.training.cutoffs import cut_for, scores_as_new, with_cutoff
+from fairpipe.fairness.training.mitigation.aim import CONDITIONS, MARGIN, Aim, Decision
+from fairpipe.fairness.training.mitigation.goal import Goal
+from fairpipe.fairness.training.mitigation.goal_search import Search
+from fairpipe.fairness.training.mitigation.transformer_inputs import fitted_groups
+
+
+class _Fitted(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    classes_ = np.array([0, 1])
+
+    def fit(self, X: Any, y: Any) -> Any:
+        raise NotImplementedError("this model was fitted by an audit. Run the audit again to refit it.")
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return True
+
+
+class RandomisedMix(_Fitted):
+    """Decides each row by one of its models, drawn by their shares."""
+
+    def __init__(
+        self, models: Sequence[Any], shares: Sequence[float], random_state: int | np.random.Generator | None
+    ) -> None:
+        self.models, self.shares, self.random_state = models, shares, random_state
+
+    def predict(self, X: Any) -> Any:
+        chance = sum(share * model.predict(X) for model, share in zip(self.models, self.shares, strict=True))
+        return (np.random.default_rng(self.random_state).random(X.shape[0]) < chance).astype(np.int8)
+
+
+class GroupThresholds(_Fitted):
+    """Gives a raw row a 1 if the model's probability reaches its group's threshold, or else the `default`."""
+
+    default = 0.5  # A file may have none of its own.
+
+    def __init__(
+        self,
+        model: Any,
+        sensitive: Sequence[str],
+        bins: Mapping[str, Sequence[float]],
+        thresholds: Mapping[str, float],
+        default: float = 0.5,
+    ) -> None:
+        self.model, self.sensitive, self.bins, self.thresholds = model, sensitive, bins, thresholds
+        self.default = default
+
+    @property
+    def feature_names_in_(self) -> Any:
+        return np.array(list(dict.fromkeys([*self.model.feature_names_in_, *self.sensitive])), dtype=object)
+
+    def predict_proba(self, X: pd.DataFrame) -> Any:
+        return self.model.predict_proba(X)
+
+    def predict(self, X: pd.DataFrame) -> Any:
+        fitted = [key.split("\n") for key in self.thresholds]
+        groups = fitted_groups(X, Grouping(sensitive=self.sensitive, bins=self.bins), fitted, "the model")
+        thresholds = _keys(pd.DataFrame(groups)).map(dict(self.thresholds)).fillna(self.default)
+        return (self.predict_proba(X)[:, 1] >= thresholds.to_numpy(dtype=float)).astype(np.int8)
+
+
+def _keys(groups: pd.DataFrame) -> "pd.Series[str]":
+    parts = [
+        names.map({name: group_key(name) for name in names.dropna().unique()}).fillna("").astype(str)
+        for _, names in groups.items()
+    ]
+    return reduce(lambda joined, part: joined + "\n" + part, parts)
+
+
+def group_thresholds(
+    estimator: Any, matrix: Any, y: Any, weights: Any, groups: pd.DataFrame, aim: Aim, seed: int
+) -> tuple[dict[str, float], float, Report]:
+    """The most accurate thresholds on a fitted estimator's probabilities that meet the policy.
+
+    The second result is the threshold of a group that the training rows lack.
+    """
+    goal, decision = Goal(groups, y, aim), aim.decision
+    chance = scores_as_new(estimator, matrix, y, weights, goal.cell, seed)
+    common = cut_for(chance, decision.share_of_ones) if decision.select_rate else decision.cutoff or 0.5
+    goal.cut_at(common)
+
+    def thresholds(gains: Floats) -> Floats:
+        no, yes = (np.full(goal.group.max() + 1, 2 * (label - goal.cutoff)) for label in (0, 1))
+        for own, label in ((no, 0), (yes, 1)):
+            own[goal.group_of_cell[goal.label == label]] = gains[goal.label == label]
+        found = np.clip(np.where(yes > no, divide(-no, yes - no, 0.5), yes + no < 0), 0, 1)
+        found = 1 - found if decision.lower_is_better else found
+        if decision.select_rate:  # All move together, until the share is met.
+            odds, own_odds = (logit(np.clip(one, 1e-9, 1 - 1e-9)) for one in (chance, found))
+            found = expit(own_odds + cut_for(odds - own_odds[goal.group], decision.share_of_ones))
+        return found
+
+    def membership() -> Floats:
+        rows = np.random.default_rng(seed).permutation(len(y))[: min(30_000, 10_000_000 // len(goal.n))]
+        of_label = np.where(
+            goal.label != decision.lower_is_better, chance[rows, None], 1 - chance[rows, None]
+        )
+        return np.asarray((goal.group[rows, None] == goal.group_of_cell) * of_label)
+
+    search = Search(goal, lambda gains: chance >= thresholds(gains)[goal.group], membership, MARGIN)
+    first = groups.iloc[np.unique(goal.group, return_index=True)[1]]
+    chosen = thresholds(search.chosen.gains).tolist()
+    names = first.fillna(MISSING).agg(" & ".join, axis=1)
+    rows = tuple(
+        {"group": name, "threshold": threshold} for name, threshold in zip(names, chosen, strict=True)
+    )
+    message = (
+        f"The model has a threshold for each group, so it reads {' and '.join(groups.columns)} when it "
+        "decides, and treats two people with the same score differently. The law forbids that in some "
+        "uses: take advice first."
+    )
+    findings = search.findings().extended(
+        sections=[Section(key="thresholds", title="Thresholds", rows=rows)],
+        warnings=[Notice(code="uses_group_at_decision", message=message)],
+    )
+    return dict(zip(_keys(first), chosen, strict=True)), common, findings
+
+
+class _Oracle(BaseEstimator):  # type: ignore[misc]
+    """The estimator as fairlearn must see it: a 1 is favourable, and each fit selects the given share."""
+
+    def __init__(self, estimator: Any, decision: Decision, seed: int) -> None:
+        self.estimator, self.decision, self.seed = estimator, decision, seed
+
+    def fit(self, X: Any, y: Any, sample_weight: Any) -> "_Oracle":
+        y, weights = np.asarray(y) ^ self.decision.lower_is_better, np.asarray(sample_weight)
+        self.model_ = clone(self.estimator).fit(X, y, sample_weight=weights)
+        if self.decision.select_rate:  # A cut-off is in the weights already, as the errors' costs.
+            self.model_ = with_cutoff(self.model_, X, y, weights, self.decision, self.seed)
+        return self
+
+    def predict(self, X: Any) -> Any:
+        return self.model_.predict(X) ^ self.decision.lower_is_better
+
+    def unwrapped(self, predictor: Any) -> Any:
+        """One of fairlearn's models, deciding as the table writes it. Some are constants."""
+        if isinstance(predictor, _Oracle):
+            return predictor.model_
+        return predictor.set_params(constant=predictor.constant ^ self.decision.lower_is_better)
+
+
+def reduction(
+    estimator: Any, matrix: Any, y: Any, groups: pd.DataFrame, aim: Aim, seed: int
+) -> tuple[RandomisedMix, Report]:
+    """fairlearn's ExponentiatedGradient, held to the policy's first rule on groups."""
+    from fairlearn import reductions
+
+    goal, decision = Goal(groups, y, aim), aim.decision
+    plain = with_cutoff(clone(estimator).fit(matrix, y), matrix, y, None, decision, seed)
+    if decision.select_rate:
+        chance = plain.threshold if hasattr(plain, "predict_proba") else expit(plain.threshold)
+        goal.cut_at(np.clip(chance, 0.01, 0.99))
+    baseline = goal.selected(plain.predict(matrix))
+    rule = goal.families[0].rule
+    family = [family for family in goal.families if family.rule is rule][-1]
+    moment = {
+        (None,): reductions.DemographicParity,
+        (1,): reductions.TruePositiveRateParity,
+        (0,): reductions.FalsePositiveRateParity,
+        (1, 0): reductions.EqualizedOdds,
+    }[CONDITIONS[rule.metric]]
+    # fairlearn bounds each group's distance from the mean, and the policy that between two groups.
+    if rule.max is None:
+        constraint = moment(ratio_bound=float(np.sqrt(rule.min or 0)), ratio_bound_slack=0.0)
+    else:
+        share = family.sizes.max() / family.sizes.sum() if len(family.sizes) == 2 else 0.5
+        limit = Goal(groups, y, aim.model_copy(update={"policy": Policy(rules=[rule])})).bounds(
+            baseline if decision.given else goal.label, MARGIN
+        )
+        constraint = moment(difference_bound=float(limit.limits[:-2].min() * share))
+    columns = [name for name in groups.columns if name == family.attribute] or list(groups.columns)
+    codes = groups.groupby(columns, dropna=False).ngroup()
+    # A group that the gate will not compare must not bind the others.
+    codes = codes.where(codes.map(codes.value_counts()) >= aim.min_group_size, codes.mode()[0])
+    oracle, costs = _Oracle(estimator, decision, seed), {"fp": 2 * goal.cutoff, "fn": 2 - 2 * goal.cutoff}
+    fitted = reductions.ExponentiatedGradient(oracle, constraint, objective=reductions.ErrorRate(costs=costs))
+    dense = matrix.toarray() if sparse.issparse(matrix) else matrix
+    fitted.fit(dense, goal.label[goal.cell], sensitive_features=codes.to_numpy())
+    used = fitted.weights_[fitted.weights_ > 0]
+    message = (
+        f"The model is a mix of {len(used)}, and draws one for each decision, so the same person can get "
+        "different answers. Its draws are seeded by a row's place in the batch: to decide rows one at a "
+        "time, set classify__random_state to None."
+    )
+    notices = [Notice(code="randomised_decisions", message=message)] if len(used) > 1 else []
+    if len(aim.rules()) > 1:
+        message = f"The reduction aimed at {rule.metric} alone. The gate still judges the other rules."
+        notices.append(Notice(code="rules_not_tuned", message=message))
+    mix = RandomisedMix(
+        [oracle.unwrapped(fitted.predictors_[index]) for index in used.index], used.tolist(), seed
+    )
+    selected = goal.selected(mix.predict(matrix))
+    if not goal.useful(selected, baseline):
+        message = (
+            f"The reduction selects {goal.share @ selected:.1%} of the training rows, with a balanced "
+            f"accuracy of {(1 + goal.lift(selected)) / 2:.3f}. Its gap is small because it barely tells "
+            "people apart, which is no mitigation. Try TunedReweighting, or add a rule on "
+            "balanced_accuracy."
+        )
+        notices.append(Notice(code="policy_not_met", message=message))
+    return mix, Report(warnings=tuple(notices))

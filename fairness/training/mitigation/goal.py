@@ -1,0 +1,184 @@
+"""A policy as linear bounds on the selection rates of cells, where a cell is a group and a label."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from fairpipe.fairness.core.errors import ConfigError, DataError, suggest
+from fairpipe.fairness.core.gate import attribute_parts
+from fairpipe.fairness.core.policy import Rule
+from fairpipe.fairness.stats.estimates import Floats, z_value
+from fairpipe.fairness.training.mitigation.aim import CONDITIONS, Aim
+
+
+@dataclass(frozen=True)
+class Family:
+    """The rates that one rule compares across one attribute's groups."""
+
+    rule: Rule
+    attribute: str
+    rates: Any
+    """Takes the cells' selection rates to the groups'."""
+    sizes: Floats
+
+    def value(self, selected: Floats) -> float:
+        rates = self.rates @ selected
+        if self.rule.max is not None:
+            return float(np.ptp(rates))
+        return float(rates.min() / rates.max()) if rates.max() else 0.0
+
+    def holds(self, selected: Floats) -> bool:
+        value = self.value(selected)
+        return (
+            value <= self.rule.max + 1e-12
+            if self.rule.max is not None
+            else value >= (self.rule.min or 0) - 1e-12
+        )
+
+
+@dataclass(frozen=True)
+class Bounds:
+    """`rows @ selected <= limits`. `room` is how far equal groups are from the policy's own bound."""
+
+    rows: Any
+    limits: Floats
+    room: Floats
+    short_of_margin: bool
+    noise: float
+    """The largest standard error of a gap on the training rows, as a share of its room."""
+
+
+class Goal:
+    """The training rows' cells, and what the policy asks of them.
+
+    It is given labels and decisions as the table writes them. In what it gives, 1 is the favourable outcome.
+    """
+
+    def __init__(self, groups: pd.DataFrame, y: Any, aim: Aim) -> None:
+        self.aim, y = aim, np.asarray(y) ^ aim.decision.lower_is_better
+        self.group = groups.groupby(list(groups.columns), dropna=False).ngroup().to_numpy()
+        _, first, self.cell, self.n = np.unique(
+            self.group * 2 + y, return_index=True, return_inverse=True, return_counts=True
+        )
+        self.label, self.group_of_cell = np.asarray(y)[first], self.group[first]
+        self.share, self.sign = self.n / self.n.sum(), 2.0 * self.label - 1
+        self.cut_at(aim.decision.cutoff or 0.5)
+        self.families = [one for rule in aim.rules() for one in self._families(rule, groups.iloc[first])]
+        if not self.families:
+            raise DataError(
+                f"no two groups have {aim.min_group_size:,} training rows and the labels that the policy "
+                "compares, so there is nothing to mitigate. Give more rows, or lower --min-group-size."
+            )
+
+    def cut_at(self, cutoff: float) -> None:
+        """A cut-off says what a wrong selection costs beside a missed one, and so what each cell gains."""
+        self.cutoff = 1 - cutoff if self.aim.decision.lower_is_better else cutoff
+        self.gains = 2 * (self.label - self.cutoff)
+
+    def _families(self, rule: Rule, cells: pd.DataFrame) -> Iterator[Family]:
+        sets = [[name] for name in cells.columns] + ([list(cells.columns)] if cells.shape[1] > 1 else [])
+        named = {" & ".join(names): names for names in sets}
+        wanted = [
+            name
+            for name in named
+            if not rule.attribute or attribute_parts(name) == attribute_parts(rule.attribute)
+        ]
+        if not wanted:
+            raise ConfigError(
+                f"a rule names the attribute {rule.attribute!r}. {suggest(str(rule.attribute), named)}"
+            )
+        for attribute in wanted:
+            codes = cells.groupby(named[attribute]).ngroup().fillna(-1).to_numpy(dtype=int)
+            members = codes == np.arange(codes.max() + 1)[:, None]
+            sizes = members @ self.n
+            # A group far too small for the gate to compare has a rate that is mostly noise, dear to chase.
+            compared = sizes >= self.aim.min_group_size * max(1, 0.5 / self.aim.held_out_share)
+            members = members[compared if compared.sum() > 1 else sizes >= self.aim.min_group_size]
+            for label in CONDITIONS[rule.metric]:
+                rows = members * (self.n if label is None else self.n * (self.label == label))
+                rows = rows[rows.any(axis=1)]
+                if len(sizes := rows.sum(axis=1)) > 1:
+                    yield Family(rule, attribute, sparse.csr_array(rows / sizes[:, None]), sizes)
+
+    def selected(self, decisions: Any) -> Floats:
+        ones = np.bincount(self.cell, decisions, len(self.n)) / self.n
+        return 1 - ones if self.aim.decision.lower_is_better else ones
+
+    def worth(self, selected: Floats) -> float:
+        """Accuracy with the two errors priced by the cut-off, less a constant."""
+        return float(self.share @ (self.gains * selected))
+
+    def accuracy(self, selected: Floats) -> float:
+        return float(self.share @ np.where(self.label == 1, selected, 1 - selected))
+
+    def gap(self, selected: Floats) -> float:
+        """The first rule's metric, at its worst attribute."""
+        rule = self.families[0].rule
+        values = [family.value(selected) for family in self.families if family.rule is rule]
+        return max(values) if rule.max is not None else min(values)
+
+    def holds(self, selected: Floats) -> bool:
+        """Whether the policy itself is met, with its floors on accuracy and with no margin."""
+        overall = {"accuracy": self.accuracy(selected), "balanced_accuracy": (1 + self.lift(selected)) / 2}
+        floors = all(overall[r.metric] >= (r.min or 0) for r in self.aim.policy.rules if r.metric in overall)
+        return floors and all(family.holds(selected) for family in self.families)
+
+    def lift(self, selected: Floats) -> float:
+        """The true positive rate less the false positive rate: 0 for a coin."""
+        no, yes = (np.average(selected, weights=self.n * (self.label == label)) for label in (0, 1))
+        return float(yes - no)
+
+    def selection_range(self, baseline: Floats, kept: float) -> tuple[float, float]:
+        """A model that selects far fewer or far more than the baseline has equal rates for a bad reason."""
+        positives, selected = float(self.share @ self.label), float(self.share @ baseline)
+        if self.aim.decision.given:
+            return selected * kept, 1 - (1 - selected) * kept
+        low, high = (
+            np.clip(rate, of / 5, of) * kept
+            for rate, of in ((selected, positives), (1 - selected, 1 - positives))
+        )
+        return float(low), 1 - float(high)
+
+    def useful(self, selected: Floats, baseline: Floats) -> bool:
+        """Whether a model selects a fair share of the rows, and does so better than a coin."""
+        rate, (low, high) = float(self.share @ selected), self.selection_range(baseline, 1 / 2)
+        chance = np.sqrt(max(0, rate * (1 - rate)) * (1 / np.bincount(self.label, self.n)).sum())
+        return bool(low <= rate <= high and self.lift(selected) > 2 * chance)
+
+    def bounds(self, baseline: Floats, margin: float) -> Bounds:
+        """Each pair's bound, less a margin for the sampling error of the training and the held-out rows."""
+        rows, limits, rooms, short, noise = [], [], [], False, 0.0
+        for family in self.families:
+            ahead, behind = np.nonzero(~np.eye(len(family.sizes), dtype=bool))
+            rate = float(np.clip(np.average(family.rates @ baseline, weights=family.sizes), 0.01, 0.99))
+            factor, bound = (
+                (1.0, family.rule.max) if family.rule.max is not None else (family.rule.min or 0, 0.0)
+            )
+            room = max(bound + (1 - factor) * rate, 1e-3)
+            error = np.sqrt(rate * (1 - rate) * (factor**2 / family.sizes[ahead] + 1 / family.sizes[behind]))
+            held_out_error = error / np.sqrt(self.aim.held_out_share)
+            wanted = margin * np.hypot(error, held_out_error)
+            if self.aim.policy.decide == "interval":
+                wanted += z_value(self.aim.ci_level) * held_out_error
+            # Closing a gap to less than its own noise buys nothing, and costs accuracy.
+            possible = room - np.clip(error / 2, room / 3, room)
+            short |= bool((wanted > possible).any())
+            noise = max(noise, float(error.max()) / room)
+            rows.append(factor * family.rates[ahead] - family.rates[behind])
+            limits.append(bound - np.minimum(wanted, possible))
+            rooms.append(np.full(len(ahead), room))
+        low, high = self.selection_range(baseline, 2 / 3)
+        rooms.append(np.maximum([low, 1 - high], 1e-3))
+        if self.aim.decision.select_rate is not None:
+            rate = float(self.share @ baseline)
+            rooms[-1] = np.full(2, rooms[-1].min())
+            low, high = rate - rooms[-1][0] / 10, rate + rooms[-1][0] / 10
+        rows.append(sparse.csr_array(np.array([-self.share, self.share])))
+        limits.append(np.array([-low, high]))
+        return Bounds(
+            sparse.vstack(rows).tocsr(), np.concatenate(limits), np.concatenate(rooms), short, noise
+        )

@@ -1,0 +1,151 @@
+"""From prepared training rows and a config's steps and method to a mitigated model."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.pipeline import Pipeline
+
+from fairpipe.fairness.core.config import Step, Training
+from fairpipe.fairness.core.errors import ConfigError, listed
+from fairpipe.fairness.core.results import Notice
+from fairpipe.fairness.models.number_spellings import Spelling
+from fairpipe.fairness.models.training_rows import copied_share
+from fairpipe.fairness.report.model import Report
+from fairpipe.fairness.training import fitting as models
+from fairpipe.fairness.training.cutoffs import with_cutoff
+from fairpipe.fairness.training.features import FeaturePlan, Prepared, group_names
+from fairpipe.fairness.training.mitigation.aim import Aim, Decision
+from fairpipe.fairness.training.mitigation.deciders import GroupThresholds, group_thresholds, reduction
+from fairpipe.fairness.training.mitigation.pipeline import apply_pipeline, transformers
+from fairpipe.fairness.training.mitigation.repair import DisparateImpactRemover
+from fairpipe.fairness.training.mitigation.reweighting import Weights
+from fairpipe.fairness.training.mitigation.transformer_inputs import Benchmarks
+from fairpipe.fairness.training.screens.leakage import label_copies
+from fairpipe.fairness.training.screens.stand_ins import undeclared
+
+
+@dataclass(frozen=True)
+class Applied:
+    """What the steps do to a model: its rows' weights, the features it loses, and the repairs it carries."""
+
+    weights: Weights | None = None
+    dropped: Sequence[str] = ()
+    repairs: Sequence[DisparateImpactRemover] = ()
+    findings: Report = field(default_factory=Report)
+
+
+def apply_steps(
+    train: pd.DataFrame, plan: FeaturePlan, steps: Sequence[Step], benchmarks: Benchmarks, **tuning: Any
+) -> Applied:
+    """Fit the steps on prepared training rows. `tuning` is what `TunedReweighting` takes from the audit."""
+    own = {key for step in steps if step.transformer == "TunedReweighting" for key in step.params}
+    if barred := own & {"features", "label"}:
+        raise ConfigError(
+            f"in an audit, TunedReweighting tunes the audit's own model. Remove its {listed(barred)}."
+        )
+    notices = []
+    if narrowed := sorted(own & {"sensitive", "metric", "threshold"}):
+        message = (
+            f"TunedReweighting has its own {listed(narrowed)}. It aimed at that and not at the gate's "
+            "policy, and 'the policy' under 'Accuracy and fairness' means that target."
+        )
+        notices.append(Notice(code="rules_not_tuned", message=message))
+    shared = {"label": plan.target, "features": plan.features, "bins": plan.bins, **tuning}
+    fitted = transformers(steps, plan.sensitive, benchmarks, **shared)
+    result = apply_pipeline(Pipeline(fitted), train)
+    findings = (step.findings() for _, step in fitted if hasattr(step, "findings"))
+    return Applied(
+        result.sample_weight,
+        [name for name in plan.features if name not in result.data],
+        [step for _, step in fitted if isinstance(step, DisparateImpactRemover)],
+        reduce(Report.merged, findings, Report(warnings=tuple(notices))),
+    )
+
+
+def build_model(
+    train: pd.DataFrame,
+    plan: FeaturePlan,
+    training: Training,
+    applied: Applied,
+    aim: Aim | None,
+    seed: int,
+    decision: Decision = Decision(),  # noqa: B008
+) -> tuple[Any, Report]:
+    """The model, which predicts on raw rows, and what a report must say of it."""
+    plan, groups, y = plan.without(applied.dropped), group_names(train), train[plan.target].to_numpy()
+    groups, findings = groups[list(plan.sensitive)], Report()
+    for repair in applied.repairs:
+        train = repair.transform(train)
+        for one in repair.repairs_:
+            one["blanks"] = list(plan.spellings.get(one["column"], Spelling()).blanks)
+    if training.method == "reductions":
+        assert aim
+        estimator = models.make_estimator(training, True, seed)
+        prepare, matrix = models.encoded(train, plan, estimator)
+        with models.fitting(training.estimator):
+            mix, found = reduction(estimator, matrix, y, groups, aim, seed)
+        findings = findings.merged(found)
+        model = Pipeline([("prepare", prepare), ("classify", mix)])
+    else:
+        model = models.train(train, plan, training, applied.weights, seed)
+    findings = findings.extended(warnings=models.training_notices(model))
+    thresholds = None
+    if training.method == "thresholds":
+        assert aim
+        matrix = model["prepare"].transform(train[plan.features])
+        with models.fitting(training.estimator):
+            thresholds, common, found = group_thresholds(
+                model[-1], matrix, y, applied.weights, groups, aim, seed
+            )
+        findings = findings.merged(found)
+    elif training.method == "weighted" and decision.given:
+        matrix, taught = model["prepare"].transform(train[plan.features]), models.taught(y, applied.weights)
+        with models.fitting(training.estimator):
+            model.set_params(classify=with_cutoff(model[-1], matrix, *taught, decision, seed))
+    if applied.repairs:
+        needed = [name for repair in applied.repairs for name in (*repair.features_, *repair.attributes_)]
+        applied.repairs[0].feature_names_in_ = np.array(
+            list(dict.fromkeys([*plan.features, *needed])), dtype=object
+        )
+        model = Pipeline(
+            [*((f"repair_{n}", repair) for n, repair in enumerate(applied.repairs)), *model.steps]
+        )
+    if thresholds is not None:
+        model = GroupThresholds(model, list(plan.sensitive), dict(plan.bins), thresholds, common)
+    return model, findings.extended(provenance=_selected(plan.target, training, decision))
+
+
+def objections(prepared: Prepared, training: Training, dropped: Sequence[str]) -> Iterator[Notice]:
+    """What a model is given that keeps its held-out figures from being evidence."""
+    train, plan = prepared.train, prepared.plan
+    features = plan.without(dropped).features
+    groups = {name: group_names(train)[name].to_numpy(dtype=object) for name in plan.sensitive}
+    yield from undeclared(train[features], groups, plan.features)
+    yield from label_copies(train[features], train[plan.target].to_numpy() == 1)
+    if training.estimator != "logistic_regression" and (
+        share := copied_share(train, prepared.test, features, plan.target)
+    ):
+        message = (
+            f"{share:.0%} of the held-out rows are copies of training rows, which {training.estimator} can "
+            "learn by heart. Give the table without its duplicates; to balance classes, use class_weight."
+        )
+        yield Notice(code="training_rows", message=message)
+
+
+def _selected(target: str, training: Training, decision: Decision) -> dict[str, str]:
+    """What a report must say that being selected means, where it is not to be predicted a 1."""
+    if decision.select_rate:
+        which = "least" if decision.lower_is_better else "most"
+        said = f"being among the {decision.select_rate * 100:g}% that the model finds {which} likely to have"
+    elif decision.cutoff and training.method == "weighted":
+        side = f"under {decision.cutoff:g}" if decision.lower_is_better else f"of {decision.cutoff:g} or more"
+        said = f"that the model gives a chance {side} for"
+    elif decision.lower_is_better:
+        said = "that the model does not predict"
+    else:
+        return {}
+    return {"selected": f"{said} a positive “{target}”"}

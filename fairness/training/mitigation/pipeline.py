@@ -1,0 +1,204 @@
+"""The config's `pipeline`: building its transformers, and applying them to a table."""
+
+import inspect
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.pipeline import Pipeline
+
+from fairpipe.fairness.core.config import Grouping, Method, PipelineConfig, Step
+from fairpipe.fairness.core.errors import ConfigError, DataError, suggest
+from fairpipe.fairness.groups.naming import Assignment, assign_groups, is_unknown
+from fairpipe.fairness.predictions.columns import GROUP_PREFIX
+from fairpipe.fairness.training.fitting import make_estimator
+from fairpipe.fairness.training.mitigation.aim import Aim, Decision
+from fairpipe.fairness.training.mitigation.proxies import ProxyDropper
+from fairpipe.fairness.training.mitigation.repair import DisparateImpactRemover
+from fairpipe.fairness.training.mitigation.reweighting import (
+    InstanceReweighting,
+    KamiranCaldersReweighing,
+    Reweighter,
+    Weights,
+)
+from fairpipe.fairness.training.mitigation.transformer_inputs import (
+    Benchmarks,
+    find_column,
+    folded,
+    labels_of,
+)
+from fairpipe.fairness.training.mitigation.tuned import TunedReweighting
+
+TRANSFORMERS: dict[str, Any] = {
+    kind.__name__: kind
+    for kind in (
+        InstanceReweighting,
+        KamiranCaldersReweighing,
+        TunedReweighting,
+        DisparateImpactRemover,
+        ProxyDropper,
+    )
+}
+_FROM_THE_CONFIG = ("bins", "aim", "estimator", "positive_label", "random_state")
+_REPLACED = {
+    "ReweighingTransformer": "Use InstanceReweighting to balance group sizes or meet 'benchmarks', "
+    "or KamiranCaldersReweighing to make group and label independent."
+}
+
+
+@dataclass(frozen=True, eq=False)
+class PipelineResult:
+    """The transformed rows, and their weights: None when nothing reweighted."""
+
+    data: pd.DataFrame
+    sample_weight: Weights | None
+    transformers_applied: tuple[str, ...]
+    metadata: dict[str, Any]
+
+    def __iter__(self) -> Iterator[Any]:
+        warnings.warn(
+            "Unpacking a PipelineResult is deprecated. Use its .data, .sample_weight and .metadata.",
+            DeprecationWarning,
+            stacklevel=2,
+        )
+        return iter((self.data, self.metadata))
+
+
+class GroupFilter(TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    """Keep the rows of the config's `groups`."""
+
+    def __init__(self, grouping: Grouping) -> None:
+        self.grouping = grouping
+
+    def fit(self, X: pd.DataFrame, y: Any = None) -> Self:
+        return self
+
+    def keeps(self, X: pd.DataFrame) -> Any:
+        return self._assigned(X).keep
+
+    def named_back(self, X: pd.DataFrame) -> dict[str, Any]:
+        """The groups as an audit's rows carry them, if the steps would take one of them for a blank."""
+        if not any(is_unknown(str(name)) for names in self.grouping.groups.values() for name in names):
+            return {}
+        return {GROUP_PREFIX + attribute: names for attribute, names in self._assigned(X).names.items()}
+
+    def _assigned(self, X: pd.DataFrame) -> Assignment:
+        names = (*self.grouping.sensitive, *self.grouping.groups, *self.grouping.bins)
+        columns = pd.DataFrame({name: X[find_column(X, name, "the config")] for name in names})
+        return assign_groups(columns, self.grouping.model_copy(update={"control": None}))
+
+    def transform(self, X: pd.DataFrame) -> Any:
+        return X[self.keeps(X)]
+
+
+def check_steps(steps: Sequence[Step], method: Method = "weighted") -> bool:
+    """Refuse an unknown transformer, a bad parameter or a bad order. Return whether any step weighs rows."""
+    built = [step for _, step in transformers(steps, ["attribute"], {})]
+    weighs = any(isinstance(step, Reweighter) for step in built)
+    if any(isinstance(step, TunedReweighting) for step in built[:-1]):
+        raise ConfigError(
+            "a step after TunedReweighting would undo its search. Make it the last of 'pipeline'."
+        )
+    if weighs and method == "reductions":
+        raise ConfigError(
+            "the method 'reductions' sets its own weights. Take the reweighting out of 'pipeline'."
+        )
+    if built and isinstance(built[-1], TunedReweighting) and method == "thresholds":
+        raise ConfigError("TunedReweighting and the method 'thresholds' each close the gap alone. Keep one.")
+    return weighs
+
+
+def build_pipeline(config: PipelineConfig) -> Pipeline:
+    """The config's transformers as a scikit-learn pipeline, for `apply_pipeline`."""
+    check_steps(config.pipeline)
+    shared: dict[str, Any] = {key: getattr(config, key) for key in ("features", "bins", "positive_label")}
+    shared["label"] = config.training and config.training.target_column
+    if any(step.transformer == TunedReweighting.__name__ for step in config.pipeline):
+        shared["aim"] = Aim(
+            policy=config.gate_policy(),
+            ci_level=1 - config.alpha,
+            decision=Decision.of(config.training, config.lower_is_better),
+        )
+        shared["estimator"] = config.training and make_estimator(config.training, True, 42)
+    steps = transformers(config.pipeline, config.sensitive, config.benchmarks, **shared)
+    return Pipeline([*([("(groups)", GroupFilter(config.grouping()))] if config.groups else []), *steps])
+
+
+def apply_pipeline(pipeline: Pipeline, df: pd.DataFrame, y: Any = None, fit: bool = True) -> PipelineResult:
+    """Run a pipeline over a table, which is not modified. Chained weights multiply.
+
+    Rows outside the config's `groups` are left out. Weights belong to the rows that were fitted, so
+    with `fit=False` there are none. `TunedReweighting`'s can be negative; then `metadata["labels"]` holds
+    the 0/1 labels to train on, with the weights' absolute values.
+    """
+    if not isinstance(df, pd.DataFrame):
+        raise DataError(
+            f"apply_pipeline takes a DataFrame, not {type(df).__name__}. Read one with load_data."
+        )
+    data, labels = df.copy(deep=False), None if y is None else labels_of(y, df)
+    weights, applied = None, []
+    metadata: dict[str, Any] = {}
+    named: dict[str, Any] = {}
+    for name, step in pipeline.steps:
+        if isinstance(step, GroupFilter):
+            keep, named = step.keeps(data), step.named_back(data)
+            data, labels = data.assign(**named)[keep], None if labels is None else labels[keep]
+        elif step not in (None, "passthrough"):
+            if fit:
+                _fit(step, data, labels, weights, dropped=set(df.columns) - set(data.columns))
+            data = step.transform(data)
+            applied.append(name)
+            if fit and hasattr(step, "sample_weight_"):
+                weights = step.sample_weight_ * (1.0 if weights is None else weights)
+                metadata["sample_weight"] = weights
+                if isinstance(step, TunedReweighting):
+                    metadata["labels"] = step.labels_
+    return PipelineResult(data.drop(columns=list(named)), weights, tuple(applied), metadata)
+
+
+def _fit(step: Any, data: pd.DataFrame, labels: Any, weights: Weights | None, dropped: set[Any]) -> None:
+    """Fit a step on those of its features that earlier steps have left."""
+    features = getattr(step, "features", None)
+    if narrowed := bool(dropped and isinstance(features, list)):
+        step.features = [name for name in features or () if name not in dropped]
+    try:
+        step.fit(data, labels, **({"sample_weight": weights} if isinstance(step, TunedReweighting) else {}))
+    finally:
+        if narrowed:
+            step.features = features
+
+
+def transformers(
+    steps: Sequence[Step], sensitive: Sequence[str], benchmarks: Benchmarks, **given: Any
+) -> list[tuple[str, Any]]:
+    """The steps by name. Each takes those of `given` that it has a parameter for, unless it sets its own."""
+    built: dict[str, Any] = {}
+    for number, step in enumerate(steps):
+        where = f"pipeline[{number}]"
+        if (kind := TRANSFORMERS.get(step.transformer)) is None:
+            remedy = _REPLACED.get(step.transformer) or suggest(step.transformer, TRANSFORMERS)
+            raise ConfigError(f"{where}: there is no transformer {step.transformer!r}. {remedy}")
+        parameters = inspect.signature(kind).parameters
+        accepted = [name for name in parameters if name not in _FROM_THE_CONFIG]
+        for key in step.params:
+            if key not in accepted:
+                raise ConfigError(
+                    f"{where}: {step.transformer} has no parameter {key!r}. {suggest(key, accepted)}"
+                )
+        # A step may weigh on some of the attributes, and then takes only their benchmarks.
+        own = {folded(name) for name in np.ravel(step.params.get("sensitive", sensitive))}
+        others = {name for name in sensitive if folded(name) not in own}
+        shares = {name: given for name, given in benchmarks.items() if name not in others}
+        shared = {"sensitive": list(sensitive), "benchmarks": shares or None, **given}
+        transformer = kind(**{k: v for k, v in shared.items() if k in parameters} | step.params)
+        try:
+            transformer.check_params()
+        except ConfigError as error:
+            raise ConfigError(f"{where}: {error}") from None
+        name = step.name or step.transformer
+        built[f"{name}_{number}" if name in built else name] = transformer
+    return list(built.items())

@@ -1,0 +1,109 @@
+"""What every transformer reads from the table that it is given: its columns, groups and labels."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fairpipe.fairness.core.config import Grouping, as_list
+from fairpipe.fairness.core.errors import ConfigError, DataError, listed, suggest
+from fairpipe.fairness.core.results import Notice
+from fairpipe.fairness.core.yaml_files import build
+from fairpipe.fairness.groups.naming import Assignment, assign_groups, cell_text, group_key, is_unknown
+from fairpipe.fairness.predictions.columns import RESERVED_PREFIX
+
+Names = str | Sequence[str] | None
+Bins = Mapping[str, Sequence[float]]
+Benchmarks = Mapping[str, Mapping[str, float]]
+SHARE_ROUNDING = 0.02
+"""How far published shares may be from adding up to 1."""
+
+
+def own_grouping(owner: str, sensitive: Names, bins: Bins | None) -> Grouping:
+    """A transformer's attributes, with only their own cut points."""
+    if sensitive is None:
+        raise ConfigError(f"{owner} needs the groups. Name their columns in 'sensitive'.")
+    grouping = build(Grouping, {"sensitive": sensitive, "bins": bins}, owner)
+    own = set(map(folded, grouping.sensitive))
+    return grouping.model_copy(update={"bins": {n: c for n, c in grouping.bins.items() if folded(n) in own}})
+
+
+def check_features(features: object) -> None:
+    names = as_list(features)
+    if names is not None and not (pd.api.types.is_list_like(names) and len(names)):
+        raise ConfigError(f"features should list column names, or be left out, but is {features!r}.")
+
+
+def check_table(owner: str, X: object, *, rows: bool = True) -> None:
+    if not isinstance(X, pd.DataFrame) or (rows and X.empty):
+        raise DataError(f"{owner} needs a DataFrame with rows and named columns. Read one with load_data.")
+
+
+def find_column(frame: pd.DataFrame, name: str, asked_by: str) -> Any:
+    """The label of the column that `name` means, ignoring case and space where that is unambiguous."""
+    for spell in (str, folded):
+        if len(found := [column for column in frame.columns if spell(column) == spell(name)]) == 1:
+            return found[0]
+        if found:
+            raise DataError(f"{asked_by} names {name!r}, which several columns match. Rename all but one.")
+    hint = suggest(str(name), map(str, frame.columns))
+    raise DataError(f"{asked_by} names column {name!r}, which is not among those at hand. {hint}")
+
+
+def labels_of(y: Any, frame: pd.DataFrame) -> "pd.Series[Any]":
+    """One label per row of `frame`. A Series is matched by its index, never by position."""
+    if np.shape(y) != (len(frame),):
+        raise DataError(f"y has the shape {np.shape(y)}, for {len(frame):,} rows. Give one label per row.")
+    if not isinstance(y, pd.Series):
+        return pd.Series(np.asarray(y, dtype=object), index=frame.index)
+    if y.index.equals(frame.index):
+        return y
+    if not (y.index.is_unique and frame.index.is_unique and frame.index.isin(y.index).all()):
+        raise DataError("y and the table have different indexes. Align them, or pass y.to_numpy().")
+    return y.reindex(frame.index)
+
+
+def groups_of(frame: pd.DataFrame, grouping: Grouping, asked_by: str = "sensitive") -> Assignment:
+    """Each row's groups, read from the sensitive columns alone."""
+    columns = {name: frame[find_column(frame, name, asked_by)] for name in grouping.sensitive}
+    return assign_groups(pd.DataFrame(columns, copy=False), grouping.model_copy(update={"control": None}))
+
+
+def fitted_groups(
+    frame: pd.DataFrame, grouping: Grouping, fitted: Iterable[Sequence[str]], asked_by: str = "sensitive"
+) -> dict[str, Any]:
+    """The same for a model, to which a word such as `Unknown` is a group if it was `fitted` as one."""
+    names = groups_of(frame, grouping, asked_by).names
+    for attribute, keys in zip(names, zip(*fitted, strict=True), strict=False):
+        if words := {key for key in keys if key and is_unknown(key)}:
+            cells = frame[find_column(frame, attribute, asked_by)].map(
+                lambda v: group_key(cell_text(v) or "")
+            )
+            names[attribute] = np.where(cells.isin(words), cells, names[attribute])
+    return names
+
+
+def feature_columns(
+    frame: pd.DataFrame, features: Names, spared: Sequence[object]
+) -> tuple[list[Any], list[Notice]]:
+    """The columns that `features` names, or else all, without the `spared` ones."""
+    never = {folded(name) for name in spared if name is not None}
+    at_hand = set(map(folded, frame.columns))
+    others = [name for name in frame.columns if not str(name).startswith(RESERVED_PREFIX)]
+    names = [
+        name for name in (others if features is None else as_list(features)) if folded(name) not in never
+    ]
+    found = [find_column(frame, name, "features") for name in names if folded(name) in at_hand]
+    # No error while others remain, since an earlier step may have dropped a feature.
+    if not (absent := [str(name) for name in names if folded(name) not in at_hand]):
+        return list(dict.fromkeys(found)), []
+    message = f"'features' names {listed(absent)}, which the table lacks or an earlier step dropped."
+    if not found:
+        raise DataError(f"{message} {suggest(absent[0], map(str, frame.columns))}")
+    return list(dict.fromkeys(found)), [Notice(code="feature_absent", message=message)]
+
+
+def folded(name: object) -> str:
+    """What all spellings of a column's name have in common."""
+    return str(name).strip().casefold()

@@ -1,0 +1,94 @@
+"""A file's rows after the config's pipeline, with their weights, and the report of what was done."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fairpipe.fairness.core.config import PipelineConfig
+from fairpipe.fairness.core.errors import DataError
+from fairpipe.fairness.core.results import Notice
+from fairpipe.fairness.data.reader import Table
+from fairpipe.fairness.groups.naming import MISSING, Assignment, assign_groups
+from fairpipe.fairness.predictions.columns import resolve_groups
+from fairpipe.fairness.report.model import Report, Section
+from fairpipe.fairness.training.mitigation.pipeline import apply_pipeline, build_pipeline
+from fairpipe.fairness.training.mitigation.reweighting import Weights
+from fairpipe.fairness.training.screens.detectors import run_detectors
+
+WEIGHT = "sample_weight"
+
+
+def weigh_table(table: Table, config: PipelineConfig) -> tuple[pd.DataFrame, Report]:
+    """The rows and the report of `transform_table`."""
+    return transform_table(table, config)[:2]
+
+
+def transform_table(
+    table: Table, config: PipelineConfig, *, detectors: bool = True
+) -> tuple[pd.DataFrame, Report, Report | None]:
+    """Apply the config's pipeline: the rows, the whole report, and the detectors' part of it.
+
+    The detectors see the rows as they came. A column that no step changed keeps the file's text.
+    """
+    if WEIGHT in table.columns:
+        raise DataError(f"{table.name} has a column {WEIGHT!r} already. Rename or remove it.")
+    config = resolve_groups(table, config)
+    frame = table.to_pandas(text=[name for name in config.sensitive if name not in config.bins])
+    pipeline = build_pipeline(config)
+    result = apply_pipeline(pipeline, frame)
+    assignment = assign_groups(frame, config.grouping())
+    notices = [*table.notices, *assignment.notices]
+    if (weights := result.sample_weight) is None:
+        weights = np.ones(len(result.data))
+        if not result.transformers_applied:
+            message = "No step reweighs, so every weight is 1. Add a transformer under 'pipeline'."
+            notices.append(Notice(code="no_reweighting", message=message))
+    if negative := int((weights < 0).sum()):
+        message = (
+            f"{negative:,} rows have a negative {WEIGHT}. Train on the opposite label there, with the "
+            "weight's absolute value; most estimators would refuse or misread the weight as it is."
+        )
+        notices.append(Notice(code="negative_weights", message=message))
+    report = Report(
+        title="Pipeline report", sections=(_weights(weights, assignment, config),), warnings=tuple(notices)
+    )
+    parts = [step.findings() for _, step in pipeline.steps if hasattr(step, "findings")]
+    found = run_detectors(frame, config) if detectors else None
+    for part in filter(None, [*parts, found]):
+        report = report.extended(warnings=part.warnings, sections=part.sections)
+    provenance = {"data": table.name, "rows": len(weights), "transformers": list(result.transformers_applied)}
+
+    cells = table.to_pandas(text=table.columns).loc[assignment.keep, list(result.data.columns)]
+    for name in cells.columns:
+        if not result.data[name].equals(frame.loc[assignment.keep, name]):
+            cells[name] = _plain_numbers(result.data[name])
+    return cells.assign(**{WEIGHT: weights}), report.extended(provenance=provenance), found
+
+
+def _plain_numbers(values: "pd.Series[Any]") -> "pd.Series[Any]":
+    """Counts stay whole numbers."""
+    filled = values.dropna()
+    return values.astype("Int64") if ((filled % 1 == 0) & (filled.abs() < 2**53)).all() else values
+
+
+def _weights(weights: Weights, assignment: Assignment, config: PipelineConfig) -> Section:
+    """A negative weight counts by its size: its sign only says which label to train on."""
+    signed, sizes = bool((weights < 0).any()), np.abs(weights)
+    rows: list[dict[str, Any]] = []
+    for attribute in config.sensitive:
+        names = pd.Series(assignment.names[attribute][assignment.keep]).fillna(MISSING)
+        for group, own in pd.Series(weights).groupby(names):
+            row = {
+                "attribute": attribute,
+                "group": str(group),
+                "n": len(own),
+                "share": len(own) / len(weights),
+                "weighted_share": float(own.abs().sum() / sizes.sum()),
+                "min_weight": float(own.abs().min()),
+                "max_weight": float(own.abs().max()),
+            }
+            rows.append(row | {"opposite_label": int((own < 0).sum())} if signed else row)
+    note = f"The weights of {len(weights):,} rows run from {sizes.min():.4g} to {sizes.max():.4g}"
+    note += ", ignoring their signs." if signed else "."
+    return Section(key="weights", title="Weights per group", note=note, rows=tuple(rows))

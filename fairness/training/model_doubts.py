@@ -1,0 +1,97 @@
+"""The doubts that only an audit of a model can have: of its features, its cut-off and its labels."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from fairpipe.fairness.core.config import Measurement
+from fairpipe.fairness.core.metric_registry import METRICS
+from fairpipe.fairness.core.results import Doubt, Notice
+from fairpipe.fairness.predictions.counting.counts import Counts, ModelDoubt
+from fairpipe.fairness.predictions.cutoff_curve import cut_at, gaps, is_cut
+from fairpipe.fairness.training.mitigation.aim import CONDITIONS, Decision
+
+NEARLY_NOBODY = 0.1
+"""With fewer selected, or fewer left out, the gap between two like-sized groups can hardly be large."""
+_NEAR = 0.05
+_FEW_BLANKS = 0.05
+_CODE = "lopsided_decisions"
+_NEED_LABELS = tuple(name for name, metric in METRICS.items() if metric.quantities != ("selection_rate",))
+_STOPS = {"group_as_feature": (), "training_rows": (), "label_as_feature": _NEED_LABELS}
+
+
+def feature_doubts(notices: Iterable[Notice]) -> list[ModelDoubt]:
+    """Those of the notices that stop a pass, each on the gaps that it concerns."""
+    return [
+        ModelDoubt(doubt=Doubt(code=one.code, message=one.message), metrics=_STOPS[one.code])
+        for one in notices
+        if one.code in _STOPS
+    ]
+
+
+def cutoff_doubts(counts: Counts, min_group_size: int, *, trained: bool = False) -> list[ModelDoubt]:
+    """For a model whose cut-off nobody chose. It is `trained` by this audit, or else exists already."""
+    if counts.layout.classes or not _is_extreme(counts.selection_rate):
+        return []
+    cause = f"The model selects {counts.selection_rate:.1%} of the rows, which leaves little room for a gap"
+    key = "training" if trained else "predictions"
+    remedy = f"Say how you really decide, with {key}.select_rate or {key}.cutoff (0.5 keeps this decision)."
+    return list(_elsewhere(counts, 0.5, min_group_size, cause, remedy, trained))
+
+
+def with_doubts(counts: Counts, notices: Iterable[Notice], decision: Decision, min_group_size: int) -> Counts:
+    """The held-out counts of a model that was trained here, whose training gave the `notices`."""
+    doubts, said = feature_doubts(notices), list(counts.layout.notices)
+    selected, asked = counts.selection_rate, decision.select_rate
+    if not decision.given:
+        doubts += cutoff_doubts(counts, min_group_size, trained=True)
+    elif asked and abs(selected - asked) > _NEAR + 1.5 / np.sqrt(counts.n.sum()):
+        cause = f"The model selects {selected:.1%} of the held-out rows, not {asked:.1%}"
+        message = f"{cause}. Many scores tie, or the rows with a label are unlike the others."
+        said.append(Notice(code="select_rate_missed", message=message))
+        doubts += _elsewhere(counts, asked, min_group_size, cause, "Set training.cutoff instead.", True)
+    return counts.noting(doubts=(*doubts, *_unlabelled(counts)), notices=tuple(said))
+
+
+def _is_extreme(share: float) -> bool:
+    return not NEARLY_NOBODY <= share <= 1 - NEARLY_NOBODY
+
+
+def _elsewhere(
+    counts: Counts, share: float, min_group_size: int, cause: str, remedy: str, trained: bool
+) -> Iterator[ModelDoubt]:
+    """Where the decision in use may not be the real one, a pass must also hold with `share` selected."""
+    cut = cut_at(counts, share)[0] if is_cut(counts) else None
+    if cut is None or (_is_extreme(cut.selection_rate) and not _is_extreme(share)):
+        # A model that exists, and whose scores allow no such cut, can decide in no other way.
+        if trained:
+            yield ModelDoubt(doubt=Doubt(code=_CODE, message=f"{cause}. {remedy}"), metrics=tuple(CONDITIONS))
+        return
+    there = f"{cause}. If it selected {cut.selection_rate:.0%}, this"
+    for result in gaps(cut, list(CONDITIONS), Measurement(min_group_size=min_group_size)):
+        value = result.value
+        found = [Doubt(code=_CODE, message=f"{there} would be {value:.4f}. {remedy}", span=(value, value))]
+        if result.ci:
+            message = f"{there} could be anywhere from {result.ci[0]:.4f} to {result.ci[1]:.4f}. {remedy}"
+            found.append(Doubt(code=_CODE, message=message, span=result.ci, beyond="far"))
+        for doubt in found:
+            yield ModelDoubt(doubt=doubt, metrics=(result.metric,), attribute=result.attribute)
+
+
+def _unlabelled(counts: Counts) -> Iterator[ModelDoubt]:
+    """Labels that an earlier decision let through are not blank at random within this model's decisions."""
+    blank = counts.y < 0
+    if (share := np.average(blank, weights=counts.n)) < _FEW_BLANKS:
+        return
+    cut = cut_at(counts, 0.5)[0] if is_cut(counts) else counts
+    sizes, blanks = (np.bincount(cut.p == 1, n, 2) for n in (cut.n, cut.n * (cut.y < 0)))
+    if not sizes.all():
+        return
+    low, high = blanks / sizes
+    if abs(high - low) > 3 * np.sqrt(share * (1 - share) * (1 / sizes).sum()):
+        message = (
+            f"The label is blank for {low:.0%} of the rows that the model scores worst and {high:.0%} of "
+            "those that it scores best, so the labelled rows do not speak for the rest. Get outcomes for a "
+            "random sample of the blank ones, or gate on selection rates, which need no labels."
+        )
+        yield ModelDoubt(doubt=Doubt(code="selective_labels", message=message), metrics=_NEED_LABELS)

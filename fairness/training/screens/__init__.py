@@ -1,0 +1,1 @@
+"""What a table shows before any model is trained."""

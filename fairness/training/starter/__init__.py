@@ -1,0 +1,1 @@
+"""Guessing a first config from a table."""
