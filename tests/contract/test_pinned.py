@@ -20,8 +20,8 @@ from tests.llm_stub import Say
 PINNED = Path(__file__).with_name("pinned")
 SAMPLES, FIXTURES = PINNED.with_name("samples"), Path(__file__).parents[2] / "fixtures"
 BENCHMARK = str(SAMPLES / "toolbench-1/benchmark.json")
-VARIES = re.compile(r"digest|sha256|version|recorded|run_id|seconds")
-"""Keys whose values come with the build or the hour."""
+VARIES = re.compile(r"digest|sha256|version|recorded|run_id|seconds|^server$")
+"""Keys whose values come with the build, the hour or the stub's port."""
 TABLE = "validate --csv rows.csv --threshold 0.05"
 COMMANDS = {
     "validate": f"{TABLE} --score score --cutoff 0.5 --y-true approved --sensitive gender,race",
