@@ -31,7 +31,7 @@ from fairpipe.cli import (
     validate,
     verify,
 )
-from fairpipe.cli.parsing import named_command, spread_sensitive
+from fairpipe.cli.parsing import named_command, spread_sensitive, with_flags
 from fairpipe.fairness.core.errors import EXIT_BAD_INPUT, EXIT_UNEXPECTED, ConfigError, FairpipeError
 
 app = typer.Typer(
@@ -102,6 +102,8 @@ def _invoke(arguments: Sequence[str]) -> int:
         command.callback = stdout.reserved()(command.callback)
     try:
         code = int(root(arguments, standalone_mode=False) or 0)
+    except FairpipeError as error:
+        raise FairpipeError(with_flags(str(error), command)) from None
     except typer.TyperException as error:
         message = error.format_message()
         for name, remedy in _NOT_OFFERED.items():

@@ -1,5 +1,6 @@
 """What the parser would let through: an option whose second value silently replaces its first."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,6 +15,12 @@ def spread_sensitive(arguments: Sequence[str]) -> list[str]:
             spread.append("--sensitive")
         spread.append(argument)
     return spread
+
+
+def with_flags(message: str, command: Any) -> str:
+    """An error names an option as `min_group_size`. Where the command has that option, show its flag."""
+    flags = {option.name: option.opts[0] for option in command.params if option.opts[0].startswith("--")}
+    return re.sub(r"`(\w+)`", lambda found: flags.get(found[1], found[0]), message)
 
 
 def named_command(command: Any, arguments: Sequence[str]) -> Any:
