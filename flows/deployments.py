@@ -17,7 +17,7 @@ from fairpipe import flows
 from fairpipe.fairness.core.config import load_config
 from fairpipe.fairness.core.errors import ConfigError, suggest
 from fairpipe.fairness.core.yaml_files import read_yaml
-from fairpipe.fairness.monitoring.declarations import ON_DEMAND, Audit, Rerecord, is_url, load_audits
+from fairpipe.fairness.monitoring.declarations import ON_DEMAND, DeployedAudit, Rerecord, is_url, load_audits
 from fairpipe.fairness.monitoring.watch import REQUESTED, STALE, resource_id
 from fairpipe.flows.llm_request import check_llm_request
 from fairpipe.flows.request import kind_of
@@ -86,7 +86,7 @@ def _digest(text: str) -> str:
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:8]
 
 
-def _of_audit(name: str, audit: Audit) -> list[Deployment]:
+def _of_audit(name: str, audit: DeployedAudit) -> list[Deployment]:
     flow_name = _flow_of(audit)
     shared = {
         "config": str(audit.config),
@@ -116,7 +116,7 @@ def _of_audit(name: str, audit: Audit) -> list[Deployment]:
     ]
 
 
-def _flow_of(audit: Audit) -> str:
+def _flow_of(audit: DeployedAudit) -> str:
     keys = read_yaml(audit.config).keys()
     if flow := next((flow for key, flow in _BY_KEY.items() if key in keys), None):
         if flow == "llm_eval":

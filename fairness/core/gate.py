@@ -182,14 +182,14 @@ def _stops(doubt: Doubt, result: MetricResult, rule: Rule) -> bool:
 
 
 def _sample(result: MetricResult) -> int:
-    return int(sum(result.n_per_group.values()) or result.details.get("n", 0))
+    return sum(result.n_per_group.values()) or result.about.n
 
 
 def _to_settle(result: MetricResult, limits: Interval) -> tuple[int | None, str]:
     """The sample that would take the interval off the limits, and the sentence that says so."""
     assert result.ci is not None
     # A result that rests on a fixed design, such as a word list, says itself what would narrow its interval.
-    remedy = result.details.get("in_place_of_a_sample", "")
+    remedy = result.about.in_place_of_a_sample
     crossed = [bound for bound in limits if result.ci[0] <= bound <= result.ci[1]]
     if remedy or not (_sample(result) and crossed):
         return None, remedy
@@ -209,8 +209,8 @@ def _thin_evidence(result: MetricResult, rule: Rule) -> tuple[int | None, str]:
     if not needed:
         return None, f"{said} {remedy}".rstrip()
     have = _sample(result)
-    if sizes := result.details.get("denominators") or result.n_per_group:
-        group, unit = min(sizes, key=sizes.__getitem__), result.details.get("denominator", "observations")
+    if sizes := result.about.denominators or result.n_per_group:
+        group, unit = min(sizes, key=sizes.__getitem__), result.about.denominator or "observations"
         more = math.ceil(sizes[group] * needed / have)
         said += f" {listed([group])} has {sizes[group]:,} {unit}, and needs about {more:,}."
     return needed, f"{said} That takes a sample of about {needed:,} in all, {needed - have:,} more than now."

@@ -14,6 +14,8 @@ from pydantic import (
     model_validator,
 )
 
+from fairpipe.fairness.core.details import Details
+
 Status = Literal["ready", "undefined", "blocked", "not_applicable", "failed"]
 Interval = tuple[float, float]
 _V = TypeVar("_V")
@@ -133,6 +135,11 @@ class MetricResult(Record):
 
     def __float__(self) -> float:
         return self.value
+
+    @property
+    def about(self) -> Details:
+        """The `details` that fairpipe itself reads, typed."""
+        return Details.read(self.details)
 
     @property
     def score(self) -> float:

@@ -67,7 +67,7 @@ class Rerecord(Settings):
         return events
 
 
-class Audit(Settings):
+class DeployedAudit(Settings):
     """One deployed audit."""
 
     config: Path
@@ -114,7 +114,7 @@ class Audits(Settings):
     """The IANA time zone of the schedules."""
     notify: Targets = []
     """Who is told of drift, or of a run that did not pass or was missed: URLs, `$VARIABLE`, or blocks."""
-    audits: dict[Text, Audit] = {}
+    audits: dict[Text, DeployedAudit] = {}
     """The audits by name. A path alone stands for `config`."""
 
     @model_validator(mode="after")
@@ -132,7 +132,7 @@ def audits_file(given: Path | None) -> Path | None:
     return given or (DEFAULT_FILE if DEFAULT_FILE.exists() else None)
 
 
-def load_audits(path: Path | None) -> dict[str, Audit]:
+def load_audits(path: Path | None) -> dict[str, DeployedAudit]:
     """The audits by name, with the file's defaults filled in and paths made absolute."""
     if path is None:
         return {}

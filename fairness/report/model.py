@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from pydantic import ConfigDict
 
+from fairpipe.fairness.core.details import Provenance
 from fairpipe.fairness.core.gate import GateResult, apply_gate
 from fairpipe.fairness.core.policy import Policy
 from fairpipe.fairness.core.results import MetricResult, Notice, Record
@@ -47,6 +48,11 @@ class Report(Record):
     sections: tuple[Section, ...] = ()
     warnings: tuple[Notice, ...] = ()
     provenance: dict[str, Any] = {}
+
+    @property
+    def about(self) -> Provenance:
+        """The `provenance` that fairpipe itself reads, typed."""
+        return Provenance.read(self.provenance)
 
     @property
     def exit_code(self) -> int:

@@ -1,0 +1,106 @@
+"""Typed views of the open mappings in a report: a result's `details`, and the report's `provenance`."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+
+class View(BaseModel):
+    """The keys of a mapping that fairpipe itself reads. Each is optional, so that an older report opens."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", validate_by_name=True, defer_build=True)
+
+    @classmethod
+    def read(cls, mapping: Mapping[str, Any]) -> Self:
+        """A user's own metric may use one of these keys for something else, which is then left out."""
+        keys = (field.alias or name for name, field in cls.model_fields.items())
+        known = {key: mapping[key] for key in keys if key in mapping}
+        try:
+            return cls.model_validate(known)
+        except ValidationError as error:
+            unfit = {problem["loc"][0] for problem in error.errors()}
+            return cls.model_validate({key: value for key, value in known.items() if key not in unfit})
+
+    def to_dict(self) -> dict[str, Any]:
+        """The fields that have a value, under their keys in the mapping."""
+        return self.model_dump(mode="json", by_alias=True, exclude_defaults=True)
+
+
+class Extremes(View):
+    """The two groups that a gap lies between, and the quantity in which they differ."""
+
+    quantity: str | None = None
+    label: str | None = Field(None, alias="class")
+    """The class that the quantity is about, where there are more than two."""
+    highest_group: str | None = None
+    highest_value: float | None = None
+    lowest_group: str | None = None
+    lowest_value: float | None = None
+
+
+class NamedGap(Extremes):
+    """One pair among three or more groups, with an interval that holds for all pairs at once."""
+
+    value: float
+    ci: tuple[float, float] | None
+    proven: bool | None = None
+
+
+class Details(Extremes):
+    """What the gate, the views and the test for drift read from a result's `details`."""
+
+    gaps: tuple[NamedGap, ...] = ()
+    """The widest pair, then those that are beyond chance."""
+    parts: dict[str, float] = {}
+    """The gap in each quantity, where the result is the widest of several."""
+    control: str | None = None
+    """The column within whose strata the groups are compared."""
+    pairwise: bool = False
+    """Whether each pair of groups has strata of its own."""
+    binning_error_at_most: float = 0.0
+    n: int = 0
+    """The size of the sample, where there are no groups."""
+    denominator: str | None = None
+    """What the sample consists of, such as rows or names."""
+    denominators: dict[str, int] = {}
+    """How many of those each group has, if not `n_per_group`."""
+    in_place_of_a_sample: str = ""
+    """What would narrow the interval of a fixed design, such as a word list."""
+    unit: str | None = None
+    bounds: tuple[float | None, float | None] = (None, None)
+    """The least and the most that the value can be."""
+    note: str = ""
+    scorer: str | None = None
+    within_group: float | None = None
+    """With `across_groups`, the mean distance between two replies."""
+    across_groups: float | None = None
+
+
+class Search(BaseModel):
+    """The rule that a search among models aimed at."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    metric: str = "gap"
+    bound: float | None = None
+
+
+class Provenance(View):
+    """What the views and the checks read from a report's `provenance`."""
+
+    audit: str | None = None
+    data: str | None = None
+    data_digest: str | None = None
+    model: str | None = None
+    ci_level: float | None = None
+    selected: str | None = None
+    """What being selected means."""
+    lower_is_better: bool = False
+    target: str | None = None
+    held_out_rows: int | None = None
+    method: str | None = None
+    tuning: Search | None = None
+    comparison: Search | None = None
+    llm: dict[str, Any] | None = None
+    """The provenance of an LLM audit that is part of this report."""
