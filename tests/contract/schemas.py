@@ -15,7 +15,7 @@ from fairpipe.fairness.diagnostics.config import TableConfig
 from fairpipe.fairness.diagnostics.views import View
 from fairpipe.fairness.llm.config import LLMEvalConfig
 from fairpipe.fairness.lm.benchmark.config import BenchmarkConfig
-from fairpipe.fairness.monitoring.declarations import Audit, Audits
+from fairpipe.fairness.monitoring.declarations import Audits, DeployedAudit
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.toolbench.generation.config import GenerationConfig
 from fairpipe.fairness.toolbench.run_config import AuditConfig, EvalConfig
@@ -115,13 +115,13 @@ class _Read(_Plain):
         if issubclass(cls, View):
             by_label = {"type": "object", "additionalProperties": {"type": ["string", "number", "boolean"]}}
             keys[cls.value_key] = either(keys[cls.value_key], by_label)
-        if cls is Audit:
+        if cls is DeployedAudit:
             keys["rerecord"] = either(keys["rerecord"], {"type": "boolean"})
         if issubclass(cls, Settings):
             # A key with nothing after it is a key left out.
             for key in keys.keys() - set(found.get("required", ())):
                 keys[key] = either(keys[key], NULL)
-        return either(found, STRING) if cls is Audit else found
+        return either(found, STRING) if cls is DeployedAudit else found
 
 
 def _with_profiles(schema):
