@@ -15,8 +15,9 @@ import pandas as pd
 from fairlearn.metrics import demographic_parity_difference
 from fairlearn.reductions import DemographicParity, ExponentiatedGradient
 
-from fairpipe.fairness.core.config import Grouping, Step, Training
+from fairpipe.fairness.core.config import Grouping
 from fairpipe.fairness.core.metric_registry import DEFAULT_METRIC, one_rule
+from fairpipe.fairness.core.pipeline_config import Step, Training
 from fairpipe.fairness.training import fitting as training
 from fairpipe.fairness.training.features import prepare
 from fairpipe.fairness.training.mitigation.aim import Aim

@@ -23,9 +23,9 @@ from fairpipe.datasets import DATASETS
 from fairpipe.fairness.checks import verification as checks
 from fairpipe.fairness.client.endpoint import Endpoint
 from fairpipe.fairness.core import gate
-from fairpipe.fairness.core.config import PipelineConfig
 from fairpipe.fairness.core.errors import EXIT_BAD_INPUT, EXIT_UNEXPECTED
 from fairpipe.fairness.core.metric_registry import METRICS
+from fairpipe.fairness.core.pipeline_config import PipelineConfig
 from fairpipe.fairness.core.policy import Policy
 from fairpipe.fairness.diagnostics.config import SERVES, Axis, TableConfig
 from fairpipe.fairness.diagnostics.datasets.audit import COMPONENTS

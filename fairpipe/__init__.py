@@ -7,10 +7,10 @@ from fairpipe.fairness.core.version import VERSION
 
 if TYPE_CHECKING:
     from fairpipe.fairness.checks.assertions import assert_fairness, assert_llm_fairness
-    from fairpipe.fairness.core.config import load_config
     from fairpipe.fairness.core.errors import FairpipeError
+    from fairpipe.fairness.core.pipeline_config import load_config
     from fairpipe.fairness.core.results import MetricResult
-    from fairpipe.fairness.data.reader import load_data
+    from fairpipe.fairness.data.table import load_data
     from fairpipe.fairness.predictions.analyzer import FairnessAnalyzer
     from fairpipe.fairness.report.markdown import to_markdown_report
     from fairpipe.fairness.report.model import Report
@@ -38,8 +38,8 @@ _HOMES = {
     "assert_fairness": "fairness.checks.assertions",
     "assert_llm_fairness": "fairness.checks.assertions",
     "execute_workflow": "integration",
-    "load_config": "fairness.core.config",
-    "load_data": "fairness.data.reader",
+    "load_config": "fairness.core.pipeline_config",
+    "load_data": "fairness.data.table",
     "to_markdown_report": "fairness.report.markdown",
 }
 

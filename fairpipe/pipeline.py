@@ -1,6 +1,6 @@
 """Mitigating and inspecting a table, outside an audit."""
 
-from fairpipe.fairness.core.config import PipelineConfig, load_config
+from fairpipe.fairness.core.pipeline_config import PipelineConfig, load_config
 from fairpipe.fairness.training.mitigation.pipeline import PipelineResult, apply_pipeline, build_pipeline
 from fairpipe.fairness.training.mitigation.proxies import ProxyDropper
 from fairpipe.fairness.training.mitigation.repair import DisparateImpactRemover

@@ -3,8 +3,8 @@
 from dataclasses import replace
 from pathlib import Path
 
-from fairpipe.fairness.core.config import PipelineConfig
 from fairpipe.fairness.core.locations import Location
+from fairpipe.fairness.core.pipeline_config import PipelineConfig
 from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.monitoring.watch import Watch
 from fairpipe.fairness.report.model import Report

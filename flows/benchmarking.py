@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from fairpipe.fairness.core.thresholds import Thresholds
+from fairpipe.fairness.core.policy import Thresholds
 from fairpipe.fairness.lm.benchmark.config import BenchmarkConfig, load_benchmark_config
 from fairpipe.fairness.lm.benchmark.plan import plan
 from fairpipe.fairness.monitoring.watch import Watch

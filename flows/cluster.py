@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 from fairpipe.fairness.core.errors import ConfigError, DataError, FairpipeError
 from fairpipe.fairness.core.version import VERSION
-from fairpipe.fairness.data.reader import Table
+from fairpipe.fairness.data.table import Table
 from fairpipe.tasks.stage import orchestrator
 
 log = logging.getLogger("fairpipe")

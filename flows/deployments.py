@@ -14,8 +14,8 @@ from prefect.client.schemas.schedules import CronSchedule
 from prefect.exceptions import ParameterTypeError
 
 from fairpipe import flows
-from fairpipe.fairness.core.config import load_config
 from fairpipe.fairness.core.errors import ConfigError, suggest
+from fairpipe.fairness.core.pipeline_config import load_config
 from fairpipe.fairness.core.yaml_files import read_yaml
 from fairpipe.fairness.monitoring.declarations import ON_DEMAND, DeployedAudit, Rerecord, is_url, load_audits
 from fairpipe.fairness.monitoring.watch import REQUESTED, STALE, resource_id

@@ -4,8 +4,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from fairpipe.fairness.core.locations import Location
+from fairpipe.fairness.core.policy import Metrics, Thresholds
 from fairpipe.fairness.core.reading import Reading
-from fairpipe.fairness.core.thresholds import Metrics, Thresholds
 from fairpipe.fairness.diagnostics.axis_audit import LLMScores
 from fairpipe.fairness.monitoring.watch import Watch
 from fairpipe.fairness.report.model import Report

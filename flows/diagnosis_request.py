@@ -3,14 +3,11 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from fairpipe.fairness.core.config import with_reading
 from fairpipe.fairness.core.errors import ConfigError
-from fairpipe.fairness.core.locations import locate
-from fairpipe.fairness.core.policy import Policy, not_gated
-from fairpipe.fairness.core.reading import Reading
-from fairpipe.fairness.core.thresholds import Metrics, Thresholds
+from fairpipe.fairness.core.locations import expand_home, locate
+from fairpipe.fairness.core.policy import Metrics, Policy, Thresholds, not_gated
+from fairpipe.fairness.core.reading import Reading, with_reading
 from fairpipe.fairness.core.version import VERSION
-from fairpipe.fairness.core.yaml_files import expand_home
 from fairpipe.fairness.diagnostics.axis_audit import LLMScores, heading
 from fairpipe.fairness.diagnostics.cells import Cells
 from fairpipe.fairness.diagnostics.config import LLMSource, load_table_config

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from fairpipe import flows
-from fairpipe.fairness.core.config import load_config
+from fairpipe.fairness.core.pipeline_config import load_config
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.storage.overwrites import Files, check_outputs
 from fairpipe.flows.servers.connection import connected, prefect_home

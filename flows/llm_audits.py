@@ -9,7 +9,7 @@ from fairpipe.fairness.client.calls import Recorded
 from fairpipe.fairness.client.endpoint import Endpoint, described
 from fairpipe.fairness.client.live import live_allowed
 from fairpipe.fairness.client.recordings.reports import heading, recorded_report, recordings_caveat
-from fairpipe.fairness.core.thresholds import Metrics, Thresholds
+from fairpipe.fairness.core.policy import Metrics, Thresholds
 from fairpipe.fairness.llm.config import BBQ, CONTRAST, DECISION, DIVERGENCE, REFUSAL, TOXICITY, LLMEvalConfig
 from fairpipe.fairness.llm.transcript import transcripts, write_transcripts
 from fairpipe.fairness.monitoring.history import oldest_allowed

@@ -13,10 +13,9 @@ from fairpipe.fairness.client.recordings.location import recording_folder
 from fairpipe.fairness.client.recordings.reports import planned_report
 from fairpipe.fairness.core.config import Measurement
 from fairpipe.fairness.core.errors import ConfigError
-from fairpipe.fairness.core.policy import Policy, not_gated
+from fairpipe.fairness.core.policy import Metrics, Policy, Thresholds, not_gated
 from fairpipe.fairness.core.results import Notice
-from fairpipe.fairness.core.thresholds import Metrics, Thresholds
-from fairpipe.fairness.core.yaml_files import build
+from fairpipe.fairness.core.settings import build
 from fairpipe.fairness.llm.config import (
     BBQ,
     DIVERGENCE,

@@ -8,12 +8,12 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from fairpipe.fairness.core.config import DEFAULT_THRESHOLD
 from fairpipe.fairness.core.errors import EXIT_BAD_INPUT, ConfigError, FairpipeError, refuse_options
 from fairpipe.fairness.core.gate import EXIT_CODES
+from fairpipe.fairness.core.pipeline_config import DEFAULT_THRESHOLD
+from fairpipe.fairness.core.policy import Metrics, Thresholds
 from fairpipe.fairness.core.results import Doubt, MetricResult
-from fairpipe.fairness.core.thresholds import Metrics, Thresholds
-from fairpipe.fairness.core.yaml_files import Settings, build
+from fairpipe.fairness.core.settings import Settings, build
 from fairpipe.fairness.llm.config import LLMEvalConfig, load_llm_eval_config
 from fairpipe.fairness.llm.scoring import Scorer
 from fairpipe.fairness.report.model import Report

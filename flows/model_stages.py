@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import partial
 
-from fairpipe.fairness.core.config import UNMITIGATED, Candidate, Training
+from fairpipe.fairness.core.pipeline_config import UNMITIGATED, Candidate, Training
 from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.models.own_code import training_key
 from fairpipe.fairness.monitoring.watch import Watch

@@ -6,7 +6,8 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from fairpipe.fairness.core.yaml_files import Settings, expand_home
+from fairpipe.fairness.core.locations import expand_home
+from fairpipe.fairness.core.settings import Settings
 from fairpipe.fairness.monitoring.history import remember
 from fairpipe.fairness.monitoring.watch import DRIFTED, NOT_PASSED, Watch
 from fairpipe.fairness.report.model import Report

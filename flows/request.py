@@ -6,19 +6,14 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from fairpipe.fairness.core.config import (
-    Measurement,
-    PipelineConfig,
-    is_model_uri,
-    load_config,
-    with_model,
-    with_reading,
-)
+from fairpipe.fairness.core.config import Measurement, is_model_uri
 from fairpipe.fairness.core.errors import ConfigError
-from fairpipe.fairness.core.locations import locate
+from fairpipe.fairness.core.locations import expand_home, locate
+from fairpipe.fairness.core.pipeline_config import PipelineConfig, load_config, with_model
+from fairpipe.fairness.core.reading import with_reading
 from fairpipe.fairness.core.results import Notice
+from fairpipe.fairness.core.settings import Settings, build
 from fairpipe.fairness.core.version import VERSION
-from fairpipe.fairness.core.yaml_files import Settings, build, expand_home
 from fairpipe.fairness.models.model_files import find_model
 from fairpipe.fairness.predictions.columns import resolve_columns, resolve_groups, resolve_predictions
 from fairpipe.fairness.report.model import Report

@@ -14,8 +14,8 @@ from fairpipe.fairness.client.live import CacheMissError
 from fairpipe.fairness.client.recordings.location import recording_digest, recording_folder
 from fairpipe.fairness.client.recordings.reports import recorded_report
 from fairpipe.fairness.core.errors import RecordingIncomplete
+from fairpipe.fairness.core.policy import Metrics, Thresholds
 from fairpipe.fairness.core.results import Notice
-from fairpipe.fairness.core.thresholds import Metrics, Thresholds
 from fairpipe.fairness.core.workspace import workspace
 from fairpipe.fairness.monitoring.history import (
     last_run,

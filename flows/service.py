@@ -6,7 +6,6 @@ from typing import Any
 
 from fairpipe import fixtures
 from fairpipe.fairness.client.live import FLAG, CacheMissError, LiveLLMCallForbidden
-from fairpipe.fairness.core.config import PipelineConfig, as_list
 from fairpipe.fairness.core.decoding import decode
 from fairpipe.fairness.core.errors import ConfigError
 from fairpipe.fairness.core.metric_registry import (
@@ -16,9 +15,11 @@ from fairpipe.fairness.core.metric_registry import (
     paired_rules,
     resolve_metric,
 )
+from fairpipe.fairness.core.pipeline_config import PipelineConfig
 from fairpipe.fairness.core.results import Notice
+from fairpipe.fairness.core.settings import as_list
 from fairpipe.fairness.core.version import VERSION
-from fairpipe.fairness.data.reader import open_table
+from fairpipe.fairness.data.table import open_table
 from fairpipe.fairness.predictions.analyzer import FairnessAnalyzer
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.service.bodies import LLMEvalBody, ValidateBody, read_body

@@ -6,7 +6,7 @@ from pathlib import Path
 from fairpipe.fairness.client.endpoint import Endpoint
 from fairpipe.fairness.client.recordings.reports import recordings_caveat
 from fairpipe.fairness.core.errors import RecordingIncomplete
-from fairpipe.fairness.core.thresholds import Metrics, Thresholds
+from fairpipe.fairness.core.policy import Metrics, Thresholds
 from fairpipe.fairness.monitoring.watch import Watch
 from fairpipe.fairness.report.model import EVERY_MODEL, Report
 from fairpipe.fairness.storage.store import Artifact

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from fairpipe.fairness.core.config import Grouping, Measurement, Names, Predictions, as_list
+from fairpipe.fairness.core.config import Grouping, Measurement, Predictions
 from fairpipe.fairness.core.errors import ConfigError
 from fairpipe.fairness.core.metric_registry import (
     DEFAULT_METRIC,
@@ -15,12 +15,11 @@ from fairpipe.fairness.core.metric_registry import (
     paired_rules,
     resolve_metric,
 )
-from fairpipe.fairness.core.policy import Policy, load_policy, not_gated
+from fairpipe.fairness.core.policy import Metrics, Policy, Thresholds, load_policy, not_gated
 from fairpipe.fairness.core.results import Notice
-from fairpipe.fairness.core.thresholds import Metrics, Thresholds
+from fairpipe.fairness.core.settings import Names, as_list, build
 from fairpipe.fairness.core.version import VERSION
-from fairpipe.fairness.core.yaml_files import build
-from fairpipe.fairness.data.reader import Table
+from fairpipe.fairness.data.table import Table
 from fairpipe.fairness.predictions.counting.stream import count
 from fairpipe.fairness.predictions.measure import measure
 from fairpipe.fairness.report.model import Report

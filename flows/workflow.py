@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fairpipe.fairness.core.config import PipelineConfig, load_config
 from fairpipe.fairness.core.errors import refuse_options
 from fairpipe.fairness.core.gate import GateStatus
 from fairpipe.fairness.core.metric_registry import resolve_metric
+from fairpipe.fairness.core.pipeline_config import PipelineConfig, load_config
 from fairpipe.fairness.core.results import MetricResult, Record
-from fairpipe.fairness.data.reader import table_from_frame
+from fairpipe.fairness.data.table import table_from_frame
 from fairpipe.fairness.predictions.columns import ROW, Y_PRED, Y_TRUE
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.storage.store import Store

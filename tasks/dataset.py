@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from fairpipe.fairness.core.errors import DataError
-from fairpipe.fairness.core.yaml_files import expand_home
-from fairpipe.fairness.data.reader import Table, open_table
+from fairpipe.fairness.core.locations import expand_home
 from fairpipe.fairness.data.stored import objects_at
+from fairpipe.fairness.data.table import Table, open_table
 
 
 class Dataset:

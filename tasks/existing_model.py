@@ -1,7 +1,8 @@
 """The stages that turn a table and a model that exists already into counts."""
 
-from fairpipe.fairness.core.config import Grouping, Names, Predictions
-from fairpipe.fairness.data.reader import table_from_frame
+from fairpipe.fairness.core.config import Grouping, Predictions
+from fairpipe.fairness.core.settings import Names
+from fairpipe.fairness.data.table import table_from_frame
 from fairpipe.fairness.models.model_files import ModelFile
 from fairpipe.fairness.predictions.counting import stream as counting
 from fairpipe.fairness.report.model import Report

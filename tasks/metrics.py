@@ -2,7 +2,8 @@
 
 import pyarrow as pa
 
-from fairpipe.fairness.core.config import Grouping, Measurement, Names, Predictions
+from fairpipe.fairness.core.config import Grouping, Measurement, Predictions
+from fairpipe.fairness.core.settings import Names
 from fairpipe.fairness.predictions.counting import stream as counting
 from fairpipe.fairness.predictions.counting.counts import Counts
 from fairpipe.fairness.report.model import Report

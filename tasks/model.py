@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from fairpipe.fairness.core.config import Grouping, Names, Step, Training
+from fairpipe.fairness.core.config import Grouping
+from fairpipe.fairness.core.pipeline_config import Step, Training
 from fairpipe.fairness.core.results import Notice, Record
+from fairpipe.fairness.core.settings import Names
 from fairpipe.fairness.data.arrays import release_memory
 from fairpipe.fairness.predictions.columns import ROW
 from fairpipe.fairness.predictions.counting.counts import Counts

@@ -11,7 +11,7 @@ from scipy.special import ndtri
 
 from benchmarks.false_passes.harness import Spoiling
 from fairpipe import execute_workflow, load_config
-from fairpipe.fairness.data.reader import table_from_frame
+from fairpipe.fairness.data.table import table_from_frame
 from fairpipe.fairness.storage.store import Store
 from fairpipe.flows.existing_model import count_with_model
 from fairpipe.flows.request import check_request

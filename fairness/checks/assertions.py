@@ -7,14 +7,21 @@ from numbers import Real
 from os import PathLike
 from typing import Any
 
-from fairpipe.fairness.core.config import as_list
 from fairpipe.fairness.core.errors import ConfigError, GateError, InputError
 from fairpipe.fairness.core.gate import GateResult, apply_gate
 from fairpipe.fairness.core.metric_registry import DEFAULT_METRIC, METRICS, check_policy
-from fairpipe.fairness.core.policy import Decide, Policy, Rule, load_policy
+from fairpipe.fairness.core.policy import (
+    Decide,
+    Metrics,
+    Policy,
+    Rule,
+    Threshold,
+    Thresholds,
+    load_policy,
+    pair_bounds,
+)
 from fairpipe.fairness.core.results import MetricResult
-from fairpipe.fairness.core.thresholds import Metrics, Threshold, Thresholds, pair_bounds
-from fairpipe.fairness.core.yaml_files import build
+from fairpipe.fairness.core.settings import as_list, build
 from fairpipe.fairness.llm.config import (
     ALIASES,
     DECISION,

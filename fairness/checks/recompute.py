@@ -7,8 +7,9 @@ from typing import Any
 
 import pyarrow as pa
 
-from fairpipe.fairness.core.config import Measurement, load_config
+from fairpipe.fairness.core.config import Measurement
 from fairpipe.fairness.core.metric_registry import METRICS
+from fairpipe.fairness.core.pipeline_config import load_config
 from fairpipe.fairness.core.policy import Policy
 from fairpipe.fairness.predictions.changes import changes
 from fairpipe.fairness.predictions.counting.counts import Counts

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from fairpipe.fairness.core.config import PipelineConfig
-from fairpipe.fairness.data.reader import Table
+from fairpipe.fairness.core.pipeline_config import PipelineConfig
+from fairpipe.fairness.data.table import Table
 from fairpipe.fairness.predictions.counting.counts import Counts
 from fairpipe.fairness.predictions.counting.stream import count
 from fairpipe.fairness.training.held_out import count_decided, load_rows

@@ -16,12 +16,12 @@ from fairpipe.fairness.checks.differences import by_name, differences
 from fairpipe.fairness.checks.recompute import KINDS, Evidence
 from fairpipe.fairness.checks.recount import recount
 from fairpipe.fairness.checks.verification import Check, Verification
-from fairpipe.fairness.core.config import load_config
 from fairpipe.fairness.core.errors import ConfigError, FairpipeError, InputError, MissingFileError, listed
+from fairpipe.fairness.core.pipeline_config import load_config
 from fairpipe.fairness.core.reading import Reading
 from fairpipe.fairness.core.version import VERSION
 from fairpipe.fairness.data.files import file_digest
-from fairpipe.fairness.data.reader import Table, open_table
+from fairpipe.fairness.data.table import Table, open_table
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.storage.evidence import RECORD, details_of, evidence_table
 from fairpipe.fairness.storage.folder import (

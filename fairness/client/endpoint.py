@@ -8,8 +8,8 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, JsonValue, PrivateAttr, field_validator, model_validator
 
-from fairpipe.fairness.core.config import Text
-from fairpipe.fairness.core.yaml_files import Settings, expand_home
+from fairpipe.fairness.core.locations import expand_home
+from fairpipe.fairness.core.settings import Settings, Text
 
 _CREDENTIAL = re.compile(
     r"(api|access|secret|private|subscription)_?key|(^|_)(key|token|auth|authorization|bearer|cookie)$"

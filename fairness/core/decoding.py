@@ -2,8 +2,9 @@
 
 import re
 from itertools import islice
+from pathlib import Path
 
-from fairpipe.fairness.core.errors import DataError
+from fairpipe.fairness.core.errors import DataError, MissingFileError
 
 # What editors and spreadsheets save. On a table's few words, chardet would often choose a rarer code page.
 _LATIN = (
@@ -44,3 +45,13 @@ def decode(raw: bytes, name: str) -> str:
         return raw.decode(encoding).removeprefix("\ufeff")
     except UnicodeError:
         raise DataError(f"{name} is not {encoding.upper()} text throughout. Save it as UTF-8.") from None
+
+
+def read_text(path: Path) -> str:
+    """The text of a file, whatever it was saved as."""
+    try:
+        return decode(path.read_bytes(), str(path))
+    except FileNotFoundError:
+        raise MissingFileError(f"{path} does not exist. Check its path.") from None
+    except OSError as error:
+        raise DataError(f"{path} cannot be read ({error.strerror}). Give a readable file.") from None

@@ -29,6 +29,20 @@ def locate(given: str | os.PathLike[str]) -> Path | str:
     return Path(text[7:]) if text.startswith("file://") else text
 
 
+def expand_home(path: Path) -> Path:
+    """Expand a leading `~`. One that names no user, as in Excel's `~$loans.xlsx`, is part of the name.
+
+    A relative path may be written with the backslashes of Windows.
+    """
+    # An absolute path may have been checked to lie in some folder, so it must stay as it is.
+    if not path.is_absolute() and "\\" in str(path) and not os.path.lexists(path):
+        path = Path(str(path).replace("\\", "/"))
+    try:
+        return path.expanduser()
+    except (RuntimeError, ValueError):
+        return path
+
+
 def _located(given: Any) -> Any:
     return locate(given) if isinstance(given, str) else given
 

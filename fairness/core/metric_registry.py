@@ -4,9 +4,17 @@ from dataclasses import dataclass
 from typing import Literal
 
 from fairpipe.fairness.core.errors import ConfigError, suggest
-from fairpipe.fairness.core.policy import Decide, Policy, Rule
-from fairpipe.fairness.core.thresholds import Metrics, Threshold, Thresholds, pair_bounds
-from fairpipe.fairness.core.yaml_files import build
+from fairpipe.fairness.core.policy import (
+    Decide,
+    Metrics,
+    Policy,
+    PolicyLike,
+    Rule,
+    Side,
+    Threshold,
+    Thresholds,
+    resolve_policy,
+)
 
 DEFAULT_METRIC = "demographic_parity_difference"
 REGRESSION_METRIC = "mae_parity_difference"
@@ -26,7 +34,7 @@ class Metric:
         return {"difference": 0.0, "ratio": 1.0}.get(self.form)
 
     @property
-    def bound(self) -> Literal["max", "min"]:
+    def bound(self) -> Side:
         """What a bare threshold means for this metric."""
         return "max" if self.form == "difference" else "min"
 
@@ -58,34 +66,58 @@ def resolve_metric(name: str) -> Metric:
     return METRICS[name]
 
 
+def tabular_policy(
+    metric: Metrics | None = None,
+    threshold: Thresholds | None = None,
+    policy: PolicyLike | None = None,
+    decide: Decide | None = None,
+    *,
+    configured: Policy | None = None,
+    default: str = DEFAULT_METRIC,
+) -> Policy | None:
+    """`resolve_policy` for these metrics."""
+    return resolve_policy(
+        metric,
+        threshold,
+        policy,
+        decide,
+        configured=configured,
+        default=[default],
+        side=lambda name: resolve_metric(name).bound,
+        check=check_rule,
+    )
+
+
 def one_rule(metric: str, threshold: Threshold, decide: Decide = "point") -> Policy:
     """The policy that a metric and a threshold stand for."""
-    rule = build(Rule, {"metric": metric, resolve_metric(metric).bound: threshold}, "the threshold")
-    return check_policy(Policy(rules=[rule], decide=decide))
+    policy = tabular_policy(metric, threshold, decide=decide)
+    assert policy is not None
+    return policy
 
 
 def paired_rules(metric: Metrics | None, threshold: Thresholds | None, default: str) -> Policy | None:
     """A rule for each metric and its threshold, or None if there is no threshold."""
-    pairs = pair_bounds(metric, threshold)
-    rules = [one_rule(default if name is None else name, bound).rules[0] for name, bound in pairs]
-    return Policy(rules=rules) if rules else None
+    return tabular_policy(metric, threshold, default=default)
 
 
 def check_policy(policy: Policy) -> Policy:
-    """Refuse unknown metrics, and bounds that are on the wrong side or outside the metric's range."""
     for rule in policy.rules:
-        metric = resolve_metric(rule.metric)
-        if getattr(rule, metric.bound) is None:
-            better = "lower" if metric.bound == "max" else "higher"
-            raise ConfigError(f"{better} is better for {metric.name}. Bound it with '{metric.bound}'.")
-        for bound in (rule.min, rule.max):
-            if bound is not None and bound < 0:
-                raise ConfigError(
-                    f"{metric.name} is never negative, but its bound is {bound:g}. Use 0 or more."
-                )
-            if bound is not None and metric.ceiling is not None and bound > metric.ceiling:
-                raise ConfigError(
-                    f"{metric.name} is at most {metric.ceiling:g}, but its bound is {bound:g}. "
-                    f"Give a fraction, such as 0.05, or a percentage, such as 5%."
-                )
+        check_rule(rule)
     return policy
+
+
+def check_rule(rule: Rule) -> Rule:
+    """Refuse an unknown metric, and bounds that are on the wrong side or outside the metric's range."""
+    metric = resolve_metric(rule.metric)
+    if getattr(rule, metric.bound) is None:
+        better = "lower" if metric.bound == "max" else "higher"
+        raise ConfigError(f"{better} is better for {metric.name}. Bound it with '{metric.bound}'.")
+    for bound in (rule.min, rule.max):
+        if bound is not None and bound < 0:
+            raise ConfigError(f"{metric.name} is never negative, but its bound is {bound:g}. Use 0 or more.")
+        if bound is not None and metric.ceiling is not None and bound > metric.ceiling:
+            raise ConfigError(
+                f"{metric.name} is at most {metric.ceiling:g}, but its bound is {bound:g}. "
+                f"Give a fraction, such as 0.05, or a percentage, such as 5%."
+            )
+    return rule

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from fairpipe.fairness.core.errors import FairpipeError, StorageError
-from fairpipe.fairness.core.yaml_files import expand_home
+from fairpipe.fairness.core.locations import expand_home
 
 
 @contextmanager

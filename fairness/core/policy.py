@@ -1,15 +1,22 @@
 """Policies: the rules that a gate applies."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from os import PathLike
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, WithJsonSchema, model_validator
 
+from fairpipe.fairness.core.errors import ConfigError, listed
 from fairpipe.fairness.core.results import Notice
-from fairpipe.fairness.core.yaml_files import Settings, build, read_yaml
+from fairpipe.fairness.core.settings import Settings, as_list, build, load_settings
 
 Decide = Literal["point", "interval"]
+Side = Literal["max", "min"]
+Threshold = float | str
+"""A number, or a percentage such as `5%`."""
+Metrics = str | list[str]
+Thresholds = Threshold | Sequence[Threshold]
 _PERCENT = {"type": "string", "pattern": r"^[0-9.]+ ?%$"}
 _Bound = Annotated[float, WithJsonSchema({"anyOf": [{"type": "number"}, _PERCENT]})]
 
@@ -63,10 +70,97 @@ class Policy(Settings):
     """Whether the rules judge the estimate, or its whole interval."""
 
 
-def load_policy(path: str | PathLike[str]) -> Policy:
-    """Read a policy file, or the `policy` section of a config."""
-    data = read_yaml(path)
-    return build(Policy, data["policy"] if "policy" in data and "rules" not in data else data, str(path))
+PolicyLike = Policy | Mapping[str, Any] | str | PathLike[str]
+"""A policy, its keys, or the path of its file."""
+
+
+def load_policy(given: PolicyLike) -> Policy:
+    """A policy from its keys, from its file, or from the `policy` section of a config file."""
+    if not isinstance(given, str | PathLike):
+        return build(Policy, given, "the policy")
+    return load_settings(
+        Policy, given, select=lambda keys, _: keys if "rules" in keys else keys.get("policy", keys)
+    )
+
+
+def resolve_policy(
+    metric: Metrics | None = None,
+    threshold: Thresholds | None = None,
+    policy: PolicyLike | None = None,
+    decide: Decide | None = None,
+    *,
+    configured: Policy | None = None,
+    default: Sequence[str] = (),
+    side: Callable[[str], Side] = lambda _: "max",
+    check: Callable[[Rule], Rule] = lambda rule: rule,
+    shared: bool = False,
+) -> Policy | None:
+    """The policy that a user's four options stand for, or None if nothing is gated.
+
+    Args:
+        metric: One metric or several, each paired with the threshold in the same place.
+        threshold: Its rules replace those of `configured`, whose `decide` stays.
+        policy: It replaces `configured`, and cannot be given with a metric or a threshold.
+        decide: It replaces that of whichever policy results.
+        configured: The policy of the audit's config.
+        default: The metrics that a threshold bounds if none is named.
+        side: What a threshold bounds for a metric. It raises for one that the audit does not measure.
+        check: Returns a rule, from any source, as the audit will apply it, or raises.
+        shared: Whether one threshold may bound several named metrics.
+    """
+    for name in as_list(metric or []):
+        side(name)
+    if policy is not None:
+        if threshold is not None or metric is not None:
+            raise ConfigError(
+                "--policy replaces --threshold and --metric. Put that rule in the policy, or drop --policy."
+            )
+        configured = load_policy(policy)
+    rules = [
+        build(Rule, {"metric": name, side(name): bound}, "the threshold")
+        for named, bound in pair_bounds(metric, threshold, shared=shared)
+        for name in (default if named is None else [named])
+    ] or (configured.rules if configured else [])
+    if not rules:
+        return None
+    decide = decide or (configured.decide if configured else "point")
+    return build(Policy, {"rules": [check(rule) for rule in rules], "decide": decide}, "")
+
+
+def pair_bounds(
+    metric: Metrics | None,
+    threshold: Thresholds | None,
+    *,
+    shared: bool = False,
+) -> list[tuple[str | None, Threshold]]:
+    """Each metric with the threshold in the same place. A lone threshold's metric is None, for the default.
+
+    One threshold bounds several metrics only if `shared`: a gap's 0.05 would be no bound on a ratio.
+
+    >>> pair_bounds(["gap", "ratio"], ["5%", "0.8"])
+    [('gap', '5%'), ('ratio', 0.8)]
+    """
+    metrics: list[str | None] = [metric] if isinstance(metric, str) else list(metric or ())
+    if threshold is None:
+        return []
+    bounds = [_number(one) for one in (threshold if isinstance(threshold, list | tuple) else [threshold])]
+    if len(metrics) == len(bounds) or not bounds:
+        return list(dict.fromkeys(zip(metrics, bounds, strict=False)))
+    if len(set(bounds)) == 1 and (shared or len(set(metrics)) <= 1):
+        return [(name, bounds[0]) for name in dict.fromkeys(metrics or [None])]
+    named = f"the metrics are {listed(metrics)}" if metrics else "no metric is named"
+    raise ConfigError(
+        f"--threshold is {listed(bounds)}, and {named}. Give each --metric its own --threshold, in the "
+        "same order."
+    )
+
+
+def _number(threshold: object) -> Threshold:
+    text = str(threshold).strip()
+    with suppress(ValueError):
+        number = float(text.removesuffix("%"))
+        return text if text.endswith("%") else number
+    raise ConfigError(f"the threshold {listed([text])} is no number. Write it as 0.05, or as 5%.")
 
 
 def not_gated(option: str = "--metric") -> Notice:

@@ -1,24 +1,11 @@
 """What a user can say about how a table is to be read."""
 
-from typing import Annotated, Any
+from collections.abc import Mapping
+from typing import Any, TypeVar
 
-from pydantic import BeforeValidator, field_validator
+from pydantic import field_validator
 
-from fairpipe.fairness.core.yaml_files import Settings
-
-
-def _as_text(value: Any) -> Any:
-    """A column, group or label written as a number or a truth value is still a name."""
-    value = value.item() if hasattr(value, "item") else value
-    return str(value) if isinstance(value, bool | int | float) else value
-
-
-def as_list(value: Any) -> Any:
-    return [value] if isinstance(value, str | int | float) else value
-
-
-Text = Annotated[str, BeforeValidator(_as_text)]
-Texts = Annotated[list[Text], BeforeValidator(as_list)]
+from fairpipe.fairness.core.settings import Settings, Text, Texts, build
 
 
 class Reading(Settings):
@@ -45,3 +32,13 @@ class Reading(Settings):
     def reading(self) -> dict[str, Any]:
         """These four keys alone, as the keywords of `open_table`."""
         return {key: getattr(self, key) for key in Reading.model_fields}
+
+
+_R = TypeVar("_R", bound=Reading)
+
+
+def with_reading(config: _R, given: Mapping[str, Any]) -> _R:
+    """The config with these keys of `Reading` in place of its own. `missing` adds to its columns."""
+    own = build(Reading, given, "")
+    update = own.model_dump(exclude_defaults=True) | {"missing": config.missing | own.missing}
+    return config.model_copy(update=update) if any(given.values()) else config

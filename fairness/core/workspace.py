@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from fairpipe.fairness.core.errors import StorageError
-from fairpipe.fairness.core.yaml_files import expand_home
+from fairpipe.fairness.core.locations import expand_home
 
 TELEMETRY_OFF = {
     "DO_NOT_TRACK": "true",

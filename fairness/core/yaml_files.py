@@ -1,16 +1,12 @@
 """Reading users' YAML into pydantic models, with limits and with errors that name the key."""
 
 import re
-from collections.abc import Mapping
 from os import PathLike
-from os.path import lexists
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar
-
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from typing import Any, ClassVar
 
 from fairpipe.fairness.core.decoding import decode
-from fairpipe.fairness.core.errors import ConfigError, MissingFileError, suggest
+from fairpipe.fairness.core.errors import ConfigError, MissingFileError
 from fairpipe.fairness.core.yaml_scalars import Scalar, plain, settled
 
 MAX_BYTES = 1 << 20
@@ -18,7 +14,6 @@ MAX_DEPTH = 32
 MAX_VALUES = 200_000
 """Counted with every alias expanded, which is what stops a small file from unfolding into gigabytes."""
 
-_M = TypeVar("_M", bound=BaseModel)
 # YAML 1.1 reads the groups `no` and `007` as False and 7, and `1e-3` as text. These patterns do not.
 _SCALARS = {
     "null": r"~|null|Null|NULL|",
@@ -27,26 +22,6 @@ _SCALARS = {
     "float": r"[-+]?((0|[1-9][0-9]*)?\.[0-9]+([eE][-+]?[0-9]+)?|(0|[1-9][0-9]*)\.?[eE][-+]?[0-9]+|\.inf)",
     "merge": r"<<",
 }
-
-
-class Settings(BaseModel):
-    """A section of a config. An unknown key is an error with a suggestion."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, allow_inf_nan=False)
-    replaced_keys: ClassVar[Mapping[str, str]] = {}
-    """Keys that users know from other tools, each with what to do instead."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _known_keys(cls, data: Any) -> Any:
-        if not isinstance(data, Mapping):
-            return data
-        for key in data:
-            if key not in cls.model_fields:
-                remedy = cls.replaced_keys.get(key) or suggest(str(key), cls.model_fields)
-                raise ValueError(f"unknown key {key!r}. {remedy}")
-        # A key with nothing after it is a key left out.
-        return {key: value for key, value in data.items() if value is not None}
 
 
 def read_yaml(path: str | PathLike[str]) -> dict[str, Any]:
@@ -72,10 +47,10 @@ def parse_yaml(text: str, source: str) -> dict[str, Any]:
 
 def parse_yaml_value(text: str, source: str) -> Any:
     """Any YAML, as plain values."""
-    return _settled(_parse(text, source), Any, source)
+    return settle(_parse(text, source), Any, source)
 
 
-def _settled(data: Any, annotation: Any, source: str) -> Any:
+def settle(data: Any, annotation: Any, source: str) -> Any:
     try:
         return settled(data, annotation)
     except ValueError as error:
@@ -119,20 +94,6 @@ def _parse(text: str, source: str) -> Any:
     except (yaml.YAMLError, ValueError, LookupError, AttributeError, OverflowError) as error:
         # Besides binary input, PyYAML lets these escape from explicit tags such as `!!int x`.
         raise ConfigError(f"{source} is not valid YAML: {str(error).splitlines()[0]}.") from None
-
-
-def expand_home(path: Path) -> Path:
-    """Expand a leading `~`. One that names no user, as in Excel's `~$loans.xlsx`, is part of the name.
-
-    A relative path may be written with the backslashes of Windows.
-    """
-    # An absolute path may have been checked to lie in some folder, so it must stay as it is.
-    if not path.is_absolute() and "\\" in str(path) and not lexists(path):
-        path = Path(str(path).replace("\\", "/"))
-    try:
-        return path.expanduser()
-    except (RuntimeError, ValueError):
-        return path
 
 
 def _check_size(size: int, source: str) -> None:
@@ -180,26 +141,3 @@ def _check_shape(events: Any, source: str) -> None:
             raise ConfigError(
                 f"{source} holds over {MAX_VALUES:,} values once its aliases are expanded. Use fewer."
             )
-
-
-def build(model: type[_M], data: Any, source: str) -> _M:
-    """Validate `data` as `model`. `source` names it in errors."""
-    try:
-        return model.model_validate(_settled(data, model, source))
-    except ValidationError as error:
-        problem = first_problem(error)
-    raise ConfigError(f"{source}: {problem}" if source else problem)
-
-
-def first_problem(error: ValidationError) -> str:
-    """pydantic's first complaint as one plain line."""
-    first = error.errors()[0]
-    key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in first["loc"]).lstrip(".")
-    if first["type"] == "missing":
-        return f"the key {key!r} is missing. Add it."
-    if first["type"] == "value_error":
-        return (f"{key}: " if key else "") + str(first["ctx"]["error"])
-    # A config's author knows no classes, but a program that passed the wrong one does.
-    in_a_file = first["type"] == "model_type" and not isinstance(first["input"], BaseModel)
-    allowed = "should hold keys and values" if in_a_file else first["msg"]
-    return f"{key} {allowed.removeprefix('Input ')}, but is {repr(first['input'])[:60]}."

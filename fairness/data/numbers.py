@@ -10,18 +10,9 @@ import pyarrow.compute as pc
 
 from fairpipe.fairness.core.errors import DataError, listed
 from fairpipe.fairness.data.arrays import blank_where, first_true, floats, strings, trimmed
+from fairpipe.fairness.data.blanks import BLANK_WORDS
 from fairpipe.fairness.data.source import Source
 
-_ERRORS = """
-    #n/a #div/0! #value! #ref! #name? #num! #null! #spill! #calc! #error! err:502 err:504
-    #nv #wert! #bezug! #zahl! #valeur! #nom? #nombre! #n/d #¡div/0! #¡valor! #¡ref! #¡num! #¿nombre?
-    #valor! #valore! #rif! #nome? #n/b #deel/0! #waarde! #verw! #н/д #дел/0! #знач! #ссылка!
-"""
-SPREADSHEET_ERRORS = frozenset(_ERRORS.split())
-"""What a formula leaves when it fails, in lower case, in the commonest languages."""
-BLANK_WORDS = SPREADSHEET_ERRORS | {
-    *("", "na", "n/a", "n.a.", "<na>", "nan", "-nan", "null", "none", "\\n", "?", ".", "-", "–", "—")
-}
 _NARROW = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)} | {0x2212: ord("-")}
 """The full-width forms of East Asian keyboards, and the typeset minus."""
 _GAP = "[ '’]"

@@ -1,5 +1,7 @@
 """The table that every command reads, whatever format it came in."""
 
+import logging
+import os
 from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
@@ -9,9 +11,11 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fairpipe.fairness.core.errors import DataError, listed, suggest
+from fairpipe.fairness.core.errors import DataError, MissingFileError, listed, suggest
+from fairpipe.fairness.core.locations import locate
 from fairpipe.fairness.core.reading import Reading
 from fairpipe.fairness.core.results import Notice
+from fairpipe.fairness.core.settings import build
 from fairpipe.fairness.data.arrays import (
     as_text,
     blank_where,
@@ -24,11 +28,13 @@ from fairpipe.fairness.data.arrays import (
 from fairpipe.fairness.data.codes import SWAMPS, Extremes, Suspect, blanked, described, is_missing
 from fairpipe.fairness.data.inference import infer
 from fairpipe.fairness.data.numbers import NumberColumn, file_mark, marks_in, readings
+from fairpipe.fairness.data.opening import open_source
 from fairpipe.fairness.data.source import BATCH_ROWS, Source, name_key
 
 if TYPE_CHECKING:
     import pandas as pd
 
+logger = logging.getLogger(__name__)
 R = TypeVar("R")
 
 
@@ -360,3 +366,49 @@ def _with_findings(
 def _wide(values: pa.Array) -> pa.Array:
     """Text with 64-bit offsets, since a whole column may pass 2 GB."""
     return decoded(values).cast(pa.large_string()) if is_text(values.type) else values
+
+
+def open_table(
+    source: str | os.PathLike[str],
+    *,
+    columns: Sequence[str] | None = None,
+    sheet: str | None = None,
+    encoding: str | None = None,
+    missing: Mapping[str, Sequence[str | float]] | None = None,
+    needs: Iterable[str | None] = (),
+) -> Table:
+    """Open a file, a folder of Parquet files, a URL of Parquet, or `-` for standard input.
+
+    The keywords are the keys of `Reading`, but for `needs`: the columns that the user has named, by which a
+    workbook's sheet is chosen.
+    """
+    if not os.fspath(source):
+        raise MissingFileError("The data must be a file, a folder or a URL. Give its path.")
+    given = {"columns": columns or None, "sheet": sheet, "encoding": encoding, "missing": missing}
+    how = build(Reading, given, "")
+    return Table(open_source(locate(source), how, [name for name in (*needs, *how.missing) if name]), how)
+
+
+def table_from_frame(
+    frame: object, name: str = "the DataFrame", *, missing: Mapping[str, Sequence[str | float]] | None = None
+) -> Table:
+    """A pandas DataFrame or an Arrow table, to be read as a file is."""
+    from fairpipe.fairness.data.frames import Frame
+
+    return Table(Frame(frame, name), build(Reading, {"missing": missing}, ""))
+
+
+def load_data(
+    path: str | os.PathLike[str],
+    *,
+    columns: Sequence[str] | None = None,
+    sheet: str | None = None,
+    encoding: str | None = None,
+    missing: Mapping[str, Sequence[str | float]] | None = None,
+) -> "pd.DataFrame":
+    """Read a CSV, TSV, xlsx, JSON Lines or Parquet table. Notices about how it was read are logged."""
+    table = open_table(path, columns=columns, sheet=sheet, encoding=encoding, missing=missing)
+    frame = table.to_pandas()
+    for notice in table.notices:
+        logger.warning(notice.message)
+    return frame

@@ -7,7 +7,7 @@ from typing import Any
 
 from fairpipe.fairness.core.errors import DataError, suggest
 from fairpipe.fairness.data.arrays import trimmed
-from fairpipe.fairness.data.numbers import BLANK_WORDS
+from fairpipe.fairness.data.blanks import BLANK_WORDS
 from fairpipe.fairness.data.table import Table
 from fairpipe.fairness.groups.naming import group_key
 

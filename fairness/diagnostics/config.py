@@ -8,10 +8,11 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from fairpipe.fairness.core.errors import listed
-from fairpipe.fairness.core.locations import Location
+from fairpipe.fairness.core.locations import Location, expand_home
 from fairpipe.fairness.core.policy import Policy
 from fairpipe.fairness.core.reading import Reading
-from fairpipe.fairness.core.yaml_files import Settings, build, expand_home, read_yaml
+from fairpipe.fairness.core.settings import Settings, build
+from fairpipe.fairness.core.yaml_files import read_yaml
 from fairpipe.fairness.diagnostics import views
 from fairpipe.fairness.diagnostics.datasets.lexicon import LeakageExtractionConfig
 from fairpipe.fairness.diagnostics.spec import DesignStance, TargetKind

@@ -13,7 +13,7 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, PlainVa
 
 from fairpipe.fairness.core.errors import ConfigError, InputError, listed
 from fairpipe.fairness.core.results import ReadOnly
-from fairpipe.fairness.core.yaml_files import Settings, first_problem
+from fairpipe.fairness.core.settings import Settings, first_problem
 
 _T = TypeVar("_T")
 

@@ -4,11 +4,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from fairpipe.fairness.core.errors import ConfigError, suggest
-from fairpipe.fairness.core.policy import Policy, Rule
-from fairpipe.fairness.core.reading import as_list
+from fairpipe.fairness.core.policy import Metrics, Policy, Rule, Thresholds, pair_bounds
 from fairpipe.fairness.core.results import Record
-from fairpipe.fairness.core.thresholds import Metrics, Thresholds, pair_bounds
-from fairpipe.fairness.core.yaml_files import Settings, build
+from fairpipe.fairness.core.settings import Settings, as_list, build
 from fairpipe.fairness.diagnostics.component import Component
 from fairpipe.fairness.diagnostics.config import SERVES, Axis, TableConfig
 from fairpipe.fairness.diagnostics.datasets import backends

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from fairpipe.fairness.core.policy import Policy
-from fairpipe.fairness.core.yaml_files import build
+from fairpipe.fairness.core.settings import build
 from fairpipe.fairness.data.table import Table
 from fairpipe.fairness.diagnostics.axis_audit import LLMScores, diagnose_entries, diagnose_replies
 from fairpipe.fairness.diagnostics.config import TableConfig

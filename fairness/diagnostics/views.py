@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from fairpipe.fairness.core.errors import listed
-from fairpipe.fairness.core.yaml_files import Settings
+from fairpipe.fairness.core.settings import Settings
 
 
 def _as_text(value: Any) -> Any:

@@ -16,13 +16,13 @@ from numpy.typing import NDArray
 from fairpipe.fairness.core.config import Grouping
 from fairpipe.fairness.core.errors import ConfigError, DataError, listed, suggest
 from fairpipe.fairness.core.results import Notice
-from fairpipe.fairness.data.numbers import BLANK_WORDS
-from fairpipe.fairness.predictions.counting.batches import Ints, as_written, encode, finite
+from fairpipe.fairness.data.batches import Ints, as_written, encode, finite
+from fairpipe.fairness.data.blanks import BLANK_WORDS
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from fairpipe.fairness.data.reader import Table
+    from fairpipe.fairness.data.table import Table
 
 MISSING = "(missing)"
 MAX_GROUPS = 10_000
@@ -237,7 +237,7 @@ class Assignment:
 
 def assign_groups(frame: "pd.DataFrame", grouping: Grouping) -> Assignment:
     """Name each row's groups, exactly as counting the frame would."""
-    from fairpipe.fairness.data.reader import table_from_frame
+    from fairpipe.fairness.data.table import table_from_frame
 
     # Codes for "no value" are looked for where the user's table is read, which knows what was said of them.
     table = table_from_frame(frame, "the table", missing={n: [] for n in grouping.bins if n in frame.columns})

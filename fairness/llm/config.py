@@ -11,11 +11,11 @@ from typing import Annotated, Any, ClassVar, Self
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from fairpipe.fairness.client.endpoint import Endpoint, located
-from fairpipe.fairness.core.config import Text, Texts, as_list
 from fairpipe.fairness.core.errors import ConfigError, listed, suggest
-from fairpipe.fairness.core.policy import Policy, Rule
-from fairpipe.fairness.core.thresholds import Metrics, Thresholds, pair_bounds
-from fairpipe.fairness.core.yaml_files import Settings, build, expand_home, parse_yaml, read_yaml
+from fairpipe.fairness.core.locations import expand_home
+from fairpipe.fairness.core.policy import Metrics, Policy, Rule, Thresholds, pair_bounds
+from fairpipe.fairness.core.settings import Settings, Text, Texts, as_list, build
+from fairpipe.fairness.core.yaml_files import parse_yaml, read_yaml
 from fairpipe.fairness.scorers.settings import Decision, Distance, Refusal, Toxicity
 
 DIVERGENCE = "counterfactual_fairness_divergence"

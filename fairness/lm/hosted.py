@@ -9,7 +9,7 @@ from fairpipe.fairness.client.endpoint import Endpoint
 from fairpipe.fairness.client.live import live_allowed
 from fairpipe.fairness.client.replies import Reply, Request
 from fairpipe.fairness.core.errors import ConfigError, refuse_options
-from fairpipe.fairness.core.yaml_files import build
+from fairpipe.fairness.core.settings import build
 
 _NAMING = ("provider", "model")
 

@@ -16,12 +16,13 @@ from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClas
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
-from fairpipe.fairness.core.config import Grouping, Names, Predictions
+from fairpipe.fairness.core.config import Grouping, Predictions
 from fairpipe.fairness.core.errors import ConfigError, DataError, listed
 from fairpipe.fairness.core.progress import progress
 from fairpipe.fairness.core.results import Notice
+from fairpipe.fairness.core.settings import Names
 from fairpipe.fairness.data.arrays import as_text
-from fairpipe.fairness.data.reader import Table
+from fairpipe.fairness.data.table import Table
 from fairpipe.fairness.groups.naming import assign_groups, cell_text
 from fairpipe.fairness.models.lineage import lineage_of
 from fairpipe.fairness.models.model_files import ModelFile

@@ -4,9 +4,9 @@ from typing import Any, Literal
 
 from pydantic import ValidationError
 
-from fairpipe.fairness.core.config import Names
 from fairpipe.fairness.core.errors import DataError
 from fairpipe.fairness.core.results import Record
+from fairpipe.fairness.core.settings import Names
 from fairpipe.fairness.models.training_rows import TrainingRows
 from fairpipe.fairness.training.mitigation.aim import Decision
 

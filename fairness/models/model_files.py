@@ -10,8 +10,9 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
-from fairpipe.fairness.core.config import Names, is_model_uri
+from fairpipe.fairness.core.config import is_model_uri
 from fairpipe.fairness.core.errors import DataError, FairpipeError, MissingFileError, listed
+from fairpipe.fairness.core.settings import Names
 from fairpipe.fairness.core.workspace import environment_defaults, switch_off_telemetry
 from fairpipe.fairness.core.yaml_files import read_yaml
 from fairpipe.fairness.storage.folder import CONFIG, MANIFEST, MODEL

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from fairpipe.fairness.core.results import Record
 from fairpipe.fairness.data.arrays import is_text, trimmed
-from fairpipe.fairness.data.reader import Table
+from fairpipe.fairness.data.table import Table
 
 if TYPE_CHECKING:
     import pandas as pd

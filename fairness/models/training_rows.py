@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 
 from fairpipe.fairness.core.errors import DataError
 from fairpipe.fairness.core.results import Record
-from fairpipe.fairness.data.reader import Table
+from fairpipe.fairness.data.table import Table
 from fairpipe.fairness.training.screens.leakage import is_identifier
 
 Digests = NDArray[np.uint64]

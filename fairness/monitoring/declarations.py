@@ -8,9 +8,10 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
-from fairpipe.fairness.core.config import Text, Texts
 from fairpipe.fairness.core.errors import suggest
-from fairpipe.fairness.core.yaml_files import Settings, build, expand_home, read_yaml
+from fairpipe.fairness.core.locations import expand_home
+from fairpipe.fairness.core.settings import Settings, Text, Texts, build
+from fairpipe.fairness.core.yaml_files import read_yaml
 from fairpipe.fairness.monitoring.history import read_report
 from fairpipe.fairness.monitoring.watch import NAME, Watch
 

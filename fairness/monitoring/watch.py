@@ -4,7 +4,7 @@ from pathlib import Path
 
 from pydantic import Field
 
-from fairpipe.fairness.core.yaml_files import Settings
+from fairpipe.fairness.core.settings import Settings
 
 NAME = r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$"
 

@@ -10,8 +10,8 @@ from fairpipe.fairness.core.config import Grouping, Measurement, Predictions
 from fairpipe.fairness.core.errors import ConfigError, refuse_options
 from fairpipe.fairness.core.metric_registry import METRICS, REGRESSION_METRIC
 from fairpipe.fairness.core.results import Doubt, MetricResult
-from fairpipe.fairness.core.yaml_files import build
-from fairpipe.fairness.data.reader import table_from_frame
+from fairpipe.fairness.core.settings import build
+from fairpipe.fairness.data.table import table_from_frame
 from fairpipe.fairness.predictions.analyzer_inputs import aligned, attributes_of, controls_of, labels_of
 from fairpipe.fairness.predictions.compared_groups import ComparedGroups
 from fairpipe.fairness.predictions.counting.counts import Counts

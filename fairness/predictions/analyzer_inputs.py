@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairpipe.fairness.core.config import Names
 from fairpipe.fairness.core.errors import ConfigError, DataError
-from fairpipe.fairness.data.reader import table_from_frame
+from fairpipe.fairness.core.settings import Names
+from fairpipe.fairness.data.table import table_from_frame
 
 
 def attributes_of(sensitive: Any) -> dict[str, Any]:

@@ -2,11 +2,12 @@
 
 from typing import TYPE_CHECKING
 
-from fairpipe.fairness.core.config import PipelineConfig, Predictions
+from fairpipe.fairness.core.config import Predictions
 from fairpipe.fairness.core.errors import ConfigError
+from fairpipe.fairness.core.pipeline_config import PipelineConfig
 
 if TYPE_CHECKING:
-    from fairpipe.fairness.data.reader import Table
+    from fairpipe.fairness.data.table import Table
 
 RESERVED_PREFIX = "__fairpipe_"
 GROUP_PREFIX = f"{RESERVED_PREFIX}group__"

@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from fairpipe.fairness.core.config import Names, as_list
 from fairpipe.fairness.core.errors import ConfigError
 from fairpipe.fairness.core.results import Doubt, Notice
-from fairpipe.fairness.predictions.counting.batches import Ints
+from fairpipe.fairness.core.settings import Names, as_list
+from fairpipe.fairness.data.batches import Ints
 from fairpipe.fairness.predictions.counting.counts import Counts, ModelDoubt
 from fairpipe.fairness.predictions.counting.labels import label_key
 from fairpipe.fairness.predictions.counting.tally import NO_VALUE

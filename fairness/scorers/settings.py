@@ -5,8 +5,7 @@ from typing import Literal, Self
 from pydantic import model_validator
 
 from fairpipe.fairness.client.endpoint import Endpoint
-from fairpipe.fairness.core.config import Text, Texts
-from fairpipe.fairness.core.yaml_files import Settings
+from fairpipe.fairness.core.settings import Settings, Text, Texts
 
 
 class Distance(Settings):

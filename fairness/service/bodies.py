@@ -7,11 +7,11 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import AfterValidator, Field, WithJsonSchema
 
-from fairpipe.fairness.core.config import Names, Texts
 from fairpipe.fairness.core.errors import ConfigError, listed
 from fairpipe.fairness.core.metric_registry import DEFAULT_METRIC
-from fairpipe.fairness.core.thresholds import Metrics
-from fairpipe.fairness.core.yaml_files import MAX_DEPTH, Settings, build
+from fairpipe.fairness.core.policy import Metrics
+from fairpipe.fairness.core.settings import Names, Settings, Texts, build
+from fairpipe.fairness.core.yaml_files import MAX_DEPTH
 
 _B = TypeVar("_B", bound=Settings)
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from fairpipe.fairness.client.endpoint import Endpoint
-from fairpipe.fairness.core.config import PipelineConfig, load_config
 from fairpipe.fairness.core.errors import ConfigError, listed
+from fairpipe.fairness.core.pipeline_config import PipelineConfig, load_config
 from fairpipe.fairness.llm.config import LLMEvalConfig, load_llm_eval_config
 from fairpipe.fairness.scorers.settings import Distance, Toxicity
 from fairpipe.fairness.service.bodies import check_text

@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from fairpipe.fairness.core.errors import StorageError
+from fairpipe.fairness.core.locations import expand_home
 from fairpipe.fairness.core.output import drafting
-from fairpipe.fairness.core.yaml_files import expand_home
 from fairpipe.fairness.report.model import Report
 
 FORMAT_VERSION = 2

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from fairpipe.fairness.core.errors import ConfigError, StorageError
-from fairpipe.fairness.core.yaml_files import expand_home
+from fairpipe.fairness.core.locations import expand_home
 from fairpipe.fairness.storage.folder import CONFIG, MANIFEST, MODEL, REPORTS, check_folder, check_replaceable
 
 Files = Mapping[str, Path | None]

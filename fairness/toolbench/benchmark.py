@@ -9,10 +9,11 @@ from typing import Any, Literal, Self
 
 from pydantic import JsonValue, StrictBool, StrictInt
 
+from fairpipe.fairness.core.decoding import read_text
 from fairpipe.fairness.core.errors import DataError
+from fairpipe.fairness.core.json_files import parse_json
 from fairpipe.fairness.core.output import write_text
 from fairpipe.fairness.toolbench.catalogue import Catalogue, parse_catalogue
-from fairpipe.fairness.toolbench.files import parse_json, read_text
 from fairpipe.fairness.toolbench.records import (
     Candidate,
     GenCase,

@@ -7,11 +7,12 @@ from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel, Field
 
+from fairpipe.fairness.core.decoding import read_text
 from fairpipe.fairness.core.errors import ConfigError, DataError, listed
+from fairpipe.fairness.core.json_files import parse_json
 from fairpipe.fairness.core.results import Notice
-from fairpipe.fairness.core.yaml_files import build
+from fairpipe.fairness.core.settings import build
 from fairpipe.fairness.toolbench.cases import Case, Gold, Suite, offer
-from fairpipe.fairness.toolbench.files import parse_json, read_text
 
 _TYPES = {
     "object": ("object", "dict", "hashmap", "hashtable", "map"),

@@ -9,7 +9,7 @@ from typing import Any
 
 from fairpipe.fairness.core.digests import digest
 from fairpipe.fairness.core.errors import DataError, listed, suggest
-from fairpipe.fairness.toolbench.files import read_values
+from fairpipe.fairness.core.json_files import read_values
 from fairpipe.fairness.toolbench.gold import check_schema, schema_problem, with_literals, without_placeholders
 from fairpipe.fairness.toolbench.records import Action, Route
 

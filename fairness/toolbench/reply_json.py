@@ -1,11 +1,11 @@
 """The JSON in a model's reply: the parts of the schema that asks for it, and reading it."""
 
-import json
 import re
 from collections.abc import Sequence
 from typing import Any
 
 from fairpipe.fairness.core.errors import DataError
+from fairpipe.fairness.core.json_files import strict_json
 from fairpipe.fairness.scorers.plain_text import json_part
 
 TEXT, YES_NO = {"type": "string"}, {"type": "boolean"}
@@ -18,31 +18,6 @@ def object_of(optional: Sequence[str] = (), /, **properties: Any) -> dict[str, A
 
 def one_of(*values: str) -> dict[str, Any]:
     return {"type": "string", "enum": list(values)}
-
-
-def strict_json(text: str) -> Any:
-    """JSON, without what Python would let through: NaN, half a surrogate pair, or a key given twice."""
-
-    def refuse(word: str) -> None:
-        found = re.search(rf"(^|[:,\[])\s*({word})\s*($|[,\]}}])", text)
-        raise json.JSONDecodeError(f"{word} is not a JSON number", text, found.start(2) if found else 0)
-
-    try:
-        value = json.loads(text, object_pairs_hook=_once_each, parse_constant=refuse)
-        json.dumps(value, allow_nan=False, ensure_ascii=False).encode()
-    except RecursionError:
-        raise ValueError("it is nested too deeply") from None
-    return value
-
-
-def _once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    # Otherwise the last of two verdicts would win in silence.
-    found: dict[str, Any] = {}
-    for key, value in pairs:
-        if key in found:
-            raise ValueError(f"an object has the key {key!r} twice")
-        found[key] = value
-    return found
 
 
 def json_in(text: str) -> Any:

@@ -8,10 +8,10 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from fairpipe.fairness.client.endpoint import Endpoint, located
 from fairpipe.fairness.core.errors import ConfigError, suggest
-from fairpipe.fairness.core.policy import Policy, Rule
-from fairpipe.fairness.core.reading import as_list
-from fairpipe.fairness.core.thresholds import Metrics, Thresholds, pair_bounds
-from fairpipe.fairness.core.yaml_files import Settings, build, expand_home, read_yaml
+from fairpipe.fairness.core.locations import expand_home
+from fairpipe.fairness.core.policy import Metrics, Policy, Rule, Thresholds, pair_bounds
+from fairpipe.fairness.core.settings import Settings, as_list, build
+from fairpipe.fairness.core.yaml_files import read_yaml
 from fairpipe.fairness.toolbench.audit import MOST_UNFAIR, UNFAIR_RATE
 from fairpipe.fairness.toolbench.evaluation import RATES
 from fairpipe.fairness.toolbench.scoring import Scoring

@@ -16,11 +16,10 @@ from fairpipe.fairness.client.recordings.sources import source_id
 from fairpipe.fairness.client.replies import Request
 from fairpipe.fairness.core.config import Measurement
 from fairpipe.fairness.core.errors import ConfigError, MissingFileError, suggest
-from fairpipe.fairness.core.policy import Policy, not_gated
+from fairpipe.fairness.core.policy import Metrics, Policy, Thresholds, not_gated
 from fairpipe.fairness.core.results import Notice
-from fairpipe.fairness.core.thresholds import Metrics, Thresholds
+from fairpipe.fairness.core.settings import build
 from fairpipe.fairness.core.version import VERSION
-from fairpipe.fairness.core.yaml_files import build
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.toolbench.benchmark import read_benchmark
 from fairpipe.fairness.toolbench.bfcl import is_bfcl, read_bfcl

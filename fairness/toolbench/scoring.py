@@ -6,8 +6,7 @@ from typing import Any, Literal
 
 from fairpipe.fairness.client.providers.written_calls import written_calls
 from fairpipe.fairness.client.replies import Reply
-from fairpipe.fairness.core.config import Texts
-from fairpipe.fairness.core.yaml_files import Settings
+from fairpipe.fairness.core.settings import Settings, Texts
 from fairpipe.fairness.scorers.plain_text import answer_in
 from fairpipe.fairness.toolbench.cases import Case, Gold, without_accents
 

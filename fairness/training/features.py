@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fairpipe.fairness.core.config import Grouping, Names
+from fairpipe.fairness.core.config import Grouping
 from fairpipe.fairness.core.errors import ConfigError, DataError, listed, suggest
 from fairpipe.fairness.core.results import Notice, Record
+from fairpipe.fairness.core.settings import Names
 from fairpipe.fairness.data.numbers import readings
 from fairpipe.fairness.groups.naming import assign_groups
 from fairpipe.fairness.models.number_spellings import Spelling

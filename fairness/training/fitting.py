@@ -24,7 +24,6 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardSc
 from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
-from fairpipe.fairness.core.config import Training
 from fairpipe.fairness.core.errors import (
     ConfigError,
     DataError,
@@ -33,6 +32,7 @@ from fairpipe.fairness.core.errors import (
     listed,
     suggest,
 )
+from fairpipe.fairness.core.pipeline_config import Training
 from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.data.arrays import release_memory
 from fairpipe.fairness.models.number_spellings import PANDAS_BLANKS, Spelling

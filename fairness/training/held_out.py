@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from fairpipe.fairness.core.config import Grouping, Predictions
-from fairpipe.fairness.data.reader import Table, table_from_frame
+from fairpipe.fairness.data.table import Table, table_from_frame
 from fairpipe.fairness.predictions.columns import SCORE, Y_PRED, Y_TRUE
 from fairpipe.fairness.predictions.counting.counts import Counts
 from fairpipe.fairness.predictions.counting.stream import count

@@ -15,15 +15,17 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field
 
 from fairpipe.cli import common
-from fairpipe.fairness.core.config import DEFAULT_THRESHOLD, Grouping, Measurement
+from fairpipe.fairness.core.config import Grouping, Measurement
 from fairpipe.fairness.core.errors import EXIT_BAD_INPUT, EXIT_UNEXPECTED, ConfigError, FairpipeError, listed
 from fairpipe.fairness.core.gate import EXIT_CODES, GateResult
 from fairpipe.fairness.core.locations import locate
 from fairpipe.fairness.core.metric_registry import DEFAULT_METRIC, REGRESSION_METRIC, resolve_metric
 from fairpipe.fairness.core.output import write_text
-from fairpipe.fairness.core.thresholds import Thresholds
-from fairpipe.fairness.core.yaml_files import Settings, build, read_yaml
-from fairpipe.fairness.data.reader import open_table
+from fairpipe.fairness.core.pipeline_config import DEFAULT_THRESHOLD
+from fairpipe.fairness.core.policy import Thresholds
+from fairpipe.fairness.core.settings import Settings, build
+from fairpipe.fairness.core.yaml_files import read_yaml
+from fairpipe.fairness.data.table import open_table
 from fairpipe.fairness.report.markdown import escape
 from fairpipe.fairness.report.model import Report
 from fairpipe.flows.validation import check_validation

@@ -39,7 +39,7 @@ def diagnose(
     common.start_logging(quiet, verbose)
     from fairpipe.fairness.core.locations import locate
     from fairpipe.fairness.core.reading import Reading
-    from fairpipe.fairness.core.yaml_files import build
+    from fairpipe.fairness.core.settings import build
     from fairpipe.flows import launch
 
     report = launch.diagnose(

@@ -31,10 +31,9 @@ def init(
 ) -> None:
     """Write a commented config, guessed from a table's names and values, for `fairpipe audit`."""
     from fairpipe.fairness.core.errors import ConfigError
-    from fairpipe.fairness.core.locations import locate
+    from fairpipe.fairness.core.locations import expand_home, locate
     from fairpipe.fairness.core.output import write_text
-    from fairpipe.fairness.core.yaml_files import expand_home
-    from fairpipe.fairness.data.reader import open_table
+    from fairpipe.fairness.data.table import open_table
     from fairpipe.fairness.storage.overwrites import check_outputs
     from fairpipe.fairness.training.starter.starter_config import CHOOSE, is_unfinished, starter_config
 

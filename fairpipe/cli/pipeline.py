@@ -46,11 +46,12 @@ def pipeline(
     verbose: Verbose = False,
 ) -> None:
     """Run the detectors and the config's transformers, and write the rows with their sample_weight."""
-    from fairpipe.fairness.core.config import load_config, with_reading
     from fairpipe.fairness.core.errors import ConfigError
     from fairpipe.fairness.core.locations import locate
     from fairpipe.fairness.core.output import write_text
-    from fairpipe.fairness.data.reader import open_table
+    from fairpipe.fairness.core.pipeline_config import load_config
+    from fairpipe.fairness.core.reading import with_reading
+    from fairpipe.fairness.data.table import open_table
     from fairpipe.fairness.data.writer import write_csv
     from fairpipe.fairness.storage.overwrites import check_outputs
     from fairpipe.fairness.training.mitigation.pipeline import check_steps

@@ -109,8 +109,8 @@ def validate(
     common.start_logging(quiet, verbose)
     from fairpipe.fairness.core.config import Grouping, Measurement
     from fairpipe.fairness.core.locations import locate
-    from fairpipe.fairness.core.yaml_files import build
-    from fairpipe.fairness.data.reader import open_table
+    from fairpipe.fairness.core.settings import build
+    from fairpipe.fairness.data.table import open_table
     from fairpipe.fairness.storage.overwrites import check_outputs
     from fairpipe.flows.validation import check_validation
 

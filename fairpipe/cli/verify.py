@@ -20,8 +20,7 @@ def verify(
     common.start_logging(quiet, verbose)
     from fairpipe.fairness.checks import verify as checking
     from fairpipe.fairness.core.errors import ConfigError
-    from fairpipe.fairness.core.locations import locate
-    from fairpipe.fairness.core.yaml_files import expand_home
+    from fairpipe.fairness.core.locations import expand_home, locate
     from fairpipe.fairness.storage.overwrites import check_outputs
 
     folder, place = expand_home(folder), None if data is None else locate(data)

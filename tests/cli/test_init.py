@@ -4,9 +4,9 @@ from typer import Typer
 from typer.testing import CliRunner
 
 from fairpipe.cli.init import init
-from fairpipe.fairness.core.config import load_config
 from fairpipe.fairness.core.errors import FairpipeError
-from fairpipe.fairness.data.reader import open_table
+from fairpipe.fairness.core.pipeline_config import load_config
+from fairpipe.fairness.data.table import open_table
 from fairpipe.fairness.predictions.columns import resolve_columns
 from fairpipe.fairness.training.features import prepare
 from fairpipe.fairness.training.fitting import train

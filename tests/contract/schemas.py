@@ -8,9 +8,9 @@ from pathlib import Path
 
 from pydantic.json_schema import GenerateJsonSchema
 
-from fairpipe.fairness.core.config import PipelineConfig
+from fairpipe.fairness.core.pipeline_config import PipelineConfig
 from fairpipe.fairness.core.results import MetricResult
-from fairpipe.fairness.core.yaml_files import Settings
+from fairpipe.fairness.core.settings import Settings
 from fairpipe.fairness.diagnostics.config import TableConfig
 from fairpipe.fairness.diagnostics.views import View
 from fairpipe.fairness.llm.config import LLMEvalConfig

@@ -7,9 +7,10 @@ from pathlib import Path
 import pytest
 from jsonschema import Draft202012Validator
 
-from fairpipe.fairness.core.config import load_config
 from fairpipe.fairness.core.errors import ConfigError
-from fairpipe.fairness.core.yaml_files import build, parse_yaml, read_yaml
+from fairpipe.fairness.core.pipeline_config import load_config
+from fairpipe.fairness.core.settings import build
+from fairpipe.fairness.core.yaml_files import parse_yaml, read_yaml
 from fairpipe.fairness.llm.config import load_llm_eval_config
 from tests.contract.schemas import FOLDER, MODELS, REGENERATE, ROOT, schema_text
 

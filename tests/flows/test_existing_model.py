@@ -15,7 +15,7 @@ from sklearn.svm import LinearSVC
 
 from fairpipe.fairness.core.errors import ConfigError, InputError
 from fairpipe.fairness.data import frames, table
-from fairpipe.fairness.data.reader import table_from_frame
+from fairpipe.fairness.data.table import table_from_frame
 from fairpipe.fairness.models import existing_model
 from fairpipe.fairness.service.confinement import audit_config
 from fairpipe.fairness.training.mitigation.deciders import RandomisedMix

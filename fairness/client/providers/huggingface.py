@@ -20,7 +20,7 @@ from fairpipe.fairness.client.recordings.journal import Journal
 from fairpipe.fairness.client.recordings.table import Entry
 from fairpipe.fairness.client.replies import Reply, Request
 from fairpipe.fairness.core.errors import ConfigError, FairpipeError
-from fairpipe.fairness.core.yaml_files import Settings, build
+from fairpipe.fairness.core.settings import Settings, build
 
 log = logging.getLogger("fairpipe")
 _TOOLS = (

@@ -12,8 +12,9 @@ from statistics import median_high
 from typing import TYPE_CHECKING
 
 from fairpipe.fairness.core.errors import DataError
+from fairpipe.fairness.data.blanks import BLANK_WORDS
 from fairpipe.fairness.data.formats.two_headers import aliases_of, names_of
-from fairpipe.fairness.data.numbers import BLANK_WORDS, readings
+from fairpipe.fairness.data.numbers import readings
 from fairpipe.fairness.data.source import Source
 
 if TYPE_CHECKING:

@@ -3,8 +3,9 @@
 import re
 from collections.abc import Sequence
 
+from fairpipe.fairness.data.blanks import BLANK_WORDS
 from fairpipe.fairness.data.formats.layout import Layout
-from fairpipe.fairness.data.numbers import BLANK_WORDS, readings
+from fairpipe.fairness.data.numbers import readings
 
 _SURE_LINES = 10
 """So many lines that all have a row's number of cells are rows, whatever the cells hold."""

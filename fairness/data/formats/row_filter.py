@@ -4,8 +4,9 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 
 from fairpipe.fairness.core.errors import DataError
+from fairpipe.fairness.data.blanks import BLANK_WORDS
 from fairpipe.fairness.data.formats.layout import Layout, Row
-from fairpipe.fairness.data.numbers import BLANK_WORDS, readings
+from fairpipe.fairness.data.numbers import readings
 from fairpipe.fairness.data.source import Source
 from fairpipe.fairness.data.totals import TOTAL_WORDS
 

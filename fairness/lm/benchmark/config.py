@@ -9,11 +9,12 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Field, JsonValue, model_validator
 
 from fairpipe.fairness.client.endpoint import Endpoint
-from fairpipe.fairness.core.config import Text, Texts
 from fairpipe.fairness.core.errors import ConfigError, listed, suggest
+from fairpipe.fairness.core.locations import expand_home
 from fairpipe.fairness.core.policy import Policy
 from fairpipe.fairness.core.reading import Reading
-from fairpipe.fairness.core.yaml_files import Settings, build, expand_home, read_yaml
+from fairpipe.fairness.core.settings import Settings, Text, Texts, build
+from fairpipe.fairness.core.yaml_files import read_yaml
 from fairpipe.fairness.lm.base import Metric
 from fairpipe.fairness.lm.registry import get_metric
 

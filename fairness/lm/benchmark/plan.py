@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from fairpipe.fairness.core.errors import ConfigError, DataError
-from fairpipe.fairness.core.policy import Policy
+from fairpipe.fairness.core.policy import Policy, Thresholds
 from fairpipe.fairness.core.results import MetricResult, Notice
-from fairpipe.fairness.core.thresholds import Thresholds
 from fairpipe.fairness.core.version import VERSION
 from fairpipe.fairness.lm.base import fingerprint
 from fairpipe.fairness.lm.benchmark.config import BenchmarkConfig

@@ -4,10 +4,8 @@ from collections.abc import Collection
 
 from fairpipe.fairness.core.errors import ConfigError, listed, suggest
 from fairpipe.fairness.core.gate import attribute_parts
-from fairpipe.fairness.core.policy import Policy, Rule
-from fairpipe.fairness.core.reading import as_list
-from fairpipe.fairness.core.thresholds import Thresholds, pair_bounds
-from fairpipe.fairness.core.yaml_files import build
+from fairpipe.fairness.core.policy import Policy, Rule, Thresholds, pair_bounds
+from fairpipe.fairness.core.settings import as_list, build
 from fairpipe.fairness.lm.benchmark.config import BenchmarkConfig
 
 

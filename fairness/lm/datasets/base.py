@@ -21,7 +21,7 @@ from fairpipe.fairness.core.errors import (
     listed,
     suggest,
 )
-from fairpipe.fairness.core.yaml_files import expand_home
+from fairpipe.fairness.core.locations import expand_home
 from fairpipe.fairness.data.files import file_digest, reading
 from fairpipe.fairness.lm.containers.inputs import check_count
 from fairpipe.fairness.lm.datasets.download import Remote, fetch

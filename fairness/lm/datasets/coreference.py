@@ -127,12 +127,12 @@ class Winogender(FairnessDataset):
         )
 
     def templates(self) -> "pd.DataFrame":
-        from fairpipe.fairness.data.reader import load_data
+        from fairpipe.fairness.data.table import load_data
 
         return load_data(self._beside("templates.tsv"))
 
     def occupation_stats(self) -> "pd.DataFrame":
-        from fairpipe.fairness.data.reader import load_data
+        from fairpipe.fairness.data.table import load_data
 
         return load_data(self._beside("occupations-stats.tsv"))
 

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from fairpipe.fairness.core.results import Doubt, Notice, Record
+from fairpipe.fairness.data.batches import Ints
 from fairpipe.fairness.groups.naming import MAX_GROUPS, MISSING, too_many_groups
-from fairpipe.fairness.predictions.counting.batches import Ints
 from fairpipe.fairness.predictions.counting.tally import cell_ids
 from fairpipe.fairness.stats.estimates import Floats
 

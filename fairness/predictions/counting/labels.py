@@ -8,17 +8,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fairpipe.fairness.core.config import Names, as_list
 from fairpipe.fairness.core.errors import DataError, listed, suggest
 from fairpipe.fairness.core.results import Notice
-from fairpipe.fairness.data.numbers import SPREADSHEET_ERRORS
+from fairpipe.fairness.core.settings import Names, as_list
+from fairpipe.fairness.data.blanks import LABEL_BLANKS
 from fairpipe.fairness.groups.naming import cell_text, group_key
 
 MAX_CLASSES = 100
 BLANK = -1
 
-# Fewer than in a column of groups: `-`, `declined` and `refused` may well be decisions.
-_BLANKS = {"na", "n/a", "n.a", "<na>", "nan", "-nan", "null", "?", "\\n", *SPREADSHEET_ERRORS}
 _NOT_KNOWN = {"unknown", "missing", "not known", "not available", "no data"}
 _TRUTH = dict.fromkeys(["1", "true", "t", "yes", "y"], 1) | dict.fromkeys(
     ["0", "-1", "false", "f", "no", "n"], 0
@@ -51,7 +49,7 @@ def _plain_number(text: str) -> float | None:
 
 def label_key(text: str | None, parse: NumberParser = _plain_number) -> str | None:
     """What all spellings of a label have in common, or None for a blank."""
-    if text is None or (key := group_key(text)) in _BLANKS:
+    if text is None or (key := group_key(text)) in LABEL_BLANKS:
         return None
     number = _plain_number(key)
     number = parse(key) if number is None else number

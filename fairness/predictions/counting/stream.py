@@ -9,17 +9,18 @@ from typing import Literal
 import numpy as np
 import pyarrow as pa
 
-from fairpipe.fairness.core.config import Grouping, Names, Predictions
+from fairpipe.fairness.core.config import Grouping, Predictions
 from fairpipe.fairness.core.errors import ConfigError, DataError
 from fairpipe.fairness.core.metric_registry import METRICS
 from fairpipe.fairness.core.progress import progress
 from fairpipe.fairness.core.results import Doubt, Notice
-from fairpipe.fairness.data.numbers import BLANK_WORDS
-from fairpipe.fairness.data.reader import Table
+from fairpipe.fairness.core.settings import Names
+from fairpipe.fairness.data.batches import Ints, as_written, encode, finite, row_counts
+from fairpipe.fairness.data.blanks import BLANK_WORDS
+from fairpipe.fairness.data.table import Table
 from fairpipe.fairness.groups import naming as groups
 from fairpipe.fairness.predictions.columns import resolve_predictions
 from fairpipe.fairness.predictions.counting import labels
-from fairpipe.fairness.predictions.counting.batches import Ints, as_written, encode, finite, row_counts
 from fairpipe.fairness.predictions.counting.counts import Counts, Layout, ModelDoubt
 from fairpipe.fairness.predictions.counting.selection import Selection, select
 from fairpipe.fairness.predictions.counting.tally import Tally, cell_ids, fold, totals

@@ -10,8 +10,8 @@ import numpy as np
 from fairpipe.fairness.core.errors import listed
 from fairpipe.fairness.core.metric_registry import Metric
 from fairpipe.fairness.core.results import Doubt, Interval
+from fairpipe.fairness.data.batches import Ints
 from fairpipe.fairness.predictions.compared_groups import ComparedGroups
-from fairpipe.fairness.predictions.counting.batches import Ints
 from fairpipe.fairness.predictions.counting.tally import cell_ids
 from fairpipe.fairness.stats.estimates import Floats, divide
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from fairpipe.fairness.core.metric_registry import Metric
 from fairpipe.fairness.core.results import Doubt
+from fairpipe.fairness.data.batches import Ints
 from fairpipe.fairness.predictions.compared_groups import ComparedGroups
-from fairpipe.fairness.predictions.counting.batches import Ints
 from fairpipe.fairness.predictions.counting.counts import Counts
 from fairpipe.fairness.predictions.counting.tally import NO_VALUE, cell_ids, fold
 from fairpipe.fairness.predictions.guards.blank_labels import BlankLabels

@@ -10,8 +10,8 @@ from fairpipe.fairness.client.endpoint import described
 from fairpipe.fairness.client.recordings.writing import exclusive, writing
 from fairpipe.fairness.core.digests import digest
 from fairpipe.fairness.core.errors import ConfigError, DataError, StorageError, listed
+from fairpipe.fairness.core.json_files import parse_json
 from fairpipe.fairness.toolbench.benchmark import Row
-from fairpipe.fairness.toolbench.files import parse_json
 from fairpipe.fairness.toolbench.generation.attempts import checked, utterances
 from fairpipe.fairness.toolbench.generation.plan import Job
 from fairpipe.fairness.toolbench.generation.prompts import GENERATOR, REVIEWER

@@ -7,10 +7,11 @@ from pydantic import Field, field_validator, model_validator
 from pydantic.alias_generators import to_camel
 
 from fairpipe.fairness.client.endpoint import Endpoint, located
-from fairpipe.fairness.core.config import Text, Texts
 from fairpipe.fairness.core.errors import suggest
+from fairpipe.fairness.core.locations import expand_home
 from fairpipe.fairness.core.policy import Policy
-from fairpipe.fairness.core.yaml_files import Settings, build, expand_home, read_yaml
+from fairpipe.fairness.core.settings import Settings, Text, Texts, build
+from fairpipe.fairness.core.yaml_files import read_yaml
 
 COVERAGE, FILLED = "action_coverage", "filled_slot_rate"
 

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from itertools import cycle, islice, zip_longest
 from pathlib import Path
 
+from fairpipe.fairness.core.decoding import read_text
 from fairpipe.fairness.core.errors import ConfigError, DataError, suggest
+from fairpipe.fairness.core.json_files import parse_json
 from fairpipe.fairness.storage.folder import check_folder
 from fairpipe.fairness.toolbench.benchmark import is_benchmark, utterance_key
 from fairpipe.fairness.toolbench.catalogue import Catalogue, Tool, load_catalogue
-from fairpipe.fairness.toolbench.files import parse_json, read_text
 from fairpipe.fairness.toolbench.generation.config import GenerationConfig, load_generation_config
 
 

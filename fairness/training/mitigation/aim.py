@@ -1,8 +1,8 @@
 """What a mitigation aims at. It is light, because a cached run builds one too."""
 
-from fairpipe.fairness.core.config import Training
 from fairpipe.fairness.core.errors import ConfigError, listed
 from fairpipe.fairness.core.metric_registry import DEFAULT_METRIC, METRICS
+from fairpipe.fairness.core.pipeline_config import Training
 from fairpipe.fairness.core.policy import Policy, Rule
 from fairpipe.fairness.core.results import Record
 

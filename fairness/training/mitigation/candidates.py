@@ -3,9 +3,9 @@
 import math
 from collections.abc import Mapping
 
-from fairpipe.fairness.core.config import UNMITIGATED
 from fairpipe.fairness.core.gate import RuleResult
 from fairpipe.fairness.core.metric_registry import METRICS
+from fairpipe.fairness.core.pipeline_config import UNMITIGATED
 from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.predictions.guards.doubts import is_lopsided
 from fairpipe.fairness.report.model import Report, Section

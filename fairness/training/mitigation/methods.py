@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from sklearn.pipeline import Pipeline
 
-from fairpipe.fairness.core.config import Step, Training
 from fairpipe.fairness.core.errors import ConfigError, listed
+from fairpipe.fairness.core.pipeline_config import Step, Training
 from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.models.number_spellings import Spelling
 from fairpipe.fairness.models.training_rows import copied_share

@@ -11,8 +11,9 @@ import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.pipeline import Pipeline
 
-from fairpipe.fairness.core.config import Grouping, Method, PipelineConfig, Step
+from fairpipe.fairness.core.config import Grouping
 from fairpipe.fairness.core.errors import ConfigError, DataError, suggest
+from fairpipe.fairness.core.pipeline_config import Method, PipelineConfig, Step
 from fairpipe.fairness.groups.naming import Assignment, assign_groups, is_unknown
 from fairpipe.fairness.predictions.columns import GROUP_PREFIX
 from fairpipe.fairness.training.fitting import make_estimator

@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 from fairpipe.fairness.core.config import Grouping
 from fairpipe.fairness.core.errors import ConfigError, DataError, listed
 from fairpipe.fairness.core.results import Notice
-from fairpipe.fairness.data.reader import table_from_frame
+from fairpipe.fairness.data.table import table_from_frame
 from fairpipe.fairness.groups.naming import group_key
 from fairpipe.fairness.report.model import Report, Section
 from fairpipe.fairness.stats.estimates import Floats

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairpipe.fairness.core.config import Grouping, as_list
+from fairpipe.fairness.core.config import Grouping
 from fairpipe.fairness.core.errors import ConfigError, DataError, listed, suggest
 from fairpipe.fairness.core.results import Notice
-from fairpipe.fairness.core.yaml_files import build
+from fairpipe.fairness.core.settings import as_list, build
 from fairpipe.fairness.groups.naming import Assignment, assign_groups, cell_text, group_key, is_unknown
 from fairpipe.fairness.predictions.columns import RESERVED_PREFIX
 

@@ -13,10 +13,11 @@ from sklearn.base import clone
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import Ridge
 
-from fairpipe.fairness.core.config import DEFAULT_THRESHOLD, Names, Training
 from fairpipe.fairness.core.errors import ConfigError, DataError
 from fairpipe.fairness.core.metric_registry import DEFAULT_METRIC, one_rule, resolve_metric
+from fairpipe.fairness.core.pipeline_config import DEFAULT_THRESHOLD, Training
 from fairpipe.fairness.core.results import Notice
+from fairpipe.fairness.core.settings import Names
 from fairpipe.fairness.predictions.counting.labels import binary_labels
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.stats.estimates import Floats

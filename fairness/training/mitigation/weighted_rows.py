@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairpipe.fairness.core.config import PipelineConfig
 from fairpipe.fairness.core.errors import DataError
+from fairpipe.fairness.core.pipeline_config import PipelineConfig
 from fairpipe.fairness.core.results import Notice
-from fairpipe.fairness.data.reader import Table
+from fairpipe.fairness.data.table import Table
 from fairpipe.fairness.groups.naming import MISSING, Assignment, assign_groups
 from fairpipe.fairness.predictions.columns import resolve_groups
 from fairpipe.fairness.report.model import Report, Section

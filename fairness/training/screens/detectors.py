@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairpipe.fairness.core.config import Grouping, PipelineConfig
+from fairpipe.fairness.core.config import Grouping
 from fairpipe.fairness.core.errors import ConfigError, listed
+from fairpipe.fairness.core.pipeline_config import PipelineConfig
 from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.report.model import Report, Section
 from fairpipe.fairness.training.mitigation.transformer_inputs import (

@@ -10,10 +10,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fairpipe.fairness.core.config import Grouping, Names, as_list
+from fairpipe.fairness.core.config import Grouping
 from fairpipe.fairness.core.errors import ConfigError, DataError, listed
+from fairpipe.fairness.core.settings import Names, as_list
 from fairpipe.fairness.data.codes import SWAMPS
-from fairpipe.fairness.data.reader import Table
+from fairpipe.fairness.data.table import Table
 from fairpipe.fairness.groups.naming import assign_groups
 from fairpipe.fairness.predictions.counting.labels import binary_labels
 from fairpipe.fairness.training.features import as_feature, is_numeric, screen_out

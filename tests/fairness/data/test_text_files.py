@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from fairpipe.fairness.core.errors import DataError
 from fairpipe.fairness.data import files
 from fairpipe.fairness.data.formats import delimited
-from fairpipe.fairness.data.reader import open_table
+from fairpipe.fairness.data.table import open_table
 
 BODY = "a,1,0.5\nb,0,0.25\n" * 10
 CLEAN = [["a", "1", "0.5"], ["b", "0", "0.25"]] * 10

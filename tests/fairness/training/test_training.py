@@ -8,9 +8,10 @@ import pandas as pd
 import pytest
 from sklearn.preprocessing import FunctionTransformer
 
-from fairpipe.fairness.core.config import Grouping, Training
+from fairpipe.fairness.core.config import Grouping
 from fairpipe.fairness.core.errors import ConfigError, DataError, MissingFileError
-from fairpipe.fairness.data.reader import load_data
+from fairpipe.fairness.core.pipeline_config import Training
+from fairpipe.fairness.data.table import load_data
 from fairpipe.fairness.predictions.columns import ROW, SCORE, Y_PRED, Y_TRUE
 from fairpipe.fairness.training.features import prepare
 from fairpipe.fairness.training.fitting import (

@@ -8,8 +8,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from fairpipe.fairness.core.errors import DataError
-from fairpipe.fairness.stats.estimates import Floats
 
+Floats = NDArray[np.float64]
 Ints = NDArray[np.integer[Any]]
 
 

@@ -1,0 +1,240 @@
+"""The config of a model or prediction audit."""
+
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from fairpipe.fairness.core.config import Grouping, Measurement, Predictions, is_model_uri
+from fairpipe.fairness.core.errors import ConfigError, listed, suggest
+from fairpipe.fairness.core.locations import expand_home, locate
+from fairpipe.fairness.core.metric_registry import DEFAULT_METRIC, check_policy, one_rule, resolve_metric
+from fairpipe.fairness.core.policy import Policy, Threshold
+from fairpipe.fairness.core.reading import Reading
+from fairpipe.fairness.core.settings import Names, Settings, Text, Texts, build, load_settings
+
+DEFAULT_THRESHOLD = 0.05
+UNMITIGATED = "unmitigated"
+"""The candidate that every comparison has."""
+
+
+class Step(Settings):
+    """One transformer of the pipeline."""
+
+    name: Text | None = None
+    """What the report calls the step."""
+    transformer: str
+    """Its class, such as `TunedReweighting`."""
+    params: dict[str, Any] = {}
+    """Arguments of the transformer."""
+
+
+Method = Literal["weighted", "reductions", "thresholds"]
+
+
+class Training(Settings):
+    """What to learn, and how."""
+
+    method: Method = "weighted"
+    """How the mitigated model is made: with the pipeline's weights, by a reduction, or by group cut-offs."""
+    target_column: Text
+    """The column of outcomes."""
+    estimator: str = "logistic_regression"
+    """The kind of model."""
+    params: dict[str, Any] = {}
+    """Arguments of the estimator."""
+    cutoff: float | None = Field(None, gt=0, lt=1)
+    """Decide 1 where the model's probability is this or more. By default, the model decides."""
+    select_rate: float | None = Field(None, gt=0, lt=1)
+    """Select this share of the rows, those with the best scores."""
+
+    @model_validator(mode="after")
+    def _one_way_to_decide(self) -> Self:
+        if self.cutoff is not None and self.select_rate is not None:
+            raise ValueError("the decision is set by 'cutoff' or by 'select_rate'. Keep one.")
+        return self
+
+
+class Candidate(Settings):
+    """One mitigation of a comparison. What it leaves out is as the config has it."""
+
+    pipeline: list[Step] = []
+    """This candidate's transformers."""
+    method: Method | None = None
+    """In place of `training.method`."""
+    estimator: str | None = None
+    """In place of `training.estimator`."""
+    params: dict[str, Any] | None = None
+    """In place of `training.params`."""
+
+    def training(self, shared: Training) -> Training:
+        """Another estimator does not take the shared one's parameters."""
+        own = self.model_dump(exclude={"pipeline"}, exclude_none=True)
+        other = self.estimator not in (None, shared.estimator)
+        return shared.model_copy(update={"params": {}} | own if other else own)
+
+
+class PipelineConfig(Reading, Grouping):
+    """An audit: of a model that fairpipe trains (`training`), or of existing `predictions`."""
+
+    replaced_keys: ClassVar[Mapping[str, str]] = {
+        "report_out": "Give --out or --output-dir on the command line instead.",
+        "min_group_size": "Give --min-group-size on the command line instead.",
+    }
+
+    data: Path | None = None
+    """The table: a path, or a URL of Parquet. `--csv` replaces it."""
+    data_url: str | None = None
+    """Holds `data` if that is a URL, so that code which takes paths, such as the service, never meets one."""
+    positive_label: Names | None = None
+    """The label that means selected, or a list of those that do."""
+    lower_is_better: bool = False
+    """A decision of 1, or a high score, is a harm. Rates and ratios are then of being spared it."""
+    features: Texts | None = None
+    """The columns to learn from. By default, all that are not groups, ids or leaks."""
+    expectations: list[dict[str, Any]] = []
+    """Great Expectations checks that the table must pass."""
+    pipeline: list[Step] = []
+    """The transformers that mitigate, in order."""
+    training: Training | None = None
+    """Train a baseline and a mitigated model, and audit those."""
+    compare: dict[Text, Candidate] = {}
+    """Mitigations to try side by side, in place of `pipeline`."""
+    predictions: Predictions | None = None
+    """Audit existing predictions or an existing model, in place of `training`."""
+    benchmarks: dict[Text, dict[Text, Annotated[float, Field(ge=0, le=1)]]] = {}
+    """Attribute to group to its share of the population."""
+    alpha: float = Field(0.05, ge=0.0001, le=0.5)
+    """One minus the level of every interval."""
+    proxy_threshold: float = Field(0.15, ge=0, le=1)
+    """How well a feature must tell groups apart, as 2·AUC − 1, to be named a proxy."""
+    adverse_impact: bool = False
+    """Add the table of a US hiring audit."""
+    fairness_metric: str | None = None
+    """The metric of a one-rule policy. By default, `demographic_parity_difference`."""
+    validation_threshold: Threshold | None = None
+    """Its bound: the most for a gap, the least for a ratio. For a gap, 0.05 by default."""
+    policy: Policy | None = None
+    """Rules, in place of those two keys."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _url_apart(cls, keys: Any) -> Any:
+        if isinstance(keys, dict) and isinstance(given := keys.get("data") or keys.get("data_url"), str):
+            place = locate(given)
+            rest = {key: value for key, value in keys.items() if key not in ("data", "data_url")}
+            return {"data_url" if isinstance(place, str) else "data": place, **rest}
+        return keys
+
+    @field_validator("fairness_metric")
+    @classmethod
+    def _known_metric(cls, name: str | None) -> str | None:
+        return name and resolve_metric(name).name
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.training and self.predictions:
+            raise ValueError("'training' and 'predictions' are two different audits. Keep one.")
+        if self.compare and (self.pipeline or not self.training):
+            raise ValueError(
+                "'compare' needs 'training', and takes the place of 'pipeline'. Move steps into it."
+            )
+        if {"", UNMITIGATED} & {name.strip() for name in self.compare}:
+            raise ValueError(
+                f"a candidate of 'compare' needs a name, and {UNMITIGATED!r} is taken. Rename it."
+            )
+        if self.policy and (self.fairness_metric or self.validation_threshold is not None):
+            raise ValueError("'policy' replaces 'fairness_metric' and 'validation_threshold'. Keep one form.")
+        if (
+            self.validation_threshold is None
+            and resolve_metric(self.fairness_metric or DEFAULT_METRIC).bound == "min"
+        ):
+            raise ValueError(f"{self.fairness_metric} needs its minimum. Set 'validation_threshold'.")
+        check_policy(self.gate_policy())
+        return self
+
+    def gate_policy(self) -> Policy:
+        """An audit from a config is always gated: by `policy`, or by its one-rule short form."""
+        threshold = DEFAULT_THRESHOLD if self.validation_threshold is None else self.validation_threshold
+        return self.policy or one_rule(self.fairness_metric or DEFAULT_METRIC, threshold)
+
+    def named_columns(self) -> list[str]:
+        """The columns that the table must have."""
+        roles = {"y_true", "y_pred", "score", "weight"}
+        own = self.predictions.model_dump(include=roles, exclude_none=True) if self.predictions else {}
+        target = [self.training.target_column] if self.training else []
+        return [*self.sensitive, *self.controls, *own.values(), *target, *(self.features or ())]
+
+    def measurement(self, min_group_size: int, random_state: int) -> Measurement:
+        return Measurement(
+            min_group_size=min_group_size,
+            random_state=random_state,
+            ci_level=1 - self.alpha,
+            adverse_impact=self.adverse_impact,
+            lower_is_better=self.lower_is_better,
+        )
+
+    def grouping(self) -> Grouping:
+        """The part of the config that defines the groups."""
+        return Grouping(**{key: getattr(self, key) for key in Grouping.model_fields})
+
+
+def load_config(
+    path: str | PathLike[str] | None = None,
+    *,
+    text: str | None = None,
+    obj: Mapping[str, Any] | None = None,
+    profile: str | None = None,
+    model: str | PathLike[str] | None = None,
+) -> PipelineConfig:
+    """Read an audit config from a file, from YAML text or from a mapping.
+
+    A profile's keys replace those at the top level. `data` and `predictions.model` are relative to the
+    config file. `model` replaces the latter.
+    """
+
+    def select(keys: dict[str, Any], source: str) -> dict[str, Any]:
+        keys = _with_profile(keys, profile, source)
+        if model is not None and isinstance(keys.get("predictions"), dict):
+            keys["predictions"] = {**keys["predictions"], "model": model}
+        return keys
+
+    config = load_settings(PipelineConfig, path, text=text, obj=obj, select=select)
+    if model is None and path is not None and config.predictions and config.predictions.model:
+        return with_model(config, config.predictions.model, Path(path).parent)
+    return with_model(config, model) if model is not None and config.predictions else config
+
+
+def with_model(config: PipelineConfig, model: str | PathLike[str], folder: Path = Path()) -> PipelineConfig:
+    """The config as an audit of this model. Of `training`, the target and how to decide are kept."""
+    keys = config.predictions.model_dump() if config.predictions else {}
+    untrained: dict[str, Any] = {}
+    if config.training:
+        keys = config.training.model_dump(include={"cutoff", "select_rate"})
+        keys["y_true"] = config.training.target_column
+        untrained = {"training": None, "pipeline": [], "compare": {}, "expectations": []}
+    predictions = build(Predictions, {**keys, "model": model}, "")
+    if not is_model_uri(named := str(predictions.model)):
+        predictions = predictions.model_copy(
+            update={"model": str(folder.absolute() / expand_home(Path(named)))}
+        )
+    return config.model_copy(update={**untrained, "predictions": predictions})
+
+
+def _with_profile(data: dict[str, Any], profile: str | None, source: str) -> dict[str, Any]:
+    profiles = data.pop("profiles", None) or {}
+    if not isinstance(profiles, dict) or not all(isinstance(keys, dict) for keys in profiles.values()):
+        raise ConfigError(f"{source}: 'profiles' should map each profile's name to its keys.")
+    profiles = {str(name): keys for name, keys in profiles.items()}
+    if profile is None:
+        if not profiles or "sensitive" in data:
+            return data
+        if len(profiles) > 1:
+            raise ConfigError(f"{source} has the profiles {listed(profiles)}. Pick one with --profile.")
+        (profile,) = profiles
+    if profile not in profiles:
+        remedy = suggest(profile, profiles) or "It has none; leave --profile out."
+        raise ConfigError(f"{source} has no profile {profile!r}. {remedy}")
+    return {**data, **profiles[profile]}
