@@ -1,14 +1,15 @@
 """Partitions as Prefect task runs. prefect-dask has each worker report to the Prefect server itself."""
 
+import asyncio
 from collections.abc import Callable
 from typing import Any
 
-import httpx2
 from prefect import Flow, Task
 from prefect.cache_policies import NO_CACHE
 from prefect.context import FlowRunContext, TaskRunContext
 from prefect.settings import get_current_settings
 
+from fairpipe.fairness.core.http import is_healthy
 from fairpipe.flows.servers.connection import temporary_server, workspace_server
 
 
@@ -20,11 +21,8 @@ def workers_reach_prefect(client: Any) -> bool:
 
 
 async def _answers(url: str) -> bool:
-    try:
-        async with httpx2.AsyncClient(timeout=5) as http:
-            return (await http.get(f"{url.rstrip('/')}/health")).is_success
-    except httpx2.HTTPError:
-        return False
+    """In a thread, as a worker runs this on its event loop."""
+    return await asyncio.to_thread(is_healthy, f"{url.rstrip('/')}/health", 5, proxy=True)
 
 
 def submit_task_run(client: Any, work: Callable[[], Any]) -> Any:

@@ -8,13 +8,13 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
-from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 from typing import NoReturn
 
+from fairpipe.fairness.core.http import is_healthy
 from fairpipe.fairness.core.workspace import workspace, workspace_folder
 from fairpipe.fairness.storage.stack import (
     USER,
@@ -81,7 +81,7 @@ def run_stack(file: Path | None, prefect_port: int, mlflow_port: int, show: Call
         if mlflow:
             checks.append((started.enter_context(_mlflow(mlflow)), mlflow, "/health"))
         for service, listener, path in checks:
-            service.wait_until(partial(_answers, listener, path))
+            service.wait_until(partial(is_healthy, _url(listener) + path, timeout=2))
         started.enter_context(announced(stack))
         (ready := root / "logs" / "runner.ready").unlink(missing_ok=True)
         arguments = ["fairpipe.flows.servers.runner", str(ready), *([str(file.absolute())] if file else [])]
@@ -172,14 +172,6 @@ def _listener(port: int, option: str) -> socket.socket:
 
 def _url(listener: socket.socket) -> str:
     return f"http://{HOST}:{listener.getsockname()[1]}"
-
-
-def _answers(listener: socket.socket, path: str) -> bool:
-    address: tuple[str, int] = listener.getsockname()
-    with suppress(OSError, HTTPException), closing(HTTPConnection(*address, timeout=2)) as connection:
-        connection.request("GET", path)
-        return connection.getresponse().status == 200
-    return False
 
 
 @contextmanager

@@ -5,9 +5,10 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Protocol
 
 from fairpipe.fairness.client.endpoint import Endpoint
-from fairpipe.fairness.client.providers.address import base_url, is_loopback
+from fairpipe.fairness.client.providers.address import base_url
 from fairpipe.fairness.client.replies import Request
 from fairpipe.fairness.core.errors import ConfigError
+from fairpipe.fairness.core.http import is_loopback
 
 if TYPE_CHECKING:
     from fairpipe.fairness.client.recordings.journal import Journal

@@ -1,6 +1,5 @@
 """Where a hosted model is called, and whether its provider's key may go there."""
 
-import ipaddress
 import os
 from typing import NamedTuple
 from urllib.parse import urlsplit
@@ -56,15 +55,6 @@ def is_providers(endpoint: Endpoint) -> bool:
 def is_trusted(endpoint: Endpoint) -> bool:
     """Whether the provider's key may go to the server. A config alone cannot send it elsewhere."""
     return is_providers(endpoint) or address(endpoint) == _parsed(os.environ.get(url_variable(endpoint), ""))
-
-
-def is_loopback(url: str) -> bool:
-    """Whether an address is on this machine."""
-    host = urlsplit(url).hostname or ""
-    try:
-        return host == "localhost" or ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return False
 
 
 def _parsed(url: str) -> Address | None:

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from fairpipe.fairness.client.endpoint import Endpoint
-from fairpipe.fairness.client.providers.address import address, base_url, is_loopback, is_trusted
+from fairpipe.fairness.client.providers.address import address, base_url, is_trusted
 from fairpipe.fairness.core.errors import ConfigError
+from fairpipe.fairness.core.http import is_loopback
 
 _SHORTEST = 12
 """Anything shorter is a placeholder such as `EMPTY`, and a word that a reply may well hold."""

@@ -15,7 +15,7 @@ import httpx2
 
 from fairpipe.fairness.client.endpoint import Endpoint
 from fairpipe.fairness.client.providers import Advance
-from fairpipe.fairness.client.providers.address import base_url, invalid_address, is_loopback
+from fairpipe.fairness.client.providers.address import base_url, invalid_address
 from fairpipe.fairness.client.providers.conversation import Conversation, conversation, tool_definitions
 from fairpipe.fairness.client.providers.failures import STOP_REASONS, Failure, from_error
 from fairpipe.fairness.client.providers.keys import key_for
@@ -24,6 +24,7 @@ from fairpipe.fairness.client.recordings.journal import Journal
 from fairpipe.fairness.client.recordings.table import Entry
 from fairpipe.fairness.client.replies import Reply, Request
 from fairpipe.fairness.core.errors import ConfigError, FairpipeError, listed
+from fairpipe.fairness.core.http import http_client, is_loopback
 
 log = logging.getLogger("fairpipe")
 _T = TypeVar("_T")
@@ -44,10 +45,8 @@ class Remote(ABC):
         self.endpoint, self.url = endpoint, base_url(endpoint)
         _check(endpoint)
         self.key = key_for(endpoint, self.key_variables)
-        self.http = httpx2.Client(
-            timeout=endpoint.timeout,
-            limits=httpx2.Limits(max_connections=None, max_keepalive_connections=endpoint.concurrency),
-            trust_env=not is_loopback(self.url),  # a proxy cannot reach this machine's loopback
+        self.http = http_client(
+            endpoint.timeout, proxy=not is_loopback(self.url), keep_alive=endpoint.concurrency
         )
         self.stop = threading.Event()
         self.calls = 0

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 from pydantic import Field, model_validator
 
 from fairpipe.fairness.core.errors import FairpipeError
+from fairpipe.fairness.core.http import http_client
 from fairpipe.fairness.diagnostics.component import NoValue
 from fairpipe.fairness.diagnostics.fields import Checked, Count, Label, Number
 
@@ -102,8 +103,7 @@ class LanguageToolGrammarBackend(Checked):
             raise BackendUnavailable("grammar", f"No LanguageTool server is named. {remedy}")
         address, counts = self.url.rstrip("/").removesuffix("/v2") + "/v2/check", dict.fromkeys(texts, 0)
         # Neither a proxy nor a redirect may take the texts to another host.
-        client = httpx2.Client(timeout=self.timeout, trust_env=False, follow_redirects=False)
-        with client, progress("Checking grammar", len(counts)) as advance:
+        with http_client(self.timeout) as client, progress("Checking grammar", len(counts)) as advance:
             for text in counts:
                 try:
                     reply = client.post(address, data={"language": self.language, "text": text})

@@ -2,13 +2,12 @@
 
 import os
 import re
-from http.client import HTTPException
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 from urllib.parse import quote
-from urllib.request import urlopen
 
 from fairpipe.fairness.core.errors import ConfigError, DataError
+from fairpipe.fairness.core.http import http_client
 from fairpipe.fairness.core.output import atomic_path
 from fairpipe.fairness.core.progress import progress
 
@@ -48,16 +47,31 @@ def fetch(remote: Remote, file: str, remedy: str) -> Path:
     if os.environ.get("HF_HUB_OFFLINE", "").lower() in ("1", "true", "yes", "on"):
         raise DataError(f"{failure} (HF_HUB_OFFLINE is set). {remedy}")
     with atomic_path(path) as draft, draft.open("wb") as copy:
-        try:
-            with urlopen(url, timeout=_PATIENCE_S) as reply:
-                # A proxy's sign-in page would otherwise stay in the cache for good.
-                if reply.headers.get_content_type() == "text/html":
-                    raise ValueError("the server sent a web page")
-                with progress(file, reply.length) as advance:
-                    while block := reply.read(1 << 20):
-                        advance(copy.write(block))
-                if reply.length or not copy.tell():
-                    raise ValueError("the reply was cut short")
-        except (OSError, HTTPException, ValueError) as error:
-            raise DataError(f"{failure} ({error}). {remedy}") from None
+        if problem := _download(url, file, copy):
+            raise DataError(f"{failure} ({problem}). {remedy}")
     return path
+
+
+def _download(url: str, name: str, copy: BinaryIO) -> str | None:
+    """Write the reply to `copy`, and return what went wrong, if anything did."""
+    import httpx2
+
+    try:
+        # The Hub redirects to its storage. Uncompressed, the reply is as long as it says.
+        with (
+            http_client(_PATIENCE_S, proxy=True, redirects=True) as http,
+            http.stream("GET", url, headers={"Accept-Encoding": "identity"}) as reply,
+        ):
+            if not reply.is_success:
+                return f"HTTP Error {reply.status_code}: {reply.reason_phrase}"
+            # A proxy's sign-in page would otherwise stay in the cache for good.
+            if reply.headers.get("content-type", "").lower().startswith("text/html"):
+                return "the server sent a web page"
+            with progress(name, int(reply.headers.get("content-length", 0)) or None) as advance:
+                for block in reply.iter_bytes():
+                    advance(copy.write(block))
+    except httpx2.RemoteProtocolError:
+        return "the reply was cut short"
+    except (httpx2.HTTPError, httpx2.InvalidURL, ValueError, ImportError) as error:  # or an unusable proxy
+        return str(error) or type(error).__name__
+    return None if copy.tell() else "the reply was cut short"
