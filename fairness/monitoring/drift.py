@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from pydantic import Field
 
 from fairpipe.fairness.core.errors import ConfigError, listed
@@ -103,22 +104,21 @@ class _Side:
 
     @classmethod
     def of(cls, report: Report, result: MetricResult) -> "_Side":
-        details, table = result.details, _Table()
+        about, table = result.about, _Table()
         # Where each pair has strata of its own, the gap is not that of the groups' rows.
-        by_groups = "highest_group" in details and not details.get("pairwise")
+        by_groups = about.highest_group is not None and not about.pairwise
         if not by_groups or not 2 <= len(result.n_per_group) <= _MOST_GROUPS:
             return cls(report, result, table)
-        parts = details.get("parts") or [details.get("quantity", "")]
+        parts = about.parts or [about.quantity or ""]
         names = METRICS[result.metric].quantities if result.metric in METRICS else parts
         for row in report.groups:
-            if (row.attribute, row.model) == (result.attribute, result.model):
-                cells = row.model_extra or {}
-                for name in names:
-                    of_class = (
-                        f" of class {cells['class']!r}" if name in PER_CLASS and "class" in cells else ""
-                    )
-                    if row.group in result.n_per_group and (ci := cells.get(f"{name}_ci")):
-                        table.setdefault(name + of_class, {})[row.group] = cells[name], ci[0], ci[1]
+            if (row.attribute, row.model) != (result.attribute, result.model):
+                continue
+            for name in names:
+                value, ci = row.estimate(name)
+                of_class = f" of class {row.label!r}" if name in PER_CLASS and row.label is not None else ""
+                if row.group in result.n_per_group and value is not None and ci:
+                    table.setdefault(name + of_class, {})[row.group] = value, *ci
         whole = all(len(groups) == len(result.n_per_group) for groups in table.values())
         return cls(report, result, table if whole else {})
 
@@ -126,9 +126,9 @@ class _Side:
     def value(self) -> float | None:
         return self.result.value if self.result.status == "ready" else None
 
-    def reported(self, cells: Any) -> Reported:
+    def reported(self, cells: ArrayLike) -> Reported:
         value, low, high = np.moveaxis(np.array(cells, dtype=float), -1, 0)
-        return Reported(value, low, high, self.report.provenance.get("ci_level") or 0.95)
+        return Reported(value, low, high, self.report.about.ci_level or 0.95)
 
     def leads(self, groups: list[str], z: float) -> Leads:
         reported = self.reported(
@@ -155,8 +155,8 @@ def _obstacle(old: _Side | None, new: _Side) -> str | None:
             return f"the {when} result is not evidence. {flaw}"
         if result.ci is None or not result.ci[0] < result.ci[1]:
             return f"the {when} result has no interval."
-    for setting in ("control", "scorer"):
-        was, now = (side.result.details.get(setting) for side in (old, new))
+    had, has = old.result.about, new.result.about
+    for setting, was, now in (("control", had.control, has.control), ("scorer", had.scorer, has.scorer)):
         if was != now:
             return f"the {setting} was {was or 'none'} and is now {now or 'none'}."
     groups, others = old.result.n_per_group.keys(), new.result.n_per_group.keys()
@@ -182,7 +182,7 @@ def _by_groups(old: _Side, new: _Side, alpha: float) -> Movement:
     groups = sorted(had & has)
     z = critical_value(alpha, len(new.table), len(groups))
     first, second = old.leads(groups, z), new.leads(groups, z)
-    slack = sum(side.result.details.get("binning_error_at_most", 0.0) for side in (old, new))
+    slack = sum(side.result.about.binning_error_at_most for side in (old, new))
     low, high = gap_change(first, second)
     low, high = low - slack, high + slack
     notes = ["That is worse." if low > 0 else "That is better."] if low > 0 or high < 0 else []
@@ -223,10 +223,10 @@ def _direction(before: float, new: _Side, arm: float) -> str | None:
     after, neutral = new.result.value, new.result.neutral
     if neutral is None:
         rules = [r for r in new.report.gate.rules if r.metric == new.result.metric] if new.report.gate else []
-        floor, ceiling = any(r.min is not None for r in rules), any(r.max is not None for r in rules)
-        if floor == ceiling:
+        minimum, maximum = any(r.min is not None for r in rules), any(r.max is not None for r in rules)
+        if minimum == maximum:
             return None
-        return "That is better." if (after > before) == floor else "That is worse."
+        return "That is better." if (after > before) == minimum else "That is worse."
     growth = abs(after - neutral) - abs(before - neutral)
     verdict = "That is worse." if growth > 0 else "That is better."
     if (before - neutral) * (after - neutral) >= 0:

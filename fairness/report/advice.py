@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from fairpipe.fairness.core.details import Provenance
 from fairpipe.fairness.core.gate import RuleResult
 from fairpipe.fairness.core.metric_registry import METRICS
 from fairpipe.fairness.core.results import MetricResult
@@ -14,12 +15,12 @@ from fairpipe.fairness.training.mitigation.aim import CONDITIONS
 def next_steps(report: Report) -> list[str]:
     if report.gate is None:
         measured = any(result.status == "ready" for result in report.metrics)
-        return ["Give a threshold or a policy to get a verdict."] * measured
+        return ["Give a threshold or a policy to get a verdict."] if measured else []
     rules = judged(report)
     steps = [step for rule, result in rules for step in _for_rule(report, rule, result)]
     if unsure := [rule for rule, _ in rules if rule.sample_needed]:
         rule = max(unsure, key=lambda rule: rule.sample_needed or 0)
-        rows = "held-out rows" if "held_out_rows" in report.provenance else "rows"
+        rows = "rows" if report.about.held_out_rows is None else "held-out rows"
         unit = "replies" if _is_llm(report, rule) else rows if rule.metric in METRICS else "observations"
         steps.append(
             f"Measure more: about {rule.sample_needed:,} {unit} in all would settle "
@@ -43,8 +44,9 @@ def next_steps(report: Report) -> list[str]:
 
 
 def _is_llm(report: Report, rule: RuleResult) -> bool:
-    about = report.provenance.get("llm") or report.provenance
-    return about.get("audit") == "llm" and rule.metric not in METRICS
+    return (
+        Provenance.read(report.about.llm or report.provenance).audit == "llm" and rule.metric not in METRICS
+    )
 
 
 def _for_rule(report: Report, rule: RuleResult, result: MetricResult) -> Iterator[str]:
@@ -73,7 +75,7 @@ def _for_rule(report: Report, rule: RuleResult, result: MetricResult) -> Iterato
 
 
 def _for_model(report: Report, rule: RuleResult) -> Iterator[str]:
-    about, codes = report.provenance, {notice.code for notice in report.warnings}
+    about, codes = report.about, {notice.code for notice in report.warnings}
     if METRICS[rule.metric].form == "overall":
         yield "The model is not accurate enough: try better features or another estimator."
     elif rule.metric not in CONDITIONS:
@@ -87,11 +89,10 @@ def _for_model(report: Report, rule: RuleResult) -> Iterator[str]:
             "fairpipe audit the training data, with a 'training' section and a TunedReweighting step."
         )
     else:
-        method = about.get("method")
-        tuned = "tuning" in about
+        method, tuned, compared = about.method, about.tuning, about.comparison
         grouped = method == "thresholds" or "uses_group_at_decision" in codes
         reduced = method == "reductions" or ("randomised_decisions" in codes and not grouped)
-        if "comparison" in about:
+        if compared:
             yield "The chosen candidate breaks the rule. Add other methods or estimators under 'compare:'."
         elif not tuned:
             yield "Try TunedReweighting, which searches for the most accurate model that meets the policy."
@@ -99,9 +100,9 @@ def _for_model(report: Report, rule: RuleResult) -> Iterator[str]:
             yield "Weights were already tuned. Try 'training.method: reductions', or another estimator."
         if tuned and "policy_not_met" not in codes and not rule.interval_supports:
             yield "The tuned model met the policy on the training rows, so more rows may be all it needs."
-        if "comparison" not in about:
+        if not compared:
             yield "List several mitigations under 'compare:' to see what each costs in accuracy."
-        if (tuned or reduced or "comparison" in about) and not grouped:
+        if (tuned or reduced or compared) and not grouped:
             yield (
                 "As a last resort, 'training.method: thresholds' sets a cut-off for each group. It uses the "
                 "group at decision time, which the law forbids in some uses."

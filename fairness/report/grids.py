@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
+from fairpipe.fairness.core.details import Details
 from fairpipe.fairness.core.results import MetricResult
 from fairpipe.fairness.report.blocks import Block, Bullets, Detail, Grid, Heading, Paragraph
 from fairpipe.fairness.report.model import GroupRow
@@ -28,7 +29,7 @@ def group_tables(rows: Sequence[GroupRow]) -> Iterator[Detail]:
 
 
 def _group_cells(row: GroupRow) -> dict[str, str]:
-    extra = row.model_extra or {}
+    extra = row.cells
     cells = {"Group": row.group, "n": f"{row.n:,}"}
     for key, value in extra.items():
         # Under a control, a few crude columns are enough to show what standardising did.
@@ -48,9 +49,8 @@ def metric_tables(results: Sequence[MetricResult], interval: str) -> Iterator[Bl
     shown = []
     for result in results:
         if result.status in ("blocked", "not_applicable"):
-            absent.setdefault(f"{result.status.replace('_', ' ')}. {result.explanation}", {})[
-                result.metric
-            ] = None
+            why = f"{result.status.replace('_', ' ')}. {result.explanation}"
+            absent.setdefault(why, {})[result.metric] = None
         else:
             shown.append(result)
     for key, own in groupby(shown, lambda result: (result.attribute, result.model)):
@@ -61,32 +61,30 @@ def metric_tables(results: Sequence[MetricResult], interval: str) -> Iterator[Bl
 
 
 def _metric_cells(result: MetricResult, interval: str) -> dict[str, str]:
-    details = result.details
-
-    def extreme(side: str) -> str:
-        return (
-            f"{details[f'{side}_group']} ({number(details[f'{side}_value'], 3)})"
-            if f"{side}_group" in details
-            else ""
-        )
-
-    of = (
-        [SPELLINGS.get(details["quantity"], "" if "class" in details else details["quantity"])]
-        if "parts" in details
-        else []
-    )
-    of += [f"class {details['class']}"] if "class" in details else []
+    about = result.about
     value = number(result.value) if result.status == "ready" else result.status
+    flaw = result.degenerate and f"Not evidence. {result.degenerate}"
     return {
         "Metric": result.metric,
         "Value": value + ("*" if result.caveat else ""),
         interval: cell(result.ci) if result.ci else "",
         "p": "" if result.p_value is None else number(result.p_value),
         "Effect size": "" if result.effect_size is None else number(result.effect_size, 2),
-        "Highest": extreme("highest"),
-        "Lowest": extreme("lowest"),
-        "Note": result.explanation
-        or (result.degenerate and f"Not evidence. {result.degenerate}")
-        or details.get("note")
-        or (f"widest in {', '.join(filter(None, of))}" if any(of) else ""),
+        "Highest": _extreme(about.highest_group, about.highest_value),
+        "Lowest": _extreme(about.lowest_group, about.lowest_value),
+        "Note": result.explanation or flaw or about.note or _widest_in(about),
     }
+
+
+def _extreme(group: str | None, value: float | None) -> str:
+    return "" if group is None else f"{group} ({cell(value, 3)})"
+
+
+def _widest_in(about: Details) -> str:
+    """Which of several quantities or classes the gap is that of."""
+    where = []
+    if about.parts and about.quantity and (about.quantity in SPELLINGS or about.label is None):
+        where.append(SPELLINGS.get(about.quantity, about.quantity))
+    if about.label is not None:
+        where.append(f"class {about.label}")
+    return f"widest in {', '.join(where)}" if where else ""

@@ -59,10 +59,10 @@ def _template() -> Template:
 
 
 def render_html(report: Report) -> str:
-    about = report.provenance
+    about = report.about
     return _template().render(
         title=report.title,
-        audited=[str(about[key]) for key in ("data", "model") if about.get(key)],
+        audited=[name for name in (about.data, about.model) if name],
         summary=[*summary(report)],
         body=[*body(report)],
     )

@@ -10,11 +10,8 @@ def judged(report: Report) -> list[tuple[RuleResult, MetricResult]]:
     """Each rule's verdict with the result that it is about."""
     results = {(r.metric, r.attribute, r.model): r for r in report.metrics}
     rules = report.gate.rules if report.gate else ()
-    return [
-        (rule, results[key])
-        for rule in rules
-        if (key := (rule.metric, rule.attribute, rule.model)) in results
-    ]
+    pairs = ((rule, results.get((rule.metric, rule.attribute, rule.model))) for rule in rules)
+    return [(rule, result) for rule, result in pairs if result]
 
 
 def final_results(report: Report) -> list[MetricResult]:
@@ -34,12 +31,12 @@ def signs_of_difference(result: MetricResult, report: Report) -> set[bool]:
     if result.neutral is None or not is_evidence(result):
         return set()
     signs = {not result.ci[0] <= result.neutral <= result.ci[1]} if result.ci else set()
-    alpha = 1 - (report.provenance.get("ci_level") or 0.95)
+    alpha = 1 - (report.about.ci_level or 0.95)
     return signs if result.p_value is None else signs | {result.p_value <= alpha}
 
 
 def allowed(rule: RuleResult, result: MetricResult) -> Interval:
     """The values that meet the rule. A distance from neutral stops where the value's own range does."""
     low, high = bounds.allowed(result, rule)
-    least, most = result.details.get("bounds", (None, None)) if result.two_sided else (None, None)
+    least, most = result.about.bounds if result.two_sided else (None, None)
     return low if least is None else max(low, least), high if most is None else min(high, most)

@@ -17,7 +17,7 @@ from fairpipe.fairness.report.blocks import (
     printable,
 )
 from fairpipe.fairness.report.model import Report
-from fairpipe.fairness.report.outline import outline, summary
+from fairpipe.fairness.report.outline import body, summary
 
 # Only what could start markup, so that the source stays readable: an underscore inside a word cannot.
 _MARKUP = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|^[#>]|^[-+](?= )|#$|:(?=//)|(?<=www)\.|@")
@@ -63,7 +63,7 @@ def render_summary(report: Report) -> str:
 
 
 def render_markdown(report: Report) -> str:
-    return _blocks(outline(report)) + "\n"
+    return _blocks([Heading(report.title, 1), *summary(report), *body(report)]) + "\n"
 
 
 def to_markdown_report(
@@ -71,18 +71,27 @@ def to_markdown_report(
     *,
     title: str | None = None,
 ) -> str:
-    """A report, or some results, as Markdown. A mapping's keys name its results."""
+    """Write a report, or some results, as Markdown.
+
+    Args:
+        results: A report, or one or more results. A mapping's keys name its results.
+        title: The heading, in place of the report's own.
+
+    Returns:
+        The Markdown text.
+
+    Examples:
+        >>> from fairpipe import MetricResult, to_markdown_report
+        >>> to_markdown_report(MetricResult(metric="gap", value=0.1), title="Loans").splitlines()[0]
+        '# Loans'
+    """
+    if isinstance(results, MetricResult):
+        results = [results]
     if not isinstance(results, Report):
-        if isinstance(results, MetricResult):
-            results = [results]
-        named = (
-            list(results.items()) if isinstance(results, Mapping) else [(None, result) for result in results]
-        )
-        if odd := [result for _, result in named if not isinstance(result, MetricResult)]:
-            raise InputError(
-                f"to_markdown_report takes a Report or MetricResults, not {type(odd[0]).__name__}."
-            )
-        results = Report(
-            metrics=tuple(r.model_copy(update={"metric": str(name or r.metric)}) for name, r in named)
-        )
+        given = list(results.values() if isinstance(results, Mapping) else results)
+        if odd := [type(result).__name__ for result in given if not isinstance(result, MetricResult)]:
+            raise InputError(f"to_markdown_report takes a Report or MetricResults, not {odd[0]}.")
+        if isinstance(results, Mapping):
+            given = [r.model_copy(update={"metric": str(name or r.metric)}) for name, r in results.items()]
+        results = Report(metrics=tuple(given))
     return render_markdown(results.model_copy(update={"title": title or results.title}))

@@ -1,15 +1,16 @@
 """The report of any audit. Markdown, JSON, HTML, MLflow and Prefect artifacts are views of it."""
 
 from collections.abc import Iterable
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from pydantic import ConfigDict
 
-from fairpipe.fairness.core.details import Provenance
+from fairpipe.fairness.core.details import Provenance, View
 from fairpipe.fairness.core.gate import GateResult, apply_gate
 from fairpipe.fairness.core.policy import Policy
-from fairpipe.fairness.core.results import MetricResult, Notice, Record
+from fairpipe.fairness.core.results import Interval, MetricResult, Notice, Record
 
+_Row = TypeVar("_Row", bound=View)
 Cell = str | int | float | bool | None
 EVERY_MODEL = "*"
 """In place of a model's name: the gate judges them all."""
@@ -27,6 +28,20 @@ class GroupRow(Record):
     excluded: Literal["small", "missing"] | None = None
     """Why the group is shown but not compared."""
 
+    @property
+    def cells(self) -> dict[str, Any]:
+        """The further fields."""
+        return self.model_extra or {}
+
+    @property
+    def label(self) -> str | None:
+        """The class that the row is about, where there are more than two."""
+        return str(self.cells["class"]) if "class" in self.cells else None
+
+    def estimate(self, quantity: str) -> tuple[float | None, Interval | None]:
+        """A quantity's value and its interval."""
+        return self.cells.get(quantity), self.cells.get(f"{quantity}_ci")
+
 
 class Section(Record):
     """A further table of an audit. It holds aggregates, never rows of the data."""
@@ -35,6 +50,9 @@ class Section(Record):
     title: str
     note: str = ""
     rows: tuple[dict[str, Cell | tuple[float, float]], ...] = ()
+
+    def rows_as(self, kind: type[_Row]) -> list[_Row]:
+        return [kind.read(row) for row in self.rows]
 
 
 class Report(Record):
@@ -58,6 +76,10 @@ class Report(Record):
     def exit_code(self) -> int:
         """The exit code of the verdict; 0 when nothing was gated."""
         return self.gate.exit_code if self.gate else 0
+
+    def rows_as(self, kind: type[_Row], key: str) -> list[_Row]:
+        """The typed rows of the sections with that key."""
+        return [row for section in self.sections if section.key == key for row in section.rows_as(kind)]
 
     def extended(
         self,

@@ -2,14 +2,16 @@
 
 from collections.abc import Iterable, Iterator
 
+from fairpipe.fairness.core.details import Provenance
 from fairpipe.fairness.core.gate import GateResult
 from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.report import charts, grids
 from fairpipe.fairness.report.advice import next_steps
 from fairpipe.fairness.report.blocks import Block, Bullets, Detail, Heading, Paragraph
-from fairpipe.fairness.report.model import Report, Section
+from fairpipe.fairness.report.model import Report
+from fairpipe.fairness.report.sections import CHARTS, section_blocks
 from fairpipe.fairness.report.sentences import before_and_after, findings
-from fairpipe.fairness.report.wording import cell, heading, interval_name, plain, words
+from fairpipe.fairness.report.wording import interval_name, plain, words
 
 _MEANINGS = {
     "pass": "Every rule is met.",
@@ -36,16 +38,7 @@ _BESIDE_VERDICT = (
     "maybe_a_harm",
 )
 """The warnings that change what the verdict means."""
-_FIRST_SECTIONS = ("components", "changes", "frontier", "candidates", "cutoffs", "distances", "reply_pairs")
-_BACKGROUND = ("reply_pairs", "representation", "proxies", "sample_weights")
-"""How the keys of the sections that are only for look-up begin."""
-_SHORT_TABLE = 12
-
-
-def outline(report: Report) -> Iterator[Block]:
-    yield Heading(report.title, 1)
-    yield from summary(report)
-    yield from body(report)
+_FIRST_SECTIONS = ("components", *CHARTS)
 
 
 def summary(report: Report) -> Iterator[Block]:
@@ -53,25 +46,14 @@ def summary(report: Report) -> Iterator[Block]:
     if report.gate or report.metrics:
         yield _verdict(report.gate)
     if found := [*findings(report), *before_and_after(report)]:
-        # Being selected is a harm as often as a good: the reader must know which.
-        if report.provenance.get("lower_is_better"):
-            meaning = report.provenance.get("selected")
-            said = "given the favourable outcome, which is to be spared the harm"
-            found.append(Paragraph(f"{said}{f' ({meaning})' if meaning else ''}.", "“Selected” means"))
-        elif meaning := report.provenance.get("selected"):
-            found.append(Paragraph(f"{meaning}.", "“Selected” means"))
-        elif target := report.provenance.get("target"):
-            found.append(Paragraph(f"that the model predicts a positive “{target}”.", "“Selected” means"))
-        yield Bullets(found)
+        yield Bullets([*found, *_selected(report.about)])
     ruled = {rule.metric for rule in report.gate.rules} if report.gate else set()
     beside = set(_BESIDE_VERDICT) - ({"low_impact_ratio"} if "demographic_parity_ratio" in ruled else set())
     urgent = [_warning(notice) for notice in report.warnings if notice.code in beside]
     if found and (others := dict.fromkeys(n.code for n in report.warnings if n.code not in _BESIDE_VERDICT)):
         urgent.append(Paragraph(f"See Warnings on {', '.join(map(words, others))}."))
-    steps = [Paragraph(step) for step in next_steps(report)]
-    for title, items in (("Keep in mind", urgent), ("What to try next", steps)):
-        if items:
-            yield from (Heading(title), Bullets(items))
+    yield from _listed("Keep in mind", urgent)
+    yield from _listed("What to try next", map(Paragraph, next_steps(report)))
 
 
 def body(report: Report) -> Iterator[Block]:
@@ -87,17 +69,16 @@ def body(report: Report) -> Iterator[Block]:
         yield Heading("Rules")
         yield from charts.rule_charts(report)
         yield Bullets([Paragraph(rule.message, f"{rule.status}:", rule.status) for rule in report.gate.rules])
-    for key in _FIRST_SECTIONS:
-        yield from (block for s in report.sections if s.key == key for block in _section(s, report))
+    first = [section for key in _FIRST_SECTIONS for section in report.sections if section.key == key]
+    yield from (block for section in first for block in section_blocks(section, report))
     if report.metrics:
         every = [*grids.metric_tables(report.metrics, interval.capitalize())]
         if report.gate:
             yield Detail(Heading("Metrics"), every)
         else:
             yield from (Heading("Metrics"), *charts.metric_charts(report), *every)
-    yield from (
-        block for s in report.sections if s.key not in _FIRST_SECTIONS for block in _section(s, report)
-    )
+    rest = [section for section in report.sections if section.key not in _FIRST_SECTIONS]
+    yield from (block for section in rest for block in section_blocks(section, report))
     yield from _listed("Warnings", (_warning(n) for n in report.warnings if n.code not in _BESIDE_VERDICT))
     caveats = dict.fromkeys(result.caveat for result in report.metrics if result.caveat)
     yield from _listed("Caveats", (Paragraph(caveat, "*") for caveat in caveats))
@@ -116,6 +97,16 @@ def _verdict(gate: GateResult | None) -> Paragraph:
     return Paragraph(text, f"Verdict: {gate.status.upper()}.", gate.status)
 
 
+def _selected(about: Provenance) -> Iterator[Paragraph]:
+    """Being selected is a harm as often as a good: the reader must know which."""
+    meaning = about.selected or (about.target and f"that the model predicts a positive “{about.target}”")
+    if about.lower_is_better:
+        meaning = "given the favourable outcome, which is to be spared the harm"
+        meaning += f" ({about.selected})" if about.selected else ""
+    if meaning:
+        yield Paragraph(f"{meaning}.", "“Selected” means")
+
+
 def _warning(notice: Notice) -> Paragraph:
     return Paragraph(notice.message, f"{notice.code}:")
 
@@ -123,23 +114,3 @@ def _warning(notice: Notice) -> Paragraph:
 def _listed(title: str, items: Iterable[Paragraph]) -> Iterator[Block]:
     if listed := list(items):
         yield from (Heading(title), Bullets(listed))
-
-
-def _section(section: Section, report: Report) -> Iterator[Block]:
-    title, blocks = Heading(section.title), [*_section_body(section, report)]
-    yield from [Detail(title, blocks)] if section.key.startswith(_BACKGROUND) else [title, *blocks]
-
-
-def _section_body(section: Section, report: Report) -> Iterator[Block]:
-    if section.note:
-        yield Paragraph(section.note)
-    if section.key == "reply_pairs":
-        yield from charts.reply_pairs(section)
-        return
-    drawn = [*charts.section_charts(section, report)]
-    table = [*grids.grid([{heading(k): cell(v) for k, v in row.items()} for row in section.rows])]
-    # Candidates are read by name, adverse impact was asked for, and with no results the table is all.
-    wanted = section.key in ("candidates", "adverse_impact") or not report.metrics
-    if not wanted and (drawn or len(section.rows) > _SHORT_TABLE):
-        table = [Detail(Heading(f"Table: {section.title}", 3), table)]
-    yield from (*drawn, *table)

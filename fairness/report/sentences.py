@@ -1,26 +1,42 @@
 """The findings in plain sentences: who is treated differently, by how much, and how sure that is."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
+from fairpipe.fairness.core.details import Extremes, NamedGap
 from fairpipe.fairness.core.gate import EXIT_CODES, NO_PASS, RuleResult
-from fairpipe.fairness.core.results import MetricResult
+from fairpipe.fairness.core.results import Interval, MetricResult
 from fairpipe.fairness.report.blocks import Paragraph
 from fairpipe.fairness.report.judged import allowed, final_results, is_evidence, judged, signs_of_difference
 from fairpipe.fairness.report.model import Report
+from fairpipe.fairness.report.rows import ChangeRow
 from fairpipe.fairness.report.wording import (
-    FAVOURED,
-    RATES,
     cell,
-    heading,
+    estimate,
     interval_name,
     limits,
     number,
     subject,
+    title,
     words,
 )
 
 MOST = 4
+RATE_SENTENCES = {
+    "selection_rate": "{low} was selected less often than {high}",
+    "tpr": "Among those whose true outcome is positive, {low} was selected less often than {high}",
+    "fpr": "Among those whose true outcome is negative, {low} was selected less often than {high}",
+    "precision": "A selection was right less often for {low} than for {high}",
+    "accuracy": "Decisions were right less often for {low} than for {high}",
+    "refusal_rate": "The model refused less often for {low} than for {high}",
+}
+"""The quantities that are shares of people or replies, and how to say that two groups differ in one."""
+FAVOURED = {
+    "selection_rate": "{low} got the favourable outcome less often than {high}",
+    "tpr": "Among those who deserved it, {low} got the favourable outcome less often than {high}",
+    "fpr": "Among those who did not deserve it, {low} got the favourable outcome less often than {high}",
+    "precision": "A favourable outcome was deserved less often for {low} than for {high}",
+}
+"""The same, where the decision is a harm and being spared it is what counts."""
 _CHANCE = {True: "Chance is unlikely to explain it.", False: "Chance alone could explain it."}
 
 
@@ -34,7 +50,7 @@ def findings(report: Report) -> Iterator[Paragraph]:
         )
         for result in ranked:
             if result.status != "not_applicable":
-                key = result.attribute, result.model, result.details.get("quantity", result.metric)
+                key = result.attribute, result.model, result.about.quantity or result.metric
                 distinct.setdefault(key, result)
         yield from (_finding(report, result) for result in list(distinct.values())[:MOST])
         return
@@ -46,96 +62,87 @@ def findings(report: Report) -> Iterator[Paragraph]:
 
 
 def _finding(report: Report, result: MetricResult, rule: RuleResult | None = None) -> Paragraph:
-    lead = heading(result.metric) + (f" by {result.attribute}" if result.attribute else "")
+    lead = title(result.metric, result.attribute)
     if result.model and len({r.model for r in final_results(report)}) > 1:
         lead += f", {result.model} model"
-    if result.status != "ready":
+    if result.status != "ready" and rule and rule.status == "pass":
+        said = ["Some true outcomes are missing, so it has no value. Whatever they are, the rule is met."]
+    elif result.status != "ready":
         said = [f"It has no value, which is not the same as no gap. {result.explanation}"]
-    elif not is_evidence(result):
-        said = [
-            f"Its value, {number(result.value, 3)}, is not evidence. {result.caveat or result.degenerate}"
-        ]
+    elif flaw := result.caveat or result.degenerate:
+        said = [f"Its value, {number(result.value, 3)}, is not evidence. {flaw}"]
     elif open_ended := [d for d in result.doubts if d.undefines and rule and d.code == rule.reason]:
         said = [f"It is not evidence. {open_ended[0].message}"]
     else:
         said = list(_measured(report, result, rule))
-    if rule and rule.status == "pass" and result.status != "ready":
-        said = ["Some true outcomes are missing, so it has no value. Whatever they are, the rule is met."]
     lead += f": {rule.status}." if rule else "."
     return Paragraph(" ".join(filter(None, said)), lead, rule.status if rule else None)
 
 
 def _measured(report: Report, result: MetricResult, rule: RuleResult | None) -> Iterator[str]:
     """Among several groups, the gaps that are proven come first. The rule judges the widest."""
-    widest, *others = result.details.get("gaps") or [{"value": result.value, "ci": result.ci}]
-    proven = [
-        f"{_who(report, result.details | gap)} {_how_much(report, result, None, gap)}" for gap in others
-    ]
-    if proven and not widest["proven"]:
-        yield from (*proven, f"Chance is unlikely to explain {'these' if others[1:] else 'that'}.")
+    ends = result.about.model_dump(include=set(Extremes.model_fields))
+    widest, *others = result.about.gaps or [NamedGap(value=result.value, ci=result.ci, **ends)]
+    if others and not widest.proven:
+        yield from (f"{_who(report, result, gap)} {_how_much(report, result, gap)}" for gap in others)
+        yield f"Chance is unlikely to explain {'these' if others[1:] else 'that'}."
     count = len(result.n_per_group)
-    yield _who(report, result.details | widest, f", the widest gap among {count} groups" * (count > 2))
-    yield _how_much(report, result, rule, widest)
-    if "proven" in widest:
-        yield _CHANCE[widest["proven"]]
-    elif len(signs := signs_of_difference(result, report)) > 1:
-        yield "It is unclear whether chance could explain it."
-    else:
-        yield from (_CHANCE[sign] for sign in signs)
-    if others and widest["proven"]:
-        also = [
-            f"“{gap['lowest_group']}” against “{gap['highest_group']}”, {_size(report, result, gap)}"
-            for gap in others
-        ]
+    yield _who(report, result, widest, f", the widest gap among {count} groups" if count > 2 else "")
+    yield _how_much(report, result, widest, allowed(rule, result) if rule else None)
+    signs = signs_of_difference(result, report) if widest.proven is None else {widest.proven}
+    if signs:
+        yield "It is unclear whether chance could explain it." if len(signs) > 1 else _CHANCE[signs.pop()]
+    if others and widest.proven:
+        also = (f"“{g.lowest_group}” against “{g.highest_group}”, {_size(report, result, g)}" for g in others)
         yield f"Also beyond chance: {'; '.join(also)}."
     yield from _how_sure(result, rule)
 
 
-def _who(report: Report, details: Mapping[str, Any], widest: str = "") -> str:
-    if {"across_groups", "within_group"} <= details.keys():
+def _who(report: Report, result: MetricResult, gap: Extremes, widest: str = "") -> str:
+    about, quantity = result.about, gap.quantity or "value"
+    if about.across_groups is not None and about.within_group is not None:
         return (
-            f"Replies are {details['across_groups']:.3f} apart across groups, and "
-            f"{details['within_group']:.3f} apart within a group."
+            f"Replies are {about.across_groups:.3f} apart across groups, and "
+            f"{about.within_group:.3f} apart within a group."
         )
-    if not {"lowest_group", "highest_group", "lowest_value", "highest_value"} <= details.keys():
+    if gap.lowest_value is None or gap.highest_value is None:
         return ""
-    quantity, low, high = details.get("quantity", "value"), details["lowest_value"], details["highest_value"]
-    values = [f"{value:.1%}" if quantity in RATES else number(value, 3) for value in (low, high)]
-    given = f" for class “{details['class']}”" if "class" in details else ""
-    given += f", at the same mix of {details['control']}" if "control" in details else ""
-    if low == high:
-        return f"The {words(quantity)} was {values[0]} in every compared group{given}."
-    names = {"low": f"“{details['lowest_group']}”", "high": f"“{details['highest_group']}”"}
-    saying = RATES.get(quantity, "The {what} was lower for {low} than for {high}")
-    if report.provenance.get("lower_is_better"):
+    percent = quantity in RATE_SENTENCES
+    low, high = (estimate(value, None, percent) for value in (gap.lowest_value, gap.highest_value))
+    given = "" if gap.label is None else f" for class “{gap.label}”"
+    given += f", at the same mix of {about.control}" if about.control else ""
+    if gap.lowest_value == gap.highest_value:
+        return f"The {words(quantity)} was {low} in every compared group{given}."
+    saying = RATE_SENTENCES.get(quantity, "The {what} was lower for {low} than for {high}")
+    if report.about.lower_is_better:
         saying = FAVOURED.get(quantity, saying)
-    return f"{saying.format(what=words(quantity), **names)}{given}: {values[0]} against {values[1]}{widest}."
+    said = saying.format(what=words(quantity), low=f"“{gap.lowest_group}”", high=f"“{gap.highest_group}”")
+    return f"{said}{given}: {low} against {high}{widest}."
 
 
 def _in_points(result: MetricResult) -> bool:
-    return result.neutral == 0 and result.details.get("quantity") in RATES
+    return result.neutral == 0 and result.about.quantity in RATE_SENTENCES
 
 
-def _size(report: Report, result: MetricResult, gap: Mapping[str, Any], bounds: Sequence[float] = ()) -> str:
+def _size(report: Report, result: MetricResult, gap: NamedGap, bounds: Sequence[float] = ()) -> str:
     """A value with its unit and its interval."""
     scale, digits = (100, 1) if _in_points(result) else (1, 3)
     # Rounding must not put a value on its bound, or across it.
-    while digits < 10 and any(1e-12 < abs(gap["value"] - end) * scale < 10**-digits for end in bounds):
+    while digits < 10 and any(1e-12 < abs(gap.value - end) * scale < 10**-digits for end in bounds):
         digits += 1
-    text, *ends = (f"{one * scale:.{digits}f}" for one in (gap["value"], *(gap["ci"] or ())))
+    text, *ends = (f"{one * scale:.{digits}f}" for one in (gap.value, *(gap.ci or ())))
     if _in_points(result):
         text += " percentage points"
-    elif unit := result.details.get("unit"):
+    elif unit := result.about.unit:
         text += f" [{unit.replace('_', ' ')}]"
     return text + (f" ({interval_name(report)} {ends[0]} to {ends[1]})" if ends else "")
 
 
-def _how_much(report: Report, result: MetricResult, rule: RuleResult | None, gap: Mapping[str, Any]) -> str:
-    bounds = allowed(rule, result) if rule else ()
-    size = _size(report, result, gap, bounds)
+def _how_much(report: Report, result: MetricResult, gap: NamedGap, bounds: Interval | None = None) -> str:
+    about, size = result.about, _size(report, result, gap, bounds or ())
     if _in_points(result):
         text = f"That is {size}"
-    elif {"lowest_group", "across_groups"} & result.details.keys() and not result.details.get("unit"):
+    elif (about.lowest_group is not None or about.across_groups is not None) and not about.unit:
         text = f"The {'ratio' if result.neutral == 1 else 'difference'} is {size}"
     else:
         text = f"It is {size}" + ("" if result.neutral is None else f", where {result.neutral:g} is neutral")
@@ -145,7 +152,7 @@ def _how_much(report: Report, result: MetricResult, rule: RuleResult | None, gap
 
 def _how_sure(result: MetricResult, rule: RuleResult | None) -> Iterator[str]:
     if result.neutral is None:
-        yield result.details.get("note", "")
+        yield result.about.note
     if rule and NO_PASS in rule.message:
         yield f"That is no pass. {rule.message.partition(NO_PASS)[2]}"
     elif result.ci is None:
@@ -154,11 +161,8 @@ def _how_sure(result: MetricResult, rule: RuleResult | None) -> Iterator[str]:
         yield f"Even allowing for chance, the rule is {'met' if rule.status == 'pass' else 'broken'}."
     elif rule:
         yield "Another sample could land on the other side of the limit."
-    if (
-        rule
-        and rule.status == "pass"
-        and (small := [name for name in result.excluded_groups if name != "(missing)"])
-    ):
+    small = [name for name in result.excluded_groups if name != "(missing)"]
+    if rule and rule.status == "pass" and small:
         who = f"{len(small):,} groups" if small[3:] else ", ".join(f"“{name}”" for name in small)
         yield f"The pass does not cover {who}, too small to compare."
 
@@ -170,12 +174,7 @@ def before_and_after(report: Report) -> Iterator[Paragraph]:
         (rule.metric, rule.attribute) for rule, _ in rules if rule.attribute and rule.model == "mitigated"
     ]
     results = {(r.metric, r.attribute, r.model): r for r in report.metrics if is_evidence(r)}
-    changes = {
-        (row["metric"], row["attribute"]): row.get("change_ci")
-        for section in report.sections
-        if section.key == "changes"
-        for row in section.rows
-    }
+    changes = {(row.metric, row.attribute): row.change_ci for row in report.rows_as(ChangeRow, "changes")}
     said = []
     for key in (*gaps[:1], ("accuracy", None)):
         before, after = (results.get((*key, model)) for model in ("baseline", "mitigated"))
@@ -183,8 +182,8 @@ def before_and_after(report: Report) -> Iterator[Paragraph]:
             text = f"{subject(*key)} went from {before.value:.3f} to {after.value:.3f}"
             if before.value == after.value:
                 text = f"{subject(*key)} stayed at {after.value:.3f}"
-            elif isinstance(ci := changes.get(key), tuple):
-                chance = ", so it could be chance" * (ci[0] <= 0 <= ci[1])
+            elif ci := changes.get(key):
+                chance = ", so it could be chance" if ci[0] <= 0 <= ci[1] else ""
                 text += f" ({interval_name(report)} of the change {cell(ci, 3)}{chance})"
             said.append(text)
     if said:

@@ -24,12 +24,8 @@ _STYLES = {None: "bold", "pass": "bold green", "fail": "bold red"}
 
 
 def _text(paragraph: Paragraph) -> Text:
-    lead = (
-        (printable(paragraph.lead) + " ", _STYLES.get(paragraph.status, "bold yellow"))
-        if paragraph.lead
-        else ""
-    )
-    return Text.assemble(lead, printable(paragraph.text))
+    lead = paragraph.lead and printable(paragraph.lead) + " "
+    return Text.assemble((lead, _STYLES.get(paragraph.status, "bold yellow")), printable(paragraph.text))
 
 
 def _tables(grid: Grid, width: int) -> list[Table]:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 from fairpipe.fairness.core.results import Interval
 from fairpipe.fairness.report.model import Report
@@ -18,22 +17,6 @@ SPELLINGS = {
     "ci": "interval",
     "p_value": "p",
 }
-RATES = {
-    "selection_rate": "{low} was selected less often than {high}",
-    "tpr": "Among those whose true outcome is positive, {low} was selected less often than {high}",
-    "fpr": "Among those whose true outcome is negative, {low} was selected less often than {high}",
-    "precision": "A selection was right less often for {low} than for {high}",
-    "accuracy": "Decisions were right less often for {low} than for {high}",
-    "refusal_rate": "The model refused less often for {low} than for {high}",
-}
-"""The quantities that are shares of people or replies, and how to say that two groups differ in one."""
-FAVOURED = {
-    "selection_rate": "{low} got the favourable outcome less often than {high}",
-    "tpr": "Among those who deserved it, {low} got the favourable outcome less often than {high}",
-    "fpr": "Among those who did not deserve it, {low} got the favourable outcome less often than {high}",
-    "precision": "A favourable outcome was deserved less often for {low} than for {high}",
-}
-"""The same, where the decision is a harm and being spared it is what counts."""
 
 
 def scope(attribute: str | None, model: str | None) -> str:
@@ -56,7 +39,7 @@ def number(value: float, digits: int = 4) -> str:
     return f"{value:.{digits}f}" if value == 0 or 10**-digits <= abs(value) < 1e9 else f"{value:.2g}"
 
 
-def cell(value: Any, digits: int = 4) -> str:
+def cell(value: object, digits: int = 4) -> str:
     if value is None:
         return "–"
     if isinstance(value, bool):
@@ -81,7 +64,7 @@ def estimate(value: float | None, ci: Sequence[float] | None, percent: bool = Fa
     return shown(value) + (f" ({shown(ci[0])} to {shown(ci[1])})" if ci else "")
 
 
-def plain(value: Any) -> str:
+def plain(value: object) -> str:
     if isinstance(value, dict):
         return ", ".join(f"{key} {plain(item)}" for key, item in value.items())
     return ", ".join(map(plain, value)) if isinstance(value, list | tuple) else str(value)
@@ -96,6 +79,10 @@ def subject(metric: str, attribute: str | None) -> str:
     return words(metric) + (f" by {attribute}" if attribute else "")
 
 
+def title(metric: str, attribute: str | None) -> str:
+    return heading(metric) + (f" by {attribute}" if attribute else "")
+
+
 def interval_name(report: Report) -> str:
-    level = report.provenance.get("ci_level")
+    level = report.about.ci_level
     return f"{level * 100:g}% interval" if level else "interval"

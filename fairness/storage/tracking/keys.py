@@ -5,13 +5,14 @@ import logging
 import math
 import re
 from collections.abc import Iterable, Mapping
-from itertools import chain
 from typing import Any
 
-from fairpipe.fairness.core.results import MetricResult
+from fairpipe.fairness.core.results import Interval, MetricResult
 from fairpipe.fairness.core.workspace import switch_off_telemetry
 from fairpipe.fairness.report.model import Report
+from fairpipe.fairness.report.rows import ChangeRow
 
+Results = Mapping[str, MetricResult | float] | Iterable[MetricResult] | Report
 MAX_GROUP_ROWS = 200
 """With more rows than this, the per-group numbers are in the report only."""
 
@@ -25,67 +26,77 @@ def slug(label: str) -> str:
     return f"{'_'.join(words)[:32]}-{digest}".lstrip("-")
 
 
-def result_key(result: MetricResult) -> str:
-    """`model.metric.attribute`, without the parts that the result does not have."""
-    return _key(result.model and slug(result.model), result.metric, _attribute_slug(result.attribute))
+def _key(model: str | None, metric: str, attribute: str | None, *rest: str | None) -> str:
+    """`model.metric.attribute`, without the parts that there are not."""
+    parts = (model and slug(model), metric, attribute and _attribute_slug(attribute))
+    return ".".join(filter(None, [*parts, *(slug(label) for label in rest if label is not None)]))
 
 
-def result_metrics(key: str, result: MetricResult) -> dict[str, float]:
-    """The value and its bounds. What has no value is left out: a chart must not show it as zero."""
-    low, high = result.ci or (None, None)
-    return _finite(
-        {key: result.value, f"{key}.ci_low": low, f"{key}.ci_high": high, f"{key}.p_value": result.p_value}
-    )
+def _attribute_slug(attribute: str) -> str:
+    joined = "--".join(map(slug, attribute.split(" & ")))
+    return joined if len(joined) <= 100 else slug(attribute)
+
+
+def _numbers(
+    key: str, value: object, ci: Interval | None = None, p_value: float | None = None
+) -> dict[str, float]:
+    """A value and its bounds. What has no value is left out: a chart must not show it as zero."""
+    low, high = ci or (None, None)
+    values = {key: value, f"{key}.ci_low": low, f"{key}.ci_high": high, f"{key}.p_value": p_value}
+    return {key: float(v) for key, v in values.items() if isinstance(v, int | float) and math.isfinite(v)}
 
 
 def report_metrics(report: Report) -> dict[str, float]:
     metrics: dict[str, float] = {}
-    for result in report.metrics:
-        metrics |= result_metrics(result_key(result), result)
+    for one in report.metrics:
+        metrics |= _numbers(_key(one.model, one.metric, one.attribute), one.value, one.ci, one.p_value)
     for row in report.groups if len(report.groups) <= MAX_GROUP_ROWS else ():
-        quantities = {"n": row.n, **(row.model_extra or {})}
-        label = slug(str(quantities.pop("class"))) if "class" in quantities else None
-        group = _key("group", _attribute_slug(row.attribute), slug(row.group), label)
-        key = _key(row.model and slug(row.model), group)
-        metrics |= _finite({f"{key}.{name}": value for name, value in quantities.items()})
-    for change in (row for section in report.sections if section.key == "changes" for row in section.rows):
-        attribute, interval = change["attribute"], change["change_ci"]
-        key = _key("change", str(change["metric"]), _attribute_slug(str(attribute) if attribute else None))
-        low, high = interval if isinstance(interval, tuple) else (None, None)
-        metrics |= _finite({key: change["change"], f"{key}.ci_low": low, f"{key}.ci_high": high})
+        key = _key(row.model, "group", row.attribute, row.group, row.label)
+        for name, value in {"n": row.n, **row.cells, "class": None}.items():
+            metrics |= _numbers(f"{key}.{name}", value)
+    for change in report.rows_as(ChangeRow, "changes"):
+        metrics |= _numbers(_key("change", change.metric, change.attribute), change.change, change.change_ci)
     return metrics
 
 
 def trial_metrics(trial: Report) -> dict[str, float]:
     """A candidate's results on the validation rows, under keys that all candidates share and no audit has."""
-    metrics: dict[str, float] = {}
-    for result in trial.metrics:
-        metrics |= result_metrics(
-            _key("validation", result.metric, _attribute_slug(result.attribute)), result
-        )
-    return metrics
+    results = (result.model_copy(update={"model": "validation"}) for result in trial.metrics)
+    return report_metrics(Report(metrics=tuple(results)))
 
 
 def labels(report: Report) -> dict[str, str]:
     """The true label behind each slug."""
-    attributes = {result.attribute for result in report.metrics if result.attribute}
-    classes = (str(extra["class"]) for row in report.groups if "class" in (extra := row.model_extra or {}))
-    return {str(_attribute_slug(name)): name for name in sorted(attributes)} | {
-        slug(name): name for name in chain((row.group for row in report.groups), classes)
-    }
+    attributes = sorted({result.attribute for result in report.metrics if result.attribute})
+    names = [row.group for row in report.groups] + [row.label for row in report.groups if row.label]
+    return {_attribute_slug(name): name for name in attributes} | {slug(name): name for name in names}
 
 
 def log_fairness_metrics(
-    results: Mapping[str, MetricResult | float] | Iterable[MetricResult] | Report,
+    results: Results,
     *,
     prefix: str = "fairness_",
     artifact_name: str | None = None,
     artifact_content: str | None = None,
 ) -> bool:
-    """Log results to the active MLflow run. With no active run, log nothing and return False.
+    """Log results to the active MLflow run.
 
-    A result's value goes under `prefix` and its name, with `.ci_low`, `.ci_high` and `.p_value` beside it.
-    The tags `.status`, `.caveat` and `.degenerate` say when there is no value, or one that is not evidence.
+    Each value has `.ci_low`, `.ci_high` and `.p_value` beside it. The tags `.status`, `.caveat` and
+    `.degenerate` say when there is no value, or one that is not evidence.
+
+    Args:
+        results: A report or its results, or results and numbers by name.
+        prefix: What each key begins with.
+        artifact_name: The name of a text file to log too.
+        artifact_content: That file's text.
+
+    Returns:
+        Whether a run was active. With none, nothing is logged.
+
+    Examples:
+        >>> from fairpipe.integration import log_fairness_metrics
+        >>> log_fairness_metrics({"gap": 0.1})  # outside `with mlflow.start_run():`
+        False
     """
     switch_off_telemetry()
     import mlflow
@@ -93,21 +104,19 @@ def log_fairness_metrics(
     if mlflow.active_run() is None:
         logging.getLogger("fairpipe").warning("No MLflow run is active. Call mlflow.start_run() first.")
         return False
-    named: Mapping[str, MetricResult | float]
     if isinstance(results, Mapping):
-        named = {_name_slug(name): result for name, result in results.items()}
+        named = {prefix + _name_slug(name): result for name, result in results.items()}
     else:
-        named = {result_key(r): r for r in (results.metrics if isinstance(results, Report) else results)}
+        each = results.metrics if isinstance(results, Report) else results
+        named = {prefix + _key(one.model, one.metric, one.attribute): one for one in each}
     metrics: dict[str, float] = {}
     tags: dict[str, str | None] = {}
-    for name, result in named.items():
-        if isinstance(result, MetricResult):
-            metrics |= result_metrics(prefix + name, result)
-            tags |= {
-                f"{prefix}{name}.{key}": getattr(result, key) for key in ("status", "caveat", "degenerate")
-            }
+    for key, one in named.items():
+        if isinstance(one, MetricResult):
+            metrics |= _numbers(key, one.value, one.ci, one.p_value)
+            tags |= {f"{key}.{tag}": getattr(one, tag) for tag in ("status", "caveat", "degenerate")}
         else:
-            metrics |= _finite({prefix + name: float(result)})
+            metrics |= _numbers(key, float(one))
     mlflow.log_metrics(metrics)
     mlflow.set_tags({key: text for key, text in tags.items() if text})
     if artifact_name and artifact_content is not None:
@@ -118,7 +127,16 @@ def log_fairness_metrics(
 def log_llm_eval_results(
     results: Any, *, artifact_name: str | None = None, artifact_content: str | None = None
 ) -> bool:
-    """`log_fairness_metrics` for what `run_llm_eval` returns, or its `metrics`, under `llm_eval.<metric>`."""
+    """Log an LLM audit as `log_fairness_metrics` does, under `llm_eval.<metric>`.
+
+    Args:
+        results: What `run_llm_eval` returns, or its `metrics`.
+        artifact_name: The name of a text file to log too.
+        artifact_content: That file's text.
+
+    Returns:
+        Whether a run was active.
+    """
     named = getattr(results, "metrics", results)
     return log_fairness_metrics(
         named, prefix="llm_eval.", artifact_name=artifact_name, artifact_content=artifact_content
@@ -126,21 +144,5 @@ def log_llm_eval_results(
 
 
 def _name_slug(name: str) -> str:
-    if match := re.fullmatch(r"(\w+)\[(.+)\]", name):
-        return _key(slug(match[1]), _attribute_slug(match[2]))
-    return slug(name)
-
-
-def _attribute_slug(attribute: str | None) -> str | None:
-    if attribute is None:
-        return None
-    joined = "--".join(map(slug, attribute.split(" & ")))
-    return joined if len(joined) <= 100 else slug(attribute)
-
-
-def _key(*parts: str | None) -> str:
-    return ".".join(part for part in parts if part)
-
-
-def _finite(values: Mapping[str, object]) -> dict[str, float]:
-    return {key: float(v) for key, v in values.items() if isinstance(v, int | float) and math.isfinite(v)}
+    match = re.fullmatch(r"(\w+)\[(.+)\]", name)
+    return _key(None, slug(match[1]), match[2]) if match else slug(name)

@@ -88,7 +88,7 @@ def log_run(
     with tracking_client(server) as (client, root), tempfile.TemporaryDirectory() as scratch:
         experiment_id = _experiment_id(client, experiment, root)
         all_tags = {f"fairpipe.{key}": text for key, text in {**verdict, **tags}.items() if text}
-        if report.provenance.get("audit") == "llm":
+        if report.about.audit == "llm":
             all_tags |= {f"llm_eval.{r.metric}.caveat": r.caveat for r in report.metrics if r.caveat}
         all_tags |= view_tags(report)
         run_id: str = client.create_run(experiment_id, tags=all_tags, run_name=run_name).info.run_id

@@ -47,9 +47,9 @@ def dataset_input(report: Report) -> "DatasetInput | None":
     """The data by name and digest alone. An LLM audit's data is its model's recorded replies."""
     from mlflow.entities import Dataset, DatasetInput, InputTag
 
-    about = report.provenance
-    if not (digest := about.get("data_digest")):
+    about = report.about
+    if not (digest := about.data_digest):
         return None
-    name = str(about.get("data") or f"replies of {about.get('model')}")[:_MAX_NAME]
+    name = (about.data or f"replies of {about.model}")[:_MAX_NAME]
     dataset = Dataset(name, digest[:_MAX_DIGEST], "local", json.dumps({"uri": name}))
     return DatasetInput(dataset, [InputTag("mlflow.data.context", "audit")])

@@ -1,0 +1,62 @@
+"""The rows of the sections that a view draws, typed. `Section.rows_as` reads them."""
+
+from pydantic import Field
+
+from fairpipe.fairness.core.details import View
+from fairpipe.fairness.core.results import Interval
+
+
+class ChangeRow(View):
+    """In `changes`: a metric before and after mitigation."""
+
+    metric: str
+    attribute: str | None = None
+    baseline: float | None = None
+    mitigated: float | None = None
+    change: float | None = None
+    change_ci: Interval | None = None
+
+
+class CutoffRow(View):
+    """In `cutoffs`: a gap at one cut-off."""
+
+    metric: str
+    attribute: str
+    model: str | None = None
+    cutoff: float
+    selected: float
+    gap: float
+    in_use: bool
+
+
+class TrialRow(View):
+    """In `frontier` and `candidates`: a model that was tried."""
+
+    model: str
+    gap: float | None = Field(None, allow_inf_nan=False)
+    accuracy: float | None = Field(None, allow_inf_nan=False)
+    meets_policy: bool = False
+    verdict: str | None = None
+    chosen: bool
+
+
+class DistanceRow(View):
+    """In `distances`: how far apart two replies are on average."""
+
+    attribute: str
+    within_group: float | None = None
+    across_groups: float | None = None
+
+
+class ReplyPairRow(View):
+    """In `reply_pairs`: two replies to one template."""
+
+    attribute: str
+    template: int | str
+    distance: float | None = None
+    first_group: str
+    first_name: str | None = None
+    first_reply: str
+    second_group: str
+    second_name: str | None = None
+    second_reply: str

@@ -1,0 +1,125 @@
+"""An audit's further tables as blocks, with a chart for those that have one."""
+
+import math
+from collections.abc import Callable, Iterator
+
+from fairpipe.fairness.core.details import Search
+from fairpipe.fairness.report.blocks import (
+    Block,
+    Curves,
+    Detail,
+    Estimate,
+    Heading,
+    Paragraph,
+    Point,
+    Quotes,
+    Scatter,
+)
+from fairpipe.fairness.report.charts import chart
+from fairpipe.fairness.report.grids import grid
+from fairpipe.fairness.report.judged import allowed, judged
+from fairpipe.fairness.report.model import Report, Section
+from fairpipe.fairness.report.rows import ChangeRow, CutoffRow, DistanceRow, ReplyPairRow, TrialRow
+from fairpipe.fairness.report.wording import cell, estimate, heading, limits, title, words
+
+_BACKGROUND = ("reply_pairs", "representation", "proxies", "sample_weights")
+"""How the keys of the sections that are only for look-up begin."""
+_SHORT_TABLE = 12
+
+
+def section_blocks(section: Section, report: Report) -> list[Block]:
+    blocks: list[Block] = [Paragraph(section.note)] if section.note else []
+    drawn = [*CHARTS[section.key](section, report)] if section.key in CHARTS else []
+    blocks += drawn
+    if section.key != "reply_pairs":  # A table would put the replies into every view.
+        table = [*grid([{heading(key): cell(value) for key, value in row.items()} for row in section.rows])]
+        # Candidates are read by name, adverse impact was asked for, and with no results the table is all.
+        wanted = section.key in ("candidates", "adverse_impact") or not report.metrics
+        folded = not wanted and (drawn or len(section.rows) > _SHORT_TABLE)
+        blocks += [Detail(Heading(f"Table: {section.title}", 3), table)] if folded else table
+    top = Heading(section.title)
+    return [Detail(top, blocks)] if section.key.startswith(_BACKGROUND) else [top, *blocks]
+
+
+def _changes(section: Section, report: Report) -> Iterator[Block]:
+    ruled = {"accuracy", *(rule.metric for rule, _ in judged(report))}
+    marks = []
+    for row in section.rows_as(ChangeRow):
+        if row.metric in ruled or not report.gate:
+            label = f"{title(row.metric, row.attribute)} ({cell(row.baseline, 3)} → {cell(row.mitigated, 3)})"
+            marks.append(Estimate(label, estimate(row.change, row.change_ci), row.change, row.change_ci))
+    return chart("Change from the baseline", marks, "0 means no change.", reference=0.0)
+
+
+def _distances(section: Section, report: Report) -> Iterator[Block]:
+    marks = [
+        Estimate(f"By {row.attribute}", cell(value, 3), value, series=series, faint=series == "within group")
+        for row in section.rows_as(DistanceRow)
+        for series, value in (("within group", row.within_group), ("across groups", row.across_groups))
+    ]
+    return chart("Mean distance between two replies", marks, reference=0.0)
+
+
+def _cutoffs(section: Section, report: Report) -> Iterator[Block]:
+    """A chart for each gap that a rule judges, or for all if none is."""
+    spans = {(rule.metric, rule.attribute): allowed(rule, result) for rule, result in judged(report)}
+    curves: dict[tuple[str, str], list[Point]] = {}
+    for row in section.rows_as(CutoffRow):
+        point = Point(f"cut-off {row.cutoff:g}", row.selected, row.gap, True, row.in_use, row.model or "")
+        curves.setdefault((row.metric, row.attribute), []).append(point)
+    for metric, attribute in [key for key in curves if key in spans] or curves:
+        points = curves[metric, attribute]
+        last = [point for point in points if point.series == points[-1].series]
+        worst = (min if metric.endswith("_ratio") else max)(last, key=lambda point: point.y)
+        used = [f"{p.y:.3f} with the {p.x:.0%} that it selects, and " for p in last if p.chosen]
+        said = (
+            f"For the {f'{worst.series} model'.strip()}, {words(metric)} by {attribute} is {''.join(used)}at "
+            f"its worst {worst.y:.3f}, with {worst.x:.0%} selected ({worst.label})."
+        )
+        x_title = "Share of the rows selected, as the cut-off moves"
+        yield Curves(said, x_title, heading(metric), points, spans.get((metric, attribute)))
+
+
+def _trade_off(section: Section, part: str, search: Search | None) -> Iterator[Block]:
+    points = [
+        Point(row.model, row.gap, row.accuracy, row.meets_policy or row.verdict == "pass", row.chosen)
+        for row in section.rows_as(TrialRow)
+        if row.gap is not None and row.accuracy is not None
+    ]
+    if not points:
+        return
+    search, good = search or Search(), sum(point.good for point in points)
+    said = [f"Models that meet the policy on the {part} rows: {good} of {len(section.rows)}."]
+    named = [("chosen", point) for point in points if point.chosen]
+    if not (best := max(points, key=lambda point: point.y)).chosen:
+        named.append(("most accurate", best))
+    gap = words(search.metric)
+    said += [f"The {role}, “{p.label}”, has accuracy {p.y:.3f} at {gap} {p.x:.3f}." for role, p in named]
+    span = None
+    if search.bound is not None:
+        span = (search.bound, math.inf) if search.metric.endswith("_ratio") else (-math.inf, search.bound)
+        said.append(f"The policy allows {limits(span)}.")
+    yield Scatter(" ".join(said), heading(search.metric), "Accuracy", points, span)
+
+
+def _reply_pairs(section: Section, report: Report) -> Iterator[Block]:
+    def speaker(group: str, name: str | None) -> str:
+        return f"{group} ({name})" if name else group
+
+    for row in section.rows_as(ReplyPairRow):
+        kind = "within one group" if row.first_group == row.second_group else "across groups"
+        first = speaker(row.first_group, row.first_name), row.first_reply
+        second = speaker(row.second_group, row.second_name), row.second_reply
+        about = f"By {row.attribute}, template {row.template}, {kind}: distance {cell(row.distance, 3)}"
+        yield Quotes(about, [first, second])
+
+
+CHARTS: dict[str, Callable[[Section, Report], Iterator[Block]]] = {
+    "changes": _changes,
+    "frontier": lambda section, report: _trade_off(section, "training", report.about.tuning),
+    "candidates": lambda section, report: _trade_off(section, "validation", report.about.comparison),
+    "cutoffs": _cutoffs,
+    "distances": _distances,
+    "reply_pairs": _reply_pairs,
+}
+"""By a section's key. These sections come before the metrics, in this order."""
