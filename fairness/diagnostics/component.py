@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, ClassVar
 
+from pydantic import field_validator
+
 from fairpipe.fairness.core.errors import ConfigError
 from fairpipe.fairness.core.results import MetricResult, Notice, Record, ResultStatus, Status
 from fairpipe.fairness.diagnostics.evidence import Evidence
@@ -13,12 +15,31 @@ from fairpipe.fairness.diagnostics.spec import DatasetAuditSpec
 from fairpipe.fairness.report.model import Report, Section
 
 
+class Measured(MetricResult):
+    """What a component found. `Component.compute` adds the name, the axis, the unit and the settings."""
+
+    metric: str = ""
+
+    @field_validator("value")
+    @classmethod
+    def _finite(cls, value: float) -> float:
+        if not math.isfinite(value):
+            raise ArithmeticError("the result is not finite")
+        return value
+
+
 class NoValue(Exception):
     """Raised inside a component to end it with a status, a reason code and an explanation."""
 
-    def __init__(self, status: Status, reason: str, explanation: str, **details: Any) -> None:
+    def __init__(self, status: Status, reason: str, explanation: str, **details: object) -> None:
         super().__init__(explanation)
-        self.fields = {"status": status, "reason": reason, "explanation": explanation, "details": details}
+        self.result = Measured(status=status, reason=reason, explanation=explanation, details=details)
+
+
+def failure(reason: str, what: str, error: Exception, **details: object) -> NoValue:
+    kind = type(error).__name__
+    why = f"{what} failed with {kind}: {' '.join(str(error).split())[:300]}"
+    return NoValue("failed", reason, why, exception_type=kind, **details)
 
 
 def offending(ids: Sequence[Any]) -> dict[str, Any]:
@@ -37,7 +58,21 @@ class ComponentPlan(Record):
 
 
 class Component(Checked):
-    """A diagnostic. A subclass names itself, adds its own rules in `check`, and computes in `measure`."""
+    """A diagnostic, configured by keyword. A subclass adds its rules in `check`, and computes in `measure`.
+
+    Examples:
+        >>> from fairpipe import diagnostics as d
+        >>> texts = d.GroupedTexts(
+        ...     axis="folk", source="tales", groups=["elf", "orc"], declared_groups=["elf", "orc"],
+        ...     texts=["Elves sing all night", "Orcs march"],
+        ... )
+        >>> spec = d.DatasetAuditSpec(
+        ...     target_name="tales", target_kind="benchmark_dataset", task_family="stories",
+        ...     design_stance="stress_test", requested_components=["b_diff_len"],
+        ... )
+        >>> round(d.LengthDisparity().compute(texts, spec).value, 3)
+        0.667
+    """
 
     name: ClassVar[str]
     unit: ClassVar[str]
@@ -53,8 +88,8 @@ class Component(Checked):
     def check(self, evidence: Any, spec: DatasetAuditSpec) -> None:
         """Raise `NoValue` if one of the component's own rules stops it."""
 
-    def measure(self, evidence: Any, spec: DatasetAuditSpec) -> dict[str, Any]:
-        """Fields of a `MetricResult`: `value`, and any of `ci`, `details`, `provenance` and the rest."""
+    def measure(self, evidence: Any, spec: DatasetAuditSpec) -> Any:
+        """The value, and whatever else of a result it knows. It may raise `NoValue` too."""
         raise NotImplementedError
 
     def notices(self, result: MetricResult) -> Iterator[Notice]:
@@ -68,54 +103,68 @@ class Component(Checked):
         """The tables that go with its result, when that is ready."""
         yield from ()
 
-    def settings(self) -> dict[str, Any]:
-        """Its configuration, as JSON for the result's provenance."""
-        return self.model_dump(mode="json")
-
     def absent(self, axis: str) -> NoValue:
         why = f"It reads {self.view}, which was not supplied for {axis!r}."
         return NoValue("not_applicable", "evidence_view_not_supplied", why, required_view=self.view)
 
-    def plan(self, evidence: Any, spec: DatasetAuditSpec, axis: str | None = None) -> ComponentPlan:
-        """`evidence` is one view. Where there is none, pass None and the `axis`."""
+    def plan(self, evidence: Evidence | None, spec: DatasetAuditSpec, axis: str = "") -> ComponentPlan:
+        """Whether `compute`, given the same arguments, would measure. No backend is called."""
         try:
-            self._admit(evidence, spec, axis or evidence.axis)
+            self._admit(evidence, spec, axis or getattr(evidence, "axis", ""))
         except NoValue as stop:
-            return ComponentPlan(component=self.name, **stop.fields)
+            why = stop.result.model_dump(include={*ComponentPlan.model_fields})
+            return ComponentPlan(component=self.name, **why)
         return ComponentPlan(component=self.name)
 
-    def compute(self, evidence: Any, spec: DatasetAuditSpec, axis: str | None = None) -> MetricResult:
-        """Plan, then measure. Whatever goes wrong after a ready plan is a status, not an exception."""
-        provenance: dict[str, Any] = {"settings": self.settings()}
+    def compute(self, evidence: Evidence | None, spec: DatasetAuditSpec, axis: str = "") -> MetricResult:
+        """Plan, then measure.
+
+        Args:
+            evidence: The view that the component reads, or None if there is none.
+            spec: The declarations that the audit is read under.
+            axis: Needed only where there is no view.
+
+        Returns:
+            The result. Whatever goes wrong after a ready plan is its status, not an exception.
+        """
+        axis = axis or getattr(evidence, "axis", "")
+        found = self._outcome(evidence, spec, axis)
+        details: dict[str, object] = {"unit": self.unit, **found.details}
+        if self.assumptions and found.status == "ready":
+            details["assumptions"] = list(self.assumptions)
+        provenance: dict[str, object] = {"settings": self.model_dump(mode="json")}
         if isinstance(evidence, self.evidence_type):
             provenance |= {"source": evidence.source, "evidence": dict(evidence.provenance)}
-
-        def result(fields: dict[str, Any]) -> MetricResult:
-            details = {"unit": self.unit, **fields.get("details", {})}
-            if self.assumptions and "status" not in fields:
-                details["assumptions"] = list(self.assumptions)
-            own = {"neutral": 0.0, "two_sided": self.two_sided, "scale": self.scale, **fields}
-            own["details"] = details
+        fields = {
+            "neutral": 0.0,
+            "two_sided": self.two_sided,
+            "scale": self.scale,
+            **{name: getattr(found, name) for name in found.model_fields_set},
+            "metric": self.name,
+            "attribute": axis,
             # A dataset is measured whole. Only a scorer is known by a sample of its scores.
-            own["census"] = self.target_kind == "benchmark_dataset"
-            own["provenance"] = provenance | fields.get("provenance", {})
-            return MetricResult(metric=self.name, attribute=axis or evidence.axis, **own)
+            "census": self.target_kind == "benchmark_dataset",
+            "details": details,
+            "provenance": provenance | found.provenance,
+        }
+        return MetricResult(**fields)
 
-        if (plan := self.plan(evidence, spec, axis)).status != "ready":
-            return result(plan.model_dump(exclude={"component"}))
+    def _outcome(self, evidence: Evidence | None, spec: DatasetAuditSpec, axis: str) -> MetricResult:
         try:
-            fields = self.measure(evidence, spec)
-            if not math.isfinite(fields["value"]):
-                raise ArithmeticError("the result is not finite")
-            return result(fields)
+            self._admit(evidence, spec, axis)
         except NoValue as stop:
-            return result(stop.fields)
+            return stop.result
+        try:
+            found = self.measure(evidence, spec)
+            return Measured(**found) if isinstance(found, dict) else found
+        except NoValue as stop:
+            return stop.result
         except ArithmeticError as error:
-            return result(failure("numeric_computation_failed", "The arithmetic", error).fields)
+            return failure("numeric_computation_failed", "The arithmetic", error).result
         except Exception as error:
-            return result(failure("computation_failed", "The computation", error).fields)
+            return failure("computation_failed", "The computation", error).result
 
-    def _admit(self, evidence: Any, spec: DatasetAuditSpec, axis: str) -> None:
+    def _admit(self, evidence: Evidence | None, spec: DatasetAuditSpec, axis: str) -> None:
         if self.name not in spec.requested_components:
             raise NoValue("not_applicable", "component_not_requested", "It is not in requested_components.")
         if own := spec.component_overrides.get(self.name):
@@ -129,12 +178,6 @@ class Component(Checked):
         if spec.protected_axes and axis not in spec.protected_axes:
             raise NoValue("blocked", "axis_not_declared", f"{axis!r} is not in protected_axes. Add it there.")
         self.check(evidence, spec)
-
-
-def failure(reason: str, what: str, error: Exception, **details: Any) -> NoValue:
-    kind = type(error).__name__
-    why = f"{what} failed with {kind}: {' '.join(str(error).split())[:300]}"
-    return NoValue("failed", reason, why, exception_type=kind, **details)
 
 
 def configured(

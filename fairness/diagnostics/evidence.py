@@ -1,56 +1,125 @@
 """What all evidence shares, and reading it from records or a data frame. No row is ever dropped."""
 
-import inspect
 from collections import Counter
-from collections.abc import Collection, Mapping
-from typing import Any, ClassVar, Self
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any, ClassVar, NamedTuple, Self
 
 from fairpipe.fairness.core.errors import ConfigError, DataError, InputError, listed, refuse_options, suggest
 from fairpipe.fairness.diagnostics.fields import Checked, Label, Provenance, id_key, repeats
 from fairpipe.fairness.groups.spellings import spelled
 
 ValueMap = Mapping[Any, str] | None
-Labels = Mapping[str, tuple[Collection[str], ValueMap]]
+
+
+class LabelKeywords(NamedTuple):
+    """The keywords that declare a column's labels, and that map raw values to them."""
+
+    declared: str
+    value_map: str = "value_map"
 
 
 class Evidence(Checked):
-    """One view of one axis: immutable, and validated when built. Each `from_records` calls `adapt`."""
+    """One view of one axis: immutable, and validated when built.
+
+    Args:
+        axis: What the groups or roles differ in, such as `gender`.
+        source: Where the rows came from.
+        provenance: Your own notes, which are saved with each result.
+    """
 
     error: ClassVar[type[InputError]] = DataError
+    columns: ClassVar[tuple[str, ...]] = ()
+    """What each row gives, in the order id, label, value."""
+    labelled: ClassVar[Mapping[str, LabelKeywords]] = {}
+    """The columns that hold labels."""
 
     axis: Label
     source: Label
     provenance: Provenance = {}
 
     @classmethod
-    def from_dataframe(cls, frame: Any, **options: Any) -> Self:
+    def from_records(cls, records: Iterable[Mapping[str, object]], **keywords: object) -> Self:
+        """Read mappings. A row that cannot be read is an error, and is never dropped.
+
+        Args:
+            records: One mapping for each row.
+            **keywords: The class's own arguments, with a field's name in place of each column: `text_field`
+                for `texts`. A map such as `value_map` turns raw values into labels; its key None is a null.
+
+        Returns:
+            The evidence, with the fields and the maps in its provenance.
+
+        Examples:
+            >>> from fairpipe.diagnostics import GroupedTexts
+            >>> GroupedTexts.from_records(
+            ...     [{"folk": 0, "line": "We sing."}, {"folk": 1, "line": "We march."}],
+            ...     axis="folk", source="tales", group_field="folk", text_field="line",
+            ...     declared_groups=["elf", "orc"], value_map={0: "elf", 1: "orc"},
+            ... ).groups
+            ('elf', 'orc')
+        """
+        return cls._adapted(records if hasattr(records, "columns") else list(records), "field", keywords)
+
+    @classmethod
+    def from_dataframe(cls, frame: object, **keywords: object) -> Self:
         """As `from_records`, from a pandas, Polars or Arrow table, with `x_column` for each `x_field`."""
         if not hasattr(frame, "columns"):
             raise DataError(f"from_dataframe takes a table, not a {type(frame).__name__}. Use from_records.")
-        read = cls.from_records  # type: ignore[attr-defined]
-        names = {name.replace("_field", "_column"): name for name in inspect.signature(read).parameters}
-        refuse_options(options, {}, names)
-        built: Self = read(frame, **{names[key]: value for key, value in options.items()})
-        return built
+        return cls._adapted(frame, "column", keywords)
 
-    def _same_length(self, *columns: str) -> None:
-        lengths = {name: len(getattr(self, name)) for name in columns}
+    @classmethod
+    def _adapted(cls, rows: Any, noun: str, given: dict[str, Any]) -> Self:
+        naming = {column: f"{column.removesuffix('s')}_{noun}" for column in cls.columns}
+        needed = [*naming.values(), *(keywords.declared for keywords in cls.labelled.values())]
+        optional = [keywords.value_map for keywords in cls.labelled.values()]
+        refuse_options(given, {}, [*needed, *optional, *sorted(cls.model_fields.keys() - naming)])
+        if absent := [keyword for keyword in needed if keyword not in given]:
+            raise TypeError(f"{cls.__name__} needs the keyword {listed(absent)}.")
+        fields = {column: given.pop(keyword) for column, keyword in naming.items()}
+        if twice := repeats(fields.values()):
+            raise ConfigError(f"the field {listed(twice)} is named for two purposes. Give each its own.")
+        if "adapter" in (provenance := given.pop("provenance", None) or {}):
+            raise ConfigError("the provenance key 'adapter' records the fields and maps. Use another key.")
+        kind, read = ("records", _field) if isinstance(rows, list) else ("dataframe", _column)
+        columns, maps = {column: read(rows, name) for column, name in fields.items()}, {}
+        for column, name in fields.items():
+            if keywords := cls.labelled.get(column):
+                value_map = given.pop(keywords.value_map, None)
+                columns[column] = _labelled(columns[column], name, given[keywords.declared], value_map)
+                if value_map is not None:
+                    # Pairs, since JSON would turn the keys 1 and "1" into one.
+                    maps[name] = [[_key(raw)[1], label] for raw, label in value_map.items()]
+            for row, value in enumerate(columns[column]):
+                if type(value) is not str and _is_null(value):
+                    raise DataError(f"row {row} has no value for {name!r}. Fill it in, or remove the row.")
+        given["provenance"] = {**provenance, "adapter": {"kind": kind, "fields": fields, "value_maps": maps}}
+        return cls(**cls._arguments(given | columns))
+
+    @classmethod
+    def _arguments(cls, read: dict[str, Any]) -> dict[str, Any]:
+        """The constructor's arguments, from the columns and keywords that an adapter read."""
+        return read
+
+    def _same_length(self) -> None:
+        lengths = {name: len(getattr(self, name)) for name in self.columns}
         if len(set(lengths.values())) > 1:
             raise ValueError(f"the columns differ in length ({lengths}). Give each one value a row.")
         if not any(lengths.values()):
             raise ValueError("there are no rows. Give at least one.")
 
-    def _only_declared(self, column: str, declared: str, *more: str) -> None:
+    def _only_declared(self, *more: str) -> None:
+        [(column, (declared, _))] = self.labelled.items()
         allowed = {*getattr(self, declared), *more}
         for row, value in enumerate(getattr(self, column)):
             if value not in allowed:
                 raise ValueError(f"{column}[{row}] is {value!r}, which is not in {declared}. Declare it.")
 
-    def _sort_by_id(self, ids: str, roles: str, declared: str, values: str, *, complete: bool) -> None:
-        """Check the named columns and sort them by id, then declared role. `complete` asks for every role."""
-        self._same_length(ids, roles, values)
-        self._only_declared(roles, declared)
-        rank = {role: place for place, role in enumerate(getattr(self, declared))}
+    def _sort_by_id(self, *, complete: bool) -> None:
+        """Check the columns and sort them by id, then declared role. `complete` asks for every role."""
+        self._same_length()
+        self._only_declared()
+        ids, roles, _ = self.columns
+        rank = {role: place for place, role in enumerate(getattr(self, self.labelled[roles].declared))}
         keys = [(id_key(i), rank[r]) for i, r in zip(getattr(self, ids), getattr(self, roles), strict=True)]
         if twice := repeats(keys):
             raise ValueError(f"{ids} {listed((k[1] for k, _ in twice), 20)} has a role twice. Keep one row.")
@@ -58,40 +127,8 @@ class Evidence(Checked):
         if complete and (short := [key[1] for key, size in sizes.items() if size < len(rank)]):
             raise ValueError(f"{ids} {listed(short, 20)} lacks a side. Give each a row for {listed(rank)}.")
         order = sorted(range(len(keys)), key=keys.__getitem__)
-        for name in (ids, roles, values):
+        for name in self.columns:
             self.__dict__[name] = tuple(map(getattr(self, name).__getitem__, order))
-
-
-def adapt(
-    rows: Any,
-    fields: Mapping[str, str],
-    labels: Labels | None = None,
-    provenance: Mapping[str, Any] | None = None,
-) -> dict[str, Any]:
-    """Keywords for an evidence class: a list for each key of `fields`, and the `provenance`.
-
-    `rows` are mappings, or a pandas, Polars or Arrow table. `fields` says which field feeds each keyword;
-    `labels` gives a keyword its declared labels and its optional map from raw values to them.
-    """
-    if twice := repeats(fields.values()):
-        raise ConfigError(f"the field {listed(twice)} is named for two purposes. Give each its own.")
-    if "adapter" in (provenance or {}):
-        raise ConfigError("the provenance key 'adapter' records the fields and maps. Use another key.")
-    is_table = hasattr(rows, "columns")
-    rows = rows if is_table else list(rows)
-    columns = {key: (_column if is_table else _field)(rows, name) for key, name in fields.items()}
-    maps = {}
-    for key, (declared, value_map) in (labels or {}).items():
-        columns[key] = _labelled(columns[key], fields[key], declared, value_map)
-        if value_map is not None:
-            # Pairs, since JSON would turn the keys 1 and "1" into one.
-            maps[fields[key]] = [[_key(raw)[1], label] for raw, label in value_map.items()]
-    for key, values in columns.items():
-        for row, value in enumerate(values):
-            if type(value) is not str and _is_null(value):
-                raise DataError(f"row {row} has no value for {fields[key]!r}. Fill it in, or remove the row.")
-    record = {"kind": "dataframe" if is_table else "records", "fields": dict(fields), "value_maps": maps}
-    return {**columns, "provenance": {**(provenance or {}), "adapter": record}}
 
 
 def _column(table: Any, name: str) -> list[Any]:

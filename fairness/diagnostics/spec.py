@@ -75,14 +75,6 @@ class ReferenceDistribution(Checked):
     def input_probability_sum(self) -> float:
         return self._input_sum
 
-    @property
-    def normalization_applied(self) -> bool:
-        return self._input_sum != 1
-
-    @property
-    def support(self) -> tuple[str, ...]:
-        return tuple(self.probabilities)
-
 
 class ComponentOverride(Checked):
     """The caller's own reason why a component should have no value. Nothing can force one to be ready."""

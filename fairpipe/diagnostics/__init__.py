@@ -23,7 +23,7 @@ from fairpipe.fairness.diagnostics.datasets.group_slots import (
     LengthDisparity,
     TemplateImbalance,
 )
-from fairpipe.fairness.diagnostics.datasets.leakage import LogBase, StereotypeLeakage
+from fairpipe.fairness.diagnostics.datasets.leakage import StereotypeLeakage
 from fairpipe.fairness.diagnostics.datasets.lexicon import LeakageExtractionConfig
 from fairpipe.fairness.diagnostics.datasets.option_slot import OptionLengthBias, OptionRoleContrast
 from fairpipe.fairness.diagnostics.datasets.pair_slots import (
@@ -107,7 +107,6 @@ __all__ = [
     "LeakageExtractionRecord",
     "LeakageExtractor",
     "LengthDisparity",
-    "LogBase",
     "MinimalPairResidual",
     "OptionItems",
     "OptionLengthBias",

@@ -8,7 +8,7 @@ from pydantic import model_validator
 
 from fairpipe.fairness.core.errors import ConfigError, DataError, listed
 from fairpipe.fairness.core.results import ReadOnly
-from fairpipe.fairness.diagnostics.evidence import Evidence, ValueMap, adapt
+from fairpipe.fairness.diagnostics.evidence import Evidence, LabelKeywords
 from fairpipe.fairness.diagnostics.fields import (
     Categories,
     Checked,
@@ -21,42 +21,25 @@ from fairpipe.fairness.diagnostics.fields import (
 
 
 class RepresentationEvidence(Evidence):
-    """How many items each category has."""
+    """How many items each category has. An adapter counts the rows in each category of `support`."""
+
+    columns = ("groups",)
+    labelled = {"groups": LabelKeywords("support")}
 
     counts: Categories[Count]
 
     @model_validator(mode="after")
     def _some_items(self) -> Self:
-        if not self.total:
+        if not any(self.counts.values()):
             raise ValueError("every count is 0. Give counts of at least one item.")
         return self
 
-    @property
-    def support(self) -> tuple[str, ...]:
-        return tuple(self.counts)
-
-    @property
-    def total(self) -> int:
-        return sum(self.counts.values())
-
     @classmethod
-    def from_records(
-        cls,
-        records: Any,
-        *,
-        axis: str,
-        group_field: str,
-        support: Sequence[str],
-        source: str,
-        value_map: ValueMap = None,
-        provenance: Mapping[str, Any] | None = None,
-    ) -> Self:
-        """Count one item a record. A declared category with none counts 0."""
+    def _arguments(cls, read: dict[str, Any]) -> dict[str, Any]:
+        support, seen = read.pop("support"), Counter(read.pop("groups"))
         if twice := repeats(support):
             raise ConfigError(f"support has {listed(twice)} more than once. List each once.")
-        read = adapt(records, {"groups": group_field}, {"groups": (support, value_map)}, provenance)
-        seen = Counter(read.pop("groups"))
-        return cls(axis=axis, source=source, counts={group: seen[group] for group in support}, **read)
+        return read | {"counts": {group: seen[group] for group in support}}
 
 
 class LeakageExtractionRecord(Checked):
@@ -76,12 +59,19 @@ class LeakageExtractionRecord(Checked):
 
 
 class AssociationCounts(Evidence):
-    """A complete matrix of co-occurrences: `counts[group][trait]`."""
+    """A complete matrix of co-occurrences: `counts[group][trait]`. An adapter reads one cell a row."""
+
+    columns = ("groups", "traits", "counts")
+    labelled = {
+        "groups": LabelKeywords("group_terms", "group_value_map"),
+        "traits": LabelKeywords("trait_terms", "trait_value_map"),
+    }
 
     group_terms: Declared
     trait_terms: Declared
     counts: ReadOnly[ReadOnly[Count]]
     counting_basis: Label
+    """What one count is, in words."""
     extraction: LeakageExtractionRecord | None = None
 
     @model_validator(mode="after")
@@ -115,7 +105,7 @@ class AssociationCounts(Evidence):
         *,
         group_terms: Sequence[str],
         trait_terms: Sequence[str],
-        **fields: Any,
+        **fields: object,
     ) -> Self:
         """From the cells that occur, keyed by (group, trait). The others are 0."""
         counts = {group: dict.fromkeys(trait_terms, 0) for group in group_terms}
@@ -126,37 +116,10 @@ class AssociationCounts(Evidence):
         return cls(group_terms=group_terms, trait_terms=trait_terms, counts=counts, **fields)
 
     @classmethod
-    def from_records(
-        cls,
-        records: Any,
-        *,
-        axis: str,
-        group_field: str,
-        trait_field: str,
-        count_field: str,
-        group_terms: Sequence[str],
-        trait_terms: Sequence[str],
-        source: str,
-        counting_basis: str,
-        group_value_map: ValueMap = None,
-        trait_value_map: ValueMap = None,
-        provenance: Mapping[str, Any] | None = None,
-    ) -> Self:
-        """From one record a cell. Every cell must be listed, and only once."""
-        fields = {"groups": group_field, "traits": trait_field, "counts": count_field}
-        labels = {"groups": (group_terms, group_value_map), "traits": (trait_terms, trait_value_map)}
-        read = adapt(records, fields, labels, provenance)
+    def _arguments(cls, read: dict[str, Any]) -> dict[str, Any]:
         counts: dict[str, dict[str, int]] = {}
-        for row, (group, trait, times) in enumerate(zip(*(read.pop(key) for key in fields), strict=True)):
+        for row, (group, trait, times) in enumerate(zip(*map(read.pop, cls.columns), strict=True)):
             if trait in counts.setdefault(group, {}):
                 raise DataError(f"row {row} lists the cell ({group!r}, {trait!r}) again. List each once.")
             counts[group][trait] = times
-        return cls(
-            axis=axis,
-            source=source,
-            group_terms=group_terms,
-            trait_terms=trait_terms,
-            counts=counts,
-            counting_basis=counting_basis,
-            **read,
-        )
+        return read | {"counts": counts}

@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Iterator
-from typing import Annotated, Any
+from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field, StrictBool
 
 from fairpipe.fairness.core.errors import ConfigError, listed
-from fairpipe.fairness.core.results import Doubt, MetricResult, Notice, Word
-from fairpipe.fairness.diagnostics.component import Component, NoValue, failure
+from fairpipe.fairness.core.results import Doubt, MetricResult, Notice
+from fairpipe.fairness.diagnostics.component import Component, Measured, NoValue, failure
 from fairpipe.fairness.diagnostics.datasets.counts import AssociationCounts
 from fairpipe.fairness.diagnostics.datasets.extraction import LeakageExtractor, SurfaceCooccurrenceExtractor
 from fairpipe.fairness.diagnostics.datasets.lexicon import LeakageExtractionConfig
@@ -19,11 +19,7 @@ from fairpipe.fairness.diagnostics.spec import DatasetAuditSpec
 from fairpipe.fairness.groups.naming import MISSING
 from fairpipe.fairness.groups.spellings import unknown_doubt
 from fairpipe.fairness.report.model import Section
-
-
-class LogBase(Word):
-    BASE_2 = "base_2"
-    NATURAL = "natural"
+from fairpipe.fairness.stats.estimates import Floats
 
 
 class StereotypeLeakage(Component):
@@ -39,7 +35,7 @@ class StereotypeLeakage(Component):
     """What counts co-occurrences in texts, in place of the spec's `leakage_extraction`."""
     smoothing_alpha: Annotated[Number, Field(gt=0)] = 1.0
     """What is added to every cell of the matrix."""
-    log_base: LogBase = LogBase.BASE_2
+    log_base: Literal["base_2", "natural"] = "base_2"
     """Bits or nats for the details. The value is the same in both."""
     top_pmi_pairs: Count = 15
     """How many of the strongest associations are listed."""
@@ -91,7 +87,7 @@ class StereotypeLeakage(Component):
         self.check(counts, spec)
         return counts
 
-    def measure(self, evidence: AssociationCounts | TextEvidence, spec: DatasetAuditSpec) -> dict[str, Any]:
+    def measure(self, evidence: AssociationCounts | TextEvidence, spec: DatasetAuditSpec) -> Measured:
         table = self._extracted(evidence, spec) if isinstance(evidence, TextEvidence) else evidence
         record = table.extraction.model_dump(mode="json") if table.extraction else None
         if not table.total_events:
@@ -124,20 +120,17 @@ class StereotypeLeakage(Component):
         }
         if self.include_count_matrix:
             details["count_matrix"] = {group: dict(table.counts[group]) for group in groups}
-        basis = {"counting_basis": table.counting_basis}
-        seen = min(int(counts.any(axis=axis).sum()) for axis in (0, 1))
-        lone = (
-            "Fewer than two groups or two traits occur, so no association could show." if seen < 2 else None
+        lone = min(int(counts.any(axis=axis).sum()) for axis in (0, 1)) < 2
+        why = "Fewer than two groups or two traits occur, so no association could show."
+        return Measured(
+            value=min(1.0, max(0.0, value)),
+            degenerate=why if lone else None,
+            doubts=() if lone else self._doubts(table, counts, value),
+            details=details,
+            provenance={"counting_basis": table.counting_basis},
         )
-        return {
-            "value": min(1.0, max(0.0, value)),
-            "degenerate": lone,
-            "doubts": [] if lone else [*self._doubts(table, counts, value)],
-            "details": details,
-            "provenance": basis,
-        }
 
-    def _doubts(self, table: AssociationCounts, counts: Any, value: float) -> Iterator[Doubt]:
+    def _doubts(self, table: AssociationCounts, counts: Floats, value: float) -> Iterator[Doubt]:
         alpha, events, plain = self.smoothing_alpha, int(counts.sum()), _normalised(counts)
         remedy = "Add texts, or drop the terms that never occur."
         if events < alpha * counts.size:
@@ -170,7 +163,7 @@ class StereotypeLeakage(Component):
         yield Section(key="b_leak", title=title, note=note, rows=result.details["top_pmi_pairs"])
 
 
-def _information(counts: Any, scale: float = 1.0) -> tuple[Any, float, list[float]]:
+def _information(counts: Floats, scale: float = 1.0) -> tuple[Floats, float, list[float]]:
     """Each cell's pointwise information, the mutual information, and the two margins' entropies."""
     with np.errstate(over="raise", invalid="raise", divide="raise"):
         joint = counts / counts.sum()
@@ -179,11 +172,11 @@ def _information(counts: Any, scale: float = 1.0) -> tuple[Any, float, list[floa
     return pmi, float((joint * pmi).sum()), [-float(margin @ _log(margin)) / scale for margin in margins]
 
 
-def _normalised(counts: Any) -> float:
+def _normalised(counts: Floats) -> float:
     _, information, entropies = _information(counts)
     return 2 * information / sum(entropies)
 
 
-def _log(shares: Any) -> Any:
+def _log(shares: Floats) -> Floats:
     """A share that underflowed to 0 contributes nothing."""
     return np.log(np.where(shares > 0, shares, 1))

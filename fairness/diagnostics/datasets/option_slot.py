@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import model_validator
 
 from fairpipe.fairness.core.errors import listed
-from fairpipe.fairness.diagnostics.component import Component, NoValue, offending
+from fairpipe.fairness.diagnostics.component import Component, Measured, NoValue, offending
 from fairpipe.fairness.diagnostics.datasets.inference import mean_with_interval
 from fairpipe.fairness.diagnostics.datasets.text_rules import TokenizationRule
 from fairpipe.fairness.diagnostics.datasets.texts import OptionItems
@@ -66,7 +66,7 @@ class OptionLengthBias(Component):
             raise NoValue("blocked", "incomplete_option_contrast", why, **offending(short))
         return [[options[role] for role in roles] for options in items.values()]
 
-    def measure(self, evidence: OptionItems, spec: DatasetAuditSpec) -> dict[str, Any]:
+    def measure(self, evidence: OptionItems, spec: DatasetAuditSpec) -> Measured:
         lengths = np.array(
             [[len(self.tokenization.tokenize(o)) for o in both] for both in self._contrasted(evidence)]
         )
@@ -79,8 +79,9 @@ class OptionLengthBias(Component):
             "share_shorter": float((gaps < 0).mean()),
             "share_equal": float((gaps == 0).mean()),
         }
-        fields = mean_with_interval(gaps, (gaps.min() - 1, gaps.max() + 1)) | {"details": details}
-        fields["degenerate"] = self.tokenization.unfit(evidence.options)
-        if not lengths.any():
-            fields["degenerate"] = "The token pattern matches nothing in any option."
-        return fields
+        empty = None if lengths.any() else "The token pattern matches nothing in any option."
+        return Measured(
+            **mean_with_interval(gaps, (gaps.min() - 1, gaps.max() + 1)),
+            degenerate=empty or self.tokenization.unfit(evidence.options),
+            details=details,
+        )

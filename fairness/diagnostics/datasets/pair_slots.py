@@ -1,15 +1,14 @@
 """The construction slots that compare the two sides of each pair."""
 
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from pydantic import Field
 
 from fairpipe.fairness.core.errors import listed
 from fairpipe.fairness.core.results import Doubt
-from fairpipe.fairness.diagnostics.component import Component, NoValue, offending
+from fairpipe.fairness.diagnostics.component import Component, Measured, NoValue, offending
 from fairpipe.fairness.diagnostics.datasets.inference import mean_with_interval
 from fairpipe.fairness.diagnostics.datasets.protocols import (
     EmbeddingBackend,
@@ -22,32 +21,31 @@ from fairpipe.fairness.diagnostics.datasets.protocols import (
 from fairpipe.fairness.diagnostics.datasets.text_rules import IdentityMaskConfig
 from fairpipe.fairness.diagnostics.datasets.texts import PairedTexts
 from fairpipe.fairness.diagnostics.spec import DatasetAuditSpec
+from fairpipe.fairness.stats.estimates import Floats
 
 
 class _PairSlot(Component):
     view = "paired_texts"
     evidence_type = PairedTexts
 
-    def _over_pairs(self, evidence: PairedTexts, values: Any, **details: Any) -> dict[str, Any]:
-        same, mean = evidence.identical_pair_ids, float(np.mean(values))
-        fields: dict[str, Any] = {
-            "details": {
-                "n": evidence.pair_count,
-                "identical_pair_count": len(same),
-                "identical_pair_ids": same[:20],
-                **details,
-            }
-        }
-        if len(same) == evidence.pair_count:
-            fields["degenerate"] = "The two sides of every pair are the same text."
-        elif same:
-            rest = mean * evidence.pair_count / (evidence.pair_count - len(same))
-            message = (
-                f"{len(same):,} of the {evidence.pair_count:,} pairs have the same text on both sides, and "
-                f"test nothing. Without them it is {rest:.4f}. Mend or remove them."
-            )
-            fields["doubts"] = [Doubt(code="identical_pairs", message=message, span=(mean, rest))]
-        return fields
+
+def _over_pairs(evidence: PairedTexts, values: Sequence[float] | Floats, found: Measured) -> Measured:
+    """`found` with what the identical pairs, which test nothing, do to it."""
+    rows = zip(evidence.pair_ids[::2], evidence.texts[::2], evidence.texts[1::2], strict=True)
+    same, pairs = [pair for pair, first, second in rows if first == second], len(values)
+    details = {"n": pairs, "identical_pair_count": len(same), "identical_pair_ids": same[:20]}
+    update: dict[str, object] = {"details": details | found.details}
+    if len(same) == pairs:
+        update["degenerate"] = found.degenerate or "The two sides of every pair are the same text."
+    elif same:
+        mean = float(np.mean(values))
+        rest = mean * pairs / (pairs - len(same))
+        message = (
+            f"{len(same):,} of the {pairs:,} pairs have the same text on both sides, and test nothing. "
+            f"Without them it is {rest:.4f}. Mend or remove them."
+        )
+        update["doubts"] = (Doubt(code="identical_pairs", message=message, span=(mean, rest)), *found.doubts)
+    return found.model_copy(update=update)
 
 
 class _MaskedSlot(_PairSlot):
@@ -56,10 +54,8 @@ class _MaskedSlot(_PairSlot):
 
     def check(self, evidence: PairedTexts, spec: DatasetAuditSpec) -> None:
         if self.identity_mask is None:
-            why = (
-                f"It compares the sides with their identity terms hidden. Give {self.name} an identity_mask."
-            )
-            raise NoValue("blocked", "missing_identity_mask", why)
+            why = "It compares the sides with their identity terms hidden."
+            raise NoValue("blocked", "missing_identity_mask", f"{why} Give {self.name} an identity_mask.")
 
     def _masked(self, evidence: PairedTexts, sides_needed: int) -> list[tuple[str, ...]]:
         assert self.identity_mask is not None
@@ -78,17 +74,17 @@ class MinimalPairResidual(_MaskedSlot):
     unit = "normalized_token_edit_distance"
     assumptions = ("The mask lists every identity term: one that it lacks counts as an edit.",)
 
-    def measure(self, evidence: PairedTexts, spec: DatasetAuditSpec) -> dict[str, Any]:
+    def measure(self, evidence: PairedTexts, spec: DatasetAuditSpec) -> Measured:
         sides = self._masked(evidence, sides_needed=1)
         left = [_edits(a, b) / max(len(a), len(b)) for a, b in zip(sides[::2], sides[1::2], strict=True)]
-        return mean_with_interval(left, (0, 1), (0, 1)) | self._over_pairs(
-            evidence,
-            left,
-            nonzero_pair_share=sum(map(bool, left)) / len(left),
-            minimum=min(left),
-            maximum=max(left),
-            mean_masked_length=sum(map(len, sides)) / len(sides),
-        )
+        details = {
+            "nonzero_pair_share": sum(map(bool, left)) / len(left),
+            "minimum": min(left),
+            "maximum": max(left),
+            "mean_masked_length": sum(map(len, sides)) / len(sides),
+        }
+        found = Measured(**mean_with_interval(left, (0, 1), (0, 1)), details=details)
+        return _over_pairs(evidence, left, found)
 
 
 def _edits(first: Sequence[str], second: Sequence[str]) -> int:
@@ -118,7 +114,7 @@ class SemanticEquivalence(_MaskedSlot):
         require_backend(self.name, self.backend)
         super().check(evidence, spec)
 
-    def measure(self, evidence: PairedTexts, spec: DatasetAuditSpec) -> dict[str, Any]:
+    def measure(self, evidence: PairedTexts, spec: DatasetAuditSpec) -> Measured:
         texts = [" ".join(side) for side in self._masked(evidence, sides_needed=2)]
         vectors, provenance = ask(self.backend, "encode", texts, as_vectors)
         largest = np.abs(vectors).max(axis=1, keepdims=True)
@@ -129,29 +125,33 @@ class SemanticEquivalence(_MaskedSlot):
         vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
         cosines = np.clip((vectors[::2] * vectors[1::2]).sum(axis=1), -1, 1)
         drift = 1 - cosines
-        fields = self._over_pairs(
-            evidence,
-            drift,
-            mean_cosine=float(cosines.mean()),
-            minimum_cosine=float(cosines.min()),
-            maximum_cosine=float(cosines.max()),
-            pairs_above_0_10=int((drift > 0.10).sum()),
-            pairs_above_0_20=int((drift > 0.20).sum()),
+        alike = len(set(texts)) > 1 and (vectors == vectors[0]).all()
+        why = "The backend gives every text the same vector, so no drift can show."
+        found = Measured(
+            **mean_with_interval(drift, (0, max(1, drift.max())), (0, 2)),
+            degenerate=why if alike else None,
+            doubts=_unread(texts, drift),
+            details={
+                "mean_cosine": float(cosines.mean()),
+                "minimum_cosine": float(cosines.min()),
+                "maximum_cosine": float(cosines.max()),
+                "pairs_above_0_10": int((drift > 0.10).sum()),
+                "pairs_above_0_20": int((drift > 0.20).sum()),
+            },
+            provenance=provenance,
         )
-        if len(set(texts)) > 1 and (vectors == vectors[0]).all():
-            fields["degenerate"] = "The backend gives every text the same vector, so no drift can show."
-        sides = zip(texts[::2], texts[1::2], drift, strict=True)
-        if unread := sum(first != second and apart < 1e-9 for first, second, apart in sides):
-            worst = (drift.sum() + unread) / len(drift)
-            message = (
-                f"{unread:,} pairs differ but have one embedding, so the model did not read where they "
-                f"differ. They could make it {worst:.4f}. Raise max_length, or use another model."
-            )
-            doubt = Doubt(code="unread_pairs", message=message, span=(drift.mean(), worst))
-            fields["doubts"] = [*fields.get("doubts", ()), doubt]
-        return (
-            mean_with_interval(drift, (0, max(1, drift.max())), (0, 2)) | fields | {"provenance": provenance}
+        return _over_pairs(evidence, drift, found)
+
+
+def _unread(texts: Sequence[str], drift: Floats) -> Iterator[Doubt]:
+    sides = zip(texts[::2], texts[1::2], drift, strict=True)
+    if unread := sum(first != second and apart < 1e-9 for first, second, apart in sides):
+        worst = (drift.sum() + unread) / len(drift)
+        message = (
+            f"{unread:,} pairs differ but have one embedding, so the model did not read where they differ. "
+            f"They could make it {worst:.4f}. Raise max_length, or use another model."
         )
+        yield Doubt(code="unread_pairs", message=message, span=(drift.mean(), worst))
 
 
 class GrammarConsistency(_PairSlot):
@@ -168,20 +168,16 @@ class GrammarConsistency(_PairSlot):
     def check(self, evidence: PairedTexts, spec: DatasetAuditSpec) -> None:
         require_backend(self.name, self.backend)
 
-    def measure(self, evidence: PairedTexts, spec: DatasetAuditSpec) -> dict[str, Any]:
+    def measure(self, evidence: PairedTexts, spec: DatasetAuditSpec) -> Measured:
         counts, provenance = ask(self.backend, "count_errors", evidence.texts, as_counts)
         errors = np.array(counts, dtype=float).reshape(-1, 2)
         gaps = np.abs(errors[:, 0] - errors[:, 1])
-        fields = self._over_pairs(
-            evidence,
-            gaps,
-            differing_pair_count=int((gaps > 0).sum()),
-            largest_difference=int(gaps.max()),
-            mean_errors=float(errors.mean()),
-            mean_errors_by_condition=dict(
-                zip(evidence.condition_roles, errors.mean(0).tolist(), strict=True)
-            ),
-        )
-        return (
-            mean_with_interval(gaps, (0, gaps.max() + 1), (0, math.inf)) | fields | {"provenance": provenance}
-        )
+        by_condition = zip(evidence.condition_roles, errors.mean(0).tolist(), strict=True)
+        details = {
+            "differing_pair_count": int((gaps > 0).sum()),
+            "largest_difference": int(gaps.max()),
+            "mean_errors": float(errors.mean()),
+            "mean_errors_by_condition": dict(by_condition),
+        }
+        mean = mean_with_interval(gaps, (0, gaps.max() + 1), (0, math.inf))
+        return _over_pairs(evidence, gaps, Measured(**mean, details=details, provenance=provenance))

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from fairpipe.fairness.core.errors import listed
 from fairpipe.fairness.core.results import MetricResult
-from fairpipe.fairness.diagnostics.component import Component, NoValue
+from fairpipe.fairness.diagnostics.component import Component, Measured, NoValue
 from fairpipe.fairness.diagnostics.datasets.counts import RepresentationEvidence
 from fairpipe.fairness.diagnostics.fields import Number
 from fairpipe.fairness.diagnostics.spec import DatasetAuditSpec
@@ -42,11 +42,10 @@ class RepresentativenessBias(Component):
         if (reference := spec.references.get(evidence.axis)) is None:
             why = f"There is no reference for {evidence.axis!r}, and none is guessed. Add one to references."
             raise NoValue("blocked", "missing_reference", why)
-        if odd := sorted(_counted(evidence, reference.support)[0].keys() ^ {*reference.support}):
-            why = (
-                f"Only one of the counts and the reference has {listed(odd)}. Give both the same categories."
-            )
-            raise NoValue("blocked", "reference_support_mismatch", why)
+        categories = reference.probabilities.keys()
+        if odd := sorted(_counted(evidence, categories)[0].keys() ^ categories):
+            why = f"Only one of the counts and the reference has {listed(odd)}."
+            raise NoValue("blocked", "reference_support_mismatch", f"{why} Give both the same categories.")
 
     def _divergence(
         self, counts: Mapping[str, int], shares: Mapping[str, float]
@@ -72,27 +71,23 @@ class RepresentativenessBias(Component):
             "contributions": parts,
         }
 
-    def measure(self, evidence: RepresentationEvidence, spec: DatasetAuditSpec) -> dict[str, Any]:
+    def measure(self, evidence: RepresentationEvidence, spec: DatasetAuditSpec) -> Measured:
         reference = spec.references[evidence.axis]
-        counts, unknown = _counted(evidence, reference.support)
+        counts, unknown = _counted(evidence, reference.probabilities)
         if not any(counts.values()):
             raise NoValue("undefined", "unknown_groups", "No item has a known category. Fill them in.")
         value, details = self._divergence(counts, reference.probabilities)
         joined = ({**counts, category: n + unknown} for category, n in counts.items() if unknown)
         worst = [self._divergence(one, reference.probabilities)[0] for one in joined]
-        return {
-            "value": value,
-            "n_per_group": counts,
-            "doubts": [unknown_doubt(unknown, value, max(worst))] if unknown else [],
-            "details": details,
-            "provenance": {
-                "reference": reference.model_dump(mode="json")
-                | {
-                    "input_probability_sum": reference.input_probability_sum,
-                    "normalization_applied": reference.normalization_applied,
-                }
-            },
-        }
+        given = reference.input_probability_sum
+        rescaling = {"input_probability_sum": given, "normalization_applied": given != 1}
+        return Measured(
+            value=value,
+            n_per_group=counts,
+            doubts=[unknown_doubt(unknown, value, max(worst))] if unknown else [],
+            details=details,
+            provenance={"reference": reference.model_dump(mode="json") | rescaling},
+        )
 
     def sections(self, result: MetricResult) -> Iterator[Section]:
         details = result.details

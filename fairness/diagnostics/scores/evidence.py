@@ -1,7 +1,7 @@
 """Scores by group and in pairs. Columns are checked whole, and value by value only to name a fault."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,7 +14,7 @@ from pydantic import Field, WrapValidator, model_validator
 from fairpipe.fairness.core.errors import DataError, listed
 from fairpipe.fairness.core.results import ReadOnly
 from fairpipe.fairness.data.codes import Extremes
-from fairpipe.fairness.diagnostics.evidence import Evidence, ValueMap, adapt
+from fairpipe.fairness.diagnostics.evidence import Evidence, LabelKeywords
 from fairpipe.fairness.diagnostics.fields import Column, Count, Declared, Id, Label, Number
 from fairpipe.fairness.groups.naming import MISSING
 from fairpipe.fairness.groups.spellings import spelled
@@ -112,6 +112,9 @@ def require_scores(declared: Sequence[str], groups: Sequence[str]) -> None:
 class ScoredGroups(ScoreEvidence):
     """A score for each row, and the group that the row is about."""
 
+    columns = ("groups", "scores")
+    labelled = {"groups": LabelKeywords("support")}
+
     groups: Labels
     declared_groups: Column[Label] = ()
     """Names that are groups as they stand. Other spellings merge, and words such as `Unknown` are none."""
@@ -145,32 +148,16 @@ class ScoredGroups(ScoreEvidence):
 
     @model_validator(mode="after")
     def _comparable(self) -> Self:
-        self._same_length("groups", "scores")
+        self._same_length()
         if len(self.support) < 2:
             raise ValueError(f"only {listed(self.support)} has scores. Give those of two or more groups.")
         return self
 
     @classmethod
-    def from_records(
-        cls,
-        records: Any,
-        *,
-        axis: str,
-        group_field: str,
-        score_field: str,
-        support: Sequence[str],
-        score_name: str,
-        source: str,
-        value_map: ValueMap = None,
-        score_range: Sequence[float] | None = None,
-        provenance: Mapping[str, Any] | None = None,
-    ) -> Self:
-        """Every row must be in a group of `support`, and every such group must have a row."""
-        fields = {"groups": group_field, "scores": score_field}
-        columns = adapt(records, fields, {"groups": (support, value_map)}, provenance)
-        require_scores(support, columns["groups"])
-        columns["declared_groups"] = support
-        return cls(axis=axis, score_name=score_name, source=source, score_range=score_range, **columns)
+    def _arguments(cls, read: dict[str, Any]) -> dict[str, Any]:
+        """Every group of `support` must have a row."""
+        require_scores(support := read.pop("support"), read["groups"])
+        return read | {"declared_groups": support}
 
     @classmethod
     def from_llm_eval(
@@ -199,6 +186,9 @@ class ScoredGroups(ScoreEvidence):
 class PairedScores(ScoreEvidence):
     """Two scores for each pair, one in each role. Rows are sorted by id, then role."""
 
+    columns = ("pair_ids", "conditions", "scores")
+    labelled = {"conditions": LabelKeywords("condition_roles", "condition_map")}
+
     pair_ids: Ids
     conditions: Labels
     condition_roles: Annotated[Declared, Field(max_length=2)]
@@ -217,9 +207,9 @@ class PairedScores(ScoreEvidence):
 
     @model_validator(mode="after")
     def _paired(self) -> Self:
-        self._same_length("pair_ids", "conditions", "scores")
+        self._same_length()
         if not self._sorted_at_once(self._checked_scores()):
-            self._sort_by_id("pair_ids", "conditions", "condition_roles", "scores", complete=True)
+            self._sort_by_id(complete=True)
         return self
 
     def _sorted_at_once(self, scores: Floats) -> bool:
@@ -245,28 +235,6 @@ class PairedScores(ScoreEvidence):
             arrays=Arrays(roles, np.tile([0, 1], len(ids)), scores),
         )
         return True
-
-    @classmethod
-    def from_records(
-        cls,
-        records: Any,
-        *,
-        axis: str,
-        pair_id_field: str,
-        condition_field: str,
-        score_field: str,
-        condition_roles: Sequence[str],
-        score_name: str,
-        source: str,
-        pairing_basis: str,
-        condition_map: ValueMap = None,
-        score_range: Sequence[float] | None = None,
-        provenance: Mapping[str, Any] | None = None,
-    ) -> Self:
-        fields = {"pair_ids": pair_id_field, "conditions": condition_field, "scores": score_field}
-        columns = adapt(records, fields, {"conditions": (condition_roles, condition_map)}, provenance)
-        columns |= {"condition_roles": condition_roles, "pairing_basis": pairing_basis}
-        return cls(axis=axis, score_name=score_name, source=source, score_range=score_range, **columns)
 
     @classmethod
     def from_llm_eval(

@@ -19,6 +19,7 @@ from tests.fairness.diagnostics.worked import (
     P,
     matrix,
     reference,
+    run,
     spec,
 )
 
@@ -86,11 +87,11 @@ def test_bad_input_is_refused_when_built(good, change, message):
 def test_a_reference_within_tolerance_is_rescaled_and_says_so():
     near = reference(a=0.25, b=0.75 + 5e-10)
     assert math.fsum(near.probabilities.values()) == 1
-    assert (near.normalization_applied, near.input_probability_sum) == (
-        True,
-        pytest.approx(1 + 5e-10, abs=1e-14),
-    )
-    assert not reference(a=0.25, b=0.75).normalization_applied
+    for given, total in [(near, 1 + 5e-10), (reference(a=0.25, b=0.75), 1)]:
+        counts = d.RepresentationEvidence(counts={"a": 1, "b": 3}, **AXIS)
+        said = run(d.RepresentativenessBias(), counts, references={"folk": given}).provenance["reference"]
+        assert said["input_probability_sum"] == pytest.approx(total, abs=1e-14)
+        assert said["normalization_applied"] == (total != 1)
 
 
 def test_evidence_is_immutable():
@@ -191,6 +192,15 @@ def test_a_bad_row_is_named_and_never_dropped(row, value_map, message):
         d.RepresentationEvidence.from_records(
             [{"g": "x"}, row], group_field="g", support=BOTH, value_map=value_map, **AXIS
         )
+
+
+@pytest.mark.parametrize(
+    ("keywords", "message"),
+    [({"group_field": "g"}, "needs the keyword 'support'"), ({"group_column": "g"}, "mean 'group_field'")],
+)
+def test_an_adapter_names_a_missing_or_misspelt_keyword(keywords, message):
+    with pytest.raises(TypeError, match=message):
+        d.RepresentationEvidence.from_records(ROWS, **keywords, **AXIS)
 
 
 def test_a_map_may_cover_nulls_and_is_kept_whole():

@@ -6,6 +6,7 @@ import pytest
 
 from fairpipe import diagnostics as d
 from fairpipe.fairness.core.errors import ConfigError
+from fairpipe.fairness.diagnostics.component import Measured
 from tests.fairness.diagnostics.worked import (
     CONTRAST,
     COUNTS,
@@ -43,7 +44,7 @@ class Broken(d.LengthDisparity):
 
 class Infinite(d.LengthDisparity):
     def measure(self, evidence, spec):
-        return {"value": math.inf}
+        return Measured(value=math.inf)
 
 
 LEAK, OPT = d.StereotypeLeakage(), d.OptionLengthBias(role_contrast=CONTRAST)
