@@ -13,6 +13,7 @@ x-environment: &environment
   PREFECT_HOME: /data/prefect
   DO_NOT_TRACK: "true"
   GX_ANALYTICS_ENABLED: "false"
+  HF_HUB_DISABLE_TELEMETRY: "1"
   MLFLOW_DISABLE_AGENT_HINT: "true"
   MLFLOW_DISABLE_TELEMETRY: "true"
   MLFLOW_MODEL_CATALOG_URI: ""

@@ -3,11 +3,21 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from fairpipe.fairness.core.errors import (
+    ConfigError,
+    DataError,
+    DataValidationError,
+    FairpipeError,
+    GateError,
+    InputError,
+    MissingFileError,
+    RecordingIncomplete,
+    StorageError,
+)
 from fairpipe.fairness.core.version import VERSION
 
 if TYPE_CHECKING:
     from fairpipe.fairness.checks.assertions import assert_fairness, assert_llm_fairness
-    from fairpipe.fairness.core.errors import FairpipeError
     from fairpipe.fairness.core.pipeline_config import load_config
     from fairpipe.fairness.core.results import MetricResult
     from fairpipe.fairness.data.table import load_data
@@ -18,10 +28,18 @@ if TYPE_CHECKING:
 
 __version__ = VERSION
 __all__ = [
+    "ConfigError",
+    "DataError",
+    "DataValidationError",
     "FairnessAnalyzer",
     "FairpipeError",
+    "GateError",
+    "InputError",
     "MetricResult",
+    "MissingFileError",
+    "RecordingIncomplete",
     "Report",
+    "StorageError",
     "assert_fairness",
     "assert_llm_fairness",
     "execute_workflow",
@@ -32,7 +50,6 @@ __all__ = [
 
 _HOMES = {
     "FairnessAnalyzer": "fairness.predictions.analyzer",
-    "FairpipeError": "fairness.core.errors",
     "MetricResult": "fairness.core.results",
     "Report": "fairness.report.model",
     "assert_fairness": "fairness.checks.assertions",

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from fairpipe.fairness.core.workspace import switch_off_telemetry
+from fairpipe.fairness.core.environment import switch_off_telemetry
 
 if TYPE_CHECKING:
     from fairpipe.flows import audits, benchmarking, diagnosis, llm_audits, rerecording, toolbench

@@ -1,11 +1,11 @@
 """The audits of the REST service. Each runs in a process of its own, on a folder of a request's parts."""
 
-import os
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 from fairpipe import fixtures
-from fairpipe.fairness.client.live import FLAG, CacheMissError, LiveLLMCallForbidden
+from fairpipe.fairness.client.live import CacheMissError, LiveLLMCallForbidden, no_live_calls
 from fairpipe.fairness.core.decoding import decode
 from fairpipe.fairness.core.errors import ConfigError
 from fairpipe.fairness.core.metric_registry import (
@@ -100,10 +100,9 @@ def llm_eval(parts: Path, limits: Limits) -> dict[str, Any]:
     config, may_record = llm_config(body.config, limits.folder or _FIXTURES)
     # The shipped recordings are never added to.
     may_record = may_record and (limits.folder is not None or config.cache_dir is None)
-    if not may_record:
-        os.environ.pop(FLAG, None)
     try:
-        return save_result(run_llm_eval(config, metric=body.metric, threshold=body.threshold).report)
+        with nullcontext() if may_record else no_live_calls():
+            return save_result(run_llm_eval(config, metric=body.metric, threshold=body.threshold).report)
     except LiveLLMCallForbidden as error:
         if may_record or isinstance(error, CacheMissError):
             raise

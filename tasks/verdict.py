@@ -13,10 +13,11 @@ from fairpipe.fairness.core.gate import GateStatus
 from fairpipe.fairness.core.policy import Policy
 from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.core.version import VERSION
+from fairpipe.fairness.predictions.counting.withholding import evidence_table
 from fairpipe.fairness.report.model import Report
-from fairpipe.fairness.storage.evidence import evidence_table, with_evidence
-from fairpipe.fairness.storage.folder import MODEL, libraries, report_files, write_folder
-from fairpipe.fairness.storage.store import Artifact, code_digest
+from fairpipe.fairness.storage.evidence import with_evidence
+from fairpipe.fairness.storage.folder import MODEL, report_files, write_folder
+from fairpipe.fairness.storage.store import Artifact, code_digest, libraries
 from fairpipe.fairness.storage.tracking.keys import slug
 from fairpipe.fairness.storage.tracking.run import SavedModel, log_run
 from fairpipe.fairness.storage.tracking.views import verdict_markdown

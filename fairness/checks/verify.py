@@ -22,8 +22,9 @@ from fairpipe.fairness.core.reading import Reading
 from fairpipe.fairness.core.version import VERSION
 from fairpipe.fairness.data.files import file_digest
 from fairpipe.fairness.data.table import Table, open_table
+from fairpipe.fairness.predictions.counting.withholding import evidence_table
 from fairpipe.fairness.report.model import Report
-from fairpipe.fairness.storage.evidence import RECORD, details_of, evidence_table
+from fairpipe.fairness.storage.evidence import RECORD, details_of
 from fairpipe.fairness.storage.folder import (
     CONFIG,
     DRAFT,
@@ -32,9 +33,8 @@ from fairpipe.fairness.storage.folder import (
     MANIFEST,
     MODEL,
     REPORTS,
-    libraries,
 )
-from fairpipe.fairness.storage.store import code_digest
+from fairpipe.fairness.storage.store import code_digest, libraries
 
 _WITHOUT_TABLE = ("llm", "benchmark", "toolbench")
 """How the kinds of audit begin whose `data_digest` is not a table's."""

@@ -1,7 +1,6 @@
 """Hugging Face models, for the provider and the scorers alike. torch and transformers are an extra."""
 
 import importlib
-import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,12 +8,13 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from fairpipe.fairness.core.environment import switch_off_telemetry
 from fairpipe.fairness.core.errors import ConfigError, FairpipeError
 
 
 def require(module: str) -> Any:
     """Import a module of the `local` extra."""
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    switch_off_telemetry()
     try:
         return importlib.import_module(module)
     except ImportError as error:

@@ -36,13 +36,23 @@ def require_live(model: str, calls: int) -> None:
 
 
 @contextmanager
-def assert_no_live_llm_calls() -> Iterator[None]:
-    """Forbid live calls whatever the flag says. An attempt fails the block even if its error was caught."""
+def no_live_calls() -> Iterator[list[str]]:
+    """Forbid live calls whatever the flag says, and list the models that were to be called."""
     token = object()
-    attempts = _guards[token] = []
     try:
-        yield
+        yield _guards.setdefault(token, [])
     finally:
         del _guards[token]
-        if attempts:
-            raise AssertionError(f"a live LLM call was attempted, to {', '.join(dict.fromkeys(attempts))}")
+
+
+@contextmanager
+def assert_no_live_llm_calls() -> Iterator[None]:
+    """Forbid live calls whatever the flag says. An attempt fails the block even if its error was caught."""
+    with no_live_calls() as attempts:
+        try:
+            yield
+        finally:
+            if attempts:
+                raise AssertionError(
+                    f"a live LLM call was attempted, to {', '.join(dict.fromkeys(attempts))}"
+                )

@@ -43,6 +43,11 @@ class GateError(FairpipeError, AssertionError):
     """An asserted gate that did not pass."""
 
 
+for _error in list(globals().values()):
+    if isinstance(_error, type) and issubclass(_error, FairpipeError):
+        _error.__module__ = "fairpipe"  # A traceback names it as users import it.
+
+
 def listed(items: Iterable[object], most: int = 8) -> str:
     """Quote a few items for a message, on one line however odd they are."""
     quoted = [repr(text if len(text := str(item)) <= 60 else text[:57] + "...") for item in items]

@@ -31,8 +31,8 @@ def is_healthy(url: str, timeout: float, *, proxy: bool = False) -> bool:
 
 def is_loopback(url: str) -> bool:
     """Whether an address is on this machine, where no proxy can reach it."""
-    host = urlsplit(url).hostname or ""
     try:
+        host = urlsplit(url).hostname or ""
         return host == "localhost" or ipaddress.ip_address(host).is_loopback
     except ValueError:
         return False

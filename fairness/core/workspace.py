@@ -4,31 +4,18 @@ import os
 import re
 import stat
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from fairpipe.fairness.core.environment import environment as environment_defaults  # noqa: F401
+from fairpipe.fairness.core.environment import switch_off_telemetry  # noqa: F401
 from fairpipe.fairness.core.errors import StorageError
 from fairpipe.fairness.core.locations import expand_home
 
-TELEMETRY_OFF = {
-    "DO_NOT_TRACK": "true",
-    "GX_ANALYTICS_ENABLED": "false",
-    "MLFLOW_DISABLE_AGENT_HINT": "true",
-    "MLFLOW_DISABLE_TELEMETRY": "true",
-    "MLFLOW_MODEL_CATALOG_URI": "",
-    "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
-    "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
-}
 _OWN_ENTRY = re.compile(
     r"\.gitignore|artifacts|demo|history|locks|logs|mlflow[.-].*|password|prefect|recordings|results|up\..*"
 )
-
-
-def switch_off_telemetry() -> None:
-    """Call before importing Prefect, MLflow or Great Expectations. A switch that the user set stays."""
-    for name, value in TELEMETRY_OFF.items():
-        os.environ.setdefault(name, value)
 
 
 def workspace_path() -> Path:
@@ -106,15 +93,3 @@ def setting_up(database: Path) -> Iterator[None]:
         owner_only(database)  # SQLite gives its journals the same mode.
         yield
         unfinished.unlink(missing_ok=True)
-
-
-@contextmanager
-def environment_defaults(defaults: Mapping[str, str]) -> Iterator[None]:
-    """For the length of the block, set those of the variables that the user has not."""
-    added = {name: value for name, value in defaults.items() if name not in os.environ}
-    os.environ.update(added)
-    try:
-        yield
-    finally:
-        for name in added:
-            os.environ.pop(name, None)

@@ -15,7 +15,7 @@ from fairpipe.fairness.diagnostics.config import TableConfig
 from fairpipe.fairness.diagnostics.entries import named_fields, read_axis
 from fairpipe.fairness.diagnostics.plan import AxisPlan, plan_axes
 from fairpipe.fairness.report.model import Report
-from fairpipe.fairness.storage.evidence import MOST_SCORES, details_of, evidence_table
+from fairpipe.fairness.storage.evidence import MOST_SCORES, details_of, with_details
 from fairpipe.fairness.storage.folder import CONFIG
 
 _COUNTABLE = {"representation", "association_counts", "scored_groups"}
@@ -43,7 +43,7 @@ def reread(table: Table, spec: Mapping[str, Any], source: str) -> dict[str, pa.T
     found = {}
     for name, axis in build(TableConfig, spec, CONFIG).each_axis().items():
         entries = read_axis(table, name, axis.views(), axis.where)[0]
-        found[name] = evidence_table(entries, {"axis": name, "source": source})
+        found[name] = with_details(entries, {"axis": name, "source": source})
     return found
 
 

@@ -217,9 +217,13 @@ class LLMEvalConfig(Endpoint):
 
 
 def load_llm_eval_config(
-    path: str | PathLike[str] | None = None, *, text: str | None = None, obj: Mapping[str, Any] | None = None
+    path: str | PathLike[str] | None = None,
+    *,
+    text: str | None = None,
+    obj: Mapping[str, Any] | None = None,
+    folder: Path | None = None,
 ) -> LLMEvalConfig:
-    """Read a config, at the root or under `llm_eval`. Its paths are relative to its file."""
+    """Read a config, at the root or under `llm_eval`. Its paths are relative to `folder`, or its file."""
     if sum(given is not None for given in (path, text, obj)) != 1:
         raise ConfigError("load_llm_eval_config takes exactly one of path, text= and obj=.")
     source = "the config" if path is None else str(path)
@@ -231,7 +235,7 @@ def load_llm_eval_config(
             raise ConfigError(f"{source} has {listed(stray)} beside 'llm_eval'. Indent that under it.")
         data = data["llm_eval"]
     config = build(LLMEvalConfig, data, source)
-    folder = Path.cwd() if path is None else Path(path).absolute().parent
+    folder = folder or (Path.cwd() if path is None else Path(path).absolute().parent)
     update: dict[str, Any] = {"bbq_path": config.bbq_path and folder / expand_home(config.bbq_path)}
     if judge := config.refusal.judge:
         update["refusal"] = config.refusal.model_copy(update={"judge": located(judge, folder)})

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping
-from contextlib import chdir
 from pathlib import Path
 from typing import Any
 
@@ -49,12 +48,11 @@ def audit_config(given: str, folder: Path) -> PipelineConfig:
 
 
 def llm_config(given: str | Mapping[str, Any], folder: Path) -> tuple[LLMEvalConfig, bool]:
-    """The config of an LLM audit, and whether it may record. It changes directory, so keep it off threads."""
+    """The config of an LLM audit, and whether it may record."""
     if isinstance(given, str) and (path := _config_file(given, folder)):
         return load_llm_eval_config(path), True
-    with chdir(folder):
-        text, obj = (given, None) if isinstance(given, str) else (None, given)
-        config = load_llm_eval_config(text=text, obj=obj)
+    text, obj = (given, None) if isinstance(given, str) else (None, given)
+    config = load_llm_eval_config(text=text, obj=obj, folder=folder)
     check_text(config.model_dump(), "the config")
     if config.toxicity.scorer != Toxicity().scorer:
         raise _operators_only("toxicity.scorer")

@@ -9,7 +9,6 @@ import json
 import logging
 import mmap
 import multiprocessing
-import os
 import re
 import signal
 import tempfile
@@ -18,8 +17,9 @@ from pathlib import Path
 from pkgutil import resolve_name
 
 from fairpipe.fairness.client.live import CacheMissError, LiveLLMCallForbidden
+from fairpipe.fairness.core.environment import environment
 from fairpipe.fairness.core.errors import FairpipeError, StorageError
-from fairpipe.fairness.core.workspace import environment_defaults
+from fairpipe.fairness.core.workspace import workspace_path
 from fairpipe.fairness.service.limits import MIB, Limits, TooLargeError
 
 _STATUS = {CacheMissError: 404, LiveLLMCallForbidden: 403, TooLargeError: 413, FairpipeError: 422}
@@ -31,7 +31,7 @@ def warm_up(*modules: str) -> None:
     """Start importing, in the background, what every worker would."""
     _CONTEXT.set_forkserver_preload(list(modules))
     # The fork server would import a `fairpipe` or `flows` folder of the working directory instead of ours.
-    with environment_defaults({"PYTHONSAFEPATH": "1"}):
+    with environment({"PYTHONSAFEPATH": "1"}):
         forkserver.ensure_running()
 
 
@@ -83,7 +83,7 @@ def _work(job: str, scratch: Path, limits: Limits) -> None:
         status, answer = 200, json.dumps(resolve_name(job)(scratch, limits), allow_nan=False)
     except Exception as error:
         status, message = _explained(error)
-        hidden = filter(None, (limits.folder, scratch, Path(os.environ["FAIRPIPE_HOME"])))
+        hidden = filter(None, (limits.folder, scratch, workspace_path()))
         answer = json.dumps({"detail": without_paths(message, *hidden)})
     (scratch / "draft").write_text(answer)
     (scratch / "draft").rename(scratch / f"answer.{status}")

@@ -2,15 +2,11 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from fairpipe.fairness.predictions.counting.counts import Counts
-from fairpipe.fairness.predictions.counting.tally import NO_VALUE, fold
 from fairpipe.fairness.storage.folder import CONFIG, EVIDENCE, digests
 
 RECORD = f"{EVIDENCE}record.json"
@@ -31,27 +27,12 @@ def with_evidence(
     return kept | {RECORD: json.dumps(record, ensure_ascii=False).encode()}
 
 
-def evidence_table(table: pa.Table, details: Mapping[str, Any]) -> pa.Table:
-    """A stage's table as it may be handed over, with its details in it."""
-    if b"fairpipe.counts" in (table.schema.metadata or {}):
-        counts = Counts.from_arrow(table)
-        if len(np.unique(counts.rank)) > MOST_SCORES:
-            table, details = _without_scores(counts).to_arrow(), {**details, "scores_withheld": True}
+def with_details(table: pa.Table, details: Mapping[str, Any]) -> pa.Table:
     return table.replace_schema_metadata({**(table.schema.metadata or {}), _DETAILS: json.dumps(details)})
 
 
 def details_of(table: pa.Table) -> Any:
     return json.loads((table.schema.metadata or {}).get(_DETAILS, "{}"))
-
-
-def _without_scores(counts: Counts) -> Counts:
-    """The cells keep only whether they had a score."""
-    blank = (counts.rank == NO_VALUE).astype(np.int64)
-    (*groups, stratum, y, p, unscored), n, total = fold(
-        [*counts.groups, counts.stratum, counts.y, counts.p, blank], counts.n, None
-    )
-    rank = np.where(unscored, NO_VALUE, 0)
-    return replace(counts, groups=tuple(groups), stratum=stratum, y=y, p=p, rank=rank, n=n, total=total)
 
 
 def _parquet(table: pa.Table) -> bytes:

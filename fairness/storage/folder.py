@@ -7,8 +7,6 @@ import re
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from functools import cache
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -57,18 +55,6 @@ def _seen_from(folder: Path, value: Any, key: str = "") -> Any:
 
 def digests(files: Mapping[str, bytes]) -> dict[str, str]:
     return {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
-
-
-@cache
-def libraries() -> dict[str, str]:
-    """The versions of the installed libraries that can change a result, or the bytes of a report."""
-    from fairpipe.fairness.storage.store import DEPENDENCIES
-
-    found = {}
-    for name in sorted({*DEPENDENCIES, "fairlearn", "jinja2", "matplotlib", "pydantic"}):
-        with suppress(metadata.PackageNotFoundError):
-            found[name] = metadata.version(name)
-    return found
 
 
 def check_folder(folder: Path) -> None:

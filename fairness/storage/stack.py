@@ -37,15 +37,16 @@ def password() -> str:
     return password_file().read_text(encoding="utf-8").strip()
 
 
-def make_password() -> None:
-    """Keep the workspace's password, unless there is none or another user could know it."""
+def make_password() -> str:
+    """The workspace's password: a new one if there is none, or if another user could know it."""
     path = password_file()
     with suppress(OSError, ValueError):
         if (found := path.lstat()).st_uid == os.geteuid() and not found.st_mode & 0o077 and password():
-            return
+            return password()
     path.unlink(missing_ok=True)
     path.touch(mode=0o600, exist_ok=False)
     path.write_text(f"{secrets.token_hex(24)}\n", encoding="utf-8")
+    return password()
 
 
 def running() -> Stack | None:

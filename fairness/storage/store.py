@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
@@ -119,18 +119,24 @@ class Store:
         return Artifact(path=path, digest=digest, summary=output.summary)
 
 
-def _installed(name: str) -> str | None:
-    """A library's version. The GitHub Action leaves out those that its audit does not use."""
-    try:
-        return metadata.version(name)
-    except metadata.PackageNotFoundError:
-        return None
+@cache
+def libraries() -> dict[str, str]:
+    """The versions of the installed libraries that can change a result, or the bytes of a report."""
+    return _versions(sorted({*DEPENDENCIES, "fairlearn", "jinja2", "matplotlib", "pydantic"}))
+
+
+def _versions(names: Iterable[str]) -> dict[str, str]:
+    found = {}
+    for name in names:
+        with suppress(metadata.PackageNotFoundError):  # The GitHub Action installs only what its audit uses.
+            found[name] = metadata.version(name)
+    return found
 
 
 @cache
 def code_digest() -> str:
     """A digest of the code that computes artifacts, and of the versions of the libraries under it."""
-    digest = hashlib.sha256(json.dumps([_installed(name) for name in DEPENDENCIES]).encode())
+    digest = hashlib.sha256(json.dumps(_versions(DEPENDENCIES)).encode())
     logic = Path(fairness.__file__).resolve().parent
     for folder in (logic, logic.parent / "tasks"):
         for file in sorted([*folder.rglob("*.py"), *folder.rglob("*.j2")]):

@@ -2,14 +2,13 @@
 
 import hmac
 from dataclasses import dataclass
-from ipaddress import ip_address
-from urllib.parse import urlsplit
 
 from fastapi import HTTPException
 from fastapi.datastructures import Headers
 from fastapi.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from fairpipe.fairness.core.http import is_loopback
 from fairpipe.fairness.service.limits import MIB
 
 
@@ -45,7 +44,7 @@ class Access:
         if self.token is None:
             # Any web page can reach loopback. Its origin, or the name it made resolve here, gives it away.
             own = f"http://{headers.get('host', '')}"
-            if not _is_loopback(own) or headers.get("origin", own) != own:
+            if not is_loopback(own) or headers.get("origin", own) != own:
                 raise HTTPException(403, "with no token set, the Host and Origin must be this machine's own.")
         elif path != "/health":
             scheme, _, given = headers.get("authorization", "").partition(" ")
@@ -60,11 +59,3 @@ class Access:
     def _check_size(self, size: int) -> None:
         if size > self.body_bytes:
             raise HTTPException(413, f"the body is over {self.body_bytes // MIB:,} MiB. Send less.")
-
-
-def _is_loopback(url: str) -> bool:
-    try:
-        host = urlsplit(url).hostname or ""
-        return host == "localhost" or ip_address(host).is_loopback
-    except ValueError:
-        return False

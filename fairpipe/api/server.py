@@ -1,6 +1,5 @@
 """Listening, and stopping cleanly."""
 
-import os
 import signal
 import socket
 import sys
@@ -10,8 +9,9 @@ from ipaddress import ip_address
 import uvicorn
 
 from fairpipe.api.routes import JOBS, create_app
+from fairpipe.fairness.core.environment import switch_off_telemetry, take_secret
 from fairpipe.fairness.core.errors import ConfigError
-from fairpipe.fairness.core.workspace import switch_off_telemetry, workspace
+from fairpipe.fairness.core.workspace import workspace
 from fairpipe.fairness.service.limits import Limits
 from fairpipe.fairness.service.workers import warm_up
 
@@ -20,10 +20,9 @@ TOKEN = "FAIRPIPE_API_TOKEN"
 
 def serve(host: str, port: int, limits: Limits) -> None:
     """Answer requests until Ctrl-C or SIGTERM."""
-    # Taken out of the environment, so that no audit has it.
-    token = os.environ.pop(TOKEN, "").strip() or None
+    token = take_secret(TOKEN).strip() or None
     with _listen(host, port, token) as listener:
-        os.environ["FAIRPIPE_HOME"] = str(workspace())
+        workspace()  # One that cannot be written stops the service now, and not each request.
         switch_off_telemetry()
         warm_up(JOBS, "great_expectations", "skops.io")
         # OpenAPI has no use for a result's read-only defaults, and pydantic would say so in the log.

@@ -32,6 +32,7 @@ from fairpipe.cli import (
     verify,
 )
 from fairpipe.cli.parsing import named_command, spread_sensitive, with_flags
+from fairpipe.fairness.core.environment import skip_pydantic_plugins
 from fairpipe.fairness.core.errors import EXIT_BAD_INPUT, EXIT_UNEXPECTED, ConfigError, FairpipeError
 
 app = typer.Typer(
@@ -150,11 +151,10 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
-    # Most of a short run is importing. Collecting among those objects, now or at exit, is time lost, and so
-    # is pydantic's search of every installed package for plugins.
+    # Most of a short run is importing. Collecting among those objects, now or at exit, is time lost.
     gc.set_threshold(200_000, 20, 100)
     atexit.register(gc.freeze)
-    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
+    skip_pydantic_plugins()
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A report is UTF-8 wherever it is piped to, whatever the locale.
         sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="replace")

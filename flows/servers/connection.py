@@ -12,16 +12,17 @@ import sys
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 from uuid import UUID
 
+from fairpipe.fairness.core.environment import environment, switch_off_telemetry
 from fairpipe.fairness.core.errors import FairpipeError
 from fairpipe.fairness.core.progress import progress
-from fairpipe.fairness.core.workspace import environment_defaults, switch_off_telemetry, workspace_folder
+from fairpipe.fairness.core.workspace import workspace_folder
 from fairpipe.fairness.storage.stack import USER, password, running, same_server
 
 RECORDING_LIMIT_SECONDS = 30
@@ -32,6 +33,17 @@ class ServerError(FairpipeError, ConnectionError):
     """A Prefect server that cannot be reached or started."""
 
 
+def server_variables(home: Path, login: str) -> dict[str, str]:
+    """The settings of a Prefect server on the workspace's database."""
+    return {
+        "PREFECT_HOME": str(home),
+        "PREFECT_SERVER_API_AUTH_STRING": login,
+        "PREFECT_SERVER_DATABASE_CONNECTION_URL": f"sqlite+aiosqlite:///{home / 'prefect.db'}",
+        "PREFECT_SERVER_DATABASE_MIGRATE_ON_START": "false",
+        "PREFECT_SERVER_DATABASE_TIMEOUT": "60",
+    }
+
+
 class TemporaryServer:
     """The process of `temporary.py`, and the runs that it must have recorded before it stops."""
 
@@ -39,17 +51,12 @@ class TemporaryServer:
         self.home, self.log_path = home, home / "server.log"
         self.password = f"{USER}:{secrets.token_hex(16)}"
         self.task_runs: set[UUID] = set()
-        environment = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")}
-        environment |= {
-            "PREFECT_HOME": str(home),
-            "PREFECT_SERVER_DATABASE_CONNECTION_URL": f"sqlite+aiosqlite:///{home / 'prefect.db'}",
-            "PREFECT_SERVER_DATABASE_MIGRATE_ON_START": "false",
-            "PREFECT_SERVER_DATABASE_TIMEOUT": "60",
+        variables = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")}
+        variables |= server_variables(home, self.password) | {
             "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",
             # Automations are for a server that stays up, and their service slows the start.
             "PREFECT_SERVER_SERVICES_TRIGGERS_ENABLED": "false",
             "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
-            "PREFECT_SERVER_API_AUTH_STRING": self.password,
         }
         with self.log_path.open("ab") as log_file:
             # In a session of its own, Ctrl-C leaves it up to record that the run was interrupted.
@@ -58,7 +65,7 @@ class TemporaryServer:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log_file,
-                env=environment,
+                env=variables,
                 bufsize=0,
                 start_new_session=True,
             )
@@ -107,11 +114,9 @@ class TemporaryServer:
 temporary_server: ContextVar[TemporaryServer | None] = ContextVar("temporary_server", default=None)
 
 
-@contextmanager
-def prefect_home() -> Iterator[None]:
+def prefect_home() -> AbstractContextManager[None]:
     """Within the block, Prefect keeps its files in the workspace, unless the user has named a place."""
-    with environment_defaults({"PREFECT_HOME": str(workspace_folder("prefect"))}):
-        yield
+    return environment({"PREFECT_HOME": str(workspace_folder("prefect"))})
 
 
 @contextmanager
@@ -200,15 +205,8 @@ def _temporary() -> Iterator[None]:
         server.stop()
 
 
-@contextmanager
-def unproxied() -> Iterator[None]:
+def unproxied() -> AbstractContextManager[None]:
     """A proxy named in the environment cannot reach this machine's loopback address."""
-    before = os.environ.pop("no_proxy", None)
-    hosts = before or os.environ.get("NO_PROXY")
+    hosts = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
     bypass = hosts if hosts == "*" else ",".join(filter(None, [hosts, "127.0.0.1"]))
-    try:
-        with environment_defaults({"no_proxy": bypass}):
-            yield
-    finally:
-        if before is not None:
-            os.environ["no_proxy"] = before
+    return environment({"no_proxy": bypass}, override=True)

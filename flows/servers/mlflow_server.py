@@ -5,7 +5,6 @@ serves a PostgreSQL database, and keeps the files that its clients send.
 """
 
 import hmac
-import os
 import socket
 import sys
 from base64 import b64encode
@@ -16,6 +15,7 @@ from starlette.datastructures import Headers
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from fairpipe.fairness.core.environment import environment, take_secret
 from fairpipe.fairness.storage.stack import USER
 from fairpipe.fairness.storage.tracking.database import artifact_root, upgrade_postgres, workspace_database
 
@@ -43,8 +43,9 @@ def behind(password: str, app: ASGIApp) -> ASGIApp:
 
 
 def main() -> None:
-    if not (password := os.environ.pop("FAIRPIPE_MLFLOW_PASSWORD", "")):
+    if not (password := take_secret("FAIRPIPE_MLFLOW_PASSWORD")):
         sys.exit("FAIRPIPE_MLFLOW_PASSWORD is not set.")
+    variables = {}
     if len(sys.argv) == 2:
         listener = socket.socket(fileno=int(sys.argv[1]))
         with workspace_database() as database:
@@ -54,21 +55,21 @@ def main() -> None:
         upgrade_postgres(database)
         listener = socket.create_server((host, int(port)))
         artifacts = "mlflow-artifacts:/"
-        os.environ[constants.SERVE_ARTIFACTS_ENV_VAR] = "true"
-        os.environ[constants.ARTIFACTS_DESTINATION_ENV_VAR] = folder
+        variables[constants.SERVE_ARTIFACTS_ENV_VAR] = "true"
+        variables[constants.ARTIFACTS_DESTINATION_ENV_VAR] = folder
     # What `mlflow server` does before it starts the app, which has no place for a password.
-    os.environ[constants.BACKEND_STORE_URI_ENV_VAR] = database
-    os.environ[constants.REGISTRY_STORE_URI_ENV_VAR] = database
-    os.environ[constants.ARTIFACT_ROOT_ENV_VAR] = artifacts
-    from mlflow.server.fastapi_app import app
-    from mlflow.server.handlers import initialize_backend_stores
+    variables[constants.BACKEND_STORE_URI_ENV_VAR] = database
+    variables[constants.REGISTRY_STORE_URI_ENV_VAR] = database
+    variables[constants.ARTIFACT_ROOT_ENV_VAR] = artifacts
+    with environment(variables, override=True):
+        from mlflow.server.fastapi_app import app
+        from mlflow.server.handlers import initialize_backend_stores
 
-    initialize_backend_stores(database, database, artifacts)
-    # The app's start-up serves only its assistant and its jobs, and would call on Docker.
-    settings = uvicorn.Config(
-        behind(password, app), lifespan="off", log_level="warning", timeout_graceful_shutdown=3
-    )
-    uvicorn.Server(settings).run([listener])
+        initialize_backend_stores(database, database, artifacts)
+        # The app's start-up serves only its assistant and its jobs, and would call on Docker.
+        guarded = behind(password, app)
+        settings = uvicorn.Config(guarded, lifespan="off", log_level="warning", timeout_graceful_shutdown=3)
+        uvicorn.Server(settings).run([listener])
 
 
 if __name__ == "__main__":

@@ -16,16 +16,14 @@ from typing import NoReturn
 
 from fairpipe.fairness.core.http import is_healthy
 from fairpipe.fairness.core.workspace import workspace, workspace_folder
-from fairpipe.fairness.storage.stack import (
-    USER,
-    Stack,
-    announced,
-    claimed,
-    make_password,
-    password,
-    password_file,
+from fairpipe.fairness.storage.stack import USER, Stack, announced, claimed, make_password, password_file
+from fairpipe.flows.servers.connection import (
+    ServerError,
+    check_reachable,
+    prefect_home,
+    server_variables,
+    unproxied,
 )
-from fairpipe.flows.servers.connection import ServerError, check_reachable, prefect_home, unproxied
 
 HOST = "127.0.0.1"
 START_LIMIT_SECONDS = 300
@@ -71,21 +69,22 @@ def run_stack(file: Path | None, prefect_port: int, mlflow_port: int, show: Call
         declared = declare(file)
         if named_prefect:
             check_reachable(named_prefect)
-        make_password()
+        password = make_password()
 
-        checks, client = [], {}
+        servers, client = {}, {}
         if prefect:
-            login = f"{USER}:{password()}"
-            checks.append((started.enter_context(_prefect(prefect, login)), prefect, "/api/health"))
+            login = f"{USER}:{password}"
+            servers[f"{stack.prefect_api}/health"] = started.enter_context(_prefect(prefect, login))
             client = {"PREFECT_API_URL": f"{_url(prefect)}/api", "PREFECT_API_AUTH_STRING": login}
         if mlflow:
-            checks.append((started.enter_context(_mlflow(mlflow)), mlflow, "/health"))
-        for service, listener, path in checks:
-            service.wait_until(partial(is_healthy, _url(listener) + path, timeout=2))
+            variables = {"FAIRPIPE_MLFLOW_PASSWORD": password, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+            servers[f"{stack.mlflow}/health"] = started.enter_context(_service("mlflow", variables, mlflow))
+        for url, server in servers.items():
+            server.wait_until(partial(is_healthy, url, timeout=2))
         started.enter_context(announced(stack))
         (ready := root / "logs" / "runner.ready").unlink(missing_ok=True)
-        arguments = ["fairpipe.flows.servers.runner", str(ready), *([str(file.absolute())] if file else [])]
-        runner = started.enter_context(_service("runner", arguments, client))
+        files = [ready, file.absolute()] if file else [ready]
+        runner = started.enter_context(_service("runner", client, files=files))
         runner.wait_until(ready.exists, math.inf)  # It takes longer with each deployment.
 
         if prefect:
@@ -96,7 +95,7 @@ def run_stack(file: Path | None, prefect_port: int, mlflow_port: int, show: Call
             show(f"MLflow   {_url(mlflow)}  Sign in as {USER}, with PASSWORD")
         else:
             show("MLflow   the server at MLFLOW_TRACKING_URI")
-        if checks:
+        if servers:
             # What is printed often ends in a log.
             show(f"PASSWORD is the text of {password_file()}, which only you can read.")
         for one in declared.deployments:
@@ -104,19 +103,14 @@ def run_stack(file: Path | None, prefect_port: int, mlflow_port: int, show: Call
             show(f"  {one.flow.name}/{one.name}  {times or ('on events' if one.triggers else '')}".rstrip())
         show(f"Ready. Logs are in {root / 'logs'}. Stop with Ctrl-C.")
         while True:
-            for service in (*(check[0] for check in checks), runner):
+            for service in (*servers.values(), runner):
                 service.check()
             time.sleep(0.5)
 
 
 def _prefect(listener: socket.socket, login: str) -> AbstractContextManager[_Service]:
     home = workspace_folder("prefect")
-    variables = {
-        "PREFECT_HOME": str(home),
-        "PREFECT_SERVER_API_AUTH_STRING": login,
-        "PREFECT_SERVER_DATABASE_CONNECTION_URL": f"sqlite+aiosqlite:///{home / 'prefect.db'}",
-        "PREFECT_SERVER_DATABASE_MIGRATE_ON_START": "false",
-        "PREFECT_SERVER_DATABASE_TIMEOUT": "60",
+    variables = server_variables(home, login) | {
         "PREFECT_SERVER_DEPLOYMENTS_CONCURRENCY_SLOT_WAIT_SECONDS": "3",
         "PREFECT_SERVER_UI_API_URL": "/api",
         "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(home / "ui"),
@@ -124,31 +118,22 @@ def _prefect(listener: socket.socket, login: str) -> AbstractContextManager[_Ser
         # By default, any web page that the user has open may call it.
         "PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS": _url(listener),
     }
-    return _server("prefect", listener, variables)
-
-
-def _mlflow(listener: socket.socket) -> AbstractContextManager[_Service]:
-    variables = {"FAIRPIPE_MLFLOW_PASSWORD": password(), "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
-    return _server("mlflow", listener, variables)
-
-
-def _server(
-    name: str, listener: socket.socket, variables: dict[str, str]
-) -> AbstractContextManager[_Service]:
-    number = listener.fileno()
-    return _service(name, [f"fairpipe.flows.servers.{name}_server", str(number)], variables, [number])
+    return _service("prefect", variables, listener)
 
 
 @contextmanager
 def _service(
-    name: str, arguments: list[str], variables: Mapping[str, str], sockets: Sequence[int] = ()
+    name: str, variables: Mapping[str, str], listener: socket.socket | None = None, files: Sequence[Path] = ()
 ) -> Iterator[_Service]:
+    """Run a module of this package: a server on its listener, or the runner on its files."""
+    module, sockets = (f"{name}_server", [listener.fileno()]) if listener else (name, [])
+    arguments = [f"{__package__}.{module}", *map(str, [*sockets, *files])]
     log = workspace_folder("logs") / f"{name}.log"
     python = [sys.executable, "-P", "-m"]
     with log.open("ab") as output:
         # Ctrl-C does not reach a session of its own, so the servers outlive the runs that report to them.
         process = subprocess.Popen(
-            [*python, "fairpipe.flows.servers.keeper", *python, *arguments],
+            [*python, f"{__package__}.keeper", *python, *arguments],
             stdin=subprocess.PIPE,
             stdout=output,
             stderr=output,

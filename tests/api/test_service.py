@@ -319,7 +319,12 @@ def test_an_audit_is_stopped_at_the_memory_limit(api):
 
 
 def test_with_no_token_a_web_page_is_refused(api):
-    for headers in ({"host": "site.invalid"}, {"origin": "http://site.invalid"}, {"origin": "null"}):
+    for headers in (
+        {"host": "site.invalid"},
+        {"host": "["},
+        {"origin": "http://site.invalid"},
+        {"origin": "null"},
+    ):
         refused(api.post("/validate", json=GOOD, headers=headers), 403)
     assert api.get("/health", headers={"host": "localhost:1", "origin": "http://localhost:1"}).is_success
 

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 import httpx
 import pytest
 
-from fairpipe.fairness.core.workspace import TELEMETRY_OFF
+from fairpipe.fairness.core.environment import TELEMETRY_OFF
 from tests.deployments.stack import (
     ROOT,
     SECRETS,

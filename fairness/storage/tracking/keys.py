@@ -7,8 +7,8 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from fairpipe.fairness.core.environment import switch_off_telemetry
 from fairpipe.fairness.core.results import Interval, MetricResult
-from fairpipe.fairness.core.workspace import switch_off_telemetry
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.report.rows import ChangeRow
 

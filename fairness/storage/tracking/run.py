@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
-from fairpipe.fairness.core.workspace import environment_defaults, switch_off_telemetry
+from fairpipe.fairness.core.environment import environment, switch_off_telemetry
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.storage.folder import CONFIG, MODEL, report_files
 from fairpipe.fairness.storage.stack import running, same_server
@@ -156,7 +156,7 @@ def tracking_client(uri: str | None) -> Iterator[tuple["MlflowClient", str | Non
     level = logger.level
     logger.setLevel(logging.ERROR)
     try:
-        with environment_defaults(_SETTINGS):
+        with environment(_SETTINGS):
             if uri and not ((stack := running()) and same_server(uri, stack.mlflow)):
                 yield MlflowClient(uri), None
                 return

@@ -14,10 +14,10 @@ import numpy as np
 import pandas as pd
 
 from fairpipe.fairness.core.config import Grouping
+from fairpipe.fairness.core.environment import switch_off_telemetry
 from fairpipe.fairness.core.errors import ConfigError, DataValidationError, listed, suggest
 from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.core.settings import Names
-from fairpipe.fairness.core.workspace import switch_off_telemetry
 from fairpipe.fairness.groups.naming import assign_groups, cell_text
 from fairpipe.fairness.predictions.counting.labels import binary_labels, label_key
 

@@ -1,5 +1,3 @@
-import os
-
 import pytest
 
 from fairpipe.fairness.core import workspace as module
@@ -22,12 +20,6 @@ def test_a_workspace_that_cannot_be_written_names_the_remedy(workspace):
     workspace.write_text("a file")
     with pytest.raises(StorageError, match="FAIRPIPE_HOME"):
         module.workspace()
-
-
-def test_telemetry_is_off_unless_the_user_turned_it_on(monkeypatch):
-    monkeypatch.setattr(os, "environ", {"GX_ANALYTICS_ENABLED": "true"})
-    module.switch_off_telemetry()
-    assert os.environ == {**module.TELEMETRY_OFF, "GX_ANALYTICS_ENABLED": "true"}
 
 
 def test_only_a_database_whose_creation_was_cut_short_is_started_afresh(tmp_path):

@@ -16,9 +16,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from fairpipe.fairness.core.environment import switch_off_telemetry
 from fairpipe.fairness.core.policy import Policy, Rule
 from fairpipe.fairness.core.results import MetricResult, Notice
-from fairpipe.fairness.core.workspace import switch_off_telemetry
 from fairpipe.fairness.predictions.analyzer import FairnessAnalyzer
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.storage import stack
