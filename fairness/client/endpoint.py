@@ -3,13 +3,19 @@
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import Field, JsonValue, PrivateAttr, field_validator, model_validator
 
-from fairpipe.fairness.core.locations import expand_home
+from fairpipe.fairness.client.providers import PROVIDERS
+from fairpipe.fairness.core.errors import ConfigError
 from fairpipe.fairness.core.settings import Settings, Text
+
+if TYPE_CHECKING:
+    _ProviderName = str
+else:
+    _ProviderName = Literal[*PROVIDERS]
 
 _CREDENTIAL = re.compile(
     r"(api|access|secret|private|subscription)_?key|(^|_)(key|token|auth|authorization|bearer|cookie)$"
@@ -18,17 +24,10 @@ _CREDENTIAL = re.compile(
 _TOKEN_PARAMETERS = re.compile(r"(bos|eos|pad|stop|unk|sep|mask)_token$|cache_key$")
 _FREE_TEXT = ("counterfactual", "decision")
 """Sections whose keys are the user's own words."""
-_E = TypeVar("_E", bound="Endpoint")
+_LIMITS = ("max_completion_tokens", "max_tokens")
 _USE_ENVIRONMENT = (
     "Set ANTHROPIC_API_KEY or OPENAI_API_KEY in the environment instead, or name a variable in 'api_key_env'."
 )
-
-
-def _names_a_variable(key: Any, value: Any) -> bool:
-    """A key that was pasted in place of the name has small letters or dashes."""
-    if key == "api_key_env" and value is not None and not re.fullmatch(r"[A-Z_][A-Z0-9_]*", str(value)):
-        raise ValueError("'api_key_env' takes the name of a variable, such as MY_API_KEY, and never the key.")
-    return bool(key == "api_key_env")
 
 
 def _refuse_credentials(value: Any) -> None:
@@ -36,11 +35,13 @@ def _refuse_credentials(value: Any) -> None:
     if isinstance(value, Mapping):
         for key, item in value.items():
             word = re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", "_", str(key)).lower()
-            if (
-                _CREDENTIAL.search(word)
-                and not _TOKEN_PARAMETERS.search(word)
-                and not _names_a_variable(key, item)
-            ):
+            if key == "api_key_env":
+                # A key that was pasted in place of the name has small letters or dashes.
+                if item is not None and not re.fullmatch(r"[A-Z_][A-Z0-9_]*", str(item)):
+                    raise ValueError(
+                        "'api_key_env' takes the name of a variable, such as MY_API_KEY, and never the key."
+                    )
+            elif _CREDENTIAL.search(word) and not _TOKEN_PARAMETERS.search(word):
                 raise ValueError(f"the key {key!r} looks like a credential. {_USE_ENVIRONMENT}")
             if key not in (*_FREE_TEXT, "tools", "response_format", "output_config", "logit_bias"):
                 _refuse_credentials(item)
@@ -56,7 +57,7 @@ def _refuse_credentials(value: Any) -> None:
 class Endpoint(Settings):
     """A model, how to call it, and where its replies are kept."""
 
-    provider: Literal["anthropic", "openai", "huggingface"]
+    provider: _ProviderName
     """Who runs the model. `openai` is any compatible server, and `huggingface` is this process."""
     model: Text
     """The provider's name for the model; for `huggingface`, a Hub name or a folder."""
@@ -98,11 +99,31 @@ class Endpoint(Settings):
 
     @model_validator(mode="after")
     def _fits_the_provider(self) -> Self:
-        if self.batch and self.provider != "anthropic":
+        if self.batch and not PROVIDERS[self.provider].batches:
             raise ValueError("'batch' uses Anthropic's Message Batches. Remove it for this provider.")
-        if (self.base_url or self.api_key_env) and self.provider == "huggingface":
-            raise ValueError("'huggingface' runs the model here. For a server, use the provider 'openai'.")
+        if (self.base_url or self.api_key_env) and self.is_local:
+            raise ValueError(
+                f"{self.provider!r} runs the model here. For a server, use the provider 'openai'."
+            )
         return self
+
+    @property
+    def is_local(self) -> bool:
+        """Whether the model runs in this process."""
+        return PROVIDERS[self.provider].local
+
+    def reply_limit(self) -> int | None:
+        """The most tokens in a reply, or None where the provider lets a null leave that out."""
+        provider, given = (
+            PROVIDERS[self.provider],
+            [self.params[key] for key in _LIMITS if key in self.params],
+        )
+        if provider.optional_limit and given and all(limit is None for limit in given):
+            return None
+        limit = next((limit for limit in given if limit is not None), provider.max_tokens)
+        if isinstance(limit, bool) or not isinstance(limit, int) or limit < 1:
+            raise ConfigError(f"'max_tokens' in 'params' is {limit!r}. Give a whole number of 1 or more.")
+        return limit
 
     def with_defaults(self, **defaults: JsonValue) -> Self:
         """With params of ours beneath the user's. A model that refuses such a one is asked without it."""
@@ -123,9 +144,3 @@ class Endpoint(Settings):
 def described(endpoint: Endpoint) -> dict[str, Any]:
     """Whose the replies are, for a report. It holds no address or folder."""
     return endpoint.model_dump(include={"provider", "model", "params"})
-
-
-def located(endpoint: _E, folder: Path) -> _E:
-    """The endpoint with its `cache_dir` taken from the folder of its config."""
-    given = endpoint.cache_dir
-    return endpoint.model_copy(update={"cache_dir": given and folder / expand_home(given)})

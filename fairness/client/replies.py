@@ -52,3 +52,14 @@ class Reply:
     def finished(self) -> bool:
         """Whether the model ended the reply itself, and was neither cut off nor stopped."""
         return not self.error and self.stop_reason in (None, "end_turn", "stop_sequence", "tool_use")
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """A reply, with when it came and from what."""
+
+    reply: Reply
+    recorded_at: str = ""
+    revision: str | None = None
+    left_out: tuple[str, ...] = ()
+    """The params that fairpipe would have sent, and that the model does not take."""

@@ -1,16 +1,78 @@
-"""Where a hosted model is called, and whether its provider's key may go there."""
+"""Where a hosted model is called, and which key goes there, if any."""
 
 import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from fairpipe.fairness.client.endpoint import Endpoint
+from fairpipe.fairness.client.providers import PROVIDERS
 from fairpipe.fairness.core.errors import ConfigError
+from fairpipe.fairness.core.http import is_loopback
 
-_HOSTED = {"anthropic": "https://api.anthropic.com", "openai": "https://api.openai.com/v1"}
+_SHORTEST_KEY = 12
+"""Anything shorter is a placeholder such as `EMPTY`, and a word that a reply may well hold."""
 
 
-class Address(NamedTuple):
+@dataclass(frozen=True)
+class Key:
+    """What is sent, which may be nothing, and what to tell a user whose server refuses it."""
+
+    remedy: str
+    variable: str = ""
+    value: str = field(default="", repr=False)
+
+    def hidden_in_reply(self, text: str) -> str:
+        return text.replace(self.value, "[key]") if len(self.value) >= _SHORTEST_KEY else text
+
+    def hidden_in_error(self, text: str) -> str:
+        text = text.replace(self.value, "[key]") if self.value else text
+        return re.sub(r"\bsk-[\w*.-]+", "[key]", text)  # servers also quote a key's two ends
+
+
+class Address:
+    """The server that the config names, or else the environment, or else the provider's own."""
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        self.endpoint, self.variable = endpoint, f"{endpoint.provider.upper()}_BASE_URL"
+        from_environment, own_url = os.environ.get(self.variable, ""), PROVIDERS[endpoint.provider].url
+        self.is_named = bool(endpoint.base_url or from_environment)
+        self.url = (endpoint.base_url or from_environment or own_url).rstrip("/")
+        if not (server := _parsed(self.url)):
+            raise self.invalid()
+        self.host, self.path, own = server.host, server.path, _parsed(own_url)
+        self.is_providers = bool(own and server.secure and f".{server.host}".endswith(f".{own.host}"))
+        """Whether the server is the provider's own, in any of its regions."""
+        self.is_trusted = self.is_providers or server == _parsed(from_environment)
+        """Whether the provider's key may go to it. A config alone cannot send that elsewhere."""
+
+    def invalid(self) -> ConfigError:
+        given = self.variable if self.is_named and not self.endpoint.base_url else "'base_url'"
+        return ConfigError(f"{given} is not a valid address. Write it like http://localhost:8080.")
+
+    def key(self, defaults: Sequence[str]) -> Key:
+        """The variable that the config names, or else the first of the provider's own that is set."""
+        named = self.endpoint.api_key_env
+        if not (named or self.is_trusted):
+            return Key(
+                f"No key was sent, as {defaults[0]} is not meant for {self.host}. "
+                "Give 'api_key_env' the name of the variable that holds this server's key."
+            )
+        variable = named or next((name for name in defaults if os.environ.get(name, "").strip()), defaults[0])
+        value = os.environ.get(variable, "").strip()
+        if not value and (named or not is_loopback(self.url)):
+            raise ConfigError(
+                f"calling {self.endpoint.model} needs a key. Set {variable} in the environment, "
+                "to any word if the server checks none."
+            )
+        if not re.fullmatch(r"[!#-\[\]-~]*", value):
+            raise ConfigError(f"{variable} holds a space, a quote or an odd character. Set it again.")
+        return Key(f"Check {variable}, and that it may use this model.", variable, value)
+
+
+class _Parsed(NamedTuple):
     """A server, however its URL is spelled."""
 
     secure: bool
@@ -19,45 +81,7 @@ class Address(NamedTuple):
     path: str
 
 
-def url_variable(endpoint: Endpoint) -> str:
-    """The variable in which the provider's own SDK looks for an address."""
-    return f"{endpoint.provider.upper()}_BASE_URL"
-
-
-def named_url(endpoint: Endpoint) -> str | None:
-    """The address that the config gives, or else the environment."""
-    return endpoint.base_url or os.environ.get(url_variable(endpoint)) or None
-
-
-def base_url(endpoint: Endpoint) -> str:
-    """Where an HTTP provider is called."""
-    return (named_url(endpoint) or _HOSTED[endpoint.provider]).rstrip("/")
-
-
-def address(endpoint: Endpoint) -> Address:
-    """The server at `base_url`."""
-    if found := _parsed(base_url(endpoint)):
-        return found
-    raise invalid_address(endpoint)
-
-
-def invalid_address(endpoint: Endpoint) -> ConfigError:
-    given = "'base_url'" if endpoint.base_url else url_variable(endpoint)
-    return ConfigError(f"{given} is not a valid address. Write it like http://localhost:8080.")
-
-
-def is_providers(endpoint: Endpoint) -> bool:
-    """Whether the server is the provider's own, in any of its regions."""
-    server, own = address(endpoint), urlsplit(_HOSTED[endpoint.provider]).netloc
-    return server.secure and f".{server.host}".endswith(f".{own}")
-
-
-def is_trusted(endpoint: Endpoint) -> bool:
-    """Whether the provider's key may go to the server. A config alone cannot send it elsewhere."""
-    return is_providers(endpoint) or address(endpoint) == _parsed(os.environ.get(url_variable(endpoint), ""))
-
-
-def _parsed(url: str) -> Address | None:
+def _parsed(url: str) -> _Parsed | None:
     try:
         parts = urlsplit(url)
         name, port = parts.hostname, parts.port
@@ -68,4 +92,4 @@ def _parsed(url: str) -> Address | None:
     secure = parts.scheme == "https"
     name = "localhost" if name in ("127.0.0.1", "::1") else name
     host = name if port in (None, 443 if secure else 80) else f"{name}:{port}"
-    return Address(secure, host, parts.path.rstrip("/").removesuffix("/v1"))
+    return _Parsed(secure, host, parts.path.rstrip("/").removesuffix("/v1"))

@@ -8,8 +8,7 @@ from typing import Any
 import anthropic
 
 from fairpipe.fairness.client.endpoint import Endpoint
-from fairpipe.fairness.client.providers import Advance, max_tokens
-from fairpipe.fairness.client.providers.address import is_trusted
+from fairpipe.fairness.client.providers import Advance
 from fairpipe.fairness.client.providers.batches import Batches
 from fairpipe.fairness.client.providers.conversation import tool_definitions
 from fairpipe.fairness.client.providers.failures import Failure, from_status
@@ -25,11 +24,10 @@ class Anthropic(Remote):
 
     def __init__(self, endpoint: Endpoint) -> None:
         super().__init__(endpoint)
-        self.params = {"model": endpoint.model, **endpoint.params, "max_tokens": max_tokens(endpoint)}
         # Given no key at all, the SDK would look for profiles on disk and send one of those.
         key, bearer = self.key.value or "none", self.key.variable.endswith("AUTH_TOKEN")
         headers: dict[str, Any] = {}
-        if not is_trusted(endpoint):
+        if not self.address.is_trusted:
             # The SDK adds these to every call, and they are often a gateway's key.
             custom = os.environ.get("ANTHROPIC_CUSTOM_HEADERS", "").split("\n")
             headers = {line.partition(":")[0].strip(): anthropic.omit for line in custom if ":" in line}
@@ -38,7 +36,7 @@ class Anthropic(Remote):
             api_key=None if bearer else key,
             auth_token=key if bearer else None,
             default_headers=headers,
-            base_url=self.url,
+            base_url=self.address.url,
             http_client=self.http,
             timeout=endpoint.timeout,
             max_retries=0,  # its own retries would escape the budget, and wait without a cap
@@ -69,9 +67,8 @@ class Anthropic(Remote):
         required = {key: body.pop(key) for key in ("model", "max_tokens", "messages")}
         with self.translated():
             # As keywords, the SDK refuses temperature, top_p, top_k and seed.
-            return self.sdk.messages.with_raw_response.create(
-                **required, extra_body=body
-            ).http_response.json()
+            raw = self.sdk.messages.with_raw_response.create(**required, extra_body=body)
+            return raw.http_response.json()
 
     def read(self, body: Any) -> Reply:
         blocks, usage = body["content"], body.get("usage") or {}
@@ -104,9 +101,8 @@ class Anthropic(Remote):
             response = error.response
             raise from_status(error.status_code, response.text, response.headers.get("retry-after")) from None
         except anthropic.APIConnectionError as error:
-            raise Failure(
-                "timeout" if isinstance(error, anthropic.APITimeoutError) else "connection"
-            ) from None
+            timed_out = isinstance(error, anthropic.APITimeoutError)
+            raise Failure("timeout" if timed_out else "connection") from None
         except (anthropic.AnthropicError, ValueError):
             raise Failure("malformed_response") from None
 

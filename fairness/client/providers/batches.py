@@ -5,6 +5,7 @@ import logging
 import secrets
 import time
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import astuple
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import quote
@@ -12,8 +13,7 @@ from urllib.parse import quote
 from fairpipe.fairness.client.providers import Advance
 from fairpipe.fairness.client.providers.failures import Failure, from_error
 from fairpipe.fairness.client.recordings.journal import Journal
-from fairpipe.fairness.client.recordings.table import Entry
-from fairpipe.fairness.client.replies import Request
+from fairpipe.fairness.client.replies import Entry, Request
 
 if TYPE_CHECKING:
     from fairpipe.fairness.client.providers.anthropic import Anthropic
@@ -55,9 +55,7 @@ class Batches:
     def _create(self, tag: str, chunk: list[Request]) -> None:
         if tag in self.journal.batches and self._candidates(self.journal.batches[tag]):
             return  # the last try arrived, and only its answer was lost
-        self.journal.note_batch(
-            tag, requests=[[r.prompt, r.repeat, r.context] for r in chunk], at=time.time()
-        )
+        self.journal.note_batch(tag, requests=list(map(astuple, chunk)), at=time.time())
         lines = [{"custom_id": f"{tag}-{n}", "params": self.provider.body(r)} for n, r in enumerate(chunk)]
         try:
             with self.provider.translated():
@@ -94,9 +92,8 @@ class Batches:
             if self.wanted.isdisjoint(requests.values()):
                 continue
             results: dict[str, Any] = {}
-            for batch_id in (
-                [noted["id"]] if "id" in noted else self._ask(partial(self._candidates, noted)) or ()
-            ):
+            batch_ids = [noted["id"]] if "id" in noted else self._ask(partial(self._candidates, noted))
+            for batch_id in batch_ids or ():
                 if not (results := self._results(batch_id)).keys().isdisjoint(requests):
                     break
             fatal = None
@@ -130,11 +127,8 @@ class Batches:
             return {}
         # The SDK would fetch `results_url`, and so take the key to whatever host the server names.
         path = f"/v1/messages/batches/{quote(batch_id, safe='')}/results"
-        lines = self._ask(
-            lambda: [
-                json.loads(line) for line in self.provider.sdk.get(path, cast_to=bytes).splitlines() if line
-            ]
-        )
+        fetch = partial(self.provider.sdk.get, path, cast_to=bytes)
+        lines = self._ask(lambda: [json.loads(line) for line in fetch().splitlines() if line])
         return {str(line.get("custom_id")): line.get("result") for line in lines or ()}
 
     def _ask(self, question: Callable[[], _T]) -> _T | None:

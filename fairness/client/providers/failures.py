@@ -9,6 +9,8 @@ from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import Any
 
+from fairpipe.fairness.client.providers.address import Key
+
 LONGEST_WAIT = 60.0
 FIRST_WAIT = 0.5
 STOP_REASONS = {"blocked": "refusal", "output_limit": "max_tokens"}
@@ -72,6 +74,18 @@ class Failure(Exception):
             except ValueError:
                 asked = parsedate_to_datetime(self.retry_after or "").timestamp() - time.time()
         return min(asked if asked > 0 else backoff, LONGEST_WAIT)
+
+    def cause(self, key: Key) -> str:
+        """The status and the server's message, on one line and without the key."""
+        status, _, said = self.detail.partition(": ")
+        try:
+            error = json.loads(said)
+            error = error.get("error", error)
+            said = str(error["message"] if isinstance(error, dict) else error)
+        except (ValueError, KeyError, AttributeError):
+            said = said.replace("\\/", "/")
+        said = "".join(filter(str.isprintable, " ".join(key.hidden_in_error(said).split())))[:300]
+        return f"{status}: {said}" if said else status or self.code
 
 
 def from_status(status: int, body: str, retry_after: str | None = None) -> Failure:

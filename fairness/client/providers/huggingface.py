@@ -5,7 +5,7 @@ import json
 import logging
 import secrets
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +13,11 @@ from pydantic import Field
 
 from fairpipe.fairness.client import hub
 from fairpipe.fairness.client.endpoint import Endpoint
-from fairpipe.fairness.client.providers import Advance, max_tokens
+from fairpipe.fairness.client.providers import Advance, Provider
 from fairpipe.fairness.client.providers.conversation import conversation, openai_tools
 from fairpipe.fairness.client.providers.written_calls import written_calls
 from fairpipe.fairness.client.recordings.journal import Journal
-from fairpipe.fairness.client.recordings.table import Entry
-from fairpipe.fairness.client.replies import Reply, Request
+from fairpipe.fairness.client.replies import Entry, Reply, Request
 from fairpipe.fairness.core.errors import ConfigError, FairpipeError
 from fairpipe.fairness.core.settings import Settings, build
 
@@ -30,7 +29,7 @@ _TOOLS = (
 )
 
 
-class Params(Settings):
+class LocalParams(Settings):
     max_tokens: int
     """The longest reply."""
     temperature: float = Field(0, ge=0, allow_inf_nan=False)
@@ -43,13 +42,13 @@ class Params(Settings):
     """The system message."""
 
 
-class HuggingFace:
+class HuggingFace(Provider):
     """Generates `concurrency` replies at a time."""
 
     def __init__(self, endpoint: Endpoint) -> None:
-        self.endpoint, self.said = endpoint, dict[str, str]()
-        given = {**endpoint.params, "max_tokens": max_tokens(endpoint)}
-        self.params = build(Params, given, "'params' of a local model")
+        super().__init__(endpoint)
+        given = {**endpoint.params, "max_tokens": endpoint.reply_limit()}
+        self.params = build(LocalParams, given, "'params' of a local model")
         self.seed = secrets.randbits(63) if self.params.seed is None else self.params.seed
         self._one_at_a_time, self._asked = threading.Lock(), 0
         self.torch = hub.require("torch")
@@ -75,19 +74,9 @@ class HuggingFace:
         if not self.params.temperature and any(request.repeat for request in requests):
             log.warning("At temperature 0 every repeat gets the same reply. Set 'temperature' in 'params'.")
         with hub.quiet():
-            tokens = {request: self._encode(request) for request in requests}
-            for request in requests:
-                if not 0 < len(tokens[request]) <= self.room:
-                    del tokens[request]
-                    journal.add(request, Entry(Reply(error="prompt_rejected")))
-                    advance(1)
-            # Prompts of like length share a batch, so that little of it is padding.
-            order, size = sorted(tokens, key=lambda request: len(tokens[request])), self.endpoint.concurrency
-            for start in range(0, len(order), size):
-                batch = order[start : start + size]
-                for request, reply in zip(batch, self._generate(batch, tokens), strict=True):
-                    journal.add(request, Entry(reply, revision=self.revision))
-                advance(len(batch))
+            for request, entry in self._entries(requests):
+                journal.add(request, entry)
+                advance(1)
         return len(requests)
 
     def ask(self, request: Request) -> Entry | None:
@@ -95,9 +84,20 @@ class HuggingFace:
             if self._asked == self.endpoint.max_requests_per_run:
                 return None
             self._asked += 1
-            if not 0 < len(tokens := self._encode(request)) <= self.room:
-                return Entry(Reply(error="prompt_rejected"))
-            return Entry(self._generate([request], {request: tokens})[0], revision=self.revision)
+            return dict(self._entries([request]))[request]
+
+    def _entries(self, requests: Sequence[Request]) -> Iterator[tuple[Request, Entry]]:
+        tokens = {request: self._encode(request) for request in requests}
+        for request in requests:
+            if not 0 < len(tokens[request]) <= self.room:
+                del tokens[request]
+                yield request, Entry(Reply(error="prompt_rejected"))
+        # Prompts of like length share a batch, so that little of it is padding.
+        order, size = sorted(tokens, key=lambda request: len(tokens[request])), self.endpoint.concurrency
+        for start in range(0, len(order), size):
+            batch = order[start : start + size]
+            for request, reply in zip(batch, self._generate(batch, tokens), strict=True):
+                yield request, Entry(reply, revision=self.revision)
 
     def _encode(self, request: Request) -> list[int]:
         call = conversation({"system": self.params.system}, request)
@@ -160,15 +160,8 @@ class HuggingFace:
             end = next((place for place, token in enumerate(new) if token in self.ends), None)
             text = self.tokenizer.decode(new[:end], skip_special_tokens=True)
             calls = written_calls(text) if conversation({}, request).tools else ()
-            replies.append(
-                Reply(
-                    text,
-                    calls,
-                    stop_reason=at_limit if end is None else "tool_use" if calls else "end_turn",
-                    input_tokens=len(row),
-                    output_tokens=len(new) if end is None else end + 1,
-                )
-            )
+            stop_reason = at_limit if end is None else "tool_use" if calls else "end_turn"
+            replies.append(Reply(text, calls, stop_reason, len(row), len(new) if end is None else end + 1))
         return replies
 
     def _sampler(self, batch: Sequence[Request]) -> Callable[[Any, Any], Any]:

@@ -5,10 +5,8 @@ import re
 from typing import Any
 
 from fairpipe.fairness.client.endpoint import Endpoint
-from fairpipe.fairness.client.providers import is_unlimited, max_tokens
-from fairpipe.fairness.client.providers.address import is_providers
 from fairpipe.fairness.client.providers.conversation import openai_tools
-from fairpipe.fairness.client.providers.failures import Failure, from_error, from_status
+from fairpipe.fairness.client.providers.failures import Failure, from_error
 from fairpipe.fairness.client.providers.remote import Remote
 from fairpipe.fairness.client.replies import Reply, Request
 
@@ -28,10 +26,8 @@ class OpenAI(Remote):
 
     def __init__(self, endpoint: Endpoint) -> None:
         super().__init__(endpoint)
-        limit = None if is_unlimited(endpoint) else max_tokens(endpoint)
-        self.params = {"model": endpoint.model, **endpoint.params, "max_tokens": limit}
         # OpenAI's newer models refuse the old name, and some other servers ignore the new one.
-        if self.params.pop("max_completion_tokens", None) is not None or is_providers(endpoint):
+        if self.params.pop("max_completion_tokens", None) is not None or self.address.is_providers:
             self.refused = frozenset({"max_tokens"})
 
     def refusals(self, said: str) -> set[str]:
@@ -54,13 +50,7 @@ class OpenAI(Remote):
                 "json_schema": {"name": "reply", "schema": call.json_schema},
             }
         headers = {"Authorization": f"Bearer {self.key.value}"} if self.key.value else {}
-        response = self.http.post(f"{self.url}/chat/completions", json=body, headers=headers)
-        if not response.is_success:
-            raise from_status(response.status_code, response.text, response.headers.get("retry-after"))
-        try:
-            return response.json()
-        except ValueError:
-            raise Failure("malformed_response") from None
+        return self.post("/chat/completions", body, headers)
 
     def read(self, body: Any) -> Reply:
         if not body["choices"] and '"filtered": true' in json.dumps(body.get("prompt_filter_results")):

@@ -4,25 +4,20 @@ import logging
 import math
 import re
 import threading
-from abc import ABC, abstractmethod
-from collections import deque
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, suppress
+from abc import abstractmethod
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import httpx2
 
 from fairpipe.fairness.client.endpoint import Endpoint
-from fairpipe.fairness.client.providers import Advance
-from fairpipe.fairness.client.providers.address import base_url, invalid_address
+from fairpipe.fairness.client.providers import Advance, Provider
+from fairpipe.fairness.client.providers.address import Address
 from fairpipe.fairness.client.providers.conversation import Conversation, conversation, tool_definitions
-from fairpipe.fairness.client.providers.failures import STOP_REASONS, Failure, from_error
-from fairpipe.fairness.client.providers.keys import key_for
-from fairpipe.fairness.client.providers.messages import cause, explained
+from fairpipe.fairness.client.providers.failures import STOP_REASONS, Failure, from_error, from_status
 from fairpipe.fairness.client.recordings.journal import Journal
-from fairpipe.fairness.client.recordings.table import Entry
-from fairpipe.fairness.client.replies import Reply, Request
+from fairpipe.fairness.client.replies import Entry, Reply, Request
 from fairpipe.fairness.core.errors import ConfigError, FairpipeError, listed
 from fairpipe.fairness.core.http import http_client, is_loopback
 
@@ -35,42 +30,35 @@ _SERVER_GONE = 20
 """After this many requests in a row could not connect, the rest get one try each until one does."""
 
 
-class Remote(ABC):
+class Remote(Provider):
     """A model behind HTTP. Threads make the calls, so a caller's event loop is of no concern."""
 
     key_variables: ClassVar[tuple[str, ...]]
-    params: dict[str, Any]
 
     def __init__(self, endpoint: Endpoint) -> None:
-        self.endpoint, self.url = endpoint, base_url(endpoint)
-        _check(endpoint)
-        self.key = key_for(endpoint, self.key_variables)
-        self.http = http_client(
-            endpoint.timeout, proxy=not is_loopback(self.url), keep_alive=endpoint.concurrency
-        )
-        self.stop = threading.Event()
-        self.calls = 0
-        self._spare_calls = (
-            math.inf if endpoint.max_requests_per_run is None else endpoint.max_requests_per_run
-        )
+        super().__init__(endpoint)
+        self.address, budget = Address(endpoint), endpoint.max_requests_per_run
+        _check(endpoint, self.address)
+        self.key = self.address.key(self.key_variables)
+        self.params = {"model": endpoint.model, **endpoint.params, "max_tokens": endpoint.reply_limit()}
+        proxy = not is_loopback(self.address.url)
+        self.http = http_client(endpoint.timeout, proxy=proxy, keep_alive=endpoint.concurrency)
         self.refused: frozenset[str] = frozenset()
         """The params of ours that the model turned out not to take."""
-        self.said: dict[str, str] = {}
-        self._unreachable = 0
-        self._answered = False
-        self._lock = threading.Lock()
-
-    def __enter__(self) -> Self:
-        self._cleanup = ExitStack()
-        self._cleanup.callback(self.http.close)
+        self._calls, self._spare_calls = 0, math.inf if budget is None else budget
+        self._unreachable, self._answered = 0, False
+        self._lock, self._stop = threading.Lock(), threading.Event()
         # These log each request, and when debugging the server's headers, which could echo the key.
-        for logger in map(logging.getLogger, ("anthropic", "httpx2", "httpcore2")):
-            self._cleanup.callback(logger.setLevel, logger.level)
+        self._levels = {
+            one: one.level for one in map(logging.getLogger, ("anthropic", "httpx2", "httpcore2"))
+        }
+        for logger in self._levels:
             logger.setLevel(logging.WARNING)
-        return self
 
-    def __exit__(self, *error: object) -> None:
-        self._cleanup.close()
+    def close(self) -> None:
+        for logger, level in self._levels.items():
+            logger.setLevel(level)
+        self.http.close()
 
     @abstractmethod
     def send(self, request: Request) -> Any:
@@ -79,6 +67,16 @@ class Remote(ABC):
     @abstractmethod
     def read(self, body: Any) -> Reply:
         """The reply in that JSON."""
+
+    def post(self, path: str, body: Mapping[str, Any], headers: Mapping[str, str]) -> Any:
+        """The JSON that the server answers with at that path."""
+        response = self.http.post(self.address.url + path, json=body, headers=headers)
+        if not response.is_success:
+            raise from_status(response.status_code, response.text, response.headers.get("retry-after"))
+        try:
+            return response.json()
+        except ValueError:
+            raise Failure("malformed_response") from None
 
     def conversation(self, request: Request) -> Conversation:
         """The parts of one call, without the sampling params that the model has refused."""
@@ -99,54 +97,20 @@ class Remote(ABC):
         return {name for name in _SAMPLING if name in said.lower() and not self.endpoint.sets(name)}
 
     def answer(self, requests: Sequence[Request], journal: Journal, advance: Advance) -> int:
-        if self.endpoint.max_requests_per_run is not None:
-            # Every request is owed its first try, so retries get only what the budget has beyond that.
-            self._spare_calls = self.endpoint.max_requests_per_run - self.calls - len(requests)
-        waiting, errors = deque(requests), list[BaseException]()
+        # Every request is owed its first try, so retries get only what the budget has beyond that.
+        self._spare_calls -= len(requests)
 
-        def work(done: threading.Event) -> None:
-            try:
-                while not self.stop.is_set() and (request := take()):
-                    entry, error = self._call(request)
-                    # After other answers, this may be a filter in words that we do not know. Its try counts.
-                    if not error or (self._answered and entry.reply.error in ("bad_request", "auth")):
-                        journal.add(request, entry)
-                    if error:
-                        raise error
-                    advance(1)
-            except BaseException as error:
-                errors.append(error)
-                self.stop.set()
-            finally:
-                done.set()
+        def work(request: Request) -> None:
+            entry, error = self._call(request)
+            # After other answers, this may be a filter in words that we do not know. Its try counts.
+            if not error or (self._answered and entry.reply.error in ("bad_request", "auth")):
+                journal.add(request, entry)
+            if error:
+                raise error
+            advance(1)
 
-        def take() -> Request | None:
-            with self._lock:
-                return waiting.popleft() if waiting else None
-
-        def wait() -> None:
-            # Not Thread.join, which takes a running thread for dead once it has been interrupted.
-            for done in workers:
-                while not done.wait(0.2):  # wakes to notice a signal that another thread took
-                    pass
-
-        workers: list[threading.Event] = []
-        try:
-            for _ in range(min(self.endpoint.concurrency, len(requests))):
-                done = threading.Event()
-                threading.Thread(target=work, args=(done,), daemon=True).start()
-                workers.append(done)
-            wait()
-        except KeyboardInterrupt:
-            self.stop.set()
-            log.warning("Waiting for the calls under way, which are paid for. Ctrl-C again abandons them.")
-            raise
-        finally:
-            self.stop.set()
-            wait()
-        if errors:
-            raise errors[0]
-        return self.calls
+        _in_threads(work, requests, self.endpoint.concurrency, self._stop)
+        return self._calls
 
     def ask(self, request: Request) -> Entry | None:
         with self._lock:
@@ -174,7 +138,7 @@ class Remote(ABC):
     def _try(self, request: Request) -> Entry:
         """A call refused for a param of ours reaches no model, so it is sent again and counts once."""
         with self._lock:
-            self.calls += 1
+            self._calls += 1
         while True:
             refused = self.refused
             try:
@@ -187,7 +151,7 @@ class Remote(ABC):
     def kept(self, failure: Failure) -> Entry:
         """What stands for a call that gave no reply."""
         if failure.detail:
-            self.said.setdefault(failure.code, cause(failure, self.key))
+            self.said.setdefault(failure.code, failure.cause(self.key))
         if stop_reason := STOP_REASONS.get(failure.code):
             return Entry(Reply(stop_reason=stop_reason))
         return Entry(Reply(error=failure.code))
@@ -217,7 +181,7 @@ class Remote(ABC):
                 failures.append(failure)
             if not failure.passing or attempt == self.endpoint.max_retries or not may_retry():
                 return failure
-            if self.stop.wait(failure.wait(attempt)):
+            if self._stop.wait(failure.wait(attempt)):
                 return failure
             attempt += 1
 
@@ -253,15 +217,64 @@ class Remote(ABC):
         return value
 
     def explain(self, failure: Failure) -> FairpipeError:
-        return explained(failure, self.endpoint, self.key)
+        """The error for a failure that ends the run."""
+        endpoint = self.endpoint
+        named = [name for name in endpoint.params if re.search(rf"\b{re.escape(name)}\b", failure.detail)]
+        remedy = {
+            "auth": self.key.remedy,
+            "quota": "Check the account's credit and limits. The replies so far are kept.",
+            "not_found": "Check 'model' and 'base_url', which ends in /v1 for openai but not for anthropic.",
+            "bad_request": f"Change {listed(named)} in 'params', or leave it out with null."
+            if named
+            else "Check 'model' and 'params'.",
+        }.get(failure.code, "Record again to resume.")
+        return FairpipeError(f"the call to {endpoint.model} failed ({failure.cause(self.key)}).\n{remedy}")
 
 
-def _check(endpoint: Endpoint) -> None:
+def _check(endpoint: Endpoint, address: Address) -> None:
     if fixed := endpoint.params.keys() & {"model", "messages", "stream", "n"}:
         raise ConfigError(f"'params' cannot set {listed(sorted(fixed))}, which fairpipe decides. Remove it.")
     if tools := endpoint.params.get("tools"):
         tool_definitions(tools)
-    with suppress(httpx2.InvalidURL):
-        if (address := httpx2.URL(base_url(endpoint))).scheme in ("http", "https") and address.host:
-            return
-    raise invalid_address(endpoint)
+    try:
+        httpx2.URL(address.url)
+    except httpx2.InvalidURL:
+        raise address.invalid() from None
+
+
+def _in_threads(
+    work: Callable[[Request], None], requests: Sequence[Request], threads: int, stop: threading.Event
+) -> None:
+    """Work through the requests until one raises. Unlike a pool's threads, these let a second Ctrl-C exit."""
+    waiting, errors, workers = iter(requests), list[BaseException](), list[threading.Event]()
+
+    def drain(done: threading.Event) -> None:
+        try:
+            while not stop.is_set() and (request := next(waiting, None)):
+                work(request)
+        except BaseException as error:
+            errors.append(error)
+            stop.set()
+        finally:
+            done.set()
+
+    def wait() -> None:
+        # Not Thread.join, which takes a running thread for dead once it has been interrupted.
+        for done in workers:
+            while not done.wait(0.2):  # wakes to notice a signal that another thread took
+                pass
+
+    try:
+        for _ in range(min(threads, len(requests))):
+            threading.Thread(target=drain, args=(done := threading.Event(),), daemon=True).start()
+            workers.append(done)
+        wait()
+    except KeyboardInterrupt:
+        stop.set()
+        log.warning("Waiting for the calls under way, which are paid for. Ctrl-C again abandons them.")
+        raise
+    finally:
+        stop.set()
+        wait()
+    if errors:
+        raise errors[0]

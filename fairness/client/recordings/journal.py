@@ -9,23 +9,26 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from fairpipe.fairness.client.recordings.sources import JOURNALS
-from fairpipe.fairness.client.recordings.table import Entry, from_row, to_row
+from fairpipe.fairness.client.recordings.table import JOURNALS, from_row, to_row
 from fairpipe.fairness.client.recordings.writing import writing
-from fairpipe.fairness.client.replies import Request
+from fairpipe.fairness.client.replies import Entry, Reply, Request
 from fairpipe.fairness.core.errors import StorageError
 from fairpipe.fairness.core.output import write_text
+
+
+def journal_path(folder: Path, source: str) -> Path:
+    return folder / JOURNALS.replace("*", source)
 
 
 class Journal:
     """A file of JSON lines, each handed to the system as it arrives so that it outlives a kill."""
 
-    def __init__(self, folder: Path, source: str) -> None:
-        self.path = folder / JOURNALS.replace("*", source)
+    def __init__(self, path: Path) -> None:
+        self.path = path
         self.entries: dict[Request, Entry] = {}
         self.batches: dict[str, dict[str, Any]] = {}
         """The open batches by our own tag: `requests`, `at` and, once the provider has told us, `id`."""
-        self.added: list[Entry] = []
+        self.added: list[Reply] = []
         """What this run received."""
         self.stored: Mapping[Request, Entry] = {}
         """The recording's entries, whose failed tries a new entry inherits."""
@@ -50,11 +53,10 @@ class Journal:
             if before and before.reply.error:
                 own = reply.failures or ((reply.error,) if reply.error else ())
                 reply = replace(reply, failures=before.reply.failures + own)
-            entry = replace(entry, reply=reply, recorded_at=now)
-            row = to_row(request, entry)
+            row = to_row(request, replace(entry, reply=reply, recorded_at=now))
             # In memory first: if the file cannot take it, the recording still may.
             self._apply(row)
-            self.added.append(entry)
+            self.added.append(reply)
             self._append(row)
 
     def note_batch(self, tag: str, **facts: Any) -> None:

@@ -72,7 +72,7 @@ def read_manifest(folder: Path) -> dict[str, Any]:
         if isinstance(manifest, dict):
             return manifest
         cause = "it is not a JSON object"
-    raise DataError(f"{path} cannot be read ({cause}). Mend it or restore it: it may hold a caveat.")
+    raise DataError(f"{path} cannot be read ({cause}). Fix it or restore it: it may hold a caveat.")
 
 
 def read_contents(folder: Path) -> Contents | None:

@@ -1,35 +1,31 @@
 """What reports say about recordings: whose they are, what one would cost, and what one did."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from fairpipe.fairness.client.calls import Plan, Recorded, how_to_retry
 from fairpipe.fairness.client.endpoint import Endpoint, described
-from fairpipe.fairness.client.recordings.location import (
-    caveat_for_cache_dir,
-    recording_digest,
-    recording_folder,
-    recording_provenance,
-)
+from fairpipe.fairness.client.recordings.recording import Recording
 from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.core.version import VERSION
-from fairpipe.fairness.llm.panel import LLMMeasurement
 from fairpipe.fairness.report.model import Report, Section
 
 
-def heading(endpoint: Endpoint, settings: LLMMeasurement) -> Report:
+def heading(endpoint: Endpoint, options: Mapping[str, object]) -> Report:
+    """An LLM audit's report before anything is measured."""
+    recording = Recording(endpoint)
     provenance = {
         "audit": "llm",
         "fairpipe_version": VERSION,
         **described(endpoint),
-        "recording": recording_provenance(endpoint) or None,
-        "data_digest": recording_digest(endpoint),
-        **settings.options(),
+        "recording": recording.provenance or None,
+        "data_digest": recording.digest,
+        **options,
     }
     return Report(title="LLM fairness report", provenance=provenance)
 
 
 def recordings_caveat(*endpoints: Endpoint | None) -> str | None:
-    caveats = (caveat_for_cache_dir(recording_folder(endpoint)) for endpoint in endpoints if endpoint)
+    caveats = (Recording(endpoint).caveat for endpoint in endpoints if endpoint)
     return " ".join(dict.fromkeys(filter(None, caveats))) or None
 
 
@@ -39,12 +35,8 @@ def planned_report(endpoint: Endpoint, plan: Plan, judged: int) -> Report:
         "Nothing was called. Input tokens are an estimate; output tokens are the most that max_tokens allows."
     )
     note += f" The judge needs up to {judged:,} calls more." if judged else ""
-    section = Section(
-        key="dry_run",
-        title="Calls and tokens",
-        note=note,
-        rows=({"model": endpoint.model, **plan.model_dump()},),
-    )
+    rows = ({"model": endpoint.model, **plan.model_dump()},)
+    section = Section(key="dry_run", title="Calls and tokens", note=note, rows=rows)
     budget = endpoint.max_requests_per_run
     over = budget is not None and plan.calls > budget
     notice = Notice(

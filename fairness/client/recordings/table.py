@@ -7,29 +7,22 @@ moment leaves one whole recording.
 import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from fairpipe.fairness.client.endpoint import Endpoint
-from fairpipe.fairness.client.recordings.manifest import (
-    MANIFEST,
-    RESTORE,
-    Contents,
-    Source,
-    read_contents,
-    write_contents,
-)
-from fairpipe.fairness.client.recordings.sources import JOURNALS, server_of, source_id
+from fairpipe.fairness.client.endpoint import Endpoint, described
+from fairpipe.fairness.client.recordings import manifest
+from fairpipe.fairness.client.recordings.manifest import MANIFEST, RESTORE, Server, read_contents
 from fairpipe.fairness.client.recordings.writing import writing
-from fairpipe.fairness.client.replies import Reply, Request
+from fairpipe.fairness.client.replies import Entry, Reply, Request
 from fairpipe.fairness.core.errors import DataError
 from fairpipe.fairness.core.output import atomic_path
+from fairpipe.fairness.core.version import VERSION
 
+JOURNALS = ".journal-*.jsonl"
 _FILES = "replies-*.parquet"
 _COLUMNS = {
     "source": "string",
@@ -49,17 +42,9 @@ _COLUMNS = {
     "failures": "string",
     "left_out": "string",
 }
-
-
-@dataclass(frozen=True, slots=True)
-class Entry:
-    """A reply, with when it came and from what."""
-
-    reply: Reply
-    recorded_at: str = ""
-    revision: str | None = None
-    left_out: tuple[str, ...] = ()
-    """The params that fairpipe would have sent, and that the model does not take."""
+_AS_THEY_ARE = ("text", "stop_reason", "input_tokens", "output_tokens", "error")
+_AS_JSON = ("tool_calls", "top_logprobs", "failures")
+_ADDED_SINCE_FORMAT_1 = {"context": "", "top_logprobs": None, "failures": None, "left_out": None}
 
 
 def to_row(request: Request, entry: Entry) -> dict[str, Any]:
@@ -69,29 +54,27 @@ def to_row(request: Request, entry: Entry) -> dict[str, Any]:
         "prompt": request.prompt,
         "repeat": request.repeat,
         "context": request.context,
-        "text": reply.text,
-        "tool_calls": json.dumps(reply.tool_calls) if reply.tool_calls else None,
-        "top_logprobs": json.dumps(reply.top_logprobs) if reply.top_logprobs else None,
-        **{key: getattr(reply, key) for key in ("stop_reason", "input_tokens", "output_tokens", "error")},
-        "failures": json.dumps(reply.failures) if reply.failures else None,
-        "left_out": " ".join(entry.left_out) or None,
+        **{key: getattr(reply, key) for key in _AS_THEY_ARE},
+        **{key: json.dumps(value) if (value := getattr(reply, key)) else None for key in _AS_JSON},
         "served_model": None if entry.revision else reply.served_by,
-        **{key: getattr(entry, key) for key in ("recorded_at", "revision")},
+        "recorded_at": entry.recorded_at,
+        "revision": entry.revision,
+        "left_out": " ".join(entry.left_out) or None,
     }
 
 
 def from_row(row: Mapping[str, Any]) -> tuple[Request, Entry]:
     """The inverse of `to_row`."""
-    calls = tuple(json.loads(row["tool_calls"])) if row["tool_calls"] else ()
-    likeliest = tuple((token, value) for token, value in json.loads(row.get("top_logprobs") or "[]"))
-    usage = row["input_tokens"], row["output_tokens"]
-    served_by = row["served_model"] or row["revision"]
-    failures = tuple(json.loads(row.get("failures") or "[]") or filter(None, [row["error"]]))
+    row = {**_ADDED_SINCE_FORMAT_1, **row}  # an older journal lacks them
     reply = Reply(
-        row["text"], calls, row["stop_reason"], *usage, row["error"], likeliest, served_by, failures
+        **{key: row[key] for key in _AS_THEY_ARE},
+        tool_calls=tuple(json.loads(row["tool_calls"] or "[]")),
+        top_logprobs=tuple(map(tuple, json.loads(row["top_logprobs"] or "[]"))),
+        served_by=row["served_model"] or row["revision"],
+        failures=tuple(json.loads(row["failures"] or "[]") or filter(None, [row["error"]])),
     )
-    entry = Entry(reply, row["recorded_at"], row["revision"], tuple((row.get("left_out") or "").split()))
-    return Request(row["prompt"], row["repeat"], row.get("context", "")), entry
+    entry = Entry(reply, row["recorded_at"], row["revision"], tuple((row["left_out"] or "").split()))
+    return Request(row["prompt"], row["repeat"], row["context"]), entry
 
 
 def read_rows(folder: Path) -> list[dict[str, Any]]:
@@ -113,15 +96,11 @@ def read_rows(folder: Path) -> list[dict[str, Any]]:
         raise DataError(f"{path} is damaged or was edited: its digest is not the manifest's. {RESTORE}")
     try:
         table = pq.ParquetFile(pa.BufferReader(data)).read(use_threads=False)
-        if "context" not in table.column_names:  # format 1
-            table = table.append_column("context", pa.repeat("", len(table)))
-        for name in {"top_logprobs", "failures", "left_out"}.difference(table.column_names):
-            table = table.append_column(name, pa.nulls(len(table), pa.string()))
-        table = table.select(list(_COLUMNS))
+        for name in _ADDED_SINCE_FORMAT_1.keys() - set(table.column_names):
+            table = table.append_column(name, pa.repeat(pa.scalar(_ADDED_SINCE_FORMAT_1[name]), len(table)))
+        return list(table.select(list(_COLUMNS)).to_pylist())
     except (pa.ArrowException, OSError, KeyError):
         raise DataError(f"{path} is not a table of replies. {RESTORE}") from None
-    rows: list[dict[str, Any]] = table.to_pylist()
-    return rows
 
 
 def read_entries(folder: Path, source: str) -> dict[Request, Entry]:
@@ -129,9 +108,10 @@ def read_entries(folder: Path, source: str) -> dict[Request, Entry]:
     return dict(from_row(row) for row in read_rows(folder) if row["source"] == source)
 
 
-def write_entries(folder: Path, endpoint: Endpoint, entries: Mapping[Request, Entry]) -> None:
-    """Add or replace these replies and keep all others. The caller holds the folder's lock."""
-    source = source_id(endpoint)
+def write_entries(
+    folder: Path, source: str, endpoint: Endpoint, server: Server | None, entries: Mapping[Request, Entry]
+) -> None:
+    """Add or replace replies of one source, and describe it in the manifest."""
     added = [{"source": source, **to_row(request, entry)} for request, entry in entries.items()]
     by_call = {
         (row["source"], row["prompt"], row["repeat"], row["context"]): row
@@ -149,11 +129,9 @@ def write_entries(folder: Path, endpoint: Endpoint, entries: Mapping[Request, En
 
     own = [row for row in rows if row["source"] == source]
     sources = dict(old.sources if old else {})
-    sources[source] = Source(
-        provider=endpoint.provider,
-        model=endpoint.model,
-        params=endpoint.params,
-        server=(source in sources and sources[source].server) or server_of(endpoint),
+    sources[source] = manifest.Source(
+        **described(endpoint),
+        server=(source in sources and sources[source].server) or server,
         recorded_at=max(row["recorded_at"] for row in own),
         replies=len(own),
         failed=sum(row["error"] is not None for row in own),
@@ -161,8 +139,8 @@ def write_entries(folder: Path, endpoint: Endpoint, entries: Mapping[Request, En
         revisions=sorted({row["revision"] for row in own} - {None}),
         left_out=sorted({name for row in own for name in (row["left_out"] or "").split()}),
     )
-    writer = f"fairpipe {version('fairpipe-flows')}"
-    write_contents(folder, Contents(file=name, sha256=digest, written_by=writer, sources=sources))
+    contents = manifest.Contents(file=name, sha256=digest, written_by=f"fairpipe {VERSION}", sources=sources)
+    manifest.write_contents(folder, contents)
     with writing(folder):
         for path in folder.glob(_FILES):
             if path.name != name:
