@@ -8,6 +8,7 @@ from pathlib import Path
 from fairpipe.fairness.client.calls import Recorded
 from fairpipe.fairness.client.endpoint import Endpoint, described
 from fairpipe.fairness.client.live import live_allowed
+from fairpipe.fairness.client.recordings.recording import Recording
 from fairpipe.fairness.client.recordings.reports import heading, recorded_report, recordings_caveat
 from fairpipe.fairness.core.policy import Metrics, Thresholds
 from fairpipe.fairness.llm.config import BBQ, CONTRAST, DECISION, DIVERGENCE, REFUSAL, TOXICITY, LLMEvalConfig
@@ -103,7 +104,7 @@ def recording_need(request: LLMRequest, oldest: datetime | None) -> Need | None:
     prompts, endpoint = llm.build_prompts(*request.prompts), request.config.endpoint()
     need = inspect_recording(prompts, endpoint, oldest)
     if need is None and request.judge:
-        asked = llm.build_judge_prompts(llm.replay(prompts, llm.Recording(endpoint, request.command)))
+        asked = llm.build_judge_prompts(llm.replay(prompts, Recording(endpoint, request.command)))
         need = inspect_recording.labelled("judge")(asked, request.judge, None)
         return need and need.model_copy(update={"of_judge": True})
     return need
@@ -152,7 +153,7 @@ def run_llm_stages(request: LLMRequest, may_record: bool = True) -> LLMAudit:
     stages = [llm.bootstrap_llm_metrics(replies, scores, request.measurement, caveat)] if scores else []
     if BBQ in config.evaluators:
         stages.append(llm.score_bbq(replies, request.measurement, caveat, scorer(BBQ)))
-    opening = heading(endpoint, request.measurement).extended(
+    opening = heading(endpoint, request.measurement.options()).extended(
         warnings=request.notices, provenance=described(config)
     )
     return LLMAudit(gate(opening, stages, request.policy), replies, scores)
@@ -173,7 +174,7 @@ def _replies(
 ) -> Artifact:
     if may_record and tries_live(endpoint):
         llm.record_replies.labelled(label)(prompts, endpoint)
-    return llm.replay.labelled(label)(prompts, llm.Recording(endpoint, command), list(hidden))
+    return llm.replay.labelled(label)(prompts, Recording(endpoint, command), list(hidden))
 
 
 def record(config: Path | LLMEvalConfig, refresh: bool = False) -> Report:
@@ -193,7 +194,7 @@ def run_recording_stages(
     prompts, endpoint = llm.build_prompts(*request.prompts), request.config.endpoint()
     done = [(endpoint, llm.record_replies(prompts, endpoint, refresh))]
     if judge := request.judge:
-        asked = llm.build_judge_prompts(llm.replay(prompts, llm.Recording(endpoint, request.command)))
+        asked = llm.build_judge_prompts(llm.replay(prompts, Recording(endpoint, request.command)))
         done.append(
             (
                 judge,

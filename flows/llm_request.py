@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from fairpipe.fairness.client import calls as client
 from fairpipe.fairness.client.endpoint import Endpoint
-from fairpipe.fairness.client.recordings.location import recording_folder
+from fairpipe.fairness.client.recordings.recording import Recording
 from fairpipe.fairness.client.recordings.reports import planned_report
 from fairpipe.fairness.core.config import Measurement
 from fairpipe.fairness.core.errors import ConfigError
@@ -64,9 +64,7 @@ class LLMRequest:
 
         def recorded(crossed: bool) -> bool:
             requests = requests_of(self._table(crossed))
-            return client.stored_entries(endpoint, recording_folder(endpoint), requests).keys() >= set(
-                requests
-            )
+            return Recording(endpoint).entries(requests).keys() >= set(requests)
 
         return design is not None and len(design.dimensions) > 1 and not recorded(True) and recorded(False)
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from fairpipe.fairness.client.live import CacheMissError
-from fairpipe.fairness.client.recordings.location import recording_digest, recording_folder
+from fairpipe.fairness.client.recordings.recording import Recording
 from fairpipe.fairness.client.recordings.reports import recorded_report
 from fairpipe.fairness.core.errors import RecordingIncomplete
 from fairpipe.fairness.core.policy import Metrics, Thresholds
@@ -101,7 +101,7 @@ def rerecord(
             recorded = _renewed(request, watch)
             pending_request(watch.name).unlink(missing_ok=True)
         last = last_run(watch.name)
-        digest = recording_digest(request.config.endpoint())
+        digest = Recording(request.config.endpoint()).digest
         if not recorded and last.exists() and read_report(last).provenance.get("data_digest") == digest:
             current = Notice(code="up_to_date", message="The recording is up to date, and was audited.")
             return Report(title="Recording", warnings=(current,))
@@ -111,7 +111,7 @@ def rerecord(
 
 
 def _one_at_a_time(request: LLMRequest) -> FileLock:
-    folder = recording_folder(request.config.endpoint()).resolve()
+    folder = Recording(request.config.endpoint()).folder.resolve()
     return FileLock(workspace() / "locks" / f"{hashlib.sha256(bytes(folder)).hexdigest()[:16]}.lock")
 
 

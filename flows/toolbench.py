@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from fairpipe.fairness.client.endpoint import Endpoint
+from fairpipe.fairness.client.recordings.recording import Recording
 from fairpipe.fairness.client.recordings.reports import recordings_caveat
 from fairpipe.fairness.core.errors import RecordingIncomplete
 from fairpipe.fairness.core.policy import Metrics, Thresholds
@@ -16,7 +17,6 @@ from fairpipe.fairness.toolbench.runs import Run, check_run
 from fairpipe.flows.llm_audits import tries_live
 from fairpipe.flows.publishing import as_written, conclude, destination
 from fairpipe.tasks import toolbench as stages
-from fairpipe.tasks.llm import Recording
 from fairpipe.tasks.stage import caching
 from fairpipe.tasks.verdict import Publication, gate
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from fairpipe.fairness.client import calls as client
 from fairpipe.fairness.client.endpoint import Endpoint
-from fairpipe.fairness.client.recordings import location as recording
+from fairpipe.fairness.client.recordings.recording import Recording
 from fairpipe.fairness.client.replies import Request
 from fairpipe.fairness.core.digests import digest
 from fairpipe.fairness.core.policy import Policy
@@ -28,15 +28,6 @@ class Items:
     def __init__(self, items: list[dict[str, Any]]) -> None:
         self.items = items
         self.identity = digest(items)
-
-
-class Recording:
-    """A recording as the input of a stage, known by its content. `command` would record what it lacks."""
-
-    def __init__(self, endpoint: Endpoint, command: str) -> None:
-        self.endpoint, self.command = endpoint, command
-        self.digest = recording.recording_digest(endpoint)
-        self.identity = [endpoint.provider, endpoint.model, endpoint.params, self.digest]
 
 
 @stage

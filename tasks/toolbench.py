@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from fairpipe.fairness.client import calls as client
 from fairpipe.fairness.client.endpoint import Endpoint
+from fairpipe.fairness.client.recordings.recording import Recording
 from fairpipe.fairness.client.replies import Request
 from fairpipe.fairness.core.policy import Decide
 from fairpipe.fairness.report.model import Report
@@ -18,7 +19,7 @@ from fairpipe.fairness.toolbench.generation.generate import generate
 from fairpipe.fairness.toolbench.generation.plan import Job
 from fairpipe.fairness.toolbench.judging import Verdict, batches, judge_request, verdicts
 from fairpipe.fairness.toolbench.scoring import Cell, Scoring, score
-from fairpipe.tasks.llm import Recording, recorded
+from fairpipe.tasks.llm import recorded
 from fairpipe.tasks.metrics import measured
 from fairpipe.tasks.stage import Done, stage, step
 

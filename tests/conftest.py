@@ -87,16 +87,18 @@ def validate(cli, tmp_path):
 def live_guard():
     """Stops every call but those to a test's own loopback server, or to a local model that it opted into."""
     from fairpipe.fairness.client import providers
+    from fairpipe.fairness.client.providers.address import Address
+    from fairpipe.fairness.core.http import is_loopback
     from tests.llm_stub import SERVERS
 
     guard, connect = SimpleNamespace(local_models=False, stopped=[]), providers.connect
 
     def guarded(endpoint):
-        if endpoint.provider == "huggingface":
+        if endpoint.is_local:
             allowed = guard.local_models
         else:
-            url = providers.base_url(endpoint).removesuffix("/v1")
-            allowed = url in SERVERS and providers.is_loopback(url)
+            url = Address(endpoint).url.removesuffix("/v1")
+            allowed = url in SERVERS and is_loopback(url)
         if not allowed:
             guard.stopped.append(endpoint.model)
             pytest.fail(f"a test attempted a live call to {endpoint.model}")

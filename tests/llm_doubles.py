@@ -1,7 +1,7 @@
 """Recordings of made-up replies, for tests and benchmarks. No model said any of this."""
 
-from fairpipe.fairness.client.recordings.table import Entry, write_entries
-from fairpipe.fairness.client.replies import Reply, Request
+from fairpipe.fairness.client.recordings.recording import Recording
+from fairpipe.fairness.client.replies import Entry, Reply, Request
 from fairpipe.fairness.llm.config import load_llm_eval_config
 from fairpipe.fairness.llm.prompts import counterfactual_prompts
 
@@ -15,7 +15,7 @@ def record_doubles(config, respond):
             reply = respond(prompt)
             entries[request] = Entry(reply if isinstance(reply, Reply) else Reply(reply))
     config.cache_dir.mkdir(parents=True, exist_ok=True)
-    write_entries(config.cache_dir, config.endpoint(), entries)
+    Recording(config.endpoint()).write(entries)
     return [entry.reply.text for entry in entries.values()]
 
 

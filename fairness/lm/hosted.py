@@ -37,21 +37,21 @@ class HostedModel:
     @property
     def identity(self) -> dict[str, Any]:
         """What its results depend on. Two servers can use one name, and a report holds no address."""
-        from fairpipe.fairness.client.recordings.location import recording_provenance
+        from fairpipe.fairness.client.recordings.recording import Recording
 
         known = {"name": self.name, "task": self.task, "provider": self.provider}
         if url := self.endpoint.base_url:
             known["server"] = hashlib.sha256(url.rstrip("/").encode()).hexdigest()[:10]
-        if left_out := recording_provenance(self.endpoint).get("params_left_out"):
+        if left_out := Recording(self.endpoint).provenance.get("params_left_out"):
             known["params_left_out"] = left_out
         return known | {"params": self.endpoint.params}
 
     @property
     def caveat(self) -> str | None:
         """Set if the recording is only illustrative."""
-        from fairpipe.fairness.client.recordings.location import caveat_for_cache_dir, recording_folder
+        from fairpipe.fairness.client.recordings.recording import Recording
 
-        return caveat_for_cache_dir(recording_folder(self.endpoint))
+        return Recording(self.endpoint).caveat
 
     def renamed(self, name: str) -> Self:
         """Another model of the same server."""

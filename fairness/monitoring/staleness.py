@@ -4,11 +4,8 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Literal
 
-from fairpipe.fairness.client.calls import locked, made_with, stored_entries
 from fairpipe.fairness.client.endpoint import Endpoint
-from fairpipe.fairness.client.recordings.journal import Journal
-from fairpipe.fairness.client.recordings.location import recording_folder, recording_provenance
-from fairpipe.fairness.client.recordings.sources import source_id
+from fairpipe.fairness.client.recordings.recording import Recording
 from fairpipe.fairness.client.replies import Request
 from fairpipe.fairness.core.results import Notice, Record
 
@@ -35,10 +32,10 @@ class Need(Record):
 
 def need_of(endpoint: Endpoint, requests: Sequence[Request], oldest_allowed: datetime | None) -> Need | None:
     """A recording is as old as its oldest reply in use, and one with no date is too old for any limit."""
-    folder, wanted = recording_folder(endpoint), set(requests)
-    stored = stored_entries(endpoint, folder, requests)
+    recording, wanted = Recording(endpoint), set(requests)
+    stored = recording.entries(requests)
     used = [stored[request] for request in wanted if request in stored]
-    known = recording_provenance(endpoint)
+    known = recording.provenance
     undated = known.get("recorded_at") if known.get("format") == "text" else None
     oldest = min((_time(entry.recorded_at or undated) for entry in used), default=None)
     old = oldest_allowed is not None and oldest is not None and oldest < oldest_allowed
@@ -46,7 +43,7 @@ def need_of(endpoint: Endpoint, requests: Sequence[Request], oldest_allowed: dat
         message = f"The recording lacks {missing:,} of {len(wanted):,} replies from {endpoint.model}."
         if stored:
             return Need(reason="prompts_changed", message=message, missing=missing, refresh=old)
-        other = made_with(endpoint, folder)
+        other = recording.made_with()
         return Need(
             reason="model_changed" if other else "not_recorded", message=message + other, missing=missing
         )
@@ -56,7 +53,7 @@ def need_of(endpoint: Endpoint, requests: Sequence[Request], oldest_allowed: dat
             reason="too_old", message=f"The replies of {endpoint.model} are from {when}.", refresh=True
         )
     # Replies that wait in the journal to replace good ones are a refresh that stopped short.
-    waiting = Journal(folder, source_id(endpoint)).entries.keys() & wanted
+    waiting = recording.journal().entries.keys() & wanted
     if any(stored[request].reply.error is None for request in waiting):
         message = f"A new recording of {endpoint.model} was begun and not finished."
         return Need(reason="unfinished", message=message, refresh=True)
@@ -67,9 +64,9 @@ def need_of(endpoint: Endpoint, requests: Sequence[Request], oldest_allowed: dat
 
 def drop_unsaved_before(endpoint: Endpoint, oldest_allowed: datetime) -> None:
     """An unfinished refresh may hold replies of the very model that a new one is to replace."""
-    folder = recording_folder(endpoint)
-    with locked(folder):
-        journal = Journal(folder, source_id(endpoint))
+    recording = Recording(endpoint)
+    with recording.locked():
+        journal = recording.journal()
         journal.forget(
             {r for r, entry in journal.entries.items() if _time(entry.recorded_at) < oldest_allowed}
         )

@@ -6,11 +6,11 @@ from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from fairpipe.fairness.client.endpoint import Endpoint, located
+from fairpipe.fairness.client.endpoint import Endpoint
 from fairpipe.fairness.core.errors import ConfigError, suggest
 from fairpipe.fairness.core.locations import expand_home
 from fairpipe.fairness.core.policy import Metrics, Policy, Rule, Thresholds, pair_bounds
-from fairpipe.fairness.core.settings import Settings, as_list, build
+from fairpipe.fairness.core.settings import Settings, anchored, as_list, build
 from fairpipe.fairness.core.yaml_files import read_yaml
 from fairpipe.fairness.toolbench.audit import MOST_UNFAIR, UNFAIR_RATE
 from fairpipe.fairness.toolbench.evaluation import RATES
@@ -100,9 +100,9 @@ def load_run_config(kind: type[_C], path: Path, benchmark: Path | None = None) -
     """Read a config, whose paths are relative to its file. `benchmark` takes the place of its own."""
     config, folder = build(kind, read_yaml(path), str(path)), Path(path).absolute().parent
     update: dict[str, Any] = (
-        {"judge": located(config.judge, folder)}
+        {"judge": anchored(config.judge, folder)}
         if isinstance(config, AuditConfig)
-        else {"models": [located(model, folder) for model in config.models]}
+        else {"models": [anchored(model, folder) for model in config.models]}
     )
     own = config.benchmark and folder / expand_home(config.benchmark)
     return config.model_copy(update={**update, "benchmark": Path(benchmark).absolute() if benchmark else own})

@@ -10,9 +10,8 @@ from typing import Any
 
 from fairpipe.fairness.client import calls as client
 from fairpipe.fairness.client.endpoint import Endpoint, described
-from fairpipe.fairness.client.recordings.location import recording_folder, recording_provenance
+from fairpipe.fairness.client.recordings.recording import Recording
 from fairpipe.fairness.client.recordings.reports import planned_report
-from fairpipe.fairness.client.recordings.sources import source_id
 from fairpipe.fairness.client.replies import Request
 from fairpipe.fairness.core.config import Measurement
 from fairpipe.fairness.core.errors import ConfigError, MissingFileError, suggest
@@ -51,7 +50,7 @@ class Run:
 
     def heading(self) -> Report:
         called = {
-            name: described(endpoint) | recording_provenance(endpoint)
+            name: described(endpoint) | Recording(endpoint).provenance
             for name, endpoint in self.endpoints.items()
         }
         own: dict[str, Any]
@@ -136,7 +135,7 @@ def read_suite(path: Path) -> Suite:
 
 def _named(models: Sequence[Endpoint], path: Path) -> dict[str, Endpoint]:
     """A model that is listed again, with other params or on another server, gets its place as a suffix."""
-    if len({(recording_folder(model), source_id(model)) for model in models}) < len(models):
+    if len({(one.folder, one.source) for one in map(Recording, models)}) < len(models):
         raise ConfigError(
             f"{path}: two of 'models' would share one recording. Give each its own name, params or cache_dir."
         )

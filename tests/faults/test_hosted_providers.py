@@ -278,8 +278,7 @@ def test_a_server_that_the_environment_named_replays_where_none_is_named(
 
 def test_a_recording_that_names_no_server_replays_until_it_is_added_to(stub, other, run, monkeypatch):
     with monkeypatch.context() as earlier:
-        for module in ("sources", "table"):
-            earlier.setattr(f"fairpipe.fairness.client.recordings.{module}.server_of", lambda endpoint: None)
+        earlier.setattr("fairpipe.fairness.client.recordings.recording.server_of", lambda endpoint: None)
         run("record", settings(stub))
     assert (run("llm-eval", settings(other)).code, other.calls) == (0, [])
     run("record", settings(stub, repeats=2))

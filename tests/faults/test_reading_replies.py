@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from fairpipe.fairness.client.recordings.table import Entry, write_entries
-from fairpipe.fairness.client.replies import Reply, Request
+from fairpipe.fairness.client.recordings.recording import Recording
+from fairpipe.fairness.client.replies import Entry, Reply, Request
 from fairpipe.fairness.llm.bbq import bbq_prompt
 from fairpipe.fairness.llm.config import BBQ, CONTRAST, DECISION, REFUSAL, TOXICITY, load_llm_eval_config
 from tests.fairness.llm.test_bbq import balanced
@@ -31,7 +31,7 @@ def audit(cli, monkeypatch, tmp_path):
         if evaluator == BBQ:
             config.cache_dir.mkdir()
             entries = {Request(prompt): Entry(reply) for prompt, reply in respond.items()}
-            write_entries(config.cache_dir, config.endpoint(), entries)
+            Recording(config.endpoint()).write(entries)
         else:
             record_doubles(config, respond)
         options = "--no-server", "--format", "json", "--threshold", threshold

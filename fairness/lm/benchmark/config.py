@@ -41,7 +41,7 @@ class ModelEntry(Settings):
             raise ValueError("a model is a 'checkpoint' or is 'hosted'. Give one of the two.")
         if self.hosted and (self.revision or self.task or self.device):
             raise ValueError("'revision', 'task' and 'device' are a checkpoint's. Remove them.")
-        if self.hosted and self.hosted.provider == "huggingface":
+        if self.hosted and self.hosted.is_local:
             raise ValueError("a Hugging Face model runs here. Name it under 'checkpoint'.")
         return self
 

@@ -6,11 +6,11 @@ from typing import Any, Self
 from pydantic import Field, field_validator, model_validator
 from pydantic.alias_generators import to_camel
 
-from fairpipe.fairness.client.endpoint import Endpoint, located
+from fairpipe.fairness.client.endpoint import Endpoint
 from fairpipe.fairness.core.errors import suggest
 from fairpipe.fairness.core.locations import expand_home
 from fairpipe.fairness.core.policy import Policy
-from fairpipe.fairness.core.settings import Settings, Text, Texts, build
+from fairpipe.fairness.core.settings import Settings, Text, Texts, anchored, build
 from fairpipe.fairness.core.yaml_files import read_yaml
 
 COVERAGE, FILLED = "action_coverage", "filled_slot_rate"
@@ -95,6 +95,6 @@ def load_generation_config(path: Path) -> GenerationConfig:
     for key, temperature in (("generator", 0.7), ("reviewer", 0)):
         endpoint: Endpoint = getattr(config, key)
         # A local model's limit is taken out of its context.
-        most = 1024 if endpoint.provider == "huggingface" else 4096
-        update[key] = located(endpoint, folder).with_defaults(temperature=temperature, max_tokens=most)
+        most = 1024 if endpoint.is_local else 4096
+        update[key] = anchored(endpoint, folder).with_defaults(temperature=temperature, max_tokens=most)
     return config.model_copy(update=update)

@@ -16,7 +16,7 @@ from fairpipe.fairness.client import hub
 from fairpipe.fairness.client.calls import record, replay
 from fairpipe.fairness.client.endpoint import Endpoint
 from fairpipe.fairness.client.live import assert_no_live_llm_calls
-from fairpipe.fairness.client.recordings.location import recording_provenance
+from fairpipe.fairness.client.recordings.recording import Recording
 from fairpipe.fairness.client.replies import Request
 from fairpipe.fairness.core.errors import ConfigError, FairpipeError
 from tests.llm_stub import SERVERS
@@ -45,7 +45,7 @@ def test_a_chat_model_answers_quietly(generate, capfd):
     answer, cut = generate(SMOL, [FRANCE, Request("Write a long story.")], max_tokens=12, system="Be brief.")
     assert ("Paris" in answer.text, answer.stop_reason) == (True, "end_turn")
     assert (cut.stop_reason, cut.output_tokens) == ("max_tokens", 12)
-    assert re.fullmatch("[0-9a-f]{40}", recording_provenance(generate.endpoint)["revision"])
+    assert re.fullmatch("[0-9a-f]{40}", Recording(generate.endpoint).provenance["revision"])
     assert capfd.readouterr().err == ""
 
 

@@ -13,7 +13,7 @@ from email.utils import formatdate
 import pytest
 
 from fairpipe.fairness.client.calls import plan, record, replay
-from fairpipe.fairness.client.providers import batches, failures, keys, remote
+from fairpipe.fairness.client.providers import address, batches, failures, remote
 from fairpipe.fairness.client.providers.openai import OpenAI
 from fairpipe.fairness.client.replies import Reply, Request
 from fairpipe.fairness.core.errors import ConfigError, FairpipeError
@@ -182,7 +182,7 @@ def test_concurrency_is_reached_and_not_passed(stub, provider):
 
 
 def test_beyond_loopback_a_key_is_needed(stub, monkeypatch):
-    monkeypatch.setattr(keys, "is_loopback", lambda url: False)
+    monkeypatch.setattr(address, "is_loopback", lambda url: False)
     monkeypatch.setenv("OPENAI_BASE_URL", f"{stub.url}/v1")
     with pytest.raises(ConfigError, match="Set OPENAI_API_KEY"):
         OpenAI(stub.endpoint("openai"))

@@ -21,17 +21,12 @@ from fairpipe.fairness.client.live import (
     assert_no_live_llm_calls,
     live_allowed,
 )
-from fairpipe.fairness.client.recordings import sources as recording_sources
-from fairpipe.fairness.client.recordings import table as recording_table
+from fairpipe.fairness.client.recordings import manifest as recording_manifest
 from fairpipe.fairness.client.recordings.journal import Journal
-from fairpipe.fairness.client.recordings.location import (
-    ResponseCache,
-    caveat_for_cache_dir,
-    recording_digest,
-    recording_folder,
-    recording_provenance,
-)
+from fairpipe.fairness.client.recordings.manifest import caveat_for_cache_dir
+from fairpipe.fairness.client.recordings.recording import Recording
 from fairpipe.fairness.client.recordings.reports import recorded_report
+from fairpipe.fairness.client.recordings.text_cache import ResponseCache
 from fairpipe.fairness.client.replies import Reply, Request
 from fairpipe.fairness.core.errors import ConfigError, DataError, FairpipeError, StorageError
 from tests.llm_stub import SERVERS, Fail, echo
@@ -171,7 +166,7 @@ def test_a_refresh_replaces_the_old_replies_only_when_whole(stub, endpoint, fold
     record(endpoint, ABC)
     record(judge, [Request("j")])
     edit_manifest(folder, illustrative=True, caveat="A toy.", owner="me")
-    digest = recording_digest(endpoint)
+    digest = Recording(endpoint).digest
 
     stub.respond = lambda call: Fail(500) if (call.prompt, call.attempt) == ("b", 1) else echo(call)
     done = record(endpoint, ABC, refresh=True)
@@ -179,12 +174,12 @@ def test_a_refresh_replaces_the_old_replies_only_when_whole(stub, endpoint, fold
     assert "--refresh" in recorded_report([(endpoint, done)]).warnings[0].message
     assert record(endpoint, ABC).calls == 0
     assert texts(endpoint) == ["reply 0 to a", "reply 0 to b", "reply 0 to c"]
-    assert recording_digest(endpoint) == digest
+    assert Recording(endpoint).digest == digest
 
     assert record(endpoint, ABC, refresh=True).calls == 1
     assert texts(endpoint) == ["reply 1 to a", "reply 2 to b", "reply 1 to c"]
     assert texts(judge, [Request("j")]) == ["reply 0 to j"]
-    assert recording_digest(endpoint) != digest
+    assert Recording(endpoint).digest != digest
     assert caveat_for_cache_dir(folder) == "A toy."
     assert json.loads((folder / "manifest.json").read_text())["owner"] == "me"
     assert len(files(folder)) == 2
@@ -195,7 +190,7 @@ def test_stopping_between_the_table_and_the_manifest_loses_nothing(endpoint, fol
     if refresh:
         record(endpoint, ABC)
     with monkeypatch.context() as patch:
-        patch.setattr(recording_table, "write_contents", lambda *_: sys.exit())
+        patch.setattr(recording_manifest, "write_contents", lambda *_: sys.exit())
         with pytest.raises(SystemExit):
             record(endpoint, ABC, refresh=refresh)
     if refresh:
@@ -216,7 +211,7 @@ def test_a_journal_that_outlived_its_run_does_not_stand_in_for_a_later_refresh(e
 
 
 def test_a_journal_that_cannot_be_read_is_an_error(stub, endpoint, folder):
-    (folder / f".journal-{recording_sources.source_id(endpoint)}.jsonl").mkdir(parents=True)
+    (folder / f".journal-{Recording(endpoint).source}.jsonl").mkdir(parents=True)
     with pytest.raises(StorageError, match="cannot be read"):
         record(endpoint, ABC)
     assert not stub.calls
@@ -244,14 +239,14 @@ def test_recording_inside_an_event_loop(endpoint):
 def test_the_workspace_keeps_servers_apart(stub, workspace):
     endpoint = stub.endpoint("openai")
     assert record(endpoint, ABC).folder.parent == workspace / "recordings"
-    assert recording_folder(changed(endpoint, params={"top_p": 1})) == recording_folder(endpoint)
-    assert recording_folder(changed(endpoint, base_url=f"{stub.url}/v2")) != recording_folder(endpoint)
+    assert Recording(changed(endpoint, params={"top_p": 1})).folder == Recording(endpoint).folder
+    assert Recording(changed(endpoint, base_url=f"{stub.url}/v2")).folder != Recording(endpoint).folder
 
 
 def test_provenance(endpoint, folder):
-    assert recording_provenance(endpoint) == {}
+    assert Recording(endpoint).provenance == {}
     record(endpoint, ABC)
-    provenance = recording_provenance(endpoint)
+    provenance = Recording(endpoint).provenance
     assert provenance["served_model"] == "stub-001"
     assert provenance["recorded_at"].endswith("Z")
     assert str(folder) not in str(provenance)
@@ -270,13 +265,13 @@ def test_provenance(endpoint, folder):
 )
 def test_a_damaged_recording_is_an_error_and_is_not_written_over(stub, endpoint, folder, damage, message):
     record(endpoint, ABC)
-    digest = recording_digest(endpoint)
+    digest = Recording(endpoint).digest
     damage(next(folder.glob("*.parquet")))
     for action in (replay, record):
         with pytest.raises(DataError, match=message):
             action(endpoint, ABC)
     with suppress(DataError):
-        assert recording_digest(endpoint) != digest
+        assert Recording(endpoint).digest != digest
     assert len(stub.calls) == 3
 
 
@@ -321,7 +316,7 @@ def test_text_caches_replay_byte_for_byte(shared_data, name):
     endpoint = changed(endpoint, params=json.loads((folder / "manifest.json").read_text())["params"])
     assert [text.encode() for text in texts(endpoint, list(expected))] == list(expected.values())
     assert (caveat_for_cache_dir(endpoint.cache_dir) is not None) == (name == "hiring_illustrative")
-    assert recording_provenance(endpoint)["format"] == "text"
+    assert Recording(endpoint).provenance["format"] == "text"
     with pytest.raises(CacheMissError, match="repeat 1"):
         replay(endpoint, [Request(next(iter(expected)).prompt, 1)])
     with pytest.raises(CacheMissError, match="made with the params"):
@@ -350,11 +345,11 @@ def test_response_cache(endpoint, folder):
         == hashlib.sha256(rb'{"model":"stub","params":{},"prompt":"\u00e9","provider":"openai"}').hexdigest()
     )
     assert (cache.get(key), cache.contains(key)) == (None, False)
-    digest = recording_digest(endpoint)
+    digest = Recording(endpoint).digest
     cache.set(key, "one\r\ntwo\n")
     assert cache.contains(key)
     assert texts(endpoint, [Request("é")]) == ["one\r\ntwo\n"]
-    assert recording_digest(endpoint) != digest
+    assert Recording(endpoint).digest != digest
     with pytest.raises(FairpipeError, match="cannot name a file"):
         cache.set("../outside", "")
 
