@@ -1,8 +1,8 @@
 """Arrow helpers. They avoid `pa.array` and `pa.scalar`, which import pandas and so double the start-up."""
 
 from array import array
-from collections.abc import Sequence
-from itertools import accumulate
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, islice
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -19,6 +19,13 @@ def _from_bytes(cells: Sequence[bytes], kind: pa.DataType) -> pa.Array:
 def strings(cells: Sequence[str]) -> pa.Array:
     """A string array."""
     return _from_bytes([cell.encode(errors="replace") for cell in cells], pa.string())
+
+
+def text_batches(rows: Iterator[Sequence[str]], coded: Sequence[bool]) -> Iterator[list[pa.Array]]:
+    """Rows of text as runs of arrays, dictionary-encoded where `coded`."""
+    while run := list(islice(rows, 20_000)):
+        arrays = zip(map(strings, zip(*run, strict=True)), coded, strict=True)
+        yield [array.dictionary_encode() if encode else array for array, encode in arrays]
 
 
 def floats(values: Sequence[float]) -> pa.Array:

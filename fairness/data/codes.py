@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fairpipe.fairness.data.arrays import as_text, blank_where, floats, is_text
+from fairpipe.fairness.data.batches import raw_values
 from fairpipe.fairness.data.numbers import readings
 
 # One digit repeated, or nines with another last digit, as surveys number their kinds of refusal.
@@ -55,7 +56,7 @@ class Extremes:
         """Take in a run of float64."""
         if not len(values := values.drop_null()):
             return self
-        numbers = np.frombuffer(values.buffers()[1], np.float64, len(values), 8 * values.offset)
+        numbers = raw_values(values)
         if len(known := sorted(self._rows)) == 2 * _KEPT:
             numbers = numbers[(numbers <= known[_KEPT - 1]) | (numbers >= known[_KEPT])]
         distinct, rows = np.unique(numbers[np.isfinite(numbers)], return_counts=True)
@@ -106,6 +107,7 @@ def described(found: Sequence[Suspect], column: str, table: str, named: Sequence
     rows = ", and ".join(f"{one.code} in {one.rows:,} rows" for one in found)
     return (
         f"Column {column!r} of {table} holds {rows}, far from all its other values, like a code for "
-        f"\"no value\". If it is one, give --missing '{column}={codes}' (`missing` in a config) to read it "
-        f"as a blank. If it is a real value, give --missing '{column}=' (an empty list)."
+        f"\"no value\". If it is one, give --missing '{column}={codes}' (in Python or a config, missing: "
+        f"{{{column!r}: [{codes}]}}) to read it as a blank. If it is a real value, give --missing "
+        f"'{column}=' (an empty list)."
     )

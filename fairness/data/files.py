@@ -9,19 +9,24 @@ import re
 import shutil
 import sys
 import weakref
+import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import partial
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import cached_property, partial
 from itertools import chain
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import IO, Any
 
+import pyarrow as pa
+
 from fairpipe.fairness.core.decoding import encoding_of, is_plain
 from fairpipe.fairness.core.errors import DataError, FairpipeError, MissingFileError
 
 BLOCK_BYTES = 4 << 20
+PARQUET_MAGIC, ZIP_MAGIC = b"PAR1", b"PK\x03\x04"
 # The commonest accents of UTF-8, as Windows-1252 and 1250 show them: one group would be read as two.
 _TWICE_ENCODED = re.compile("Ã[¡-¿]|Ă[¤§¨©¶ˇ]")
 
@@ -47,6 +52,39 @@ def file_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def changed(name: str) -> DataError:
+    return DataError(f"{name} changed during the audit. Run it again once the file is whole.")
+
+
+@dataclass(frozen=True)
+class OnDisk:
+    """A file as it was when it was found."""
+
+    path: Path
+    size: int
+    modified: int
+
+    @classmethod
+    def at(cls, path: Path) -> "OnDisk":
+        with reading(path.name):
+            return cls(path, (stat := path.stat()).st_size, stat.st_mtime_ns)
+
+    def now(self) -> "OnDisk":
+        return self.at(self.path)
+
+    @contextmanager
+    def open(self) -> Iterator[Path]:
+        """What Arrow reads fastest is the path itself."""
+        yield self.path
+
+    def head(self, size: int) -> bytes:
+        with reading(self.path.name), self.path.open("rb") as file:
+            return file.read(size)
+
+    def digest(self) -> str:
+        return file_digest(self.path)
+
+
 class File:
     """Bytes that can be read many times, decompressed. `-` is standard input."""
 
@@ -64,6 +102,7 @@ class File:
                 with path.open("rb") as pipe:
                     self._path = self._spool(pipe)
             self._unpack = self._unpacker()
+        self._opened_as = OnDisk.at(self._path)
         with self.open() as file:
             self.head: bytes = file.read(4096)
 
@@ -96,9 +135,38 @@ class File:
         with self.open() as file:
             return self._spool(file)
 
+    def unpacked_size(self, most: int) -> int:
+        """The bytes that the table takes, counted up to about `most`, or as its container declares them."""
+        import pyarrow.parquet as pq
+
+        size = 0
+        with self.open() as stream:
+            while size <= most and (block := stream.read(1 << 20)):
+                size += len(block)
+        # What is wrong with a damaged file is for its source to say.
+        with suppress(zipfile.BadZipFile, pa.ArrowException, OSError):
+            if size <= most and self.head.startswith(ZIP_MAGIC):
+                with zipfile.ZipFile(self.unpacked_path()) as archive:
+                    return sum(member.file_size for member in archive.infolist())
+            if size <= most and self.head.startswith(PARQUET_MAGIC):
+                about = pq.read_metadata(self.unpacked_path())
+                pages = sum(about.row_group(group).total_byte_size for group in range(about.num_row_groups))
+                # A run of equal cells takes no room in a page.
+                return int(max(pages, about.num_rows * about.num_columns))
+        return size
+
+    def check_unchanged(self) -> None:
+        if self._opened_as.now() != self._opened_as:
+            raise changed(self.name)
+
     def digest(self) -> str:
         """The SHA-256 of the bytes as they are stored."""
         return file_digest(self._path)
+
+    @cached_property
+    def start(self) -> str:
+        """The first characters."""
+        return next(self.text(lambda *_: None), b"")[:4096].decode(errors="ignore")
 
     @property
     def encoding(self) -> str:
@@ -120,7 +188,7 @@ class File:
                 note(
                     "encoding",
                     f"{self.name} is not UTF-8, and was read as {encoding}. If its names look wrong, give "
-                    "--encoding (`encoding` in a config).",
+                    "--encoding (encoding in Python or a config).",
                 )
             blocks = chain([block], iter(partial(file.read, BLOCK_BYTES), b""))
             try:
@@ -132,5 +200,5 @@ class File:
             except UnicodeError:
                 raise DataError(
                     f"{self.name} is not a table, or not {encoding.upper()} text throughout. Save it as "
-                    "UTF-8, or name its encoding with --encoding (`encoding` in a config)."
+                    "UTF-8, or name its encoding with `encoding`."
                 ) from None

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from fairpipe.fairness.core.errors import DataError, listed
 from fairpipe.fairness.data.arrays import decoded, is_text, strings, trimmed
 from fairpipe.fairness.data.numbers import NumberColumn, is_number, may_quote, without_blanks
-from fairpipe.fairness.data.source import Source
+from fairpipe.fairness.data.source import DataSource
 
 _LEADING_ZERO = r"^0\d+$"
 _LONG_INTEGER = r"^[+-]?\d{16,}$"
@@ -17,7 +17,7 @@ _WITH_UNIT = r"^[+-]?\d[\d.,]* ?[^\d\s]{1,10}$"
 _FEW_WORDS, _FEW_LEVELS, _MANY_LEVELS = 10, 20, 100
 
 
-def infer(values: pa.Array, name: str, source: Source) -> pa.Array:
+def infer(values: pa.Array, name: str, source: DataSource) -> pa.Array:
     """The column as truth values, as numbers among which a few words are blanks, or else as trimmed text."""
     if not is_text(values.type):
         numeric = pa.types.is_decimal(values.type) or pa.types.is_null(values.type)

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from fairpipe.fairness.core.errors import DataError, listed
 from fairpipe.fairness.data.arrays import blank_where, first_true, floats, strings, trimmed
 from fairpipe.fairness.data.blanks import BLANK_WORDS
-from fairpipe.fairness.data.source import Source
+from fairpipe.fairness.data.source import DataSource
 
 _NARROW = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)} | {0x2212: ord("-")}
 """The full-width forms of East Asian keyboards, and the typeset minus."""
@@ -82,7 +82,7 @@ def marks_in(values: pa.Array) -> set[str]:
     return marks | marks_shown(map(readings, text.unique().to_pylist()))
 
 
-def file_mark(source: Source) -> str | None:
+def file_mark(source: DataSource) -> str | None:
     """The one decimal mark that the numeric columns of the first rows show."""
     marks: set[str] = set()
     for column in zip(*source.sample, strict=False):
@@ -99,7 +99,7 @@ class NumberColumn:
     then the file's other columns, then the delimiter. A later cell that contradicts the choice is an error.
     """
 
-    def __init__(self, source: Source, name: str, *, counts: bool = False, lenient: bool = False) -> None:
+    def __init__(self, source: DataSource, name: str, *, counts: bool = False, lenient: bool = False) -> None:
         """`counts` says that the numbers are whole. With `lenient`, a word is a blank and not an error."""
         self._counts, self._lenient = counts, lenient
         self._source = source
@@ -145,7 +145,7 @@ class NumberColumn:
                 word = listed([cell]) if may_quote(cell, rows) else "text"
                 raise DataError(
                     f"There is no number in {place(cell)}, but {word}. Correct the cell. If it means "
-                    '"no value", name it with --missing COLUMN=WORD (`missing` in a config).'
+                    '"no value", name it with --missing COLUMN=WORD (missing in Python or a config).'
                 )
         self._shown |= marks_shown(cells.values())
         if self._assumed and self._shown - self._assumed:

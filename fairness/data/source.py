@@ -1,14 +1,21 @@
-"""What each file format gives to `Table`."""
+"""What a table can come from. A source is one module of `sources/`, and nothing above knows which it was."""
 
 import unicodedata
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import ClassVar, NamedTuple
 
 import pyarrow as pa
 
+from fairpipe.fairness.core.reading import Reading
 from fairpipe.fairness.core.results import Notice
+from fairpipe.fairness.data.files import File, reading
 
 BATCH_ROWS = 1 << 18
+Batches = Iterator[list[pa.Array]]
 
 
 def name_key(name: str) -> str:
@@ -16,10 +23,20 @@ def name_key(name: str) -> str:
     return " ".join(unicodedata.normalize("NFC", name).split()).casefold()
 
 
-class Source(ABC):
-    """Columns by position, as they are stored. Names may repeat."""
+class Column(NamedTuple):
+    name: str
+    type: pa.DataType = pa.string()
+    """As it is stored. Text is typed later, by the same rules for every source."""
 
-    names: list[str]
+
+class DataSource(ABC):
+    """A schema, batches and a fingerprint. The rest is optional."""
+
+    options: ClassVar[Collection[str]] = ()
+    """Which of `columns` and `sheet` it heeds."""
+    divisible = False
+    """Whether `split` gives runs of rows that other machines can read."""
+    first_row = 1
     delimiter: str | None = None
     """Set where numbers are written in the saving program's locale, of which the delimiter is a hint."""
     sample: Sequence[Sequence[str]] = ()
@@ -30,12 +47,11 @@ class Source(ABC):
     """A sentence for the user who asks for a column that is not there."""
     sheet: str | None = None
     """The sheet that was read, if the workbook has others."""
-    divisible = False
-    """Whether runs of its rows can be read apart, on other machines."""
-    first_row = 1
 
-    def __init__(self, name: str) -> None:
-        self.name = name
+    def __init__(self, name: str, schema: Iterable[Column] = (), file: File | None = None) -> None:
+        self.name, self.file = name, file
+        self.schema = list(schema)
+        """Columns go by position, since names may repeat."""
         self.notices: list[Notice] = []
         self.marks: dict[str, set[str]] = {}
         """For the columns that were searched ahead, the decimal marks that their cells show."""
@@ -46,26 +62,51 @@ class Source(ABC):
         self.unsettled: dict[str, str] = {}
         """The columns of numbers that had to stay text, each with the error for a model that uses it."""
 
-    def split(self, most: int) -> Sequence["Source"]:
-        """Consecutive runs of the rows, with the columns and types of the whole."""
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.schema]
+
+    @abstractmethod
+    def batches(self, positions: Sequence[int], plain: Collection[int]) -> Batches:
+        """Yield runs of rows, an array per position. Text is dictionary-encoded, which `plain` waives."""
+
+    def fingerprint(self) -> str:
+        """A SHA-256 that changes with the content, by default the file's. Another thread may call it."""
+        if self.file is None:
+            raise NotImplementedError
+        return self.file.digest()
+
+    def check_unchanged(self) -> None:
+        """Raise unless the rows are still those that were opened."""
+        if self.file:
+            self.file.check_unchanged()
+
+    def split(self, most: int) -> Sequence["DataSource"]:
+        """Consecutive runs of the rows, with the schema of the whole."""
         return [self]
-
-    def needs_marks(self, position: int) -> bool:
-        """Whether to search a column for its decimal mark ahead, so that all its runs read it alike."""
-        return False
-
-    def check_unchanged(self) -> None:  # noqa: B027
-        """Raise unless this machine sees the files that were opened."""
 
     def note(self, code: str, message: str) -> None:
         """Add a notice, once however often the source is read."""
         if (notice := Notice(code=code, message=message)) not in self.notices:
             self.notices.append(notice)
 
-    @abstractmethod
-    def read(self, positions: Sequence[int], plain: Collection[int]) -> Iterator[list[pa.Array]]:
-        """Yield runs of rows, an array per position. Text at `plain` need not be dictionary-encoded."""
 
-    @abstractmethod
-    def digest(self) -> str:
-        """The SHA-256 of the content."""
+@dataclass(frozen=True)
+class Origin:
+    """What the user gave, from which each source tells whether it is its own."""
+
+    name: str
+    how: Reading
+    place: Path | str | None = None
+    """A path, or a URL as text."""
+    frame: object = None
+    """An object in memory, if there is no place."""
+    needs: Sequence[str] = ()
+    """The columns that the user has named."""
+
+    @cached_property
+    def file(self) -> File | None:
+        """The bytes at `place`, unless that is a folder or a URL."""
+        with reading(self.name):
+            is_file = isinstance(self.place, Path) and not self.place.is_dir()
+        return File(Path(str(self.place)), self.how.encoding) if is_file else None

@@ -1,53 +1,23 @@
-"""Files that can be read at any offset, from any machine: on a disk, or in a store that fsspec knows."""
+"""Objects in a store that fsspec knows, which can be read at any offset and from any machine."""
 
 import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import IO, Any
 
+import pyarrow as pa
+
 from fairpipe.fairness.core.errors import ConfigError, DataError, FairpipeError, MissingFileError
-from fairpipe.fairness.data.files import file_digest, reading
 
 _TAGS = ("ETag", "etag", "generation")
 _DRIVERS = {"s3": "s3fs", "s3a": "s3fs", "gs": "gcsfs", "gcs": "gcsfs", "az": "adlfs", "abfs": "adlfs"}
-
-
-@dataclass(frozen=True)
-class OnDisk:
-    """A file as it was when it was found."""
-
-    path: Path
-    size: int
-    modified: int
-
-    @classmethod
-    def at(cls, path: Path) -> "OnDisk":
-        with reading(path.name):
-            return cls(path, (stat := path.stat()).st_size, stat.st_mtime_ns)
-
-    def now(self) -> "OnDisk":
-        return self.at(self.path)
-
-    @contextmanager
-    def open(self) -> Iterator[Path]:
-        """What Arrow reads fastest is the path itself."""
-        yield self.path
-
-    def head(self, size: int) -> bytes:
-        with reading(self.path.name), self.path.open("rb") as file:
-            return file.read(size)
-
-    def digest(self) -> str:
-        return file_digest(self.path)
 
 
 @contextmanager
 def _store(url: str) -> Iterator[tuple[Any, str]]:
     """The URL's file system, and its path there. A driver's message can quote a key, so none is passed on."""
     import fsspec
-    import pyarrow as pa
 
     scheme = url.partition("://")[0]
     try:
@@ -84,7 +54,7 @@ class InStore:
     @classmethod
     def described(cls, url: str, info: dict[str, Any]) -> "InStore":
         tag = next((str(info[key]).strip('"') for key in _TAGS if info.get(key)), "")
-        return cls(url, info["size"], tag, "" if tag else str(info.get("mtime")))
+        return cls(url, info["size"], tag, "" if tag else str(info.get("mtime") or info.get("created")))
 
     def now(self) -> "InStore":
         with _store(self.url) as (store, path):
@@ -111,29 +81,19 @@ class InStore:
         return digest.hexdigest()
 
 
-Stored = OnDisk | InStore
-
-
 def objects_at(url: str) -> dict[str, InStore]:
     """The objects under a URL, by their relative names. If it names one object, that one is called ''."""
+    from fsspec import AbstractFileSystem
+
     with _store(url) as (store, path):
         if (info := store.info(path))["type"] != "directory":
             return {"": InStore.described(url, info)}
-        found = (
-            store.find(path, detail=True, on_error="raise")
-            if _walks(store)
-            else store.find(path, detail=True)
-        )
+        # One that lists a folder at a time would by default skip those that it cannot list.
+        walks = type(store).find is AbstractFileSystem.find and not store.async_impl
+        found = store.find(path, detail=True, **({"on_error": "raise"} if walks else {}))
     names = {name.removeprefix(path.rstrip("/")).lstrip("/"): info for name, info in found.items()}
     return {
         name: InStore.described(f"{url.rstrip('/')}/{name}", names[name])
         for name in sorted(names, key=lambda name: name.split("/"))
         if name and not name.endswith("/")  # Consoles make an empty object for each folder.
     }
-
-
-def _walks(store: Any) -> bool:
-    """Whether it lists a folder at a time, and so by default skips those that it cannot list."""
-    from fsspec import AbstractFileSystem
-
-    return bool(type(store).find is AbstractFileSystem.find and not store.async_impl)

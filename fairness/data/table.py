@@ -6,13 +6,14 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from itertools import count
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from fairpipe.fairness.core.errors import DataError, MissingFileError, listed, suggest
-from fairpipe.fairness.core.locations import locate
+from fairpipe.fairness.core.locations import expand_home, locate
 from fairpipe.fairness.core.reading import Reading
 from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.core.settings import build
@@ -28,14 +29,15 @@ from fairpipe.fairness.data.arrays import (
 from fairpipe.fairness.data.codes import SWAMPS, Extremes, Suspect, blanked, described, is_missing
 from fairpipe.fairness.data.inference import infer
 from fairpipe.fairness.data.numbers import NumberColumn, file_mark, marks_in, readings
-from fairpipe.fairness.data.opening import open_source
-from fairpipe.fairness.data.source import BATCH_ROWS, Source, name_key
+from fairpipe.fairness.data.source import BATCH_ROWS, DataSource, Origin, name_key
+from fairpipe.fairness.data.sources import open_source
 
 if TYPE_CHECKING:
     import pandas as pd
 
 logger = logging.getLogger(__name__)
 R = TypeVar("R")
+Missing = Mapping[str, Sequence[str | float]]
 
 
 def _first_difference(one: pa.Array, other: pa.Array) -> int | None:
@@ -66,7 +68,7 @@ def _joined(runs: Sequence[list[pa.Array]]) -> list[pa.Array]:
 class Table:
     """Named columns that can be streamed any number of times, or loaded whole."""
 
-    def __init__(self, source: Source, reading: Reading | None = None) -> None:
+    def __init__(self, source: DataSource, reading: Reading | None = None) -> None:
         self._source = source
         self.reading = reading or Reading()
         """What the user said about how to read it. With the digest, it settles what the cells are."""
@@ -86,7 +88,7 @@ class Table:
             raise self._no_rows()
         self._missing: dict[str, list[str]] = {}
         for name, codes in self.reading.missing.items():
-            self._missing.setdefault(self._find(name, "--missing"), []).extend(codes)
+            self._missing.setdefault(self._find(name, "`missing`"), []).extend(codes)
         self._real = {name for name, codes in self._missing.items() if not codes}
         """The columns that are known to hold no code for a blank."""
         self._extremes: dict[str, Extremes] | None = None
@@ -113,10 +115,7 @@ class Table:
                 "Write it exactly as the file does."
             )
         if self._source.headerless:
-            remedy = (
-                f"The file seems to have no header: name its {len(self.columns)} columns with --columns "
-                "(`columns` in a config)."
-            )
+            remedy = f"The file seems to have no header: name its {len(self.columns)} columns with `columns`."
         else:
             remedy = f"{suggest(name, self.columns)} {self._source.hint}".strip()
         raise DataError(f"{asked_by} names column {name!r}, which {self.name} does not have. {remedy}")
@@ -126,7 +125,7 @@ class Table:
         if len(positions := self._positions[name]) == 1 or name in self._agreeing:
             return
         row = 1
-        for first, *copies in self._source.read(positions, positions):
+        for first, *copies in self._source.batches(positions, positions):
             for copy in copies:
                 if (at := _first_difference(first, copy)) is not None:
                     raise DataError(
@@ -144,7 +143,7 @@ class Table:
         return pieces
 
     def check_unchanged(self) -> None:
-        """Raise unless this machine sees the files that were opened."""
+        """Raise unless the rows that this machine sees are still those that were opened."""
         self._source.check_unchanged()
 
     def scan(self, function: Callable[["Table"], R], *, numeric: Collection[str] = ()) -> Iterator[R]:
@@ -200,24 +199,31 @@ class Table:
 
     def _find_marks(self, numeric: Collection[str]) -> None:
         for name in (self.resolve(name, "The audit") for name in numeric):
-            if name not in self._source.marks and self._source.needs_marks(at := self._positions[name][0]):
+            at = self._positions[name][0]
+            # Partitions are read apart, and must all read a cell such as 1,234 alike.
+            if self.divisible and name not in self._source.marks and is_text(self._source.schema[at].type):
                 self._source.marks[name] = set().union(*self.scan(partial(Table._marks_at, position=at)))
 
     def _marks_at(self, position: int) -> set[str]:
-        name, runs = self._source.names[position], self._source.read([position], [position])
+        name, runs = self._source.schema[position].name, self._source.batches([position], [position])
         return set().union(*(marks_in(self._without_codes(run[0], name)) for run in runs))
 
     def batches(
-        self, columns: Sequence[str], *, numeric: Collection[str] = (), counts: Collection[str | None] = ()
+        self,
+        columns: Sequence[str],
+        *,
+        numeric: Collection[str] = (),
+        counts: Collection[str | None] = (),
+        nested: bool = False,
     ) -> Iterator[pa.RecordBatch]:
         """Stream one or more columns. Those in `numeric` are float64 with nulls; the rest are as stored.
 
         `counts` names those of them that count people. In the others, a likely code for "no value" is an
-        error, which comes after the last batch.
+        error, which comes after the last batch. Cells may hold lists and records only if `nested`.
         """
         measured = {c: self.resolve(c, "The audit") for c in columns if c in numeric and c not in counts}
         extremes = {column: Extremes() for column, name in measured.items() if name not in self._real}
-        for batch in self._batches(columns, numeric, counts=counts):
+        for batch in self._batches(columns, numeric, counts=counts, nested=nested):
             for column, ends in extremes.items():
                 ends.add(batch.column(list(columns).index(column)))
             yield batch
@@ -234,6 +240,7 @@ class Table:
         *,
         counts: Collection[str | None] = (),
         lenient: Collection[str] = (),
+        nested: bool = False,
     ) -> Iterator[pa.RecordBatch]:
         names = [self.resolve(name, "The audit") for name in columns]
         positions = [self._positions[name][0] for name in names]
@@ -244,9 +251,9 @@ class Table:
             if name in numeric
         }
         row = self._source.first_row
-        for arrays in _gathered(self._source.read(positions, {positions[i] for i in readers})):
+        for arrays in _gathered(self._source.batches(positions, {positions[i] for i in readers})):
             for name, array in zip(names, arrays, strict=True):
-                if pa.types.is_nested(array.type):
+                if pa.types.is_nested(array.type) and not nested:
                     raise DataError(
                         f"Column {name!r} of {self.name} holds lists or records. Give one value a row."
                     )
@@ -286,12 +293,12 @@ class Table:
 
     def digest(self) -> str:
         """The SHA-256 of the content. It shares no state with reading, so another thread may call it."""
-        return self._source.digest()
+        return self._source.fingerprint()
 
     def to_pandas(self, *, text: Collection[str] = ()) -> "pd.DataFrame":
         """The whole table, with each column's type inferred from all its rows unless it is in `text`."""
         positions = range(len(self._source.names))
-        runs = [run for run in self._source.read(positions, positions) if len(run[0])]
+        runs = [run for run in self._source.batches(positions, positions) if len(run[0])]
         if not runs:
             raise self._no_rows()
         # A column's text is let go once it is typed, so that the table is never held twice.
@@ -369,33 +376,34 @@ def _wide(values: pa.Array) -> pa.Array:
 
 
 def open_table(
-    source: str | os.PathLike[str],
+    data: object,
     *,
     columns: Sequence[str] | None = None,
     sheet: str | None = None,
     encoding: str | None = None,
-    missing: Mapping[str, Sequence[str | float]] | None = None,
+    missing: Missing | None = None,
     needs: Iterable[str | None] = (),
 ) -> Table:
-    """Open a file, a folder of Parquet files, a URL of Parquet, or `-` for standard input.
+    """Open a path, a URL, `-` for standard input, or a table in memory.
 
     The keywords are the keys of `Reading`, but for `needs`: the columns that the user has named, by which a
     workbook's sheet is chosen.
     """
-    if not os.fspath(source):
-        raise MissingFileError("The data must be a file, a folder or a URL. Give its path.")
     given = {"columns": columns or None, "sheet": sheet, "encoding": encoding, "missing": missing}
     how = build(Reading, given, "")
-    return Table(open_source(locate(source), how, [name for name in (*needs, *how.missing) if name]), how)
+    if not isinstance(data, str | os.PathLike):
+        return Table(open_source(Origin("the DataFrame", how, frame=data)), how)
+    if not os.fspath(data):
+        raise MissingFileError("The data must be a file, a folder or a URL. Give its path.")
+    place = expand_home(place) if isinstance(place := locate(data), Path) else place
+    named = [name for name in (*needs, *how.missing) if name]
+    return Table(open_source(Origin(Path(place).name, how, place, needs=named)), how)
 
 
-def table_from_frame(
-    frame: object, name: str = "the DataFrame", *, missing: Mapping[str, Sequence[str | float]] | None = None
-) -> Table:
-    """A pandas DataFrame or an Arrow table, to be read as a file is."""
-    from fairpipe.fairness.data.frames import Frame
-
-    return Table(Frame(frame, name), build(Reading, {"missing": missing}, ""))
+def table_from_frame(frame: object, name: str = "the DataFrame", *, missing: Missing | None = None) -> Table:
+    """A table in memory, to be read as a file is. `name` is what messages call it."""
+    how = build(Reading, {"missing": missing}, "")
+    return Table(open_source(Origin(name, how, frame=frame)), how)
 
 
 def load_data(
@@ -404,9 +412,25 @@ def load_data(
     columns: Sequence[str] | None = None,
     sheet: str | None = None,
     encoding: str | None = None,
-    missing: Mapping[str, Sequence[str | float]] | None = None,
+    missing: Missing | None = None,
 ) -> "pd.DataFrame":
-    """Read a CSV, TSV, xlsx, JSON Lines or Parquet table. Notices about how it was read are logged."""
+    """Read a CSV, TSV, xlsx, JSON Lines or Parquet table. Notices about how it was read are logged.
+
+    Args:
+        path: A file, a folder of Parquet files, a URL of Parquet, or `-` for standard input.
+        columns: The column names of a file with no header.
+        sheet: The sheet of a workbook.
+        encoding: The encoding of a text file. By default it is detected.
+        missing: For each column, the codes in it that mean "no value".
+
+    Returns:
+        The rows of data, without titles, totals and notes, each column typed from all its rows.
+
+    Examples:
+        >>> _ = Path("loans.csv").write_text("Loans in May\\n\\nsex;score\\nf;0,5\\nm;0,25\\n")
+        >>> load_data("loans.csv").to_dict("list")
+        {'sex': ['f', 'm'], 'score': [0.5, 0.25]}
+    """
     table = open_table(path, columns=columns, sheet=sheet, encoding=encoding, missing=missing)
     frame = table.to_pandas()
     for notice in table.notices:

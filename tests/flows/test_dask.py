@@ -16,7 +16,7 @@ import pytest
 
 from fairpipe import load_data
 from fairpipe.fairness.core.errors import ConfigError, DataError
-from fairpipe.fairness.data.formats.parquet import Parquet
+from fairpipe.fairness.data.sources.parquet import Parquet
 from fairpipe.fairness.service.limits import Limits
 from fairpipe.flows import cluster as spreading
 from fairpipe.flows import service
@@ -95,7 +95,7 @@ def audit(cli, tmp_path, monkeypatch):
 @contextmanager
 def no_rows_here():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Parquet, "read", lambda *_: pytest.fail("rows were read on the client"))
+        patch.setattr(Parquet, "batches", lambda *_: pytest.fail("rows were read on the client"))
         yield
 
 
@@ -166,7 +166,7 @@ def test_a_worker_is_killed_midway(audit, cluster, folder, tmp_path):
         """The victim finishes one partition and stops within its second. The other waits for its death."""
         import time
 
-        read, calls = Parquet.read, []
+        read, calls = Parquet.batches, []
 
         def stalling(*arguments):
             calls.append(1)
@@ -177,9 +177,9 @@ def test_a_worker_is_killed_midway(audit, cluster, folder, tmp_path):
                 while (os.getpid() != pid or len(calls) == 2) and not killed.exists():
                     time.sleep(0.01)
             if killed.exists():
-                Parquet.read = read
+                Parquet.batches = read
 
-        Parquet.read = stalling
+        Parquet.batches = stalling
 
     def kill():
         try:

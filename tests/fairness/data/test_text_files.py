@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from fairpipe.fairness.core.errors import DataError
 from fairpipe.fairness.data import files
-from fairpipe.fairness.data.formats import delimited
+from fairpipe.fairness.data.sources import delimited
 from fairpipe.fairness.data.table import open_table
 
 BODY = "a,1,0.5\nb,0,0.25\n" * 10
@@ -149,7 +149,7 @@ def test_no_header_keeps_the_first_row(table_of, body):
     assert rows(table_of(body, columns=["g", "y", "s"])) == expected
     table = table_of(body)
     assert (table.columns, rows(table)) == (["column_1", "column_2", "column_3"], expected)
-    with pytest.raises(DataError, match=r"no header.*--columns"):
+    with pytest.raises(DataError, match=r"no header.*`columns`"):
         table.resolve("race", "--sensitive")
 
 
@@ -173,7 +173,7 @@ def test_an_unusual_header_is_still_a_header(table_of, text):
 def test_columns_replace_a_header_and_must_fit(table_of):
     table = table_of("g,y,s\n" + BODY, columns=["race", "label", "score"])
     assert (rows(table), codes(table)) == (CLEAN, ["header_replaced"])
-    with pytest.raises(DataError, match=r"--columns gives 2 name.*has 3 column"):
+    with pytest.raises(DataError, match=r"`columns` gives 2 name.*has 3 column"):
         table_of(BODY, columns=["g", "y"])
 
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 
 from fairpipe.fairness.data.blanks import BLANK_WORDS
-from fairpipe.fairness.data.formats.layout import Layout
 from fairpipe.fairness.data.numbers import readings
+from fairpipe.fairness.data.untidy.layout import TextLayout
 
 _SURE_LINES = 10
 """So many lines that all have a row's number of cells are rows, whatever the cells hold."""
@@ -14,7 +14,7 @@ _SURE_LINES = 10
 class RowShape:
     """What the first rows show of a row: its width, its columns of numbers and those of a few words."""
 
-    def __init__(self, layout: Layout, delimiter: str) -> None:
+    def __init__(self, layout: TextLayout, delimiter: str) -> None:
         self._width, self._delimiter = layout.width, delimiter
         d = re.escape(delimiter)
         self._quoted = re.compile(rf'(?<![^{d}])"[^"]*"(?![^{d}])')

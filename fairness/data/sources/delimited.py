@@ -9,19 +9,20 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 from itertools import islice
+from typing import ClassVar
 
 import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
 from fairpipe.fairness.core.errors import DataError, listed
-from fairpipe.fairness.data.arrays import CODED_TEXT, search, strings
+from fairpipe.fairness.data.arrays import CODED_TEXT, search, text_batches
 from fairpipe.fairness.data.files import File
-from fairpipe.fairness.data.formats.layout import MAX_ROW_BYTES, Row, find_delimiter, find_layout, split_rows
-from fairpipe.fairness.data.formats.quotes import RowShape
-from fairpipe.fairness.data.formats.row_filter import RowFilter, irregular_row_pattern
 from fairpipe.fairness.data.numbers import readings
-from fairpipe.fairness.data.source import Source
-from fairpipe.fairness.data.totals import Candidates, true_totals
+from fairpipe.fairness.data.source import Batches, Column, DataSource, Origin
+from fairpipe.fairness.data.untidy.layout import MAX_ROW_BYTES, Row, find_delimiter, find_layout, split_rows
+from fairpipe.fairness.data.untidy.quotes import RowShape
+from fairpipe.fairness.data.untidy.row_filter import RowFilter, irregular_row_pattern
+from fairpipe.fairness.data.untidy.totals import Candidates, true_totals
 
 HEAD_BYTES = 1 << 20
 _HEAD_LINES = 2000
@@ -42,12 +43,23 @@ def _row_pattern(delimiter: str, *, one_line: bool = False) -> str:
     return rf"{cell}(?:{d}{cell})*+(?:\r\n?|\n)"
 
 
-class Delimited(Source):
+def open_if_own(origin: Origin) -> DataSource | None:
+    """Any file that no other source takes."""
+    if not (file := origin.file):
+        return None
+    if re.match(r"\s*(?:<!doctype|<html|<\?xml|%PDF)", file.start, re.IGNORECASE):
+        raise DataError(f"{file.name} is a web page or a document, not a table. Export the data as CSV.")
+    return Delimited(file, origin.how.columns)
+
+
+class Delimited(DataSource):
     """A text file with a delimiter between its cells."""
 
+    options: ClassVar[Collection[str]] = ("columns",)
+    file: File
+
     def __init__(self, file: File, columns: Sequence[str] | None, delimiter: str | None = None) -> None:
-        super().__init__(file.name)
-        self._file = file
+        super().__init__(file.name, file=file)
         head = b""
         for block in self._blocks():
             head += block[: HEAD_BYTES - len(head)]
@@ -65,15 +77,13 @@ class Delimited(Source):
         text = head[self._offset :].decode(errors="ignore")
         self.delimiter = self._delimiter = delimiter or find_delimiter(text)
         self._layout = find_layout(text, self._delimiter, columns, self)
-        self.names, self.sample, self.aliases = self._layout.names, self._layout.sample, self._layout.aliases
+        self.schema = [Column(name) for name in self._layout.names]
+        self.sample, self.aliases = self._layout.sample, self._layout.aliases
         # Titles are skipped as `csv` split them, since their quotes need not be balanced.
         self._offset += _length_of_rows(text, self._delimiter, self._layout.skip)
 
-    def digest(self) -> str:
-        return self._file.digest()
-
     def _blocks(self) -> Iterator[bytes]:
-        return self._file.text(self.note)
+        return self.file.text(self.note)
 
     def _check_width(self, text: bytes, delimiter: str) -> None:
         """Refuse a last line of so many cells that splitting it would take gigabytes."""
@@ -145,11 +155,10 @@ class Delimited(Source):
             f'{MAX_ROW_BYTES >> 20} MB long. Put the cell in quotes and double each quote inside it ("").'
         )
 
-    def read(self, positions: Sequence[int], plain: Collection[int]) -> Iterator[list[pa.Array]]:
+    def batches(self, positions: Sequence[int], plain: Collection[int]) -> Batches:
         fields = [self._layout.fields[position] for position in positions]
-        types = [pa.string() if position in plain else CODED_TEXT for position in positions]
         rows = RowFilter(self._layout, self, lambda label, *_: label in self._totals)
-        yield from self._runs(rows, fields, types)
+        yield from self._runs(rows, fields, [position not in plain for position in positions])
         rows.report()
 
     @cached_property
@@ -163,7 +172,7 @@ class Delimited(Source):
 
         sample = self._layout.sample
         fields = [at for at in self._layout.fields if any(readings(row[at]) for row in sample)] or [0]
-        runs = self._runs(RowFilter(self._layout, self, set_aside), fields, [pa.string()] * len(fields))
+        runs = self._runs(RowFilter(self._layout, self, set_aside), fields, [False] * len(fields))
         totals = true_totals((run for run in runs if len(run[0])), fields, found)
         if kept := {label: None for label, _, _ in found.rows if label and label not in totals}:
             self.note(
@@ -173,35 +182,26 @@ class Delimited(Source):
             )
         return totals
 
-    def _runs(
-        self, rows: RowFilter, fields: Sequence[int], types: Sequence[pa.DataType]
-    ) -> Iterator[list[pa.Array]]:
+    def _runs(self, rows: RowFilter, fields: Sequence[int], coded: Sequence[bool]) -> Batches:
         irregular = irregular_row_pattern(self._layout, self._delimiter)
         for piece, last in self._pieces(rows):
             regular = not (last or rows.undecided or search(irregular, piece))
-            if regular and (table := self._parse(piece, fields, types)) is not None:
+            if regular and (table := self._parse(piece, fields, coded)) is not None:
                 rows.seen += table.num_rows
                 yield from (batch.columns for batch in table.to_batches())
                 continue
             kept = rows.filter(split_rows(piece.decode(), self._delimiter), last=last)
-            while run := [[row[field] for field in fields] for row in islice(kept, 20_000)]:
-                arrays = [strings(cells) for cells in zip(*run, strict=True)]
-                yield [
-                    a if a.type == t else a.dictionary_encode() for a, t in zip(arrays, types, strict=True)
-                ]
+            yield from text_batches(([row[field] for field in fields] for row in kept), coded)
 
-    def _parse(self, piece: bytes, fields: Sequence[int], types: Sequence[pa.DataType]) -> pa.Table | None:
+    def _parse(self, piece: bytes, fields: Sequence[int], coded: Sequence[bool]) -> pa.Table | None:
         wanted = [str(field) for field in fields]
+        types = {at: CODED_TEXT if code else pa.string() for at, code in zip(wanted, coded, strict=True)}
         try:
             return arrow_csv.read_csv(
                 pa.BufferReader(piece),
                 arrow_csv.ReadOptions(column_names=[str(field) for field in range(self._layout.width)]),
                 arrow_csv.ParseOptions(delimiter=self._delimiter, newlines_in_values=b'"' in piece),
-                arrow_csv.ConvertOptions(
-                    include_columns=wanted,
-                    column_types=dict(zip(wanted, types, strict=True)),
-                    check_utf8=False,
-                ),
+                arrow_csv.ConvertOptions(include_columns=wanted, column_types=types, check_utf8=False),
             )
         except pa.ArrowInvalid:
             return None

@@ -11,21 +11,32 @@ from dataclasses import dataclass, replace
 from fnmatch import fnmatch
 from itertools import groupby
 from pathlib import Path
+from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from fairpipe.fairness.core.errors import DataError, listed
 from fairpipe.fairness.data.arrays import CODED_TEXT, as_text, decoded, is_text, strings
-from fairpipe.fairness.data.files import File, reading
-from fairpipe.fairness.data.source import BATCH_ROWS, Source
-from fairpipe.fairness.data.stored import OnDisk, Stored, objects_at
+from fairpipe.fairness.data.files import PARQUET_MAGIC, File, OnDisk, changed, reading
+from fairpipe.fairness.data.source import BATCH_ROWS, Batches, Column, DataSource, Origin
+from fairpipe.fairness.data.stored import InStore, objects_at
 
-MAGIC = b"PAR1"
+if TYPE_CHECKING:
+    import pyarrow.parquet as pq
+
+Stored = OnDisk | InStore
 _ICEBERG = "metadata/*.metadata.json"
 _Key = tuple[str, int]
 """A column's name, and how many columns of that name precede it."""
+
+
+def open_if_own(origin: Origin) -> DataSource | None:
+    """A file that starts as Parquet does, or any folder or URL."""
+    if not (file := origin.file):
+        return None if origin.place is None else Parquet(origin.place)
+    is_text_too = file.head[4:5].decode("latin-1").isprintable()
+    return Parquet(file) if file.head.startswith(PARQUET_MAGIC) and not is_text_too else None
 
 
 @dataclass(frozen=True)
@@ -37,9 +48,15 @@ class _Part:
     row_groups: dict[int, int]
     """The row groups to read, each with its number of rows."""
 
+    @property
+    def columns(self) -> dict[_Key, pa.DataType]:
+        return self.types | {key: CODED_TEXT for key in self.partition if key not in self.types}
+
 
 @contextmanager
-def _opened(stored: Stored, label: str, coded: Sequence[str] = ()) -> Iterator[pq.ParquetFile]:
+def _opened(stored: Stored, label: str, coded: Sequence[str] = ()) -> Iterator["pq.ParquetFile"]:
+    import pyarrow.parquet as pq
+
     # With a buffer size and no pre-buffering, even a giant row group is read a page at a time.
     try:
         with (
@@ -88,37 +105,29 @@ def _convert(values: pa.Array, kind: pa.DataType) -> pa.Array:
     )
 
 
-class Parquet(Source):
+class Parquet(DataSource):
     """One Parquet file, or all those under a folder, with `name=value` folders as columns."""
 
     divisible = True
 
     def __init__(self, origin: File | Path | str) -> None:
         """`origin` is a file, a folder or a URL."""
+        origin = origin.resolve() if isinstance(origin, Path) else origin
         super().__init__(origin.rstrip("/").rpartition("/")[2] if isinstance(origin, str) else origin.name)
-        self._file = origin if isinstance(origin, File) else None
-        with reading(self.name):
-            if isinstance(origin, File):
-                self._parts = [_part(OnDisk.at(origin.unpacked_path()), self.name)]
-            elif isinstance(origin, Path):
-                self._refuse_log((origin / "_delta_log").is_dir() or any(origin.glob(_ICEBERG)))
-                found = {
-                    path.relative_to(origin).as_posix(): OnDisk.at(path) for path in _files_under(origin)
-                }
-                self._parts = self._find_parts(found)
-            else:
-                self._parts = self._remote_parts(origin)
+        self._listed: tuple[Path | str, Mapping[str, Stored]] | None = None
+        if isinstance(origin, File):
+            self.file, self._parts = origin, [_part(OnDisk.at(origin.unpacked_path()), self.name)]
+        else:
+            self._listed = origin, self._listing(origin)
+            self._parts = self._find_parts(*self._listed)
         kinds: dict[_Key, set[pa.DataType]] = {}
         for part in self._parts:
-            for key, kind in (
-                part.types | {k: CODED_TEXT for k in part.partition if k not in part.types}
-            ).items():
+            for key, kind in part.columns.items():
                 kinds.setdefault(key, set()).add(kind)
         self._types = {key: _common_type(found) for key, found in kinds.items()}
-        self.names = [name for name, _ in kinds]
-        if partial := [
-            k[0] for k in kinds if any(k not in p.types and k not in p.partition for p in self._parts)
-        ]:
+        self.schema = [Column(name, kind) for (name, _), kind in self._types.items()]
+        shared = set(kinds).intersection(*(part.columns for part in self._parts))
+        if partial := [key[0] for key in kinds if key not in shared]:
             self.note(
                 "differing_schemas",
                 f"Some files of {self.name} lack {listed(partial)}, so their rows are blank there.",
@@ -129,25 +138,31 @@ class Parquet(Source):
         # The order in which they come up depends on how the rows are split.
         self.notices.sort(key=lambda notice: (notice.code != "files_skipped", notice.code, notice.message))
 
-    def _refuse_log(self, logged: bool) -> None:
+    def _listing(self, place: Path | str) -> Mapping[str, Stored]:
+        """The files by their names within the place. If it is one object, that one is called ''."""
+        found: Mapping[str, Stored]
+        if isinstance(place, str):
+            found = objects_at(place)
+            logged = any(name.startswith("_delta_log/") or fnmatch(name, _ICEBERG) for name in found)
+        else:
+            with reading(self.name):
+                logged = (place / "_delta_log").is_dir() or any(place.glob(_ICEBERG))
+                found = {path.relative_to(place).as_posix(): OnDisk.at(path) for path in _files_under(place)}
         if logged:
             raise DataError(
                 f"{self.name} is a Delta or Iceberg table, whose files include deleted rows. "
                 "Export its current version as plain Parquet."
             )
+        return {name: file for name, file in found.items() if all(map(_is_data, name.split("/")))}
 
-    def _remote_parts(self, url: str) -> list[_Part]:
-        objects = objects_at(url)
-        if single := objects.get(""):
-            if single.head(4) != MAGIC:
-                raise DataError(f"{url} is not Parquet, the only format read from a URL. Download it first.")
+    def _find_parts(self, place: Path | str, files: Mapping[str, Stored]) -> list[_Part]:
+        if single := files.get(""):
+            if single.head(4) != PARQUET_MAGIC:
+                raise DataError(f"{place} is not Parquet, the only format read from URLs. Download it first.")
             return [_part(single, self.name)]
-        self._refuse_log(any(name.startswith("_delta_log/") or fnmatch(name, _ICEBERG) for name in objects))
-        return self._find_parts({n: o for n, o in objects.items() if all(map(_is_data, n.split("/")))})
 
-    def _find_parts(self, files: Mapping[str, Stored]) -> list[_Part]:
         def examine(name: str) -> _Part | None:
-            if name.endswith((".parquet", ".pq")) or files[name].head(4) == MAGIC:
+            if name.endswith((".parquet", ".pq")) or files[name].head(4) == PARQUET_MAGIC:
                 return _part(files[name], f"{self.name}/{name}", name.split("/")[:-1])
             return None
 
@@ -164,13 +179,13 @@ class Parquet(Source):
             )
         return parts
 
-    def digest(self) -> str:
-        if self._file or self._parts[0].label == self.name:
-            return (self._file or self._parts[0].file).digest()
+    def fingerprint(self) -> str:
+        if self.file or self._parts[0].label == self.name:
+            return (self.file or self._parts[0].file).digest()
         lines = [f"{part.label.split('/', 1)[1]}\0{part.file.digest()}\n" for part in self._parts]
         return hashlib.sha256(os.fsencode("".join(lines))).hexdigest()
 
-    def split(self, most: int) -> Sequence[Source]:
+    def split(self, most: int) -> Sequence[DataSource]:
         total = sum(sum(part.row_groups.values()) for part in self._parts)
         shares: dict[int, list[tuple[int, int, int]]] = {}
         before = 0
@@ -180,24 +195,25 @@ class Parquet(Source):
                 before += rows
         return [self._piece(share) for share in shares.values()] or [self._piece([])]
 
-    def _piece(self, share: Sequence[tuple[int, int, int]]) -> Source:
+    def _piece(self, share: Sequence[tuple[int, int, int]]) -> DataSource:
         piece = copy.copy(self)
-        piece._file, piece._parts, piece.notices = None, [], []
+        piece.file, piece._listed, piece._parts, piece.notices = None, None, [], []
         piece.first_row = share[0][2] + 1 if share else 1
         for place, groups in groupby(share, key=lambda entry: entry[0]):
             part = self._parts[place]
             piece._parts.append(replace(part, row_groups={g: part.row_groups[g] for _, g, _ in groups}))
         return piece
 
-    def needs_marks(self, position: int) -> bool:
-        return is_text(list(self._types.values())[position])
-
     def check_unchanged(self) -> None:
-        for part in self._parts:
-            if part.file.now() != part.file:
-                raise DataError(f"{part.label} has changed, or is another file there.")
+        if self.file:
+            self.file.check_unchanged()
+        elif self._listed:
+            if self._listing(self._listed[0]) != self._listed[1]:
+                raise changed(self.name)
+        elif moved := [part for part in self._parts if part.file.now() != part.file]:
+            raise DataError(f"{moved[0].label} has changed, or is another file there.")
 
-    def read(self, positions: Sequence[int], plain: Collection[int]) -> Iterator[list[pa.Array]]:
+    def batches(self, positions: Sequence[int], plain: Collection[int]) -> Batches:
         keys = list(self._types)
         wanted = [keys[position] for position in positions]
         for part in (part for part in self._parts if part.row_groups):

@@ -12,13 +12,19 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Shee
 
 from fairpipe.fairness.core.errors import DataError, listed, suggest
 from fairpipe.fairness.core.reading import Reading
-from fairpipe.fairness.data.files import BLOCK_BYTES, File
-from fairpipe.fairness.data.formats.delimited import Delimited
-from fairpipe.fairness.data.formats.layout import SAMPLE_ROWS
-from fairpipe.fairness.data.formats.row_filter import SUMMARY
-from fairpipe.fairness.data.formats.sheet_xml import column_number, read_marks
+from fairpipe.fairness.data.files import BLOCK_BYTES, ZIP_MAGIC, File
 from fairpipe.fairness.data.numbers import TWO_WAYS
-from fairpipe.fairness.data.source import name_key
+from fairpipe.fairness.data.source import DataSource, Origin, name_key
+from fairpipe.fairness.data.sources.delimited import Delimited
+from fairpipe.fairness.data.untidy.layout import SAMPLE_ROWS
+from fairpipe.fairness.data.untidy.row_filter import SUMMARY
+from fairpipe.fairness.data.untidy.sheet_xml import column_number, read_marks
+
+
+def open_if_own(origin: Origin) -> DataSource | None:
+    if origin.file and origin.file.head.startswith((ZIP_MAGIC, b"\xd0\xcf\x11\xe0")):
+        return Workbook(origin.file, origin.how, origin.needs)
+    return None
 
 
 def _text(cell: object) -> str:
@@ -85,7 +91,7 @@ def _choose(sheets: list[CalamineSheet], file: File, how: Reading, needs: Sequen
     if len(found) > 1:
         raise DataError(
             f"The sheets {listed(sheet.cells.name for sheet in found)} of {file.name} have the same columns. "
-            "Name one with --sheet (`sheet` in a config), or put their rows on one sheet."
+            "Name one with `sheet`, or put their rows on one sheet."
         )
     return found[0].cells
 
@@ -104,6 +110,8 @@ class _Text(Delimited):
 class Workbook(_Text):
     """One sheet of a workbook."""
 
+    options = ("columns", "sheet")
+
     def __init__(self, file: File, how: Reading, needs: Sequence[str]) -> None:
         with file.open() as stream:
             content = stream.read()
@@ -114,7 +122,7 @@ class Workbook(_Text):
                     names = [sheet.name for sheet in known if sheet.visible == SheetVisibleEnum.Visible]
                 elif not (names := [s.name for s in known if name_key(s.name) == name_key(how.sheet)]):
                     remedy = suggest(how.sheet, [sheet.name for sheet in known])
-                    raise DataError(f"--sheet names {how.sheet!r}, which {file.name} does not have. {remedy}")
+                    raise DataError(f"`sheet` names {how.sheet!r}, which {file.name} does not have. {remedy}")
                 sheets = [sheet for sheet in map(book.get_sheet_by_name, names) if sheet.height]
         except CalamineError:
             raise DataError(
@@ -129,7 +137,7 @@ class Workbook(_Text):
             self.sheet = chosen.name
             self.hint = (
                 f"Sheet {chosen.name!r} of {self.name} was read, and not {listed(others)}. "
-                "To use another, name it with --sheet (`sheet` in a config)."
+                "To use another, name it with --sheet (sheet in Python or a config)."
             )
             self.note("sheet", self.hint)
         marks = read_marks(content, chosen.name)

@@ -12,8 +12,9 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from fairpipe.fairness.data.arrays import trimmed
-from fairpipe.fairness.data.formats.layout import Row
+from fairpipe.fairness.data.batches import raw_values
 from fairpipe.fairness.data.numbers import readings
+from fairpipe.fairness.data.untidy.layout import Row
 
 TOTAL_WORDS = (
     "(?:grand |sub-?)?totals?|totale|totaal|totalt|gesamt(?:summe|ergebnis)?|summe|razem|celkem|итого|всего"
@@ -90,11 +91,11 @@ def _figures(column: pa.Array) -> Sums:
         not text.null_count
         and pc.match_substring_regex(text, r"^-?(?:\d+|0\.\d+|\d+\.(?:\d\d?|\d{4,}))$").false_count == 0
     ):
-        numbers = np.frombuffer(text.cast(pa.float64()).buffers()[1], np.float64, len(text))
+        numbers = raw_values(text.cast(pa.float64()))
         return np.column_stack([numbers, numbers, np.ones((len(text), 2))])
     coded = text.dictionary_encode(null_encoding="encode")
     cells = np.array([_cell(cell or "") for cell in coded.dictionary.to_pylist()], dtype=float)
-    return cells[np.frombuffer(coded.indices.buffers()[1], np.int32, len(text))]
+    return cells[raw_values(coded.indices)]
 
 
 def _follows(figures: dict[int, dict[str, float]], block: Sums, mean: bool) -> bool:

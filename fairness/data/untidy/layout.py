@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING
 
 from fairpipe.fairness.core.errors import DataError
 from fairpipe.fairness.data.blanks import BLANK_WORDS
-from fairpipe.fairness.data.formats.two_headers import aliases_of, names_of
 from fairpipe.fairness.data.numbers import readings
-from fairpipe.fairness.data.source import Source
+from fairpipe.fairness.data.source import DataSource
+from fairpipe.fairness.data.untidy.two_headers import aliases_of, names_of
 
 if TYPE_CHECKING:
     from _csv import Reader
@@ -203,7 +203,7 @@ def _find_start(numbered: Sequence[tuple[int, Row]]) -> int:
 
 
 @dataclass(frozen=True)
-class Layout:
+class TextLayout:
     """Where the table lies. `skip` rows precede the data, and `fields[i]` is the field of `names[i]`."""
 
     skip: int
@@ -215,7 +215,7 @@ class Layout:
     aliases: dict[str, str]
 
 
-def find_layout(text: str, delimiter: str, given: Sequence[str] | None, source: Source) -> Layout:
+def find_layout(text: str, delimiter: str, given: Sequence[str] | None, source: DataSource) -> TextLayout:
     """Work out the layout from the start of a file, and tell `source` what the user must know of it."""
     name = source.name
     numbered = _sample(text, delimiter, SAMPLE_ROWS)
@@ -283,16 +283,18 @@ def find_layout(text: str, delimiter: str, given: Sequence[str] | None, source: 
             source.note(
                 "no_header",
                 f"{name} seems to have no header, so its columns are called column_1 to column_{count}. "
-                "Name them with --columns (`columns` in a config).",
+                "Name them with --columns (columns in Python or a config).",
             )
     if given is not None:
         if len(given) != len(fields):
             raise DataError(
-                f"--columns gives {len(given)} name(s), but {name} has {len(fields)} column(s). "
+                f"`columns` gives {len(given)} name(s), but {name} has {len(fields)} column(s). "
                 "Name every column, in order."
             )
         names = [column.strip() for column in given]
     sample = [row for row in body if len(row) >= width]
     named_at = dict(zip(fields, names, strict=True))
     aliases = {alias: named_at[at] for alias, at in places.items() if at in named_at}
-    return Layout(skip + has_header, width, names, fields, header if has_header else None, sample, aliases)
+    return TextLayout(
+        skip + has_header, width, names, fields, header if has_header else None, sample, aliases
+    )

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable, Iterator
 
 from fairpipe.fairness.core.errors import DataError
 from fairpipe.fairness.data.blanks import BLANK_WORDS
-from fairpipe.fairness.data.formats.layout import Layout, Row
 from fairpipe.fairness.data.numbers import readings
-from fairpipe.fairness.data.source import Source
-from fairpipe.fairness.data.totals import TOTAL_WORDS
+from fairpipe.fairness.data.source import DataSource
+from fairpipe.fairness.data.untidy.layout import Row, TextLayout
+from fairpipe.fairness.data.untidy.totals import TOTAL_WORDS
 
 
 def _escaped(text: str) -> str:
@@ -37,7 +37,7 @@ _MESSAGES = {
 }
 
 
-def irregular_row_pattern(layout: Layout, delimiter: str) -> str:
+def irregular_row_pattern(layout: TextLayout, delimiter: str) -> str:
     """An RE2 pattern that finds every row of the right width that Arrow should not simply take as data."""
     d = rf"\x{ord(delimiter):02x}"
     filler = rf'[{d}" \t]'
@@ -52,7 +52,9 @@ def irregular_row_pattern(layout: Layout, delimiter: str) -> str:
 class RowFilter:
     """Lets the rows of data through, each with a cell for every field, and counts the others."""
 
-    def __init__(self, layout: Layout, source: Source, is_total: Callable[[str, Row, int], bool]) -> None:
+    def __init__(
+        self, layout: TextLayout, source: DataSource, is_total: Callable[[str, Row, int], bool]
+    ) -> None:
         """`is_total` is given a row that is labelled like one, with its label and the rows before it."""
         self._is_total = is_total
         self._layout = layout

@@ -5,7 +5,6 @@ import posixpath
 import re
 import zipfile
 from dataclasses import dataclass, field
-from xml.etree import ElementTree
 
 _HIDDEN_ROW = re.compile(rb'<(?:\w+:)?row\b[^>]*?\bhidden="(?:1|true)"[^>]*?(?<!/)>')
 _FORMULA = re.compile(
@@ -23,6 +22,8 @@ class Marks:
 
 def read_marks(content: bytes, sheet: str) -> Marks:
     """Nothing for a workbook in another format."""
+    from xml.etree import ElementTree
+
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             book = ElementTree.fromstring(archive.read("xl/workbook.xml"))

@@ -1,0 +1,1 @@
+"""Finding the table in a file that people wrote: titles, headers, totals, notes and stray quotes."""
