@@ -9,6 +9,11 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from fairpipe.fairness.core.settings import Names, Settings, Text, Texts, as_list
 
+MIN_GROUP_SIZE = 30
+CI_LEVEL = 0.95
+RESAMPLES = 2000
+SEED = 42
+
 
 class Grouping(Settings):
     """Who is compared with whom."""
@@ -98,10 +103,10 @@ class Predictions(Settings):
 class Measurement(Settings):
     """How counts become results."""
 
-    min_group_size: int = Field(30, ge=0)
-    ci_level: float = Field(0.95, ge=0.5, le=0.9999)
-    resamples: int = Field(2000, ge=1, le=1_000_000)
-    random_state: int = Field(42, ge=0)
+    min_group_size: int = Field(MIN_GROUP_SIZE, ge=0)
+    ci_level: float = Field(CI_LEVEL, ge=0.5, le=0.9999)
+    resamples: int = Field(RESAMPLES, ge=1, le=1_000_000)
+    random_state: int = Field(SEED, ge=0)
     p_values: bool = True
     adverse_impact: bool = False
     lower_is_better: bool = Field(False, exclude_if=not_)

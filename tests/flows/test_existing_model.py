@@ -14,7 +14,8 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.svm import LinearSVC
 
 from fairpipe.fairness.core.errors import ConfigError, InputError
-from fairpipe.fairness.data import frames, table
+from fairpipe.fairness.data import table
+from fairpipe.fairness.data.sources import frame as frames
 from fairpipe.fairness.data.table import table_from_frame
 from fairpipe.fairness.models import existing_model
 from fairpipe.fairness.service.confinement import audit_config
