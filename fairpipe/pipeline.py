@@ -1,6 +1,8 @@
-"""Mitigating and inspecting a table, outside an audit."""
+"""Mitigating and inspecting a table, outside an audit. Saved models name their classes by this module."""
 
 from fairpipe.fairness.core.pipeline_config import PipelineConfig, load_config
+from fairpipe.fairness.models.classifiers import GroupThresholds, RandomisedMix
+from fairpipe.fairness.models.model_files import load_model
 from fairpipe.fairness.training.mitigation.pipeline import PipelineResult, apply_pipeline, build_pipeline
 from fairpipe.fairness.training.mitigation.proxies import ProxyDropper
 from fairpipe.fairness.training.mitigation.repair import DisparateImpactRemover
@@ -10,14 +12,17 @@ from fairpipe.fairness.training.screens.detectors import run_detectors
 
 __all__ = [
     "DisparateImpactRemover",
+    "GroupThresholds",
     "InstanceReweighting",
     "KamiranCaldersReweighing",
     "PipelineConfig",
     "PipelineResult",
     "ProxyDropper",
+    "RandomisedMix",
     "TunedReweighting",
     "apply_pipeline",
     "build_pipeline",
     "load_config",
+    "load_model",
     "run_detectors",
 ]

@@ -5,12 +5,13 @@ from functools import partial
 
 from fairpipe.fairness.core.pipeline_config import UNMITIGATED, Candidate, Training
 from fairpipe.fairness.core.results import Notice
+from fairpipe.fairness.models.decision import Decision
 from fairpipe.fairness.models.own_code import training_key
 from fairpipe.fairness.monitoring.watch import Watch
 from fairpipe.fairness.predictions.favourable import ask_about_harm
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.storage.store import Artifact
-from fairpipe.fairness.training.mitigation.aim import Aim, Decision, cut_metrics
+from fairpipe.fairness.training.mitigation.aim import Aim, cut_metrics
 from fairpipe.flows.publishing import conclude
 from fairpipe.flows.request import Request
 from fairpipe.tasks import comparison

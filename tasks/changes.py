@@ -4,13 +4,14 @@ from fairpipe.fairness.core.config import Grouping, Measurement
 from fairpipe.fairness.predictions.counting.pairs import Pairs
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.storage.store import Artifact, Output
+from fairpipe.fairness.training.held_out import count_jointly
 from fairpipe.tasks.stage import stage
 
 
 @stage
 def count_pairs(baseline: Artifact, mitigated: Artifact, grouping: Grouping, lower_is_better: bool) -> Output:
     """Reduce two models' predictions on the same rows to their joint counts."""
-    pairs = Pairs.count(baseline.read(), mitigated.read(), grouping, lower_is_better)
+    pairs = count_jointly(baseline.read(), mitigated.read(), grouping, lower_is_better)
     n, differ = pairs.baseline.n, pairs.baseline.p != pairs.mitigated.p
     return Output(pairs.to_arrow(), f"The models differ on {n[differ].sum():,.0f} of {n.sum():,.0f} rows.")
 

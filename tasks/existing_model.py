@@ -27,7 +27,7 @@ def predict(
 
     `run` keeps the result from being served again, where the model runs code that the cache cannot see.
     """
-    from fairpipe.fairness.models.existing_model import decide
+    from fairpipe.fairness.training.existing_model import decide
 
     with data.reading() as table:
         decided = decide(model, table, predictions, grouping, features, positive_label, lower_is_better)

@@ -13,13 +13,15 @@ from fairpipe.fairness.core.pipeline_config import Step, Training
 from fairpipe.fairness.core.results import Notice, Record
 from fairpipe.fairness.core.settings import Names
 from fairpipe.fairness.data.arrays import release_memory
+from fairpipe.fairness.models.decision import Decision
+from fairpipe.fairness.models.formats import skops_files
 from fairpipe.fairness.predictions.columns import ROW
 from fairpipe.fairness.predictions.counting.counts import Counts
 from fairpipe.fairness.report.model import Report, Section
 from fairpipe.fairness.storage.store import Artifact, Output
 from fairpipe.fairness.storage.tracking.run import SavedModel
 from fairpipe.fairness.training.held_out import count_decided, load_rows
-from fairpipe.fairness.training.mitigation.aim import Aim, Decision
+from fairpipe.fairness.training.mitigation.aim import Aim
 from fairpipe.tasks.dataset import Dataset
 from fairpipe.tasks.metrics import counted
 from fairpipe.tasks.stage import stage
@@ -148,7 +150,7 @@ class Tuning(Record):
 @stage
 def reweight(features: Artifact, steps: list[Step], benchmarks: Benchmarks, tuning: Tuning | None) -> Output:
     """Fit the pipeline's steps on the training rows. The table holds their weights, if they give any."""
-    from fairpipe.fairness.training.fitting import dump_model, make_estimator
+    from fairpipe.fairness.training.fitting import make_estimator
     from fairpipe.fairness.training.mitigation.methods import apply_steps
 
     prepared, shared = load_prepared(features), {}
@@ -158,7 +160,7 @@ def reweight(features: Artifact, steps: list[Step], benchmarks: Benchmarks, tuni
     applied = apply_steps(prepared.train, prepared.plan, steps, benchmarks, **shared)
     details = {
         "dropped": applied.dropped,
-        "repairs": [b64encode(dump_model(r)).decode() for r in applied.repairs],
+        "repairs": [b64encode(skops_files.dumps(r)).decode() for r in applied.repairs],
     }
     if (weights := applied.weights) is None:
         return Output(summary="No step weighs the rows.", findings=applied.findings, details=details)
@@ -182,7 +184,6 @@ def train(
 ) -> Output:
     """Fit a model with its preprocessing. The table's one cell is the skops file. `run` is as in `Tuning`."""
     from fairpipe.fairness.models.lineage import Lineage
-    from fairpipe.fairness.training import fitting as models
     from fairpipe.fairness.training.mitigation.methods import Applied, build_model, objections
 
     prepared, applied = load_prepared(features), Applied()
@@ -190,19 +191,19 @@ def train(
         table, details = steps.read(), steps.details()
         weights = table["sample_weight"].to_numpy().copy() if table.num_columns else None
         applied = Applied(
-            weights, details["dropped"], [models.load_model(b64decode(r)) for r in details["repairs"]]
+            weights, details["dropped"], [skops_files.loads(b64decode(r)) for r in details["repairs"]]
         )
     model, findings = build_model(
         prepared.train, prepared.plan, training, applied, aim, random_state, decision
     )
     Lineage(**features.details()["lineage"] | {"decision": decision}).attach(model)
     return Output(
-        pa.table({"skops": [models.dump_model(model)]}),
+        pa.table({"skops": [content := skops_files.dumps(model)]}),
         f"Fitted {training.estimator} on {len(prepared.train):,} "
         f"{'' if applied.weights is None else 'weighted '}rows.",
         findings.extended(provenance={"estimator": training.estimator, "method": training.method}),
         {
-            "trusted_types": models.trusted_types(model),
+            "trusted_types": skops_files.types_to_trust(content),
             "objections": [one.model_dump() for one in objections(prepared, training, applied.dropped)],
         },
     )
@@ -245,10 +246,8 @@ def saved_model(model: Artifact) -> SavedModel:
 
 
 def load_trained(model: Artifact) -> "Pipeline":
-    from fairpipe.fairness.training.fitting import load_model
-
     saved = saved_model(model)
-    return load_model(saved.content, saved.trusted_types)
+    return skops_files.loads(saved.content, trusted=saved.trusted_types)
 
 
 def _load(data: Dataset, grouping: Grouping, features: list[str] | None) -> "pd.DataFrame":

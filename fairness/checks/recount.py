@@ -5,6 +5,7 @@ from typing import Any
 
 from fairpipe.fairness.core.pipeline_config import PipelineConfig
 from fairpipe.fairness.data.table import Table
+from fairpipe.fairness.models.formats.skops_files import loads
 from fairpipe.fairness.predictions.counting.counts import Counts
 from fairpipe.fairness.predictions.counting.stream import count
 from fairpipe.fairness.training.held_out import count_decided, load_rows
@@ -19,12 +20,12 @@ def recount(table: Table, config: PipelineConfig, options: Mapping[str, Any], mo
         )
 
     from fairpipe.fairness.training.features import prepare
-    from fairpipe.fairness.training.fitting import load_model, predict
+    from fairpipe.fairness.training.fitting import predict
 
     assert config.training
     assert model is not None
     # Only fairpipe's own types are trusted: a folder that is being checked must not choose what is loaded.
-    loaded = load_model(model)
+    loaded = loads(model)
     # The model names its own features: which ones are chosen unasked may change between releases.
     own = [name for name in loaded.feature_names_in_ if name not in grouping.sensitive]
     prepared = prepare(

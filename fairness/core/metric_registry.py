@@ -57,6 +57,14 @@ METRICS = {
         Metric("roc_auc", ("auc",), "overall"),
     )
 }
+CONDITIONS: dict[str, tuple[int | None, ...]] = {
+    "demographic_parity_difference": (None,),
+    "demographic_parity_ratio": (None,),
+    "equal_opportunity_difference": (1,),
+    "false_positive_rate_difference": (0,),
+    "equalized_odds_difference": (1, 0),
+}
+"""The metrics that a mitigation can aim at. Each compares selection rates: of all rows, or of a label's."""
 
 
 def resolve_metric(name: str) -> Metric:

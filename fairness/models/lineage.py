@@ -7,8 +7,8 @@ from pydantic import ValidationError
 from fairpipe.fairness.core.errors import DataError
 from fairpipe.fairness.core.results import Record
 from fairpipe.fairness.core.settings import Names
+from fairpipe.fairness.models.decision import Decision
 from fairpipe.fairness.models.training_rows import TrainingRows
-from fairpipe.fairness.training.mitigation.aim import Decision
 
 _ATTRIBUTE = "fairpipe_lineage_"
 
@@ -16,7 +16,8 @@ _ATTRIBUTE = "fairpipe_lineage_"
 class Lineage(Record):
     """It is kept as text, so that the model still loads with no further type to trust."""
 
-    format_version: Literal[1] = 1
+    format_version: Literal[1, 2] = 2
+    """From 2, the file names our classes by their public module."""
     positive_label: Names | None = None
     decision: Decision = Decision()
     rows: tuple[TrainingRows, ...] = ()

@@ -1,26 +1,37 @@
-"""Finding an existing model's skops file, on disk or in MLflow. Nothing is loaded here."""
+"""Finding an existing model's file, on disk or in MLflow. Nothing is loaded until it is asked for."""
 
 import hashlib
 import json
 import logging
 import os
 import tempfile
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from fairpipe.fairness.core.config import is_model_uri
 from fairpipe.fairness.core.errors import DataError, FairpipeError, MissingFileError, listed
 from fairpipe.fairness.core.settings import Names
 from fairpipe.fairness.core.workspace import environment_defaults, switch_off_telemetry
 from fairpipe.fairness.core.yaml_files import read_yaml
+from fairpipe.fairness.models.formats import ModelFormat, formats, skops_files
+from fairpipe.fairness.models.predictor import Kinds, Predictor
 from fairpipe.fairness.storage.folder import CONFIG, MANIFEST, MODEL
 from fairpipe.fairness.storage.stack import running
 from fairpipe.fairness.storage.tracking.run import tracking_client
 
 log = logging.getLogger("fairpipe")
 _PICKLES = (".pkl", ".pickle", ".joblib")
+_KINDS: Kinds = {
+    "string": "text",
+    "double": "number",
+    "float": "number",
+    "long": "number",
+    "integer": "number",
+}
 
 
 @dataclass(frozen=True)
@@ -33,10 +44,11 @@ class Origin:
 
 @dataclass(frozen=True)
 class ModelFile:
-    """A skops file. As the input of a stage it is known by its content, since an alias can move."""
+    """A saved model. As the input of a stage it is known by its content, since an alias can move."""
 
     name: str
     content: bytes = field(repr=False)
+    format: ModelFormat = field(repr=False)
     signature: dict[str, str] = field(default_factory=dict)
     """The input columns of an MLflow signature, each with its type."""
     origin: Origin | None = None
@@ -48,6 +60,35 @@ class ModelFile:
     @property
     def identity(self) -> object:
         return [self.digest, self.signature, repr(self.origin)]
+
+    def predictor(self, trusted: Collection[str] = ()) -> Predictor:
+        """Load it. The signature and the origin supply what the model does not say of itself."""
+        model = self.format.load(self.content, self.name, trusted)
+        signed = {name: _KINDS[kind] for name, kind in self.signature.items() if kind in _KINDS}
+        model.columns, model.kinds = model.columns or list(self.signature), {**signed, **model.kinds}
+        model.is_ours |= self.origin is not None
+        return model
+
+
+def load_model(source: str | os.PathLike[str], trusted: Collection[str] = ()) -> Any:
+    """Open a skops model, whichever release of fairpipe saved it.
+
+    Args:
+        source: A skops file, an MLflow model's folder, or a `runs:/` or `models:/` URI.
+        trusted: Types that it may hold, beyond those of skops' defaults and of fairpipe's own models.
+
+    Returns:
+        The estimator. One that fairpipe trained takes raw rows, and predicts 1 for the positive label.
+
+    Examples:
+        >>> import skops.io
+        >>> from sklearn.linear_model import LogisticRegression
+        >>> skops.io.dump(LogisticRegression().fit([[0], [1]], [0, 1]), "model.skops")
+        >>> load_model("model.skops").predict([[2]]).tolist()
+        [1]
+    """
+    file = find_model(os.fspath(source))
+    return skops_files.loads(file.content, file.name, trusted)
 
 
 def find_model(given: str) -> ModelFile:
@@ -78,9 +119,13 @@ def _read(path: Path, name: str) -> ModelFile:
         ) from None
     if content.startswith(b"\x80"):
         raise _pickled(name)
-    if not content.startswith(b"PK"):
-        raise DataError(f"the model {name} is not a skops file. Save it with skops.io.dump(model, PATH).")
-    return ModelFile(name, content)
+    for kind in formats():
+        if kind.recognises(content):
+            return ModelFile(name, content, kind)
+    raise DataError(
+        f"the model {name} is not a {' or '.join(kind.name for kind in formats())} file. "
+        f"Save it with {' or '.join(kind.saved_by for kind in formats())}."
+    )
 
 
 def _from_folder(folder: Path, name: str) -> ModelFile:
@@ -89,18 +134,19 @@ def _from_folder(folder: Path, name: str) -> ModelFile:
         raise DataError(f"the model {name} is a folder with no MLmodel file. Name the skops file itself.")
     described = read_yaml(folder / "MLmodel")
     try:
-        if (flavor := described["flavors"].get("sklearn")) is None:
+        flavors, known = described["flavors"], {kind.flavor: kind for kind in formats()}
+        if (flavor := next((one for one in known if flavors.get(one) is not None), None)) is None:
             raise DataError(
-                f"the model {name} has the flavours {listed(described['flavors'])}, and only 'sklearn' "
+                f"the model {name} has the flavours {listed(flavors)}, and only {listed(known)} "
                 "can be audited. Write its decisions to a column, and name that as predictions.y_pred."
             )
-        if flavor.get("serialization_format") != "skops":
+        if (saved := known[flavor].file_of_flavor(flavors[flavor])) is None:
             raise _pickled(name)
         inputs = json.loads((described.get("signature") or {}).get("inputs") or "[]")
         signature = {
             str(one["name"]): one["type"] for one in inputs if "name" in one and "tensor-spec" not in one
         }
-        file = folder / Path(flavor["pickled_model"]).name
+        file = folder / Path(saved).name
     except (LookupError, TypeError, AttributeError, json.JSONDecodeError):
         raise DataError(f"the MLmodel file of {name} is damaged. Log the model again.") from None
     return replace(_read(file, name), signature=signature)

@@ -9,13 +9,12 @@ import pyarrow as pa
 
 from fairpipe.fairness.core.results import Record
 from fairpipe.fairness.data.arrays import is_text, trimmed
+from fairpipe.fairness.data.blanks import PANDAS_BLANKS
 from fairpipe.fairness.data.table import Table
 
 if TYPE_CHECKING:
     import pandas as pd
 
-PANDAS_BLANKS = ["nan", "NaN", "NaT", "None", "<NA>", "NA", "N/A", "n/a", "#N/A", "null", "NULL"]
-"""How a blank prints, and the words that `pandas.read_csv` reads as one."""
 _PLAIN = set("0123456789.+-eE,")
 _MEANS = {"%": "e-2", "−": "-", "(": "-"}
 _MOST_WORDS = 100

@@ -20,8 +20,9 @@ from numpy.typing import NDArray
 
 from fairpipe.fairness.core.errors import DataError
 from fairpipe.fairness.core.results import Record
+from fairpipe.fairness.data.blanks import PANDAS_BLANKS
 from fairpipe.fairness.data.table import Table
-from fairpipe.fairness.training.screens.leakage import is_identifier
+from fairpipe.fairness.models.columns import is_identifier
 
 Digests = NDArray[np.uint64]
 
@@ -34,7 +35,7 @@ _MATERIAL = 0.05
 _SAME_COUNT = 0.3
 """In two samples, a repeated row occurs equally often with no more than this chance."""
 _MOST_COPIES, _MOST_COLUMNS, _BATCH_ROWS = 100, 8, 100_000
-_BLANKS = ["", "nan", "nat", "none", "<na>", "na", "n/a", "#n/a", "null"]
+_BLANKS = ["", *map(str.lower, PANDAS_BLANKS)]
 
 
 class Sketch(Record):

@@ -4,12 +4,11 @@ from collections.abc import Iterator
 
 from fairpipe.fairness.core.details import Provenance
 from fairpipe.fairness.core.gate import RuleResult
-from fairpipe.fairness.core.metric_registry import METRICS
+from fairpipe.fairness.core.metric_registry import CONDITIONS, METRICS
 from fairpipe.fairness.core.results import MetricResult
 from fairpipe.fairness.report.judged import final_results, judged, signs_of_difference
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.report.wording import subject, words
-from fairpipe.fairness.training.mitigation.aim import CONDITIONS
 
 
 def next_steps(report: Report) -> list[str]:

@@ -9,8 +9,8 @@ from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import FixedThresholdClassifier
 
+from fairpipe.fairness.models.decision import Decision
 from fairpipe.fairness.stats.estimates import Floats
-from fairpipe.fairness.training.mitigation.aim import Decision
 
 
 def scores_of(fitted: Any, matrix: Any) -> Floats:

@@ -14,16 +14,16 @@ from fairpipe.fairness.core.results import Notice, Record
 from fairpipe.fairness.core.settings import Names
 from fairpipe.fairness.data.numbers import readings
 from fairpipe.fairness.groups.naming import assign_groups
+from fairpipe.fairness.models.columns import as_feature, is_identifier, is_numeric
 from fairpipe.fairness.models.number_spellings import Spelling
 from fairpipe.fairness.predictions.columns import GROUP_PREFIX, RESERVED_PREFIX, ROW
 from fairpipe.fairness.predictions.counting.labels import binary_labels
-from fairpipe.fairness.training.screens.leakage import is_identifier, screen
+from fairpipe.fairness.training.screens.leakage import screen
 from fairpipe.fairness.training.screens.stand_ins import find_stand_ins
 
 MAX_CATEGORIES = 100
 """The commonest values of a text column get an indicator each; the rest are encoded as a blank is."""
 _FEW_WORDS = 20
-_NUMERIC = {"integer", "floating", "mixed-integer-float", "decimal", "boolean"}
 
 
 class FeaturePlan(Record):
@@ -134,30 +134,6 @@ def group_names(rows: pd.DataFrame) -> pd.DataFrame:
     """The group columns of prepared rows, under their attributes' own names."""
     columns = [name for name in rows.columns if str(name).startswith(GROUP_PREFIX)]
     return rows[columns].rename(columns=lambda name: name.removeprefix(GROUP_PREFIX))
-
-
-def is_numeric(values: "pd.Series[Any]") -> bool:
-    """Whether a column holds numbers or truth values. An empty one counts: readers differ on its type."""
-    return pd.api.types.infer_dtype(values) in _NUMERIC or bool(values.isna().all())
-
-
-def as_feature(values: "pd.Series[Any]", parse: bool = False) -> "pd.Series[Any]":
-    """A column as floats or as text, with NaN for a blank, whichever reader it came from."""
-    values = values.reset_index(drop=True)
-    if is_numeric(values):
-        return pd.Series(values.to_numpy(dtype=float, na_value=np.nan), copy=False)
-    if values.dtype == object and not values.map(pd.api.types.is_scalar).all():
-        raise DataError(
-            f"the feature {values.name!r} holds lists or records. Spread it over several columns."
-        )
-    if not isinstance(values.dtype, pd.StringDtype):
-        # Spelled as the model's own first step will spell a raw cell.
-        values = pd.Series(np.require(values.to_frame(), "U")[:, 0]).mask(values.isna())
-    text = values.astype("str").str.strip()
-    text = text.mask(text == "")
-    if parse and (numbers := pd.to_numeric(text, errors="coerce")).count() == text.count():
-        return numbers.astype(float)
-    return text
 
 
 def screen_out(columns: pd.DataFrame, y: NDArray[np.bool_], rows: int) -> tuple[dict[str, str], list[Notice]]:

@@ -1,16 +1,12 @@
-"""Training a classifier with its preprocessing, and keeping it as a skops file.
+"""Training a classifier with its preprocessing, and asking it for its decisions.
 
 A weighted model is made of scikit-learn and NumPy parts only, so it loads where fairpipe is not installed.
 """
 
 import importlib
-import sys
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib.util import find_spec
-from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -28,14 +24,16 @@ from fairpipe.fairness.core.errors import (
     ConfigError,
     DataError,
     FairpipeError,
-    MissingFileError,
     listed,
     suggest,
 )
 from fairpipe.fairness.core.pipeline_config import Training
 from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.data.arrays import release_memory
-from fairpipe.fairness.models.number_spellings import PANDAS_BLANKS, Spelling
+from fairpipe.fairness.data.blanks import PANDAS_BLANKS
+from fairpipe.fairness.models.estimators import EstimatorPredictor, estimator_type
+from fairpipe.fairness.models.number_spellings import Spelling
+from fairpipe.fairness.models.own_code import first_line, how_to_install
 from fairpipe.fairness.predictions.columns import ROW, SCORE, Y_PRED, Y_TRUE
 from fairpipe.fairness.training.features import MAX_CATEGORIES, FeaturePlan, group_names
 
@@ -44,22 +42,6 @@ ESTIMATORS: dict[str, tuple[str, dict[str, Any]]] = {
     "gradient_boosting": ("sklearn.ensemble.HistGradientBoostingClassifier", {}),
     "random_forest": ("sklearn.ensemble.RandomForestClassifier", {"min_samples_leaf": 5}),
 }
-TRUSTED_TYPES = frozenset(
-    {
-        "fairpipe.fairness.training.mitigation.deciders.GroupThresholds",
-        "fairpipe.fairness.training.mitigation.deciders.RandomisedMix",
-        "fairpipe.fairness.training.mitigation.repair.DisparateImpactRemover",
-        "numpy.dtype",
-        "numpy.require",
-        "numpy.strings.replace",
-        "numpy.strings.strip",
-        "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
-        "sklearn.tree._tree.Tree",
-    }
-)
-"""What our models hold beyond the types that skops trusts by itself."""
-_DISTRIBUTIONS = {"imblearn": "imbalanced-learn", "sklego": "scikit-lego", "skopt": "scikit-optimize"}
-"""Packages that are installed under another name than they are imported by."""
 _BATCH_ROWS = 50_000
 
 
@@ -140,7 +122,7 @@ def fitting(name: str) -> Iterator[None]:
             raise
         except (ValueError, TypeError, OverflowError) as error:
             raise ConfigError(
-                f"{name} could not be fitted: {_first_line(error)}. Check training.params."
+                f"{name} could not be fitted: {first_line(error)}. Check training.params."
             ) from None
 
 
@@ -155,76 +137,14 @@ def training_notices(model: Pipeline) -> list[Notice]:
     return [Notice(code="not_converged", message=message)]
 
 
-def predict(model: Pipeline, test: pd.DataFrame, plan: FeaturePlan) -> pd.DataFrame:
+def predict(model: Any, test: pd.DataFrame, plan: FeaturePlan) -> pd.DataFrame:
     """The groups, labels, decisions and (where the model has them) probabilities of prepared rows."""
-    rows = test[list(model.feature_names_in_)]
-    labels = test[plan.target].astype("Int8")
-    found = {ROW: test[ROW], Y_TRUE: labels.mask(labels < 0), Y_PRED: model.predict(rows).astype(np.int8)}
-    if hasattr(model, "predict_proba"):
-        found[SCORE] = model.predict_proba(rows)[:, 1].astype(float)
+    predicted, labels = EstimatorPredictor(model, "that was trained").predict(test), test[plan.target]
+    found = {ROW: test[ROW], Y_TRUE: labels.astype("Int8").mask(labels < 0)}
+    found[Y_PRED] = predicted.decisions.astype(np.int8)
+    if predicted.scores is not None:
+        found[SCORE] = predicted.scores[:, 1]
     return group_names(test).assign(**found)
-
-
-def dump_model(model: Pipeline) -> bytes:
-    """The model as a skops file."""
-    from skops.io import dumps
-    from skops.io.exceptions import UnsupportedTypeException
-
-    try:
-        return bytes(dumps(model))
-    except (UnsupportedTypeException, TypeError) as error:
-        raise ConfigError(
-            f"the model cannot be saved with skops: {_first_line(error)}. Choose another training.estimator."
-        ) from None
-
-
-def load_model(source: bytes | str | PathLike[str], trusted: Iterable[str] = ()) -> Pipeline:
-    """Load a skops file. Types beyond fairpipe's own estimators' must be named in `trusted`."""
-    from skops.io import get_untrusted_types, loads
-
-    name = "the model" if isinstance(source, bytes) else str(source)
-    try:
-        data = source if isinstance(source, bytes) else Path(source).read_bytes()
-        check_installed(name, needed := get_untrusted_types(data=data))
-        if not (unknown := sorted(set(needed) - TRUSTED_TYPES - set(trusted))):
-            return loads(data, trusted=needed)
-    except FairpipeError:
-        raise
-    except ImportError as error:
-        raise DataError(f"{name} cannot be loaded: {_first_line(error)}. {_to_install(error.name)}") from None
-    except FileNotFoundError:
-        raise MissingFileError(f"{name} does not exist. Check the path of the model.") from None
-    except Exception as error:  # A damaged archive can fail in any of skops' loaders.
-        raise DataError(
-            f"{name} cannot be loaded: {_first_line(error)}. Give an intact skops file."
-        ) from None
-    raise DataError(
-        f"{name} holds untrusted types: {str(unknown)[:500]}. If you trust them, pass them as trusted=."
-    )
-
-
-def check_installed(name: str, types: Iterable[str]) -> None:
-    """Name a package that a model's types need and that is absent. Nothing is imported."""
-    for package in sorted({kind.partition(".")[0] for kind in types} - set(sys.modules)):
-        if package.isidentifier() and find_spec(package) is None:
-            raise DataError(f"{name} needs the package {package!r}, which is absent. {_to_install(package)}")
-
-
-def _to_install(module: str | None) -> str:
-    package = str(module).partition(".")[0]
-    if not (module and package.isidentifier()) or package in sys.modules or find_spec(package):
-        return "Install the versions of its packages that it was made with."
-    return (
-        "If that is your own code, put its folder on PYTHONPATH. Otherwise, if you trust it: "
-        f"pip install {_DISTRIBUTIONS.get(package, package)}"
-    )
-
-
-def trusted_types(model: Pipeline) -> list[str]:
-    """The types to name to skops or MLflow when loading a model that was trained here."""
-    from skops.io import get_untrusted_types
-
-    return list(get_untrusted_types(data=dump_model(model)))
 
 
 def _preprocessing(train: pd.DataFrame, plan: FeaturePlan, estimator: Any) -> ColumnTransformer:
@@ -286,14 +206,11 @@ def make_estimator(training: Training, weighted: bool, random_state: int) -> Any
     except (ImportError, AttributeError, TypeError, SyntaxError) as error:
         remedy = f"Give the import path of an installed classifier, or one of {listed(ESTIMATORS)}."
         if isinstance(error, ModuleNotFoundError) and "." not in str(error.name):
-            remedy = _to_install(error.name)
+            remedy = how_to_install(error.name)
         raise ConfigError(
-            f"training.estimator {name!r} cannot be used: {_first_line(error)}. {remedy}"
+            f"training.estimator {name!r} cannot be used: {first_line(error)}. {remedy}"
         ) from None
-    if hasattr(estimator, "__sklearn_tags__") and get_tags(estimator).estimator_type not in (
-        "classifier",
-        None,
-    ):
+    if estimator_type(estimator) not in ("classifier", None):
         raise ConfigError(f"training.estimator {name!r} is not a classifier. Choose one that is.")
     if weighted and not has_fit_parameter(estimator, "sample_weight"):
         raise ConfigError(
@@ -306,7 +223,3 @@ def make_estimator(training: Training, weighted: bool, random_state: int) -> Any
             raise ConfigError(f"training.params: {name} has no parameter {key!r}. {suggest(key, accepted)}")
     seed = {"random_state": random_state % 2**32} if "random_state" in accepted else {}
     return estimator.set_params(**defaults | seed | training.params)
-
-
-def _first_line(error: object) -> str:
-    return (str(error).strip().splitlines() or [type(error).__name__])[0].rstrip(".:")[:300]

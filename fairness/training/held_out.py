@@ -1,14 +1,19 @@
 """What a model audit and its check must do alike: load the rows, and count decisions on the held-out ones."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
+import numpy as np
 import pyarrow as pa
 
 from fairpipe.fairness.core.config import Grouping, Predictions
+from fairpipe.fairness.core.errors import DataError
 from fairpipe.fairness.data.table import Table, table_from_frame
-from fairpipe.fairness.predictions.columns import SCORE, Y_PRED, Y_TRUE
+from fairpipe.fairness.predictions.columns import ROW, SCORE, Y_PRED, Y_TRUE
 from fairpipe.fairness.predictions.counting.counts import Counts
+from fairpipe.fairness.predictions.counting.pairs import Pairs
 from fairpipe.fairness.predictions.counting.stream import count
+from fairpipe.fairness.predictions.counting.tally import NO_VALUE
 from fairpipe.fairness.predictions.favourable import turned_round
 
 if TYPE_CHECKING:
@@ -17,7 +22,7 @@ if TYPE_CHECKING:
 
 def load_rows(table: Table, grouping: Grouping, features: list[str] | None) -> "pd.DataFrame":
     """Groups are read as text, so that one called 007 keeps its name."""
-    from fairpipe.fairness.training.screens.leakage import is_identifier
+    from fairpipe.fairness.models.columns import is_identifier
 
     frame = table.to_pandas(text={*grouping.sensitive, *grouping.controls} - set(features or ()))
     table.check_measures(list(grouping.bins))
@@ -34,12 +39,32 @@ def count_decided(
     table = table_from_frame(decided, "the held-out rows")
     columns = Predictions(y_true=Y_TRUE, y_pred=Y_PRED, score=SCORE if SCORE in table.columns else None)
     # A word such as `Unknown` is still here only if the filter named it as a group.
-    kept = {name: list(_values(table, name)) for name in grouping.groups}
+    kept = {
+        name: list(
+            {group for batch in table.batches([name]) for group in batch[name].unique().to_pylist() if group}
+        )
+        for name in grouping.groups
+    }
     counts = count(
         table, columns, Grouping(sensitive=grouping.sensitive, control=grouping.control, groups=kept)
     )
     return turned_round(counts, None) if lower_is_better else counts
 
 
-def _values(table: Table, column: str) -> set[str]:
-    return {name for batch in table.batches([column]) for name in batch[column].unique().to_pylist() if name}
+def count_jointly(
+    baseline: pa.Table, mitigated: pa.Table, grouping: Grouping, lower_is_better: bool = False
+) -> Pairs:
+    """The joint counts of two models' held-out predictions."""
+    if not baseline[ROW].equals(mitigated[ROW]):
+        raise DataError("the two models decided on different rows. Predict both from the same split.")
+    # Counting keeps rows with different scores apart, so the second decision travels as the score.
+    both = baseline.select([name for name in baseline.column_names if name != SCORE])
+    cells = count_decided(
+        both.append_column(SCORE, mitigated[Y_PRED].cast(pa.float64())), grouping, lower_is_better
+    )
+    first = replace(
+        cells.noting(scored=False, constant_scores=False),
+        rank=np.full_like(cells.rank, NO_VALUE),
+        total=np.zeros_like(cells.total),
+    )
+    return Pairs(first, replace(first, p=(cells.total > 0).astype(first.p.dtype)))

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from fairpipe.fairness.core.config import Measurement
-from fairpipe.fairness.core.metric_registry import METRICS
+from fairpipe.fairness.core.metric_registry import CONDITIONS, METRICS
 from fairpipe.fairness.core.results import Doubt, Notice
+from fairpipe.fairness.models.decision import Decision
 from fairpipe.fairness.predictions.counting.counts import Counts, ModelDoubt
 from fairpipe.fairness.predictions.cutoff_curve import cut_at, gaps, is_cut
-from fairpipe.fairness.training.mitigation.aim import CONDITIONS, Decision
 
 NEARLY_NOBODY = 0.1
 """With fewer selected, or fewer left out, the gap between two like-sized groups can hardly be large."""

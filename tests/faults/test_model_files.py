@@ -10,7 +10,8 @@ import pytest
 import skops.io
 
 from fairpipe import execute_workflow
-from tests.faults.model_audits import PARITY, applicants, auditor, opened
+from fairpipe.pipeline import load_model
+from tests.faults.model_audits import PARITY, applicants, auditor
 
 SAMPLES = Path(__file__).parents[1] / "contract" / "samples"
 OWN = """
@@ -81,7 +82,7 @@ def test_a_saved_model_reads_its_own_training_file_through_pandas(audit, cli, tm
     trusted = ["numpy.dtype", "numpy.require", "numpy.strings.replace", "numpy.strings.strip"]
     model = skops.io.load(
         tmp_path / "out" / "model.skops",
-        trusted=[*trusted, "fairpipe.fairness.training.mitigation.repair.DisparateImpactRemover"],
+        trusted=[*trusted, "fairpipe.pipeline.DisparateImpactRemover"],
     )
     expected = model.predict_proba(load_data(tmp_path / "rows.csv", missing=keys.get("missing")))
     assert model.predict_proba(pd.read_csv(tmp_path / "rows.csv")) == pytest.approx(expected)
@@ -139,16 +140,32 @@ def test_a_model_that_needs_an_absent_package_names_it(audit, own_code, tmp_path
 
 
 @pytest.mark.parametrize(
-    ("name", "selected"), [("weighted", [102, 69]), ("thresholds", [84, 90]), ("reductions", [55, 49])]
+    ("name", "selected"),
+    [
+        ("models-1/weighted", [102, 69]),
+        ("models-1/thresholds", [84, 90]),
+        ("models-1/reductions", [55, 49]),
+        *(
+            (f"{folder}/repaired-{method}", [85, 89])
+            for folder in ("models-1", "model-2", "models-3")
+            for method in ("thresholds", "reductions")
+        ),
+    ],
 )
-def test_a_model_that_release_1_0_saved_decides_as_it_did(audit, name, selected):
-    """`models-1` holds invented applicants. The counts of men and women are what 1.0 itself gave."""
-    model, table = SAMPLES / "models-1" / f"{name}.skops", SAMPLES / "models-1" / "applicants.csv"
+def test_a_stored_model_decides_as_it_did(audit, name, selected):
+    """`models-1` holds invented applicants. The counts of men and women are what the saving release gave.
+
+    Files in `models-1` have no lineage, those in `model-2` have format 1, and those in `models-3` format 2.
+    """
+    model, table = SAMPLES / f"{name}.skops", SAMPLES / "models-1" / "applicants.csv"
     done = audit(table, sensitive=["gender"], predictions={"model": str(model), "y_true": "hired"})
     assert [row["selected"] for row in done.report["groups"]] == selected
-    assert opened(model).predict(pd.read_csv(table)).sum() == sum(selected)
+    assert load_model(model).predict(pd.read_csv(table)).sum() == sum(selected)
 
 
-def test_a_stored_sketch_still_knows_its_training_rows(audit):
-    model, table = SAMPLES / "model-2" / "model.skops", SAMPLES / "models-1" / "applicants.csv"
+@pytest.mark.parametrize(
+    "name", ["model-2/model", "model-2/repaired-thresholds", "models-3/repaired-reductions"]
+)
+def test_a_stored_sketch_still_knows_its_training_rows(audit, name):
+    model, table = SAMPLES / f"{name}.skops", SAMPLES / "models-1" / "applicants.csv"
     assert "training_rows" in audit(table, sensitive=["gender"], predictions={"model": str(model)}).warnings

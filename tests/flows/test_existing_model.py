@@ -17,9 +17,9 @@ from fairpipe.fairness.core.errors import ConfigError, InputError
 from fairpipe.fairness.data import table
 from fairpipe.fairness.data.sources import frame as frames
 from fairpipe.fairness.data.table import table_from_frame
-from fairpipe.fairness.models import existing_model
+from fairpipe.fairness.models.classifiers import RandomisedMix
 from fairpipe.fairness.service.confinement import audit_config
-from fairpipe.fairness.training.mitigation.deciders import RandomisedMix
+from fairpipe.fairness.training import existing_model
 from fairpipe.flows import audits
 from tests.flows.support import MODEL, SECRET, loans, manifest, write_audit
 

@@ -1,87 +1,25 @@
 """Methods that change how a model decides: fairlearn's reductions, and a threshold for each group."""
 
-from collections.abc import Mapping, Sequence
-from functools import reduce
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 from scipy.special import expit, logit
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.base import BaseEstimator, clone
 
-from fairpipe.fairness.core.config import Grouping
+from fairpipe.fairness.core.metric_registry import CONDITIONS
 from fairpipe.fairness.core.policy import Policy
 from fairpipe.fairness.core.results import Notice
-from fairpipe.fairness.groups.naming import MISSING, group_key
+from fairpipe.fairness.groups.naming import MISSING
+from fairpipe.fairness.models.classifiers import RandomisedMix, threshold_keys
+from fairpipe.fairness.models.decision import Decision
 from fairpipe.fairness.report.model import Report, Section
 from fairpipe.fairness.stats.estimates import Floats, divide
 from fairpipe.fairness.training.cutoffs import cut_for, scores_as_new, with_cutoff
-from fairpipe.fairness.training.mitigation.aim import CONDITIONS, MARGIN, Aim, Decision
+from fairpipe.fairness.training.mitigation.aim import MARGIN, Aim
 from fairpipe.fairness.training.mitigation.goal import Goal
 from fairpipe.fairness.training.mitigation.goal_search import Search
-from fairpipe.fairness.training.mitigation.transformer_inputs import fitted_groups
-
-
-class _Fitted(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    classes_ = np.array([0, 1])
-
-    def fit(self, X: Any, y: Any) -> Any:
-        raise NotImplementedError("this model was fitted by an audit. Run the audit again to refit it.")
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return True
-
-
-class RandomisedMix(_Fitted):
-    """Decides each row by one of its models, drawn by their shares."""
-
-    def __init__(
-        self, models: Sequence[Any], shares: Sequence[float], random_state: int | np.random.Generator | None
-    ) -> None:
-        self.models, self.shares, self.random_state = models, shares, random_state
-
-    def predict(self, X: Any) -> Any:
-        chance = sum(share * model.predict(X) for model, share in zip(self.models, self.shares, strict=True))
-        return (np.random.default_rng(self.random_state).random(X.shape[0]) < chance).astype(np.int8)
-
-
-class GroupThresholds(_Fitted):
-    """Gives a raw row a 1 if the model's probability reaches its group's threshold, or else the `default`."""
-
-    default = 0.5  # A file may have none of its own.
-
-    def __init__(
-        self,
-        model: Any,
-        sensitive: Sequence[str],
-        bins: Mapping[str, Sequence[float]],
-        thresholds: Mapping[str, float],
-        default: float = 0.5,
-    ) -> None:
-        self.model, self.sensitive, self.bins, self.thresholds = model, sensitive, bins, thresholds
-        self.default = default
-
-    @property
-    def feature_names_in_(self) -> Any:
-        return np.array(list(dict.fromkeys([*self.model.feature_names_in_, *self.sensitive])), dtype=object)
-
-    def predict_proba(self, X: pd.DataFrame) -> Any:
-        return self.model.predict_proba(X)
-
-    def predict(self, X: pd.DataFrame) -> Any:
-        fitted = [key.split("\n") for key in self.thresholds]
-        groups = fitted_groups(X, Grouping(sensitive=self.sensitive, bins=self.bins), fitted, "the model")
-        thresholds = _keys(pd.DataFrame(groups)).map(dict(self.thresholds)).fillna(self.default)
-        return (self.predict_proba(X)[:, 1] >= thresholds.to_numpy(dtype=float)).astype(np.int8)
-
-
-def _keys(groups: pd.DataFrame) -> "pd.Series[str]":
-    parts = [
-        names.map({name: group_key(name) for name in names.dropna().unique()}).fillna("").astype(str)
-        for _, names in groups.items()
-    ]
-    return reduce(lambda joined, part: joined + "\n" + part, parts)
 
 
 def group_thresholds(
@@ -130,7 +68,7 @@ def group_thresholds(
         sections=[Section(key="thresholds", title="Thresholds", rows=rows)],
         warnings=[Notice(code="uses_group_at_decision", message=message)],
     )
-    return dict(zip(_keys(first), chosen, strict=True)), common, findings
+    return dict(zip(threshold_keys(first), chosen, strict=True)), common, findings
 
 
 class _Oracle(BaseEstimator):  # type: ignore[misc]

@@ -10,9 +10,10 @@ from scipy import sparse
 
 from fairpipe.fairness.core.errors import ConfigError, DataError, suggest
 from fairpipe.fairness.core.gate import attribute_parts
+from fairpipe.fairness.core.metric_registry import CONDITIONS
 from fairpipe.fairness.core.policy import Rule
 from fairpipe.fairness.stats.estimates import Floats, z_value
-from fairpipe.fairness.training.mitigation.aim import CONDITIONS, Aim
+from fairpipe.fairness.training.mitigation.aim import Aim
 
 
 @dataclass(frozen=True)

@@ -14,10 +14,10 @@ from scipy import sparse
 from scipy.optimize import linprog, minimize
 from scipy.special import expit
 
+from fairpipe.fairness.core.metric_registry import CONDITIONS
 from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.report.model import Report, Section
 from fairpipe.fairness.stats.estimates import Floats
-from fairpipe.fairness.training.mitigation.aim import CONDITIONS
 from fairpipe.fairness.training.mitigation.goal import Goal
 
 _SMOOTHING = 0.01

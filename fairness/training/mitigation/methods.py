@@ -12,14 +12,16 @@ from sklearn.pipeline import Pipeline
 from fairpipe.fairness.core.errors import ConfigError, listed
 from fairpipe.fairness.core.pipeline_config import Step, Training
 from fairpipe.fairness.core.results import Notice
+from fairpipe.fairness.models.classifiers import GroupThresholds
+from fairpipe.fairness.models.decision import Decision
 from fairpipe.fairness.models.number_spellings import Spelling
 from fairpipe.fairness.models.training_rows import copied_share
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.training import fitting as models
 from fairpipe.fairness.training.cutoffs import with_cutoff
 from fairpipe.fairness.training.features import FeaturePlan, Prepared, group_names
-from fairpipe.fairness.training.mitigation.aim import Aim, Decision
-from fairpipe.fairness.training.mitigation.deciders import GroupThresholds, group_thresholds, reduction
+from fairpipe.fairness.training.mitigation.aim import Aim
+from fairpipe.fairness.training.mitigation.deciders import group_thresholds, reduction
 from fairpipe.fairness.training.mitigation.pipeline import apply_pipeline, transformers
 from fairpipe.fairness.training.mitigation.repair import DisparateImpactRemover
 from fairpipe.fairness.training.mitigation.reweighting import Weights

@@ -15,9 +15,11 @@ from fairpipe.fairness.core.config import Grouping
 from fairpipe.fairness.core.errors import ConfigError, DataError, suggest
 from fairpipe.fairness.core.pipeline_config import Method, PipelineConfig, Step
 from fairpipe.fairness.groups.naming import Assignment, assign_groups, is_unknown
+from fairpipe.fairness.models.columns import find_column, folded
+from fairpipe.fairness.models.decision import Decision
 from fairpipe.fairness.predictions.columns import GROUP_PREFIX
 from fairpipe.fairness.training.fitting import make_estimator
-from fairpipe.fairness.training.mitigation.aim import Aim, Decision
+from fairpipe.fairness.training.mitigation.aim import Aim
 from fairpipe.fairness.training.mitigation.proxies import ProxyDropper
 from fairpipe.fairness.training.mitigation.repair import DisparateImpactRemover
 from fairpipe.fairness.training.mitigation.reweighting import (
@@ -26,12 +28,7 @@ from fairpipe.fairness.training.mitigation.reweighting import (
     Reweighter,
     Weights,
 )
-from fairpipe.fairness.training.mitigation.transformer_inputs import (
-    Benchmarks,
-    find_column,
-    folded,
-    labels_of,
-)
+from fairpipe.fairness.training.mitigation.transformer_inputs import Benchmarks, labels_of
 from fairpipe.fairness.training.mitigation.tuned import TunedReweighting
 
 TRANSFORMERS: dict[str, Any] = {

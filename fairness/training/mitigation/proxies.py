@@ -9,6 +9,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from fairpipe.fairness.core.errors import ConfigError, DataError, listed
 from fairpipe.fairness.core.results import Notice
+from fairpipe.fairness.models.columns import groups_of
+from fairpipe.fairness.models.formats.skops_files import PUBLIC_MODULE
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.training.mitigation.transformer_inputs import (
     Bins,
@@ -16,7 +18,6 @@ from fairpipe.fairness.training.mitigation.transformer_inputs import (
     check_features,
     check_table,
     feature_columns,
-    groups_of,
     own_grouping,
 )
 from fairpipe.fairness.training.screens.proxy_screen import DEFAULT_THRESHOLD, screen_proxies
@@ -29,6 +30,8 @@ class ProxyDropper(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     The scale is that of `run_detectors`. The label, the sensitive columns and the last feature stay.
     """
+
+    __module__ = PUBLIC_MODULE
 
     def __init__(
         self,

@@ -19,21 +19,25 @@ from fairpipe.fairness.core.errors import ConfigError, DataError, listed
 from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.data.table import table_from_frame
 from fairpipe.fairness.groups.naming import group_key
+from fairpipe.fairness.models.columns import (
+    as_feature,
+    find_column,
+    fitted_groups,
+    groups_of,
+    is_identifier,
+    is_numeric,
+)
+from fairpipe.fairness.models.formats.skops_files import PUBLIC_MODULE
 from fairpipe.fairness.report.model import Report, Section
 from fairpipe.fairness.stats.estimates import Floats
-from fairpipe.fairness.training.features import as_feature, is_numeric
 from fairpipe.fairness.training.mitigation.transformer_inputs import (
     Bins,
     Names,
     check_features,
     check_table,
     feature_columns,
-    find_column,
-    fitted_groups,
-    groups_of,
     own_grouping,
 )
-from fairpipe.fairness.training.screens.leakage import is_identifier
 from fairpipe.fairness.training.screens.proxy_screen import DEFAULT_THRESHOLD, SCALE
 from fairpipe.fairness.training.screens.proxy_strength import GroupSample
 
@@ -48,6 +52,8 @@ class DisparateImpactRemover(TransformerMixin, BaseEstimator):  # type: ignore[m
     Order within a group is kept, and equal values stay equal. Over several attributes, a group is an
     intersection. Blanks stay, as do the rows of a group that is blank, unseen or under `min_group_size`.
     """
+
+    __module__ = PUBLIC_MODULE
 
     def __init__(
         self,

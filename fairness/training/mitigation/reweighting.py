@@ -11,6 +11,8 @@ from sklearn.base import BaseEstimator, TransformerMixin
 
 from fairpipe.fairness.core.errors import ConfigError, DataError, listed, suggest
 from fairpipe.fairness.groups.naming import cell_text, group_key
+from fairpipe.fairness.models.columns import find_column, groups_of
+from fairpipe.fairness.models.formats.skops_files import PUBLIC_MODULE
 from fairpipe.fairness.predictions.counting.labels import label_key
 from fairpipe.fairness.training.features import group_names
 from fairpipe.fairness.training.mitigation.transformer_inputs import (
@@ -18,8 +20,6 @@ from fairpipe.fairness.training.mitigation.transformer_inputs import (
     Benchmarks,
     Bins,
     check_table,
-    find_column,
-    groups_of,
     labels_of,
     own_grouping,
 )
@@ -76,6 +76,8 @@ class InstanceReweighting(Reweighter):
     shares. Rows whose group is blank keep a weight of 1. Before the cap, the weights average 1.
     """
 
+    __module__ = PUBLIC_MODULE
+
     def __init__(
         self,
         sensitive: str | Sequence[str],
@@ -114,6 +116,8 @@ class KamiranCaldersReweighing(Reweighter):
     The labels are `y`, or else the column `label`. Over several attributes, a group is an intersection.
     From Kamiran and Calders, "Data preprocessing techniques for classification without discrimination".
     """
+
+    __module__ = PUBLIC_MODULE
 
     def __init__(
         self,

@@ -1,6 +1,6 @@
 """What every transformer reads from the table that it is given: its columns, groups and labels."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from fairpipe.fairness.core.config import Grouping
 from fairpipe.fairness.core.errors import ConfigError, DataError, listed, suggest
 from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.core.settings import as_list, build
-from fairpipe.fairness.groups.naming import Assignment, assign_groups, cell_text, group_key, is_unknown
+from fairpipe.fairness.models.columns import find_column, folded
 from fairpipe.fairness.predictions.columns import RESERVED_PREFIX
 
 Names = str | Sequence[str] | None
@@ -40,17 +40,6 @@ def check_table(owner: str, X: object, *, rows: bool = True) -> None:
         raise DataError(f"{owner} needs a DataFrame with rows and named columns. Read one with load_data.")
 
 
-def find_column(frame: pd.DataFrame, name: str, asked_by: str) -> Any:
-    """The label of the column that `name` means, ignoring case and space where that is unambiguous."""
-    for spell in (str, folded):
-        if len(found := [column for column in frame.columns if spell(column) == spell(name)]) == 1:
-            return found[0]
-        if found:
-            raise DataError(f"{asked_by} names {name!r}, which several columns match. Rename all but one.")
-    hint = suggest(str(name), map(str, frame.columns))
-    raise DataError(f"{asked_by} names column {name!r}, which is not among those at hand. {hint}")
-
-
 def labels_of(y: Any, frame: pd.DataFrame) -> "pd.Series[Any]":
     """One label per row of `frame`. A Series is matched by its index, never by position."""
     if np.shape(y) != (len(frame),):
@@ -62,26 +51,6 @@ def labels_of(y: Any, frame: pd.DataFrame) -> "pd.Series[Any]":
     if not (y.index.is_unique and frame.index.is_unique and frame.index.isin(y.index).all()):
         raise DataError("y and the table have different indexes. Align them, or pass y.to_numpy().")
     return y.reindex(frame.index)
-
-
-def groups_of(frame: pd.DataFrame, grouping: Grouping, asked_by: str = "sensitive") -> Assignment:
-    """Each row's groups, read from the sensitive columns alone."""
-    columns = {name: frame[find_column(frame, name, asked_by)] for name in grouping.sensitive}
-    return assign_groups(pd.DataFrame(columns, copy=False), grouping.model_copy(update={"control": None}))
-
-
-def fitted_groups(
-    frame: pd.DataFrame, grouping: Grouping, fitted: Iterable[Sequence[str]], asked_by: str = "sensitive"
-) -> dict[str, Any]:
-    """The same for a model, to which a word such as `Unknown` is a group if it was `fitted` as one."""
-    names = groups_of(frame, grouping, asked_by).names
-    for attribute, keys in zip(names, zip(*fitted, strict=True), strict=False):
-        if words := {key for key in keys if key and is_unknown(key)}:
-            cells = frame[find_column(frame, attribute, asked_by)].map(
-                lambda v: group_key(cell_text(v) or "")
-            )
-            names[attribute] = np.where(cells.isin(words), cells, names[attribute])
-    return names
 
 
 def feature_columns(
@@ -102,8 +71,3 @@ def feature_columns(
     if not found:
         raise DataError(f"{message} {suggest(absent[0], map(str, frame.columns))}")
     return list(dict.fromkeys(found)), [Notice(code="feature_absent", message=message)]
-
-
-def folded(name: object) -> str:
-    """What all spellings of a column's name have in common."""
-    return str(name).strip().casefold()

@@ -18,22 +18,19 @@ from fairpipe.fairness.core.metric_registry import DEFAULT_METRIC, one_rule, res
 from fairpipe.fairness.core.pipeline_config import DEFAULT_THRESHOLD, Training
 from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.core.settings import Names
+from fairpipe.fairness.models.columns import as_feature, find_column, is_numeric
+from fairpipe.fairness.models.formats.skops_files import PUBLIC_MODULE
 from fairpipe.fairness.predictions.counting.labels import binary_labels
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.stats.estimates import Floats
 from fairpipe.fairness.training.cutoffs import cut_for, decided, folds, remembers, scores_of
-from fairpipe.fairness.training.features import FeaturePlan, as_feature, is_numeric
+from fairpipe.fairness.training.features import FeaturePlan
 from fairpipe.fairness.training.fitting import encoded, fitting, make_estimator
 from fairpipe.fairness.training.mitigation.aim import MARGIN, Aim
 from fairpipe.fairness.training.mitigation.goal import Goal
 from fairpipe.fairness.training.mitigation.goal_search import Search
 from fairpipe.fairness.training.mitigation.reweighting import Reweighter, Weights
-from fairpipe.fairness.training.mitigation.transformer_inputs import (
-    Bins,
-    feature_columns,
-    find_column,
-    labels_of,
-)
+from fairpipe.fairness.training.mitigation.transformer_inputs import Bins, feature_columns, labels_of
 
 _SAMPLE_ROWS, _SAMPLE_CELLS = 30_000, 10_000_000
 
@@ -77,6 +74,7 @@ class TunedReweighting(Reweighter):
         self.random_state = random_state
         self.bins = bins
 
+    __module__ = PUBLIC_MODULE
     max_weight = None
 
     def fit(self, X: pd.DataFrame, y: Any = None, sample_weight: Weights | None = None) -> "TunedReweighting":

@@ -9,14 +9,9 @@ from fairpipe.fairness.core.config import Grouping
 from fairpipe.fairness.core.errors import ConfigError, listed
 from fairpipe.fairness.core.pipeline_config import PipelineConfig
 from fairpipe.fairness.core.results import Notice
+from fairpipe.fairness.models.columns import find_column, groups_of
 from fairpipe.fairness.report.model import Report, Section
-from fairpipe.fairness.training.mitigation.transformer_inputs import (
-    Benchmarks,
-    check_table,
-    feature_columns,
-    find_column,
-    groups_of,
-)
+from fairpipe.fairness.training.mitigation.transformer_inputs import Benchmarks, check_table, feature_columns
 from fairpipe.fairness.training.screens.proxy_screen import ProxyScreen, figures, screen_proxies
 from fairpipe.fairness.training.screens.representation import NOTE, representation
 

@@ -5,7 +5,6 @@ it cannot know when a column was recorded.
 """
 
 import math
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -30,7 +29,6 @@ MIN_Z = 3.0
 FEW_VALUES = 20
 
 _Labels = NDArray[np.bool_]
-_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|rowid)|^(index|row|row_?n\w*|unnamed: \d+|))$|[a-z]I[dD]$")
 
 
 @dataclass(frozen=True)
@@ -80,16 +78,6 @@ def label_copies(features: pd.DataFrame, y: _Labels) -> Iterator[Notice]:
                     "no evidence. Train it without that column, or gate on selection rates."
                 )
                 yield Notice(code="label_as_feature", message=message)
-
-
-def is_identifier(name: str, values: "pd.Series[float]", rows: int) -> bool:
-    """Whether a column is a key: by its name, or as whole numbers that count off the table's `rows`."""
-    if _ID_NAME.search(name.strip()):
-        return True
-    if values.dtype.kind != "f" or len(values) < 20 or not (values % 1 == 0).all() or not values.is_unique:
-        return False
-    # Amounts can be all different too, but they do not fill their range as serial numbers do.
-    return bool(values.max() - values.min() < 3 * rows)
 
 
 def _evidence(strength: float) -> str:

@@ -11,9 +11,8 @@ from numpy.typing import NDArray
 
 from fairpipe.fairness.core.errors import listed
 from fairpipe.fairness.core.results import Notice
+from fairpipe.fairness.models.columns import as_feature, is_identifier
 from fairpipe.fairness.report.model import Section
-from fairpipe.fairness.training.features import as_feature
-from fairpipe.fairness.training.screens.leakage import is_identifier
 from fairpipe.fairness.training.screens.proxy_strength import MAX_GROUPS, MIN_GROUP, GroupSample, Strength
 
 DEFAULT_THRESHOLD = 0.15

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from fairpipe.fairness.core.errors import DataError
+from fairpipe.fairness.models.columns import is_numeric
 from fairpipe.fairness.predictions.counting.labels import binary_labels
 from fairpipe.fairness.predictions.favourable import named_like_harm
-from fairpipe.fairness.training.features import is_numeric
 from fairpipe.fairness.training.starter import vocabulary as called
 from fairpipe.fairness.training.starter.guesses import MAX_LEVELS, classes, is_age
 from fairpipe.fairness.training.starter.vocabulary import says

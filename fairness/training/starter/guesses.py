@@ -8,8 +8,8 @@ import pandas as pd
 
 from fairpipe.fairness.core.errors import listed
 from fairpipe.fairness.groups.naming import cell_text, is_unknown
+from fairpipe.fairness.models.columns import is_numeric
 from fairpipe.fairness.predictions.counting.labels import label_key
-from fairpipe.fairness.training.features import is_numeric
 from fairpipe.fairness.training.starter import vocabulary as called
 from fairpipe.fairness.training.starter.vocabulary import says
 

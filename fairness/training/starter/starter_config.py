@@ -16,8 +16,9 @@ from fairpipe.fairness.core.settings import Names, as_list
 from fairpipe.fairness.data.codes import SWAMPS
 from fairpipe.fairness.data.table import Table
 from fairpipe.fairness.groups.naming import assign_groups
+from fairpipe.fairness.models.columns import as_feature, is_numeric
 from fairpipe.fairness.predictions.counting.labels import binary_labels
-from fairpipe.fairness.training.features import as_feature, is_numeric, screen_out
+from fairpipe.fairness.training.features import screen_out
 from fairpipe.fairness.training.screens.stand_ins import find_stand_ins
 from fairpipe.fairness.training.starter import guessed_outcomes as outcomes
 from fairpipe.fairness.training.starter import guesses

@@ -12,6 +12,7 @@ from fairpipe.fairness.core.errors import DataError
 from fairpipe.fairness.predictions.changes import changes
 from fairpipe.fairness.predictions.columns import ROW, SCORE, Y_PRED, Y_TRUE
 from fairpipe.fairness.predictions.counting.pairs import Pairs
+from fairpipe.fairness.training.held_out import count_jointly
 
 RATIO = "demographic_parity_ratio"
 
@@ -25,7 +26,7 @@ def decided(decisions, y, **groups):
 
 def changed(before, after, y, control=None, **groups):
     grouping = Grouping(sensitive=[name for name in groups if name != control], control=control)
-    pairs = Pairs.count(decided(before, y, **groups), decided(after, y, **groups), grouping)
+    pairs = count_jointly(decided(before, y, **groups), decided(after, y, **groups), grouping)
     section = changes(Pairs.from_arrow(pairs.to_arrow()), Measurement())
     return {(row["metric"], row["attribute"]): row for row in section.rows}, section.note
 
@@ -92,7 +93,7 @@ def test_different_rows_are_refused(people):
     before, after, y, group = people
     first, second = (decided(p, y, race=group) for p in (before, after))
     with pytest.raises(DataError, match="different rows"):
-        Pairs.count(first, second[::-1], Grouping(sensitive=["race"]))
+        count_jointly(first, second[::-1], Grouping(sensitive=["race"]))
 
 
 @pytest.mark.parametrize(

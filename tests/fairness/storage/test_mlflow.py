@@ -19,12 +19,12 @@ from hypothesis import strategies as st
 from fairpipe.fairness.core.environment import switch_off_telemetry
 from fairpipe.fairness.core.policy import Policy, Rule
 from fairpipe.fairness.core.results import MetricResult, Notice
+from fairpipe.fairness.models.model_files import load_model
 from fairpipe.fairness.predictions.analyzer import FairnessAnalyzer
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.storage import stack
 from fairpipe.fairness.storage.tracking.keys import report_metrics, slug
 from fairpipe.fairness.storage.tracking.views import verdict_markdown
-from fairpipe.fairness.training.fitting import load_model
 from fairpipe.flows import audits
 from fairpipe.integration import log_fairness_metrics
 from fairpipe.tasks.stage import orchestrator

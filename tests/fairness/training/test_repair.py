@@ -94,7 +94,7 @@ def test_it_survives_skops_and_clone():
     frame = table({"a": 0, "b": 10})
     remover = clone(DisparateImpactRemover(["x", "note"], ["g"])).fit(frame)
     saved = skops.io.dumps(remover)
-    own = ["fairpipe.fairness.training.mitigation.repair.DisparateImpactRemover"]
+    own = ["fairpipe.pipeline.DisparateImpactRemover"]
     assert skops.io.get_untrusted_types(data=saved) == own
     loaded = skops.io.loads(saved, trusted=own)
     np.testing.assert_allclose(loaded.transform(frame).x, np.tile(BASE + 5, 2))

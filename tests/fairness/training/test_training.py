@@ -1,26 +1,22 @@
 import io
-import os
 import subprocess
 import sys
 
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.preprocessing import FunctionTransformer
 
 from fairpipe.fairness.core.config import Grouping
-from fairpipe.fairness.core.errors import ConfigError, DataError, MissingFileError
+from fairpipe.fairness.core.errors import ConfigError
 from fairpipe.fairness.core.pipeline_config import Training
 from fairpipe.fairness.data.table import load_data
+from fairpipe.fairness.models.formats.skops_files import dumps, loads, types_to_trust
 from fairpipe.fairness.predictions.columns import ROW, SCORE, Y_PRED, Y_TRUE
 from fairpipe.fairness.training.features import prepare
 from fairpipe.fairness.training.fitting import (
-    dump_model,
-    load_model,
     predict,
     train,
     training_notices,
-    trusted_types,
 )
 
 SPLIT = {"positive_label": None, "train_size": 0.8, "random_state": 42}
@@ -63,7 +59,7 @@ def test_a_reloaded_model_decides_the_same_on_raw_rows(csv, split, estimator, pa
     expected = predict(model, split.test, split.plan)
     assert list(expected) == ["g", ROW, Y_TRUE, Y_PRED, SCORE]
     assert (expected[Y_PRED] == expected[Y_TRUE]).mean() > 0.6
-    reloaded = load_model(dump_model(model))
+    reloaded = loads(dumps(model))
     for raw in (load_data(csv), pd.read_csv(csv), pd.read_csv(csv).convert_dtypes()):
         rows = raw.iloc[expected[ROW], ::-1]
         assert reloaded.predict(rows).tolist() == expected[Y_PRED].tolist()
@@ -122,23 +118,13 @@ def test_an_unusable_estimator_is_refused(split, training, message):
         fitted(split, np.ones(len(split.train)), **training)
 
 
-def test_a_file_does_not_choose_what_is_trusted(tmp_path):
-    foreign = dump_model(FunctionTransformer(os.path.basename))
-    with pytest.raises(DataError, match=r"untrusted types.*basename"):
-        load_model(foreign)
-    assert load_model(foreign, trusted=[f"{os.path.__name__}.basename"]).func is os.path.basename
-    with pytest.raises(DataError, match="intact skops file"):
-        load_model(foreign[:50])
-    with pytest.raises(MissingFileError):
-        load_model(tmp_path / "absent.skops")
-
-
 def test_the_model_loads_without_fairpipe(csv, split, tmp_path):
     model = fitted(split)
-    (tmp_path / "model.skops").write_bytes(dump_model(model))
+    (tmp_path / "model.skops").write_bytes(saved := dumps(model))
     code = (
         "import sys; sys.modules['fairpipe'] = None; import pandas, skops.io;"
-        f"skops.io.load('model.skops', trusted={trusted_types(model)}).predict(pandas.read_csv({str(csv)!r}))"
+        f"skops.io.load('model.skops', trusted={types_to_trust(saved)})"
+        f".predict(pandas.read_csv({str(csv)!r}))"
     )
     subprocess.run([sys.executable, "-c", code], check=True, cwd=tmp_path)
 

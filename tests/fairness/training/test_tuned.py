@@ -11,8 +11,8 @@ from fairpipe import execute_workflow
 from fairpipe.fairness.core.errors import ConfigError, DataError
 from fairpipe.fairness.core.policy import Policy
 from fairpipe.fairness.core.results import MetricResult
+from fairpipe.fairness.models.model_files import load_model
 from fairpipe.fairness.report.model import GroupRow, Report
-from fairpipe.fairness.training.fitting import load_model
 from fairpipe.fairness.training.mitigation.candidates import choose
 from fairpipe.pipeline import TunedReweighting, apply_pipeline, build_pipeline, load_config
 
