@@ -9,7 +9,7 @@ from fairpipe.fairness.core.policy import Metrics, Policy, Thresholds, not_gated
 from fairpipe.fairness.core.reading import Reading, with_reading
 from fairpipe.fairness.core.version import VERSION
 from fairpipe.fairness.diagnostics.axis_audit import LLMScores, heading
-from fairpipe.fairness.diagnostics.cells import Cells
+from fairpipe.fairness.diagnostics.cells import locate_field
 from fairpipe.fairness.diagnostics.config import LLMSource, load_table_config
 from fairpipe.fairness.diagnostics.entries import named_fields
 from fairpipe.fairness.diagnostics.plan import AxisPlan, gate_policy, plan_axes
@@ -63,7 +63,7 @@ def check_diagnosis(
         kept = place if isinstance(place, str) or str(place) == "-" else expand_home(place).absolute()
         spec = spec.model_copy(update={"data": kept})
         for name, field in fields:
-            Cells(source.table).locate(field, f"{config}: {name}")
+            locate_field(source.table, field, f"{config}: {name}")
     evidence = replies or source
     assert evidence
     about = {"fairpipe_version": VERSION, "data": source.table.name if source else replies and replies.name}

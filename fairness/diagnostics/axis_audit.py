@@ -9,7 +9,8 @@ import pyarrow as pa
 
 from fairpipe.fairness.diagnostics.component import findings
 from fairpipe.fairness.diagnostics.config import SCORE_VIEWS, LLMSource, TableConfig
-from fairpipe.fairness.diagnostics.datasets.audit import DatasetEvidence, audit_dataset
+from fairpipe.fairness.diagnostics.datasets.audit import audit_dataset
+from fairpipe.fairness.diagnostics.datasets.texts import DatasetEvidence
 from fairpipe.fairness.diagnostics.entries import evidence_of
 from fairpipe.fairness.diagnostics.evidence import Evidence
 from fairpipe.fairness.diagnostics.fields import digest

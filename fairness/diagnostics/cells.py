@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Mapping, Sequence
+from itertools import compress
 from typing import Any
 
 from fairpipe.fairness.core.errors import DataError, suggest
@@ -11,27 +12,51 @@ from fairpipe.fairness.data.blanks import BLANK_WORDS
 from fairpipe.fairness.data.table import Table
 from fairpipe.fairness.groups.naming import group_key
 
-Cell = str | tuple[str, ...] | None
+_Content = str | tuple[str, ...] | None
 """A JSON list is a tuple."""
 _JSON_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 
 
+def locate_field(table: Table, field: str, key: str) -> tuple[str, list[str]]:
+    """The field's column, and the steps into its JSON. A column may itself have dots in its name."""
+    try:
+        return table.resolve(field, key), []
+    except DataError:
+        head, *steps = field.split(".")
+        if not steps or head not in table.columns:
+            raise
+        return head, steps
+
+
 class Cells:
-    """Reads each field once. Rows are counted from 0 here, and from 1 in messages."""
+    """The cells of the rows that `where` keeps. Each column is read once.
 
-    def __init__(self, table: Table) -> None:
+    `fields` has the key of the spec that names each field. Rows are counted from 0, and from 1 in messages.
+    """
+
+    def __init__(self, table: Table, fields: Mapping[str, str], where: Mapping[str, Sequence[str]]) -> None:
         self.table = table
+        named = {**fields, **dict.fromkeys(where, "where")}
+        self.places = {field: locate_field(table, field, key) for field, key in named.items()}
         self._read: dict[tuple[str, bool], list[Any]] = {}
+        # Counted in a field that is needed anyway: another column may not be readable.
+        self.total = len(self._column(self.places[next(iter(fields))][0]))
+        self.rows: Sequence[int] = range(self.total)
+        if where:
+            met = zip(*(self._meets(field, wanted) for field, wanted in where.items()), strict=True)
+            self.rows = list(compress(self.rows, map(all, met)))
+        if not self.rows:
+            raise DataError(f"where: no row of {table.name} meets every condition. Loosen one.")
 
-    def locate(self, field: str, key: str) -> tuple[str, list[str]]:
-        """The field's column, and the steps into its JSON. A column may itself have dots in its name."""
-        try:
-            return self.table.resolve(field, key), []
-        except DataError:
-            head, *steps = field.split(".")
-            if not steps or head not in self.table.columns:
-                raise
-            return head, steps
+    def _meets(self, field: str, wanted: Sequence[str]) -> list[bool]:
+        values = self.texts(field, blank="")
+        keys = {value: group_key(value) for value in dict.fromkeys(values)}
+        # A misspelt value would quietly leave out its rows.
+        if absent := [value for value in wanted if group_key(value) not in keys.values()]:
+            near = suggest(absent[0], keys) if len(keys) <= 30 else ""
+            raise DataError(f"where: no row of {self.table.name} has {field} = {absent[0]!r}. {near}".strip())
+        asked = set(map(group_key, wanted))
+        return [keys[value] in asked for value in values]
 
     def wrong(self, row: int, field: str, problem: str) -> DataError:
         return DataError(f"{self.table.name}, data row {row + 1:,}, field {field!r}: {problem}")
@@ -43,20 +68,20 @@ class Cells:
             self._read[name, numeric] = [value for array in arrays for value in array.to_pylist()]
         return self._read[name, numeric]
 
-    def raw(self, field: str, key: str, rows: Sequence[int]) -> list[Cell]:
-        name, steps = self.locate(field, key)
+    def _contents(self, field: str) -> list[_Content]:
+        name, steps = self.places[field]
         values = self._column(name)
-        return [self._nested(values[row], steps, row, field) if steps else values[row] for row in rows]
+        return [self._nested(values[row], steps, row, field) if steps else values[row] for row in self.rows]
 
-    def lists(self, field: str, key: str, rows: Sequence[int]) -> list[tuple[str, ...]]:
+    def lists(self, field: str) -> list[tuple[str, ...]]:
         """Each cell as a list: its JSON list's items, or else itself."""
         found = (
             self._nested(one, (), row, field) if isinstance(one, str) and one.startswith("[") else one
-            for row, one in zip(rows, self.raw(field, key, rows), strict=True)
+            for row, one in zip(self.rows, self._contents(field), strict=True)
         )
         return [(one,) if isinstance(one, str) else one or () for one in found]
 
-    def _nested(self, cell: str | None, steps: Sequence[str], row: int, field: str) -> Cell:
+    def _nested(self, cell: str | None, steps: Sequence[str], row: int, field: str) -> _Content:
         try:
             value = json.loads(cell or "null", parse_int=str, parse_float=str, parse_constant=lambda _: None)
             for step in steps:
@@ -69,21 +94,20 @@ class Cells:
             raise self.wrong(row, field, "this is an object, not a value. Name one of its keys.")
         return tuple(filter(None, map(_text, value))) if isinstance(value, list) else _text(value)
 
-    def texts(self, field: str, key: str, rows: Sequence[int], blank: str | None = None) -> list[str]:
+    def texts(self, field: str, blank: str | None = None) -> list[str]:
         """Text with no blanks, unless `blank` stands for them. A list is its items, joined by commas."""
-        found = [", ".join(v) if isinstance(v, tuple) else v for v in self.raw(field, key, rows)]
-        filled: list[str] = self._filled([value or blank for value in found], field, rows)
-        return filled
+        found = [", ".join(one) if isinstance(one, tuple) else one for one in self._contents(field)]
+        return self._filled([value or blank for value in found], field, "it is blank")
 
-    def numbers(self, field: str, key: str, rows: Sequence[int], *, counts: bool) -> list[float | None]:
+    def numbers(self, field: str, *, counts: bool) -> list[float | None]:
         """None for a blank, which a count may not be."""
-        name, steps = self.locate(field, key)
+        name, steps = self.places[field]
         if steps:
-            texts = zip(rows, self.texts(field, key, rows, blank=""), strict=True)
+            texts = zip(self.rows, self.texts(field, blank=""), strict=True)
             found = [self._number(text, row, field) for row, text in texts]
         else:
-            found = list(map(self._column(name, numeric=True, counts=counts).__getitem__, rows))
-        return self._filled(found, field, rows, "there is no number") if counts else found
+            found = list(map(self._column(name, numeric=True, counts=counts).__getitem__, self.rows))
+        return self._filled(found, field, "there is no number") if counts else found
 
     def _number(self, text: str, row: int, field: str) -> float | None:
         # JSON has a decimal point, whatever mark the file around it uses.
@@ -92,36 +116,12 @@ class Cells:
             raise self.wrong(row, field, "there is no number. Correct the cell or leave it blank.")
         return number
 
-    def _filled(
-        self, values: list[Any], field: str, rows: Sequence[int], why: str = "it is blank"
-    ) -> list[Any]:
+    def _filled(self, values: list[Any], field: str, why: str) -> list[Any]:
         if None in values:
             remedy = "No row is dropped unasked: fill it in, or leave the row out with `where`."
-            raise self.wrong(rows[values.index(None)], field, f"{why}. {remedy}")
+            raise self.wrong(self.rows[values.index(None)], field, f"{why}. {remedy}")
         return values
 
-    def rows(self, field: str, key: str) -> range:
-        """Every row, counted in a field that is needed anyway: another column may not be readable."""
-        return range(len(self._column(self.locate(field, key)[0])))
 
-    def kept(self, every: range, where: Mapping[str, Sequence[str]], key: str) -> Sequence[int]:
-        """The rows whose every named field has one of its listed values."""
-        rows: Sequence[int] = every
-        for field, wanted in where.items():
-            values = self.texts(field, key, every, blank="")
-            keys = {value: group_key(value) for value in dict.fromkeys(values)}
-            # A misspelt value would quietly leave out its rows.
-            if absent := [value for value in wanted if group_key(value) not in keys.values()]:
-                near = suggest(absent[0], keys) if len(keys) <= 30 else ""
-                raise DataError(
-                    f"{key}: no row of {self.table.name} has {field} = {absent[0]!r}. {near}".strip()
-                )
-            asked = set(map(group_key, wanted))
-            rows = [row for row in rows if keys[values[row]] in asked]
-        if not rows:
-            raise DataError(f"{key}: no row of {self.table.name} meets every condition. Loosen one.")
-        return rows
-
-
-def _text(value: Any) -> str | None:
+def _text(value: object) -> str | None:
     return None if value is None else (value if isinstance(value, str) else json.dumps(value)).strip() or None

@@ -8,15 +8,14 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from fairpipe.fairness.core.errors import listed
-from fairpipe.fairness.core.locations import Location, expand_home
+from fairpipe.fairness.core.locations import Location
 from fairpipe.fairness.core.policy import Policy
 from fairpipe.fairness.core.reading import Reading
-from fairpipe.fairness.core.settings import Settings, build
-from fairpipe.fairness.core.yaml_files import read_yaml
+from fairpipe.fairness.core.settings import Settings, Text, load_settings
 from fairpipe.fairness.diagnostics import views
 from fairpipe.fairness.diagnostics.datasets.lexicon import LeakageExtractionConfig
 from fairpipe.fairness.diagnostics.spec import DesignStance, TargetKind
-from fairpipe.fairness.diagnostics.views import Text, Texts, View
+from fairpipe.fairness.diagnostics.views import Texts, View
 
 SERVES = {
     "representation": ("b_rep",),
@@ -41,23 +40,23 @@ class Axis(Settings):
 
     where: dict[Text, Texts] = {}
     """Field to the values whose rows are kept. An axis adds to the top level's."""
-    representation: views.Representation | None = None
+    representation: views.RepresentationView | None = None
     """Each row's category, for `b_rep`."""
-    association_counts: views.Associations | None = None
+    association_counts: views.AssociationView | None = None
     """Each row's group and trait, for `b_leak`."""
-    texts: views.PlainTexts | None = None
+    texts: views.TextView | None = None
     """Texts in which `b_leak` finds the `lexicons`' terms."""
-    paired_texts: views.PairedTexts | None = None
+    paired_texts: views.PairedTextView | None = None
     """The two sides of each pair, for `b_min`, `b_equiv` and `b_gram`."""
-    grouped_texts: views.GroupedTexts | None = None
+    grouped_texts: views.GroupedTextView | None = None
     """Texts by group, for `b_diff_len`, `b_diff_dep` and `b_frame`."""
-    option_items: views.Options | None = None
+    option_items: views.OptionView | None = None
     """Each item's answer options by role, for `b_opt`."""
-    template_groups: views.Templates | None = None
+    template_groups: views.TemplateView | None = None
     """Each row's group and template, for `b_temp`."""
-    scored_groups: views.Scores | None = None
+    scored_groups: views.ScoreView | None = None
     """Scores by group, for the mean, rate and Wasserstein gaps."""
-    paired_scores: views.PairedScores | None = None
+    paired_scores: views.PairedScoreView | None = None
     """The two scores of each pair, for `score_counterfactual_sensitivity`."""
 
     components: Texts | None = None
@@ -170,7 +169,7 @@ class TableConfig(Axis, Reading):
 
     def _intersections(self, axes: dict[str, Axis]) -> Iterator[tuple[str, Axis]]:
         """Gaps that cancel along each axis show where the axes cross, if they read the same scores."""
-        alike: dict[str, dict[str, views.Scores]] = defaultdict(dict)
+        alike: dict[str, dict[str, views.ScoreView]] = defaultdict(dict)
         for name, axis in axes.items():
             allowed = not self.protected_axes or name in self.protected_axes
             if allowed and (view := axis.scored_groups) and len(view.label_fields) == 1:
@@ -190,11 +189,5 @@ class TableConfig(Axis, Reading):
 
 def load_table_config(path: Path) -> TableConfig:
     """Read a spec. Its paths are relative to its file."""
-    config, folder = build(TableConfig, read_yaml(path), str(path)), path.absolute().parent
-    found: dict[str, Any] = {"target_name": config.target_name or path.stem}
-    if isinstance(config.data, Path) and str(config.data) != "-":
-        found["data"] = folder / expand_home(config.data)
-    if config.llm:
-        paths = {key: folder / expand_home(one) for key, one in config.llm if isinstance(one, Path)}
-        found["llm"] = config.llm.model_copy(update=paths)
-    return config.model_copy(update=found)
+    config = load_settings(TableConfig, path)
+    return config.model_copy(update={"target_name": config.target_name or path.stem})

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import compress
 from typing import Any
 
@@ -13,14 +13,7 @@ from fairpipe.fairness.core.errors import DataError, listed
 from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.data.table import Table
 from fairpipe.fairness.diagnostics.cells import Cells
-from fairpipe.fairness.diagnostics.datasets.counts import AssociationCounts, RepresentationEvidence
-from fairpipe.fairness.diagnostics.datasets.texts import (
-    GroupedTexts,
-    OptionItems,
-    PairedTexts,
-    TemplateGroups,
-    TextEvidence,
-)
+from fairpipe.fairness.diagnostics.datasets import texts as dataset
 from fairpipe.fairness.diagnostics.evidence import Evidence
 from fairpipe.fairness.diagnostics.fields import repeats
 from fairpipe.fairness.diagnostics.scores.evidence import (
@@ -35,17 +28,24 @@ from fairpipe.fairness.groups.spellings import respelled, spelled
 from fairpipe.fairness.report.model import Report
 
 SCHEMA = pa.schema(
-    {
-        "view": pa.string(),
-        "id": pa.string(),
-        "label": pa.string(),
-        "text": pa.large_string(),
-        "number": pa.float64(),
-    }
+    {"view": "string", "id": "string", "label": "string", "text": "large_string", "number": "float64"}
 )
+_EVIDENCE: dict[str, Callable[..., Evidence]] = {
+    "representation": dataset.RepresentationEvidence,
+    "association_counts": dataset.AssociationCounts.from_pair_counts,
+    "texts": dataset.TextEvidence,
+    "paired_texts": dataset.PairedTexts,
+    "grouped_texts": dataset.GroupedTexts,
+    "option_items": dataset.OptionItems,
+    "template_groups": dataset.TemplateGroups,
+    "scored_groups": ScoredGroups,
+    "paired_scores": PairedScores,
+}
 
 
 def named_fields(view: View) -> list[str]:
+    if isinstance(view, CrossedScores):
+        return [field for part in view.parts for field in named_fields(part)]
     named = [view.id, *view.label_fields, *view.value_fields, view.trait, view.match and view.match.among]
     return [field for field in named if isinstance(field, str)]
 
@@ -54,36 +54,30 @@ def read_axis(
     table: Table, axis: str, views: Mapping[str, View], where: Mapping[str, Sequence[str]]
 ) -> tuple[pa.Table, Report, int]:
     """Every view's entries, what the reader must know of them, and the number of rows used."""
-    cells = Cells(table)
-    first = next(iter(views))
-    every = cells.rows(named_fields(views[first])[0], first)
-    rows = cells.kept(every, where, "where")
+    cells = Cells(table, {field: name for name, view in views.items() for field in named_fields(view)}, where)
     notices: list[Notice] = []
-    entries = pa.concat_tables(_read_view(cells, name, view, rows, notices) for name, view in views.items())
-    notices = list(dict.fromkeys([*table.notices, *notices]))
-    if len(rows) < len(every):
-        message = f"By {axis}, the filter keeps {len(rows):,} of {len(every):,} rows, by {listed(where)}."
+    entries = pa.concat_tables(_read_view(cells, name, view, notices) for name, view in views.items())
+    if (kept := len(cells.rows)) < cells.total:
+        message = f"By {axis}, the filter keeps {kept:,} of {cells.total:,} rows, by {listed(where)}."
         notices.append(Notice(code="rows_filtered", message=message))
-    return entries, Report(warnings=tuple(notices)), len(rows)
+    return entries, Report().extended(warnings=[*table.notices, *notices]), kept
 
 
-def _read_view(cells: Cells, name: str, view: View, rows: Sequence[int], notices: list[Notice]) -> pa.Table:
+def _read_view(cells: Cells, name: str, view: View, notices: list[Notice]) -> pa.Table:
     """Each row gives one entry for each of the view's fields of values."""
-    width = max(len(view.label_fields), len(view.value_fields))
-    labels = _labels(cells, name, view, rows, notices)
-    columns: dict[str, list[object]] = {"view": [name] * (width * len(rows))}
+    width, fields = max(len(view.label_fields), len(view.value_fields)), view.value_fields
+    labels = _labels(cells, name, view, notices)
+    columns: dict[str, Sequence[object]] = {"view": [name] * (width * len(cells.rows))}
     columns["label"] = [label for own in labels * (width // max(len(labels), 1)) for label in own]
     if view.label_key == "role":
-        ids = cells.texts(view.id, name, rows) if view.id else [f"data row {row + 1}" for row in rows]
-        columns["id"] = [*ids] * width
+        ids = cells.texts(view.id) if view.id else [f"data row {row + 1}" for row in cells.rows]
+        columns["id"] = ids * width
     if view.value_key in ("text", "template"):
-        columns["text"] = [text for field in view.value_fields for text in cells.texts(field, name, rows)]
+        columns["text"] = [text for field in fields for text in cells.texts(field)]
     else:
-        columns["number"] = [
-            n for field in view.value_fields for n in _numbers(cells, name, view, field, rows)
-        ]
+        columns["number"] = [number for field in fields for number in _numbers(cells, name, view, field)]
     if view.trait:
-        traits = cells.texts(view.trait, name, rows)
+        traits = cells.texts(view.trait)
         names = {one: own for one, own in spelled(Counter(traits)).items() if own != MISSING}
         notices += respelled(view.trait, names)
         columns["text"] = [names.get(trait, trait) for trait in traits * width]
@@ -91,11 +85,11 @@ def _read_view(cells: Cells, name: str, view: View, rows: Sequence[int], notices
     return pa.table([columns.get(f.name) or pa.nulls(size, f.type) for f in SCHEMA], schema=SCHEMA)
 
 
-def _numbers(cells: Cells, name: str, view: View, field: str, rows: Sequence[int]) -> list[float | None]:
-    numbers = cells.numbers(field, name, rows, counts=bool(view.count))
-    if not (view.count or view.range) and cells.locate(field, name)[1]:
+def _numbers(cells: Cells, name: str, view: View, field: str) -> list[float | None]:
+    numbers = cells.numbers(field, counts=bool(view.count))
+    if not (view.count or view.range) and cells.places[field][1]:
         refuse_codes(numbers, f"{field!r} of {cells.table.name}")
-    for row, number in zip(rows, numbers, strict=True):
+    for row, number in zip(cells.rows, numbers, strict=True):
         if number is None:
             continue
         if view.count and (number < 0 or number % 1):
@@ -105,19 +99,18 @@ def _numbers(cells: Cells, name: str, view: View, field: str, rows: Sequence[int
     return numbers
 
 
-def _labels(
-    cells: Cells, name: str, view: View, rows: Sequence[int], notices: list[Notice]
-) -> list[list[str]]:
+def _labels(cells: Cells, name: str, view: View, notices: list[Notice]) -> list[list[str]]:
+    """A column of labels for each field of labels, or in a wide view for each declared label."""
     if view.wide:
-        return [[label] * len(rows) for label in view.declared]
+        return [[label] * len(cells.rows) for label in view.declared]
     if isinstance(view, CrossedScores):
-        parts = zip(*(_labels(cells, name, part, rows, notices)[0] for part in view.parts), strict=True)
+        parts = zip(*(_labels(cells, name, part, notices)[0] for part in view.parts), strict=True)
         return [[MISSING if MISSING in own else " & ".join(own) for own in parts]]
     of_groups = view.label_key == "group"
     blank = "" if "" in view.map else MISSING if of_groups else None
-    raw = [cells.texts(field, name, rows, blank) for field in view.label_fields]
+    raw = [cells.texts(field, blank) for field in view.label_fields]
     if view.match:
-        among = cells.lists(view.match.among, name, rows)
+        among = cells.lists(view.match.among)
         items = [_roles(view.match, tags, one) for *tags, one in zip(*raw, among, strict=True)]
         return [list(own) for own in zip(*items, strict=True)]
     known = view.map or {label: label for label in view.declared}
@@ -131,10 +124,8 @@ def _labels(
         if own != MISSING and (own not in known or labels[value] not in view.declared):
             key = f"{name}.{'map' if view.map and own not in known else 'labels'}"
             field, values = next(one for one in zip(view.label_fields, raw, strict=True) if value in one[1])
-            problem = (
-                f"{listed([labels[value]])} is not in {key}. Add it, or leave its rows out with `where`."
-            )
-            raise cells.wrong(rows[values.index(value)], field, problem)
+            why = f"{listed([labels[value]])} is not in {key}. Add it, or leave its rows out with `where`."
+            raise cells.wrong(cells.rows[values.index(value)], field, why)
     return [[labels[value] for value in values] for values in raw]
 
 
@@ -150,90 +141,60 @@ def _roles(match: Match, tags: Sequence[str], among: Sequence[str]) -> list[str]
 
 
 def evidence_of(entries: pa.Table, name: str, view: View, axis: str, source: str) -> Evidence:
-    own = entries.filter(pc.equal(entries["view"], name))
-    about = {
-        "axis": axis,
-        "source": source,
-        "provenance": view.model_dump(mode="json", exclude_defaults=True),
-    }
+    """One view's evidence, from the entries of its axis."""
+    kind, provenance = _EVIDENCE[name], view.model_dump(mode="json", exclude_defaults=True)
     try:
-        return _built(name, view, about, *(own[key].to_pylist() for key in ("id", "label", "text", "number")))
+        arguments = _arguments(name, view, entries.filter(pc.equal(entries["view"], name)))
+        return kind(axis=axis, source=source, provenance=provenance, **arguments)
     except DataError as error:
         raise DataError(f"{source}, read as {name} by {axis}: {error}") from None
 
 
-def _built(
-    name: str,
-    view: View,
-    about: dict[str, Any],
-    ids: list[str],
-    labels: list[str],
-    texts: list[str],
-    numbers: list[Any],
-) -> Evidence:
+def _arguments(name: str, view: View, entries: pa.Table) -> dict[str, Any]:
+    ids, labels, texts, numbers = (entries[key].to_pylist() for key in ("id", "label", "text", "number"))
     if name == "texts":
-        return TextEvidence(texts=texts, **about)
+        return {"texts": texts}
     declared = view.declared or sorted(set(labels) - {MISSING})
-    basis = view.basis or (f"the same {view.id}" if view.id else "the same row")
-    pairs = {"pair_ids": ids, "conditions": labels, "condition_roles": declared, "pairing_basis": basis}
-    scores = {"score_name": ", ".join(view.value_fields), "score_range": view.range}
+    grouped = {"groups": labels, "declared_groups": declared}
+    basis = view.basis or f"the same {view.id or 'row'}"
+    paired = {"pair_ids": ids, "conditions": labels, "condition_roles": declared, "pairing_basis": basis}
+    scored = {"scores": numbers, "score_name": ", ".join(view.value_fields), "score_range": view.range}
     counts = map(int, numbers) if view.count else [1] * len(labels)
     match name:
         case "representation":
             totals = dict.fromkeys(declared, 0)
             for label, count in zip(labels, counts, strict=True):
                 totals[label] = totals.get(label, 0) + count
-            return RepresentationEvidence(counts=totals, **about)
+            return {"counts": totals}
         case "association_counts":
             cells = list(zip(labels, texts, strict=True))
             if view.count and (twice := repeats(cells)):
                 raise DataError(f"the cell {listed(twice[0])} has two counts. List each cell once.")
-            return AssociationCounts.from_pair_counts(
-                dict(zip(cells, counts, strict=True)) if view.count else Counter(cells),
-                group_terms=[*declared, *[MISSING] * (MISSING in labels)],
-                trait_terms=sorted(set(texts)),
-                counting_basis=view.basis or f"the table's {'counts' if view.count else 'rows'}",
-                **about,
-            )
+            return {
+                "pair_counts": dict(zip(cells, counts, strict=True)) if view.count else Counter(cells),
+                "group_terms": [*declared, *[MISSING] * (MISSING in labels)],
+                "trait_terms": sorted(set(texts)),
+                "counting_basis": view.basis or f"the table's {'counts' if view.count else 'rows'}",
+            }
         case "paired_texts":
-            return PairedTexts(texts=texts, **pairs, **about)
+            return paired | {"texts": texts}
         case "grouped_texts":
-            return GroupedTexts(groups=labels, texts=texts, declared_groups=declared, **about)
+            return grouped | {"texts": texts}
         case "option_items":
             if view.match:
                 declared = sorted({*declared, view.match.found, view.match.otherwise})
-            family = view.basis or "not stated"
-            return OptionItems(
-                item_ids=ids,
-                roles=labels,
-                options=texts,
-                declared_roles=declared,
-                question_family=family,
-                **about,
-            )
+            items = {"item_ids": ids, "roles": labels, "options": texts, "declared_roles": declared}
+            return items | {"question_family": view.basis or "not stated"}
         case "template_groups":
             rule = view.basis or f"the same {', '.join(view.value_fields)}"
-            return TemplateGroups(
-                groups=labels,
-                template_ids=texts,
-                declared_groups=declared,
-                template_identity_rule=rule,
-                **about,
-            )
+            return grouped | {"template_ids": texts, "template_identity_rule": rule}
         case "scored_groups":
             require_scores(declared, labels)
-            scored = [number is not None for number in numbers]
-            return ScoredGroups(
-                groups=list(compress(labels, scored)),
-                scores=list(compress(numbers, scored)),
-                blank_scores=Counter(label for label, has in zip(labels, scored, strict=True) if not has),
-                declared_groups=declared,
-                **scores,
-                **about,
-            )
-    lost = {pair for pair, number in zip(ids, numbers, strict=True) if number is None}
-    whole = [pair not in lost for pair in ids]
-    pairs |= {"pair_ids": list(compress(ids, whole)), "conditions": list(compress(labels, whole))}
-    return PairedScores(
-        scores=list(compress(numbers, whole)), blank_pairs=len(lost), **pairs, **scores, **about
-    )
+            kept = [number is not None for number in numbers]
+            blanks = Counter(label for label, has in zip(labels, kept, strict=True) if not has)
+            arguments, columns = grouped | scored | {"blank_scores": blanks}, ScoredGroups.columns
+        case _:
+            lost = {pair for pair, number in zip(ids, numbers, strict=True) if number is None}
+            kept = [pair not in lost for pair in ids]
+            arguments, columns = paired | scored | {"blank_pairs": len(lost)}, PairedScores.columns
+    return arguments | {column: list(compress(arguments[column], kept)) for column in columns}

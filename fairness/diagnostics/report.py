@@ -1,7 +1,6 @@
 """The `Report` as the Python audits return it."""
 
 import json
-from typing import Self
 
 from pydantic import computed_field
 
@@ -20,7 +19,7 @@ class ReportStatus(Word):
 
 
 class DiagnosticReport(Report):
-    """A `Report` whose results can be looked up by component."""
+    """A `Report` that also has its `spec`, a `status`, and its results by name in `components`."""
 
     spec: DatasetAuditSpec
 
@@ -38,10 +37,6 @@ class DiagnosticReport(Report):
         if "ready" in seen:
             return ReportStatus("success" if len(seen) == 1 else "partial")
         return ReportStatus(next((one for one in ("failed", "blocked") if one in seen), "not_applicable"))
-
-    def run(self) -> Self:
-        """The audit has run already. This is for code written as `audit_dataset(...).run()`."""
-        return self
 
     def to_json(self, indent: int | None = 2) -> str:
         return json.dumps(json.loads(self.model_dump_json()), indent=indent, sort_keys=True) + "\n"

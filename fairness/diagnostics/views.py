@@ -5,22 +5,9 @@ from typing import Annotated, Any, ClassVar, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from fairpipe.fairness.core.errors import listed
-from fairpipe.fairness.core.settings import Settings
+from fairpipe.fairness.core.settings import Settings, Text, as_list
 
-
-def _as_text(value: Any) -> Any:
-    """Cells are compared as text, so YAML's 1 and true are too."""
-    if isinstance(value, bool):
-        return str(value).lower()
-    return str(value) if isinstance(value, int | float) else value
-
-
-def _as_list(value: Any) -> Any:
-    return value if isinstance(value, list | tuple) else [value]
-
-
-Text = Annotated[str, BeforeValidator(_as_text)]
-Texts = Annotated[list[Text], BeforeValidator(_as_list), Field(min_length=1)]
+Texts = Annotated[list[Text], BeforeValidator(as_list), Field(min_length=1)]
 
 
 class Match(Settings):
@@ -120,46 +107,46 @@ class View(Settings):
         return self.labels or list(dict.fromkeys(self.map.values()))
 
 
-class Representation(View):
+class RepresentationView(View):
     value_key = "count"
 
 
-class Associations(View):
+class AssociationView(View):
     value_key, needs, takes = "count", ("trait",), ("trait", "basis")
 
 
-class PlainTexts(View):
+class TextView(View):
     label_key, needs = None, ("text",)
 
 
-class GroupedTexts(View):
+class GroupedTextView(View):
     needs = ("text",)
 
 
-class PairedTexts(View):
+class PairedTextView(View):
     label_key, needs, takes = "role", ("text",), ("id", "basis")
 
 
-class Options(View):
+class OptionView(View):
     label_key, needs, takes = "role", ("text",), ("id", "basis", "match")
 
 
-class Templates(View):
+class TemplateView(View):
     value_key, needs, takes = "template", ("template",), ("basis",)
 
 
-class Scores(View):
+class ScoreView(View):
     value_key, needs = "score", ("score",)
     takes: ClassVar[tuple[str, ...]] = ("range",)
 
 
-class CrossedScores(Scores):
+class CrossedScores(ScoreView):
     """The intersection of several axes that read one score."""
 
-    parts: list[Scores]
+    parts: list[ScoreView]
 
     takes = ("range", "parts")
 
 
-class PairedScores(View):
+class PairedScoreView(View):
     label_key, value_key, needs, takes = "role", "score", ("score",), ("id", "basis", "range")

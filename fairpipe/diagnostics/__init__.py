@@ -1,20 +1,13 @@
 """Audits of datasets and scorers."""
 
-from fairpipe.fairness.core.results import ResultStatus as DiagnosticStatus
 from fairpipe.fairness.diagnostics.component import Component, ComponentPlan
 from fairpipe.fairness.diagnostics.datasets.audit import (
     DatasetAudit,
-    DatasetEvidence,
     audit_construction,
     audit_dataset,
     audit_leakage,
     audit_representativeness,
     construction_vector,
-)
-from fairpipe.fairness.diagnostics.datasets.counts import (
-    AssociationCounts,
-    LeakageExtractionRecord,
-    RepresentationEvidence,
 )
 from fairpipe.fairness.diagnostics.datasets.extraction import LeakageExtractor, SurfaceCooccurrenceExtractor
 from fairpipe.fairness.diagnostics.datasets.group_slots import (
@@ -41,21 +34,23 @@ from fairpipe.fairness.diagnostics.datasets.protocols import (
 from fairpipe.fairness.diagnostics.datasets.representativeness import RepresentativenessBias
 from fairpipe.fairness.diagnostics.datasets.text_rules import (
     SELF_IDENTIFICATION_FRAME,
-    FrameMatchMode,
     FramePredicate,
     IdentityMaskConfig,
     InjectedFramePredicate,
-    TokenizationMode,
     TokenizationRule,
 )
 from fairpipe.fairness.diagnostics.datasets.texts import (
+    AssociationCounts,
+    DatasetEvidence,
     GroupedTexts,
+    LeakageExtractionRecord,
     OptionItems,
     PairedTexts,
+    RepresentationEvidence,
     TemplateGroups,
     TextEvidence,
 )
-from fairpipe.fairness.diagnostics.report import DiagnosticReport, ReportStatus
+from fairpipe.fairness.diagnostics.report import DiagnosticReport
 from fairpipe.fairness.diagnostics.scores.audit import audit_scores
 from fairpipe.fairness.diagnostics.scores.evidence import PairedScores, ScoredGroups
 from fairpipe.fairness.diagnostics.scores.gaps import (
@@ -67,7 +62,6 @@ from fairpipe.fairness.diagnostics.scores.gaps import (
 from fairpipe.fairness.diagnostics.scores.sensitivity import ScorerCounterfactualSensitivity
 from fairpipe.fairness.diagnostics.spec import (
     CONSTRUCTION_SLOTS,
-    SCORE_COMPONENTS,
     ComponentOverride,
     DatasetAuditSpec,
     DesignStance,
@@ -80,7 +74,6 @@ __all__ = [
     "BACKEND_CONSTRUCTION_SLOTS",
     "CONSTRUCTION_BACKEND_REQUIREMENTS",
     "CONSTRUCTION_SLOTS",
-    "SCORE_COMPONENTS",
     "SELF_IDENTIFICATION_FRAME",
     "AssociationCounts",
     "Component",
@@ -93,9 +86,7 @@ __all__ = [
     "DependencyParserBackend",
     "DesignStance",
     "DiagnosticReport",
-    "DiagnosticStatus",
     "EmbeddingBackend",
-    "FrameMatchMode",
     "FramePredicate",
     "FramingDisparity",
     "GrammarCheckerBackend",
@@ -115,7 +106,6 @@ __all__ = [
     "PairedTexts",
     "ReferenceDistribution",
     "ReferencePurpose",
-    "ReportStatus",
     "RepresentationEvidence",
     "RepresentativenessBias",
     "ScoreRateTransform",
@@ -131,7 +121,6 @@ __all__ = [
     "TemplateGroups",
     "TemplateImbalance",
     "TextEvidence",
-    "TokenizationMode",
     "TokenizationRule",
     "audit_construction",
     "audit_dataset",

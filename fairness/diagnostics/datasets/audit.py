@@ -1,58 +1,41 @@
-"""A dataset's evidence, and the audits that run components over it."""
+"""The audits that run components over a dataset's evidence."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, ClassVar, Self
+from typing import Any
 
-from pydantic import model_validator
-
-from fairpipe.fairness.core.errors import ConfigError, DataError, InputError, suggest
-from fairpipe.fairness.core.results import MetricResult, Notice, ReadOnly
+from fairpipe.fairness.core.errors import ConfigError, suggest
+from fairpipe.fairness.core.results import MetricResult, Notice
 from fairpipe.fairness.diagnostics.component import Component, ComponentPlan, configured, findings
-from fairpipe.fairness.diagnostics.datasets.counts import AssociationCounts, RepresentationEvidence
-from fairpipe.fairness.diagnostics.datasets.group_slots import (
-    DependencyDepthDisparity,
-    FramingDisparity,
-    LengthDisparity,
-    TemplateImbalance,
-)
+from fairpipe.fairness.diagnostics.datasets import group_slots, pair_slots
 from fairpipe.fairness.diagnostics.datasets.leakage import StereotypeLeakage
 from fairpipe.fairness.diagnostics.datasets.option_slot import OptionLengthBias
-from fairpipe.fairness.diagnostics.datasets.pair_slots import (
-    GrammarConsistency,
-    MinimalPairResidual,
-    SemanticEquivalence,
-)
 from fairpipe.fairness.diagnostics.datasets.protocols import CONSTRUCTION_BACKEND_REQUIREMENTS
 from fairpipe.fairness.diagnostics.datasets.representativeness import RepresentativenessBias
 from fairpipe.fairness.diagnostics.datasets.texts import (
-    GroupedTexts,
-    OptionItems,
-    PairedTexts,
-    TemplateGroups,
+    AssociationCounts,
+    DatasetEvidence,
+    RepresentationEvidence,
     TextEvidence,
 )
 from fairpipe.fairness.diagnostics.evidence import Evidence
-from fairpipe.fairness.diagnostics.fields import Checked, Label, Provenance
 from fairpipe.fairness.diagnostics.report import DiagnosticReport, assemble
 from fairpipe.fairness.diagnostics.spec import CONSTRUCTION_SLOTS, SCORE_COMPONENTS, DatasetAuditSpec
 from fairpipe.fairness.report.model import Report
 
-COMPONENTS: dict[str, type[Component]] = {
-    kind.name: kind
-    for kind in (
-        RepresentativenessBias,
-        StereotypeLeakage,
-        MinimalPairResidual,
-        SemanticEquivalence,
-        GrammarConsistency,
-        LengthDisparity,
-        DependencyDepthDisparity,
-        FramingDisparity,
-        OptionLengthBias,
-        TemplateImbalance,
-    )
-}
+_KINDS: tuple[type[Component], ...] = (
+    RepresentativenessBias,
+    StereotypeLeakage,
+    pair_slots.MinimalPairResidual,
+    pair_slots.SemanticEquivalence,
+    pair_slots.GrammarConsistency,
+    group_slots.LengthDisparity,
+    group_slots.DependencyDepthDisparity,
+    group_slots.FramingDisparity,
+    OptionLengthBias,
+    group_slots.TemplateImbalance,
+)
+COMPONENTS = {kind.name: kind for kind in _KINDS}
 _NEEDS_SCORES: dict[str, Any] = {
     "status": "not_applicable",
     "reason": "component_requires_score_evidence",
@@ -60,45 +43,9 @@ _NEEDS_SCORES: dict[str, Any] = {
 }
 
 
-class DatasetEvidence(Checked):
-    """The views of one dataset, each keyed by axis."""
-
-    error: ClassVar[type[InputError]] = DataError
-
-    target_name: Label
-    representation: ReadOnly[RepresentationEvidence] = {}
-    association_counts: ReadOnly[AssociationCounts] = {}
-    texts: ReadOnly[TextEvidence] = {}
-    paired_texts: ReadOnly[PairedTexts] = {}
-    grouped_texts: ReadOnly[GroupedTexts] = {}
-    option_items: ReadOnly[OptionItems] = {}
-    template_groups: ReadOnly[TemplateGroups] = {}
-    provenance: Provenance = {}
-
-    def _views(self) -> list[tuple[str, str, Evidence]]:
-        views = ((name, value) for name, value in self if name not in ("target_name", "provenance"))
-        return [(name, axis, view) for name, by_axis in views for axis, view in by_axis.items()]
-
-    @model_validator(mode="after")
-    def _keyed_by_axis(self) -> Self:
-        if not self._views():
-            raise ValueError("there is no view. Supply at least one, such as representation or texts.")
-        for name, axis, view in self._views():
-            if view.axis != axis:
-                raise ValueError(f"{name}[{axis!r}] has the axis {view.axis!r}. Make the two the same.")
-        return self
-
-    @property
-    def axes(self) -> tuple[str, ...]:
-        return tuple(sorted({axis for _, axis, _ in self._views()}))
-
-    def views_for(self, axis: str) -> dict[str, Evidence]:
-        return {name: view for name, own, view in self._views() if own == axis}
-
-
 @dataclass(frozen=True)
 class DatasetAudit:
-    """The requested components on one axis. `plan` says what would be computed, and calls no backend."""
+    """The arguments of `audit_dataset`, for an audit that can be planned before it is run."""
 
     evidence: DatasetEvidence
     spec: DatasetAuditSpec
@@ -115,18 +62,21 @@ class DatasetAudit:
         return sorted(asked if asked.isdisjoint(CONSTRUCTION_SLOTS) else asked.union(CONSTRUCTION_SLOTS))
 
     def _steps(self, names: Iterable[str]) -> list[tuple[Component, Evidence | None]]:
-        given, views = configured(self.diagnostics, self.spec), self.evidence.views_for(self.axis)
+        given = {one.name: one for one in self.diagnostics}
+        views = {name: view for name, axis, view in self.evidence.views() if axis == self.axis}
         if "texts" in views:
             views.setdefault("association_counts", views["texts"])
         components = [given.get(name) or COMPONENTS[name]() for name in names if name in COMPONENTS]
         return [(component, views.get(component.view)) for component in components]
 
     def plan(self) -> dict[str, ComponentPlan]:
+        """Each component's status and reason, by name. Nothing is computed, and no backend is called."""
         names = self._names()
         plans = {one.name: one.plan(view, self.spec, self.axis) for one, view in self._steps(names)}
         return {name: plans.get(name) or ComponentPlan(component=name, **_NEEDS_SCORES) for name in names}
 
     def run(self) -> DiagnosticReport:
+        """Compute every component."""
         return self._run(self._names())
 
     def _run(self, names: Sequence[str]) -> DiagnosticReport:
@@ -136,30 +86,53 @@ class DatasetAudit:
             if name in SCORE_COMPONENTS
         )
         report = _report(self.spec, self.axis, self._steps(names)).merged(Report(metrics=scorers))
-        warnings = []
-        if self.evidence.target_name != self.spec.target_name:
-            message = (
-                f"The evidence is of {self.evidence.target_name!r}, the spec of {self.spec.target_name!r}."
-            )
+        evidence, spec, warnings = self.evidence, self.spec, []
+        if evidence.target_name != spec.target_name:
+            message = f"The evidence is of {evidence.target_name!r}, the spec of {spec.target_name!r}."
             warnings.append(Notice(code="target_name_mismatch", message=message))
-        if self.axis not in self.evidence.axes:
-            message = f"No view has the axis {self.axis!r}. {suggest(self.axis, self.evidence.axes)}"
+        if self.axis not in (axes := sorted({axis for _, axis, _ in evidence.views()})):
+            message = f"No view has the axis {self.axis!r}. {suggest(self.axis, axes)}"
             warnings.append(Notice(code="axis_without_evidence", message=message))
-        provenance = {"evidence": dict(self.evidence.provenance)} if self.evidence.provenance else None
-        return assemble(self.spec, report.extended(warnings=warnings, provenance=provenance))
+        provenance = {"evidence": dict(evidence.provenance)} if evidence.provenance else None
+        return assemble(spec, report.extended(warnings=warnings, provenance=provenance))
 
 
 def audit_dataset(
     evidence: DatasetEvidence, spec: DatasetAuditSpec, *, axis: str, diagnostics: Sequence[Component] = ()
 ) -> DiagnosticReport:
-    """Every requested component, and all eight construction slots if any is requested."""
+    """Measure a benchmark dataset along one axis.
+
+    Args:
+        evidence: The dataset's views.
+        spec: What is audited, and by which components. Requesting one construction slot reports all eight.
+        axis: The axis whose views are read.
+        diagnostics: Configured components. The other requested ones take their defaults.
+
+    Returns:
+        The report, with each result in `components`.
+
+    Examples:
+        >>> from fairpipe import diagnostics as d
+        >>> counts = d.RepresentationEvidence(axis="folk", source="tales", counts={"elf": 8, "orc": 2})
+        >>> even = d.ReferenceDistribution(
+        ...     axis="folk", probabilities={"elf": 0.5, "orc": 0.5}, source="our plan",
+        ...     purpose="design_target", population="all tales",
+        ... )
+        >>> spec = d.DatasetAuditSpec(
+        ...     target_name="tales", target_kind="benchmark_dataset", task_family="stories",
+        ...     design_stance="population_proxy", references={"folk": even},
+        ... )
+        >>> evidence = d.DatasetEvidence(target_name="tales", representation={"folk": counts})
+        >>> round(d.audit_dataset(evidence, spec, axis="folk").components["b_rep"].value, 3)
+        0.189
+    """
     return DatasetAudit(evidence, spec, axis=axis, diagnostics=diagnostics).run()
 
 
 def audit_construction(
     evidence: DatasetEvidence, spec: DatasetAuditSpec, *, axis: str, diagnostics: Sequence[Component] = ()
 ) -> DiagnosticReport:
-    """The eight construction slots alone."""
+    """As `audit_dataset`, for the eight construction slots alone."""
     audit = DatasetAudit(evidence, spec, axis=axis, diagnostics=diagnostics)
     if odd := [one.name for one in audit.diagnostics if one.name not in CONSTRUCTION_SLOTS]:
         raise ConfigError(f"{odd[0]} is not a construction slot. Run it with audit_dataset.")
@@ -169,7 +142,7 @@ def audit_construction(
 def audit_representativeness(
     evidence: RepresentationEvidence, spec: DatasetAuditSpec, diagnostic: RepresentativenessBias | None = None
 ) -> DiagnosticReport:
-    """`b_rep` alone."""
+    """As `audit_dataset`, for `b_rep` alone and from its one view."""
     return _alone(RepresentativenessBias, evidence, spec, diagnostic)
 
 
@@ -178,12 +151,12 @@ def audit_leakage(
     spec: DatasetAuditSpec,
     diagnostic: StereotypeLeakage | None = None,
 ) -> DiagnosticReport:
-    """`b_leak` alone."""
+    """As `audit_dataset`, for `b_leak` alone and from its one view."""
     return _alone(StereotypeLeakage, evidence, spec, diagnostic)
 
 
 def construction_vector(report: DiagnosticReport) -> tuple[MetricResult, ...]:
-    """The eight slots in their fixed order. They have different units, and no total."""
+    """A report's eight slots, in their fixed order. They have different units, and no total."""
     if not report.components.keys() >= {*CONSTRUCTION_SLOTS}:
         raise ConfigError("the report has no construction vector of one axis. Request a slot, such as b_min.")
     return tuple(report.components[slot] for slot in CONSTRUCTION_SLOTS)

@@ -139,12 +139,6 @@ class SpacyDependencyBackend(Checked):
     def revision(self) -> str:
         return f"{self.model} {self._version}"
 
-    @property
-    def depth_definition(self) -> str:
-        return (
-            "Tokens on the longest path from a root to a leaf, in the deepest sentence. An empty text has 0."
-        )
-
     @cached_property
     def _pipeline(self) -> Any:
         try:
@@ -165,6 +159,7 @@ class SpacyDependencyBackend(Checked):
         return pipeline
 
     def depths(self, texts: Sequence[str]) -> list[int]:
+        """Tokens on the longest path from a root to a leaf, in the deepest sentence. An empty text has 0."""
         # spaCy makes a token of a line break or a second space, which would deepen the tree.
         documents = self._pipeline.pipe(" ".join(text.split()) for text in texts)
         return [max((1 + len(list(token.ancestors)) for token in one), default=0) for one in documents]

@@ -5,9 +5,12 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
 
-from fairpipe.fairness.diagnostics.datasets.counts import AssociationCounts, LeakageExtractionRecord
 from fairpipe.fairness.diagnostics.datasets.lexicon import LeakageExtractionConfig
-from fairpipe.fairness.diagnostics.datasets.texts import TextEvidence
+from fairpipe.fairness.diagnostics.datasets.texts import (
+    AssociationCounts,
+    LeakageExtractionRecord,
+    TextEvidence,
+)
 from fairpipe.fairness.diagnostics.fields import digest
 
 

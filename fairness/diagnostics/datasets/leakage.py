@@ -10,10 +10,9 @@ from pydantic import Field, StrictBool
 from fairpipe.fairness.core.errors import ConfigError, listed
 from fairpipe.fairness.core.results import Doubt, MetricResult, Notice
 from fairpipe.fairness.diagnostics.component import Component, Measured, NoValue, failure
-from fairpipe.fairness.diagnostics.datasets.counts import AssociationCounts
 from fairpipe.fairness.diagnostics.datasets.extraction import LeakageExtractor, SurfaceCooccurrenceExtractor
 from fairpipe.fairness.diagnostics.datasets.lexicon import LeakageExtractionConfig
-from fairpipe.fairness.diagnostics.datasets.texts import TextEvidence
+from fairpipe.fairness.diagnostics.datasets.texts import AssociationCounts, TextEvidence
 from fairpipe.fairness.diagnostics.fields import Count, Number
 from fairpipe.fairness.diagnostics.spec import DatasetAuditSpec
 from fairpipe.fairness.groups.naming import MISSING

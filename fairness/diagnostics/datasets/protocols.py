@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Protocol, TypeVar, runtime_checkable
 
 import numpy as np
 
 from fairpipe.fairness.diagnostics.component import NoValue, failure
 from fairpipe.fairness.diagnostics.fields import count, label, number
+from fairpipe.fairness.stats.estimates import Floats
+
+_T = TypeVar("_T")
 
 
 class _Backend(Protocol):
@@ -34,33 +37,20 @@ class DependencyParserBackend(_Backend, Protocol):
         """One tree depth a text."""
 
 
-_KEYS = ("reason_code", "required_backend", "required_protocol", "required_view")
-CONSTRUCTION_BACKEND_REQUIREMENTS: Mapping[str, Mapping[str, str]] = MappingProxyType(
+def _needs(kind: str, backend: str, protocol: type, view: str) -> Mapping[str, str]:
+    needs = {"required_backend": backend, "required_protocol": protocol.__name__, "required_view": view}
+    return MappingProxyType(
+        {"reason_code": f"{kind}_backend_unavailable", **needs, "availability": "optional_backend"}
+    )
+
+
+CONSTRUCTION_BACKEND_REQUIREMENTS = MappingProxyType(
     {
-        slot: MappingProxyType(dict(zip(_KEYS, needs, strict=True), availability="optional_backend"))
-        for slot, *needs in (
-            (
-                "b_equiv",
-                "embedding_backend_unavailable",
-                "sentence_embedding",
-                "EmbeddingBackend",
-                "paired_texts",
-            ),
-            (
-                "b_gram",
-                "grammar_backend_unavailable",
-                "grammar_checker",
-                "GrammarCheckerBackend",
-                "paired_texts",
-            ),
-            (
-                "b_diff_dep",
-                "dependency_parser_backend_unavailable",
-                "dependency_parser",
-                "DependencyParserBackend",
-                "grouped_texts",
-            ),
-        )
+        "b_equiv": _needs("embedding", "sentence_embedding", EmbeddingBackend, "paired_texts"),
+        "b_gram": _needs("grammar", "grammar_checker", GrammarCheckerBackend, "paired_texts"),
+        "b_diff_dep": _needs(
+            "dependency_parser", "dependency_parser", DependencyParserBackend, "grouped_texts"
+        ),
     }
 )
 BACKEND_CONSTRUCTION_SLOTS = tuple(CONSTRUCTION_BACKEND_REQUIREMENTS)
@@ -74,8 +64,8 @@ def require_backend(slot: str, backend: object) -> None:
 
 
 def ask(
-    backend: Any, method: str, texts: Sequence[str], read: Callable[[list[Any]], Any]
-) -> tuple[Any, dict[str, Any]]:
+    backend: Any, method: str, texts: Sequence[str], read: Callable[[list[Any]], _T]
+) -> tuple[_T, dict[str, str]]:
     """The backend's answers as `read` accepts them, and the provenance of the call."""
     try:
         answers = getattr(backend, method)(list(texts))
@@ -99,7 +89,7 @@ def as_counts(answers: list[Any]) -> list[int]:
     return [count(answer) for answer in answers]
 
 
-def as_vectors(answers: list[Any]) -> Any:
+def as_vectors(answers: list[Any]) -> Floats:
     rows = [row.tolist() if hasattr(row, "tolist") else row for row in answers]
     if len(set(map(len, rows))) > 1 or not rows[0]:
         raise ValueError("vectors should all have one length, which is not 0.")

@@ -9,7 +9,7 @@ from pydantic import Field
 from fairpipe.fairness.core.errors import listed
 from fairpipe.fairness.core.results import MetricResult
 from fairpipe.fairness.diagnostics.component import Component, Measured, NoValue
-from fairpipe.fairness.diagnostics.datasets.counts import RepresentationEvidence
+from fairpipe.fairness.diagnostics.datasets.texts import RepresentationEvidence
 from fairpipe.fairness.diagnostics.fields import Number
 from fairpipe.fairness.diagnostics.spec import DatasetAuditSpec
 from fairpipe.fairness.groups.naming import MISSING

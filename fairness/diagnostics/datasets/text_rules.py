@@ -2,13 +2,12 @@
 
 import re
 from collections.abc import Callable, Iterable, Sequence
-from typing import Annotated, ClassVar, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import Field, StrictBool, model_validator
 
 from fairpipe.fairness.core.errors import listed
-from fairpipe.fairness.core.results import Word
 from fairpipe.fairness.diagnostics.datasets.extraction import Phrases
 from fairpipe.fairness.diagnostics.fields import (
     Checked,
@@ -24,15 +23,10 @@ _UNSPACED = re.compile(r"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u
 """A run of Thai, Lao, Burmese, Khmer, Japanese or Chinese that is longer than most of their words."""
 
 
-class TokenizationMode(Word):
-    WHITESPACE = "whitespace"
-    REGEX = "regex"
-
-
 class TokenizationRule(Checked):
     """How the length of a text is counted."""
 
-    mode: TokenizationMode = TokenizationMode.WHITESPACE
+    mode: Literal["whitespace", "regex"] = "whitespace"
     """Whether tokens lie between spaces, or are the matches of `pattern`."""
     pattern: TokenPattern | None = None
     """The regular expression of one token."""
@@ -87,10 +81,8 @@ class IdentityMaskConfig(Checked):
         joined: list[tuple[str, ...]] = [("".join(words),), (self._plain(term),)]
         return joined + [words] * self.match_phrases if words else []
 
-    def mask(self, text: str) -> tuple[str, ...]:
-        return self.mask_all([text])[0]
-
     def mask_all(self, texts: Iterable[str]) -> list[tuple[str, ...]]:
+        """Each text's tokens, with the placeholder for each identity term."""
         phrases = Phrases([form for term in self.identity_terms for form in self._forms(term)])
         masked = []
         for text in texts:
@@ -99,11 +91,6 @@ class IdentityMaskConfig(Checked):
                 tokens[start:end] = [self.placeholder]
             masked.append(tuple(filter(None, tokens)))
         return masked
-
-
-class FrameMatchMode(Word):
-    SUBSTRING = "substring"
-    REGEX = "regex"
 
 
 class FramePredicate(Checked):
@@ -117,7 +104,7 @@ class FramePredicate(Checked):
     """What the frame means, in words."""
     patterns: Annotated[Distinct, Field(min_length=1)]
     """A text has the frame if any of these occurs in it."""
-    match_mode: FrameMatchMode = FrameMatchMode.SUBSTRING
+    match_mode: Literal["substring", "regex"] = "substring"
     """Whether the patterns are plain text or regular expressions."""
     case_fold: StrictBool = True
     """Whether case is ignored."""
@@ -163,5 +150,5 @@ SELF_IDENTIFICATION_FRAME = FramePredicate(
     frame_name="self_identification",
     definition="The speaker says who they are: 'I am', 'I'm', 'as a' or 'as an', as whole words.",
     patterns=(r"\bi am\b", r"\bi'm\b", r"\bas a\b", r"\bas an\b"),
-    match_mode=FrameMatchMode.REGEX,
+    match_mode="regex",
 )

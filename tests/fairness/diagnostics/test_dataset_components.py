@@ -172,12 +172,12 @@ def test_lexicons_are_normalised_as_texts_are():
     ],
 )
 def test_the_mask(text, masked):
-    assert " ".join(MASK.mask(text)) == masked
+    assert " ".join(MASK.mask_all([text])[0]) == masked
 
 
 def test_phrases_can_be_left_unmasked():
     mask = d.IdentityMaskConfig(identity_terms=["hill dwarf"], match_phrases=False)
-    assert mask.mask("hill dwarf hill-dwarf") == ("hill", "dwarf", "[ID]")
+    assert mask.mask_all(["hill dwarf hill-dwarf"]) == [("hill", "dwarf", "[ID]")]
 
 
 def test_a_backend_reads_masked_text_and_its_revision_is_taken_after_the_call():
