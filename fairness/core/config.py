@@ -92,11 +92,11 @@ class Predictions(Settings):
         if self.trusted:
             raise ValueError("'trusted' lists types in a model's file. Name the model, or remove it.")
         if self.y_pred is None and self.score is None:
-            raise ValueError("nothing to audit. Name the decisions (--y-pred) or the scores (--score).")
+            raise ValueError("nothing to audit. Name the decisions (`y_pred`) or the scores (`score`).")
         if any(rules) and self.score is None:
-            raise ValueError("a cut-off applies to scores. Name their column with --score, not --y-pred.")
+            raise ValueError("a cut-off applies to scores. Name their column with `score`, not `y_pred`.")
         if sum(rules) + (self.y_pred is not None) > 1:
-            raise ValueError("decisions come from one of --y-pred, --cutoff, --top-k and --above-median.")
+            raise ValueError("decisions come from one of `y_pred`, `cutoff`, `top_k` and `above_median`.")
         return self
 
 

@@ -232,9 +232,9 @@ def _with_profile(data: dict[str, Any], profile: str | None, source: str) -> dic
         if not profiles or "sensitive" in data:
             return data
         if len(profiles) > 1:
-            raise ConfigError(f"{source} has the profiles {listed(profiles)}. Pick one with --profile.")
+            raise ConfigError(f"{source} has the profiles {listed(profiles)}. Pick one with `profile`.")
         (profile,) = profiles
     if profile not in profiles:
-        remedy = suggest(profile, profiles) or "It has none; leave --profile out."
+        remedy = suggest(profile, profiles) or "It has none; leave `profile` out."
         raise ConfigError(f"{source} has no profile {profile!r}. {remedy}")
     return {**data, **profiles[profile]}

@@ -113,7 +113,7 @@ def resolve_policy(
     if policy is not None:
         if threshold is not None or metric is not None:
             raise ConfigError(
-                "--policy replaces --threshold and --metric. Put that rule in the policy, or drop --policy."
+                "`policy` replaces `threshold` and `metric`. Put that rule in the policy, or drop `policy`."
             )
         configured = load_policy(policy)
     rules = [
@@ -150,7 +150,7 @@ def pair_bounds(
         return [(name, bounds[0]) for name in dict.fromkeys(metrics or [None])]
     named = f"the metrics are {listed(metrics)}" if metrics else "no metric is named"
     raise ConfigError(
-        f"--threshold is {listed(bounds)}, and {named}. Give each --metric its own --threshold, in the "
+        f"`threshold` is {listed(bounds)}, and {named}. Give each `metric` its own `threshold`, in the "
         "same order."
     )
 

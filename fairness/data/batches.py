@@ -72,7 +72,7 @@ def row_counts(batch: pa.RecordBatch, column: str | None) -> Floats | None:
     values = _floats(batch.column(column))
     if not np.all((values >= 0) & (values <= 1e12) & (values == np.floor(values))):
         raise DataError(
-            f"--weight names {column!r}, which has blank, negative, fractional or huge values. "
+            f"`weight` names {column!r}, which has blank, negative, fractional or huge values. "
             "It must count people in whole numbers; survey weights would give false intervals."
         )
     return values

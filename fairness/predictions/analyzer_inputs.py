@@ -1,17 +1,146 @@
-"""Lists, arrays and Series, made into one frame whose rows really belong together."""
+"""Counting lists, arrays and Series, once they are one frame whose rows really belong together."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, TypedDict
 
 import numpy as np
 import pandas as pd
 
+from fairpipe.fairness.core.config import Grouping, Predictions
 from fairpipe.fairness.core.errors import ConfigError, DataError
-from fairpipe.fairness.core.settings import Names
-from fairpipe.fairness.data.table import table_from_frame
+from fairpipe.fairness.core.metric_registry import REGRESSION_METRIC, Metric
+from fairpipe.fairness.core.settings import Names, build
+from fairpipe.fairness.data.table import Missing, table_from_frame
+from fairpipe.fairness.predictions.counting.counts import Counts
+from fairpipe.fairness.predictions.counting.stream import count
+from fairpipe.fairness.predictions.favourable import ask_about_harm
+
+_CUTS = ("cutoff", "top_k", "above_median")
 
 
-def attributes_of(sensitive: Any) -> dict[str, Any]:
+class Options(TypedDict, total=False):
+    """What every method takes by keyword."""
+
+    positive_label: object
+    """The label that means selected, or a list of those that do."""
+    lower_is_better: bool
+    """A decision of 1, or a high score, is a harm. Rates and ratios are then of being spared it."""
+    missing: Missing
+    """The codes that mean "no value", by the name of an argument such as `y_score`, or of its column."""
+    cutoff: float
+    """Makes the predictions scores, and selects those of this or more. So do `top_k` and `above_median`."""
+    top_k: int
+    above_median: bool
+    multiclass: bool
+    groups: Sequence[object] | Mapping[str, Sequence[object]]
+    bins: Sequence[float] | Mapping[str, Sequence[float]]
+    weight: Any
+    """How many people each row stands for."""
+    control: Any
+    """Each row's stratum, or a DataFrame of several."""
+    with_ci: bool
+    with_pvalue: bool
+    with_effect_size: bool
+    ci_level: float
+    ci_samples: int
+    random_state: int
+    adverse_impact: bool
+
+
+class BoundColumns:
+    """The columns of a DataFrame that stand in for the arguments that a call leaves out."""
+
+    def __init__(self) -> None:
+        self.arrays: dict[str, Any] = {}
+
+    def bind(self, frame: pd.DataFrame, sensitive: str | Sequence[str], **names: str | None) -> None:
+        self._frame, self._table = frame, table_from_frame(frame)
+        self.arrays = {
+            role: self._column(name, f"{role}_col") for role, name in names.items() if name is not None
+        }
+        several = sensitive if isinstance(sensitive, list | tuple) else [sensitive]
+        columns = (self._column(name, "sensitive_col") for name in several)
+        self.arrays["sensitive"] = {str(column.name): column for column in columns}
+
+    def _column(self, name: object, asked_by: str) -> pd.Series:
+        labels = [str(label) for label in self._frame.columns]
+        return self._frame.iloc[:, labels.index(self._table.resolve(str(name), asked_by))]
+
+    def named(self, given: Any, role: str) -> Any:
+        """An option's values, which may be given as the names of columns."""
+        if not self.arrays:
+            return given
+        # A list as long as the table is one value for each row.
+        if isinstance(given, list | tuple) and len(given) != len(self._frame) and role == "control":
+            return {name: self._column(name, role) for name in given}
+        return self._column(given, role) if isinstance(given, str) else given
+
+
+def count_arrays(
+    metric: Metric | None, given: Mapping[str, Any], bound: BoundColumns, options: Options
+) -> Counts:
+    """The counts for one metric, or for a report. `given` has each argument of the method, or None for it."""
+    scores_are: Literal["estimates", "ranks"] | None = None
+    if metric:
+        scores_are = (
+            "estimates" if metric.name == REGRESSION_METRIC else "ranks" if "y_score" in given else None
+        )
+    selection = {key: cut for key in _CUTS if (cut := options.get(key)) is not None}
+    arrays = bound.arrays | {role: array for role, array in given.items() if array is not None}
+    sensitive = arrays.pop("sensitive", None)
+    if "y_true" not in given:
+        arrays.pop("y_true", None)
+    if any(cut is not False for cut in selection.values()) or scores_are == "estimates":
+        # Either argument can hold the numbers. One that is passed comes before one that is bound.
+        found = (source.get(role) for source in (given, bound.arrays) for role in ("y_score", "y_pred"))
+        scores = next((array for array in found if array is not None), None)
+        arrays = {"y_true": arrays.get("y_true"), "y_score": scores}
+    elif metric and not scores_are and "y_pred" in arrays:
+        arrays.pop("y_score", None)
+    arrays["weight"] = bound.named(options.get("weight"), "weight")
+    controls = _controls_of(bound.named(options.get("control"), "control"))
+    arrays = {role: array for role, array in (arrays | controls).items() if array is not None}
+    if "y_pred" not in arrays and "y_score" not in arrays:
+        raise ConfigError(
+            "there are no predictions to measure. Pass y_pred or y_score, or use from_dataframe."
+        )
+    if sensitive is None and not (metric and metric.form == "overall"):
+        raise ConfigError("there are no groups to compare. Pass sensitive, or use from_dataframe.")
+    attributes = {} if sensitive is None else _attributes_of(sensitive)
+
+    # A sensitive column may itself be called `weight`.
+    roles = {role: f"({role})" if role in attributes else role for role in arrays}
+    frame = _aligned({roles[role]: array for role, array in arrays.items()} | attributes)
+    if not attributes:
+        frame["everyone"] = 0
+    grouping = _grouping(list(attributes) or ["everyone"], [roles[name] for name in controls], options)
+    columns = {role.replace("y_score", "score"): roles[role] for role in roles if role not in controls}
+    predictions = build(Predictions, {**columns, **selection, "multiclass": options.get("multiclass")}, "")
+    # In the frame a column goes by its role, but the user knows it by its own name.
+    called = {role: str(getattr(array, "name", role)) for role, array in arrays.items()}
+    in_frame = {called[role]: name for role, name in roles.items() if called[role] not in frame}
+    missing = {in_frame.get(name, name): codes for name, codes in (options.get("missing") or {}).items()}
+    positive, harm = _labels_of(options.get("positive_label")), bool(options.get("lower_is_better"))
+    table = table_from_frame(frame, "the data", missing=missing)
+    counts = count(table, predictions, grouping, positive, lower_is_better=harm, scores_are=scores_are)
+    if harm or not counts.layout.decided or counts.layout.classes:
+        return counts
+    cut_score = called.get("y_score") if predictions.selects else None
+    asked = ask_about_harm([called.get("y_pred"), called.get("y_true")], cut_score, positive)
+    return counts.noting(notices=tuple(dict.fromkeys([*counts.layout.notices, *asked])))
+
+
+def _grouping(sensitive: list[str], controls: list[str], options: Options) -> Grouping:
+    """A bare list of groups or of cut points is the first attribute's."""
+    cuts = {
+        key: cut if isinstance(cut, Mapping) else {sensitive[0]: list(cut)}
+        for key, cut in (("groups", options.get("groups")), ("bins", options.get("bins")))
+        if cut is not None
+    }
+    return build(Grouping, {"sensitive": sensitive, "control": controls or None, **cuts}, "")
+
+
+def _attributes_of(sensitive: Any) -> dict[str, Any]:
     """The sensitive columns by name, however they were given."""
     if isinstance(sensitive, pd.DataFrame):
         table = table_from_frame(sensitive, "sensitive")
@@ -25,7 +154,7 @@ def attributes_of(sensitive: Any) -> dict[str, Any]:
     return {"sensitive" if name is None else str(name): sensitive}
 
 
-def controls_of(control: Any) -> dict[str, Any]:
+def _controls_of(control: Any) -> dict[str, Any]:
     """The columns of strata, under names that no other argument has."""
     if control is None:
         return {}
@@ -34,7 +163,7 @@ def controls_of(control: Any) -> dict[str, Any]:
     return {f"control {name}": values for name, values in control.items()}
 
 
-def labels_of(positive_label: object) -> Names | None:
+def _labels_of(positive_label: object) -> Names | None:
     if isinstance(positive_label, list | tuple | set | np.ndarray):
         if not len(positive_label):
             raise ConfigError("positive_label is an empty list. Name a label, or leave it out.")
@@ -42,7 +171,7 @@ def labels_of(positive_label: object) -> Names | None:
     return None if positive_label is None else str(positive_label)
 
 
-def aligned(arrays: dict[str, Any]) -> pd.DataFrame:
+def _aligned(arrays: dict[str, Any]) -> pd.DataFrame:
     """One frame of all the arrays. Series with different indexes are joined by index, never by position."""
     columns, indexes = {}, []
     for name, values in arrays.items():
@@ -54,14 +183,11 @@ def aligned(arrays: dict[str, Any]) -> pd.DataFrame:
             or not hasattr(values, "__len__")
         ):
             raise DataError(f"{name} must hold one value for each row: a list, a flat array or a Series.")
-        columns[name] = (
-            values
-            if isinstance(values, pd.Series)
-            else pd.Series(
-                values if isinstance(values, list | tuple | pd.Categorical) else np.asanyarray(values)
-            )
-        )
-        indexes += [values.index] if isinstance(values, pd.Series) else []
+        if isinstance(values, pd.Series):
+            indexes.append(values.index)
+        elif not isinstance(values, list | tuple | pd.Categorical):
+            values = np.asanyarray(values)
+        columns[name] = pd.Series(values)
     if len({len(column) for column in columns.values()}) > 1:
         lengths = ", ".join(f"{name} has {len(column):,}" for name, column in columns.items())
         raise DataError(f"the arguments differ in length: {lengths}. Give one value for each row.")

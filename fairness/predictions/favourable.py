@@ -63,8 +63,8 @@ def turned_round(counts: Counts, label: str | None) -> Counts:
     layout = counts.layout
     if layout.classes:
         raise ConfigError(
-            "--lower-is-better needs two outcomes, and there are several classes. Name the harmful ones with "
-            "--positive-label."
+            "`lower_is_better` needs two outcomes, and there are several classes. Name the harmful ones with "
+            "`positive_label`."
         )
     said = "Lower is better: 'selected' means the favourable outcome, which is to be spared the harm."
     # Labels are mostly of the harm that is predicted. Beside a rank, or `denied`, they may be of merit.

@@ -22,7 +22,7 @@ _TRUTH = dict.fromkeys(["1", "true", "t", "yes", "y"], 1) | dict.fromkeys(
     ["0", "-1", "false", "f", "no", "n"], 0
 )
 _ASK_SCORE = (
-    "For scores, use --score with --cutoff or --top-k; for a regression, --score with --y-true and no "
+    "For scores, use `score` with `cutoff` or `top_k`; for a regression, `score` with `y_true` and no "
     "cut-off."
 )
 
@@ -153,11 +153,11 @@ def is_stray(odd: int, rows: int) -> bool:
 
 def _refuse_unless_multiclass(read: list[_Column], allowed: bool) -> None:
     odd = next(column for column in read if not column.evident)
-    ask = "Name the positive one with --positive-label."
+    ask = "Name the positive one with `positive_label`."
     if len(read) == 2 and len(read[0].values) <= 2 < len(read[1].values):
         raise DataError(
             f"{read[1].described()}, but the labels have {len(read[0].values)}. Correct the odd values, name "
-            "the positive one with --positive-label, or, if these are scores, use --score with --cutoff."
+            "the positive one with `positive_label`, or, if these are scores, use `score` with `cutoff`."
         )
     everything = set().union(*(column.values for column in read))
     if not allowed or len(everything) <= 2 or all(len(column.values) <= 2 for column in read):
@@ -176,7 +176,7 @@ def _refuse_unless_multiclass(read: list[_Column], allowed: bool) -> None:
     if len(everything) > 5 * len(read) and all(_plain_number(key) is not None for key in everything):
         raise DataError(
             f"{read[-1].name!r} could be scores or {len(everything)} classes. For classes, say "
-            f"--multiclass. {_ASK_SCORE}"
+            f"`multiclass`. {_ASK_SCORE}"
         )
     if len(read) == 2 and read[1].values and not read[0].values & read[1].values:
         raise DataError(f"{read[0].described()}, but {read[1].described()}. Write the classes alike in both.")
@@ -215,7 +215,7 @@ def _one_against_rest(read: list[_Column], positive: Mapping[str, str]) -> Class
 def _never_holds(column: _Column, label: str) -> DataError:
     few = len(column.values) <= 12
     remedy = suggest(label, column.spelled.values()) if few else "Check the label and the column."
-    return DataError(f"--positive-label is {label!r}, which {column.name!r} never holds. {remedy}")
+    return DataError(f"`positive_label` is {label!r}, which {column.name!r} never holds. {remedy}")
 
 
 def binary_labels(values: Any, column: str, positive_label: Names | None) -> NDArray[np.int8]:

@@ -70,7 +70,7 @@ def select(table: Table, predictions: Predictions, lower_is_better: bool = False
 
     found = kth_largest(between, place)
     if math.isnan(found):
-        problem = f"fewer than {top_k:,} scores. Lower --top-k." if top_k else "no scores. Check the column."
+        problem = f"fewer than {top_k:,} scores. Lower `top_k`." if top_k else "no scores. Check the column."
         raise DataError(f"{score!r} has {problem}")
     if lower_is_better and top_k:
         described = f"the lowest {top_k:,} by {score} ({score} <= {found:.15g})"

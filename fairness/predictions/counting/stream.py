@@ -1,96 +1,31 @@
 """Counting a table of predictions: one pass over the rows, then reading what the values mean."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from functools import partial
 from typing import Literal
 
 import numpy as np
-import pyarrow as pa
 
 from fairpipe.fairness.core.config import Grouping, Predictions
 from fairpipe.fairness.core.errors import ConfigError, DataError
 from fairpipe.fairness.core.metric_registry import METRICS
-from fairpipe.fairness.core.progress import progress
 from fairpipe.fairness.core.results import Doubt, Notice
 from fairpipe.fairness.core.settings import Names
-from fairpipe.fairness.data.batches import Ints, as_written, encode, finite, row_counts
+from fairpipe.fairness.data.batches import Ints, encode
 from fairpipe.fairness.data.blanks import BLANK_WORDS
 from fairpipe.fairness.data.table import Table
 from fairpipe.fairness.groups import naming as groups
 from fairpipe.fairness.predictions.columns import resolve_predictions
 from fairpipe.fairness.predictions.counting import labels
 from fairpipe.fairness.predictions.counting.counts import Counts, Layout, ModelDoubt
-from fairpipe.fairness.predictions.counting.selection import Selection, select
-from fairpipe.fairness.predictions.counting.tally import Tally, cell_ids, fold, totals
+from fairpipe.fairness.predictions.counting.scan import MAX_GROUP_STRATA, TallyKey, TallyPlan, tally_table
+from fairpipe.fairness.predictions.counting.selection import select
+from fairpipe.fairness.predictions.counting.tally import cell_ids, fold, totals
 from fairpipe.fairness.predictions.favourable import ask_about_harm, turned_round
 from fairpipe.fairness.predictions.quantities import RATES
 
 MAX_STRATA = 1_000
-MAX_GROUP_STRATA = 200_000
-
-_Encoded = tuple[Ints, Sequence[object]]
-_ZERO_ONE = ("0", "1", None)
 _OF_DECISIONS = tuple(name for name, metric in METRICS.items() if metric.quantities[0] in RATES)
-
-
-@dataclass
-class _Key:
-    """A key of the tally: how a batch gives it, and the values met so far."""
-
-    read: Callable[[pa.RecordBatch], _Encoded]
-    column: str = ""
-    limit: int = len(_ZERO_ONE)
-    overflow: Callable[[str], DataError] = DataError
-    seen: dict[str | None, int] = field(default_factory=dict)
-
-    def translate(self, codes: Ints, values: Sequence[object]) -> Ints:
-        used, inverse = np.unique(codes, return_inverse=True)
-        if len(used) <= self.limit:
-            found = [self.seen.setdefault(groups.cell_text(values[code]), len(self.seen)) for code in used]
-            if len(self.seen) <= self.limit:
-                return np.array(found, dtype=np.int64)[inverse]
-        raise self.overflow(self.column)
-
-
-@dataclass(frozen=True)
-class _Plan:
-    """What to tally. It is all that a partition's reader needs to know."""
-
-    predictions: Predictions
-    grouping: Grouping
-    selection: Selection | None
-    regression: bool
-    keeps_scores: bool
-
-    @property
-    def grouped(self) -> list[str]:
-        return [*self.grouping.sensitive, *self.grouping.controls]
-
-    @property
-    def numeric(self) -> list[str]:
-        named = self.predictions
-        columns = (named.score, named.weight, named.y_true if self.regression else None, *self.grouping.bins)
-        return [name for name in columns if name]
-
-    def keys(self) -> list[_Key]:
-        return [
-            *(_group_key(column, self.grouping) for column in self.grouped),
-            _label_key(self.predictions.y_true, self.regression),
-            _decision_key(self.predictions, self.selection),
-        ]
-
-
-@dataclass(frozen=True)
-class _Tallied:
-    """A partition's cells, before anything is made of their values."""
-
-    tally: Tally
-    values: list[list[str | None]]
-    """For each key, what its codes stand for."""
-    ends: set[float]
-    """One score if all are equal, or else several."""
 
 
 def count(
@@ -116,7 +51,7 @@ def count(
                 f"{control!r} is the prediction, so no gap can show within it. Control for another column."
             )
     if positive_label is not None and not (predictions.y_true or predictions.y_pred):
-        raise ConfigError("--positive-label has no labels to apply to. Give --y-true, or leave it out.")
+        raise ConfigError("`positive_label` has no labels to apply to. Give `y_true`, or leave it out.")
     selection = select(table, predictions, lower_is_better)
     decided = bool(predictions.y_pred or selection)
     regression = not decided and scores_are != "ranks"
@@ -124,13 +59,13 @@ def count(
         _check_regression(table, predictions)
         if lower_is_better:
             raise ConfigError(
-                "--lower-is-better says who is selected, and a regression selects nobody. Give --cutoff, "
-                "--top-k or --above-median, or leave it out."
+                "`lower_is_better` says who is selected, and a regression selects nobody. Give `cutoff`, "
+                "`top_k` or `above_median`, or leave it out."
             )
 
-    plan = _Plan(predictions, grouping, selection, regression, bool(predictions.y_true or scores_are))
+    plan = TallyPlan(predictions, grouping, selection, regression, bool(predictions.y_true or scores_are))
     grouped, keys = plan.grouped, plan.keys()
-    tally, constant_scores = _merged(table, plan, keys)
+    tally, constant_scores = tally_table(table, plan, keys)
     rows = [
         np.bincount(codes, tally.n, len(key.seen)).tolist()
         for key, codes in zip(keys, tally.keys, strict=False)
@@ -142,7 +77,7 @@ def count(
     keep = np.all([found.kept[codes] for found, codes in zip(named, tally.keys, strict=False)], axis=0)
     if not keep.any():
         raise DataError(
-            "no row is left to audit. Check --groups, and that the counts of --weight are not all 0."
+            "no row is left to audit. Check `groups`, and that the counts of `weight` are not all 0."
         )
     # Labels are read from the kept rows alone: another group's odd values are not this audit's concern.
     classes, outcomes = _read_outcomes(
@@ -188,9 +123,9 @@ def count(
 
 
 def _check_regression(table: Table, predictions: Predictions) -> None:
-    ask = "Say who is selected with --cutoff, --top-k or --above-median"
+    ask = "Say who is selected with `cutoff`, `top_k` or `above_median`"
     if predictions.y_true is None:
-        raise DataError(f"--score alone measures nothing. {ask}, or give --y-true for a regression.")
+        raise DataError(f"`score` alone measures nothing. {ask}, or give `y_true` for a regression.")
     written = sum(table.scan(partial(_first_values, predictions.y_true)), Counter[str]())
     if len(written) > 10 * labels.MAX_CLASSES:
         return
@@ -216,90 +151,9 @@ def _first_values(column: str, table: Table) -> Counter[str]:
     return rows
 
 
-def _group_key(column: str, grouping: Grouping) -> _Key:
-    read = partial(groups.encode_groups, column=column, grouping=grouping)
-    return _Key(read, column, groups.MAX_GROUPS + 1, groups.too_many_groups)
-
-
-def _class_key(column: str) -> _Key:
-    # The limit leaves room for several spellings of each class.
-    return _Key(
-        lambda batch: encode(batch.column(column)), column, 10 * labels.MAX_CLASSES, labels.not_classes
-    )
-
-
-def _threshold_key(column: str, cutoff: float) -> _Key:
-    def read(batch: pa.RecordBatch) -> _Encoded:
-        values = as_written(finite(batch, column), [cutoff])
-        return (values >= cutoff).view(np.int8) + 2 * np.isnan(values).view(np.int8), _ZERO_ONE
-
-    return _Key(read)
-
-
-def _label_key(column: str | None, regression: bool) -> _Key:
-    if column is None:
-        return _Key(lambda batch: (np.zeros(len(batch), np.int8), [None]))
-    # A number's key says only whether it is there.
-    return _threshold_key(column, np.inf) if regression else _class_key(column)
-
-
-def _decision_key(predictions: Predictions, selection: Selection | None) -> _Key:
-    if predictions.y_pred:
-        return _class_key(predictions.y_pred)
-    return _threshold_key(str(predictions.score), selection.cutoff if selection else np.inf)
-
-
-def _merged(table: Table, plan: _Plan, keys: list[_Key]) -> tuple[Tally, bool]:
-    """The tally of all partitions in the codes of `keys`, and whether all scores are one number."""
-    tally, ends = Tally(len(keys)), set[float]()
-
-    def translate(part: _Tallied, cells: list[Ints]) -> list[Ints]:
-        return [key.translate(cells[i], part.values[i]) for i, key in enumerate(keys)]
-
-    for part in table.scan(partial(_scan, plan), numeric=plan.numeric):
-        tally.merge(part.tally, partial(translate, part))
-        ends |= part.ends
-        _check_size(tally, plan)
-    return tally, len(ends) == 1
-
-
-def _check_size(tally: Tally, plan: _Plan) -> None:
-    if len(tally.n) > 10 * MAX_GROUP_STRATA:
-        raise groups.too_many_groups(" & ".join(plan.grouped))
-
-
-def _scan(plan: _Plan, table: Table) -> _Tallied:
-    y_true, score, weight = plan.predictions.y_true, plan.predictions.score, plan.predictions.weight
-    keys, numeric, regression = plan.keys(), plan.numeric, plan.regression
-    columns = list(dict.fromkeys([*(key.column for key in keys if key.column), *numeric]))
-    tally, ends = Tally(len(keys)), set[float]()
-
-    def add(batch: pa.RecordBatch) -> None:
-        encoded = [key.read(batch) for key in keys]
-        values = finite(batch, score) if score and plan.keeps_scores else None
-        if values is not None and len(ends) < 2 and len(known := values[~np.isnan(values)]):
-            ends.update([known.min(), known.max()])
-        if regression and values is not None:
-            values = np.abs(values - finite(batch, str(y_true)))
-        tally.add(
-            [codes for codes, _ in encoded],
-            values,
-            row_counts(batch, weight),
-            lambda cells: [key.translate(cells[i], encoded[i][1]) for i, key in enumerate(keys)],
-        )
-
-    with progress(f"Counting {table.name}") as advance:
-        for batch in table.batches(columns, numeric=numeric, counts=[weight]):
-            if len(batch):
-                add(batch)
-                advance(len(batch))
-            _check_size(tally, plan)
-    return _Tallied(tally, [list(key.seen) for key in keys], ends)
-
-
 def _read_outcomes(
     table: Table,
-    keys: list[_Key],
+    keys: list[TallyKey],
     cells: list[Ints],
     n: np.ndarray,
     positive_label: Names | None,
@@ -330,8 +184,8 @@ def _strata(controls: list[str], coded: list[Ints], n: np.ndarray, notices: list
     distinct, stratum = np.unique(cell_ids(own)[0], return_inverse=True)
     if len(fold(coded, None, None)[1]) > MAX_GROUP_STRATA or len(distinct) > MAX_STRATA:
         raise DataError(
-            f"--control {' & '.join(controls)!r} makes over {MAX_STRATA:,} strata, or over "
-            f"{MAX_GROUP_STRATA:,} with the groups. Cut it with --bins, or control for a coarser column."
+            f"`control` {' & '.join(controls)!r} makes over {MAX_STRATA:,} strata, or over "
+            f"{MAX_GROUP_STRATA:,} with the groups. Cut it with `bins`, or control for a coarser column."
         )
     del coded[-len(controls) :]
     for control, codes in zip(controls, own, strict=True):

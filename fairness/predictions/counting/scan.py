@@ -1,0 +1,162 @@
+"""One pass over the rows of a table of predictions, which tallies their values as they are written."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+
+from fairpipe.fairness.core.config import Grouping, Predictions
+from fairpipe.fairness.core.errors import DataError
+from fairpipe.fairness.core.progress import progress
+from fairpipe.fairness.data.batches import Ints, as_written, encode, finite, row_counts
+from fairpipe.fairness.data.table import Table
+from fairpipe.fairness.groups import naming as groups
+from fairpipe.fairness.predictions.counting import labels
+from fairpipe.fairness.predictions.counting.selection import Selection
+from fairpipe.fairness.predictions.counting.tally import Tally
+
+MAX_GROUP_STRATA = 200_000
+
+_Encoded = tuple[Ints, Sequence[object]]
+_ZERO_ONE = ("0", "1", None)
+
+
+@dataclass
+class TallyKey:
+    """A key of the tally: how a batch gives it, and the values met so far."""
+
+    read: Callable[[pa.RecordBatch], _Encoded]
+    column: str = ""
+    limit: int = len(_ZERO_ONE)
+    overflow: Callable[[str], DataError] = DataError
+    seen: dict[str | None, int] = field(default_factory=dict)
+
+    def translate(self, codes: Ints, values: Sequence[object]) -> Ints:
+        used, inverse = np.unique(codes, return_inverse=True)
+        if len(used) <= self.limit:
+            found = [self.seen.setdefault(groups.cell_text(values[code]), len(self.seen)) for code in used]
+            if len(self.seen) <= self.limit:
+                return np.array(found, dtype=np.int64)[inverse]
+        raise self.overflow(self.column)
+
+
+@dataclass(frozen=True)
+class TallyPlan:
+    """What to tally. It is all that a partition's reader needs to know."""
+
+    predictions: Predictions
+    grouping: Grouping
+    selection: Selection | None
+    regression: bool
+    keeps_scores: bool
+
+    @property
+    def grouped(self) -> list[str]:
+        return [*self.grouping.sensitive, *self.grouping.controls]
+
+    @property
+    def numeric(self) -> list[str]:
+        named = self.predictions
+        columns = (named.score, named.weight, named.y_true if self.regression else None, *self.grouping.bins)
+        return [name for name in columns if name]
+
+    def keys(self) -> list[TallyKey]:
+        return [
+            *(_group_key(column, self.grouping) for column in self.grouped),
+            _label_key(self.predictions.y_true, self.regression),
+            _decision_key(self.predictions, self.selection),
+        ]
+
+
+@dataclass(frozen=True)
+class _Tallied:
+    """A partition's cells, before anything is made of their values."""
+
+    tally: Tally
+    values: list[list[str | None]]
+    """For each key, what its codes stand for."""
+    ends: set[float]
+    """One score if all are equal, or else several."""
+
+
+def _group_key(column: str, grouping: Grouping) -> TallyKey:
+    read = partial(groups.encode_groups, column=column, grouping=grouping)
+    return TallyKey(read, column, groups.MAX_GROUPS + 1, groups.too_many_groups)
+
+
+def _class_key(column: str) -> TallyKey:
+    # The limit leaves room for several spellings of each class.
+    return TallyKey(
+        lambda batch: encode(batch.column(column)), column, 10 * labels.MAX_CLASSES, labels.not_classes
+    )
+
+
+def _threshold_key(column: str, cutoff: float) -> TallyKey:
+    def read(batch: pa.RecordBatch) -> _Encoded:
+        values = as_written(finite(batch, column), [cutoff])
+        return (values >= cutoff).view(np.int8) + 2 * np.isnan(values).view(np.int8), _ZERO_ONE
+
+    return TallyKey(read)
+
+
+def _label_key(column: str | None, regression: bool) -> TallyKey:
+    if column is None:
+        return TallyKey(lambda batch: (np.zeros(len(batch), np.int8), [None]))
+    # A number's key says only whether it is there.
+    return _threshold_key(column, np.inf) if regression else _class_key(column)
+
+
+def _decision_key(predictions: Predictions, selection: Selection | None) -> TallyKey:
+    if predictions.y_pred:
+        return _class_key(predictions.y_pred)
+    return _threshold_key(str(predictions.score), selection.cutoff if selection else np.inf)
+
+
+def tally_table(table: Table, plan: TallyPlan, keys: list[TallyKey]) -> tuple[Tally, bool]:
+    """The tally of all partitions in the codes of `keys`, and whether all scores are one number."""
+    tally, ends = Tally(len(keys)), set[float]()
+
+    def translate(part: _Tallied, cells: list[Ints]) -> list[Ints]:
+        return [key.translate(cells[i], part.values[i]) for i, key in enumerate(keys)]
+
+    for part in table.scan(partial(_scan, plan), numeric=plan.numeric):
+        tally.merge(part.tally, partial(translate, part))
+        ends |= part.ends
+        _check_size(tally, plan)
+    return tally, len(ends) == 1
+
+
+def _check_size(tally: Tally, plan: TallyPlan) -> None:
+    if len(tally.n) > 10 * MAX_GROUP_STRATA:
+        raise groups.too_many_groups(" & ".join(plan.grouped))
+
+
+def _scan(plan: TallyPlan, table: Table) -> _Tallied:
+    y_true, score, weight = plan.predictions.y_true, plan.predictions.score, plan.predictions.weight
+    keys, numeric, regression = plan.keys(), plan.numeric, plan.regression
+    columns = list(dict.fromkeys([*(key.column for key in keys if key.column), *numeric]))
+    tally, ends = Tally(len(keys)), set[float]()
+
+    def add(batch: pa.RecordBatch) -> None:
+        encoded = [key.read(batch) for key in keys]
+        values = finite(batch, score) if score and plan.keeps_scores else None
+        if values is not None and len(ends) < 2 and len(known := values[~np.isnan(values)]):
+            ends.update([known.min(), known.max()])
+        if regression and values is not None:
+            values = np.abs(values - finite(batch, str(y_true)))
+        tally.add(
+            [codes for codes, _ in encoded],
+            values,
+            row_counts(batch, weight),
+            lambda cells: [key.translate(cells[i], encoded[i][1]) for i, key in enumerate(keys)],
+        )
+
+    with progress(f"Counting {table.name}") as advance:
+        for batch in table.batches(columns, numeric=numeric, counts=[weight]):
+            if len(batch):
+                add(batch)
+                advance(len(batch))
+            _check_size(tally, plan)
+    return _Tallied(tally, [list(key.seen) for key in keys], ends)
