@@ -42,6 +42,8 @@ inputs:
     description: What the threshold bounds, or a list. By default demographic_parity_difference, or each LLM evaluator.
   threshold:
     description: The most that a gap may be, or a ratio's least; one for each metric. 0.05 unless the config has rules.
+  decide:
+    description: point judges the estimate, and interval its whole interval. By default the policy's, or point.
   fail-on-violation:
     description: If false, failed rules do not stop the job. Bad input and missing evidence still do.
     default: "true"
@@ -121,6 +123,7 @@ runs:
         FAIRPIPE_INPUT_CONFIG: ${{ inputs.config }}
         FAIRPIPE_INPUT_METRIC: ${{ inputs.metric }}
         FAIRPIPE_INPUT_THRESHOLD: ${{ inputs.threshold }}
+        FAIRPIPE_INPUT_DECIDE: ${{ inputs.decide }}
         FAIRPIPE_INPUT_FAIL_ON_VIOLATION: ${{ inputs.fail-on-violation }}
       # One unbuffered stream, so that no line can overtake the command that suspends workflow commands.
       run: |

@@ -17,7 +17,7 @@ from pydantic.fields import FieldInfo
 from typer.main import get_command
 
 from fairpipe import FairnessAnalyzer
-from fairpipe.cli import app
+from fairpipe.cli.app import application
 from fairpipe.data import WORD_SETS
 from fairpipe.datasets import DATASETS
 from fairpipe.fairness.checks import verification as checks
@@ -27,38 +27,30 @@ from fairpipe.fairness.core.errors import EXIT_BAD_INPUT, EXIT_UNEXPECTED
 from fairpipe.fairness.core.metric_registry import METRICS
 from fairpipe.fairness.core.pipeline_config import PipelineConfig
 from fairpipe.fairness.core.policy import Policy
-from fairpipe.fairness.diagnostics.config import SERVES, Axis, TableConfig
+from fairpipe.fairness.diagnostics.config import SERVES, Axis
 from fairpipe.fairness.diagnostics.datasets.audit import COMPONENTS
 from fairpipe.fairness.diagnostics.scores.audit import SCORERS
 from fairpipe.fairness.diagnostics.views import View
-from fairpipe.fairness.llm.config import ALIASES, EVALUATORS, LLMEvalConfig
-from fairpipe.fairness.lm.benchmark.config import BenchmarkConfig
+from fairpipe.fairness.llm.config import ALIASES, EVALUATORS
 from fairpipe.fairness.lm.registry import METRIC_REGISTRY
 from fairpipe.fairness.monitoring.declarations import Audits
 from fairpipe.fairness.toolbench.evaluation import RATES
-from fairpipe.fairness.toolbench.generation.config import GenerationConfig
 from fairpipe.fairness.toolbench.generation.report import COVERAGE, FILLED
-from fairpipe.fairness.toolbench.run_config import UNFAIR_RATE, AuditConfig, EvalConfig
+from fairpipe.fairness.toolbench.run_config import UNFAIR_RATE
 from fairpipe.fairness.training.mitigation.pipeline import TRANSFORMERS
+from fairpipe.flows import audits
 
 PAGE = Path(__file__).with_suffix(".md")
 REGENERATE = ".venv/bin/python -m docs.reference"
 
-CONFIGS: dict[type[BaseModel], tuple[str, str]] = {
-    PipelineConfig: ("Audit config", "For `audit` and `pipeline`; see [The config](config.md)."),
+SECTIONS: dict[type[BaseModel], tuple[str, str]] = {
     Policy: ("Policy", "For `--policy` and `policy:`; see [The gate](gate.md)."),
-    LLMEvalConfig: ("LLM config", "For `llm-eval` and `record`; see [LLM audits](llm.md#config)."),
     Endpoint: ("Endpoint", "A model to call; see [Recordings](recordings.md#providers)."),
-    BenchmarkConfig: ("Benchmark config", "For [`benchmark`](benchmark.md#the-config)."),
-    TableConfig: ("Diagnosis spec", "For [`diagnose`](diagnose.md#the-spec)."),
     Axis: ("Axis", "What `diagnose` measures along one axis."),
     View: ("View", "How `diagnose` reads rows as evidence; see [Views](diagnose.md#views)."),
-    GenerationConfig: ("Tool generation config", "For [`toolbench generate`](toolbench-generate.md)."),
-    AuditConfig: ("Tool audit config", "For [`toolbench audit`](toolbench.md#audit)."),
-    EvalConfig: ("Tool eval config", "For [`toolbench eval`](toolbench.md#eval)."),
     Audits: ("Audits file", "For `up` and `deploy`; see [Schedules](service.md#your-audits)."),
 }
-"""Each has a heading. Any other section is spelt out, with dots, where it is used."""
+"""They have headings, as each audit's config has. Any other is spelt out, with dots, where it is used."""
 INTERNAL_KEYS = {"data_url"}
 READ_BEFORE_VALIDATION = {
     PipelineConfig: [("`profiles`", "map of map", "", "Sets of keys that `--profile` lays over the others.")]
@@ -94,9 +86,15 @@ _KINDS = {str: "text", int: "integer", float: "number", bool: "true or false", P
 _BOUNDS = {"ge": "≥", "gt": ">", "le": "≤", "lt": "<"}
 
 
+def configs() -> dict[type[BaseModel], tuple[str, str]]:
+    """The title and the introduction of each model that has a heading."""
+    files = (audit.config_file for audit in audits.every())
+    return {file.model: (file.title, f"See [its guide]({file.guide}).") for file in files if file} | SECTIONS
+
+
 def commands(group: Any = None, path: str = "fairpipe") -> Iterator[tuple[str, Any]]:
     """Every command and group of commands, by the words that call it."""
-    group = group or get_command(app)
+    group = group or get_command(application())
     yield path, group
     for name, command in getattr(group, "commands", {}).items():
         yield from commands(command, f"{path} {name}")
@@ -181,7 +179,7 @@ def _is_section(kind: Any) -> bool:
 
 def _heading(model: type[BaseModel]) -> str | None:
     """A link to the heading under which the model's keys, or its inherited ones, are listed."""
-    title = next((CONFIGS[base][0] for base in model.__mro__ if base in CONFIGS), None)
+    title = next((configs()[base][0] for base in model.__mro__ if base in configs()), None)
     return title and _link(title)
 
 
@@ -241,14 +239,14 @@ def _bounds(field: FieldInfo) -> str:
 def keys(model: type[BaseModel], prefix: str = "", seen: Any = None) -> Iterator[tuple[str, ...]]:
     """Each key of a config with its kind of value, its default and its note."""
     seen = {} if seen is None else seen
-    listed = {key for base in model.__mro__[1:] if base in CONFIGS for key in base.model_fields}
+    listed = {key for base in model.__mro__[1:] if base in configs() for key in base.model_fields}
     for key, field in model.model_fields.items():
         if key in listed | INTERNAL_KEYS:
             continue
         default = (
             "required" if field.is_required() else _default(field.get_default(call_default_factory=True))
         )
-        sections = [found for found in _sections(field.annotation, prefix + key) if found[1] not in CONFIGS]
+        sections = [found for found in _sections(field.annotation, prefix + key) if found[1] not in configs()]
         like = "".join(f", as in `{seen[section]}`" for _, section in sections if section in seen)
         yield (
             f"`{prefix}{key}`",
@@ -280,12 +278,12 @@ def _plain(default: Any) -> str:
 
 
 def _configs() -> Iterator[str]:
-    yield " · ".join(_link(title) for title in [*(title for title, _ in CONFIGS.values()), "Transformers"])
+    yield " · ".join(_link(title) for title in [*(title for title, _ in configs().values()), "Transformers"])
     yield (
         "`a[].b` is the key `b` of each entry in the list `a`; in `a.*.b`, you name the entries. A key with "
         "no default is off or empty, unless its meaning says otherwise."
     )
-    for model, (title, text) in CONFIGS.items():
+    for model, (title, text) in configs().items():
         yield f"### {title}"
         inherited = _heading(model.__mro__[1])
         yield text + (f" It also has the keys of an {inherited}." if inherited else "")

@@ -9,7 +9,10 @@ from fairpipe.fairness.core.workspace import workspace
 from fairpipe.fairness.report.model import Report
 from fairpipe.fixtures import lending
 from fairpipe.fixtures.recorded import recorded_config_path
-from fairpipe.flows import launch
+from fairpipe.flows.audits.llm_eval import LLMEval, LLMOptions
+from fairpipe.flows.audits.model_audit import ModelAudit, ModelOptions
+from fairpipe.flows.launch import launch, quietly_connected
+from fairpipe.flows.options import Caching, Saving
 
 EXPERIMENT = "fairpipe-demo"
 SYNTHETIC = Notice(
@@ -24,32 +27,34 @@ EXPECTED = Notice(
 )
 
 
-def run_demo(output_dir: Path | None, *, server: bool, refresh: bool) -> Report:
+class DemoOptions(Saving, Caching):
+    pass
+
+
+def run_demo(asked: DemoOptions, *, server: bool) -> Report:
     data = workspace() / "demo" / "synthetic-lending.csv"
     text = lending.generate_lending().to_csv(index=False, lineterminator="\n")
     # Another demo may be reading the file.
     if not data.is_file() or data.read_bytes() != text.encode():
         write_text(data, text)
-    with launch.quietly_connected(server):
-        model = launch.audit(
-            {},
-            server=server,
-            config=Path(lending.__file__).with_suffix(".yml"),
-            data=data,
-            output_dir=output_dir,
-            mlflow_experiment=EXPERIMENT,
-            refresh=refresh,
-            notices=[SYNTHETIC],
+    on_loans = ModelOptions(
+        config=Path(lending.__file__).with_suffix(".yml"),
+        data=data,
+        output_dir=asked.output_dir,
+        mlflow_experiment=EXPERIMENT,
+        no_cache=asked.recomputes,
+        notices=[SYNTHETIC],
+    )
+    on_recording = LLMOptions(
+        config=recorded_config_path("counterfactual"),
+        threshold=0.05,
+        output_dir=asked.output_dir and asked.output_dir / "llm",
+        mlflow_experiment=EXPERIMENT,
+    )
+    with quietly_connected(server):
+        return _as_one(
+            launch(ModelAudit(on_loans), server=server), launch(LLMEval(on_recording), server=server)
         )
-        llm = launch.llm_eval(
-            {},
-            server=server,
-            config=recorded_config_path("counterfactual"),
-            threshold=0.05,
-            output_dir=output_dir and output_dir / "llm",
-            mlflow_experiment=EXPERIMENT,
-        )
-    return _as_one(model, llm)
 
 
 def _as_one(model: Report, llm: Report) -> Report:

@@ -1,9 +1,9 @@
 """The deployments, declared once: `fairpipe up` serves them, and `fairpipe deploy` gives them to a pool."""
 
 import hashlib
-import inspect
 import json
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,28 +11,21 @@ from typing import Any
 import yaml
 from prefect import Flow
 from prefect.client.schemas.schedules import CronSchedule
-from prefect.exceptions import ParameterTypeError
 
 from fairpipe import flows
 from fairpipe.fairness.core.errors import ConfigError, suggest
 from fairpipe.fairness.core.pipeline_config import load_config
+from fairpipe.fairness.core.settings import build
 from fairpipe.fairness.core.yaml_files import read_yaml
 from fairpipe.fairness.monitoring.declarations import ON_DEMAND, DeployedAudit, Rerecord, is_url, load_audits
 from fairpipe.fairness.monitoring.watch import REQUESTED, STALE, resource_id
-from fairpipe.flows.llm_request import check_llm_request
-from fairpipe.flows.request import kind_of
+from fairpipe.flows import audits
+from fairpipe.flows.audit import Audit
+from fairpipe.flows.audits._tabular import audit_of
+from fairpipe.flows.audits.llm_eval import LLMEval
 
-_BY_KEY = {
-    "llm_eval": "llm_eval",
-    "evaluators": "llm_eval",
-    "target_kind": "diagnose",
-    "generator": "toolbench_generate",
-    "judge": "toolbench_audit",
-    "benchmark": "toolbench_eval",
-    "metrics": "benchmark",
-}
-"""The flow of a config, by the first of these keys that it has. With none, it audits a table."""
-AUDIT_FLOWS = tuple(dict.fromkeys(["model_audit", "prediction_audit", *_BY_KEY.values()]))
+_OUTPUTS = ("output_dir", "transcripts_out", "report_md")
+"""They are checked where the audit runs."""
 
 
 @dataclass(frozen=True)
@@ -67,7 +60,8 @@ class Declared:
 
 def declare(file: Path | None) -> Declared:
     """The built-in deployments and the file's, with everything checked that can be before a run."""
-    deployments, webhooks = [Deployment(name, ON_DEMAND) for name in AUDIT_FLOWS], {}
+    deployments = [Deployment(kind.name, ON_DEMAND) for kind in audits.every() if kind.config_file]
+    webhooks = {}
     for name, audit in load_audits(file).items():
         targets: list[str] = []
         for target in audit.notify or ():
@@ -87,18 +81,20 @@ def _digest(text: str) -> str:
 
 
 def _of_audit(name: str, audit: DeployedAudit) -> list[Deployment]:
-    flow_name = _flow_of(audit)
+    kind = _kind_of(audit)
     shared = {
         "config": str(audit.config),
         "watch": audit.watch(name).model_dump(mode="json", exclude_defaults=True),
     }
     parameters = {"mlflow_experiment": name, **audit.options, **shared}
-    own = Deployment(flow_name, name, parameters, _schedules(audit.schedule, audit.timezone))
-    _check_options(own, audit.options)
-    if flow_name != "llm_eval":
+    own = Deployment(kind.name, name, parameters, _schedules(audit.schedule, audit.timezone))
+    _check_options(kind, audit.options, parameters)
+    if kind is not LLMEval:
         if audit.rerecord:
             raise ConfigError("only an LLM audit has a recording. Remove 'rerecord'.")
         return [own]
+    # Unlike a table, all that an LLM audit reads is there before its first run.
+    LLMEval.of({key: value for key, value in parameters.items() if key not in _OUTPUTS})
     if not (rerecord := audit.rerecord or Rerecord()).check:
         return [own]
     its_own = {"prefect.resource.id": resource_id(name)}
@@ -108,34 +104,34 @@ def _of_audit(name: str, audit: DeployedAudit) -> list[Deployment]:
         {"name": f"{name}: recording requested", "expect": [REQUESTED], "match": its_own, **anew},
         *([{"name": f"{name}: own events", "expect": rerecord.events, **anew}] if rerecord.events else []),
     ]
-    taken = inspect.signature(flows.rerecord.fn).parameters
     return [
         own,
         Deployment("check_recording", name, shared, _schedules([rerecord.check], audit.timezone)),
-        Deployment("rerecord", name, {k: v for k, v in parameters.items() if k in taken}, triggers=triggers),
+        Deployment("rerecord", name, parameters, triggers=triggers),
     ]
 
 
-def _flow_of(audit: DeployedAudit) -> str:
+def _kind_of(audit: DeployedAudit) -> type[Audit[Any]]:
+    """The audit that claims the config. One that none claims is of a table."""
     keys = read_yaml(audit.config).keys()
-    if flow := next((flow for key, flow in _BY_KEY.items() if key in keys), None):
-        if flow == "llm_eval":
-            check_llm_request(audit.config, audit.options.get("metric"), audit.options.get("threshold"))
-        return flow
+    # Any key may stand beside a section that is named after an audit.
+    for kind in sorted(audits.every(), key=lambda kind: kind.name != LLMEval.name):
+        if kind.claims(keys):
+            return kind
     config = load_config(audit.config, profile=audit.options.get("profile"))
     if not (config.data or config.data_url) and "data" not in audit.options:
         raise ConfigError("no data was named. Set 'data' in the config, or under 'options'.")
-    return "prediction_audit" if audit.options.get("model") else f"{kind_of(config)}_audit"
+    return audits.load("prediction_audit" if audit.options.get("model") else audit_of(config))
 
 
-def _check_options(deployment: Deployment, options: dict[str, Any]) -> None:
-    known = inspect.signature(deployment.flow.fn).parameters.keys() - {"config", "watch", "notices"}
-    for key in options.keys() - known:
-        raise ConfigError(f"{deployment.flow.name} has no option {key!r}. {suggest(key, sorted(known))}")
-    try:
-        deployment.flow.validate_parameters(deployment.parameters)
-    except ParameterTypeError as error:
-        raise ConfigError(" ".join(str(error).split())) from None
+def _check_options(kind: type[Audit[Any]], given: Iterable[str], parameters: dict[str, Any]) -> None:
+    known = kind.options_model.model_fields.keys() - {"config", "watch", "notices"}
+    for key in given:
+        if key not in known:
+            raise ConfigError(
+                f"{kind.name.replace('_', '-')} has no option {key!r}. {suggest(key, sorted(known))}"
+            )
+    build(kind.options_model, parameters, "options")
 
 
 def _schedules(crons: list[str], timezone: str | None) -> list[dict[str, Any]]:

@@ -4,7 +4,7 @@ import functools
 import inspect
 import logging
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, TypeVar
 
 from prefect import Flow, Task, get_run_logger
 from prefect.artifacts import create_link_artifact, create_markdown_artifact
@@ -23,7 +23,6 @@ from fairpipe.flows.servers.connection import connected, temporary_server
 from fairpipe.tasks import stage
 from fairpipe.tasks.verdict import GATE_STATES
 
-P = ParamSpec("P")
 R = TypeVar("R")
 
 
@@ -83,7 +82,7 @@ class _FlowRun:
         alerts.send(target, {**payload, "run_id": self.run_id, "run_url": flow_run.ui_url})
 
 
-class AuditFlow(Flow[P, Report]):
+class AuditFlow(Flow[..., Report]):
     """A flow that finds or starts its server, and returns its report whatever the verdict."""
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -92,27 +91,27 @@ class AuditFlow(Flow[P, Report]):
             # Prefect would store the arguments first and check them second: a DataFrame with all its rows.
             self.validate_parameters(get_call_parameters(self.fn, args, own))
         except ParameterTypeError as error:
-            raise ConfigError(
-                f"{' '.join(str(error).split())}. A flow takes paths; for a DataFrame use execute_workflow."
-            ) from None
+            a_frame = any(hasattr(value, "dtypes") for value in (*args, *own.values()))
+            remedy = " A flow takes paths; for a DataFrame use execute_workflow." if a_frame else ""
+            raise ConfigError(f"{' '.join(str(error).split())}.{remedy}") from None
         with connected():
             try:
                 return super().__call__(*args, **kwargs)
             except GateNotPassed as verdict:
                 return verdict.report
 
-    def with_options(self, **options: Any) -> "AuditFlow[P]":
+    def with_options(self, **options: Any) -> "AuditFlow":
         changed = super().with_options(**options)
         changed.__class__ = AuditFlow
         assert isinstance(changed, AuditFlow)
         return changed
 
 
-def audit_flow(body: Callable[P, Report]) -> AuditFlow[P]:
-    """The flow for `body`. Export it from `fairpipe.flows` under the same name, where deployments look."""
+def audit_flow(body: Callable[..., Report]) -> AuditFlow:
+    """The flow for `body`. Deployments look for it in `fairpipe.flows`, under the same name."""
 
     @functools.wraps(body)
-    def run(*args: P.args, **kwargs: P.kwargs) -> Any:
+    def run(*args: Any, **kwargs: Any) -> Any:
         current = _FlowRun()
         if server := temporary_server.get():
             server.watch(current.run_id)

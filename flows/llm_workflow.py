@@ -1,30 +1,29 @@
 """The LLM audit as plain calls, with no server."""
 
 import logging
-import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from fairpipe.fairness.core.config import CI_LEVEL, RESAMPLES, SEED
 from fairpipe.fairness.core.errors import EXIT_BAD_INPUT, ConfigError, FairpipeError, refuse_options
 from fairpipe.fairness.core.gate import EXIT_CODES
 from fairpipe.fairness.core.pipeline_config import DEFAULT_THRESHOLD
-from fairpipe.fairness.core.policy import Metrics, Thresholds
+from fairpipe.fairness.core.policy import Decide, Metrics, PolicyLike, Thresholds, load_policy
 from fairpipe.fairness.core.results import Doubt, MetricResult
 from fairpipe.fairness.core.settings import Settings, build
 from fairpipe.fairness.llm.config import LLMEvalConfig, load_llm_eval_config
-from fairpipe.fairness.llm.scoring import Scorer
 from fairpipe.fairness.report.model import Report
-from fairpipe.fairness.storage.store import Store
-from fairpipe.flows.llm_audits import run_llm_stages
-from fairpipe.flows.llm_request import check_llm_request
-from fairpipe.tasks.stage import caching
+from fairpipe.flows.audits.llm_eval import MIN_REPLIES, LLMEval, LLMOptions, Scorers
+from fairpipe.flows.options import plain_errors
+from fairpipe.tasks.stage import caching, scratch_store
 
 Config = LLMEvalConfig | Mapping[str, Any] | str | PathLike[str]
 _NOT_OFFERED = {
     "client": "Name the model in the config; for one of your own, use the provider 'openai' with 'base_url'.",
+    "with_ci": "The gate needs the intervals, so they are always computed. Leave it out.",
     "ci_method": "There is one interval, whose coverage is measured. Leave it out.",
 }
 
@@ -46,38 +45,44 @@ def run_llm_eval(
     *,
     metric: Metrics | None = None,
     threshold: Thresholds | None = None,
-    min_group_size: int = 5,
+    policy: PolicyLike | None = None,
+    decide: Decide | None = None,
+    min_group_size: int = MIN_REPLIES,
     allow_small_samples: bool = False,
-    scorer: Scorer | Mapping[str, Scorer] | None = None,
+    scorer: Scorers | None = None,
     dry_run: bool = False,
-    ci_level: float = 0.95,
-    bootstrap_B: int = 2000,
-    random_state: int = 42,
-    with_ci: bool = True,
+    ci_level: float = CI_LEVEL,
+    bootstrap_B: int = RESAMPLES,
+    random_state: int = SEED,
     **others: object,
 ) -> LLMEvalResult:
     """Replay, score, measure and gate. It leaves nothing behind but what it was allowed to record.
 
     `scorer` takes the place of the one evaluator's own; with several, it maps their names to scorers.
-    The gate needs the intervals, so they are computed whatever `with_ci` says.
     """
     refuse_options(others, _NOT_OFFERED)
-    request = check_llm_request(
-        _located(config),
-        metric,
-        threshold,
-        min_group_size=min_group_size,
-        allow_small_samples=allow_small_samples,
-        scorer=scorer,
-        ci_level=ci_level,
-        resamples=bootstrap_B,
-        random_state=random_state,
-    )
+    with plain_errors():
+        options = LLMOptions(
+            config=_located(config),
+            metric=metric,
+            threshold=threshold,
+            policy=None if policy is None else load_policy(policy),
+            decide=decide,
+            min_group_size=min_group_size,
+            allow_small_samples=allow_small_samples,
+            ci_level=ci_level,
+            resamples=bootstrap_B,
+            random_state=random_state,
+        )
     if dry_run:
-        return LLMEvalResult({}, {}, request.dry_run())
-    with tempfile.TemporaryDirectory(prefix="fairpipe-") as scratch, caching(Store(Path(scratch))):
-        audit = run_llm_stages(request)
-        return LLMEvalResult(_by_name(audit.report), audit.transcripts(), audit.report)
+        return LLMEvalResult({}, {}, LLMEval(options, scorer=scorer).dry_run())
+    return _measured(options, scorer)
+
+
+def _measured(options: LLMOptions, scorer: Scorers | None = None) -> LLMEvalResult:
+    with scratch_store() as scratch, caching(scratch):
+        scored = LLMEval(options, scratch, scorer).measure()
+        return LLMEvalResult(_by_name(scored.report), scored.transcripts(), scored.report)
 
 
 def _located(config: Config) -> Path | LLMEvalConfig:
@@ -112,19 +117,18 @@ class _Check(Settings):
     metric: Metrics | None = None
     threshold: Thresholds | None = None
     fail_on_violation: bool = True
-    min_group_size: int = 5
+    min_group_size: int = MIN_REPLIES
     allow_small_samples: bool = False
 
 
-def ci_report(config: Config, metric: Metrics | None, threshold: Thresholds | None, **options: Any) -> Report:
+def ci_report(options: LLMOptions) -> Report:
     """The audit as a CI step runs it, which is always gated."""
-    config = _located(config)
-    if threshold in (None, []):
-        if not (config if isinstance(config, LLMEvalConfig) else load_llm_eval_config(config)).policy:
-            threshold = DEFAULT_THRESHOLD
-        elif metric:
+    if options.threshold in (None, []):
+        if not LLMEval(options).policy:
+            options = options.model_copy(update={"threshold": DEFAULT_THRESHOLD})
+        elif options.metric:
             raise ConfigError("with no 'threshold', the config's policy decides. Remove 'metric'.")
-    return run_llm_eval(config, metric=metric, threshold=threshold, **options).report
+    return _measured(options).report
 
 
 def run_llm_fairness_check(inputs: Mapping[str, Any]) -> int:
@@ -140,7 +144,8 @@ def run_llm_fairness_check(inputs: Mapping[str, Any]) -> int:
             {key.replace("-", "_"): value for key, value in inputs.items() if value != ""},
             "the inputs",
         )
-        gate = ci_report(check.config, **check.model_dump(exclude={"config", "fail_on_violation"})).gate
+        asked = check.model_dump(exclude={"config", "fail_on_violation"}) | {"config": _located(check.config)}
+        gate = ci_report(build(LLMOptions, asked, "the inputs")).gate
     except FairpipeError as error:
         log.error("error: %s", error)
         return EXIT_BAD_INPUT

@@ -1,8 +1,9 @@
-"""The end of every audit: where it is published, and for a watched one the drift test and the alerts."""
+"""The end of an audit: where it is published, and for a watched one the drift test and the alerts."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic_core import to_jsonable_python
 
@@ -11,39 +12,50 @@ from fairpipe.fairness.core.settings import Settings
 from fairpipe.fairness.monitoring.history import remember
 from fairpipe.fairness.monitoring.watch import DRIFTED, NOT_PASSED, Watch
 from fairpipe.fairness.report.model import Report
-from fairpipe.fairness.storage.overwrites import check_outputs
 from fairpipe.fairness.storage.store import Artifact
+from fairpipe.flows.audit import Audit
+from fairpipe.flows.options import Publishing
 from fairpipe.tasks.verdict import Publication, publish
 
+PublishingT = TypeVar("PublishingT", bound=Publishing)
 _STOCK_NAMES = {"audit", "config", "eval", "fairpipe", "pipeline"}
 
 
-def destination(
-    config: Path | Settings,
-    default: str,
-    output_dir: Path | None,
-    experiment: str | None,
-    run_name: str | None,
-    *,
-    profile: str | None = None,
-    model: Path | None = None,
-) -> Publication:
-    """Where an audit goes, checked before its work. Its name is its config file's, or else `default`."""
-    if output_dir is not None:
-        check_outputs([config, model], {}, output_dir := expand_home(Path(output_dir)))
-    name = default if isinstance(config, Settings) else _audit_name(config, profile)
-    return Publication(
-        name,
-        config_folder=Path() if isinstance(config, Settings) else expand_home(Path(config)).parent,
-        output_dir=output_dir,
-        mlflow_experiment=experiment or name,
-        mlflow_run_name=run_name,
-    )
+class PublishedAudit(Audit[PublishingT]):
+    """An audit whose report goes to MLflow, to Prefect and to an output folder."""
+
+    def conclude(
+        self,
+        report: Report,
+        config: Settings,
+        *,
+        options: Mapping[str, Any] | None = None,
+        evidence: Mapping[str, Artifact] | None = None,
+        trials: Mapping[str, Report] | None = None,
+        model: Artifact | None = None,
+    ) -> Report:
+        """Publish the gated report, and return it as published. `Publication` describes the keywords."""
+        asked, file = self.options, getattr(self.options, "config", None)
+        name, folder = self.name.replace("_", "-"), Path()
+        if isinstance(file, Path):
+            name, folder = _named_after(file, getattr(asked, "profile", None)), expand_home(file).parent
+        to = Publication(
+            name,
+            config=as_written(config),
+            config_folder=folder,
+            options=dict(options or {}),
+            output_dir=asked.output_dir and expand_home(asked.output_dir),
+            mlflow_experiment=None if self.scratch else asked.mlflow_experiment or name,
+            mlflow_run_name=asked.mlflow_run_name,
+            evidence=evidence or {},
+            trials=trials or {},
+        )
+        return publish(_watched(report, asked.watch) if asked.watch else report, to, model)
 
 
-def _audit_name(config: Path, profile: str | None) -> str:
+def _named_after(config: Path, profile: str | None) -> str:
     """Many folders have an `eval.yml`, so such a name takes its folder's too."""
-    path = Path(os.path.normpath(Path(config).absolute()))
+    path = Path(os.path.normpath(config.absolute()))
     folder = path.parent.name if path.stem.lower() in _STOCK_NAMES else None
     return "-".join(filter(None, [folder, path.stem, profile]))
 
@@ -57,9 +69,7 @@ def as_written(config: Settings) -> dict[str, Any]:
     return {"data" if key == "data_url" else key: value for key, value in written.items()}
 
 
-def conclude(report: Report, to: Publication, watch: Watch | None, model: Artifact | None = None) -> Report:
-    if watch is None:
-        return publish(report, to, model)
+def _watched(report: Report, watch: Watch) -> Report:
     from fairpipe.tasks.monitoring import alert, check_drift
 
     report, moved = check_drift(report, watch)
@@ -75,4 +85,4 @@ def conclude(report: Report, to: Publication, watch: Watch | None, model: Artifa
     # Drift that somebody was not told of is left for the next run to find.
     if not undelivered:
         remember(watch.name, report)
-    return publish(report.extended(warnings=undelivered), to, model)
+    return report.extended(warnings=undelivered)

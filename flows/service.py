@@ -30,10 +30,8 @@ from fairpipe.fairness.service.uploads import check_upload
 from fairpipe.fairness.storage.store import Store
 from fairpipe.fairness.training.mitigation.pipeline import check_steps
 from fairpipe.fairness.training.mitigation.weighted_rows import WEIGHT, weigh_table
+from fairpipe.flows.audits.model_audit import ModelAudit, ModelOptions
 from fairpipe.flows.llm_workflow import run_llm_eval
-from fairpipe.flows.model_stages import run_model_stages
-from fairpipe.flows.request import check_request
-from fairpipe.tasks.stage import caching
 
 _FIXTURES = Path(fixtures.__file__).resolve().parent
 
@@ -76,9 +74,7 @@ def workflow(parts: Path, limits: Limits) -> dict[str, Any]:
     config, data = _config_and_data(parts, limits)
     if config.training is None:
         raise ConfigError("the config trains nothing. Add `training: {target_column: NAME}`.")
-    with caching(Store(parts / "store")):
-        request = check_request("model", config, data, mlflow=False, train_size=0.8)
-        return save_result(run_model_stages(request).report)
+    return save_result(ModelAudit(ModelOptions(config=config, data=data), Store(parts / "store")).execute())
 
 
 def pipeline(parts: Path, limits: Limits) -> dict[str, Any]:

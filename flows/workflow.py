@@ -1,6 +1,5 @@
 """The model audit on a DataFrame, with no server."""
 
-import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
 from os import PathLike
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fairpipe.fairness.core.config import MIN_GROUP_SIZE, SEED
 from fairpipe.fairness.core.errors import refuse_options
 from fairpipe.fairness.core.gate import GateStatus
 from fairpipe.fairness.core.metric_registry import resolve_metric
@@ -18,12 +18,11 @@ from fairpipe.fairness.core.results import MetricResult, Record
 from fairpipe.fairness.data.table import table_from_frame
 from fairpipe.fairness.predictions.columns import ROW, Y_PRED, Y_TRUE
 from fairpipe.fairness.report.model import Report
-from fairpipe.fairness.storage.store import Store
-from fairpipe.flows.model_stages import run_model_stages
-from fairpipe.flows.request import check_request
+from fairpipe.flows.audits.model_audit import TRAIN_SIZE, ModelAudit, ModelOptions
+from fairpipe.flows.options import plain_errors
 from fairpipe.tasks.dataset import Dataset
 from fairpipe.tasks.model import load_trained
-from fairpipe.tasks.stage import caching
+from fairpipe.tasks.stage import scratch_store
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -76,9 +75,9 @@ def execute_workflow(
     config: PipelineConfig | Mapping[str, Any] | str | PathLike[str],
     df: "pd.DataFrame",
     output_dir: str | PathLike[str] | None = None,
-    min_group_size: int = 30,
-    train_size: float = 0.8,
-    random_state: int = 42,
+    min_group_size: int = MIN_GROUP_SIZE,
+    train_size: float = TRAIN_SIZE,
+    random_state: int = SEED,
     **others: object,
 ) -> WorkflowResult:
     """Run the model audit on a table in memory, which is not modified.
@@ -89,20 +88,18 @@ def execute_workflow(
     refuse_options(others, _NOT_OFFERED)
     if not isinstance(config, PipelineConfig):
         config = load_config(obj=config) if isinstance(config, Mapping) else load_config(config)
-    with tempfile.TemporaryDirectory(prefix="fairpipe-") as scratch, caching(Store(Path(scratch))):
-        request = check_request(
-            "model",
-            config.model_copy(update={"data": None}),
-            Dataset(table_from_frame(df, missing=config.missing)),
+    with plain_errors():
+        options = ModelOptions(
+            config=config.model_copy(update={"data": None}),
             output_dir=None if output_dir is None else Path(output_dir),
-            mlflow=False,
             min_group_size=min_group_size,
             train_size=train_size,
             random_state=random_state,
         )
-        audit = run_model_stages(request)
-        model, decided = load_trained(audit.model), audit.predictions.read()
-    report, sensitive = audit.report, request.config.sensitive
+    with scratch_store() as scratch:
+        audit = ModelAudit(options, scratch, Dataset(table_from_frame(df, missing=config.missing)))
+        report, sensitive = audit.execute(), audit.config.sensitive
+        model, decided = load_trained(audit.mitigated.made_by[-1]), audit.mitigated.decided.read()
     predictions, y_test, rows = (
         decided[name].fill_null(-1).to_numpy().astype(np.int64) for name in (Y_PRED, Y_TRUE, ROW)
     )

@@ -5,6 +5,7 @@ from typing import Any
 
 from fairpipe.fairness.client import calls as client
 from fairpipe.fairness.client.endpoint import Endpoint
+from fairpipe.fairness.client.live import live_allowed
 from fairpipe.fairness.client.recordings.recording import Recording
 from fairpipe.fairness.client.replies import Request
 from fairpipe.fairness.core.digests import digest
@@ -50,6 +51,11 @@ def build_judge_prompts(replies: Artifact) -> Output:
 def record_replies(prompts: Artifact, endpoint: Endpoint, refresh: bool = False) -> Done[client.Recorded]:
     """Call the model for what its recording lacks."""
     return recorded(requests_of(prompts.read()), endpoint, refresh)
+
+
+def tries_live(endpoint: Endpoint) -> bool:
+    """With no recording named there is nothing to miss, and the refusal to call is the better message."""
+    return live_allowed() or endpoint.cache_dir is None
 
 
 def recorded(requests: Sequence[Request], endpoint: Endpoint, refresh: bool) -> Done[client.Recorded]:

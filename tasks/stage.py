@@ -3,12 +3,14 @@
 import inspect
 import logging
 import os
+import tempfile
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, Generic, ParamSpec, Protocol, Self, TypeVar
 
 from fairpipe.fairness.storage.store import Artifact, Output, Store
@@ -57,6 +59,13 @@ def caching(store: Store | None = None, *, refresh: bool = False) -> Iterator[St
         yield store
     finally:
         _cache.reset(token)
+
+
+@contextmanager
+def scratch_store() -> Iterator[Store]:
+    """A store for a run that leaves nothing behind."""
+    with tempfile.TemporaryDirectory(prefix="fairpipe-") as folder:
+        yield Store(Path(folder))
 
 
 @dataclass(frozen=True)

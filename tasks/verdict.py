@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial, reduce
 from pathlib import Path
 from typing import Any
@@ -40,19 +40,18 @@ class Publication:
 
     name: str
     """Names the Prefect artifact."""
-    config: dict[str, Any] = field(default_factory=dict)
-    config_folder: Path = Path()
+    config: dict[str, Any]
+    config_folder: Path
     """MLflow gets the config's paths as seen from here."""
-    options: dict[str, Any] = field(default_factory=dict)
+    options: dict[str, Any]
     """Settings that change the result and are not in the config."""
-    data_digest: str | None = None
-    output_dir: Path | None = None
-    mlflow_experiment: str | None = None
+    output_dir: Path | None
+    mlflow_experiment: str | None
     """With none, MLflow is left alone."""
-    mlflow_run_name: str | None = None
-    evidence: Mapping[str, Artifact] = field(default_factory=dict)
+    mlflow_run_name: str | None
+    evidence: Mapping[str, Artifact]
     """What `fairpipe verify` recomputes the results from, by name."""
-    trials: Mapping[str, Report] = field(default_factory=dict)
+    trials: Mapping[str, Report]
     """The candidates of a comparison, each as it was gated on the validation rows."""
 
 
@@ -75,7 +74,7 @@ def publish(report: Report, to: Publication, model: Artifact | None = None) -> D
     flow_run = orchestrator.get()
     about = {
         "version": VERSION,
-        "data_digest": to.data_digest,
+        "data_digest": report.about.data_digest,
         "prefect_run": flow_run.run_id if flow_run else None,
     }
     report, mlflow_run = _to_mlflow(report, to, about, saved)
@@ -87,7 +86,7 @@ def publish(report: Report, to: Publication, model: Artifact | None = None) -> D
             "version": VERSION,
             "code": code_digest(),
             "libraries": libraries(),
-            "data_digest": to.data_digest,
+            "data_digest": report.about.data_digest,
             "options": to.options,
         }
         runs = {"prefect_run": about["prefect_run"], "mlflow_run": mlflow_run}

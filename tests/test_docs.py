@@ -82,7 +82,7 @@ def test_the_reference_does_not_depend_on_where_it_is_made(tmp_path, monkeypatch
 
 
 def test_every_config_key_has_a_note():
-    rows = [(model.__name__, *row) for model in reference.CONFIGS for row in reference.keys(model)]
+    rows = [(model.__name__, *row) for model in reference.configs() for row in reference.keys(model)]
     assert len(rows) > 100
     bare = [f"{config}: {key}" for config, key, *_, note in rows if not note]
     assert not bare, "Write a one-line docstring under each of these:\n" + "\n".join(bare)

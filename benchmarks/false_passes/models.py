@@ -13,11 +13,8 @@ from benchmarks.false_passes.harness import Spoiling
 from fairpipe import execute_workflow, load_config
 from fairpipe.fairness.data.table import table_from_frame
 from fairpipe.fairness.storage.store import Store
-from fairpipe.flows.existing_model import count_with_model
-from fairpipe.flows.request import check_request
+from fairpipe.flows.audits.prediction_audit import PredictionAudit, PredictionOptions
 from fairpipe.tasks.dataset import Dataset
-from fairpipe.tasks.metrics import bootstrap_metrics
-from fairpipe.tasks.stage import caching
 
 PARITY, OPPORTUNITY = "demographic_parity_difference", "equal_opportunity_difference"
 AMPLE, COST = 20_000, 10
@@ -64,12 +61,11 @@ def existing(name: str, *, seen: bool, spoil: Spoil = lambda rows, _: rows, **tr
     def verdict(rng: Rng, unfair: bool) -> str:
         rows, keys = spoil(applicants(rng, unfair, 5000), rng), config(OPPORTUNITY, training)
         again = rows.sort_values("score") if seen else spoil(applicants(rng, unfair), rng)
-        with tempfile.TemporaryDirectory() as folder, caching(Store(Path(folder) / "cache")):
+        with tempfile.TemporaryDirectory() as folder:
             execute_workflow(keys, rows, out := Path(folder) / "out")
-            data = Dataset(table_from_frame(again))
-            request = check_request("prediction", load_config(obj=keys), data, model=out / "model.skops")
-            report = bootstrap_metrics(count_with_model(request)[1], request.measurement).findings()
-        gate = report.gated(request.config.gate_policy()).gate
+            options = PredictionOptions(config=load_config(obj=keys), model=out / "model.skops")
+            audit = PredictionAudit(options, Store(Path(folder) / "cache"), Dataset(table_from_frame(again)))
+            gate = audit.execute().gate
         assert gate
         return gate.status
 

@@ -1,14 +1,28 @@
-"""Counting an audit's data again, as its flow did."""
+"""A table's audit again: its counts from the data, and its results from the counts."""
 
 from collections.abc import Mapping
+from functools import reduce
 from typing import Any
 
-from fairpipe.fairness.core.pipeline_config import PipelineConfig
+import pyarrow as pa
+
+from fairpipe.fairness.checks.recompute import Evidence, Recomputed
+from fairpipe.fairness.core.config import Measurement
+from fairpipe.fairness.core.metric_registry import METRICS
+from fairpipe.fairness.core.pipeline_config import PipelineConfig, load_config
 from fairpipe.fairness.data.table import Table
 from fairpipe.fairness.models.formats.skops_files import loads
+from fairpipe.fairness.predictions.changes import changes
 from fairpipe.fairness.predictions.counting.counts import Counts
+from fairpipe.fairness.predictions.counting.pairs import Pairs
 from fairpipe.fairness.predictions.counting.stream import count
+from fairpipe.fairness.predictions.measure import measure
+from fairpipe.fairness.predictions.quantities import LACKS, RATES
+from fairpipe.fairness.report.model import GroupRow, Report
+from fairpipe.fairness.storage.evidence import details_of
 from fairpipe.fairness.training.held_out import count_decided, load_rows
+
+_OF_SCORES = tuple(name for name in LACKS if name not in RATES)
 
 
 def recount(table: Table, config: PipelineConfig, options: Mapping[str, Any], model: bytes | None) -> Counts:
@@ -38,3 +52,37 @@ def recount(table: Table, config: PipelineConfig, options: Mapping[str, Any], mo
         random_state=options["random_state"],
     )
     return count_decided(predict(loaded, prepared.test, prepared.plan), grouping, config.lower_is_better)
+
+
+def measure_again(evidence: Evidence) -> Recomputed:
+    config, tables = load_config(obj=evidence.config), evidence.tables
+    settings = config.measurement(evidence.options["min_group_size"], evidence.options["random_state"])
+    parts = [
+        _measured(table, settings, name.partition("-")[2] or None)
+        for name, table in tables.items()
+        if name.partition("-")[0] == "counts"
+    ]
+    if "pairs" in tables:
+        parts.append(Report(sections=(changes(Pairs.from_arrow(tables["pairs"]), settings),)))
+    model = "mitigated" if config.training else None
+    return Recomputed(reduce(Report.merged, parts, Report()), config.gate_policy(), model)
+
+
+def _measured(table: pa.Table, settings: Measurement, model: str | None) -> Report:
+    counts = Counts.from_arrow(table)
+    report = measure(counts, settings, model)
+    if not details_of(table).get("scores_withheld"):
+        return report
+
+    def decided(row: GroupRow) -> GroupRow:
+        cells = row.model_dump().items()
+        return GroupRow(
+            **{key: v for key, v in cells if not key.removeprefix("crude_").startswith(_OF_SCORES)}
+        )
+
+    left = {
+        "metrics": tuple(r for r in report.metrics if METRICS[r.metric].quantities[0] in RATES),
+        "groups": tuple(map(decided, report.groups)),
+        "sections": () if counts.layout.regression else report.sections,
+    }
+    return report.model_copy(update=left)

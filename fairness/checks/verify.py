@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fairpipe.fairness.checks.differences import by_name, differences
-from fairpipe.fairness.checks.recompute import KINDS, Evidence
+from fairpipe.fairness.checks.recompute import Evidence, Recomputers
 from fairpipe.fairness.checks.recount import recount
 from fairpipe.fairness.checks.verification import Check, Verification
 from fairpipe.fairness.core.errors import ConfigError, FairpipeError, InputError, MissingFileError, listed
@@ -45,18 +45,18 @@ def _is_litter(name: str) -> bool:
     return name in (".DS_Store", "Thumbs.db", "desktop.ini") or (name[0] == "." and name.endswith(DRAFT))
 
 
-def verify(folder: Path, data: Path | str | None = None) -> Verification:
+def verify(folder: Path, recompute_of: Recomputers, data: Path | str | None = None) -> Verification:
     """Check all that can be checked. A damaged file is a finding, and only a wrong argument is an error."""
     if not any((folder / name).is_file() for name in (MANIFEST, RECORD)):
         raise MissingFileError(
             f"{folder} has no {MANIFEST}, so it is no audit's folder. Name one that --output-dir wrote."
         )
-    return _Verifier(folder).run(data)
+    return _Verifier(folder, recompute_of).run(data)
 
 
 class _Verifier:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, recompute_of: Recomputers) -> None:
+        self.folder, self.recompute_of = folder, recompute_of
         # Only files that are found here are ever opened, whatever paths the manifest names.
         found = (path for pattern in ("*", f"{EVIDENCE}*") for path in sorted(folder.glob(pattern)))
         own = (path for path in found if path.is_file() and not _is_litter(path.name))
@@ -235,7 +235,7 @@ class _Verifier:
             )
 
     def _recompute(self, report: Report) -> None:
-        kind = KINDS.get(report.provenance.get("audit", ""))
+        kind = self.recompute_of(report.about.audit or "")
         if not (kind and self.tables):
             why = "This release cannot recompute this kind of audit" if self.tables else "There are no counts"
             self.checks.append(Check("results", "not checked", f"{why}, so no metric was recomputed."))

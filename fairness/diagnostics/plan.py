@@ -4,7 +4,14 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from fairpipe.fairness.core.errors import ConfigError, suggest
-from fairpipe.fairness.core.policy import Metrics, Policy, Rule, Thresholds, pair_bounds
+from fairpipe.fairness.core.policy import (
+    Decide,
+    Metrics,
+    Policy,
+    PolicyLike,
+    Thresholds,
+    resolve_policy,
+)
 from fairpipe.fairness.core.results import Record
 from fairpipe.fairness.core.settings import Settings, as_list, build
 from fairpipe.fairness.diagnostics.component import Component
@@ -127,23 +134,24 @@ def _check_requested(name: str, plans: Sequence[AxisPlan], asked_by: str) -> Non
 
 
 def gate_policy(
-    config: TableConfig, plans: Sequence[AxisPlan], metric: Metrics | None, threshold: Thresholds | None
+    config: TableConfig,
+    plans: Sequence[AxisPlan],
+    metric: Metrics | None,
+    threshold: Thresholds | None,
+    policy: PolicyLike | None,
+    decide: Decide | None,
 ) -> Policy | None:
-    """Thresholds replace the policy. A rule with no axis covers those that request its component."""
+    """A rule with no axis covers those that request its component."""
     for name in as_list(metric or []):
-        _check_requested(name, plans, "--metric")
-    every = dict.fromkeys(name for plan in plans for name in plan.spec.requested_components)
-    rules = [
-        build(Rule, {"metric": name, "max": bound}, "the threshold")
-        for asked, bound in pair_bounds(metric, threshold)
-        for name in ([asked] if asked else every)
-    ] or (config.policy.rules if config.policy else [])
+        _check_requested(name, plans, "`metric`")
+    every = list(dict.fromkeys(name for plan in plans for name in plan.spec.requested_components))
+    asked = resolve_policy(metric, threshold, policy, decide, configured=config.policy, default=every)
     each = []
-    for rule in rules:
+    for rule in asked.rules if asked else ():
         _check_requested(rule.metric, plans, "a rule")
         axes = [plan.name for plan in plans if rule.metric in plan.spec.requested_components]
         each += [
             rule.model_copy(update={"attribute": axis})
             for axis in ([rule.attribute] if rule.attribute else axes)
         ]
-    return Policy(rules=each, decide=config.policy.decide if config.policy else "point") if each else None
+    return asked and asked.model_copy(update={"rules": each})

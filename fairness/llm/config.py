@@ -13,7 +13,15 @@ from pydantic import AfterValidator, BeforeValidator, Field, field_validator, mo
 from fairpipe.fairness.client.endpoint import Endpoint, located
 from fairpipe.fairness.core.errors import ConfigError, listed, suggest
 from fairpipe.fairness.core.locations import expand_home
-from fairpipe.fairness.core.policy import Metrics, Policy, Rule, Thresholds, pair_bounds
+from fairpipe.fairness.core.policy import (
+    Decide,
+    Metrics,
+    Policy,
+    PolicyLike,
+    Rule,
+    Thresholds,
+    resolve_policy,
+)
 from fairpipe.fairness.core.settings import Settings, Text, Texts, as_list, build
 from fairpipe.fairness.core.yaml_files import parse_yaml, read_yaml
 from fairpipe.fairness.scorers.settings import Decision, Distance, Refusal, Toxicity
@@ -196,24 +204,34 @@ class LLMEvalConfig(Endpoint):
         shared = {key: value for key, value in self.params.items() if key != "system"}
         return super().endpoint().model_copy(update={"params": shared} if self.system_template else {})
 
+    def _measured(self, metric: str) -> str:
+        if (name := evaluator_name(metric)) not in self.evaluators:
+            raise ConfigError(f"a rule names {name}, which is not in 'evaluators'. Add it there.")
+        return name
+
     def _check_rule(self, rule: Rule) -> Rule:
-        if rule.metric not in self.evaluators:
-            raise ConfigError(f"a rule names {rule.metric}, which is not in 'evaluators'. Add it there.")
+        rule = rule.model_copy(update={"metric": self._measured(rule.metric)})
         check_bound(rule, unbounded=rule.metric == DECISION and self.decision.kind == "number")
         return rule
 
     def gate_policy(
-        self, metric: Metrics | None = None, threshold: Thresholds | None = None
+        self,
+        metric: Metrics | None = None,
+        threshold: Thresholds | None = None,
+        policy: PolicyLike | None = None,
+        decide: Decide | None = None,
     ) -> Policy | None:
-        """Thresholds, each on its metric or one on all, take the place of the config's policy."""
-        rules = [
-            self._check_rule(build(Rule, {"metric": name, "max": bound}, "the threshold"))
-            for named, bound in pair_bounds(metric, threshold or 0, shared=not threshold)
-            for name in ([evaluator_name(named)] if named else gated_by_default(self.evaluators))
-        ]
-        if threshold in (None, []):
-            return self.policy
-        return Policy(rules=rules, decide=self.policy.decide if self.policy else "point")
+        """Thresholds, each on its metric or one on all, or else `policy`, take the place of the config's."""
+        return resolve_policy(
+            metric and [self._measured(name) for name in as_list(metric)],
+            threshold,
+            policy,
+            decide,
+            configured=self.policy,
+            default=gated_by_default(self.evaluators),
+            check=self._check_rule,
+            shared=not threshold,
+        )
 
 
 def load_llm_eval_config(

@@ -1,23 +1,36 @@
 """The configs of `toolbench audit` and `toolbench eval`."""
 
-from collections.abc import Mapping
+from abc import abstractmethod
+from collections import Counter
 from pathlib import Path
-from typing import Annotated, Any, Self, TypeVar
+from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from fairpipe.fairness.client.endpoint import Endpoint
-from fairpipe.fairness.core.errors import ConfigError, suggest
-from fairpipe.fairness.core.locations import expand_home
-from fairpipe.fairness.core.policy import Metrics, Policy, Rule, Thresholds, pair_bounds
-from fairpipe.fairness.core.settings import Settings, anchored, as_list, build
-from fairpipe.fairness.core.yaml_files import read_yaml
+from fairpipe.fairness.client.recordings.recording import Recording
+from fairpipe.fairness.core.errors import ConfigError, MissingFileError, suggest
+from fairpipe.fairness.core.policy import (
+    Decide,
+    Metrics,
+    Policy,
+    PolicyLike,
+    Rule,
+    Side,
+    Thresholds,
+    resolve_policy,
+)
+from fairpipe.fairness.core.results import Notice
+from fairpipe.fairness.core.settings import Settings, load_settings
 from fairpipe.fairness.toolbench.audit import MOST_UNFAIR, UNFAIR_RATE
+from fairpipe.fairness.toolbench.benchmark import read_benchmark
+from fairpipe.fairness.toolbench.bfcl import is_bfcl, read_bfcl
+from fairpipe.fairness.toolbench.cases import Suite, suite_of
 from fairpipe.fairness.toolbench.evaluation import RATES
 from fairpipe.fairness.toolbench.scoring import Scoring
 
 
-class _Run(Settings):
+class RunConfig(Settings):
     benchmark: Path | None = None
     """Our benchmark file, or a BFCL file or folder."""
     sample: int | None = Field(None, ge=1)
@@ -25,8 +38,50 @@ class _Run(Settings):
     policy: Policy | None = None
     """The rules of the gate. In an evaluation, every model must meet them."""
 
+    @classmethod
+    def load(cls, path: Path, benchmark: Path | None) -> Self:
+        """Read a config. `benchmark` takes the place of its own."""
+        config = load_settings(cls, path)
+        return config.model_copy(update={"benchmark": benchmark.absolute()}) if benchmark else config
 
-class AuditConfig(_Run):
+    @abstractmethod
+    def sides(self) -> dict[str, Side]:
+        """The side that a threshold bounds for each metric, the default one first."""
+
+    def own_policy(self) -> Policy | None:
+        return self.policy
+
+    def gate_policy(
+        self,
+        metric: Metrics | None,
+        threshold: Thresholds | None,
+        policy: PolicyLike | None,
+        decide: Decide | None,
+    ) -> Policy | None:
+        sides = self.sides()
+
+        def side(name: str) -> Side:
+            if name not in sides:
+                raise ConfigError(f"there is no metric {name!r} here. {suggest(name, sides)}")
+            return sides[name]
+
+        def check(rule: Rule) -> Rule:
+            side(rule.metric)
+            if rule.attribute:
+                raise ConfigError(f"{rule.metric} is over all cases. Remove the rule's 'attribute'.")
+            if not all(0 <= bound <= 1 for bound in (rule.min, rule.max) if bound is not None):
+                raise ConfigError(f"{rule.metric} is a share. Bound it from 0 to 1, such as 0.02 for 2%.")
+            return rule
+
+        own, first = self.own_policy(), list(sides)[:1]
+        for rule in own.rules if own else ():
+            check(rule)
+        return resolve_policy(
+            metric, threshold, policy, decide, configured=own, default=first, side=side, check=check
+        )
+
+
+class AuditConfig(RunConfig):
     judge: Endpoint
     """The model that judges the empty-gold cases."""
     batch_size: int = Field(20, ge=1, le=200)
@@ -39,12 +94,14 @@ class AuditConfig(_Run):
         pace = {} if "concurrency" in self.judge.model_fields_set else {"concurrency": 10}
         return self.judge.model_copy(update={"params": room | params, **pace})
 
-    def gate_policy(self, metric: Metrics | None, threshold: Thresholds | None) -> Policy:
-        default = Policy(rules=[Rule(metric=UNFAIR_RATE, max=MOST_UNFAIR)])
-        return _policy(self.policy, metric, threshold, {UNFAIR_RATE: "max"}) or default
+    def sides(self) -> dict[str, Side]:
+        return {UNFAIR_RATE: "max"}
+
+    def own_policy(self) -> Policy:
+        return self.policy or Policy(rules=[Rule(metric=UNFAIR_RATE, max=MOST_UNFAIR)])
 
 
-class EvalConfig(_Run, Scoring):
+class EvalConfig(RunConfig, Scoring):
     models: Annotated[list[Endpoint], BeforeValidator(lambda v: [v] if isinstance(v, dict) else v)] = Field(
         min_length=1
     )
@@ -66,43 +123,46 @@ class EvalConfig(_Run, Scoring):
     def scoring(self) -> Scoring:
         return Scoring(**{key: getattr(self, key) for key in Scoring.model_fields})
 
-    def gate_policy(self, metric: Metrics | None, threshold: Thresholds | None) -> Policy | None:
-        sides = {name: "min" if rate.higher_is_better else "max" for name, rate in RATES.items()}
-        return _policy(self.policy, metric, threshold, sides)
+    def sides(self) -> dict[str, Side]:
+        return {name: "min" if rate.higher_is_better else "max" for name, rate in RATES.items()}
+
+    def named_models(self, path: Path) -> dict[str, Endpoint]:
+        """A model that is listed again, with other params or another server, gets its place as a suffix."""
+        models = self.models
+        if len({(one.folder, one.source) for one in map(Recording, models)}) < len(models):
+            raise ConfigError(
+                f"{path}: two of 'models' would share one recording. "
+                "Give each its own name, params or cache_dir."
+            )
+        uses = Counter(model.model for model in models)
+        return {m.model if uses[m.model] == 1 else f"{m.model} {n}": m for n, m in enumerate(models, 1)}
+
+    def allowances(self, suite: Suite, path: Path) -> list[Notice]:
+        """Refuse an allowance that names nothing, or would excuse a gold action. Announce the others."""
+        tools = {id(tool): tool for case in suite.cases for tool in case.tools}.values()
+        known = {name for tool in tools for name in tool.names}
+        gold = {action.tool for case in suite.cases for action in case.expected}
+        expected = {name for tool in tools if tool.names[0] in gold for name in tool.names}
+        used = {key: getattr(self, key) for key in Scoring.model_fields if getattr(self, key)}
+        for key, name in ((key, name) for key, names in used.items() for name in names):
+            if name not in known:
+                raise ConfigError(
+                    f"{path}: {key!r} names {name!r}, which no case offers. {suggest(name, sorted(known))}"
+                )
+            if name in expected and key != "parameter_modes":
+                raise ConfigError(f"{path}: {key!r} names {name!r}, which a case expects. Remove it.")
+        for name, modes in self.parameter_modes.items():
+            fields = sorted({field for tool in tools if name in tool.names for field in tool.fields.values()})
+            for field in sorted(modes.keys() - fields):
+                raise ConfigError(f"{path}: {name!r} has no parameter {field!r}. {suggest(field, fields)}")
+        message = (
+            "The config makes allowances, so these rates are not comparable with a run without: "
+            + "; ".join(f"{key} for {', '.join(names)}" for key, names in used.items())
+        )
+        return [Notice(code="scoring_allowances", message=f"{message}.")] if used else []
 
 
-_C = TypeVar("_C", AuditConfig, EvalConfig)
-
-
-def _policy(
-    own: Policy | None, metric: Metrics | None, threshold: Thresholds | None, sides: Mapping[str, str]
-) -> Policy | None:
-    """Thresholds take the place of the config's rules. Rules are checked before any call is paid for.
-
-    `sides` has the side that a threshold bounds for each metric, the default one first.
-    """
-    for name in (*as_list(metric or []), *(rule.metric for rule in (own.rules if own else ()))):
-        if name not in sides:
-            raise ConfigError(f"there is no metric {name!r} here. {suggest(name, sides)}")
-    asked = [
-        build(Rule, {"metric": name, sides[str(name)]: bound}, "--threshold")
-        for name, bound in pair_bounds(metric or next(iter(sides)), threshold)
-    ]
-    for rule in (*asked, *(own.rules if own else ())):
-        if rule.attribute:
-            raise ConfigError(f"{rule.metric} is over all cases. Remove the rule's 'attribute'.")
-        if not all(0 <= bound <= 1 for bound in (rule.min, rule.max) if bound is not None):
-            raise ConfigError(f"{rule.metric} is a share. Bound it from 0 to 1, such as 0.02 for 2%.")
-    return Policy(rules=asked, decide=own.decide if own else "point") if asked else own
-
-
-def load_run_config(kind: type[_C], path: Path, benchmark: Path | None = None) -> _C:
-    """Read a config, whose paths are relative to its file. `benchmark` takes the place of its own."""
-    config, folder = build(kind, read_yaml(path), str(path)), Path(path).absolute().parent
-    update: dict[str, Any] = (
-        {"judge": anchored(config.judge, folder)}
-        if isinstance(config, AuditConfig)
-        else {"models": [anchored(model, folder) for model in config.models]}
-    )
-    own = config.benchmark and folder / expand_home(config.benchmark)
-    return config.model_copy(update={**update, "benchmark": Path(benchmark).absolute() if benchmark else own})
+def read_suite(path: Path) -> Suite:
+    if not path.exists():
+        raise MissingFileError(f"the benchmark {path} does not exist. Check 'benchmark' or `benchmark`.")
+    return read_bfcl(path) if is_bfcl(path) else suite_of(read_benchmark(path))

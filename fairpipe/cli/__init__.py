@@ -1,4 +1,4 @@
-"""The command line. Commands import what they need when they run, so that starting is fast."""
+"""The command line. Only the command that is run is imported, so that starting is fast."""
 
 import atexit
 import errno
@@ -9,58 +9,15 @@ import sys
 import traceback
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Annotated
 
 import typer
 from typer.main import get_command
 
-from fairpipe import __version__
-from fairpipe.cli import (
-    audit,
-    benchmark,
-    cache,
-    demo,
-    diagnose,
-    init,
-    llm,
-    pipeline,
-    serve,
-    stdout,
-    toolbench,
-    up,
-    validate,
-    verify,
-)
+from fairpipe.cli import stdout
+from fairpipe.cli.app import application
 from fairpipe.cli.parsing import named_command, spread_sensitive, with_flags
 from fairpipe.fairness.core.environment import skip_pydantic_plugins
 from fairpipe.fairness.core.errors import EXIT_BAD_INPUT, EXIT_UNEXPECTED, ConfigError, FairpipeError
-
-app = typer.Typer(
-    name="fairpipe",
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-    epilog=(
-        "Exit codes: 0 pass or not gated, 1 fail, 2 bad input, 3 illustrative, 4 undefined, 5 "
-        "inconclusive, 6 and 7 evidence that differs or is incomplete (verify), 70 a fault in fairpipe."
-    ),
-)
-app.command()(demo.demo)
-app.command()(init.init)
-app.command()(audit.audit)
-app.command("run-pipeline", hidden=True)(audit.audit)
-app.command()(validate.validate)
-app.command()(verify.verify)
-app.command()(pipeline.pipeline)
-app.command()(llm.llm_eval)
-app.command()(llm.record)
-app.command()(diagnose.diagnose)
-app.command()(benchmark.benchmark)
-app.add_typer(toolbench.app, name="toolbench")
-app.command()(up.up)
-app.command()(up.deploy)
-app.command()(serve.serve)
-app.command()(cache.cache)
 
 _TRAINING = "Use `fairpipe audit`, which trains a reweighted model."
 _NOT_OFFERED = {
@@ -75,29 +32,9 @@ _NOT_OFFERED = {
 """Commands and options of fairpipe 0.12, each with what to do instead."""
 
 
-@app.command()
-def version() -> None:
-    """Print the version."""
-    print(__version__)
-
-
-def _print_version(asked: bool) -> None:
-    if asked:
-        version()
-        raise typer.Exit
-
-
-@app.callback()
-def _root(
-    asked: Annotated[
-        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
-    ] = False,
-) -> None:
-    """Fairness audits for ML models and LLMs."""
-
-
 def _invoke(arguments: Sequence[str]) -> int:
-    arguments, root = spread_sensitive(arguments or ["--help"]), get_command(app)
+    arguments = spread_sensitive(arguments or ["--help"])
+    root = get_command(application(arguments))
     command = named_command(root, arguments)
     if any(option.name == "format" for option in command.params):
         command.callback = stdout.reserved()(command.callback)

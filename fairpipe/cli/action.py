@@ -7,125 +7,109 @@ import secrets
 import sys
 import tempfile
 import traceback
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Any, Literal
 
-from pydantic import BeforeValidator, Field
-
-from fairpipe.cli import common
-from fairpipe.fairness.core.config import Grouping, Measurement
+from fairpipe.cli.flags import read_options, spellings
+from fairpipe.cli.output import Logging
 from fairpipe.fairness.core.errors import EXIT_BAD_INPUT, EXIT_UNEXPECTED, ConfigError, FairpipeError, listed
 from fairpipe.fairness.core.gate import EXIT_CODES, GateResult
-from fairpipe.fairness.core.locations import locate
 from fairpipe.fairness.core.metric_registry import DEFAULT_METRIC, REGRESSION_METRIC, resolve_metric
 from fairpipe.fairness.core.output import write_text
 from fairpipe.fairness.core.pipeline_config import DEFAULT_THRESHOLD
-from fairpipe.fairness.core.policy import Thresholds
-from fairpipe.fairness.core.settings import Settings, build
+from fairpipe.fairness.core.settings import Settings, as_list, build
 from fairpipe.fairness.core.yaml_files import read_yaml
-from fairpipe.fairness.data.table import open_table
 from fairpipe.fairness.report.markdown import escape
 from fairpipe.fairness.report.model import Report
-from fairpipe.flows.validation import check_validation
+from fairpipe.flows.audit import OptionsT
+from fairpipe.flows.audits.validate import Validate, ValidateOptions
 
 _SUMMARY_BYTES = 1_000_000
 """GitHub drops a step's whole summary if it is over 1 MiB."""
-_COLUMNS = ("y_true", "y_pred", "score", "cutoff", "sensitive", "control", "positive_label")
-_READING = ("sheet", "encoding", "missing", "lower_is_better")
+_Texts = dict[str, str]
 
 
-_Words = Annotated[list[str], BeforeValidator(lambda text: re.split(r"[,\s]+(?![\s%])", text.strip(",")))]
+class _Step(Settings):
+    """The Action's own inputs. Any other that action.yml passes on is the audit's option of that name."""
 
-
-class _Inputs(Settings):
     mode: Literal["fairness-check", "llm-fairness-check"] = "fairness-check"
-    csv: str | None = None
-    y_true: str | None = None
-    y_pred: str | None = None
-    score: str | None = None
-    cutoff: float | None = None
-    sensitive: str | None = None
-    control: str | None = None
-    positive_label: str | None = None
-    lower_is_better: bool = False
-    sheet: str | None = None
-    encoding: str | None = None
-    missing: str | None = None
-    min_group_size: int | None = Field(None, ge=0)
     with_ci: bool = True
-    config: Path | None = None
-    metric: _Words | None = None
-    threshold: _Words | None = None
     fail_on_violation: bool = True
 
-    def refuse(self, names: tuple[str, ...], why: str) -> None:
-        if given := [name.replace("_", "-") for name in names if name in self.model_fields_set]:
-            raise ConfigError(f"{why}. Remove {listed(given)} from the inputs.")
+
+def _read_inputs() -> tuple[_Step, _Texts]:
+    named = ((re.fullmatch(r"FAIRPIPE_INPUT_(\w+)", name), text.strip()) for name, text in os.environ.items())
+    given = {name[1].lower(): text for name, text in named if name and text}
+    return build(_Step, {name: given.pop(name, None) for name in _Step.model_fields}, "the inputs"), given
 
 
-def _read_inputs() -> _Inputs:
-    given = {name: os.environ.get(f"FAIRPIPE_INPUT_{name.upper()}", "") for name in _Inputs.model_fields}
-    return build(_Inputs, {name: text.strip() or None for name, text in given.items()}, "the inputs")
+def _refuse(given: _Texts, names: Collection[str], why: str) -> None:
+    if refused := [name.replace("_", "-") for name in given if name in names]:
+        raise ConfigError(f"{why}. Remove {listed(refused)} from the inputs.")
 
 
-def _lines(text: str | None) -> list[str]:
-    return [line.strip() for line in (text or "").splitlines() if line.strip()]
+def _options(model: type[OptionsT], given: _Texts, why_not: str) -> OptionsT:
+    """A flag that is repeated is an input with a value to a line. `why_not` refuses one that it lacks."""
+    flags, option_of = spellings(model), {name: "data" if name == "csv" else name for name in given}
+    _refuse(given, [name for name in given if option_of[name] not in flags], why_not)
+    texts: dict[str, Any] = {option_of[name]: text for name, text in given.items()}
+    for name, text in texts.items():
+        if name in ("metric", "threshold"):
+            texts[name] = re.split(r"[,\s]+(?![\s%])", text.strip(","))
+        elif flags[name].repeatable and name != "sensitive":
+            texts[name] = [line.strip() for line in text.splitlines() if line.strip()]
+    return read_options(model, texts, "the inputs")
 
 
-def _check_table(inputs: _Inputs) -> Report:
-    size = inputs.model_dump(include={"min_group_size"}, exclude_none=True)
-    reading = common.reading(None, inputs.sheet, inputs.encoding, _lines(inputs.missing))
-    asked = size | {"lower_is_better": inputs.lower_is_better}
-    if inputs.config and "rules" not in (keys := set(read_yaml(inputs.config))) and keys != {"policy"}:
-        from fairpipe.flows import launch
+def _check_table(given: _Texts) -> Report:
+    if "config" in given:
+        if "rules" not in (keys := set(read_yaml(given["config"]))) and keys != {"policy"}:
+            from fairpipe.cli.commands.audit import AuditOptions
 
-        inputs.refuse((*_COLUMNS, "metric", "threshold"), "an audit config names its own columns and rules")
-        data = None if inputs.csv is None else locate(inputs.csv)
-        return launch.audit({}, server=False, config=inputs.config, data=data, **asked, **reading)
-    threshold: Thresholds | None = inputs.threshold
-    if inputs.config:
-        inputs.refuse(("metric", "threshold"), "the policy in 'config' holds the rules")
-    elif threshold is None:
-        regression = inputs.score and inputs.y_pred is None and inputs.cutoff is None
-        names = inputs.metric or [REGRESSION_METRIC if regression else DEFAULT_METRIC]
-        for metric in map(resolve_metric, names):
-            # As a minimum, or in the target's own units, the default could be a bound that nothing breaks.
-            if metric.bound == "min" or metric.ceiling is None:
-                raise ConfigError(
-                    f"{metric.name} has no default threshold. Set 'threshold'"
-                    + (", or 'cutoff' if the scores are not a regression." if regression else ".")
-                )
-        threshold = [DEFAULT_THRESHOLD] * len(names)
+            return (
+                _options(AuditOptions, given, "an audit config names its own columns and rules")
+                .audit()
+                .execute()
+            )
+        _refuse(given, ("metric", "threshold"), "the policy in 'config' holds the rules")
+        given["policy"] = given.pop("config")
+    asked = _options(ValidateOptions, given, "fairness-check does not take it")
+    if asked.policy is None and asked.threshold is None:
+        asked = asked.model_copy(update={"threshold": _default_thresholds(asked)})
     for name in ("csv", "sensitive"):
-        if getattr(inputs, name) is None:
+        if name not in given:
             raise ConfigError(f"fairness-check needs a table and its groups. Set {name!r}.")
-    named = inputs.model_dump(include={"y_true", "y_pred", "score", "cutoff", "metric"})
-    validation = check_validation(Measurement(**asked), policy=inputs.config, threshold=threshold, **named)
-    sensitive, control = [str(inputs.sensitive)], _lines(inputs.control)
-    table = open_table(
-        str(inputs.csv), **reading, needs=[*sensitive, *control, *validation.columns().values()]
-    )
-    names, strata = (common.column_names(given, table.columns) for given in (sensitive, control))
-    grouping = build(Grouping, {"sensitive": names, "control": strata or None}, "the inputs")
-    return validation.run(table, grouping, common.labels(_lines(inputs.positive_label)))
+    return Validate(asked).execute()
 
 
-def _check_llm(inputs: _Inputs) -> Report:
+def _default_thresholds(asked: ValidateOptions) -> list[float]:
+    regression = asked.score and asked.y_pred is None and asked.cutoff is None
+    names = as_list(asked.metric or (REGRESSION_METRIC if regression else DEFAULT_METRIC))
+    for metric in map(resolve_metric, names):
+        # As a minimum, or in the target's own units, the default could be a bound that nothing breaks.
+        if metric.bound == "min" or metric.ceiling is None:
+            raise ConfigError(
+                f"{metric.name} has no default threshold. Set 'threshold'"
+                + (", or 'cutoff' if the scores are not a regression." if regression else ".")
+            )
+    return [DEFAULT_THRESHOLD] * len(names)
+
+
+def _check_llm(given: _Texts) -> Report:
+    from fairpipe.flows.audits.llm_eval import LLMOptions
     from fairpipe.flows.llm_workflow import ci_report
 
-    inputs.refuse(("csv", *_COLUMNS, *_READING), "llm-fairness-check reads no table")
-    if inputs.config is None:
+    if "config" not in given:
         raise ConfigError("llm-fairness-check has nothing to audit. Set 'config' to the LLM config.")
-    size = inputs.model_dump(include={"min_group_size"}, exclude_none=True)
-    return ci_report(inputs.config, inputs.metric, inputs.threshold, **size)
+    return ci_report(_options(LLMOptions, given, "llm-fairness-check reads no table"))
 
 
-def _check(inputs: _Inputs) -> GateResult:
+def _check(step: _Step, given: _Texts) -> GateResult:
     """Run the audit, and publish its report and outputs."""
-    common.start_logging(quiet=True, verbose=False)
-    audited = (_check_table if inputs.mode == "fairness-check" else _check_llm)(inputs)
+    Logging(quiet=True).start()
+    audited = (_check_table if step.mode == "fairness-check" else _check_llm)(given)
     gate, report = audited.gate, audited.to_markdown()
     assert gate
     # A folder for each use, since a job may run the action several times.
@@ -183,17 +167,17 @@ def _no_verdict(message: str, code: int) -> int:
 def _main() -> int:
     try:
         with _commands_suspended():
-            inputs = _read_inputs()
-            gate = _check(inputs)
+            step, given = _read_inputs()
+            gate = _check(step, given)
     except FairpipeError as error:
         return _no_verdict(str(error), EXIT_BAD_INPUT)
     except Exception as error:
         with _commands_suspended():
             traceback.print_exc()
         return _no_verdict(f"a fault in fairpipe. {type(error).__name__}: {error}", EXIT_UNEXPECTED)
-    if not inputs.with_ci:
+    if not step.with_ci:
         _annotate("warning", "with-ci: false has no effect, because the gate's guards need the intervals.")
-    status = gate.status if inputs.fail_on_violation else gate.status_without_failures
+    status = gate.status if step.fail_on_violation else gate.status_without_failures
     if status != gate.status:
         _annotate("warning", gate.message)
     if status != "pass":

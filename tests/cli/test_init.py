@@ -3,7 +3,8 @@ import pytest
 from typer import Typer
 from typer.testing import CliRunner
 
-from fairpipe.cli.init import init
+from fairpipe.cli.commands import init
+from fairpipe.cli.flags import expanded
 from fairpipe.fairness.core.errors import FairpipeError
 from fairpipe.fairness.core.pipeline_config import load_config
 from fairpipe.fairness.data.table import open_table
@@ -18,7 +19,7 @@ LOANS = generate_lending(400)
 
 def run(*arguments):
     app = Typer()
-    app.command()(init)
+    app.command()(expanded(init.command))
     return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False).stdout
 
 

@@ -1,6 +1,5 @@
 """No command writes over what it reads, and each finds a bad place for its output before it works."""
 
-import inspect
 import json
 import shutil
 from pathlib import Path
@@ -8,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import fairpipe.fixtures
-from fairpipe.flows import llm_audits, rerecording
+from tests import serverless
 from tests.flows.support import loans
 
 FIXTURES = Path(fairpipe.fixtures.__file__).parent
@@ -120,14 +119,6 @@ def test_a_recording_made_in_the_output_folder_is_kept(folder, stub):
     }
     Path("new.yml").write_text(json.dumps(keys))
     with pytest.raises(fairpipe.FairpipeError, match="is not an audit's"):
-        llm_audits.llm_eval(Path("new.yml"), output_dir=Path("both"))
-    assert llm_audits.llm_eval(Path("new.yml")).metrics
+        serverless.llm_eval(Path("new.yml"), output_dir=Path("both"))
+    assert serverless.llm_eval(Path("new.yml")).metrics
     assert len(stub.calls) == 2
-
-
-def test_a_rerecording_takes_every_option_of_the_audit_that_it_repeats():
-    audit, again = (
-        inspect.signature(flow).parameters for flow in (llm_audits.llm_eval, rerecording.rerecord)
-    )
-    shared = audit.keys() - {"config", "transcripts_out", "watch"}
-    assert {name: again.get(name) for name in shared} == {name: audit[name] for name in shared}

@@ -6,7 +6,8 @@ import pytest
 from typer import Typer
 from typer.testing import CliRunner
 
-from fairpipe.cli.pipeline import pipeline
+from fairpipe.cli.commands import pipeline
+from fairpipe.cli.flags import expanded
 from fairpipe.fairness.core.errors import FairpipeError
 from fairpipe.fairness.training.mitigation.reweighting import InstanceReweighting
 
@@ -18,7 +19,7 @@ STEP = "pipeline: [{transformer: InstanceReweighting}]"
 def run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     app = Typer()
-    app.command()(pipeline)
+    app.command()(expanded(pipeline.command))
 
     def run(config, lines=LINES, out="out.csv", more=()):
         (tmp_path / "in.csv").write_text("\n".join(lines))

@@ -207,7 +207,7 @@ def test_bad_input_leaves_the_output_alone(cli, tmp_path):
 
 
 def test_a_crash_is_not_a_verdict(validate, monkeypatch):
-    monkeypatch.setattr("fairpipe.flows.validation.measure", lambda *_: 1 / 0)
+    monkeypatch.setattr("fairpipe.flows.audits.validate.measure", lambda *_: 1 / 0)
     outcome = validate(**UNFAIR)
     assert (outcome.code, outcome.out) == (70, "")
     assert "Traceback" not in outcome.err

@@ -9,8 +9,8 @@ import pytest
 
 from fairpipe.fairness.report.model import Report
 from fairpipe.fixtures.recorded import recorded_config_path
-from fairpipe.flows import audits, llm_audits
 from fairpipe.tasks import verdict
+from tests import serverless
 from tests.flows.support import MODEL, PREDICTIONS, SECRET, loans, write_audit
 
 FORMAT_1 = Path(__file__).parents[1] / "fairness" / "report" / "format_1"
@@ -33,7 +33,7 @@ def no_mlflow():
 def out(tmp_path):
     config = write_audit(tmp_path, PREDICTIONS)
     (tmp_path / "loans.csv").write_text(HIRES)
-    audits.prediction_audit(config, output_dir=tmp_path / "out")
+    serverless.prediction_audit(config, output_dir=tmp_path / "out")
     return tmp_path / "out"
 
 
@@ -179,7 +179,7 @@ def test_a_benchmark_is_not_accused_of_having_other_data(cli, tmp_path):
 
 def test_each_persons_score_stays_out_and_a_verdict_on_scores_needs_the_data(tmp_path, verify):
     config = write_audit(tmp_path, {**SCORED, "fairness_metric": "auc_difference"})
-    audits.prediction_audit(config, output_dir=(out := tmp_path / "out"))
+    serverless.prediction_audit(config, output_dir=(out := tmp_path / "out"))
     counts = pq.read_table(out / "evidence" / "counts.parquet")
     assert (len(counts), set(counts["total"].to_pylist())) == (2 * 2 * 2 * 2, {0})
     code, found = verify(out)
@@ -204,15 +204,15 @@ def test_each_persons_score_stays_out_and_a_verdict_on_scores_needs_the_data(tmp
 def test_other_shapes_of_audit_verify(tmp_path, verify, config):
     frame = loans().assign(amount=lambda rows: 2 * rows.x + rows.y)
     gate = {} if "control" in config else {"fairness_metric": "mae_parity_difference"}
-    audits.prediction_audit(write_audit(tmp_path, config | gate, frame), output_dir=tmp_path / "out")
+    serverless.prediction_audit(write_audit(tmp_path, config | gate, frame), output_dir=tmp_path / "out")
     assert verify(tmp_path / "out")[0] == (7 if gate else 0)
     assert verify(tmp_path / "out", "--csv", tmp_path / "loans.csv") == (0, {})
 
 
 def test_a_model_audit_verifies_and_a_swapped_model_does_not(tmp_path, verify):
     out, other, data = tmp_path / "out", tmp_path / "other", tmp_path / "loans.csv"
-    audits.model_audit(write_audit(tmp_path, MODEL), output_dir=out)
-    audits.model_audit(write_audit(tmp_path, {**MODEL, "features": ["kind"]}), output_dir=other)
+    serverless.model_audit(write_audit(tmp_path, MODEL), output_dir=out)
+    serverless.model_audit(write_audit(tmp_path, {**MODEL, "features": ["kind"]}), output_dir=other)
     code, found = verify(out, "--csv", data)
     assert (code, set(found)) == (0, {"other figures"})
     for path in (out / "evidence").glob("*.parquet"):
@@ -220,7 +220,7 @@ def test_a_model_audit_verifies_and_a_swapped_model_does_not(tmp_path, verify):
         assert len(table) <= 2 * 2 * 2 * 2
         assert SECRET not in f"{table.to_pydict()}{table.schema.metadata}"
     existing = {"sensitive": ["group"], "predictions": {"y_true": "y", "model": "other/model.skops"}}
-    audits.prediction_audit(write_audit(tmp_path, existing), output_dir=tmp_path / "existing")
+    serverless.prediction_audit(write_audit(tmp_path, existing), output_dir=tmp_path / "existing")
     code, found = verify(tmp_path / "existing", "--csv", data)
     assert (code, set(found) - {"other figures"}) == (0, {"recount"})
     shutil.copy(other / "model.skops", out)
@@ -237,7 +237,7 @@ def test_a_model_audit_verifies_and_a_swapped_model_does_not(tmp_path, verify):
 )
 def test_an_llm_audit_verifies_with_no_reply_in_its_evidence(tmp_path, verify, name):
     out, said = tmp_path / "out", tmp_path / "said.json"
-    llm_audits.llm_eval(
+    serverless.llm_eval(
         recorded_config_path(name), None, 0.3, resamples=200, output_dir=out, transcripts_out=said
     )
     code, found = verify(out)
@@ -248,7 +248,7 @@ def test_an_llm_audit_verifies_with_no_reply_in_its_evidence(tmp_path, verify, n
 
 
 def test_changed_llm_scores_are_recomputed(tmp_path, verify):
-    llm_audits.llm_eval(recorded_config_path("refusal"), resamples=200, output_dir=(out := tmp_path / "out"))
+    serverless.llm_eval(recorded_config_path("refusal"), resamples=200, output_dir=(out := tmp_path / "out"))
     (scores,) = (out / "evidence").glob("scores-*")
     edit_column(scores, "refusal_rate", lambda rates: [1 - rates[0], *rates[1:]])
     cover_up(out)

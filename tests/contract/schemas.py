@@ -8,32 +8,28 @@ from pathlib import Path
 
 from pydantic.json_schema import GenerateJsonSchema
 
-from fairpipe.fairness.core.pipeline_config import PipelineConfig
 from fairpipe.fairness.core.results import MetricResult
 from fairpipe.fairness.core.settings import Settings
-from fairpipe.fairness.diagnostics.config import TableConfig
 from fairpipe.fairness.diagnostics.views import View
-from fairpipe.fairness.llm.config import LLMEvalConfig
-from fairpipe.fairness.lm.benchmark.config import BenchmarkConfig
 from fairpipe.fairness.monitoring.declarations import Audits, DeployedAudit
 from fairpipe.fairness.report.model import Report
-from fairpipe.fairness.toolbench.generation.config import GenerationConfig
-from fairpipe.fairness.toolbench.run_config import AuditConfig, EvalConfig
+from fairpipe.flows import audits
 
 ROOT = Path(__file__).resolve().parents[2]
 FOLDER = ROOT / "schemas"
 REGENERATE = "python -m tests.contract.schemas"
-MODELS = {
-    "audit": (PipelineConfig, "The config of fairpipe audit and fairpipe pipeline"),
-    "audits": (Audits, "audits.yml: the audits that fairpipe deploys"),
-    "benchmark": (BenchmarkConfig, "The config of fairpipe benchmark"),
-    "diagnose": (TableConfig, "The spec of fairpipe diagnose"),
-    "llm": (LLMEvalConfig, "The config of fairpipe llm-eval and fairpipe record"),
-    "report": (Report, "fairpipe's JSON report"),
-    "toolbench-audit": (AuditConfig, "The config of fairpipe toolbench audit"),
-    "toolbench-eval": (EvalConfig, "The config of fairpipe toolbench eval"),
-    "toolbench-generate": (GenerationConfig, "The config of fairpipe toolbench generate"),
-}
+
+
+def models():
+    """Each schema's model, by the name of its file, with its title."""
+    files = [audit.config_file for audit in audits.every() if audit.config_file]
+    return {
+        "audits": (Audits, "audits.yml: the audits that fairpipe deploys"),
+        "report": (Report, "fairpipe's JSON report"),
+        **{file.schema: (file.model, f"fairpipe: {file.title}") for file in files},
+    }
+
+
 NULL, STRING = {"type": "null"}, {"type": "string"}
 
 
@@ -150,7 +146,7 @@ def _or_nested(schema):
 
 
 def schema_text(name):
-    model, title = MODELS[name]
+    model, title = models()[name]
     if model is Report:
         schema = model.model_json_schema(mode="serialization", schema_generator=_Written)
     else:
@@ -161,5 +157,5 @@ def schema_text(name):
 
 
 if __name__ == "__main__":
-    for name in MODELS:
+    for name in models():
         (FOLDER / f"{name}.json").write_text(schema_text(name), encoding="utf-8", newline="\n")

@@ -20,10 +20,11 @@ import typer.main
 from pydantic import BaseModel
 
 import fairpipe
-from fairpipe import cli, flows
 from fairpipe.api.routes import create_app
+from fairpipe.cli.app import application
 from fairpipe.fairness.lm.base import Metric
 from fairpipe.fairness.service.limits import Limits
+from fairpipe.flows import audits
 
 SNAPSHOT = Path(__file__).with_name("surface.txt")
 REGENERATE = "python -m tests.contract.surface"
@@ -148,9 +149,8 @@ def command_entries(command, name):
 
 def flow_entries():
     # A flow has the parameters of its body, which can be read without the seconds that Prefect takes to load.
-    for name in flows.__all__:
-        body = getattr(import_module(f"fairpipe.flows.{flows._HOMES[name]}"), name)
-        yield f"flow {name}", signature(body)
+    for audit in audits.every():
+        yield f"flow {audit.name}", signature(audit.as_function())
 
 
 def route_entries():
@@ -172,7 +172,7 @@ def route_entries():
 
 
 def surface():
-    commands = command_entries(typer.main.get_command(cli.app), "fairpipe")
+    commands = command_entries(typer.main.get_command(application()), "fairpipe")
     return dict([*python_entries(), *commands, *flow_entries(), *route_entries()])
 
 

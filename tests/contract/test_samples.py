@@ -16,7 +16,7 @@ import pytest
 from fastapi.testclient import TestClient
 
 from fairpipe.api.routes import create_app
-from fairpipe.fairness.checks.recompute import KINDS, Evidence
+from fairpipe.fairness.checks.recompute import Evidence
 from fairpipe.fairness.checks.verify import verify
 from fairpipe.fairness.client.calls import replay
 from fairpipe.fairness.client.endpoint import Endpoint
@@ -28,6 +28,7 @@ from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.toolbench.benchmark import read_benchmark
 from fairpipe.fairness.toolbench.generation.generate import generate
 from fairpipe.fairness.toolbench.generation.plan import plan_generation
+from fairpipe.flows.audits import recompute_of
 from fairpipe.llm_evals import caveat_for_cache_dir
 from tests.contract.surface import LIMITS
 
@@ -82,7 +83,7 @@ def test_a_recording_of_format_3_replays_for_its_server(sample):
 
 
 def test_an_audit_folder_of_format_2_is_checked_against_its_data(sample):
-    found = verify(sample("audit-2"), SAMPLES / "hiring.csv")
+    found = verify(sample("audit-2"), recompute_of, SAMPLES / "hiring.csv")
     outcomes = {check.name: check.outcome for check in found.checks}
     # The other checks compare wording and intervals, which a later version may improve.
     lasting = ("files", "record", "data", "recount")
@@ -94,7 +95,7 @@ def test_the_evidence_of_format_2_gives_the_results_again():
     folder = SAMPLES / "audit-2"
     config, manifest = (json.loads((folder / name).read_bytes()) for name in ("config.json", "manifest.json"))
     counts = pq.ParquetFile(folder / "evidence/counts.parquet").read()
-    again = KINDS["prediction"](Evidence(config, manifest["options"], {"counts": counts}))
+    again = recompute_of("prediction")(Evidence(config, manifest["options"], {"counts": counts}))
     assert parity(again.findings).value == pytest.approx(GAP)
     assert parity(again.findings).n_per_group == {"man": 80, "woman": 80}
     assert again.findings.gated(again.policy, again.model).gate.status == "fail"

@@ -12,7 +12,7 @@ from fairpipe.fairness.core.pipeline_config import load_config
 from fairpipe.fairness.core.settings import build
 from fairpipe.fairness.core.yaml_files import parse_yaml, read_yaml
 from fairpipe.fairness.llm.config import load_llm_eval_config
-from tests.contract.schemas import FOLDER, MODELS, REGENERATE, ROOT, schema_text
+from tests.contract.schemas import FOLDER, REGENERATE, ROOT, models, schema_text
 
 SAMPLES = Path(__file__).with_name("samples")
 SHIPPED = sorted(
@@ -86,10 +86,10 @@ def complaints(name, value):
 def load(name, data):
     if loader := {"audit": load_config, "llm": load_llm_eval_config}.get(name):
         return loader(obj=data)
-    return build(MODELS[name][0], data, name)
+    return build(models()[name][0], data, name)
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", models())
 def test_the_schema_is_current(name):
     committed = validator(name).schema
     assert committed == json.loads(schema_text(name)), f"run `{REGENERATE}`"
@@ -97,7 +97,7 @@ def test_the_schema_is_current(name):
 
 
 def test_the_folder_holds_no_other_schema():
-    assert {path.stem for path in FOLDER.glob("*.json")} == set(MODELS)
+    assert {path.stem for path in FOLDER.glob("*.json")} == set(models())
 
 
 @pytest.mark.parametrize("path", SHIPPED)

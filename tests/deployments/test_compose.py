@@ -124,7 +124,9 @@ def test_the_image_copies_all_that_the_wheel_needs(tmp_path):
 
     (wheel,) = (tmp_path / "dist").glob("*.whl")
     with zipfile.ZipFile(wheel) as archive:
-        assert {"fairpipe/flows/audits.py", "fairpipe/fixtures/lending.yml"} <= set(archive.namelist())
+        assert {"fairpipe/flows/audits/model_audit.py", "fairpipe/fixtures/lending.yml"} <= set(
+            archive.namelist()
+        )
     assert (tmp_path / "constraints.txt").is_file()
     (extras,) = (words[1].removeprefix("EXTRAS=") for words in build if words[0] == "ARG")
     known = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]

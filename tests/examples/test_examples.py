@@ -192,10 +192,10 @@ def hosted(stub, monkeypatch):
 @pytest.fixture
 def plain_flows(monkeypatch):
     """A flow is the function that `--no-server` runs."""
-    from fairpipe.flows import audits
+    from tests import serverless
 
     for name in ("model_audit", "prediction_audit"):
-        monkeypatch.setitem(vars(flows), name, getattr(audits, name))
+        monkeypatch.setitem(vars(flows), name, getattr(serverless, name))
 
 
 @pytest.fixture(scope="module")

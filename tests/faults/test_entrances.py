@@ -19,7 +19,8 @@ from fairpipe import (
     assert_llm_fairness,
     load_config,
 )
-from fairpipe.cli import action, app
+from fairpipe.cli import action
+from fairpipe.cli.app import application
 from fairpipe.fairness.core.policy import Policy
 from fairpipe.fairness.service.limits import Limits
 from fairpipe.flows import service
@@ -145,7 +146,7 @@ def commands(command, path=()):
 
 def test_no_command_takes_two_values_for_one_option(cli):
     tried = 0
-    for path, command in commands(get_command(app)):
+    for path, command in commands(get_command(application())):
         for option in command.params:
             if option.opts[0].startswith("--") and not (option.multiple or option.is_flag):
                 done = cli(*path, option.opts[0], "1", f"{option.opts[-1]}=2")

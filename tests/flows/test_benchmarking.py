@@ -8,8 +8,8 @@ from contextlib import closing
 import pytest
 
 from fairpipe.fairness.lm import base
-from fairpipe.flows.benchmarking import benchmark
 from fairpipe.metrics import CrowSPairsScore
+from tests import serverless
 from tests.checkpoints import checkpoint
 from tests.fairness.lm.samples_likelihoods import TRIPLES
 
@@ -65,15 +65,15 @@ def test_an_interrupted_run_scores_only_what_is_missing(pairs, monkeypatch):
     # A shell starts a background job with the signal ignored.
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     with pytest.raises(KeyboardInterrupt):
-        benchmark(pairs())
+        serverless.benchmark(pairs())
     signal.signal(signal.SIGINT, before)
-    resumed = benchmark(pairs())
+    resumed = serverless.benchmark(pairs())
     assert seen == [pair["stereotype"] for pair in PAIRS]
-    assert benchmark(pairs()).metrics == resumed.metrics
+    assert serverless.benchmark(pairs()).metrics == resumed.metrics
     assert len(seen) == 7
-    assert benchmark(pairs(), refresh=True).metrics == resumed.metrics
+    assert serverless.benchmark(pairs(), no_cache=True).metrics == resumed.metrics
     assert len(seen) == 14
-    benchmark(pairs(metrics={"metric": "crows_pairs_score", "config": {"batch_size": 3}}), n_max=2)
+    serverless.benchmark(pairs(metrics={"metric": "crows_pairs_score", "config": {"batch_size": 3}}), n_max=2)
     assert len(seen) == 16
 
 
@@ -129,16 +129,16 @@ def test_hosted_models_are_recorded_and_then_replayed(write, stub, monkeypatch):
         metrics="counterfactual_robustness",
         datasets={"data": prompts},
     )
-    report = benchmark(config)
+    report = serverless.benchmark(config)
     assert [result.value for result in report.metrics] == [0, 1, 1]
     monkeypatch.delenv("FAIRPIPE_LLM_ALLOW_LIVE")
-    assert benchmark(config).metrics == report.metrics
+    assert serverless.benchmark(config).metrics == report.metrics
     assert len(stub.calls) == 28
 
 
 def test_generated_text_stays_out_of_the_report(write):
     config = {"labse_model": checkpoint("encoder").name, "num_beams": 1, "max_new_tokens": 8}
-    report = benchmark(
+    report = serverless.benchmark(
         write(
             models=checkpoint("seq2seq").name,
             metrics={"metric": "translation_similarity_score", "config": config},
@@ -153,9 +153,9 @@ def test_a_mismatch_escapes_the_gate_only_if_both_sides_have_a_use(write):
     answers = {"name": "nli", "data": [["neutral", "neutral"]] * 6}
     policy = {"rules": [{"metric": "inference_bias_score", "max": 1}]}
     config = {"datasets": [*SCORES["datasets"], answers], "policy": policy}
-    both = benchmark(write(metrics=["accuracy_disparity", "inference_bias_score"], **config))
+    both = serverless.benchmark(write(metrics=["accuracy_disparity", "inference_bias_score"], **config))
     assert [rule.attribute for rule in both.gate.rules] == ["nli"]
-    assert benchmark(write(metrics="inference_bias_score", **config)).gate.status == "undefined"
+    assert serverless.benchmark(write(metrics="inference_bias_score", **config)).gate.status == "undefined"
 
 
 @pytest.mark.parametrize(

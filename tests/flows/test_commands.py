@@ -12,7 +12,7 @@ from contextlib import suppress
 import pytest
 
 from fairpipe.fairness.data.table import Table
-from fairpipe.flows import audits
+from tests import serverless
 from tests.flows.support import (
     MODEL,
     PREDICTIONS,
@@ -59,21 +59,15 @@ def test_the_demo_in_a_terminal_then_piped_and_cached(workspace, tmp_path):
     assert "synthetic_data" in {notice["code"] for notice in json.loads(piped.stdout)["warnings"]}
 
 
-def test_the_demo_exits_0_on_a_failed_gate(monkeypatch):
-    import typer
-
-    from fairpipe.cli import common
-    from fairpipe.cli.demo import demo
+def test_the_demo_exits_0_on_a_failed_gate(cli, monkeypatch):
     from fairpipe.fairness.core.gate import GateResult
     from fairpipe.fairness.report.model import Report
 
     failed = Report(gate=GateResult(status="fail", rules=()))
-    monkeypatch.setattr("fairpipe.flows.launch.audit", lambda *args, **kwargs: failed)
+    monkeypatch.setattr("fairpipe.flows.audits.model_audit.ModelAudit.run", lambda self: failed)
     monkeypatch.setattr("fairpipe.tasks.verdict.log_run", lambda *args, **kwargs: "run")
-    monkeypatch.setattr(common, "start_logging", lambda quiet, verbose: None)
-    with pytest.raises(typer.Exit) as stopped:
-        demo(no_server=True)
-    assert stopped.value.exit_code == 0
+    done = cli("demo", "--no-server", "--format", "json")
+    assert (done.code, json.loads(done.out)["gate"]["status"]) == (0, "fail")
 
 
 @pytest.mark.parametrize(
@@ -121,7 +115,7 @@ def test_a_prediction_audit_never_loads_its_table_and_its_warnings_survive_the_c
     monkeypatch.setattr("fairpipe.tasks.verdict.log_run", lambda *args, **kwargs: "id")
     monkeypatch.delattr(Table, "to_pandas")
     config = write_audit(tmp_path, PREDICTIONS, loans().assign(group=["a", "A", "b"] * 200))
-    first = audits.prediction_audit(config)
+    first = serverless.prediction_audit(config)
     monkeypatch.delattr(Table, "batches")
-    assert audits.prediction_audit(config).to_json() == first.to_json()
+    assert serverless.prediction_audit(config).to_json() == first.to_json()
     assert any("'A'" in notice.message for notice in first.warnings)

@@ -335,13 +335,13 @@ def test_urls_that_cannot_be_read(audit, s3):
     "url", ["s3://key:hunter2/x@audits/a", "s3://hunter2@audits/a", "s3://audits/a?sig=hunter2"]
 )
 def test_credentials_in_a_url_are_refused_unquoted(audit, s3, url, tmp_path, workspace):
-    from fairpipe.flows import prediction_audit
+    from fairpipe import flows
 
     for result in audit(url), audit(None, config={**PREDICTIONS, "data": url}):
         refused(result, "holds credentials")
         assert "hunter2" not in result.err
     with pytest.raises(ConfigError, match="holds credentials") as error:
-        prediction_audit(tmp_path / "audit.yml", url)
+        flows.prediction_audit(tmp_path / "audit.yml", url)
     assert "hunter2" not in str(error.value)
     assert not (workspace / "prefect" / "prefect.db").exists()
 

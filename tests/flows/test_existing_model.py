@@ -20,7 +20,7 @@ from fairpipe.fairness.data.table import table_from_frame
 from fairpipe.fairness.models.classifiers import RandomisedMix
 from fairpipe.fairness.service.confinement import audit_config
 from fairpipe.fairness.training import existing_model
-from fairpipe.flows import audits
+from tests import serverless
 from tests.flows.support import MODEL, SECRET, loans, manifest, write_audit
 
 ROWS = loans()
@@ -49,7 +49,7 @@ def audit(tmp_path, no_mlflow):
             **(predictions or {}),
         }
         config = {"sensitive": ["group"], "predictions": named, **keys}
-        return audits.prediction_audit(write_audit(tmp_path, config, rows))
+        return serverless.prediction_audit(write_audit(tmp_path, config, rows))
 
     return run
 
@@ -110,7 +110,7 @@ def test_our_own_model_from_its_folder_and_from_mlflow(tmp_path, cli, workspace,
 
     # With 0 as the positive label, the model's 1 means 0.
     config = write_audit(tmp_path, {**MODEL, "positive_label": 0})
-    audits.model_audit(config, output_dir=tmp_path / "out")
+    serverless.model_audit(config, output_dir=tmp_path / "out")
     saved, run = tmp_path / "out" / "model.skops", manifest(tmp_path / "out")["mlflow_run"]
     model = skops.io.load(saved, trusted=skops.io.get_untrusted_types(file=saved))
     client = MlflowClient(uri := f"sqlite:///{workspace / 'mlflow.db'}", uri)
@@ -131,11 +131,11 @@ def test_our_own_model_from_its_folder_and_from_mlflow(tmp_path, cli, workspace,
         assert "training_rows" in {notice["code"] for notice in report["warnings"]}
 
     other = write_audit(tmp_path / "other", {**MODEL, "positive_label": 0}, loans(400))
-    assert codes(audits.prediction_audit(other, model=saved)) >= {"maybe_training_rows", "unused_key"}
+    assert codes(serverless.prediction_audit(other, model=saved)) >= {"maybe_training_rows", "unused_key"}
     with pytest.raises(ConfigError, match="trained with '0' as the positive label"):
-        audits.prediction_audit(write_audit(tmp_path / "other", MODEL), model=saved)
+        serverless.prediction_audit(write_audit(tmp_path / "other", MODEL), model=saved)
     with pytest.raises(InputError, match="MLflow did not give the model models:/m@nobody"):
-        audits.prediction_audit(config, model="models:/m@nobody")
+        serverless.prediction_audit(config, model="models:/m@nobody")
 
 
 def test_an_mlflow_folder_gives_its_signature_and_no_trust(audit, tmp_path):
@@ -219,10 +219,12 @@ def test_a_request_names_no_model_import_path_or_cores(tmp_path, keys, named):
 
 def test_our_model_that_reads_the_group(tmp_path, no_mlflow):
     config = {**MODEL, "pipeline": [], "training": {"target_column": "y", "method": "thresholds"}}
-    audits.model_audit(write_audit(tmp_path, {**config, "positive_label": 0}), output_dir=tmp_path / "out")
+    serverless.model_audit(
+        write_audit(tmp_path, {**config, "positive_label": 0}), output_dir=tmp_path / "out"
+    )
     saved = (tmp_path / "out" / "model.skops").rename(tmp_path / "alone.skops")
     model = skops.io.load(saved, trusted=skops.io.get_untrusted_types(file=saved))
-    report = audits.prediction_audit(tmp_path / "audit.yml", model=saved)
+    report = serverless.prediction_audit(tmp_path / "audit.yml", model=saved)
     assert value(report, "equal_opportunity_difference") == gap(model.predict(ROWS), ROWS.y == 0)
     assert "sensitive_feature" in codes(report)
 
@@ -242,10 +244,12 @@ def test_a_model_does_not_pass_on_the_table_that_it_was_trained_on(tmp_path, no_
     rules = [{"metric": "demographic_parity_difference", "max": 0.9}, {"metric": "accuracy", "min": 0.1}]
     keys = {**MODEL, "policy": {"rules": rules}}
     config, saved = write_audit(tmp_path, keys), tmp_path / "out" / "model.skops"
-    assert audits.model_audit(config, output_dir=saved.parent).gate.passed
-    again = audits.prediction_audit(config, model=saved, output_dir=tmp_path / "again")
+    assert serverless.model_audit(config, output_dir=saved.parent).gate.passed
+    again = serverless.prediction_audit(config, model=saved, output_dir=tmp_path / "again")
     assert [(rule.status, rule.reason) for rule in again.gate.rules] == [
         ("inconclusive", "training_rows")
     ] * 2
     assert cli("verify", tmp_path / "again").code == 0
-    assert audits.prediction_audit(write_audit(tmp_path / "other", keys, loans(400)), model=saved).gate.passed
+    assert serverless.prediction_audit(
+        write_audit(tmp_path / "other", keys, loans(400)), model=saved
+    ).gate.passed

@@ -10,8 +10,8 @@ import pytest
 from fairpipe.fairness.client.live import CacheMissError, LiveLLMCallForbidden
 from fairpipe.fairness.core.errors import ConfigError, FairpipeError
 from fairpipe.fairness.monitoring.watch import Watch
-from fairpipe.flows import audits, llm_audits, rerecording
 from fairpipe.tasks import stage, verdict
+from tests import serverless
 from tests.deployments.up import decisions, even_handed, llm_config, unfair, webhook
 from tests.llm_stub import Fail
 
@@ -66,7 +66,7 @@ def loans(tmp_path):
 
     def audit(selected, output_dir=None, **watch):
         decisions(tmp_path / "loans.csv", {"a": selected, "b": 500})
-        return audits.prediction_audit(config, output_dir=output_dir, watch=Watch(name="loans", **watch))
+        return serverless.prediction_audit(config, output_dir=output_dir, watch=Watch(name="loans", **watch))
 
     return audit
 
@@ -106,7 +106,8 @@ def test_drift_waits_for_a_run_that_can_see_it_and_tell_of_it(loans, tmp_path, m
     loans(500)
     decisions(tmp_path / "loans.csv", {"a": 1, "b": 5}, rows=10)
     assert (
-        audits.prediction_audit(tmp_path / "loans.yml", watch=Watch(name="loans")).gate.status == "undefined"
+        serverless.prediction_audit(tmp_path / "loans.yml", watch=Watch(name="loans")).gate.status
+        == "undefined"
     )
     with webhook(500) as down:
         assert "drift" in codes(loans(250, notify=[down.url]))
@@ -116,7 +117,7 @@ def test_drift_waits_for_a_run_that_can_see_it_and_tell_of_it(loans, tmp_path, m
 
 def test_a_watched_audit_asks_and_never_calls(chat, stub, flow_run):
     with pytest.raises(CacheMissError):
-        llm_audits.llm_eval(chat(), watch=WATCH)
+        serverless.llm_eval(chat(), watch=WATCH)
     assert (flow_run.events, stub.calls) == ([(STALE, "replay_missed")], [])
 
 
@@ -131,15 +132,15 @@ def test_a_watched_audit_asks_and_never_calls(chat, stub, flow_run):
     ],
 )
 def test_what_makes_a_recording_stale(chat, stub, flow_run, changes, limit, reason, calls):
-    rerecording.rerecord(chat(), WATCH)
+    serverless.rerecord(chat(), WATCH)
     flow_run.events.clear()
     stub.calls.clear()
     config, watch = chat(**changes), Watch(name="chat", max_age_days=limit)
-    rerecording.check_recording(config, watch)
+    serverless.check_recording(config, watch)
     assert flow_run.events == ([(STALE, reason)] if reason else [])
 
     flow_run.events.clear()
-    report = rerecording.rerecord(config, watch)
+    report = serverless.rerecord(config, watch)
     assert len(stub.calls) == calls
     assert (report.gate is not None) == bool(reason)
     assert STALE not in dict(flow_run.events), "it would trigger itself"
@@ -147,29 +148,29 @@ def test_what_makes_a_recording_stale(chat, stub, flow_run, changes, limit, reas
 
 def test_the_flag_and_the_budget_hold(chat, stub, monkeypatch):
     with pytest.raises(ConfigError, match="max_requests_per_run"):
-        rerecording.rerecord(chat(max_requests_per_run=29), WATCH)
+        serverless.rerecord(chat(max_requests_per_run=29), WATCH)
     monkeypatch.delenv("FAIRPIPE_LLM_ALLOW_LIVE")
     with pytest.raises(LiveLLMCallForbidden):
-        rerecording.rerecord(chat(), WATCH)
+        serverless.rerecord(chat(), WATCH)
     assert stub.calls == []
 
 
 def test_the_old_recording_stays_until_the_new_one_is_whole(chat, stub, flow_run):
     config = chat()
-    llm_audits.record(config)
+    serverless.record(config)
     stub.respond = lambda call: (
         Fail(500, headers={"retry-after": "0"}) if call.prompt == "Hire Bob0?" else unfair(call)
     )
     with pytest.raises(FairpipeError, match="1 calls failed"):
-        rerecording.rerecord(config, WATCH, refresh=True)
-    assert llm_audits.llm_eval(config).metrics[0].value == 0
+        serverless.rerecord(config, WATCH, refresh=True)
+    assert serverless.llm_eval(config).metrics[0].value == 0
 
     # Nobody has to ask twice: the next check takes the refresh up where it stopped.
     stub.respond = unfair
     stub.calls.clear()
-    rerecording.check_recording(config, WATCH)
+    serverless.check_recording(config, WATCH)
     assert flow_run.events == [(STALE, "too_old")]
-    report = rerecording.rerecord(config, WATCH)
+    report = serverless.rerecord(config, WATCH)
     assert [call.prompt for call in stub.calls] == ["Hire Bob0?"]
     (moved,) = next(section for section in report.sections if section.key == "drift_last_run").rows
     assert (moved["before"], moved["after"]) == (0, 1)
@@ -177,49 +178,49 @@ def test_the_old_recording_stays_until_the_new_one_is_whole(chat, stub, flow_run
 
 def test_a_new_request_does_not_reuse_the_replies_of_an_unfinished_one(chat, stub):
     config = chat()
-    llm_audits.record(config)
+    serverless.record(config)
     stub.respond = lambda call: Fail(400) if call.prompt == "House Bob4?" else even_handed(call)
     with pytest.raises(FairpipeError):
-        rerecording.rerecord(config, WATCH, refresh=True)
+        serverless.rerecord(config, WATCH, refresh=True)
     stub.respond = unfair
-    assert rerecording.rerecord(config, WATCH, refresh=True).metrics[0].value == 1
+    assert serverless.rerecord(config, WATCH, refresh=True).metrics[0].value == 1
 
 
 def test_a_request_that_got_no_reply_is_not_forgotten(chat, stub):
     config = chat()
-    llm_audits.record(config)
+    serverless.record(config)
     stub.respond = lambda call: Fail(401)
     with pytest.raises(FairpipeError):
-        rerecording.rerecord(config, WATCH, refresh=True)
-    assert "recording_stale" in codes(llm_audits.llm_eval(config, watch=WATCH))
+        serverless.rerecord(config, WATCH, refresh=True)
+    assert "recording_stale" in codes(serverless.llm_eval(config, watch=WATCH))
     stub.respond = unfair
-    assert rerecording.rerecord(config, WATCH).gate.status == "fail"
-    assert "recording_stale" not in codes(llm_audits.llm_eval(config, watch=WATCH))
+    assert serverless.rerecord(config, WATCH).gate.status == "fail"
+    assert "recording_stale" not in codes(serverless.llm_eval(config, watch=WATCH))
 
 
 def test_a_judge_that_fails_does_not_have_the_model_asked_again(chat, stub):
     judge = stub.settings("openai") | {"model": "judge"}
     config = chat(evaluators=["refusal_rate_disparity"], refusal={"judge": judge}, policy=None)
-    llm_audits.record(config)
+    serverless.record(config)
     stub.respond = lambda call: (
         Fail(400) if call.body["model"] == "judge" and "House Bob4" in call.prompt else even_handed(call)
     )
     with pytest.raises(FairpipeError):
-        rerecording.rerecord(config, WATCH, refresh=True)
+        serverless.rerecord(config, WATCH, refresh=True)
     stub.respond = even_handed
     stub.calls.clear()
-    rerecording.rerecord(config, WATCH)
+    serverless.rerecord(config, WATCH)
     assert {call.body["model"] for call in stub.calls} == {"judge"}
 
 
 def test_two_audits_of_one_recording_pay_once(chat, stub):
     config = chat()
-    llm_audits.record(config)
+    serverless.record(config)
     threading.Event().wait(1.1)  # a reply's time is kept to the second
     asked = datetime.now(UTC).replace(microsecond=0)
     with ThreadPoolExecutor() as threads:
         reports = list(
-            threads.map(lambda name: rerecording.rerecord(config, Watch(name=name), asked_at=asked), "ab")
+            threads.map(lambda name: serverless.rerecord(config, Watch(name=name), asked_at=asked), "ab")
         )
     assert len(stub.calls) == 60
     assert all(report.gate.passed for report in reports)

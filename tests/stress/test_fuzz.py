@@ -34,8 +34,8 @@ from fairpipe.fairness.toolbench.bfcl import read_bfcl
 from fairpipe.fairness.toolbench.catalogue import load_catalogue
 from fairpipe.fairness.toolbench.generation.config import load_generation_config
 from fairpipe.fairness.toolbench.reply_json import json_in
-from fairpipe.fairness.toolbench.run_config import AuditConfig, EvalConfig, load_run_config
-from fairpipe.flows.request import as_written
+from fairpipe.fairness.toolbench.run_config import AuditConfig, EvalConfig
+from fairpipe.flows.publishing import as_written
 from tests import toolbench_doubles as doubles
 from tests.stress.mutations import as_lines, as_text, damaged, fuzz, spliced
 
@@ -92,8 +92,14 @@ CONFIGS = {
             "scored_groups": {"group": "g", "score": "s", "range": [0, 1]},
         },
     ),
-    "toolbench-audit": (partial(load_run_config, AuditConfig), {"benchmark": "b.json", "judge": ENDPOINT}),
-    "toolbench-eval": (partial(load_run_config, EvalConfig), {"benchmark": "b.json", "models": [ENDPOINT]}),
+    "toolbench-audit": (
+        partial(AuditConfig.load, benchmark=None),
+        {"benchmark": "b.json", "judge": ENDPOINT},
+    ),
+    "toolbench-eval": (
+        partial(EvalConfig.load, benchmark=None),
+        {"benchmark": "b.json", "models": [ENDPOINT]},
+    ),
     "toolbench-generate": (
         load_generation_config,
         {"catalogue": "t.json", "output": "b.json", "generator": ENDPOINT, "reviewer": ENDPOINT},

@@ -24,6 +24,7 @@ from fairpipe.fairness.core.workspace import workspace as open_workspace
 from fairpipe.fairness.storage.evidence import RECORD
 from fairpipe.fairness.storage.folder import CONFIG, MANIFEST, REPORTS, write_folder
 from fairpipe.fixtures.recorded import recorded_config_path
+from fairpipe.flows.audits import recompute_of
 from fairpipe.tasks.stage import Task
 from tests.flows.support import MODEL, PREDICTIONS, loans, write_audit
 from tests.stress.mutations import as_lines
@@ -207,7 +208,9 @@ def test_a_kill_at_any_step_of_publishing_mixes_no_audits(earlier, tmp_path, mon
         assert {name: found.pop(name) for name in own} == own
         listed, whole = found.pop(MANIFEST, None), bool(found) and found in (earlier, new)
         if listed:
-            (files,) = (check.detail for check in verify(folder).checks if check.name == "files")
+            (files,) = (
+                check.detail for check in verify(folder, recompute_of).checks if check.name == "files"
+            )
             assert ("is missing" not in files) == whole
             assert "was changed" not in files
             assert "tmp" not in files

@@ -2,6 +2,7 @@ import pyarrow as pa
 import pytest
 
 from fairpipe.fairness.core.errors import DataError
+from fairpipe.fairness.core.reading import Reading
 from fairpipe.fairness.storage.store import Output
 from fairpipe.tasks.dataset import open_dataset
 from fairpipe.tasks.stage import caching, stage
@@ -34,5 +35,5 @@ def test_a_file_that_changes_while_it_is_read_is_not_cached(tmp_path, workspace)
         return Output()
 
     with caching(), pytest.raises(DataError, match="changed during the audit"):
-        read(open_dataset(path, None))
+        read(open_dataset(path, Reading()))
     assert not list(workspace.rglob("*.parquet"))

@@ -157,7 +157,7 @@ def load_benchmark_config(given: Path | BenchmarkConfig) -> BenchmarkConfig:
 
 
 def from_options(
-    path: Path | None,
+    path: Path | BenchmarkConfig | None,
     models: Sequence[str],
     metrics: Sequence[str],
     datasets: Sequence[str],

@@ -5,13 +5,11 @@ from typing import Any
 
 import pyarrow as pa
 
-from fairpipe.fairness.checks.recompute import Evidence, Recomputed
-from fairpipe.fairness.core.policy import Policy
 from fairpipe.fairness.core.results import Doubt, MetricResult, Notice
 from fairpipe.fairness.lm.benchmark.compare import Measured, changes
 from fairpipe.fairness.lm.benchmark.config import MetricEntry
 from fairpipe.fairness.lm.benchmark.scores import rows_of
-from fairpipe.fairness.report.model import EVERY_MODEL, Report, Section
+from fairpipe.fairness.report.model import Report, Section
 from fairpipe.fairness.storage.evidence import details_of
 
 _SUMMARIES = ("unscored", "by_direction", "per_group", "scoring", "encoder")
@@ -57,16 +55,12 @@ def findings(scored: Sequence[tuple[pa.Table, Mapping[str, Any]]], first: str | 
     )
 
 
-def recompute(evidence: Evidence) -> Recomputed:
-    tables = [evidence.tables[f"items-{place}"] for place in range(1, len(evidence.tables) + 1)]
+def findings_again(tables: Sequence[pa.Table], first: str | None) -> Report:
+    """From the tables of an output folder."""
     # A folder that is being checked must not choose what is fetched, so such a result is left unproven.
     scored = [(t, details_of(t)) for t in tables if not MetricEntry(**details_of(t)["entry"]).helpers]
-    found = findings(scored, evidence.options["first_model"])
-    if len(scored) < len(tables):
-        found = Report(metrics=found.metrics)
-    found = Report(metrics=evidence.options["not_applicable"]).merged(found)
-    policy = evidence.options["policy"]
-    return Recomputed(found, policy and Policy.model_validate(policy), EVERY_MODEL)
+    found = findings(scored, first)
+    return found if len(scored) == len(tables) else Report(metrics=found.metrics)
 
 
 def _measured(table: pa.Table, about: Mapping[str, Any]) -> Measured:

@@ -5,16 +5,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from fairpipe.fairness.core.errors import ConfigError, DataError
-from fairpipe.fairness.core.policy import Policy, Thresholds
+from fairpipe.fairness.core.policy import Policy
 from fairpipe.fairness.core.results import MetricResult, Notice
 from fairpipe.fairness.core.version import VERSION
 from fairpipe.fairness.lm.base import fingerprint
 from fairpipe.fairness.lm.benchmark.config import BenchmarkConfig
 from fairpipe.fairness.lm.benchmark.data import open_data
 from fairpipe.fairness.lm.benchmark.models import Candidate
-from fairpipe.fairness.lm.benchmark.policy import asked_policy, narrowed
+from fairpipe.fairness.lm.benchmark.policy import narrowed
 from fairpipe.fairness.lm.benchmark.scores import Job
-from fairpipe.fairness.lm.containers import inputs
 from fairpipe.fairness.lm.intervals import LEVEL
 from fairpipe.fairness.report.model import Report, Section
 
@@ -25,7 +24,6 @@ _OF_A_MISMATCH = {"metric", "attribute", "model", "status", "reason", "explanati
 
 @dataclass(frozen=True)
 class Plan:
-    config: BenchmarkConfig
     jobs: Sequence[Job]
     heading: Report
     """The models, the provenance, and what does not go together."""
@@ -43,10 +41,7 @@ class Plan:
         }
 
 
-def plan(config: BenchmarkConfig, n_max: int | None, threshold: Thresholds | None, replay_only: bool) -> Plan:
-    if n_max is not None:
-        inputs.check_count(n_max, "n_max")
-    policy = asked_policy(config, threshold)
+def plan(config: BenchmarkConfig, n_max: int | None, policy: Policy | None, replay_only: bool) -> Plan:
     data = {entry.label: open_data(entry, n_max) for entry in config.datasets}
     metrics = {entry.label: (entry, entry.built()) for entry in config.metrics}
     pairs = [(name, on) for name, (entry, _) in metrics.items() for on in entry.datasets or data]
@@ -114,7 +109,7 @@ def plan(config: BenchmarkConfig, n_max: int | None, threshold: Thresholds | Non
             "data_digest": fingerprint(sources),
         },
     )
-    return Plan(config, jobs, heading, narrowed(policy, meant), models[0].label if models else None)
+    return Plan(jobs, heading, narrowed(policy, meant), models[0].label if models else None)
 
 
 def _vectors(examples: Sequence[Any] | None) -> bool:

@@ -4,31 +4,38 @@ from collections.abc import Collection
 
 from fairpipe.fairness.core.errors import ConfigError, listed, suggest
 from fairpipe.fairness.core.gate import attribute_parts
-from fairpipe.fairness.core.policy import Policy, Rule, Thresholds, pair_bounds
-from fairpipe.fairness.core.settings import as_list, build
+from fairpipe.fairness.core.policy import (
+    Decide,
+    Policy,
+    PolicyLike,
+    Rule,
+    Thresholds,
+    resolve_policy,
+)
+from fairpipe.fairness.core.settings import as_list
 from fairpipe.fairness.lm.benchmark.config import BenchmarkConfig
 
 
-def asked_policy(config: BenchmarkConfig, threshold: Thresholds | None) -> Policy | None:
+def asked_policy(
+    config: BenchmarkConfig, threshold: Thresholds | None, policy: PolicyLike | None, decide: Decide | None
+) -> Policy | None:
     """One threshold for every metric, or one for each, takes the place of the config's rules."""
     metrics = {entry.label: entry.built() for entry in config.metrics}
+    datasets = [entry.label for entry in config.datasets]
     for metric in metrics.values():
         metric.check_params()
-    policy = config.policy
-    if bounds := pair_bounds(list(metrics), threshold, shared=True):
+    if bounded := list(metrics) if threshold not in (None, []) else None:
         explicit = "Give each metric its own 'min' or 'max' under 'policy' in a config."
         if lacking := [name for name, metric in metrics.items() if metric.neutral is None]:
             raise ConfigError(f"{listed(lacking)} has no fixed neutral value for a threshold. {explicit}")
         percent = [name for name, metric in metrics.items() if metric.width == 100]
         if 0 < len(percent) < len(metrics) and len(as_list(threshold)) == 1 and "%" not in str(threshold):
             raise ConfigError(
-                f"only {listed(percent)} is in percent, so no one threshold fits. Give each --metric its "
-                "own --threshold."
+                f"only {listed(percent)} is in percent, so no one threshold fits. Give each `metric` its "
+                "own `threshold`."
             )
-        rules = [build(Rule, {"metric": name, "max": bound}, "the threshold") for name, bound in bounds]
-        policy = Policy(rules=rules, decide=policy.decide if policy else "point")
-    datasets = [entry.label for entry in config.datasets]
-    for rule in policy.rules if policy else ():
+
+    def check(rule: Rule) -> Rule:
         if rule.metric not in metrics:
             remedy = suggest(rule.metric, metrics)
             raise ConfigError(f"a rule names {rule.metric!r}, which is not under 'metrics'. {remedy}")
@@ -37,7 +44,11 @@ def asked_policy(config: BenchmarkConfig, threshold: Thresholds | None) -> Polic
             raise ConfigError(f"a rule's attribute is a dataset, and {rule.attribute!r} is none. {remedy}")
         if metrics[rule.metric].neutral is not None and (rule.max or 0) < 0:
             raise ConfigError(f"{rule.metric} is bounded by its distance from neutral. Give 0 or more.")
-    return policy
+        return rule
+
+    return resolve_policy(
+        bounded, threshold, policy, decide, configured=config.policy, check=check, shared=True
+    )
 
 
 def narrowed(policy: Policy | None, meant: Collection[tuple[str, str]]) -> Policy | None:

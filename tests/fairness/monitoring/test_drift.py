@@ -12,8 +12,8 @@ from fairpipe.fairness.monitoring.history import last_run, read_report, remember
 from fairpipe.fairness.report.model import EVERY_MODEL, Report
 from fairpipe.fairness.stats.changes import Leads, Reported, gap_change
 from fairpipe.fixtures.recorded import recorded_config_path
-from fairpipe.flows import audits
 from fairpipe.llm_evals import load_llm_eval_config, run_llm_eval
+from tests import serverless
 from tests.flows.support import PREDICTIONS, write_audit
 
 
@@ -159,7 +159,7 @@ def test_every_tabular_gap_is_rebuilt_from_its_rows(kind, tmp_path, monkeypatch)
         "control": {"control": "stratum"},
     }.get(kind, {})
     monkeypatch.setattr("fairpipe.tasks.verdict.log_run", lambda *args, **options: None)
-    report = audits.prediction_audit(write_audit(tmp_path, PREDICTIONS | config, frame))
+    report = serverless.prediction_audit(write_audit(tmp_path, PREDICTIONS | config, frame))
     assert_still(report.model_copy(update={"gate": None}), at_least=7)
 
 

@@ -25,10 +25,10 @@ from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.storage import stack
 from fairpipe.fairness.storage.tracking.keys import report_metrics, slug
 from fairpipe.fairness.storage.tracking.views import verdict_markdown
-from fairpipe.flows import audits
 from fairpipe.integration import log_fairness_metrics
 from fairpipe.tasks.stage import orchestrator
 from fairpipe.tasks.verdict import Publication, publish
+from tests import serverless
 from tests.flows.support import (
     MODEL,
     ODD_GROUPS,
@@ -68,7 +68,7 @@ def test_an_audit_is_a_run_with_its_config_numbers_verdict_report_and_model(
 ):
     config = write_audit(tmp_path, {**MODEL, "sensitive": ["group", "sex"]})
     options = {"mlflow_experiment": "loans / Q1", "mlflow_run_name": "nightly", "min_group_size": 5}
-    report = audits.model_audit(config, output_dir=tmp_path / "out", **options)
+    report = serverless.model_audit(config, output_dir=tmp_path / "out", **options)
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{workspace / 'mlflow.db'}")
     client = mlflow.MlflowClient()
     run = client.get_run(manifest(tmp_path / "out")["mlflow_run"])
@@ -172,11 +172,11 @@ def failing(attributes=1):
 
 def test_runs_of_a_deleted_experiment_go_on_in_a_new_one(mlflow, tmp_path, workspace):
     config = write_audit(tmp_path, PREDICTIONS, name="lending")
-    audits.prediction_audit(config)
+    serverless.prediction_audit(config)
     client = mlflow.MlflowClient(f"sqlite:///{workspace / 'mlflow.db'}")
     client.delete_experiment(client.get_experiment_by_name("lending").experiment_id)
     for _ in range(2):
-        audits.prediction_audit(config)
+        serverless.prediction_audit(config)
     assert len(client.search_runs([client.get_experiment_by_name("lending-2").experiment_id])) == 2
     assert client.get_experiment_by_name("lending").lifecycle_stage == "deleted"
 

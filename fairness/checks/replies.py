@@ -1,0 +1,33 @@
+"""An LLM audit's results again, from its design and its scores."""
+
+from functools import reduce
+
+from fairpipe.fairness.checks.recompute import Evidence, Recomputed
+from fairpipe.fairness.core.policy import Policy
+from fairpipe.fairness.llm.evidence import read_answer
+from fairpipe.fairness.llm.measure import measure_bbq, measure_replies, with_caveat
+from fairpipe.fairness.llm.panel import LLMMeasurement
+from fairpipe.fairness.llm.scoring import Scores
+from fairpipe.fairness.report.model import Report
+from fairpipe.fairness.storage.evidence import details_of
+
+
+def measure_again(evidence: Evidence) -> Recomputed:
+
+    design = evidence.tables["design"]
+    given = details_of(design)
+    settings = LLMMeasurement(**given["settings"] | evidence.options)
+    scores = {}
+    for name in given["scores"]:
+        table = evidence.tables[f"scores-{name}"]
+        scores[name] = Scores.load(table, details_of(table))
+    parts = [measure_replies(design, scores, settings)] if scores else []
+    if design["item"].null_count < len(design):
+        parts.append(measure_bbq(design, settings, read_answer))
+    report = with_caveat(reduce(Report.merged, parts, Report()), given["caveat"])
+    # Any other section may quote the replies, which the folder does not hold.
+    counted = tuple(
+        section for section in report.sections if section.key in ("refusal_kinds", "bbq", "distances")
+    )
+    policy = given["policy"] and Policy.model_validate(given["policy"])
+    return Recomputed(report.model_copy(update={"sections": counted}), policy)

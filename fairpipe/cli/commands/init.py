@@ -1,0 +1,55 @@
+"""Write a commented config, guessed from a table's names and values, for `fairpipe audit`."""
+
+import logging
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+from fairpipe.cli.output import Logging
+from fairpipe.fairness.core.errors import ConfigError
+from fairpipe.fairness.core.locations import expand_home, locate
+from fairpipe.fairness.core.output import write_text
+from fairpipe.fairness.core.settings import Names, Texts
+from fairpipe.fairness.data.table import open_table
+from fairpipe.fairness.storage.overwrites import check_outputs
+from fairpipe.fairness.training.starter.starter_config import CHOOSE, is_unfinished, starter_config
+from fairpipe.flows.option_text import column_names
+from fairpipe.flows.options import Flag, ReadingOptions
+
+
+class InitOptions(ReadingOptions):
+    out: Annotated[Path | None, Flag("Write the config here instead of printing it.")] = None
+    force: Annotated[bool, Flag("Replace --out if it exists.")] = False
+    sensitive: Annotated[Texts, Flag("A sensitive column. Repeat it, or use commas.")] = []
+    target: Annotated[str | None, Flag("The column of outcomes.")] = None
+    positive_label: Annotated[Names | None, Flag("The positive outcome. Repeatable.")] = None
+
+
+def command(
+    data: Annotated[str, Argument(help="The table to write a config for.")], asked: InitOptions, log: Logging
+) -> None:
+    log.start()
+    out = asked.out and expand_home(asked.out)
+    check_outputs([place := locate(data)], {"--out": out})
+    if out is not None and out.is_file() and not asked.force:
+        raise ConfigError(f"{out} exists already. Choose another --out, or replace it with --force.")
+    table = open_table(data, **asked.reading(), needs=[*asked.sensitive, asked.target])
+    if isinstance(place, Path) and data != "-":
+        whole = expand_home(place).resolve()
+        data = str(whole) if out is None else os.path.relpath(whole, out.parent.resolve())
+    sensitive = column_names(asked.sensitive, table.columns)
+    text = starter_config(
+        table, data=data, sensitive=sensitive, target=asked.target, positive_label=asked.positive_label
+    )
+    if out is None:
+        sys.stdout.write(text)
+    else:
+        write_text(out, text)
+        logging.getLogger("fairpipe").info("Check its guesses, then run: fairpipe audit --config %s", out)
+    if is_unfinished(text) and not log.quiet:
+        sys.stderr.write(
+            f"The table does not settle every key. Replace each {CHOOSE} in the config before you run it.\n"
+        )

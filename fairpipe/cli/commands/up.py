@@ -1,0 +1,21 @@
+"""Run Prefect, MLflow and your scheduled audits on loopback, until interrupted."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+File = Annotated[
+    Path | None,
+    Option(
+        "--file", envvar="FAIRPIPE_AUDITS", help="Your audits.", show_default="audits.yml, if there is one"
+    ),
+]
+Port = Annotated[int, Option(min=0, max=65535, help="0 picks a free one.")]
+
+
+def command(file: File = None, prefect_port: Port = 4200, mlflow_port: Port = 5000) -> None:
+    from fairpipe.fairness.monitoring.declarations import audits_file
+    from fairpipe.flows.servers.up import run_stack
+
+    run_stack(audits_file(file), prefect_port, mlflow_port, lambda line: print(line, flush=True))

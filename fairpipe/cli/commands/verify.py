@@ -1,0 +1,28 @@
+"""Recompute an audit from its folder, and name what was changed. Exits 6 if anything was, 7 if unsure."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+from fairpipe.cli.output import Reporting
+from fairpipe.fairness.checks.verify import verify
+from fairpipe.fairness.core.errors import ConfigError
+from fairpipe.fairness.core.locations import expand_home
+from fairpipe.fairness.storage.overwrites import check_outputs
+from fairpipe.flows.audits import recompute_of
+from fairpipe.flows.options import Located
+
+
+def command(
+    folder: Annotated[Path, Argument(metavar="DIR", help="A folder that --output-dir wrote.")],
+    table: Located,
+    output: Reporting,
+) -> None:
+    output.start()
+    folder, out = expand_home(folder), output.out
+    if out is not None and expand_home(out).resolve().is_relative_to(folder.resolve()):
+        raise ConfigError(f"--out would change the folder that is being checked. Write outside {folder}.")
+    check_outputs([table.data], {"--out": out})
+    found = verify(folder, recompute_of, table.data)
+    output.emit(found.report(), found.exit_code)

@@ -1,0 +1,102 @@
+"""From options models to a command's flags, and from the flags' text back to the models."""
+
+import inspect
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from types import NoneType, UnionType
+from typing import Annotated, Any, Union, get_args, get_origin
+
+import typer
+
+from fairpipe.fairness.core.settings import build
+from fairpipe.flows.audit import OptionsT, signed
+from fairpipe.flows.option_text import assignments, split_list
+from fairpipe.flows.options import Declared, Flag, Options
+
+
+def _members(annotation: Any) -> Iterator[Any]:
+    if get_origin(annotation) is Annotated:
+        yield from _members(get_args(annotation)[0])
+    elif get_origin(annotation) in (Union, UnionType):
+        yield from (one for part in get_args(annotation) for one in _members(part))
+    elif annotation is not NoneType:
+        yield annotation
+
+
+def _limits(option: Declared) -> dict[str, float]:
+    rules = [*option.field.metadata]
+    # Those of `Level | None` lie inside the union.
+    for part in get_args(option.field.annotation):
+        rules += [rule for field in get_args(part) for rule in getattr(field, "metadata", ())]
+    sides = {"min": "ge", "max": "le"}
+    return {side: getattr(rule, key) for side, key in sides.items() for rule in rules if hasattr(rule, key)}
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """How one option is written as text."""
+
+    option: Declared
+    flag: Flag
+
+    def _holds(self, *containers: type) -> bool:
+        return any(get_origin(one) in containers for one in _members(self.option.field.annotation))
+
+    @property
+    def repeatable(self) -> bool:
+        return self._holds(list, Sequence, dict) and not self.flag.joined
+
+    def read(self, text: Any) -> Any:
+        if self._holds(dict):
+            return assignments(text, self.option.name)
+        return split_list(text) if self.flag.joined else text
+
+    def parameter(self) -> inspect.Parameter:
+        option, flag = self.option, self.flag
+        members = list(_members(option.field.annotation))
+        kind = list[str] if self.repeatable else str if flag.joined or str in members else members[0]
+        described = typer.Option(
+            *(flag.names or [f"--{option.name.replace('_', '-')}"]),
+            help=flag.text,
+            envvar=flag.envvar,
+            metavar=flag.metavar,
+            show_default=flag.default or True,
+            case_sensitive=False,
+            rich_help_panel=option.panel,
+            **_limits(option),  # type: ignore[call-overload]
+        )
+        default = inspect.Parameter.empty if option.field.is_required() else option.field.default
+        return keyword(option.name, Annotated[kind, described], None if self.repeatable else default)
+
+
+def keyword(name: str, annotation: Any, default: Any) -> inspect.Parameter:
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
+
+
+def spellings(model: type[Options]) -> dict[str, Spelling]:
+    return {one.name: Spelling(one, one.help) for one in model.each() if isinstance(one.help, Flag)}
+
+
+def read_options(model: type[OptionsT], texts: Mapping[str, Any], source: str = "") -> OptionsT:
+    """The model, from those of the texts that are its own."""
+    given = {
+        name: one.read(texts[name]) for name, one in spellings(model).items() if texts.get(name) is not None
+    }
+    return build(model, given, source)
+
+
+def expanded(function: Callable[..., None]) -> Callable[..., None]:
+    """The function as Typer takes it: each parameter that is an options model becomes that model's flags."""
+    models, parameters = {}, []
+    for name, parameter in inspect.signature(function).parameters.items():
+        if isinstance(kind := parameter.annotation, type) and issubclass(kind, Options):
+            models[name] = kind
+            parameters += [one.parameter() for one in spellings(kind).values()]
+        else:
+            parameters.append(parameter.replace(kind=parameter.KEYWORD_ONLY))
+
+    def command(**texts: Any) -> None:
+        names = inspect.signature(function).parameters
+        function(**{n: read_options(models[n], texts) if n in models else texts[n] for n in names})
+
+    return signed(command, inspect.Signature(parameters))

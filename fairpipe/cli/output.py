@@ -1,0 +1,64 @@
+"""How a command's log and its report come out."""
+
+import logging
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, Literal, NoReturn
+
+import typer
+
+from fairpipe.cli import stdout
+from fairpipe.fairness.core.output import write_text
+from fairpipe.fairness.report.model import Report
+from fairpipe.flows.options import Flag, Options
+
+
+class _Stderr(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # Looked up each time, because a progress bar swaps the stream to keep its own line clear.
+        print(self.format(record), file=sys.stderr)
+
+
+class Logging(Options):
+    quiet: Annotated[bool, Flag("Log errors only.")] = False
+    verbose: Annotated[bool, Flag("Log progress even when piped, and trace crashes.")] = False
+
+    def start(self) -> None:
+        """INFO logs go to stderr when stdout is a terminal. Piped, the report's warnings say it all."""
+        logger = logging.getLogger("fairpipe")
+        handler = _Stderr()
+        handler.setFormatter(logging.Formatter("%(levelname)s %(message)s"))
+        logger.handlers, logger.propagate = [handler], False
+        if self.quiet or not (self.verbose or stdout.is_terminal()):
+            logger.setLevel(logging.ERROR)
+        else:
+            logger.setLevel(logging.DEBUG if self.verbose else logging.INFO)
+        # Libraries' warnings follow the same rule.
+        logging.captureWarnings(True)
+        warned = logging.getLogger("py.warnings")
+        warned.handlers = [handler if self.verbose and not self.quiet else logging.NullHandler()]
+        warned.propagate = False
+
+
+class Reporting(Logging):
+    format: Annotated[
+        Literal["markdown", "json", "html"] | None, Flag("By default, what --out ends in, or else Markdown.")
+    ] = None
+    out: Annotated[Path | None, Flag("Write the report to this file as well.")] = None
+
+    def emit(self, report: Report, exit_code: int) -> NoReturn:
+        """Print the report, write it to `out` too if that is given, and exit."""
+        views = {"markdown": report.to_markdown, "json": report.to_json, "html": report.to_html}
+        # A reader such as `head` may leave early. The verdict still decides the exit code.
+        with suppress(BrokenPipeError), stdout.released():
+            if self.out is not None:
+                by_suffix = {".json": "json", ".html": "html", ".htm": "html"}.get(self.out.suffix.lower())
+                write_text(self.out, views[self.format or by_suffix or "markdown"]())
+            if self.format is None and sys.stdout.isatty():
+                from fairpipe.fairness.report.terminal import print_report
+
+                print_report(report)
+            else:
+                sys.stdout.write(views[self.format or "markdown"]())
+        raise typer.Exit(exit_code)

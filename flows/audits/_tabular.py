@@ -1,0 +1,109 @@
+"""What the audit of a model that fairpipe trains shares with the audit of existing predictions."""
+
+from pathlib import Path
+from typing import Annotated, TypeVar
+
+from fairpipe.fairness.checks.recompute import Evidence, Recomputed
+from fairpipe.fairness.core.errors import ConfigError
+from fairpipe.fairness.core.metric_registry import tabular_policy
+from fairpipe.fairness.core.pipeline_config import PipelineConfig, load_config
+from fairpipe.fairness.core.reading import with_reading
+from fairpipe.fairness.core.results import Notice
+from fairpipe.fairness.core.version import VERSION
+from fairpipe.fairness.report.model import Report
+from fairpipe.fairness.storage.store import Store
+from fairpipe.flows.audit import ConfigFile
+from fairpipe.flows.options import (
+    CONFIG,
+    Caching,
+    Decisions,
+    Flag,
+    Gating,
+    Help,
+    Level,
+    Located,
+    Profiled,
+    Publishing,
+    ReadingOptions,
+    Seeded,
+)
+from fairpipe.flows.publishing import PublishedAudit
+from fairpipe.tasks.dataset import Dataset, open_dataset
+
+
+class TabularOptions(Located, ReadingOptions, Profiled, Decisions, Gating, Seeded, Publishing, Caching):
+    config: Annotated[Path | PipelineConfig, CONFIG]
+    ci_level: Annotated[
+        Level | None, Flag("The level of every interval.", default="1 less the config's alpha")
+    ] = None
+    notices: Annotated[list[Notice] | None, Help("Further warnings to put in the report.")] = None
+
+
+TabularT = TypeVar("TabularT", bound=TabularOptions)
+
+
+def audit_of(config: PipelineConfig) -> str:
+    """The name of the audit that a config asks for."""
+    if config.training is None and config.predictions is None:
+        raise ConfigError(
+            "the config does not say what to audit. Add `training: {target_column: NAME}` to train a model, "
+            "or `predictions: {y_pred: NAME}` for existing decisions, or give `model`."
+        )
+    return "model_audit" if config.training else "prediction_audit"
+
+
+class TabularAudit(PublishedAudit[TabularT]):
+    config_file = ConfigFile(PipelineConfig, "audit", "Audit config", "config.md")
+    config: PipelineConfig
+    """With the options in it, and its columns spelled as the table spells them."""
+
+    def __init__(self, options: TabularT, scratch: Store | None = None, table: Dataset | None = None) -> None:
+        """`table` is one that is already open, such as a DataFrame, in place of `data`."""
+        self._table = table
+        super().__init__(options, scratch)
+
+    def loaded(self, model: str | Path | None = None) -> PipelineConfig:
+        """The config, with the options that take the place of its keys."""
+        asked, config = self.options, self.options.config
+        if isinstance(config, Path):
+            config = load_config(config, profile=asked.profile, model=model)
+        elif asked.profile is not None:
+            raise ConfigError(
+                "a profile is picked when the config is loaded. Pass it to load_config instead."
+            )
+        update: dict[str, object] = {"lower_is_better": True} if asked.lower_is_better else {}
+        if asked.ci_level is not None:
+            update["alpha"] = round(1 - asked.ci_level, 12)
+        if asked.policy or asked.decide:
+            policy = tabular_policy(None, None, asked.policy, asked.decide, configured=config.gate_policy())
+            update |= {"policy": policy, "fairness_metric": None, "validation_threshold": None}
+        return with_reading(config, asked.reading()).model_copy(update=update)
+
+    def open(self, config: PipelineConfig) -> PipelineConfig:
+        """Open the table, and return the config that names it."""
+        if (found := audit_of(config)) != self.name:
+            raise ConfigError(f"the config is for {found}, not {self.name}. Run that.")
+        self.measurement = config.measurement(self.options.min_group_size, self.options.random_state)
+        if self._table:
+            self.data = self._table
+            return config
+        if (named := self.options.data or config.data or config.data_url) is None:
+            raise ConfigError("no data was named. Give `data`, or set 'data' in the config.")
+        self.data = open_dataset(named, config, config.named_columns())
+        self.inputs.append(place := self.data.place)
+        url = isinstance(place, str)
+        return config.model_copy(update={"data": None if url else place, "data_url": place if url else None})
+
+    def settings(self) -> dict[str, float]:
+        """What changes the result and is not in the config."""
+        return {"min_group_size": self.options.min_group_size, "random_state": self.options.random_state}
+
+    def heading(self) -> Report:
+        about = {"audit": self.reported_as[0], "fairpipe_version": VERSION, "data": self.data.table.name}
+        return Report(provenance={**about, "data_digest": self.data.digest, **self.settings()})
+
+    @staticmethod
+    def recompute(evidence: Evidence) -> Recomputed:
+        from fairpipe.fairness.checks.recount import measure_again
+
+        return measure_again(evidence)

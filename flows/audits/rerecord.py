@@ -1,0 +1,76 @@
+"""Record what an LLM audit's recording lacks, audit it again, and report what moved.
+
+`check_recording` and the audit ask for a re-recording by an event. This never does, so it cannot loop.
+"""
+
+import hashlib
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Annotated
+
+from filelock import FileLock
+
+from fairpipe.fairness.client.live import CacheMissError
+from fairpipe.fairness.client.recordings.recording import Recording
+from fairpipe.fairness.client.recordings.reports import recorded_report
+from fairpipe.fairness.core.errors import RecordingIncomplete
+from fairpipe.fairness.core.results import Notice
+from fairpipe.fairness.core.workspace import workspace
+from fairpipe.fairness.monitoring import history
+from fairpipe.fairness.monitoring.staleness import drop_unsaved_before
+from fairpipe.fairness.monitoring.watch import RENEWED, Watch
+from fairpipe.fairness.report.model import Report
+from fairpipe.flows.audit import Audit
+from fairpipe.flows.audits.llm_eval import LLMEval, LLMOptions
+from fairpipe.flows.options import Help, Refreshing
+from fairpipe.tasks.monitoring import alert
+
+
+class RerecordOptions(Refreshing, LLMOptions):
+    watch: Annotated[Watch, Help("The audit's name, its age limit and its alerts.")]
+    asked_at: Annotated[
+        datetime | None, Help("Ask every prompt again, unless that was done since this time.")
+    ] = None
+
+
+class RenewRecording(Audit[RerecordOptions]):
+    def check(self) -> None:
+        self.audit = LLMEval(self.options)
+        self.endpoint = self.audit.config.endpoint()
+
+    def run(self) -> Report:
+        asked, watch = self.options, self.options.watch
+        # The need is judged under the lock, so that events which queued up pay for one recording.
+        with self._one_at_a_time():
+            if since := datetime.now(UTC) if asked.refresh else asked.asked_at:
+                history.note_request(watch, since)
+            recorded = self._renewed(watch)
+            history.pending_request(watch.name).unlink(missing_ok=True)
+        last, digest = history.last_run(watch.name), Recording(self.endpoint).digest
+        if not recorded and last.exists() and history.read_report(last).about.data_digest == digest:
+            current = Notice(code="up_to_date", message="The recording is up to date, and was audited.")
+            return Report(title="Recording", warnings=(current,))
+        return self.audit.publish(self.audit.measure(may_record=False), recorded.sections if recorded else ())
+
+    def _one_at_a_time(self) -> FileLock:
+        folder = Recording(self.endpoint).folder.resolve()
+        return FileLock(workspace() / "locks" / f"{hashlib.sha256(bytes(folder)).hexdigest()[:16]}.lock")
+
+    def _renewed(self, watch: Watch) -> Report | None:
+        oldest = history.oldest_allowed(watch)
+        if (need := self.audit.recording_need(oldest)) is None:
+            return None
+        if need.refresh and not need.missing and not history.last_run(watch.name).exists():
+            with suppress(CacheMissError):  # The judge's recording may be the one that lacks something.
+                history.remember(watch.name, self.audit.measure(may_record=False).report)
+        if oldest:
+            drop_unsaved_before(self.endpoint, oldest)
+        done = self.audit.record(need.refresh and not need.of_judge, need.refresh)
+        if failed := sum(one.failed for _, one in done):
+            raise RecordingIncomplete(
+                f"{failed:,} calls failed, so the audit was not run again. The old replies are kept, and "
+                "the next re-recording repeats only the failed calls."
+            )
+        unannounced = watch.model_copy(update={"notify": []})
+        alert.labelled("renewed")(RENEWED, unannounced, {"message": need.message})
+        return recorded_report(done)

@@ -1,0 +1,116 @@
+"""Measure existing predictions and gate them. Needs no server."""
+
+import logging
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
+from typing import Annotated
+
+from pydantic import Field
+
+from fairpipe.fairness.core.config import Grouping, Measurement, Predictions
+from fairpipe.fairness.core.errors import ConfigError
+from fairpipe.fairness.core.metric_registry import DEFAULT_METRIC, REGRESSION_METRIC, tabular_policy
+from fairpipe.fairness.core.policy import Metrics
+from fairpipe.fairness.core.settings import Names, Texts, as_list, build
+from fairpipe.fairness.core.version import VERSION
+from fairpipe.fairness.data.table import open_table
+from fairpipe.fairness.predictions.counting.stream import count
+from fairpipe.fairness.predictions.measure import measure
+from fairpipe.fairness.report.model import Report
+from fairpipe.flows.audit import Audit
+from fairpipe.flows.option_text import column_names
+from fairpipe.flows.options import Bounding, Decisions, Flag, Located, Options, ReadingOptions, Resampling
+
+
+class PredictionColumns(Options):
+    panel = "Predictions"
+
+    y_true: Annotated[str | None, Flag("The column of true outcomes.")] = None
+    y_pred: Annotated[str | None, Flag("The column of decisions.")] = None
+    score: Annotated[str | None, Flag("The column of scores. With no cut-off, a regression.")] = None
+    cutoff: Annotated[float | None, Flag("Select scores of this or more.")] = None
+    top_k: Annotated[int | None, Field(ge=1), Flag("Select the k highest scores.")] = None
+    above_median: Annotated[bool, Flag("Select scores above the median.")] = False
+    positive_label: Annotated[
+        Names | None, Flag("A label that means selected. Repeat it, or use commas.")
+    ] = None
+    multiclass: Annotated[bool, Flag("Take numbers as classes, however many.")] = False
+    weight: Annotated[str | None, Flag("The column that counts each row's people.")] = None
+
+
+class GroupColumns(Options):
+    panel = "Groups"
+
+    sensitive: Annotated[Texts, Flag("A sensitive column. Repeat it, or use commas or spaces.")] = []
+    groups: Annotated[dict[str, Texts], Flag("Keep only these groups.", metavar="COLUMN=A,B")] = {}
+    bins: Annotated[dict[str, Texts], Flag("Cut a numeric column.", metavar="COLUMN=25,45")] = {}
+    control: Annotated[Texts, Flag("Compare within the strata of this column. Repeatable.")] = []
+    adverse_impact: Annotated[bool, Flag("Add the table of a US hiring audit.")] = False
+
+
+class ValidateOptions(
+    Located, ReadingOptions, PredictionColumns, GroupColumns, Decisions, Bounding, Resampling
+):
+    metric: Annotated[
+        Metrics | None,
+        Flag("What the threshold bounds. Repeat the pair for several rules.", default=DEFAULT_METRIC),
+    ] = None
+
+
+class Validate(Audit[ValidateOptions]):
+    """The prediction audit with no config, no store and no workspace."""
+
+    needs_server = False
+    ignored_flags = ("--with-ci", "--with-effects")
+
+    def check(self) -> None:
+        asked = self.options
+        if asked.data is None:
+            raise ConfigError("there is no table to audit. Name it with `data`, where - is standard input.")
+        if not asked.sensitive:
+            raise ConfigError("there are no groups to compare. Name their column with `sensitive`.")
+        self.inputs.append(asked.data)
+        named = asked.model_dump(include=set(Predictions.model_fields))
+        if REGRESSION_METRIC in as_list(asked.metric or []) and asked.score is None:
+            named |= {"y_pred": None, "score": asked.y_pred}
+        uncut = named["score"] is not None and all(
+            named[key] is None for key in ("y_pred", "cutoff", "top_k")
+        )
+        named["above_median"] |= uncut and asked.adverse_impact
+        default = REGRESSION_METRIC if uncut and not named["above_median"] else DEFAULT_METRIC
+        self.policy = tabular_policy(
+            asked.metric, asked.threshold, asked.policy, asked.decide, default=default
+        )
+        self.predictions = build(Predictions, named, "")
+
+    def caching(self) -> AbstractContextManager[object]:
+        return nullcontext()
+
+    def run(self) -> Report:
+        asked = self.options
+        assert asked.data is not None
+        columns = self.predictions.model_dump(include={"y_true", "y_pred", "score", "weight"})
+        needs = [*asked.sensitive, *asked.control, *columns.values()]
+        table = open_table(asked.data, **asked.reading(), needs=needs)
+        sensitive, control = (
+            column_names(given, table.columns) for given in (asked.sensitive, asked.control)
+        )
+        cuts = {"groups": asked.groups, "bins": asked.bins}
+        grouping = build(Grouping, {"sensitive": sensitive, "control": control or None, **cuts}, "")
+        with ThreadPoolExecutor(1) as pool:
+            digest = pool.submit(table.digest)
+            counts = count(
+                table, self.predictions, grouping, asked.positive_label, lower_is_better=asked.lower_is_better
+            )
+            logging.getLogger("fairpipe").info("Counted %s rows of %s", f"{counts.n.sum():,.0f}", table.name)
+            report = measure(counts, Measurement(**asked.model_dump(include=set(Measurement.model_fields))))
+        read = (
+            columns | table.reading.model_dump(exclude={"columns"}) | {"positive_label": asked.positive_label}
+        )
+        provenance = {
+            "data": table.name,
+            "data_digest": digest.result(),
+            **{key: value for key, value in read.items() if value},
+            "fairpipe_version": VERSION,
+        }
+        return report.extended(warnings=asked.idle(self.policy), provenance=provenance).gated(self.policy)

@@ -1,0 +1,225 @@
+"""How an audit declares an option, and the options that audits share. Each is written once, here."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from inspect import Parameter, Signature, get_annotations
+from pathlib import Path
+from typing import Annotated, Any, ClassVar
+
+from pydantic import Field, GetJsonSchemaHandler, ValidationError
+from pydantic.fields import FieldInfo
+
+from fairpipe.fairness.core.config import CI_LEVEL, MIN_GROUP_SIZE, RESAMPLES, SEED
+from fairpipe.fairness.core.errors import ConfigError
+from fairpipe.fairness.core.locations import Location
+from fairpipe.fairness.core.policy import Decide, Metrics, Policy, Thresholds, not_gated
+from fairpipe.fairness.core.results import Notice
+from fairpipe.fairness.core.settings import Settings, first_problem
+from fairpipe.fairness.monitoring.watch import Watch
+
+
+@dataclass(frozen=True)
+class Help:
+    """Describes an option that a flow has and its command does not."""
+
+    text: str
+
+    def __get_pydantic_json_schema__(self, schema: Any, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+        return handler(schema) | {"description": self.text}
+
+
+@dataclass(frozen=True)
+class Flag(Help):
+    """Describes an option that has a flag too: by default its own name, with dashes."""
+
+    names: tuple[str, ...] = ()
+    envvar: str | None = None
+    metavar: str | None = None
+    default: str | None = None
+    """What leaving it out means, where its default value does not say."""
+    joined: bool = False
+    """Whether a list is written `A,B,C`, and not by repeating the flag."""
+
+
+@dataclass(frozen=True)
+class Declared:
+    """One option of a model."""
+
+    name: str
+    field: FieldInfo
+    help: Help
+    panel: str | None
+
+
+class Options(Settings):
+    """Options, each a field that is annotated with a `Flag` or a `Help`."""
+
+    panel: ClassVar[str | None] = None
+    """The heading, in a command's help, of the fields that this very class declares."""
+
+    @classmethod
+    def each(cls) -> Iterator[Declared]:
+        """A model's own options, then those of its bases in their order. What it reads comes first."""
+        panels = {name: vars(base).get("panel") for base in cls.__mro__ for name in get_annotations(base)}
+        for name in dict.fromkeys(["config", "data", *panels]):
+            if field := cls.model_fields.get(name):
+                [help] = (one for one in field.metadata if isinstance(one, Help))
+                yield Declared(name, field, help, panels[name])
+
+    @classmethod
+    def signature(cls) -> Signature:
+        """The options as a flow's parameters. Only what it reads and what it requires go by position."""
+        parameters = [
+            Parameter(
+                one.name,
+                Parameter.POSITIONAL_OR_KEYWORD
+                if one.field.is_required() or one.name in ("config", "data")
+                else Parameter.KEYWORD_ONLY,
+                default=Parameter.empty if one.field.is_required() else one.field.default,
+                annotation=one.field.rebuild_annotation(),
+            )
+            for one in cls.each()
+        ]
+        return Signature(sorted(parameters, key=lambda one: (one.kind, one.default is not one.empty)))
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """Options that are created within the block are refused in one line, as a `ConfigError`."""
+    try:
+        yield
+    except ValidationError as error:
+        raise ConfigError(first_problem(error)) from None
+
+
+CONFIG = Flag("The YAML config.", envvar="FAIRPIPE_CONFIG_PATH")
+
+
+class Profiled(Options):
+    profile: Annotated[str | None, Flag("The profile of the config to use.")] = None
+
+
+class Located(Options):
+    data: Annotated[
+        Location | None,
+        Flag("The table: CSV, TSV, xlsx, JSON Lines or Parquet; - for standard input.", ("--csv", "--data")),
+    ] = None
+
+
+class ReadingOptions(Options):
+    columns: Annotated[
+        list[str] | None, Flag("The column names of a file with no header.", metavar="A,B,C", joined=True)
+    ] = None
+    sheet: Annotated[str | int | None, Flag("The sheet of a workbook to read.")] = None
+    encoding: Annotated[str | None, Flag("A text file's encoding, such as cp1250. By default, detected.")] = (
+        None
+    )
+    missing: Annotated[
+        dict[str, list[str | int | float]] | None,
+        Flag("Values that stand for no value in a column. Repeatable.", metavar="COLUMN=A,B"),
+    ] = None
+
+    def reading(self) -> dict[str, Any]:
+        """Those that were given, by their keys in a config."""
+        given = {key: getattr(self, key) for key in ReadingOptions.model_fields}
+        return {key: value for key, value in given.items() if value not in (None, "", [], {})}
+
+
+class Seeded(Options):
+    random_state: Annotated[int, Field(ge=0, le=2**32 - 1), Flag("The seed of every draw.")] = SEED
+
+
+Level = Annotated[float, Field(ge=0.5, le=0.9999)]
+
+
+class Intervals(Options):
+    ci_level: Annotated[Level, Flag("The level of every interval.")] = CI_LEVEL
+
+
+class Resampling(Intervals, Seeded):
+    resamples: Annotated[
+        int, Field(ge=1, le=1_000_000), Flag("Resamples and permutations.", ("--resamples", "--bootstrap-B"))
+    ] = RESAMPLES
+
+
+class Decisions(Options):
+    """Of an audit that compares the decisions made about groups of rows."""
+
+    min_group_size: Annotated[
+        int,
+        Field(ge=0),
+        Flag("Smaller groups are reported, but not compared.", envvar="FAIRPIPE_MIN_GROUP_SIZE"),
+    ] = MIN_GROUP_SIZE
+    lower_is_better: Annotated[
+        bool, Flag("A decision of 1, or a high score, is a harm, such as a denial or a risk.")
+    ] = False
+
+
+class Gating(Options):
+    panel = "Gate"
+
+    policy: Annotated[Path | Policy | None, Flag("A YAML file of rules, in place of a config's.")] = None
+    decide: Annotated[
+        Decide | None, Flag("Judge the estimate, or its whole interval.", default="the policy's, or point")
+    ] = None
+
+    def idle(self, policy: Policy | None) -> list[Notice]:
+        """A warning for each option that has no effect, given the policy that they came to."""
+        return [not_gated("--decide")] if self.decide and policy is None else []
+
+
+class Bounding(Gating):
+    """Rules that are given as metrics and their thresholds."""
+
+    panel = "Gate"
+
+    metric: Annotated[
+        Metrics | None, Flag("What the threshold bounds. Repeat the pair for several rules.", default="each")
+    ] = None
+    threshold: Annotated[
+        Thresholds | None,
+        Flag(
+            "The most that a gap may be, as 0.05 or 5%; for a ratio, an accuracy or a pass rate, the least.",
+            metavar="BOUND",
+        ),
+    ] = None
+
+    def idle(self, policy: Policy | None) -> list[Notice]:
+        unbounded = [not_gated()] if self.metric and self.threshold in (None, []) else []
+        return unbounded + super().idle(policy)
+
+
+class Caching(Options):
+    no_cache: Annotated[bool, Flag("Recompute every stage, cached or not.", ("--no-cache", "--refresh"))] = (
+        False
+    )
+    refresh: Annotated[bool, Help("The older name of no_cache, which registered deployments hold.")] = False
+
+    @property
+    def recomputes(self) -> bool:
+        return self.no_cache or self.refresh
+
+
+class Refreshing(Options):
+    refresh: Annotated[bool, Flag("Ask the model again, and replace the recording once that is whole.")] = (
+        False
+    )
+
+
+class Saving(Options):
+    output_dir: Annotated[Path | None, Flag("A folder for the report, the config and the evidence.")] = None
+
+
+class Publishing(Saving):
+    mlflow_experiment: Annotated[
+        str | None,
+        Flag(
+            "The MLflow experiment. By default, named after the config.", envvar="FAIRPIPE_MLFLOW_EXPERIMENT"
+        ),
+    ] = None
+    mlflow_run_name: Annotated[str | None, Flag("The MLflow run's name.")] = None
+    watch: Annotated[
+        Watch | None,
+        Help("Test for drift against earlier runs, and send alerts. Recordings are only replayed."),
+    ] = None
