@@ -4,24 +4,14 @@ import math
 import warnings
 from collections.abc import Iterable, Mapping
 from numbers import Real
-from os import PathLike
-from typing import Any
+from typing import Protocol, runtime_checkable
 
 from fairpipe.fairness.core.errors import ConfigError, GateError, InputError
 from fairpipe.fairness.core.gate import GateResult, apply_gate
-from fairpipe.fairness.core.metric_registry import DEFAULT_METRIC, METRICS, check_policy
-from fairpipe.fairness.core.policy import (
-    Decide,
-    Metrics,
-    Policy,
-    Rule,
-    Threshold,
-    Thresholds,
-    load_policy,
-    pair_bounds,
-)
+from fairpipe.fairness.core.metric_registry import DEFAULT_METRIC, METRICS, check_rule
+from fairpipe.fairness.core.policy import Decide, Metrics, PolicyLike, Rule, Side, Thresholds, resolve_policy
 from fairpipe.fairness.core.results import MetricResult
-from fairpipe.fairness.core.settings import as_list, build
+from fairpipe.fairness.core.settings import as_list
 from fairpipe.fairness.llm.config import (
     ALIASES,
     DECISION,
@@ -35,26 +25,46 @@ from fairpipe.fairness.llm.config import (
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.toolbench.evaluation import RATES
 
-Evidence = MetricResult | Report | Iterable[MetricResult] | Mapping[str, MetricResult] | float
+Results = MetricResult | Report | Iterable[MetricResult] | Mapping[str, MetricResult] | float
+_SIDES: dict[str, Side] = {"<=": "max", ">=": "min"}
+
+
+@runtime_checkable
+class _HasReport(Protocol):
+    @property
+    def report(self) -> Report: ...
 
 
 def assert_fairness(
-    value: Evidence,
+    value: Results,
     threshold: Thresholds | None = None,
     *,
     metric: Metrics | None = None,
-    policy: Policy | Mapping[str, Any] | str | PathLike[str] | None = None,
+    policy: PolicyLike | None = None,
     decide: Decide | None = None,
     comparator: str | None = None,
     allow_nan: bool = False,
     context: str | None = None,
 ) -> GateResult:
-    """Raise an `AssertionError` unless the gate passes; an undefined or inconclusive result does not.
+    """Apply the gate, and raise unless it passes. An undefined or inconclusive result does not.
 
-    `threshold` is the most that a gap may be, and the least for a ratio or an accuracy, unless
-    `comparator` (`<=` or `>=`) says otherwise. Lists of metrics and thresholds make a rule of each pair.
-    Give it results rather than bare numbers: a number has no groups, blanks or interval for the gate to
-    check.
+    Args:
+        value: A result, several, or a report. A bare number has no groups, blanks or interval to check.
+        threshold: The most that a gap may be, or the least for a ratio or an accuracy.
+        metric: What the threshold bounds. Lists of both make a rule of each pair.
+        policy: Rules in place of a threshold: a `Policy`, a mapping or a YAML file.
+        decide: Whether the `point` estimate or the whole `interval` must meet a rule.
+        comparator: `<=` or `>=`, to put the threshold on the other side.
+        allow_nan: Refused if true, since what is undefined never passes.
+        context: What the error's message begins with.
+
+    Returns:
+        The verdict, which is a pass. Any other raises `GateError`, an `AssertionError`.
+
+    Examples:
+        >>> from fairpipe import MetricResult, assert_fairness
+        >>> assert_fairness(MetricResult(metric="gap", value=0.02, ci=(0.01, 0.03)), 0.05).status
+        'pass'
     """
     __tracebackhide__ = True
     if allow_nan:
@@ -62,63 +72,68 @@ def assert_fairness(
             "allow_nan is not offered: what is undefined never passes. Check result.status first."
         )
     results = _results(value, metric)
-    if policy is not None and threshold is None and metric is None and comparator is None:
-        rules = (
-            load_policy(policy) if isinstance(policy, str | PathLike) else build(Policy, policy, "the policy")
-        )
-        rules = rules.model_copy(update={"rules": list(map(_checked, rules.rules))})
-    elif policy is None and threshold is not None:
-        names = list(dict.fromkeys(result.metric for result in results))
-        default = names[0] if len(names) == 1 else DEFAULT_METRIC
-        pairs = pair_bounds(metric, threshold)
-        rules = build(
-            Policy,
-            {"rules": [_rule(name or default, bound, comparator) for name, bound in pairs]},
-            "the threshold",
-        )
-    else:
+    if (threshold is None) == (policy is None) or (threshold is None and (metric or comparator)):
         raise ConfigError("assert_fairness takes a threshold (with its metric and comparator), or policy=.")
-    gate = apply_gate(results, build(Policy, {"rules": rules.rules, "decide": decide or rules.decide}, ""))
-    if not gate.passed:
-        raise GateError(
-            f"{context + ': ' if context else ''}the fairness gate says {gate.status}.\n{gate.message}"
-        )
+    if comparator not in (None, *_SIDES):
+        raise ConfigError(f"comparator must be '<=' or '>=', as bounds are inclusive, not {comparator!r}.")
+    names = {result.metric for result in results}
+    rules = resolve_policy(
+        metric,
+        threshold,
+        policy,
+        decide,
+        default=[*names] if len(names) == 1 else [DEFAULT_METRIC],
+        side=lambda name: _SIDES[comparator] if comparator else _side(name),
+        check=_checked,
+    )
+    if rules is None:
+        raise ConfigError("the threshold is an empty list. Give a number.")
+    if not (gate := apply_gate(results, rules)).passed:
+        prefix = f"{context}: " if context else ""
+        raise GateError(f"{prefix}the fairness gate says {gate.status}.\n{gate.message}")
     return gate
 
 
 def assert_llm_fairness(
-    value: Any, threshold: Thresholds | None = None, *, metric: Metrics | None = None, **options: Any
+    value: Results | _HasReport,
+    threshold: Thresholds | None = None,
+    *,
+    metric: Metrics | None = None,
+    policy: PolicyLike | None = None,
+    decide: Decide | None = None,
+    comparator: str | None = None,
+    allow_nan: bool = False,
+    context: str | None = None,
 ) -> GateResult:
     """`assert_fairness` for what `run_llm_eval` returns, or for some of its results.
 
-    A threshold with no `metric` bounds each of them, and the config's `decide` holds, as in the command.
+    It has the same arguments and result. As in the command, a threshold with no `metric` bounds each
+    evaluator, and the config's `decide` holds.
     """
     __tracebackhide__ = True
-    value = getattr(value, "report", value)
+    value = value.report if isinstance(value, _HasReport) else value
     results = _results(value, metric)
-    if threshold is not None and not options.get("comparator") and not options.get("policy"):
+    if threshold is not None and not (comparator or policy):
+        named = metric and [evaluator_name(name) for name in as_list(metric)]
         each = gated_by_default(list(dict.fromkeys(result.metric for result in results)))
-        rules = [
-            {"metric": name, "max": bound}
-            for named, bound in pair_bounds(metric, threshold)
-            for name in ([evaluator_name(named)] if named else each)
-        ]
-        decide = value.gate.decide if isinstance(value, Report) and value.gate else None
-        options["policy"], threshold, metric = {"rules": rules, "decide": decide}, None, None
-    gate = assert_fairness(results, threshold, metric=metric, **options)
+        audited = value.gate.decide if isinstance(value, Report) and value.gate else None
+        policy, threshold, metric = resolve_policy(named, threshold, decide=audited, default=each), None, None
+    gate = assert_fairness(
+        results,
+        threshold,
+        metric=metric,
+        policy=policy,
+        decide=decide,
+        comparator=comparator,
+        allow_nan=allow_nan,
+        context=context,
+    )
     if any(rule.metric == DIVERGENCE for rule in gate.rules):
         warnings.warn(f"A rule bounds {DIVERGENCE}. {RAW_DISTANCE}", stacklevel=2)
     return gate
 
 
-def _rule(metric: str, threshold: Threshold, comparator: str | None) -> Rule:
-    sides = {"<=": "max", ">=": "min", None: _side(metric)}
-    if comparator not in sides:
-        raise ConfigError(f"comparator must be '<=' or '>=', as bounds are inclusive, not {comparator!r}.")
-    return _checked(build(Rule, {"metric": metric, sides[comparator]: threshold}, "the threshold"))
-
-
-def _side(metric: str) -> str:
+def _side(metric: str) -> Side:
     """What a bare threshold bounds, as in the command that measures the metric."""
     if metric in METRICS:
         return METRICS[metric].bound
@@ -128,26 +143,20 @@ def _side(metric: str) -> str:
 def _checked(rule: Rule) -> Rule:
     """Refuse a bound that could never be broken, on a metric whose range is known."""
     if rule.metric in METRICS:
-        check_policy(Policy(rules=[rule]))
+        check_rule(rule)
     elif rule.metric in (*EVALUATORS, *ALIASES):
         rule = rule.model_copy(update={"metric": evaluator_name(rule.metric)})
         check_bound(rule, unbounded=rule.metric == DECISION)
     return rule
 
 
-def _results(value: Any, named: Metrics | None) -> list[MetricResult]:
+def _results(value: object, named: Metrics | None) -> list[MetricResult]:
     if isinstance(value, Real):
-        metric = next(iter(as_list(named or [])), None)
+        name = as_list(named or "the value")[0]
         if math.isfinite(value):
-            return [
-                MetricResult(metric=metric or "the value", value=float(value), neutral=0.0, two_sided=True)
-            ]
+            return [MetricResult(metric=name, value=float(value), neutral=0.0, two_sided=True)]
         why = f"It is {value}."
-        return [
-            MetricResult(
-                metric=metric or "the value", status="undefined", reason="not_a_number", explanation=why
-            )
-        ]
+        return [MetricResult(metric=name, status="undefined", reason="not_a_number", explanation=why)]
     if isinstance(value, Report):
         # As in the audit itself, the baseline is there for comparison and is not judged.
         return [result for result in value.metrics if result.model != "baseline"]

@@ -89,7 +89,14 @@ class Amounts(Record):
 
 
 class MetricResult(Record):
-    """One measurement. Unless it is `ready` it has a reason code, an explanation and no value (NaN)."""
+    """One measurement. Unless it is `ready` it has a reason code, an explanation and no value (NaN).
+
+    Examples:
+        >>> from fairpipe import MetricResult
+        >>> result = MetricResult(metric="gap", value=0.1, ci=(0.05, 0.15))
+        >>> result.status, float(result), result.to_dict()["ci"]
+        ('ready', 0.1, [0.05, 0.15])
+    """
 
     metric: str
     attribute: str | None = None

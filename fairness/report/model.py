@@ -56,7 +56,14 @@ class Section(Record):
 
 
 class Report(Record):
-    """Everything that an audit found."""
+    """Everything that an audit found.
+
+    Examples:
+        >>> from fairpipe import MetricResult, Report
+        >>> report = Report(metrics=[MetricResult(metric="gap", value=0.1)])
+        >>> Report.model_validate_json(report.to_json()) == report
+        True
+    """
 
     schema_version: Literal[1] = 1
     title: str = "Fairness report"
@@ -118,11 +125,13 @@ class Report(Record):
         return self.model_dump_json(indent=2) + "\n"
 
     def to_markdown(self) -> str:
+        """The report as Markdown, without charts or a model's replies."""
         from fairpipe.fairness.report.markdown import render_markdown
 
         return render_markdown(self)
 
     def to_html(self) -> str:
+        """The report as one self-contained page."""
         from fairpipe.fairness.report.html import render_html
 
         return render_html(self)

@@ -1,13 +1,13 @@
 """The JSON bodies of requests."""
 
 import json
-from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import AfterValidator, Field, WithJsonSchema
 
-from fairpipe.fairness.core.errors import ConfigError, listed
+from fairpipe.fairness.core.errors import ConfigError
+from fairpipe.fairness.core.json_files import strict_json
 from fairpipe.fairness.core.metric_registry import DEFAULT_METRIC
 from fairpipe.fairness.core.policy import Metrics
 from fairpipe.fairness.core.settings import Names, Settings, Texts, build
@@ -73,31 +73,18 @@ class LLMEvalBody(Settings):
 
 
 def read_body(model: type[_B], path: Path) -> _B:
+    raw = path.read_bytes()
     try:
-        data = json.loads(path.read_bytes(), parse_constant=_not_json, object_pairs_hook=_once_each)
-    except ConfigError:
-        raise
-    except (ValueError, RecursionError) as error:
-        raise ConfigError(f"the body is not valid JSON ({error}). Send one JSON object.") from None
-    body = build(model, data, "the body")
-    check_text(data, "the body")
-    return body
-
-
-def check_text(value: Any, source: str) -> None:
-    """An escape can spell half of a surrogate pair, which no table or report can hold."""
-    try:
-        json.dumps(value, ensure_ascii=False, skipkeys=True, default=str).encode()
+        data = strict_json(raw.decode(json.detect_encoding(raw)))
     except UnicodeEncodeError as error:
-        half = ascii(error.object[error.start])
-        raise ConfigError(f"{source} holds {half}, which is half of a character. Write it whole.") from None
+        raise half_a_character(error, "the body") from None
+    except ValueError as error:
+        remedy = "Send one JSON object, with null for what has no value."
+        raise ConfigError(f"the body is not valid JSON ({error}). {remedy}") from None
+    return build(model, data, "the body")
 
 
-def _once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if twice := [key for key, n in Counter(key for key, _ in pairs).items() if n > 1]:
-        raise ConfigError(f"the body has the key {listed(twice)} twice. Keep one of them.")
-    return dict(pairs)
-
-
-def _not_json(word: str) -> None:
-    raise ValueError(f"write {word} as null")
+def half_a_character(error: UnicodeEncodeError, source: str) -> ConfigError:
+    """An escape can spell half of a surrogate pair, which no table or report can hold."""
+    half = ascii(error.object[error.start])
+    return ConfigError(f"{source} holds {half}, which is half of a character. Write it whole.")

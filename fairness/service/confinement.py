@@ -1,5 +1,6 @@
 """What a request's config may name. A file in the operator's folder is trusted; an inline config is not."""
 
+import json
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,7 +11,7 @@ from fairpipe.fairness.core.errors import ConfigError, listed
 from fairpipe.fairness.core.pipeline_config import PipelineConfig, load_config
 from fairpipe.fairness.llm.config import LLMEvalConfig, load_llm_eval_config
 from fairpipe.fairness.scorers.settings import Distance, Toxicity
-from fairpipe.fairness.service.bodies import check_text
+from fairpipe.fairness.service.bodies import half_a_character
 from fairpipe.fairness.training.fitting import ESTIMATORS
 
 MAX_LIVE_CALLS = 1000
@@ -34,7 +35,7 @@ def audit_config(given: str, folder: Path) -> PipelineConfig:
     if path := _config_file(given, folder):
         return load_config(path)
     config = load_config(text=given)
-    check_text(config.model_dump(), "the config")
+    _check_text(config)
     if config.predictions and config.predictions.model is not None:
         raise _operators_only("predictions.model")
     for key, value in config.model_dump(include={"training", "pipeline"}).items():
@@ -53,7 +54,7 @@ def llm_config(given: str | Mapping[str, Any], folder: Path) -> tuple[LLMEvalCon
         return load_llm_eval_config(path), True
     text, obj = (given, None) if isinstance(given, str) else (None, given)
     config = load_llm_eval_config(text=text, obj=obj, folder=folder)
-    check_text(config.model_dump(), "the config")
+    _check_text(config)
     if config.toxicity.scorer != Toxicity().scorer:
         raise _operators_only("toxicity.scorer")
     if (config.distance.kind, config.distance.model) != (Distance().kind, Distance().model):
@@ -72,6 +73,13 @@ def _config_file(given: str, folder: Path) -> Path | None:
     if re.search(r"[\n{]|:\s", name) or not name.lower().endswith((".yml", ".yaml", ".json")):
         return None
     return _inside(folder, Path(name), "config")
+
+
+def _check_text(config: PipelineConfig | LLMEvalConfig) -> None:
+    try:
+        json.dumps(config.model_dump(), ensure_ascii=False, skipkeys=True, default=str).encode()
+    except UnicodeEncodeError as error:
+        raise half_a_character(error, "the config") from None
 
 
 def _check_learners(value: Any, where: str) -> None:

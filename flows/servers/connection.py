@@ -184,7 +184,7 @@ def _temporary() -> Iterator[None]:
         with progress("Starting a temporary Prefect server"):
             from prefect.settings import temporary_settings
 
-            from fairpipe.fairness.storage.tracking.run import preload
+            from fairpipe.fairness.storage.tracking.client import preload
 
             preload()
             settings: dict[Any, Any] = {

@@ -2,7 +2,6 @@
 
 import json
 import logging
-import os
 import platform
 import tempfile
 import time
@@ -13,29 +12,23 @@ from importlib import metadata
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-from urllib.parse import urlsplit
 
-from fairpipe.fairness.core.environment import environment, switch_off_telemetry
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.storage.folder import CONFIG, MODEL, report_files
-from fairpipe.fairness.storage.stack import running, same_server
-from fairpipe.fairness.storage.tracking.database import artifact_root, workspace_database
+from fairpipe.fairness.storage.tracking.client import page, tracking_client
 from fairpipe.fairness.storage.tracking.keys import labels, report_metrics, slug, trial_metrics
-from fairpipe.fairness.storage.tracking.views import GROUPS, dataset_input, group_table, view_tags
+from fairpipe.fairness.storage.tracking.views import (
+    GROUPS,
+    dataset_input,
+    group_table,
+    report_tags,
+    trial_tags,
+)
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
 log = logging.getLogger("fairpipe")
-_SETTINGS = {
-    # By default a server that is down holds the verdict back for minutes.
-    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2",
-    "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "1",
-    "MLFLOW_HTTP_REQUEST_TIMEOUT": "20",
-    # Standard output is the report's.
-    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
-    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
-}
 _MAX_PARAM_LENGTH = 6000
 _MODEL_LIBRARIES = ("fairpipe-flows", "numpy", "pandas", "scikit-learn", "scipy", "skops")
 
@@ -46,13 +39,6 @@ class SavedModel:
 
     content: bytes
     trusted_types: Sequence[str]
-
-
-def preload() -> None:
-    """Do MLflow's slow imports now, for a caller that would otherwise sit waiting."""
-    switch_off_telemetry()
-    with suppress(Exception):  # Logging the run meets the same error, and reports it.
-        import mlflow.store.tracking.sqlalchemy_store  # noqa: F401
 
 
 def log_run(
@@ -73,97 +59,41 @@ def log_run(
     `link` is given the address of the run's page, if a server has one. Each of `trials` is a nested run.
     The config's paths are logged as seen from `config_folder`.
     """
-    switch_off_telemetry()
-    from mlflow.entities import Metric, Param
-
-    verdict = {
-        "verdict": report.gate.status if report.gate else None,
-        "caveat": next((result.caveat for result in report.metrics if result.caveat), None),
-    }
-    now = int(time.time() * 1000)
-    metrics = [Metric(key, value, now, 0) for key, value in report_metrics(report).items()]
     files = report_files(report, config, config_folder) | {"labels.json": json.dumps(labels(report)).encode()}
+    files |= {GROUPS: group_table(report)} if report.groups else {}
     texts = {key: text[:_MAX_PARAM_LENGTH] for key, text in _flat({**json.loads(files[CONFIG]), **params})}
-    server = os.environ.get("MLFLOW_TRACKING_URI") or (stack.mlflow if (stack := running()) else None)
-    with tracking_client(server) as (client, root), tempfile.TemporaryDirectory() as scratch:
+    with tracking_client() as (client, root), tempfile.TemporaryDirectory() as scratch:
+        from mlflow.entities import Metric, Param
+
         experiment_id = _experiment_id(client, experiment, root)
-        all_tags = {f"fairpipe.{key}": text for key, text in {**verdict, **tags}.items() if text}
-        if report.about.audit == "llm":
-            all_tags |= {f"llm_eval.{r.metric}.caveat": r.caveat for r in report.metrics if r.caveat}
-        all_tags |= view_tags(report)
-        run_id: str = client.create_run(experiment_id, tags=all_tags, run_name=run_name).info.run_id
-        try:
-            client.log_batch(run_id, metrics, [Param(*item) for item in texts.items()], synchronous=True)
-            if report.groups:
-                files[GROUPS] = group_table(report)
+
+        @contextmanager
+        def run(name: str | None, tags: Mapping[str, str | None], values: dict[str, float]) -> Iterator[str]:
+            given, now = {key: text for key, text in tags.items() if text}, int(time.time() * 1000)
+            run_id = client.create_run(experiment_id, tags=given, run_name=name).info.run_id
+            try:
+                client.log_batch(run_id, [Metric(*item, now, 0) for item in values.items()], synchronous=True)
+                yield run_id
+            except BaseException:
+                with suppress(Exception):
+                    client.set_terminated(run_id, "FAILED")
+                raise
+            client.set_terminated(run_id)
+
+        own_tags = {f"fairpipe.{key}": text for key, text in tags.items()}
+        with run(run_name, report_tags(report) | own_tags, report_metrics(report)) as run_id:
+            client.log_batch(run_id, params=[Param(*item) for item in texts.items()], synchronous=True)
             if dataset := dataset_input(report):
                 client.log_inputs(run_id, [dataset])
             client.log_artifacts(run_id, _written(Path(scratch) / "run", files))
             if model:
                 _log_model(client, experiment_id, run_id, model, Path(scratch) / "model")
             for name, trial in trials.items():
-                _log_trial(client, experiment_id, run_id, name, trial)
-        except BaseException:
-            with suppress(Exception):
-                client.set_terminated(run_id, "FAILED")
-            raise
-        client.set_terminated(run_id)
-    if page := _page(server, f"experiments/{experiment_id}/runs/{run_id}?workflowType=machine_learning"):
-        link(page)
+                with run(name, trial_tags(run_id, name, trial), trial_metrics(trial)):
+                    pass
+    if address := page(f"experiments/{experiment_id}/runs/{run_id}?workflowType=machine_learning"):
+        link(address)
     return run_id
-
-
-def _log_trial(client: "MlflowClient", experiment_id: str, parent: str, name: str, trial: Report) -> None:
-    """A candidate's keys and tags are its own, so that no chart or search takes it for an audit."""
-    from mlflow.entities import Metric
-
-    tags = {"mlflow.parentRunId": parent, "fairpipe.candidate": name}
-    if trial.gate:
-        tags["fairpipe.validation_verdict"] = trial.gate.status
-    now = int(time.time() * 1000)
-    metrics = [Metric(key, value, now, 0) for key, value in trial_metrics(trial).items()]
-    run_id, status = client.create_run(experiment_id, tags=tags, run_name=name).info.run_id, "FAILED"
-    try:
-        client.log_batch(run_id, metrics, synchronous=True)
-        status = "FINISHED"
-    finally:
-        client.set_terminated(run_id, status)
-
-
-def _page(server: str | None, route: str) -> str | None:
-    """An address in the server's UI, with none of the credentials that the server's own may hold."""
-    if not (server and server.lower().startswith(("http://", "https://"))):
-        return None
-    try:
-        base = urlsplit(os.environ.get("FAIRPIPE_MLFLOW_UI_URL") or server)
-    except ValueError:
-        base = urlsplit("")
-    if base.scheme not in ("http", "https"):
-        log.warning("There is no link to the MLflow run: FAIRPIPE_MLFLOW_UI_URL is not an http(s) address.")
-        return None
-    return f"{base.scheme}://{base.netloc.rpartition('@')[2]}{base.path.rstrip('/')}/#/{route}"
-
-
-@contextmanager
-def tracking_client(uri: str | None) -> Iterator[tuple["MlflowClient", str | None]]:
-    """A client, and for the workspace's own database the place for its artifacts.
-
-    The server of `fairpipe up` only shows that database, so its password never has to be sent.
-    """
-    from mlflow import MlflowClient
-
-    logger = logging.getLogger("mlflow")
-    level = logger.level
-    logger.setLevel(logging.ERROR)
-    try:
-        with environment(_SETTINGS):
-            if uri and not ((stack := running()) and same_server(uri, stack.mlflow)):
-                yield MlflowClient(uri), None
-                return
-            with workspace_database() as database:
-                yield MlflowClient(database), artifact_root()
-    finally:
-        logger.setLevel(level)
 
 
 def _experiment_id(client: "MlflowClient", wanted: str, root: str | None) -> str:

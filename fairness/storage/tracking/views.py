@@ -19,10 +19,22 @@ def verdict_markdown(report: Report) -> str:
     return top if len(top) <= _MAX_VERDICT else top[:_MAX_VERDICT].rpartition("\n")[0] + "\n- …\n"
 
 
-def view_tags(report: Report) -> dict[str, str]:
-    """The tags from which the UI takes a run's description, and learns that a file is a table."""
-    tables = [{"path": GROUPS, "type": "table"}] if report.groups else []
-    return {"mlflow.note.content": verdict_markdown(report), "mlflow.loggedArtifacts": json.dumps(tables)}
+def report_tags(report: Report) -> dict[str, str | None]:
+    """The verdict and caveats, and what tells the UI a run's description and that a file is a table."""
+    caveats = [(result.metric, result.caveat) for result in report.metrics if result.caveat]
+    return {
+        "fairpipe.verdict": report.gate.status if report.gate else None,
+        "fairpipe.caveat": caveats[0][1] if caveats else None,
+        **{f"llm_eval.{metric}.caveat": text for metric, text in caveats if report.about.audit == "llm"},
+        "mlflow.note.content": verdict_markdown(report),
+        "mlflow.loggedArtifacts": json.dumps([{"path": GROUPS, "type": "table"}] if report.groups else []),
+    }
+
+
+def trial_tags(parent: str, name: str, trial: Report) -> dict[str, str | None]:
+    """A candidate's tags are its own, so that no search takes it for an audit."""
+    verdict = trial.gate.status if trial.gate else None
+    return {"mlflow.parentRunId": parent, "fairpipe.candidate": name, "fairpipe.validation_verdict": verdict}
 
 
 def group_table(report: Report) -> bytes:
