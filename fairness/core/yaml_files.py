@@ -1,13 +1,17 @@
-"""Reading users' YAML into pydantic models, with limits and with errors that name the key."""
+"""Reading users' YAML, with limits on its size and shape."""
 
 import re
+from collections import Counter
 from os import PathLike
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from fairpipe.fairness.core.decoding import decode
 from fairpipe.fairness.core.errors import ConfigError, MissingFileError
 from fairpipe.fairness.core.yaml_scalars import Scalar, plain, settled
+
+if TYPE_CHECKING:
+    import yaml
 
 MAX_BYTES = 1 << 20
 MAX_DEPTH = 32
@@ -51,12 +55,13 @@ def parse_yaml_value(text: str, source: str) -> Any:
 
 
 def settle(data: Any, annotation: Any, source: str) -> Any:
+    """`settled`, with errors that name the source."""
     try:
         return settled(data, annotation)
     except ValueError as error:
         raise ConfigError(f"{source or 'the config'}: {error}") from None
     except RecursionError:
-        raise ConfigError(f"{source} nests more than {MAX_DEPTH} levels deep. Flatten it.") from None
+        raise _too_deep(source) from None
 
 
 def _parse(text: str, source: str) -> Any:
@@ -80,8 +85,12 @@ def _parse(text: str, source: str) -> Any:
         Loader.add_implicit_resolver(f"tag:yaml.org,2002:{tag}", re.compile(rf"(?:{pattern})\Z"), None)
     _check_size(len(text), source)
     try:
-        _check_shape(yaml.parse(text, Loader), source)
-        return yaml.load(text, Loader)
+        if (root := (loader := Loader(text)).get_single_node()) is None:
+            return None
+        _check_shape(root, source)
+        return loader.construct_document(root)
+    except RecursionError:
+        raise _too_deep(source) from None
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise ConfigError(
@@ -101,43 +110,29 @@ def _check_size(size: int, source: str) -> None:
         raise ConfigError(f"{source} is over {MAX_BYTES >> 20} MiB, the limit for a config. Is it the data?")
 
 
-def _check_shape(events: Any, source: str) -> None:
-    """Refuse repeated keys, deep nesting and runaway aliases from the event stream, before building."""
-    import yaml
+def _too_deep(source: str) -> ConfigError:
+    return ConfigError(f"{source} nests more than {MAX_DEPTH} levels deep. Flatten it.")
 
-    total = 0
-    anchored: dict[str, tuple[int, int]] = {}
-    open_nodes: list[dict[str, Any]] = []
-    for event in events:
-        depth = len(open_nodes)
-        if isinstance(event, yaml.CollectionEndEvent):
-            node = open_nodes.pop()
-            anchored[node["anchor"]] = (total - node["start"], node["deepest"] - len(open_nodes))
-            depth = node["deepest"]
-        elif isinstance(event, yaml.NodeEvent):
-            if open_nodes and (keys := open_nodes[-1]["keys"]) is not None:
-                open_nodes[-1]["at_key"] = at_key = not open_nodes[-1]["at_key"]
-                if at_key and isinstance(event, yaml.ScalarEvent):
-                    if event.value in keys:
-                        raise ConfigError(f"{source} has the key {event.value!r} twice. Keep one of them.")
-                    keys.add(event.value)
-            size, height = 1, 0
-            if isinstance(event, yaml.AliasEvent):
-                if any(node["anchor"] == event.anchor for node in open_nodes):
-                    raise ConfigError(f"{source} has an alias inside its own anchor. Write the value out.")
-                size, height = anchored.get(str(event.anchor), (1, 0))
-            elif isinstance(event, yaml.CollectionStartEvent):
-                keys = set() if isinstance(event, yaml.MappingStartEvent) else None
-                open_nodes.append(
-                    {"anchor": event.anchor, "start": total, "deepest": 0, "keys": keys, "at_key": False}
-                )
-                height = 1
-            total, depth = total + size, depth + height
-        if open_nodes:
-            open_nodes[-1]["deepest"] = max(open_nodes[-1]["deepest"], depth)
-        if depth > MAX_DEPTH:
-            raise ConfigError(f"{source} nests more than {MAX_DEPTH} levels deep. Flatten it.")
-        if total > MAX_VALUES:
+
+def _check_shape(root: "yaml.Node", source: str) -> None:
+    """Refuse repeated keys, deep nesting and runaway aliases, before any value is built."""
+    pending: list[tuple[yaml.Node, ...]] = [(root,)]
+    total = 1
+    while pending:
+        *above, node = path = pending.pop()
+        if not isinstance(children := node.value, list):
+            continue
+        if node in above:
+            raise ConfigError(f"{source} has an alias inside its own anchor. Write the value out.")
+        if len(path) > MAX_DEPTH:
+            raise _too_deep(source)
+        if node.id == "mapping":  # type: ignore[attr-defined]
+            keys = Counter(key.value for key, _ in children if key.id == "scalar")
+            if twice := [key for key, times in keys.items() if times > 1]:
+                raise ConfigError(f"{source} has the key {twice[0]!r} twice. Keep one of them.")
+            children = [part for pair in children for part in pair]
+        if (total := total + len(children)) > MAX_VALUES:
             raise ConfigError(
                 f"{source} holds over {MAX_VALUES:,} values once its aliases are expanded. Use fewer."
             )
+        pending += [(*path, child) for child in children]

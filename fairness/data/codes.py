@@ -2,16 +2,18 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fairpipe.fairness.core.errors import DataError, listed
 from fairpipe.fairness.data.arrays import as_text, blank_where, floats, is_text
 from fairpipe.fairness.data.batches import raw_values
 from fairpipe.fairness.data.numbers import readings
+from fairpipe.fairness.data.source import DataSource
 
 # One digit repeated, or nines with another last digit, as surveys number their kinds of refusal.
 _CODE = re.compile(r"-?(?:([1-9])\1{2,}|66|77|88|9+[5-9]|9{2,}\.9+|9{3,}0+)|-[1-9]")
@@ -21,10 +23,10 @@ SWAMPS = 10
 """A code this many ranges away leaves a model that scales the column no room to tell real values apart."""
 
 
-def is_missing(values: pa.Array, codes: Sequence[str]) -> pa.Array:
+def _is_missing(values: pa.Array, codes: Sequence[str]) -> pa.Array:
     """Which cells hold one of the codes. 1111 is also `1111.0`, and a word may be in any case."""
     if pa.types.is_dictionary(values.type):
-        return is_missing(values.dictionary, codes).take(values.indices)
+        return _is_missing(values.dictionary, codes).take(values.indices)
     numbers = [found["."] for found in map(readings, codes) if "." in found]
     if pa.types.is_floating(values.type) or pa.types.is_integer(values.type):
         kind = values.type if values.type == pa.float32() else pa.float64()
@@ -32,12 +34,6 @@ def is_missing(values: pa.Array, codes: Sequence[str]) -> pa.Array:
     spelled = [re.escape(code.strip()) for code in codes]
     spelled += [rf"{number:.0f}(?:[.,]0{{1,2}})?" for number in numbers if number.is_integer()]
     return pc.match_substring_regex(as_text(values), rf"(?i)^\s*(?:{'|'.join(spelled)})\s*$")
-
-
-def blanked(values: pa.Array, mask: pa.Array) -> pa.Array:
-    if pa.types.is_dictionary(values.type):
-        return pa.DictionaryArray.from_arrays(blank_where(mask, values.indices), values.dictionary)
-    return blank_where(mask, as_text(values) if is_text(values.type) else values)
 
 
 class Suspect(NamedTuple):
@@ -101,13 +97,41 @@ class Extremes:
         return found
 
 
-def described(found: Sequence[Suspect], column: str, table: str, named: Sequence[str]) -> str:
-    """What was found, and both answers to it."""
-    codes = ",".join([*named, *(one.code for one in found)])
-    rows = ", and ".join(f"{one.code} in {one.rows:,} rows" for one in found)
-    return (
-        f"Column {column!r} of {table} holds {rows}, far from all its other values, like a code for "
-        f"\"no value\". If it is one, give --missing '{column}={codes}' (in Python or a config, missing: "
-        f"{{{column!r}: [{codes}]}}) to read it as a blank. If it is a real value, give --missing "
-        f"'{column}=' (an empty list)."
-    )
+class MissingCodes:
+    """What the user said of each column's codes."""
+
+    def __init__(self, source: DataSource) -> None:
+        self._source = source
+        self._named: dict[str, list[str]] = {}
+        self.real: set[str] = set()
+        """The columns that are known to hold no code for a blank."""
+
+    def add(self, column: str, codes: Sequence[str]) -> None:
+        self._named.setdefault(column, []).extend(codes)
+        self.real = {name for name, named in self._named.items() if not named}
+
+    def blank(self, values: pa.Array, column: str) -> pa.Array:
+        """The values, with null for the column's codes."""
+        if not (codes := self._named.get(column)) or not (mask := _is_missing(values, codes)).true_count:
+            return values
+        self._source.note("missing_codes", f"In column {column!r}, {listed(codes)} was read as a blank.")
+        if pa.types.is_dictionary(values.type):
+            return pa.DictionaryArray.from_arrays(blank_where(mask, values.indices), values.dictionary)
+        return blank_where(mask, as_text(values) if is_text(values.type) else values)
+
+    def refuse_unnamed(self, extremes: Mapping[str, Extremes]) -> None:
+        for column, ends in extremes.items():
+            if found := ends.suspects():
+                raise DataError(self.described(found, column))
+            self.real.add(column)
+
+    def described(self, found: Sequence[Suspect], column: str) -> str:
+        """What was found, and both answers to it."""
+        codes = ",".join([*self._named.get(column, ()), *(one.code for one in found)])
+        rows = ", and ".join(f"{one.code} in {one.rows:,} rows" for one in found)
+        return (
+            f"Column {column!r} of {self._source.name} holds {rows}, far from all its other values, like a "
+            f"code for \"no value\". If it is one, give --missing '{column}={codes}' (in Python or a config, "
+            f"missing: {{{column!r}: [{codes}]}}) to read it as a blank. If it is a real value, give "
+            f"--missing '{column}=' (an empty list)."
+        )

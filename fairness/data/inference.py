@@ -1,14 +1,21 @@
 """Choosing the type of a column of text, from all of its rows."""
 
-from collections import Counter
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Collection, Iterable, Sequence
+from itertools import count
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from fairpipe.fairness.core.errors import DataError, listed
-from fairpipe.fairness.data.arrays import decoded, is_text, strings, trimmed
+from fairpipe.fairness.data.arrays import as_text, decoded, is_text, release_memory, strings, trimmed
+from fairpipe.fairness.data.names import first_difference
 from fairpipe.fairness.data.numbers import NumberColumn, is_number, may_quote, without_blanks
 from fairpipe.fairness.data.source import DataSource
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _LEADING_ZERO = r"^0\d+$"
 _LONG_INTEGER = r"^[+-]?\d{16,}$"
@@ -24,22 +31,22 @@ def infer(values: pa.Array, name: str, source: DataSource) -> pa.Array:
         return trimmed(values).cast(pa.float64()) if numeric else decoded(values)
     text = trimmed(values)
 
-    def count(pattern: str) -> int:
+    def matching(pattern: str) -> int:
         return int(pc.match_substring_regex(text, pattern).true_count)
 
     if pc.is_in(pc.ascii_lower(text), strings(["true", "false"])).true_count == len(text):
         return text.cast(pa.bool_())
-    if (padded := count(_LEADING_ZERO)) and not _are_amounts(text, padded):
+    if (padded := matching(_LEADING_ZERO)) and not _are_amounts(text, padded):
         return text
-    if count(r"^-?\d{1,18}$") == len(text):
+    if matching(r"^-?\d{1,18}$") == len(text):
         return text.cast(pa.int64())
-    if count(_LONG_INTEGER):  # A float would round these, and so merge different identifiers.
+    if matching(_LONG_INTEGER):  # A float would round these, and so merge different identifiers.
         return text
     try:
         return NumberColumn(source, name).read(text)
     except DataError:
         if (words := _stray_words(without_blanks(text).drop_null())) is None:
-            if count(_WITH_UNIT) > len(text) / 2 and len(text.unique()) > _MANY_LEVELS:
+            if matching(_WITH_UNIT) > len(text) / 2 and len(text.unique()) > _MANY_LEVELS:
                 source.unsettled[name] = (
                     f"Column {name!r} of {source.name} holds numbers with a unit, which a model would take "
                     "for unrelated words. Write them as plain numbers."
@@ -91,3 +98,65 @@ def _stray_words(text: pa.Array) -> Counter[str] | None:
     # Beside a few numbers, `3+` and `<25` are categories as much as they are.
     banded = any(character.isdigit() for word in words if word[0] != "#" for character in word)
     return words if numbers > 2 and words.total() < len(text) / 2 and not banded else None
+
+
+def typed_frame(
+    stored: deque[Sequence[pa.Array]],
+    source: DataSource,
+    blank: Callable[[pa.Array, str], pa.Array],
+    text: Collection[str],
+) -> "pd.DataFrame":
+    """Each column's runs are let go from `stored` once they are typed, so the table is never held twice."""
+    copies = Counter(source.names)
+    kept: dict[str, pa.Array] = {}
+    repeated: dict[str, pa.Array] = {}
+    for name in source.names:
+        label, values = name, pa.concat_arrays([_wide(part) for part in stored.popleft()])
+        if copies[name] > 1:
+            repeated.setdefault(name, values)
+        if name in kept:
+            if first_difference(repeated[name], values) is None:
+                continue
+            label = next(new for n in count(1) if (new := f"{name}.{n}") not in {*kept, *copies})
+            source.note(
+                "duplicate_column",
+                f"{source.name} has columns called {name!r} that differ. A later one is now {label!r}.",
+            )
+        values = blank(as_text(values) if pa.types.is_nested(values.type) else values, name)
+        values = trimmed(values) if name in text else infer(values, label, source)
+        kept[label] = blank(values, name)
+        release_memory()
+    frame: pd.DataFrame = pa.table(kept).to_pandas()
+    del kept
+    release_memory()
+    return frame
+
+
+def _wide(values: pa.Array) -> pa.Array:
+    """Text with 64-bit offsets, since a whole column may pass 2 GB."""
+    return decoded(values).cast(pa.large_string()) if is_text(values.type) else values
+
+
+def kinds_found(batches: Iterable[pa.RecordBatch], source: DataSource) -> dict[str, set[pa.DataType]]:
+    """The types that each column takes, batch by batch. Integers with blanks are floats, as in pandas."""
+    kinds = defaultdict(set)
+    for batch in batches:
+        for name, values in zip(batch.schema.names, batch.columns, strict=True):
+            typed = infer(values, name, source)
+            holed = typed.null_count and pa.types.is_integer(typed.type)
+            kinds[name].add(pa.float64() if holed else typed.type)
+    return kinds
+
+
+def common_type(kinds: set[pa.DataType], numeric: bool) -> pa.DataType | None:
+    """One type for all the batches, or None for text."""
+    numbers = pa.float64() in kinds and all(map(pa.types.is_integer, kinds - {pa.float64()}))
+    if numbers or (numeric and kinds != {pa.bool_()}):
+        return pa.float64()
+    return next(iter(kinds)) if len(kinds) == 1 else None
+
+
+def cast_to(values: pa.Array, kind: pa.DataType | None) -> pa.Array:
+    if kind is None or is_text(kind):
+        return trimmed(values)
+    return (trimmed(values) if is_text(values.type) else decoded(values)).cast(kind)

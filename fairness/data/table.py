@@ -5,14 +5,13 @@ import os
 from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
-from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fairpipe.fairness.core.errors import DataError, MissingFileError, listed, suggest
+from fairpipe.fairness.core.errors import DataError, MissingFileError
 from fairpipe.fairness.core.locations import expand_home, locate
 from fairpipe.fairness.core.reading import Reading
 from fairpipe.fairness.core.results import Notice
@@ -20,16 +19,14 @@ from fairpipe.fairness.core.settings import build
 from fairpipe.fairness.data.arrays import (
     as_text,
     blank_where,
-    decoded,
     first_true,
     is_text,
-    release_memory,
-    trimmed,
 )
-from fairpipe.fairness.data.codes import SWAMPS, Extremes, Suspect, blanked, described, is_missing
-from fairpipe.fairness.data.inference import infer
+from fairpipe.fairness.data.codes import SWAMPS, Extremes, MissingCodes, Suspect
+from fairpipe.fairness.data.inference import cast_to, common_type, kinds_found, typed_frame
+from fairpipe.fairness.data.names import ColumnNames
 from fairpipe.fairness.data.numbers import NumberColumn, file_mark, marks_in, readings
-from fairpipe.fairness.data.source import BATCH_ROWS, DataSource, Origin, name_key
+from fairpipe.fairness.data.source import BATCH_ROWS, DataSource, Origin
 from fairpipe.fairness.data.sources import open_source
 
 if TYPE_CHECKING:
@@ -38,13 +35,6 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 R = TypeVar("R")
 Missing = Mapping[str, Sequence[str | float]]
-
-
-def _first_difference(one: pa.Array, other: pa.Array) -> int | None:
-    if one.equals(other):
-        return None
-    one, other = trimmed(one), trimmed(other)
-    return first_true(pc.or_kleene(pc.not_equal(one, other), pc.xor(one.is_null(), other.is_null())))
 
 
 def _gathered(runs: Iterable[list[pa.Array]]) -> Iterator[list[pa.Array]]:
@@ -72,12 +62,9 @@ class Table:
         self._source = source
         self.reading = reading or Reading()
         """What the user said about how to read it. With the digest, it settles what the cells are."""
-        self._positions: dict[str, list[int]] = {}
-        for position, name in enumerate(source.names):
-            self._positions.setdefault(name, []).append(position)
-        self._agreeing: set[str] = set()
+        self._names = ColumnNames(source)
         self.name = source.name
-        self.columns = list(self._positions)
+        self.columns = list(self._names.positions)
         self.notices = source.notices
         """What the user must know about how the table was read. Reading it may add to them."""
         self.sheet = source.sheet
@@ -86,60 +73,22 @@ class Table:
         """If set, it runs a function on each partition of the table elsewhere. Results come in order."""
         if not self.columns:
             raise self._no_rows()
-        self._missing: dict[str, list[str]] = {}
+        self._codes = MissingCodes(source)
         for name, codes in self.reading.missing.items():
-            self._missing.setdefault(self._find(name, "`missing`"), []).extend(codes)
-        self._real = {name for name, codes in self._missing.items() if not codes}
-        """The columns that are known to hold no code for a blank."""
+            self._codes.add(self._names.find(name, "`missing`"), codes)
         self._extremes: dict[str, Extremes] | None = None
         """In a partition, what the whole table needs in order to look for such codes."""
 
     def resolve(self, name: str, asked_by: str) -> str:
         """The column that a user means by `name`. `asked_by` is the option or key that named it."""
-        if problem := self._source.unusable.get(found := self._find(name, asked_by)):
-            raise DataError(problem)
-        self._check_copies(found)
-        return found
-
-    def _find(self, name: str, asked_by: str) -> str:
-        matches = (
-            [name] if name in self._positions else [c for c in self.columns if name_key(c) == name_key(name)]
-        )
-        aliases = self._source.aliases.items()
-        matches = matches or list({own: None for other, own in aliases if name_key(other) == name_key(name)})
-        if len(matches) == 1:
-            return matches[0]
-        if matches:
-            raise DataError(
-                f"{asked_by} names column {name!r}, which in {self.name} could be any of {listed(matches)}. "
-                "Write it exactly as the file does."
-            )
-        if self._source.headerless:
-            remedy = f"The file seems to have no header: name its {len(self.columns)} columns with `columns`."
-        else:
-            remedy = f"{suggest(name, self.columns)} {self._source.hint}".strip()
-        raise DataError(f"{asked_by} names column {name!r}, which {self.name} does not have. {remedy}")
-
-    def _check_copies(self, name: str) -> None:
-        """Columns of one name can be used only if they are equal."""
-        if len(positions := self._positions[name]) == 1 or name in self._agreeing:
-            return
-        row = 1
-        for first, *copies in self._source.batches(positions, positions):
-            for copy in copies:
-                if (at := _first_difference(first, copy)) is not None:
-                    raise DataError(
-                        f"{self.name} has {len(positions)} columns called {name!r}, which differ in data row "
-                        f"{row + at:,}. Rename or remove all but one."
-                    )
-            row += len(first)
-        self._agreeing.add(name)
+        return self._names.resolve(name, asked_by)
 
     def split(self, most: int) -> list["Table"]:
         """Up to `most` partitions of about equal size. They hold where their rows are, and no rows."""
         pieces = [Table(source, self.reading) for source in self._source.split(most)]
         for piece in pieces:
-            piece._agreeing, piece._real, piece._extremes = self._agreeing, self._real, {}
+            piece._names.agreeing, piece._codes.real = self._names.agreeing, self._codes.real
+            piece._extremes = {}
         return pieces
 
     def check_unchanged(self) -> None:
@@ -159,17 +108,11 @@ class Table:
             for name, found in extremes.items():
                 whole[name].merge(found)
             yield result
-        self._refuse_codes(whole)
-
-    def _refuse_codes(self, extremes: Mapping[str, Extremes]) -> None:
-        for name, ends in extremes.items():
-            if found := ends.suspects():
-                raise DataError(described(found, name, self.name, self._missing.get(name, ())))
-            self._real.add(name)
+        self._codes.refuse_unnamed(whole)
 
     def suspect_codes(self, name: str, values: "pd.Series[Any]") -> list[Suspect]:
         """The likely codes for "no value" in a column that `to_pandas` gave."""
-        if name in self._real or values.dtype.kind not in "iuf":
+        if name in self._codes.real or values.dtype.kind not in "iuf":
             return []
         return Extremes().add(pa.array(values.astype(float))).suspects()
 
@@ -186,27 +129,21 @@ class Table:
             if problem := self._source.unusable.get(name) or self._source.unsettled.get(name):
                 raise DataError(problem)
             if found := self.suspect_codes(name, features[name]):
-                message = described(found, name, self.name, self._missing.get(name, ()))
+                message = self._codes.described(found, name)
                 if max(one.ranges_away for one in found) >= SWAMPS:
                     raise DataError(message)
                 self._source.note("code_like_value", message)
 
-    def _without_codes(self, values: pa.Array, name: str) -> pa.Array:
-        if not (codes := self._missing.get(name)) or not (mask := is_missing(values, codes)).true_count:
-            return values
-        self._source.note("missing_codes", f"In column {name!r}, {listed(codes)} was read as a blank.")
-        return blanked(values, mask)
-
     def _find_marks(self, numeric: Collection[str]) -> None:
         for name in (self.resolve(name, "The audit") for name in numeric):
-            at = self._positions[name][0]
+            at = self._names.positions[name][0]
             # Partitions are read apart, and must all read a cell such as 1,234 alike.
             if self.divisible and name not in self._source.marks and is_text(self._source.schema[at].type):
                 self._source.marks[name] = set().union(*self.scan(partial(Table._marks_at, position=at)))
 
     def _marks_at(self, position: int) -> set[str]:
         name, runs = self._source.schema[position].name, self._source.batches([position], [position])
-        return set().union(*(marks_in(self._without_codes(run[0], name)) for run in runs))
+        return set().union(*(marks_in(self._codes.blank(run[0], name)) for run in runs))
 
     def batches(
         self,
@@ -222,14 +159,14 @@ class Table:
         error, which comes after the last batch. Cells may hold lists and records only if `nested`.
         """
         measured = {c: self.resolve(c, "The audit") for c in columns if c in numeric and c not in counts}
-        extremes = {column: Extremes() for column, name in measured.items() if name not in self._real}
+        extremes = {column: Extremes() for column, name in measured.items() if name not in self._codes.real}
         for batch in self._batches(columns, numeric, counts=counts, nested=nested):
             for column, ends in extremes.items():
                 ends.add(batch.column(list(columns).index(column)))
             yield batch
         found = {measured[column]: ends for column, ends in extremes.items()}
         if self._extremes is None:
-            self._refuse_codes(found)
+            self._codes.refuse_unnamed(found)
         else:
             self._extremes |= found
 
@@ -243,7 +180,7 @@ class Table:
         nested: bool = False,
     ) -> Iterator[pa.RecordBatch]:
         names = [self.resolve(name, "The audit") for name in columns]
-        positions = [self._positions[name][0] for name in names]
+        positions = [self._names.positions[name][0] for name in names]
         self._find_marks(numeric)
         readers = {
             i: NumberColumn(self._source, names[i], counts=name in counts, lenient=name in lenient)
@@ -257,9 +194,9 @@ class Table:
                     raise DataError(
                         f"Column {name!r} of {self.name} holds lists or records. Give one value a row."
                     )
-            arrays = list(map(self._without_codes, arrays, names))
+            arrays = list(map(self._codes.blank, arrays, names))
             for i, reader in readers.items():
-                arrays[i] = self._without_codes(self._numbers(arrays[i], names[i], reader, row), names[i])
+                arrays[i] = self._codes.blank(self._numbers(arrays[i], names[i], reader, row), names[i])
             row += len(arrays[0])
             yield pa.RecordBatch.from_arrays(arrays, names=list(columns))
         if row == self._source.first_row:
@@ -297,67 +234,25 @@ class Table:
 
     def to_pandas(self, *, text: Collection[str] = ()) -> "pd.DataFrame":
         """The whole table, with each column's type inferred from all its rows unless it is in `text`."""
-        positions = range(len(self._source.names))
-        runs = [run for run in self._source.batches(positions, positions) if len(run[0])]
-        if not runs:
+        positions = range(len(self._source.schema))
+        runs = (run for run in self._source.batches(positions, positions) if len(run[0]))
+        if not (stored := deque(zip(*runs, strict=True))):
             raise self._no_rows()
-        # A column's text is let go once it is typed, so that the table is never held twice.
-        stored = deque(zip(*runs, strict=True))
-        del runs
-        kept: dict[str, pa.Array] = {}
-        repeated: dict[str, pa.Array] = {}
-        for name in self._source.names:
-            label, values = name, pa.concat_arrays([_wide(part) for part in stored.popleft()])
-            if len(self._positions[name]) > 1:
-                repeated.setdefault(name, values)
-            if name in kept:
-                if _first_difference(repeated[name], values) is None:
-                    continue
-                label = next(new for n in count(1) if (new := f"{name}.{n}") not in {*kept, *self.columns})
-                self._source.note(
-                    "duplicate_column",
-                    f"{self.name} has columns called {name!r} that differ. A later one is now {label!r}.",
-                )
-            values = as_text(values) if pa.types.is_nested(values.type) else values
-            values = self._without_codes(values, name)
-            values = trimmed(values) if name in text else infer(values, label, self._source)
-            kept[label] = self._without_codes(values, name)
-            release_memory()
-        frame: pd.DataFrame = pa.table(kept).to_pandas()
-        del kept
-        release_memory()
-        return frame
+        return typed_frame(stored, self._source, self._codes.blank, text)
 
     def frames(
         self, columns: Sequence[str], rows: int, *, text: Collection[str] = (), numeric: Collection[str] = ()
     ) -> Iterator["pd.DataFrame"]:
         """Stream columns, `rows` at a time. A first pass gives each one type for all its rows."""
-        kinds: dict[str, set[pa.DataType]] = {name: set() for name in columns if name not in text}
-        for batch in self.batches(list(kinds)) if kinds else ():
-            for name, values in zip(kinds, batch.columns, strict=True):
-                typed = infer(values, name, self._source)
-                holed = typed.null_count and pa.types.is_integer(typed.type)
-                kinds[name].add(pa.float64() if holed else typed.type)
-        whole = {name: next(iter(found)) for name, found in kinds.items() if len(found) == 1}
-        floats = {
-            name
-            for name, found in kinds.items()
-            if (pa.float64() in found and all(map(pa.types.is_integer, found - {pa.float64()})))
-            or (name in numeric and whole.get(name) != pa.bool_())
-        }
+        typed = [name for name in dict.fromkeys(columns) if name not in text]
+        kinds = kinds_found(self.batches(typed) if typed else (), self._source)
+        types = {name: common_type(found, name in numeric) for name, found in kinds.items()}
+        floats = {name for name, kind in types.items() if kind == pa.float64()}
         lenient = {name for name, found in kinds.items() if pa.float64() in found}
         for batch in self._batches(columns, floats, lenient=lenient):
-            arrays = {}
-            for name, values in zip(columns, batch.columns, strict=True):
-                if name in floats:
-                    arrays[name] = values
-                elif name not in whole or is_text(whole[name]):
-                    arrays[name] = trimmed(values)
-                else:
-                    arrays[name] = (trimmed(values) if is_text(values.type) else decoded(values)).cast(
-                        whole[name]
-                    )
-            for part in pa.table(arrays).to_batches(rows):
+            arrays = zip(columns, batch.columns, strict=True)
+            table = pa.table({name: cast_to(values, types.get(name)) for name, values in arrays})
+            for part in table.to_batches(rows):
                 yield part.to_pandas()
 
     def _no_rows(self) -> DataError:
@@ -368,11 +263,6 @@ def _with_findings(
     function: Callable[[Table], R], piece: Table
 ) -> tuple[R, list[Notice], dict[str, Extremes]]:
     return function(piece), piece.notices, piece._extremes or {}
-
-
-def _wide(values: pa.Array) -> pa.Array:
-    """Text with 64-bit offsets, since a whole column may pass 2 GB."""
-    return decoded(values).cast(pa.large_string()) if is_text(values.type) else values
 
 
 def open_table(
