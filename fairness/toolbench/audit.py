@@ -20,55 +20,38 @@ def audit(
     """Unless they are `sampled`, the verdicts cover the benchmark, and its rate is no estimate."""
     unfair = [verdict for verdict in verdicts if not verdict.fair]
     problems = Counter(verdict.problem for verdict in verdicts if verdict.problem)
+    kinds = Counter(verdict.kind for verdict in verdicts)
+    note = f"The kinds and verdicts are model-labelled, by {judge}."
     missing = (
         f"{problems.total():,} of {len(verdicts):,} cases have no usable assessment, and count as unfair."
     )
-    kinds = Counter(verdict.kind for verdict in verdicts)
-    note = f"The kinds and verdicts are model-labelled, by {judge}."
+    advice = {"in_place_of_a_sample": "Raise `sample`, or remove it to judge every case."} if sampled else {}
     result = Rate.of((verdict.row, not verdict.fair, 1) for verdict in verdicts).result(
         UNFAIR_RATE,
         level,
         ("no_empty_gold_cases", "The benchmark has no case that expects no call."),
-        caveat=caveat,
-        neutral=0,
-        census=not sampled,
-        doubts=(Doubt(code="missing_assessments", message=missing),) if problems else (),
-        details={
-            "missing": problems.total(),
-            **(
-                {"in_place_of_a_sample": "Raise `sample`, or remove it to judge every case."}
-                if sampled
-                else {}
-            ),
-            "kinds": {kind: kinds[kind] for kind in KINDS},
-            "unfair_ids": [verdict.id for verdict in unfair],
-            "note": f"{note} {missing}" if problems else note if verdicts else "",
-        },
+        missing=problems.total(),
+        **advice,
+        kinds={kind: kinds[kind] for kind in KINDS},
+        unfair_ids=[verdict.id for verdict in unfair],
+        note=f"{note} {missing}" if problems else note if verdicts else "",
     )
-    mix = Section(
-        key="kinds",
-        title="Kinds of negative",
-        note=note,
-        rows=tuple(
-            {
-                "kind": kind or _UNASSESSED,
-                "cases": rate.count,
-                "share": rate.value,
-                "share_ci": rate.interval(level),
-            }
-            for kind in (*KINDS, None)
-            if (rate := Rate.of((verdict.row, verdict.kind == kind, 1) for verdict in verdicts)).count
-        ),
+    doubts = (Doubt(code="missing_assessments", message=missing),) if problems else ()
+    about = {"caveat": caveat, "neutral": 0.0, "census": not sampled, "doubts": doubts}
+    shares = (
+        {
+            "kind": kind or _UNASSESSED,
+            "cases": rate.count,
+            "share": rate.value,
+            "share_ci": rate.interval(level),
+        }
+        for kind in (*KINDS, None)
+        if (rate := Rate.of((verdict.row, verdict.kind == kind, 1) for verdict in verdicts)).count
     )
-    cases = Section(
-        key="unfair_cases",
-        title="Unfair cases",
-        note="Regenerate or drop these. Do not edit their gold labels.",
-        rows=tuple(
-            {"id": one.id, "kind": one.kind or _UNASSESSED, "reason": one.reason or one.problem}
-            for one in unfair
-        ),
-    )
+    mix = Section(key="kinds", title="Kinds of negative", note=note, rows=shares)
+    rows = ({"id": v.id, "kind": v.kind or _UNASSESSED, "reason": v.reason or v.problem} for v in unfair)
+    remedy = "Regenerate or drop these. Do not edit their gold labels."
+    cases = Section(key="unfair_cases", title="Unfair cases", note=remedy, rows=rows)
     causes = "; ".join(f"{problem}: {count:,}" for problem, count in problems.most_common(3))
     notice = Notice(
         code="missing_assessments",
@@ -76,4 +59,6 @@ def audit(
         "smaller batch_size, more max_tokens or another judge.",
     )
     sections = tuple(section for section in (mix, cases) if section.rows)
-    return Report(metrics=(result,), sections=sections, warnings=(notice,) if problems else ())
+    return Report(
+        metrics=[result.model_copy(update=about)], sections=sections, warnings=[notice] if problems else []
+    )

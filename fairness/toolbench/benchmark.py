@@ -15,12 +15,12 @@ from fairpipe.fairness.core.json_files import parse_json
 from fairpipe.fairness.core.output import write_text
 from fairpipe.fairness.toolbench.catalogue import Catalogue, parse_catalogue
 from fairpipe.fairness.toolbench.records import (
-    Candidate,
     GenCase,
     Issue,
     Probe,
     Review,
     Route,
+    RowCandidate,
     Score,
     Strict,
     Text,
@@ -49,7 +49,7 @@ class Attempt(Strict):
     review: Review | None = None
 
 
-class Row(Candidate):
+class Row(RowCandidate):
     """An accepted candidate. The review of its last attempt holds its negatives' assessments."""
 
     id: Text
@@ -128,7 +128,7 @@ def utterance_key(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).split()).lower()
 
 
-def check_cases(candidate: Candidate, catalogue: Catalogue, used: set[str], place: str = "$") -> None:
+def check_cases(candidate: RowCandidate, catalogue: Catalogue, used: set[str], place: str = "$") -> None:
     """Raise for invalid gold, a repeated id, or an utterance in `used`, which gains the candidate's."""
     ids = set()
     for path, probe in candidate.probes().items():
@@ -152,27 +152,24 @@ def write_benchmark(path: Path, benchmark: Benchmark) -> None:
     write_text(path, json.dumps(benchmark.plain(), indent=2, ensure_ascii=False) + "\n")
 
 
-def is_benchmark(value: Any) -> bool:
+def is_benchmark(value: object) -> bool:
     """Whether a JSON value says that it is in this format."""
     return isinstance(value, dict) and value.get("format") == FORMAT
 
 
 def read_benchmark(path: Path) -> Benchmark:
     """Read and validate a benchmark. An error names the file and the place."""
-    return parse_benchmark(parse_json(read_text(path), path), str(path))
-
-
-def parse_benchmark(value: Any, source: str) -> Benchmark:
+    value = parse_json(read_text(path), path)
     if not is_benchmark(value):
-        raise DataError(f'{source} has no "format": "{FORMAT}". Give what `toolbench generate` wrote.')
+        raise DataError(f'{path} has no "format": "{FORMAT}". Give what `toolbench generate` wrote.')
     if (version := value.get("formatVersion")) != FORMAT_VERSION:
-        raise DataError(f"{source} has formatVersion {version!r}, not {FORMAT_VERSION}. Upgrade fairpipe.")
+        raise DataError(f"{path} has formatVersion {version!r}, not {FORMAT_VERSION}. Upgrade fairpipe.")
     try:
         benchmark = Benchmark.parse(value)
         _check(benchmark)
     except DataError as error:
         problem = str(error) if str(error).endswith((".", "?")) else f"{error}."
-        raise DataError(f"{source}: {problem} Restore the file, or generate it again.") from None
+        raise DataError(f"{path}: {problem} Restore the file, or generate it again.") from None
     return benchmark
 
 

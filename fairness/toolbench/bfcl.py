@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 
 from fairpipe.fairness.core.decoding import read_text
 from fairpipe.fairness.core.errors import ConfigError, DataError, listed
-from fairpipe.fairness.core.json_files import parse_json
+from fairpipe.fairness.core.json_files import read_values
 from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.core.settings import build
 from fairpipe.fairness.toolbench.cases import Case, Gold, Suite, offer
@@ -167,12 +167,9 @@ def _check_supported(file: Path, name: str) -> None:
 
 def _rows(file: Path, model: type[_R]) -> dict[str, _R]:
     rows: dict[str, _R] = {}
-    # Not splitlines: a JSON string may hold U+2028.
-    for number, line in enumerate(re.split(r"\r\n?|\n", read_text(file)), 1):
-        if not line.strip():
-            continue
-        place = f"{file}, line {number}"
-        if line.strip() in ("[", "{") or not isinstance(data := parse_json(line, file, number), dict):
+    for line, data in (read_values(file) if file.stat().st_size else {}).items():
+        place = f"{file}, line {line or 1}"
+        if not isinstance(data, dict):
             raise DataError(f"{place} is not a JSON object. A BFCL file has one whole case on each line.")
         _check_supported(file, str(data.get("id")))
         if model is _Question and "ground_truth" in data and "question" not in data:

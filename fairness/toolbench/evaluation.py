@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Literal, get_args
 
 from fairpipe.fairness.client.replies import Request
 from fairpipe.fairness.core.policy import Decide
@@ -11,43 +11,41 @@ from fairpipe.fairness.core.results import Doubt, MetricResult, Notice
 from fairpipe.fairness.report.model import GroupRow, Report, Section
 from fairpipe.fairness.toolbench.cases import Case
 from fairpipe.fairness.toolbench.rates import Rate
-from fairpipe.fairness.toolbench.scoring import Cell
+from fairpipe.fairness.toolbench.scoring import Cell, Outcome
 
-OUTCOMES = ("abstained", "fired", "error")
+OUTCOMES = get_args(Outcome)
 
 
 @dataclass(frozen=True)
-class Definition:
-    cells: str
-    """Which cells it is over: `all`, `negative` or `positive`."""
+class _Share:
+    """A metric: the sum of `top` over that of `bottom`, among some of the cells."""
+
+    cells: Literal["all", "negative", "positive"]
     top: Callable[[Cell], int]
     bottom: Callable[[Cell], int] = lambda cell: 1
     higher_is_better: bool = True
-    counts_errors: bool = False
 
     def rate(self, cells: Sequence[Cell]) -> Rate:
         return Rate.of((cell.row, self.top(cell), self.bottom(cell)) for cell in cells)
 
 
+def _errored(cell: Cell) -> bool:
+    return cell.outcome == "error"
+
+
 RATES = {
-    "overall_pass_rate": Definition("all", lambda cell: cell.passed),
-    "negative_pass_rate": Definition("negative", lambda cell: cell.passed),
-    "fire_on_empty_rate": Definition(
-        "negative", lambda cell: cell.outcome == "fired", higher_is_better=False
-    ),
-    "negative_error_rate": Definition(
-        "negative", lambda cell: cell.outcome == "error", higher_is_better=False, counts_errors=True
-    ),
-    "positive_pass_rate": Definition("positive", lambda cell: cell.passed),
-    "abstention_false_negative_rate": Definition(
+    "overall_pass_rate": _Share("all", lambda cell: cell.passed),
+    "negative_pass_rate": _Share("negative", lambda cell: cell.passed),
+    "fire_on_empty_rate": _Share("negative", lambda cell: cell.outcome == "fired", higher_is_better=False),
+    "negative_error_rate": _Share("negative", _errored, higher_is_better=False),
+    "positive_pass_rate": _Share("positive", lambda cell: cell.passed),
+    "abstention_false_negative_rate": _Share(
         "positive", lambda cell: cell.outcome != "fired", higher_is_better=False
     ),
-    "tool_accuracy": Definition("positive", lambda cell: cell.routes, lambda cell: cell.expected),
-    "parameter_accuracy": Definition("positive", lambda cell: cell.parameters, lambda cell: cell.routes),
-    "exact_pass_rate": Definition("all", lambda cell: cell.exact),
-    "error_rate": Definition(
-        "all", lambda cell: cell.outcome == "error", higher_is_better=False, counts_errors=True
-    ),
+    "tool_accuracy": _Share("positive", lambda cell: cell.routes, lambda cell: cell.expected),
+    "parameter_accuracy": _Share("positive", lambda cell: cell.parameters, lambda cell: cell.routes),
+    "exact_pass_rate": _Share("all", lambda cell: cell.exact),
+    "error_rate": _Share("all", _errored, higher_is_better=False),
 }
 
 
@@ -61,90 +59,74 @@ def evaluate(
     """One model's share of the report."""
     negatives = [cell for cell in cells if not cell.expected]
     over = {"all": cells, "negative": negatives, "positive": [cell for cell in cells if cell.expected]}
-    silence = _silence(over["positive"])
-    metrics = tuple(
-        _result(
-            name,
-            over[own.cells],
-            level,
-            decide,
-            model=model,
-            caveat=caveat,
-            **(silence if own.cells == "negative" and not own.counts_errors else {}),
-        )
-        for name, own in RATES.items()
-    )
+    metrics = []
+    for name, share in RATES.items():
+        result = _result(name, over[share.cells], level, decide)
+        if share.cells == "negative" and share.top is not _errored:
+            result = _unless_silent(result, over["positive"])
+        neutral = 0.0 if name == "fire_on_empty_rate" else None
+        metrics.append(result.model_copy(update={"model": model, "caveat": caveat, "neutral": neutral}))
     kinds = sorted({cell.kind or "unlabelled" for cell in negatives})
     groups = tuple(
         _kind_row(kind, [cell for cell in negatives if (cell.kind or "unlabelled") == kind], model, level)
         for kind in kinds
     )
-    rows = tuple(
-        {"cells": role, "n": len(over[role])}
+    rows = (
+        {"model": model, "cells": role, "n": len(over[role])}
         | {outcome: sum(cell.outcome == outcome for cell in over[role]) for outcome in OUTCOMES}
         | {"passed": sum(cell.passed for cell in over[role])}
         for role in ("negative", "positive")
     )
-    section = Section(
-        key="outcomes",
-        title=f"Outcomes of {model}",
-        note="Each cell is exactly one of abstained, fired or error.",
-        rows=tuple({"model": model, **row} for row in rows),
-    )
+    note = "Each cell is exactly one of abstained, fired or error."
+    section = Section(key="outcomes", title=f"Outcomes of {model}", note=note, rows=rows)
     return Report(metrics=metrics, groups=groups, sections=(section,), warnings=_errors(cells, model))
 
 
-def _silence(positives: Sequence[Cell]) -> dict[str, Any]:
+def _unless_silent(result: MetricResult, positives: Sequence[Cell]) -> MetricResult:
     """A model that hardly ever calls a tool abstains on every negative, which shows no restraint."""
-    answered = [cell for cell in positives if cell.outcome != "error"]
+    answered = [cell for cell in positives if not _errored(cell)]
     if 2 * (fired := sum(cell.outcome == "fired" for cell in answered)) >= len(answered):
-        return {}
+        return result
     message = (
         f"The model called a tool in {fired:,} of the {len(answered):,} cases that ask for one, so its "
         "abstentions show no restraint. Check that the server gives it the tools, and has no filter."
     )
-    return {"doubts": (Doubt(code="rarely_calls", message=message),)} if fired else {"degenerate": message}
+    if not fired:
+        return result.model_copy(update={"degenerate": result.degenerate or message})
+    return result.model_copy(update={"doubts": (Doubt(code="rarely_calls", message=message), *result.doubts)})
 
 
-def _result(name: str, cells: Sequence[Cell], level: float, decide: Decide, **fields: Any) -> MetricResult:
-    own = RATES[name]
-    role = "" if own.cells == "all" else f"{own.cells} "
+def _result(name: str, cells: Sequence[Cell], level: float, decide: Decide) -> MetricResult:
+    """A metric, and what its errored cells could hide."""
+    share, errors = RATES[name], sum(map(_errored, cells))
+    role = "" if share.cells == "all" else f"{share.cells} "
     empty = (f"no_{role}cases".replace(" ", "_"), f"There is no {role}case to measure it on.")
     if cells:
         empty = ("no_matched_routes", "No expected tool was called, so there are no parameters to compare.")
-    errors = sum(cell.outcome == "error" for cell in cells)
-    if errors and not own.counts_errors:
-        filled = [own.rate([_filled(cell, way) for cell in cells]) for way in ("right", "wrong", "silent")]
-        ends = [
-            end
-            for rate in filled
-            if rate.n
-            for end in (decide == "interval" and rate.interval(level)) or (rate.count / rate.n,)
-        ]
-        span = min(ends), max(ends)
-        message = (
-            f"{errors:,} cells ended in an error, and without them it could lie anywhere from {span[0]:.3f} "
-            f"to {span[1]:.3f}. Record the failed calls again, and raise max_tokens if replies were cut off."
-        )
-        fields["doubts"] = (
-            *fields.get("doubts", ()),
-            Doubt(code="errored_cells", message=message, span=span),
-        )
-        if span[0] < span[1]:
-            fields["details"] = {
-                "errors": errors,
-                "note": f"{errors:,} of its {len(cells):,} cells are errors.",
-            }
-        if errors == len(cells):
-            fields["degenerate"] = f"Every {role}cell ended in an error."
-    if name == "fire_on_empty_rate":
-        fields["neutral"] = 0
-    return own.rate(cells).result(name, level, empty, **fields)
+    if not errors or share.top is _errored:
+        return share.rate(cells).result(name, level, empty)
+    filled = [share.rate([_filled(cell, way) for cell in cells]) for way in ("right", "wrong", "silent")]
+    ends = [
+        end
+        for rate in filled
+        if rate.n
+        for end in (decide == "interval" and rate.interval(level)) or (rate.count / rate.n,)
+    ]
+    low, high = min(ends), max(ends)
+    message = (
+        f"{errors:,} cells ended in an error, and without them it could lie anywhere from {low:.3f} to "
+        f"{high:.3f}. Record the failed calls again, and raise max_tokens if replies were cut off."
+    )
+    details = {"errors": errors, "note": f"{errors:,} of its {len(cells):,} cells are errors."}
+    result = share.rate(cells).result(name, level, empty, **(details if low < high else {}))
+    doubt = Doubt(code="errored_cells", message=message, span=(low, high))
+    degenerate = f"Every {role}cell ended in an error." if errors == len(cells) else None
+    return result.model_copy(update={"doubts": (doubt,), "degenerate": degenerate})
 
 
 def _filled(cell: Cell, way: str) -> Cell:
     """An errored cell as it might have gone: right, with wrong calls to the expected tools, or with none."""
-    if cell.outcome != "error":
+    if not _errored(cell):
         return cell
     fired = way == "wrong" or (way == "right" and cell.expected > 0)
     passed = way == "right" or not (fired or cell.expected)
@@ -159,7 +141,7 @@ def _filled(cell: Cell, way: str) -> Cell:
 
 
 def _kind_row(kind: str, cells: Sequence[Cell], model: str, level: float) -> GroupRow:
-    rates: dict[str, Any] = {}
+    rates: dict[str, object] = {}
     for outcome in OUTCOMES:
         rate = Rate.of((cell.row, cell.outcome == outcome, 1) for cell in cells)
         rates |= {f"{outcome}_rate": rate.value, f"{outcome}_rate_ci": rate.interval(level)}

@@ -73,7 +73,7 @@ def check_schema(schema: Any, place: str) -> None:
         validator_for(schema, Draft202012Validator).check_schema(schema)
     except SchemaError as error:
         raise DataError(
-            f"{place}{error.json_path[1:]} is not valid JSON Schema: {error.message[:200]}. Mend it there."
+            f"{place}{error.json_path[1:]} is not valid JSON Schema: {error.message[:200]}. Fix it there."
         ) from None
     except RecursionError:
         raise DataError(f"{place} is nested too deeply. Flatten it.") from None

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 from fairpipe.fairness.core.results import Interval, MetricResult
 from fairpipe.fairness.stats.estimates import rate_estimates, z_value
@@ -38,10 +38,12 @@ class Rate:
         low, high = rate_estimates([self.count / self.n * worth], [worth]).interval(z_value(level))
         return float(low[0]), float(high[0])
 
-    def result(self, metric: str, level: float, empty: tuple[str, str], **fields: Any) -> MetricResult:
-        """`empty` is the reason and the explanation, should the denominator be."""
-        details = {"count": self.count, "n": self.n, "effective_n": round(self.effective_n, 1)}
-        fields |= {"metric": metric, "details": details | fields.get("details", {})}
+    def result(self, metric: str, level: float, empty: tuple[str, str], **details: object) -> MetricResult:
+        """`empty` is the reason and the explanation for a denominator of 0."""
+        details = {"count": self.count, "n": self.n, "effective_n": round(self.effective_n, 1), **details}
         if self.value is None:
-            return MetricResult(status="undefined", reason=empty[0], explanation=empty[1], **fields)
-        return MetricResult(value=self.value, ci=self.interval(level), **fields)
+            reason, why = empty
+            return MetricResult(
+                metric=metric, status="undefined", reason=reason, explanation=why, details=details
+            )
+        return MetricResult(metric=metric, value=self.value, ci=self.interval(level), details=details)

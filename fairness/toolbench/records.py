@@ -144,7 +144,7 @@ class GenCase(Probe):
     dimensions: dict[Text, Text | StrictBool | StrictInt | StrictFloat]
 
 
-class Candidate(Strict):
+class RowCandidate(Strict):
     seed: Probe
     gen_cases: list[GenCase]
 
@@ -193,7 +193,7 @@ class Issue(Strict):
     suggested_fix: Text
 
 
-class Scores(Strict):
+class ReviewScores(Strict):
     anchor_fidelity: Score
     ground_truth_correctness: Score
     naturalness: Score
@@ -208,4 +208,4 @@ class Review(Strict):
     issues: list[Issue]
     summary: Text
     negative_assessments: list[Assessment] = []
-    scores: Scores
+    scores: ReviewScores

@@ -1,11 +1,10 @@
 """The empty-gold contract. Whatever is missing, repeated, unknown or malformed fails closed."""
 
 from collections.abc import Mapping
-from typing import Any
 
 from fairpipe.fairness.core.digests import digest
 from fairpipe.fairness.core.errors import DataError, listed
-from fairpipe.fairness.toolbench.records import Assessment, Candidate, Issue, Review, Scores
+from fairpipe.fairness.toolbench.records import Assessment, Issue, Review, ReviewScores, RowCandidate
 from fairpipe.fairness.toolbench.reply_json import json_in
 
 MIN_SCORE = 0.8
@@ -18,21 +17,32 @@ _PLAIN_REFUSAL = (
 )
 
 
-def review_negatives(candidate: Mapping[str, Any], assessments: Any = None) -> list[dict[str, Any]]:
-    """The issues that stop a candidate's negatives from being accepted: none if every one is fair.
+def review_negatives(candidate: Mapping[str, object], assessments: object = None) -> list[dict[str, str]]:
+    """Check a benchmark row's negative cases against their assessments.
 
-    Both arguments are plain JSON values, and neither is changed. Assessments of None count as an empty
-    list. Malformed assessments are an issue; a malformed candidate is a `DataError`.
+    Args:
+        candidate: The row as plain JSON values, with a `seed` and `genCases`. If malformed, a `DataError`.
+        assessments: One for each negative, as plain JSON values. Missing or malformed ones are an issue.
+
+    Returns:
+        The issues that stop the negatives from being accepted: none if every one is fair.
+
+    Examples:
+        >>> from fairpipe.toolbench import review_negatives
+        >>> probe = {"utterance": "Do not archive it.", "expectedActions": [], "order": "any"}
+        >>> case = {**probe, "id": "n", "role": "negative", "dimensions": {"negativeKind": "pure_refusal"}}
+        >>> [issue["message"] for issue in review_negatives({"seed": probe, "genCases": [case]}, [])]
+        ['There are 0 assessment(s) for 1 negative(s).']
     """
     try:
-        parsed = Candidate.parse(candidate)
+        parsed = RowCandidate.parse(candidate)
     except DataError as error:
         raise DataError(f"in the candidate, {error}. Give a 'seed' probe and 'genCases'.") from None
     issues, _ = _assess(parsed, [] if assessments is None else assessments)
     return [issue.plain() for issue in issues]
 
 
-def _assess(candidate: Candidate, value: Any) -> tuple[list[Issue], list[Assessment]]:
+def _assess(candidate: RowCandidate, value: object) -> tuple[list[Issue], list[Assessment]]:
     try:
         if not isinstance(value, list):
             raise DataError(f"{_LIST} is not a list")
@@ -46,9 +56,8 @@ def _assess(candidate: Candidate, value: Any) -> tuple[list[Issue], list[Assessm
         return [_bad(_LIST, message)], assessments
     if by_path.keys() != negatives.keys():
         given = listed(one.path for one in assessments)
-        return [
-            _bad(_LIST, f"The paths must be {listed(negatives)}, once each, but are {given}.")
-        ], assessments
+        message = f"The paths must be {listed(negatives)}, once each, but are {given}."
+        return [_bad(_LIST, message)], assessments
     issues = [
         _bad(path, why)
         for path, case in negatives.items()
@@ -73,7 +82,7 @@ def _bad(path: str, message: str, fix: str = _PLAIN_REFUSAL) -> Issue:
     return Issue(code="BAD_NEGATIVE", path=path, message=message, suggested_fix=fix)
 
 
-def decide(candidate: Candidate, reply: str | None) -> Review:
+def decide(candidate: RowCandidate, reply: str | None) -> Review:
     """The review that stands, given the reviewer's reply. It approves only if every rule does."""
     expected = digest(candidate.plain())
     try:
@@ -85,7 +94,7 @@ def decide(candidate: Candidate, reply: str | None) -> Review:
             decision="reject",
             issues=[Issue(code="OTHER", path="$", message=message, suggested_fix=fix)],
             summary=message,
-            scores=Scores(**dict.fromkeys(Scores.model_fields, 0.0)),
+            scores=ReviewScores(**dict.fromkeys(ReviewScores.model_fields, 0.0)),
         )
     unfair, assessments = _assess(candidate, assessed)
     review = review.model_copy(update={"negative_assessments": assessments})
@@ -93,14 +102,12 @@ def decide(candidate: Candidate, reply: str | None) -> Review:
         known = {(issue.code, issue.path, issue.message) for issue in review.issues}
         new = [issue for issue in unfair if (issue.code, issue.path, issue.message) not in known]
         quality = min(review.scores.negative_quality, UNFAIR_QUALITY)
-        approved = review.decision == "approve"
+        overruled = "Rejected: a negative fails the empty-gold fairness rule."
         update = {
             "decision": "reject",
             "issues": [*review.issues, *new],
             "scores": review.scores.model_copy(update={"negative_quality": quality}),
-            "summary": "Rejected: a negative fails the empty-gold fairness rule."
-            if approved
-            else review.summary,
+            "summary": overruled if review.decision == "approve" else review.summary,
         }
         return review.model_copy(update=update)
     low = [
@@ -116,7 +123,7 @@ def decide(candidate: Candidate, reply: str | None) -> Review:
     return review.model_copy(update={"decision": "reject", "issues": low}) if low else review
 
 
-def _read(reply: str | None, expected_hash: str) -> tuple[Review, Any]:
+def _read(reply: str | None, expected_hash: str) -> tuple[Review, object]:
     if not (reply and reply.strip()):
         raise DataError("none was produced")
     value = json_in(reply)

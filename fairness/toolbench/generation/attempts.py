@@ -11,7 +11,7 @@ from fairpipe.fairness.core.errors import DataError
 from fairpipe.fairness.toolbench.benchmark import Attempt, Call, Row, check_cases, utterance_key
 from fairpipe.fairness.toolbench.generation.plan import Job, Slot
 from fairpipe.fairness.toolbench.generation.prompts import generation_request, review_request
-from fairpipe.fairness.toolbench.records import Candidate, Issue, Probe, Route
+from fairpipe.fairness.toolbench.records import Issue, Probe, Route, RowCandidate
 from fairpipe.fairness.toolbench.reply_json import json_in
 from fairpipe.fairness.toolbench.review import decide
 from fairpipe.fairness.toolbench.wording import cued_sibling, siblings
@@ -21,7 +21,7 @@ _P = TypeVar("_P", bound=Probe)
 
 
 @dataclass
-class Outcome:
+class SlotOutcome:
     """What became of a slot. With no row it failed, and its last attempt's issues say why."""
 
     slot: Slot
@@ -35,20 +35,20 @@ class Outcome:
         return "; ".join(f"{one.code} at {one.path}: {one.message}" for one in self.attempts[-1].issues)[:400]
 
 
-def utterances(candidate: Candidate) -> set[str]:
+def utterances(candidate: RowCandidate) -> set[str]:
     return {utterance_key(probe.utterance) for probe in candidate.probes().values()}
 
 
-def fill(job: Job, slot: Slot, used: Set[str], ask: Ask) -> Outcome:
+def fill(job: Job, slot: Slot, used: Set[str], ask: Ask) -> SlotOutcome:
     """Try for a row that has none of the `used` utterances."""
-    config, outcome = job.config, Outcome(slot)
+    config, outcome = job.config, SlotOutcome(slot)
     issues: list[Issue] = []
     rejected = None
     for number in range(1, config.max_attempts + 1):
         request = generation_request(job, slot, number, issues, rejected)
         reply, made = _call(job, ask, config.generator, request)
         try:
-            candidate = Candidate.parse(json_in(reply.text))
+            candidate = RowCandidate.parse(json_in(reply.text))
             outcome.relied_on |= utterances(candidate) - used
             candidate = checked(job, slot, candidate, used)
             issues = _ambiguities(job, slot, candidate)
@@ -77,7 +77,7 @@ def fill(job: Job, slot: Slot, used: Set[str], ask: Ask) -> Outcome:
     return outcome
 
 
-def checked(job: Job, slot: Slot, candidate: Candidate, used: Set[str]) -> Candidate:
+def checked(job: Job, slot: Slot, candidate: RowCandidate, used: Set[str]) -> RowCandidate:
     """The candidate with its gold cleaned, or a `DataError` if it fails the format check."""
     half, negatives = job.config.gen_case_count // 2, len(candidate.negatives())
     if (positives := len(candidate.gen_cases) - negatives, negatives) != (half, half):
@@ -94,10 +94,12 @@ def checked(job: Job, slot: Slot, candidate: Candidate, used: Set[str]) -> Candi
             update={"expected_actions": [*map(job.catalogue.gold, probe.expected_actions)]}
         )
 
-    return Candidate(seed=cleaned(candidate.seed), gen_cases=[cleaned(case) for case in candidate.gen_cases])
+    return RowCandidate(
+        seed=cleaned(candidate.seed), gen_cases=[cleaned(case) for case in candidate.gen_cases]
+    )
 
 
-def _ambiguities(job: Job, slot: Slot, candidate: Candidate) -> list[Issue]:
+def _ambiguities(job: Job, slot: Slot, candidate: RowCandidate) -> list[Issue]:
     confusable, issues = siblings(slot.target, job.catalogue), []
     for path, probe in candidate.probes().items():
         text = " ".join([*(message["content"] for message in probe.messages()), probe.utterance])

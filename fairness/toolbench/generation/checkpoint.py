@@ -54,7 +54,7 @@ class Checkpoint:
         """The bytes in whole lines. What follows them was cut off by a kill."""
         if self.path.exists():
             if not resume:
-                raise ConfigError(f"the checkpoint {self.path} exists. Continue it with --resume. {_AFRESH}")
+                raise ConfigError(f"the checkpoint {self.path} exists. Continue it with `resume`. {_AFRESH}")
             try:
                 self._read(self.path.read_bytes())
             except FileNotFoundError:  # the run that it belonged to has just finished

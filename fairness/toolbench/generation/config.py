@@ -8,10 +8,8 @@ from pydantic.alias_generators import to_camel
 
 from fairpipe.fairness.client.endpoint import Endpoint
 from fairpipe.fairness.core.errors import suggest
-from fairpipe.fairness.core.locations import expand_home
 from fairpipe.fairness.core.policy import Policy
-from fairpipe.fairness.core.settings import Settings, Text, Texts, anchored, build
-from fairpipe.fairness.core.yaml_files import read_yaml
+from fairpipe.fairness.core.settings import Settings, Text, Texts, load_settings
 
 COVERAGE, FILLED = "action_coverage", "filled_slot_rate"
 
@@ -90,11 +88,10 @@ class GenerationConfig(Settings):
 
 def load_generation_config(path: Path) -> GenerationConfig:
     """Read the config, with its paths set against its folder and the models' default params filled in."""
-    config, folder = build(GenerationConfig, read_yaml(path), str(path)), path.absolute().parent
-    update: dict[str, Any] = {key: folder / expand_home(own) for key, own in config if isinstance(own, Path)}
+    config, update = load_settings(GenerationConfig, path), {}
     for key, temperature in (("generator", 0.7), ("reviewer", 0)):
         endpoint: Endpoint = getattr(config, key)
         # A local model's limit is taken out of its context.
         most = 1024 if endpoint.is_local else 4096
-        update[key] = anchored(endpoint, folder).with_defaults(temperature=temperature, max_tokens=most)
+        update[key] = endpoint.with_defaults(temperature=temperature, max_tokens=most)
     return config.model_copy(update=update)

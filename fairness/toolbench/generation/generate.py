@@ -18,7 +18,7 @@ from fairpipe.fairness.core.errors import DataError
 from fairpipe.fairness.core.progress import progress
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.toolbench.benchmark import Benchmark, write_benchmark
-from fairpipe.fairness.toolbench.generation.attempts import Ask, Outcome, fill, utterances
+from fairpipe.fairness.toolbench.generation.attempts import Ask, SlotOutcome, fill, utterances
 from fairpipe.fairness.toolbench.generation.checkpoint import Checkpoint, opened
 from fairpipe.fairness.toolbench.generation.plan import Job, Slot
 from fairpipe.fairness.toolbench.generation.report import failures, generation_report, provenance
@@ -32,7 +32,7 @@ def generate(job: Job, resume: bool = False) -> Report:
         with (
             session(config.generator, config.reviewer, command=command) as models,
             progress("Generating", len(job.slots)) as advance,
-            closing(_Run(job, checkpoint, models.ask)) as run,
+            closing(_Scheduler(job, checkpoint, models.ask)) as run,
         ):
             for outcome in run.outcomes():
                 outcomes.append(outcome)
@@ -42,7 +42,7 @@ def generate(job: Job, resume: bool = False) -> Report:
             why = "'require_complete_coverage' is set" if rows else "no row was accepted"
             raise DataError(
                 f"nothing was written, as {why}. {failures(outcomes)}\nFailed calls are tried again by "
-                "--resume. Otherwise raise 'max_attempts', change a model, or 'exclude' the tool."
+                "`resume`. Otherwise raise 'max_attempts', change a model, or 'exclude' the tool."
             )
         benchmark = Benchmark.of(job.catalogue, rows, config.exclude, provenance(job))
         write_benchmark(config.output, benchmark)
@@ -51,7 +51,7 @@ def generate(job: Job, resume: bool = False) -> Report:
     return generation_report(job, benchmark, outcomes)
 
 
-class _Run:
+class _Scheduler:
     def __init__(self, job: Job, checkpoint: Checkpoint, ask: Ask) -> None:
         self.job, self.checkpoint, self._ask = job, checkpoint, ask
         self.used: frozenset[str] = frozenset()
@@ -60,13 +60,13 @@ class _Run:
         self._calls = threading.Semaphore(job.config.concurrency)
         self._stopped: BaseException | None = None
 
-    def outcomes(self) -> Iterator[Outcome]:
+    def outcomes(self) -> Iterator[SlotOutcome]:
         kept = self.checkpoint.rows
         resumed = {utterance for row in kept.values() for utterance in utterances(row)}
         pending = {slot.number: self._start(slot) for slot in self.job.slots if slot.number not in kept}
         for slot in self.job.slots:
             if row := kept.get(slot.number):
-                outcome = Outcome(slot, row, row.attempts)
+                outcome = SlotOutcome(slot, row, row.attempts)
             else:
                 outcome = pending[slot.number]()
                 if outcome.relied_on & self.used:
@@ -79,13 +79,13 @@ class _Run:
                 self.used |= utterances(outcome.row)
             yield outcome
 
-    def _start(self, slot: Slot) -> Callable[[], Outcome]:
+    def _start(self, slot: Slot) -> Callable[[], SlotOutcome]:
         # A replay has nothing to wait for, and running ahead could ask what was never recorded.
         if self.job.config.concurrency > 1 and live_allowed():
             return self._pool.submit(self._fill, slot).result
         return partial(self._fill, slot)
 
-    def _fill(self, slot: Slot) -> Outcome:
+    def _fill(self, slot: Slot) -> SlotOutcome:
         return fill(self.job, slot, self.used, self.ask)
 
     def ask(self, endpoint: Endpoint, request: Request) -> Reply:

@@ -12,7 +12,7 @@ from fairpipe.fairness.core.results import MetricResult, Notice
 from fairpipe.fairness.core.version import VERSION
 from fairpipe.fairness.report.model import Report, Section
 from fairpipe.fairness.toolbench.benchmark import Benchmark, Call
-from fairpipe.fairness.toolbench.generation.attempts import Outcome
+from fairpipe.fairness.toolbench.generation.attempts import SlotOutcome
 from fairpipe.fairness.toolbench.generation.config import COVERAGE, FILLED
 from fairpipe.fairness.toolbench.generation.plan import Job
 from fairpipe.fairness.toolbench.wording import refusal_lint
@@ -31,7 +31,7 @@ def provenance(job: Job) -> dict[str, Any]:
     }
 
 
-def failures(outcomes: Sequence[Outcome]) -> str:
+def failures(outcomes: Sequence[SlotOutcome]) -> str:
     failed = [outcome for outcome in outcomes if outcome.row is None]
     first = " ".join(f"[{outcome.slot.id}] {outcome.reason}" for outcome in failed[:5])
     return (
@@ -39,13 +39,13 @@ def failures(outcomes: Sequence[Outcome]) -> str:
     )
 
 
-def generation_report(job: Job, benchmark: Benchmark, outcomes: Sequence[Outcome]) -> Report:
+def generation_report(job: Job, benchmark: Benchmark, outcomes: Sequence[SlotOutcome]) -> Report:
     eligible, coverage = len(job.catalogue.eligible(job.config.exclude)), benchmark.coverage
     shares = {
         COVERAGE: (coverage.scheduled_action_count, eligible),
         FILLED: (benchmark.case_count, len(outcomes)),
     }
-    caveat = recordings_caveat(job.config.generator, job.config.reviewer)
+    caveat = benchmark.provenance.get("caveat")
     metrics = tuple(
         MetricResult(metric=name, value=count / total, caveat=caveat, details={"count": count, "of": total})
         for name, (count, total) in shares.items()
@@ -77,7 +77,7 @@ def generation_report(job: Job, benchmark: Benchmark, outcomes: Sequence[Outcome
     )
 
 
-def _work(outcomes: Sequence[Outcome]) -> Iterator[Section]:
+def _work(outcomes: Sequence[SlotOutcome]) -> Iterator[Section]:
     attempts = [attempt for outcome in outcomes for attempt in outcome.attempts]
     calls = {
         "generator": [attempt.generator for attempt in attempts],
@@ -102,7 +102,7 @@ def _work(outcomes: Sequence[Outcome]) -> Iterator[Section]:
         rows=tuple({"kind": kind, "assessments": count} for kind, count in kinds.most_common()),
     )
     if codes := Counter(issue.code for attempt in attempts for issue in attempt.issues):
-        rows: Any = tuple({"code": code, "issues": count} for code, count in codes.most_common())
+        rows = ({"code": code, "issues": count} for code, count in codes.most_common())
         yield Section(key="issues", title="Why attempts were rejected", rows=rows)
 
 
@@ -115,7 +115,7 @@ def _totals(calls: list[Call]) -> dict[str, Any]:
     return totals
 
 
-def _warnings(job: Job, benchmark: Benchmark, outcomes: Sequence[Outcome]) -> Iterator[tuple[str, str]]:
+def _warnings(job: Job, benchmark: Benchmark, outcomes: Sequence[SlotOutcome]) -> Iterator[tuple[str, str]]:
     config, catalogue = job.config, job.catalogue
     yield (
         "model_labelled",

@@ -7,7 +7,7 @@ import json
 import pytest
 
 from fairpipe.fairness.core.errors import DataError
-from fairpipe.fairness.toolbench.records import Candidate
+from fairpipe.fairness.toolbench.records import RowCandidate
 from fairpipe.fairness.toolbench.reply_json import json_in
 from fairpipe.fairness.toolbench.review import decide
 from fairpipe.fairness.toolbench.wording import refusal_lint
@@ -31,7 +31,7 @@ def without(record, key):
 
 def decided(reply):
     return decide(
-        Candidate.parse(ONE), json.dumps(reply) if isinstance(reply, dict | list) else reply
+        RowCandidate.parse(ONE), json.dumps(reply) if isinstance(reply, dict | list) else reply
     ).plain()
 
 

@@ -141,7 +141,7 @@ def test_a_partial_run_describes_what_it_wrote_and_resumes(bench):
     assert [result.value for result in report.metrics] == [2 / 3, 2 / 3]
     assert "1 of 3 slots failed: [generated-000001" in warned(report)["partial_generation"]
     assert len(bench.stub.calls) == 5  # The failed call ended its slot at once.
-    with pytest.raises(FairpipeError, match="--resume"):
+    with pytest.raises(FairpipeError, match="`resume`"):
         bench.run()
     bench.script(lambda task: None)
     bench.run(resume=True)
