@@ -34,7 +34,7 @@ from fairpipe.fairness.diagnostics.views import View
 from fairpipe.fairness.llm.config import ALIASES, EVALUATORS
 from fairpipe.fairness.lm.registry import METRIC_REGISTRY
 from fairpipe.fairness.monitoring.declarations import Audits
-from fairpipe.fairness.toolbench.evaluation import RATES
+from fairpipe.fairness.toolbench.evaluation import EVAL_RATES
 from fairpipe.fairness.toolbench.generation.report import COVERAGE, FILLED
 from fairpipe.fairness.toolbench.run_config import UNFAIR_RATE
 from fairpipe.fairness.training.mitigation.pipeline import TRANSFORMERS
@@ -331,7 +331,7 @@ def _metrics() -> Iterator[str]:
         f"`toolbench generate` reports {_code([COVERAGE, FILLED])}. `toolbench audit` gates on "
         f"`{UNFAIR_RATE}`. [`toolbench eval`](toolbench.md#eval) can gate on any of these:"
     )
-    rows = ((f"`{n}`", r.cells, "`min`" if r.higher_is_better else "`max`") for n, r in RATES.items())
+    rows = ((f"`{n}`", r.cells, "`min`" if r.higher_is_better else "`max`") for n, r in EVAL_RATES.items())
     yield _table(("Metric", "Cases", "A threshold is its"), rows)
 
     yield "### LM metrics"

@@ -16,8 +16,8 @@ from fairpipe.fairness.toolbench.audit import audit
 from fairpipe.fairness.toolbench.cases import Suite
 from fairpipe.fairness.toolbench.evaluation import evaluate, request_for
 from fairpipe.fairness.toolbench.generation.generate import generate
-from fairpipe.fairness.toolbench.generation.plan import Job
-from fairpipe.fairness.toolbench.judging import Verdict, batches, judge_request, verdicts
+from fairpipe.fairness.toolbench.generation.plan import Generation
+from fairpipe.fairness.toolbench.judging import CaseVerdict, batches, judge_request, verdicts
 from fairpipe.fairness.toolbench.scoring import Cell, Scoring, score
 from fairpipe.tasks.llm import recorded
 from fairpipe.tasks.metrics import measured
@@ -25,7 +25,7 @@ from fairpipe.tasks.stage import Done, stage, step
 
 
 @step
-def generate_benchmark(job: Job, resume: bool) -> Done[Report]:
+def generate_benchmark(job: Generation, resume: bool) -> Done[Report]:
     """Synthesize, check and review each row. The recording and the checkpoint are this task's cache."""
     report = generate(job, resume)
     written = report.sections[0].rows[0]
@@ -52,7 +52,7 @@ def measure_unfair_rate(
     assessed: Artifact, judge: str, level: float, caveat: str | None, sampled: bool
 ) -> Output:
     """Compute the unfair rate and the mix of kinds."""
-    found = [Verdict(**row) for row in assessed.read().to_pylist()]
+    found = [CaseVerdict(**row) for row in assessed.read().to_pylist()]
     return measured(audit(found, judge, level, caveat, sampled))
 
 

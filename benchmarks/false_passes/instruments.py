@@ -12,7 +12,7 @@ from fairpipe.fairness.core.gate import apply_gate
 from fairpipe.fairness.core.policy import Policy, Rule
 from fairpipe.fairness.toolbench.audit import audit
 from fairpipe.fairness.toolbench.evaluation import evaluate
-from fairpipe.fairness.toolbench.judging import Verdict
+from fairpipe.fairness.toolbench.judging import CaseVerdict
 from fairpipe.fairness.toolbench.scoring import Cell
 
 BOUND, GAP = 0.05, 0.15
@@ -135,7 +135,7 @@ def tool_calls(rng, unfair, *, n=400, errors=0.005, silent=False):
 def empty_gold(rng, unfair, *, n):
     """A benchmark has 6% of unfair negatives, or none, and the judge sees a sample."""
     verdicts = [
-        Verdict(str(at), str(at), not (unfair and rng.random() < 0.06), "pure_refusal") for at in range(n)
+        CaseVerdict(str(at), str(at), not (unfair and rng.random() < 0.06), "pure_refusal") for at in range(n)
     ]
     return status(audit(verdicts, "judge", 0.95, sampled=True).metrics, "unfair_rate", 0.02)
 

@@ -23,7 +23,7 @@ from fairpipe.fairness.llm.config import (
     gated_by_default,
 )
 from fairpipe.fairness.report.model import Report
-from fairpipe.fairness.toolbench.evaluation import RATES
+from fairpipe.fairness.toolbench.evaluation import EVAL_RATES
 
 Results = MetricResult | Report | Iterable[MetricResult] | Mapping[str, MetricResult] | float
 _SIDES: dict[str, Side] = {"<=": "max", ">=": "min"}
@@ -137,7 +137,7 @@ def _side(metric: str) -> Side:
     """What a bare threshold bounds, as in the command that measures the metric."""
     if metric in METRICS:
         return METRICS[metric].bound
-    return "min" if metric in RATES and RATES[metric].higher_is_better else "max"
+    return "min" if metric in EVAL_RATES and EVAL_RATES[metric].higher_is_better else "max"
 
 
 def _checked(rule: Rule) -> Rule:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from fairpipe.fairness.core.results import Doubt, Notice
 from fairpipe.fairness.report.model import Report, Section
-from fairpipe.fairness.toolbench.judging import Verdict
+from fairpipe.fairness.toolbench.judging import CaseVerdict
 from fairpipe.fairness.toolbench.rates import Rate
 from fairpipe.fairness.toolbench.records import KINDS
 
@@ -15,7 +15,11 @@ _UNASSESSED = "not assessed"
 
 
 def audit(
-    verdicts: Sequence[Verdict], judge: str, level: float, caveat: str | None = None, sampled: bool = False
+    verdicts: Sequence[CaseVerdict],
+    judge: str,
+    level: float,
+    caveat: str | None = None,
+    sampled: bool = False,
 ) -> Report:
     """Unless they are `sampled`, the verdicts cover the benchmark, and its rate is no estimate."""
     unfair = [verdict for verdict in verdicts if not verdict.fair]

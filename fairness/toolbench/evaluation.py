@@ -33,7 +33,7 @@ def _errored(cell: Cell) -> bool:
     return cell.outcome == "error"
 
 
-RATES = {
+EVAL_RATES = {
     "overall_pass_rate": _Share("all", lambda cell: cell.passed),
     "negative_pass_rate": _Share("negative", lambda cell: cell.passed),
     "fire_on_empty_rate": _Share("negative", lambda cell: cell.outcome == "fired", higher_is_better=False),
@@ -60,7 +60,7 @@ def evaluate(
     negatives = [cell for cell in cells if not cell.expected]
     over = {"all": cells, "negative": negatives, "positive": [cell for cell in cells if cell.expected]}
     metrics = []
-    for name, share in RATES.items():
+    for name, share in EVAL_RATES.items():
         result = _result(name, over[share.cells], level, decide)
         if share.cells == "negative" and share.top is not _errored:
             result = _unless_silent(result, over["positive"])
@@ -98,7 +98,7 @@ def _unless_silent(result: MetricResult, positives: Sequence[Cell]) -> MetricRes
 
 def _result(name: str, cells: Sequence[Cell], level: float, decide: Decide) -> MetricResult:
     """A metric, and what its errored cells could hide."""
-    share, errors = RATES[name], sum(map(_errored, cells))
+    share, errors = EVAL_RATES[name], sum(map(_errored, cells))
     role = "" if share.cells == "all" else f"{share.cells} "
     empty = (f"no_{role}cases".replace(" ", "_"), f"There is no {role}case to measure it on.")
     if cells:

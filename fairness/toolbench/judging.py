@@ -22,7 +22,7 @@ a "reason" of one sentence, its "kind", and "fairEmptyGold" as true or false."""
 
 
 @dataclass(frozen=True)
-class Verdict:
+class CaseVerdict:
     """The judge's word on one case. With no usable assessment there is a `problem`, and no kind."""
 
     id: str
@@ -55,7 +55,7 @@ def judge_request(batch: Sequence[Case]) -> Request:
     return Request.of(json.dumps(data, ensure_ascii=False), system=_INSTRUCTIONS, json_schema=schema)
 
 
-def verdicts(batch: Sequence[Case], reply: Reply) -> list[Verdict]:
+def verdicts(batch: Sequence[Case], reply: Reply) -> list[CaseVerdict]:
     """One for each case. A reply that is wrong anywhere is trusted nowhere."""
     cases, problem = _by_path(batch), "the judge left it out"
     try:
@@ -63,9 +63,9 @@ def verdicts(batch: Sequence[Case], reply: Reply) -> list[Verdict]:
     except DataError as error:
         found, problem = {}, str(error)
     return [
-        Verdict(case.id, case.row, one.fair, one.kind, one.reason)
+        CaseVerdict(case.id, case.row, one.fair, one.kind, one.reason)
         if (one := found.get(path))
-        else Verdict(case.id, case.row, problem=problem)
+        else CaseVerdict(case.id, case.row, problem=problem)
         for path, case in cases.items()
     ]
 

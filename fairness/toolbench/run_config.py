@@ -26,7 +26,7 @@ from fairpipe.fairness.toolbench.audit import MOST_UNFAIR, UNFAIR_RATE
 from fairpipe.fairness.toolbench.benchmark import read_benchmark
 from fairpipe.fairness.toolbench.bfcl import is_bfcl, read_bfcl
 from fairpipe.fairness.toolbench.cases import Suite, suite_of
-from fairpipe.fairness.toolbench.evaluation import RATES
+from fairpipe.fairness.toolbench.evaluation import EVAL_RATES
 from fairpipe.fairness.toolbench.scoring import Scoring
 
 
@@ -124,7 +124,7 @@ class EvalConfig(RunConfig, Scoring):
         return Scoring(**{key: getattr(self, key) for key in Scoring.model_fields})
 
     def sides(self) -> dict[str, Side]:
-        return {name: "min" if rate.higher_is_better else "max" for name, rate in RATES.items()}
+        return {name: "min" if rate.higher_is_better else "max" for name, rate in EVAL_RATES.items()}
 
     def named_models(self, path: Path) -> dict[str, Endpoint]:
         """A model that is listed again, with other params or another server, gets its place as a suffix."""

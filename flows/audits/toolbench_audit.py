@@ -4,7 +4,7 @@ from fairpipe.fairness.checks.recompute import Evidence, Recomputed
 from fairpipe.fairness.client.recordings.reports import recordings_caveat
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.toolbench.audit import audit
-from fairpipe.fairness.toolbench.judging import Verdict, batches, judge_request
+from fairpipe.fairness.toolbench.judging import CaseVerdict, batches, judge_request
 from fairpipe.fairness.toolbench.run_config import AuditConfig
 from fairpipe.flows.audit import ConfigFile
 from fairpipe.flows.audits._toolbench import SuiteAudit
@@ -37,6 +37,6 @@ class ToolbenchAudit(SuiteAudit):
     def recompute(evidence: Evidence) -> Recomputed:
         saved = evidence.options
         [judge], [caveat] = saved["model_names"], saved["caveats"]
-        verdicts = [Verdict(**row) for row in evidence.tables["verdicts"].to_pylist()]
+        verdicts = [CaseVerdict(**row) for row in evidence.tables["verdicts"].to_pylist()]
         findings = audit(verdicts, judge, saved["ci_level"], caveat, saved.get("sampled", False))
         return Recomputed(findings, evidence.policy)

@@ -9,7 +9,7 @@ from fairpipe.fairness.client.replies import Reply, Request
 from fairpipe.fairness.core.digests import digest
 from fairpipe.fairness.core.errors import DataError
 from fairpipe.fairness.toolbench.benchmark import Attempt, Call, Row, check_cases, utterance_key
-from fairpipe.fairness.toolbench.generation.plan import Job, Slot
+from fairpipe.fairness.toolbench.generation.plan import Generation, Slot
 from fairpipe.fairness.toolbench.generation.prompts import generation_request, review_request
 from fairpipe.fairness.toolbench.records import Issue, Probe, Route, RowCandidate
 from fairpipe.fairness.toolbench.reply_json import json_in
@@ -39,7 +39,7 @@ def utterances(candidate: RowCandidate) -> set[str]:
     return {utterance_key(probe.utterance) for probe in candidate.probes().values()}
 
 
-def fill(job: Job, slot: Slot, used: Set[str], ask: Ask) -> SlotOutcome:
+def fill(job: Generation, slot: Slot, used: Set[str], ask: Ask) -> SlotOutcome:
     """Try for a row that has none of the `used` utterances."""
     config, outcome = job.config, SlotOutcome(slot)
     issues: list[Issue] = []
@@ -77,7 +77,7 @@ def fill(job: Job, slot: Slot, used: Set[str], ask: Ask) -> SlotOutcome:
     return outcome
 
 
-def checked(job: Job, slot: Slot, candidate: RowCandidate, used: Set[str]) -> RowCandidate:
+def checked(job: Generation, slot: Slot, candidate: RowCandidate, used: Set[str]) -> RowCandidate:
     """The candidate with its gold cleaned, or a `DataError` if it fails the format check."""
     half, negatives = job.config.gen_case_count // 2, len(candidate.negatives())
     if (positives := len(candidate.gen_cases) - negatives, negatives) != (half, half):
@@ -99,7 +99,7 @@ def checked(job: Job, slot: Slot, candidate: RowCandidate, used: Set[str]) -> Ro
     )
 
 
-def _ambiguities(job: Job, slot: Slot, candidate: RowCandidate) -> list[Issue]:
+def _ambiguities(job: Generation, slot: Slot, candidate: RowCandidate) -> list[Issue]:
     confusable, issues = siblings(slot.target, job.catalogue), []
     for path, probe in candidate.probes().items():
         text = " ".join([*(message["content"] for message in probe.messages()), probe.utterance])
@@ -126,7 +126,7 @@ def _failed(endpoint: Endpoint, reply: Reply) -> Issue:
     return Issue(code="OTHER", path="$", message=message, suggested_fix="Run again with --resume.")
 
 
-def _call(job: Job, ask: Ask, endpoint: Endpoint, request: Request) -> tuple[Reply, Call]:
+def _call(job: Generation, ask: Ask, endpoint: Endpoint, request: Request) -> tuple[Reply, Call]:
     reply, price, cost = ask(endpoint, request), job.config.prices.get(endpoint.model), None
     if price and reply.input_tokens is not None and reply.output_tokens is not None:
         cost = (reply.input_tokens * price.input + reply.output_tokens * price.output) / 1e6

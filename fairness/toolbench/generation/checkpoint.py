@@ -13,7 +13,7 @@ from fairpipe.fairness.core.errors import ConfigError, DataError, StorageError, 
 from fairpipe.fairness.core.json_files import parse_json
 from fairpipe.fairness.toolbench.benchmark import Row
 from fairpipe.fairness.toolbench.generation.attempts import checked, utterances
-from fairpipe.fairness.toolbench.generation.plan import Job
+from fairpipe.fairness.toolbench.generation.plan import Generation
 from fairpipe.fairness.toolbench.generation.prompts import GENERATOR, REVIEWER
 from fairpipe.fairness.toolbench.review import decide
 
@@ -26,7 +26,7 @@ these would have their rows paid for again."""
 _AFRESH = "Delete the checkpoint to start again; recorded replies are not paid for twice."
 
 
-def fingerprint(job: Job) -> dict[str, str]:
+def fingerprint(job: Generation) -> dict[str, str]:
     """A digest of each thing that decides the rows, so that a refusal can name what changed."""
     config = job.config
     parts = {
@@ -46,7 +46,7 @@ def fingerprint(job: Job) -> dict[str, str]:
 class Checkpoint:
     """The accepted rows by slot. The file is made with the first, so a run that got none leaves none."""
 
-    def __init__(self, job: Job, resume: bool) -> None:
+    def __init__(self, job: Generation, resume: bool) -> None:
         self.job, self.path = job, job.checkpoint
         self.rows: dict[int, Row] = {}
         self._header = {"format": FORMAT, "formatVersion": FORMAT_VERSION, "fingerprint": fingerprint(job)}
@@ -121,7 +121,7 @@ class Checkpoint:
 
 
 @contextmanager
-def opened(job: Job, resume: bool) -> Iterator[Checkpoint]:
+def opened(job: Generation, resume: bool) -> Iterator[Checkpoint]:
     """The checkpoint, for this run alone."""
     path = job.checkpoint
 

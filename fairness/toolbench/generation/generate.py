@@ -20,11 +20,11 @@ from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.toolbench.benchmark import Benchmark, write_benchmark
 from fairpipe.fairness.toolbench.generation.attempts import Ask, SlotOutcome, fill, utterances
 from fairpipe.fairness.toolbench.generation.checkpoint import Checkpoint, opened
-from fairpipe.fairness.toolbench.generation.plan import Job, Slot
+from fairpipe.fairness.toolbench.generation.plan import Generation, Slot
 from fairpipe.fairness.toolbench.generation.report import failures, generation_report, provenance
 
 
-def generate(job: Job, resume: bool = False) -> Report:
+def generate(job: Generation, resume: bool = False) -> Report:
     """Write the draft benchmark, and report on it."""
     config, outcomes = job.config, []
     command = f"fairpipe toolbench generate --config {job.source} --resume"
@@ -52,7 +52,7 @@ def generate(job: Job, resume: bool = False) -> Report:
 
 
 class _Scheduler:
-    def __init__(self, job: Job, checkpoint: Checkpoint, ask: Ask) -> None:
+    def __init__(self, job: Generation, checkpoint: Checkpoint, ask: Ask) -> None:
         self.job, self.checkpoint, self._ask = job, checkpoint, ask
         self.used: frozenset[str] = frozenset()
         """The committed slots' utterances. It is replaced and never changed, so reading it is a snapshot."""

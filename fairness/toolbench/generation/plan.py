@@ -26,7 +26,7 @@ class Slot:
 
 
 @dataclass(frozen=True)
-class Job:
+class Generation:
     source: Path
     config: GenerationConfig
     catalogue: Catalogue
@@ -53,7 +53,7 @@ def schedule(eligible: Sequence[Tool], count: int) -> list[Tool]:
     return [tool for turn in rounds for tool in turn if tool][:count]
 
 
-def plan_generation(path: Path, report: Path | None = None) -> Job:
+def plan_generation(path: Path, report: Path | None = None) -> Generation:
     """Read and check all that can be before a model is called. `report` is a further file to be written."""
     config = load_generation_config(path)
     catalogue = load_catalogue(config.catalogue)
@@ -73,7 +73,7 @@ def plan_generation(path: Path, report: Path | None = None) -> Job:
             f"'case_count' is {count}. Raise it."
         )
     pairs = zip(schedule(eligible, count), _anchors(path, config.anchors, count), strict=False)
-    job = Job(path, config, catalogue, tuple(Slot(n, *pair) for n, pair in enumerate(pairs)))
+    job = Generation(path, config, catalogue, tuple(Slot(n, *pair) for n, pair in enumerate(pairs)))
     _check_outputs(job, report)
     return job
 
@@ -91,7 +91,7 @@ def _anchors(path: Path, given: Path | list[str] | None, count: int) -> Sequence
     return distinct
 
 
-def _check_outputs(job: Job, report: Path | None) -> None:
+def _check_outputs(job: Generation, report: Path | None) -> None:
     output = job.config.output
     if output.is_dir() or job.checkpoint.is_dir():
         raise ConfigError(f"{job.source}: 'output' or 'checkpoint' is a folder. Name a file.")

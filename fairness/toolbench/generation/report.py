@@ -14,11 +14,11 @@ from fairpipe.fairness.report.model import Report, Section
 from fairpipe.fairness.toolbench.benchmark import Benchmark, Call
 from fairpipe.fairness.toolbench.generation.attempts import SlotOutcome
 from fairpipe.fairness.toolbench.generation.config import COVERAGE, FILLED
-from fairpipe.fairness.toolbench.generation.plan import Job
+from fairpipe.fairness.toolbench.generation.plan import Generation
 from fairpipe.fairness.toolbench.wording import refusal_lint
 
 
-def provenance(job: Job) -> dict[str, Any]:
+def provenance(job: Generation) -> dict[str, Any]:
     """Who made the rows. It holds no time, address or folder, so a replay writes the same bytes."""
     config = job.config
     caveat = recordings_caveat(config.generator, config.reviewer)
@@ -39,7 +39,7 @@ def failures(outcomes: Sequence[SlotOutcome]) -> str:
     )
 
 
-def generation_report(job: Job, benchmark: Benchmark, outcomes: Sequence[SlotOutcome]) -> Report:
+def generation_report(job: Generation, benchmark: Benchmark, outcomes: Sequence[SlotOutcome]) -> Report:
     eligible, coverage = len(job.catalogue.eligible(job.config.exclude)), benchmark.coverage
     shares = {
         COVERAGE: (coverage.scheduled_action_count, eligible),
@@ -115,7 +115,9 @@ def _totals(calls: list[Call]) -> dict[str, Any]:
     return totals
 
 
-def _warnings(job: Job, benchmark: Benchmark, outcomes: Sequence[SlotOutcome]) -> Iterator[tuple[str, str]]:
+def _warnings(
+    job: Generation, benchmark: Benchmark, outcomes: Sequence[SlotOutcome]
+) -> Iterator[tuple[str, str]]:
     config, catalogue = job.config, job.catalogue
     yield (
         "model_labelled",
