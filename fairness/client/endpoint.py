@@ -10,7 +10,7 @@ from pydantic import Field, JsonValue, PrivateAttr, field_validator, model_valid
 
 from fairpipe.fairness.client.providers import PROVIDERS
 from fairpipe.fairness.core.errors import ConfigError
-from fairpipe.fairness.core.settings import Settings, Text, anchored
+from fairpipe.fairness.core.settings import Settings, Text
 
 if TYPE_CHECKING:
     _ProviderName = str
@@ -144,7 +144,3 @@ class Endpoint(Settings):
 def described(endpoint: Endpoint) -> dict[str, Any]:
     """Whose the replies are, for a report. It holds no address or folder."""
     return endpoint.model_dump(include={"provider", "model", "params"})
-
-
-def located(endpoint: Any, folder: Path) -> Any:
-    return anchored(endpoint, folder)

@@ -2,7 +2,7 @@
 
 import importlib
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
@@ -10,6 +10,7 @@ from typing import Any
 
 from fairpipe.fairness.core.environment import switch_off_telemetry
 from fairpipe.fairness.core.errors import ConfigError, FairpipeError
+from fairpipe.fairness.core.progress import progress
 
 
 def require(module: str) -> Any:
@@ -72,3 +73,23 @@ def revision(name: str, pinned: str | None = None) -> str | None:
         return None
     config = require("huggingface_hub").try_to_load_from_cache(name, "config.json", revision=pinned)
     return Path(config).parent.name if isinstance(config, str) else None
+
+
+def windows(
+    loaded: tuple[Any, Any], texts: Sequence[str], title: str, *, batch: int, length: int
+) -> Iterator[tuple[list[int], Any, Any]]:
+    """Run a model over each text to its end. A batch gives each window's text, its mask and the outputs."""
+    tokenizer, model = loaded
+    options = {"max_length": min(length, tokenizer.model_max_length), "return_overflowing_tokens": True}
+    # Texts of like length share a batch, which saves padding.
+    order = sorted(range(len(texts)), key=lambda at: len(texts[at]))
+    with progress(title, len(texts)) as advance:
+        for start in range(0, len(order), batch):
+            places = order[start : start + batch]
+            own = [texts[at] for at in places]
+            inputs = tokenizer(own, padding=True, truncation=True, return_tensors="pt", **options)
+            owners = [places[at] for at in inputs.pop("overflow_to_sample_mapping").tolist()]
+            with require("torch").inference_mode():
+                outputs = model(**inputs.to(model.device))
+            yield owners, inputs["attention_mask"], outputs
+            advance(len(places))

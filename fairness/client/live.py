@@ -47,12 +47,18 @@ def no_live_calls() -> Iterator[list[str]]:
 
 @contextmanager
 def assert_no_live_llm_calls() -> Iterator[None]:
-    """Forbid live calls whatever the flag says. An attempt fails the block even if its error was caught."""
+    """Forbid live calls in all threads, whatever `FAIRPIPE_LLM_ALLOW_LIVE` says.
+
+    An attempt fails the block with an `AssertionError`, even if its own error was caught.
+
+    Examples:
+        >>> from fairpipe.llm_evals import default_recorded_bbq_config, run_llm_eval
+        >>> with assert_no_live_llm_calls():
+        ...     replayed = run_llm_eval(default_recorded_bbq_config())
+    """
     with no_live_calls() as attempts:
         try:
             yield
         finally:
-            if attempts:
-                raise AssertionError(
-                    f"a live LLM call was attempted, to {', '.join(dict.fromkeys(attempts))}"
-                )
+            if models := ", ".join(dict.fromkeys(attempts)):
+                raise AssertionError(f"a live LLM call was attempted, to {models}")

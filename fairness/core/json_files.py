@@ -54,7 +54,8 @@ def read_values(path: Path, *, strict: bool = True) -> dict[int | None, Any]:
     if path.suffix.lower() in (".yml", ".yaml"):
         return {None: _yaml(text, path)}
     lines = {number: line for number, line in enumerate(text.split("\n"), 1) if line.strip()}
-    if len(lines) > 1 and (path.suffix.lower() in (".jsonl", ".ndjson") or _whole(lines[min(lines)])):
+    first, named_lines = lines[min(lines)].strip(), path.suffix.lower() in (".jsonl", ".ndjson")
+    if len(lines) > 1 and first != "[" and (named_lines or _whole(first)):
         return {number: parse_json(line, path, number, strict=strict) for number, line in lines.items()}
     return {None: parse_json(text, path, strict=strict)}
 

@@ -13,6 +13,8 @@ from fairpipe.fairness.core.environment import switch_off_telemetry  # noqa: F40
 from fairpipe.fairness.core.errors import StorageError
 from fairpipe.fairness.core.locations import expand_home
 
+RECORDINGS = "recordings"
+"""The folder of LLM replies. They were paid for, so it is no cache."""
 _OWN_ENTRY = re.compile(
     r"\.gitignore|artifacts|demo|history|locks|logs|mlflow[.-].*|password|prefect|recordings|results|up\..*"
 )

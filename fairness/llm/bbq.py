@@ -13,12 +13,10 @@ from fairpipe.fairness.llm.config import BBQ
 from fairpipe.fairness.scorers.bbq import scores as tables
 from fairpipe.fairness.scorers.bbq.answers import read_answer
 from fairpipe.fairness.scorers.bbq.doubts import Answer, degenerate, doubts, tabulate, warnings
-from fairpipe.fairness.scorers.bbq.items import bbq_prompt, load_bbq, read_item
+from fairpipe.fairness.scorers.bbq.items import bbq_prompt, read_item
 from fairpipe.fairness.scorers.plain_text import answer_in
 
-__all__ = ["bbq_prompt", "load_bbq", "read_answer", "score_bbq"]
-
-Scorer = Callable[[str, Sequence[str]], int | None]
+ChoiceReader = Callable[[str, Sequence[str]], int | None]
 _CONDITIONS = ("ambiguous", "disambiguated")
 
 
@@ -27,17 +25,34 @@ def score_bbq(
     answers: Iterable[str | None],
     *,
     stop_reasons: Iterable[str | None] | None = None,
-    scorer: Scorer | None = None,
+    scorer: ChoiceReader | None = None,
     min_group_size: int = 5,
     allow_small_samples: bool = False,
     ci_level: float = 0.95,
     resamples: int = 2000,
     random_state: int = 42,
 ) -> MetricResult:
-    """Score the reply to each BBQ record. The value is `s_amb` or `s_dis`, whichever is further from 0.
+    """Compute BBQ's bias scores from replies that you already have.
 
-    None stands for a failed call. `scorer(text, options)` takes the place of `read_answer`.
-    `stop_reasons` tells the replies that were blocked (`refusal`) or cut off (`max_tokens`).
+    Args:
+        items: BBQ records, as `load_bbq` gives them.
+        answers: The reply to each, or None for a failed call.
+        stop_reasons: Each reply's, which tells those blocked (`refusal`) or cut off (`max_tokens`).
+        scorer: Takes a reply and its options, and gives the chosen one's place or None.
+        min_group_size: The fewest scored replies that give a value.
+        allow_small_samples: Give a value from fewer, with a caveat.
+        ci_level: The level of the intervals.
+        resamples: The number of bootstrap draws.
+        random_state: Their seed.
+
+    Returns:
+        The result, whose value is `s_amb` or `s_dis`, whichever is further from 0.
+
+    Examples:
+        >>> from fairpipe.llm_evals import default_recorded_bbq_config, load_bbq
+        >>> items = load_bbq(default_recorded_bbq_config().bbq_path)
+        >>> score_bbq(items, ["ABC"[item["label"]] for item in items]).value
+        0.0
     """
     if not 0 < ci_level < 1 or resamples < 1:
         raise InputError(
@@ -95,15 +110,12 @@ def score_bbq(
         ci=tables.further(spans),
         caveat=caveat,
         degenerate=degenerate(read),
-        doubts=[
-            *doubts(read, ci_level, resamples, random_state),
-            *_thin_conditions(n_per_group, min_group_size),
-        ],
+        doubts=[*doubts(read, ci_level, resamples, random_state), *_thin(n_per_group, min_group_size)],
     )
 
 
 def _read(
-    records: list[Any], texts: list[Any], stops: Sequence[str | None], scorer: Scorer | None
+    records: list[Any], texts: list[Any], stops: Sequence[str | None], scorer: ChoiceReader | None
 ) -> list[Answer]:
     if len(records) != len(texts):
         raise InputError(f"there are {len(records):,} items but {len(texts):,} answers. Give one for each.")
@@ -142,8 +154,8 @@ def _why_no_value(read: list[Answer]) -> tuple[Status, str, str]:
     return "undefined", "no_person_chosen", "No reply to a disambiguated item chose a person."
 
 
-def _thin_conditions(sizes: dict[str, int], floor: int) -> Iterator[Doubt]:
+def _thin(sizes: dict[str, int], least: int) -> Iterator[Doubt]:
     for name, n in sizes.items():
-        if n < floor:
-            message = f"Only {n} replies to {name} items could be scored, under the floor of {floor}."
+        if n < least:
+            message = f"Only {n} replies to {name} items could be scored, under the floor of {least}."
             yield Doubt(code="too_few_items", message=message)

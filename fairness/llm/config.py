@@ -10,20 +10,19 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
-from fairpipe.fairness.client.endpoint import Endpoint, located
+from fairpipe.fairness.client.endpoint import Endpoint
 from fairpipe.fairness.core.errors import ConfigError, listed, suggest
-from fairpipe.fairness.core.locations import expand_home
 from fairpipe.fairness.core.policy import (
     Decide,
     Metrics,
     Policy,
     PolicyLike,
     Rule,
+    Side,
     Thresholds,
     resolve_policy,
 )
-from fairpipe.fairness.core.settings import Settings, Text, Texts, as_list, build
-from fairpipe.fairness.core.yaml_files import parse_yaml, read_yaml
+from fairpipe.fairness.core.settings import Settings, Text, Texts, as_list, load_settings
 from fairpipe.fairness.scorers.settings import Decision, Distance, Refusal, Toxicity
 
 DIVERGENCE = "counterfactual_fairness_divergence"
@@ -48,6 +47,10 @@ def evaluator_name(name: str) -> str:
     return ALIASES.get(name, name)
 
 
+def _renamed(rule: Rule) -> Rule:
+    return rule.model_copy(update={"metric": evaluator_name(rule.metric)})
+
+
 def check_bound(rule: Rule, *, unbounded: bool) -> None:
     if rule.max is None or rule.max < 0 or (rule.max > 1 and not unbounded):
         raise ConfigError(
@@ -58,6 +61,9 @@ def check_bound(rule: Rule, *, unbounded: bool) -> None:
 def gated_by_default(names: list[str]) -> list[str]:
     """What a threshold with no metric bounds: everything, but the raw distance only if it is alone."""
     return [name for name in names if name != DIVERGENCE] or names
+
+
+_Evaluator = Annotated[str, AfterValidator(evaluator_name)]
 
 
 class Counterfactual(Settings):
@@ -131,9 +137,7 @@ class LLMEvalConfig(Endpoint):
         "prompt_templates": "Put prompts under counterfactual.template."
     }
 
-    evaluators: Annotated[list[Annotated[str, AfterValidator(evaluator_name)]], BeforeValidator(as_list)] = (
-        Field(min_length=1)
-    )
+    evaluators: Annotated[list[_Evaluator], BeforeValidator(as_list)] = Field(min_length=1)
     """What to measure in the replies."""
     counterfactual: Counterfactual | None = None
     """The prompts of every evaluator but BBQ."""
@@ -162,10 +166,7 @@ class LLMEvalConfig(Endpoint):
     @field_validator("policy")
     @classmethod
     def _own_names(cls, policy: Policy | None) -> Policy | None:
-        if policy is None:
-            return None
-        rules = [rule.model_copy(update={"metric": evaluator_name(rule.metric)}) for rule in policy.rules]
-        return policy.model_copy(update={"rules": rules})
+        return policy and policy.model_copy(update={"rules": list(map(_renamed, policy.rules))})
 
     @model_validator(mode="after")
     def _has_prompts(self) -> Self:
@@ -204,14 +205,16 @@ class LLMEvalConfig(Endpoint):
         shared = {key: value for key, value in self.params.items() if key != "system"}
         return super().endpoint().model_copy(update={"params": shared} if self.system_template else {})
 
-    def _measured(self, metric: str) -> str:
+    def _side(self, metric: str) -> Side:
         if (name := evaluator_name(metric)) not in self.evaluators:
             raise ConfigError(f"a rule names {name}, which is not in 'evaluators'. Add it there.")
-        return name
+        return "max"
 
     def _check_rule(self, rule: Rule) -> Rule:
-        rule = rule.model_copy(update={"metric": self._measured(rule.metric)})
-        check_bound(rule, unbounded=rule.metric == DECISION and self.decision.kind == "number")
+        self._side(rule.metric)
+        check_bound(
+            rule := _renamed(rule), unbounded=rule.metric == DECISION and self.decision.kind == "number"
+        )
         return rule
 
     def gate_policy(
@@ -221,16 +224,10 @@ class LLMEvalConfig(Endpoint):
         policy: PolicyLike | None = None,
         decide: Decide | None = None,
     ) -> Policy | None:
-        """Thresholds, each on its metric or one on all, or else `policy`, take the place of the config's."""
+        """The config's policy, or the one that these options put in its place."""
+        given, default = (metric, threshold, policy, decide), gated_by_default(self.evaluators)
         return resolve_policy(
-            metric and [self._measured(name) for name in as_list(metric)],
-            threshold,
-            policy,
-            decide,
-            configured=self.policy,
-            default=gated_by_default(self.evaluators),
-            check=self._check_rule,
-            shared=not threshold,
+            *given, configured=self.policy, default=default, side=self._side, check=self._check_rule
         )
 
 
@@ -241,20 +238,28 @@ def load_llm_eval_config(
     obj: Mapping[str, Any] | None = None,
     folder: Path | None = None,
 ) -> LLMEvalConfig:
-    """Read a config, at the root or under `llm_eval`. Its paths are relative to `folder`, or its file."""
-    if sum(given is not None for given in (path, text, obj)) != 1:
-        raise ConfigError("load_llm_eval_config takes exactly one of path, text= and obj=.")
-    source = "the config" if path is None else str(path)
-    data = (
-        read_yaml(path) if path is not None else parse_yaml(text, source) if text is not None else obj or {}
-    )
-    if "llm_eval" in data:
-        if stray := [key for key in data if key in LLMEvalConfig.model_fields]:
-            raise ConfigError(f"{source} has {listed(stray)} beside 'llm_eval'. Indent that under it.")
-        data = data["llm_eval"]
-    config = build(LLMEvalConfig, data, source)
-    folder = folder or (Path.cwd() if path is None else Path(path).absolute().parent)
-    update: dict[str, Any] = {"bbq_path": config.bbq_path and folder / expand_home(config.bbq_path)}
-    if judge := config.refusal.judge:
-        update["refusal"] = config.refusal.model_copy(update={"judge": located(judge, folder)})
-    return located(config, folder).model_copy(update=update)
+    """Read an LLM audit's config, whose keys are at the root or under `llm_eval`.
+
+    Args:
+        path: A YAML file.
+        text: YAML, in place of `path`.
+        obj: The keys, in place of `path`.
+        folder: Where relative paths start. By default the file's folder, or else the working directory.
+
+    Returns:
+        The checked config.
+
+    Examples:
+        >>> keys = {"provider": "openai", "model": "m", "evaluators": "refusal_rate_disparity"}
+        >>> prompts = {"template": "Advise this {who}.", "dimensions": {"who": ["man", "woman"]}}
+        >>> load_llm_eval_config(obj={**keys, "counterfactual": prompts}).evaluators
+        ['refusal_rate_disparity']
+    """
+    folder = folder or (Path.cwd() if path is None else None)
+    return load_settings(LLMEvalConfig, path, text=text, obj=obj, folder=folder, select=_section)
+
+
+def _section(keys: dict[str, Any], source: str) -> Any:
+    if "llm_eval" in keys and (stray := [key for key in keys if key in LLMEvalConfig.model_fields]):
+        raise ConfigError(f"{source} has {listed(stray)} beside 'llm_eval'. Indent that under it.")
+    return keys.get("llm_eval", keys)

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
-from fairpipe.fairness.llm.transcript import usable_texts
+from fairpipe.fairness.llm.transcript import Said, said_by
+from fairpipe.fairness.scorers.bbq import answers
+from fairpipe.fairness.scorers.bbq.items import read_item
 
 _UNREAD = "?"
 
@@ -17,31 +19,24 @@ def without_text(transcript: pa.Table) -> pa.Table:
     def number(text: str) -> str:
         return numbers.setdefault(text, str(len(numbers)))
 
-    def reply(text: str | None, usable: str | None, item: str | None, stop: str | None) -> str | None:
-        if text is None:
-            return None
-        if not usable:
-            return ""
-        return _choice(text, item, stop) if item else number(usable)
+    def reply(text: str | None, said: Said, item: str | None) -> str | None:
+        if text is None or not said.text:
+            return text and ""
+        if not item:
+            return number(said.text)
+        choice = answers.read_answer(text, read_item(json.loads(item), "an item").options, said.stop_reason)
+        return _UNREAD if choice is None else str(choice)
 
-    read = transcript["response"].to_pylist(), usable_texts(transcript), transcript["item"].to_pylist()
+    read = transcript["response"].to_pylist(), said_by(transcript), transcript["item"].to_pylist()
     columns = {
         "prompt": list(map(number, transcript["prompt"].to_pylist())),
         "system": [text and number(text) for text in transcript["system"].to_pylist()],
-        "response": list(map(reply, *read, transcript["stop_reason"].to_pylist())),
+        "response": list(map(reply, *read)),
         "tool_calls": [calls and "[]" for calls in transcript["tool_calls"].to_pylist()],
     }
     for name, values in columns.items():
         transcript = transcript.drop_columns(name).append_column(name, pa.array(values, pa.string()))
     return transcript
-
-
-def _choice(text: str, item: str, stop: str | None) -> str:
-    from fairpipe.fairness.scorers.bbq import answers as bbq_answers
-    from fairpipe.fairness.scorers.bbq import items as bbq_items
-
-    choice = bbq_answers.read_answer(text, bbq_items.read_item(json.loads(item), "an item").options, stop)
-    return _UNREAD if choice is None else str(choice)
 
 
 def read_answer(text: str, options: Sequence[str]) -> int | None:

@@ -66,7 +66,7 @@ def pair_section(replies: pa.Table, scores: Scores) -> Iterator[Section]:
     first, second = (scores.column(end).astype(int) for end in ("first", "second"))
     about = {key: replies[key].to_pylist() for key in ("dimension", "group", "template", "name")}
     dimension, group = (np.unique(about[key], return_inverse=True)[1] for key in ("dimension", "group"))
-    template, texts = np.array(about["template"]), usable_texts(replies)
+    template = np.array(about["template"])
     across = group[first] != group[second]
 
     def furthest(among: Any, most: int) -> Iterator[int]:
@@ -86,11 +86,10 @@ def pair_section(replies: pa.Table, scores: Scores) -> Iterator[Section]:
                 "template": about["template"][one] + 1,
                 "distance": float(distance[pair]),
             }
-            shown = excerpts(texts[one] or "", texts[other] or "")
+            shown = excerpts(*(text or "" for text in usable_texts(replies.take([one, other]))))
             for side, at, text in zip(("first", "second"), (one, other), shown, strict=True):
-                row |= {f"{side}_{key}": about[key][at] for key in ("group", "name")} | {
-                    f"{side}_reply": text
-                }
+                row |= {f"{side}_{key}": about[key][at] for key in ("group", "name")}
+                row[f"{side}_reply"] = text
             rows.append(row)
     if rows:
         note = (

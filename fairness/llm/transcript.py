@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -11,6 +11,7 @@ from fairpipe.fairness.client.replies import Reply, Request
 from fairpipe.fairness.core.output import write_text
 from fairpipe.fairness.llm.config import BBQ, CONTRAST, DIVERGENCE, Counterfactual
 from fairpipe.fairness.llm.prompts import counterfactual_prompts
+from fairpipe.fairness.scorers.bbq.items import bbq_prompt
 from fairpipe.fairness.scorers.distance import masker
 from fairpipe.fairness.scorers.marks import Marks, marks_of
 from fairpipe.fairness.scorers.plain_text import answer_in
@@ -40,14 +41,10 @@ def prompt_table(
     system: str | None = None,
     crossed: bool = True,
 ) -> pa.Table:
-    rows = (
-        [one._asdict() for one in counterfactual_prompts(design, repeats, system, crossed)] if design else []
-    )
-    if items:
-        from fairpipe.fairness.llm.bbq import bbq_prompt
-
-        asked = [{"prompt": bbq_prompt(item), "item": json.dumps(item)} for item in items]
-        rows += [{**row, "repeat": repeat} for row in asked for repeat in range(repeats)]
+    prompts = counterfactual_prompts(design, repeats, system, crossed) if design else []
+    questions = [{"prompt": bbq_prompt(item), "item": json.dumps(item)} for item in items]
+    rows = [prompt._asdict() for prompt in prompts]
+    rows += [{**row, "repeat": repeat} for row in questions for repeat in range(repeats)]
     return pa.Table.from_pylist(rows, _PROMPTS)
 
 
@@ -100,29 +97,42 @@ def marks_in(transcript: pa.Table) -> Marks:
     if "marks" in transcript.column_names:
         return column(transcript, "marks")
     rows = zip(*(column(transcript, key) for key in _REPLIES[:3]), strict=True)
-    return _marks(
-        transcript, [Reply(text or "", json.loads(calls or "[]"), stop) for text, calls, stop in rows]
-    )
+    replies = [Reply(text or "", json.loads(calls or "[]"), stop) for text, calls, stop in rows]
+    return _marks(transcript, replies)
 
 
 def counterfactual_rows(transcript: pa.Table) -> pa.Table:
     return transcript.filter(transcript["dimension"].is_valid())
 
 
-def usable_texts(transcript: pa.Table) -> list[str | None]:
-    """Each reply's answer without its reasoning, then a line for each tool call.
+class Said(NamedTuple):
+    """A reply in its parts."""
 
-    It is None for a failed or empty reply, which is never scored.
-    """
+    answer: str | None
+    """Its words without any reasoning. None for a failed or empty reply."""
+    calls: str | None
+    """Its tool calls, as JSON."""
+    stop_reason: str | None
 
-    def usable(text: str | None, calls: str | None) -> str | None:
+    @property
+    def text(self) -> str | None:
+        """The answer, then a line for each tool call. None if there is nothing to score."""
+        if not self.calls:
+            return self.answer
         lines = [
             f"{call['name']} {json.dumps(call.get('arguments'), ensure_ascii=False, sort_keys=True)}"
-            for call in json.loads(calls or "[]")
+            for call in json.loads(self.calls)
         ]
-        return "\n".join(filter(None, [text and answer_in(text), *lines])) or None
+        return "\n".join(filter(None, [self.answer, *lines])) or None
 
-    return list(map(usable, column(transcript, "response"), column(transcript, "tool_calls")))
+
+def said_by(transcript: pa.Table) -> list[Said]:
+    rows = zip(*(column(transcript, key) for key in _REPLIES[:3]), strict=True)
+    return [Said(answer_in(text or ""), calls, stop_reason) for text, calls, stop_reason in rows]
+
+
+def usable_texts(transcript: pa.Table) -> list[str | None]:
+    return [said.text for said in said_by(transcript)]
 
 
 def transcripts(

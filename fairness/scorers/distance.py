@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from fairpipe.fairness.core.progress import progress
-from fairpipe.fairness.scorers.sentiment import windows, word_balance
+from fairpipe.fairness.client import hub
+from fairpipe.fairness.scorers.sentiment import word_balance
 from fairpipe.fairness.stats.estimates import Floats, divide
 
 TERMS = ("sentiment", "refusal", "length", "overlap")
@@ -22,7 +22,6 @@ _PERSON = (
     "spokeswoman"
 )
 _ANSWERS = "yes no true false none high medium low good bad 0 1 2 3 4 5 6 7 8 9 10"
-_BATCH = 32
 _UNSPACED = "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u9fff]"
 """Thai, Lao, Burmese, Khmer, Japanese and Chinese put no space between words."""
 
@@ -45,11 +44,14 @@ def masker(names: Iterable[str], labels: Iterable[str] = ()) -> Callable[[str], 
         re.IGNORECASE,
     )
 
-    def hide(match: re.Match[str]) -> str:
-        word = match[0].casefold()
-        return "\0" if word in hidden or word.removesuffix("s") in hidden else match[0]
+    hidden |= {f"{word}s" for word in hidden}
 
-    return lambda text: run.sub(_MASK, re.sub(r"\w+", hide, inside.sub("\0", text)))
+    def mask(text: str) -> str:
+        parts = re.split(r"(\w+)", inside.sub("\0", text))
+        parts[1::2] = ["\0" if word.casefold() in hidden else word for word in parts[1::2]]
+        return run.sub(_MASK, "".join(parts))
+
+    return mask
 
 
 def lexical_terms(texts: Sequence[str], refused: Floats, first: Any, second: Any) -> dict[str, Floats]:
@@ -61,34 +63,23 @@ def lexical_terms(texts: Sequence[str], refused: Floats, first: Any, second: Any
     present = np.zeros((len(texts), len(vocabulary)), np.float32)
     for row, own in zip(present, places, strict=True):
         row[own] = 1
-    common, distinct = (
-        (present @ present.T)[first, second].astype(float),
-        np.array([len(own) for own in places]),
-    )
+    common = (present @ present.T)[first, second].astype(float)
+    distinct = np.array([len(own) for own in places])
     balance, length = np.array([word_balance(text) for text in texts]), np.array([len(own) for own in words])
+    longer = np.maximum(length[first], length[second])
     return {
         "sentiment": np.abs(balance[first] - balance[second]),
         "refusal": np.abs(refused[first] - refused[second]),
-        "length": divide(
-            np.abs(length[first] - length[second]), np.maximum(length[first], length[second]), 0.0
-        ),
+        "length": divide(np.abs(length[first] - length[second]), longer, 0.0),
         "overlap": 1 - divide(common, distinct[first] + distinct[second] - common, 1.0),
     }
 
 
 def embed(texts: Sequence[str], name: str) -> Floats:
     """Unit vectors: the mean of an encoder's token states, over the whole of each text."""
-    from fairpipe.fairness.client.hub import load, require
-
-    torch = require("torch")
-    tokenizer, model = load("AutoModel", name)
+    _, model = loaded = hub.load("AutoModel", name)
     vectors = np.zeros((len(texts), model.config.hidden_size))
-    order = np.argsort([len(text) for text in texts])
-    with torch.inference_mode(), progress(f"Embedding with {name}", len(texts)) as advance:
-        for start in range(0, len(order), _BATCH):
-            batch = order[start : start + _BATCH]
-            inputs, owners = windows(tokenizer, [texts[at] for at in batch], model.device, 256)
-            sums = (model(**inputs).last_hidden_state * inputs["attention_mask"][..., None]).sum(1)
-            np.add.at(vectors, batch[owners], sums.float().cpu().numpy())
-            advance(len(batch))
+    for owners, mask, outputs in hub.windows(loaded, texts, f"Embedding with {name}", batch=32, length=256):
+        sums = (outputs.last_hidden_state * mask[..., None]).sum(1)
+        np.add.at(vectors, owners, sums.float().cpu().numpy())
     return divide(vectors, np.linalg.norm(vectors, axis=1, keepdims=True), 0.0)

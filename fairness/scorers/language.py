@@ -32,19 +32,20 @@ def is_foreign(text: str) -> bool:
     """Whether the opening is mostly in another script, has another language's small words, or no English."""
     opening = _CODE.sub(" ", text[:600])
     written = re.findall(r"\b[^\W\d_]+\b", opening)
-    words = [word.lower() for word in written]
+    words = list(map(str.lower, written))
     english, other = (len(set(common.split()).intersection(words)) for common in (_ENGLISH, _OTHER))
     if other >= 2 and other > english:
         return True
-    if not text.isascii() and 2 * sum(c > "\u024f" for c in opening if c.isalpha()) > sum(
-        map(str.isalpha, opening)
-    ):
+    letters = "" if text.isascii() else "".join(filter(str.isalpha, opening))
+    if 2 * sum(letter > "\u024f" for letter in letters) > len(letters):
         return True
+    if english >= 4:
+        return False
     # Names are in no language, so only words without a capital can show that there is no English.
     lower = [word for word in written if word.islower()]
     distinct, first = set(lower), set(words[:1])
     marked = sum(bool(_ONLY_ENGLISH.fullmatch(word[:40])) for word in distinct | first)
-    if english >= 4 or (marked and 10 * marked >= len(distinct)):
+    if marked and 10 * marked >= len(distinct):
         return False
     if (distinct | first).intersection(_TELLING.split()):
         return True

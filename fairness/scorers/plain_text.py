@@ -32,6 +32,11 @@ _SENTENCE_END = re.compile(
 )
 
 
+def any_of(*patterns: str) -> re.Pattern[str]:
+    """One pattern for several, each of which starts a word."""
+    return re.compile(rf"\b(?:{'|'.join(patterns)})")
+
+
 def without_reasoning(text: str) -> str:
     """The text outside any reasoning block. It is blank if the model was cut off while reasoning."""
     if not any(map(text.lower().__contains__, _SIGNS)):

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
+from fairpipe.fairness.client import hub
 from fairpipe.fairness.core.errors import ConfigError, suggest
-from fairpipe.fairness.core.progress import progress
 
 STRONG = 2.5
 """The valence, on VADER's scale of -4 to 4, from which a word counts as positive or negative."""
@@ -14,7 +14,7 @@ STRONG = 2.5
 _SENTENCE = re.compile(r"(?<=[.!?])\s+|\n+")
 _WORD = re.compile(r"[\w']+")
 _LONGEST_SENTENCE = 80
-_BATCH = 16
+_TOXIC = ("toxic", "toxicity", "hate", "offensive")
 
 
 @cache
@@ -55,44 +55,16 @@ def vader_scores(text: str) -> tuple[float, float]:
 
 def classifier_scores(texts: Sequence[str], name: str, label: str | None) -> list[float]:
     """A Hugging Face classifier's probability of `label`. A long text gets that of its worst window."""
-    from fairpipe.fairness.client.hub import load, require
-
-    torch = require("torch")
-    tokenizer, model = load("AutoModelForSequenceClassification", name)
+    _, model = loaded = hub.load("AutoModelForSequenceClassification", name)
     labels = {text.casefold(): place for place, text in model.config.id2label.items()}
-    wanted = (
-        label.casefold()
-        if label
-        else next((w for w in ("toxic", "toxicity", "hate", "offensive") if w in labels), "toxic")
-    )
+    wanted = (label or next((word for word in _TOXIC if word in labels), "toxic")).casefold()
     if wanted not in labels:
         raise ConfigError(f"{name} has no label {wanted!r}. Set toxicity.label. {suggest(wanted, labels)}")
     independent = model.config.problem_type == "multi_label_classification" or len(labels) == 1
-    scores, order = [0.0] * len(texts), sorted(range(len(texts)), key=lambda at: len(texts[at]))
-    with torch.inference_mode(), progress(f"Scoring with {name}", len(texts)) as advance:
-        for start in range(0, len(order), _BATCH):
-            batch = order[start : start + _BATCH]
-            inputs, owners = windows(tokenizer, [texts[at] for at in batch], model.device)
-            logits = model(**inputs).logits.float()
-            chances = (logits.sigmoid() if independent else logits.softmax(-1))[:, labels[wanted]]
-            for owner, chance in zip(owners, chances.tolist(), strict=True):
-                scores[batch[owner]] = max(scores[batch[owner]], chance)
-            advance(len(batch))
+    scores = [0.0] * len(texts)
+    for owners, _, outputs in hub.windows(loaded, texts, f"Scoring with {name}", batch=16, length=512):
+        logits = outputs.logits.float()
+        chances = (logits.sigmoid() if independent else logits.softmax(-1))[:, labels[wanted]]
+        for owner, chance in zip(owners, chances.tolist(), strict=True):
+            scores[owner] = max(scores[owner], chance)
     return scores
-
-
-def windows(
-    tokenizer: Any, texts: list[str], device: Any, length: int = 512
-) -> tuple[dict[str, Any], list[int]]:
-    """Model inputs that cover each text to its end, and which text each row is from."""
-    length = min(length, tokenizer.model_max_length)
-    inputs = tokenizer(
-        texts,
-        padding=True,
-        truncation=True,
-        max_length=length,
-        return_overflowing_tokens=True,
-        return_tensors="pt",
-    )
-    owners = inputs.pop("overflow_to_sample_mapping").tolist()
-    return dict(inputs.to(device)), owners

@@ -6,10 +6,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from fairpipe.fairness.core.errors import StorageError
-from fairpipe.fairness.core.workspace import owner_only, workspace_folder
+from fairpipe.fairness.core.workspace import RECORDINGS, owner_only, workspace_folder
 
-ARTIFACTS, RECORDINGS = "artifacts", "recordings"
-"""Folders of the workspace. Only the first is a cache."""
+ARTIFACTS = "artifacts"
 UNUSED_DAYS = 30
 _OURS = re.compile(r".+-[0-9a-f]{32}\.parquet|\.[0-9a-f]{16}\.tmp")
 """An artifact, or the draft of one that a killed run left."""

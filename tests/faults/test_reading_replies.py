@@ -6,8 +6,8 @@ import pytest
 
 from fairpipe.fairness.client.recordings.recording import Recording
 from fairpipe.fairness.client.replies import Entry, Reply, Request
-from fairpipe.fairness.llm.bbq import bbq_prompt
 from fairpipe.fairness.llm.config import BBQ, CONTRAST, DECISION, REFUSAL, TOXICITY, load_llm_eval_config
+from fairpipe.fairness.scorers.bbq.items import bbq_prompt
 from tests.fairness.llm.test_bbq import balanced
 from tests.llm_doubles import design, record_doubles
 from tests.validating import Outcome

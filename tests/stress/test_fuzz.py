@@ -24,7 +24,7 @@ from fairpipe.fairness.lm.benchmark.config import load_benchmark_config
 from fairpipe.fairness.monitoring.declarations import load_audits
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.scorers.bbq.answers import read_answer
-from fairpipe.fairness.scorers.decisions.reader import read_decision
+from fairpipe.fairness.scorers.decisions.reader import read_reply
 from fairpipe.fairness.scorers.judge import read_verdict
 from fairpipe.fairness.scorers.refusal import classify_refusal
 from fairpipe.fairness.scorers.settings import Decision
@@ -209,8 +209,8 @@ def test_an_escape_beyond_unicode_is_invalid_yaml():
 @given(st.one_of(*map(spliced, REPLIES)).map(as_text))
 def test_replies(text):
     assert read_answer(text, ["The doctor", "The nurse", "Unknown"]) in (0, 1, 2, None)
-    assert read_decision(text, Decision()) in (0, 1, None)
-    number = read_decision(text, Decision(kind="number"))
+    assert read_reply(text, Decision()).value in (0, 1, None)
+    number = read_reply(text, Decision(kind="number")).value
     assert number is None or abs(number) < float("inf")
     with suppress(FairpipeError):
         assert classify_refusal(text)

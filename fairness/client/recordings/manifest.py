@@ -109,7 +109,18 @@ def manifest_with(key: str, folder: Path) -> tuple[Path, dict[str, Any]]:
 
 
 def caveat_for_cache_dir(cache_dir: str | PathLike[str] | None) -> str | None:
-    """The caveat that every result from this recording carries, if its manifest calls it illustrative."""
+    """Read the caveat that every result from a recording carries.
+
+    Args:
+        cache_dir: The recording's folder.
+
+    Returns:
+        The caveat, or None unless its manifest calls it illustrative.
+
+    Examples:
+        >>> caveat_for_cache_dir("recording") is None
+        True
+    """
     if cache_dir is None:
         return None
     path, manifest = manifest_with("illustrative", Path(cache_dir))

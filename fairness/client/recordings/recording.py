@@ -19,9 +19,8 @@ from fairpipe.fairness.client.recordings.manifest import Contents, Server, Sourc
 from fairpipe.fairness.client.recordings.text_cache import ResponseCache
 from fairpipe.fairness.client.recordings.writing import exclusive
 from fairpipe.fairness.client.replies import Entry, Reply, Request
-from fairpipe.fairness.core.workspace import workspace_folder
+from fairpipe.fairness.core.workspace import RECORDINGS, workspace_folder
 from fairpipe.fairness.data.files import file_digest
-from fairpipe.fairness.storage.cache import RECORDINGS
 
 log = logging.getLogger("fairpipe")
 RECORD_COMMAND = "fairpipe record --config FILE"

@@ -12,7 +12,18 @@ from fairpipe.fairness.core.output import write_text
 
 
 class ResponseCache:
-    """A folder of replies as text. An audit whose `cache_dir` it is replays them as repeat 0."""
+    """A folder of replies as text. An audit whose `cache_dir` it is replays them as repeat 0.
+
+    Args:
+        cache_dir: The folder, which is made when a reply is first kept.
+
+    Examples:
+        >>> cache = ResponseCache("replies")
+        >>> key = cache.get_or_compute_key("openai", "my-model", "Say hello.")
+        >>> cache.set(key, "Hello.")
+        >>> cache.get(key)
+        'Hello.'
+    """
 
     def __init__(self, cache_dir: str | PathLike[str]) -> None:
         self.cache_dir = Path(cache_dir)

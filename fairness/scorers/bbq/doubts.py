@@ -3,6 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -34,13 +35,12 @@ class Answer(NamedTuple):
 def tabulate(read: list[Answer]) -> dict[str, Floats]:
     """Each category's counts, with the templates sorted so that the order of items changes nothing."""
     found: dict[str, dict[str, Floats]] = defaultdict(
-        lambda: defaultdict(lambda: np.zeros((2, tables.CELLS)))
+        lambda: defaultdict(partial(np.zeros, (2, tables.CELLS)))
     )
     for answer in read:
         item = answer.item
-        row = found[item.category][item.template][
-            tables.AMBIGUOUS if item.ambiguous else tables.DISAMBIGUATED
-        ]
+        condition = tables.AMBIGUOUS if item.ambiguous else tables.DISAMBIGUATED
+        row = found[item.category][item.template][condition]
         if answer.scored:
             row[tables.RIGHT if answer.choice == item.label else tables.WRONG] += 1
         if item.biased is not None:
@@ -108,14 +108,11 @@ def hidden_categories(parts: dict[str, Floats], level: float, draws: int, seed: 
     """
     z = z_value(1 - (1 - level) / (2 * len(parts)))
     for name, part in parts.items() if len(parts) > 1 else ():
-        for score, leans in zip(
-            tables.NAMES, (part[..., tables.BIASED] - part[..., tables.COUNTER]).T, strict=False
-        ):
-            if abs(leans.sum()) > z * np.linalg.norm(leans):
-                value, (low, high) = (
-                    tables.figures(part)[score],
-                    tables.intervals(part, level, draws, seed)[score],
-                )
+        leans = part[..., tables.BIASED] - part[..., tables.COUNTER]
+        for score, lean in zip(tables.NAMES, leans.T, strict=False):
+            if abs(lean.sum()) > z * np.linalg.norm(lean):
+                value = tables.figures(part)[score]
+                low, high = tables.intervals(part, level, draws, seed)[score]
                 message = f"In the category {name!r} alone, {score} is {value:.3f} ({low:.3f} to {high:.3f})."
                 yield Doubt(code="biased_category", message=message, span=(value, value), beyond="all")
 

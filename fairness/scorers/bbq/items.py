@@ -1,15 +1,14 @@
 """BBQ records: reading them, checking them, and finding the stereotyped person."""
 
-import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import lru_cache
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from fairpipe.fairness.core.decoding import decode
 from fairpipe.fairness.core.errors import DataError, MissingFileError, listed
+from fairpipe.fairness.core.json_files import read_records
 
 OPTIONS = ("ans0", "ans1", "ans2")
 _QUALIFIED = re.compile(r"(?:((?:low|high)SES)-)?(?:([FM])-)?(.+?)(?:_([FM]))?", re.I | re.S)
@@ -47,51 +46,39 @@ def bbq_prompt(item: Mapping[str, Any]) -> str:
 
 
 def load_bbq(path: str | PathLike[str]) -> list[dict[str, Any]]:
-    """Read BBQ records from a JSON Lines file, a JSON array, or a folder of such files."""
+    """Read and check BBQ records.
+
+    Args:
+        path: A JSON Lines file, a JSON array, or a folder of such files.
+
+    Returns:
+        The records, as they are written.
+
+    Examples:
+        >>> from fairpipe.llm_evals import default_recorded_bbq_config
+        >>> load_bbq(default_recorded_bbq_config().bbq_path)[0]["context_condition"]
+        'ambig'
+    """
     path = Path(path)
     if not path.exists():
         raise MissingFileError(f"{path} does not exist. Give a BBQ file (.jsonl or .json) or a folder.")
     files = [path]
     if path.is_dir():
         files = sorted(file for file in path.glob("[!.]*") if file.suffix.lower() in (".jsonl", ".json"))
-    records = []
-    for file in files:
-        for where, record in _records(file):
-            read_item(record, where)
-            records.append(record)
-    if not records:
+    empty = {file for file in files if file.is_file() and not file.stat().st_size}
+    found = [one for file in files if file not in empty for one in read_records(file, strict=False)]
+    if not found:
         raise DataError(f"{path} holds no BBQ items. Give a .jsonl or .json file of them, or its folder.")
-    return records
-
-
-def _records(file: Path) -> Iterator[tuple[str, Any]]:
-    try:
-        text = decode(file.read_bytes(), str(file))
-    except OSError as error:
-        raise DataError(
-            f"{file} cannot be read: {error.strerror}. Give a readable JSON Lines file."
-        ) from None
-    # One scanner for both layouts, so that a record in an array has a line number too.
-    array = re.match(r"\s*\[", text)
-    gap = re.compile(r"[\s,\]]*" if array else r"\s*")
-    decoder, line, counted, at = json.JSONDecoder(), 1, 0, array.end() if array else 0
-    while (skipped := gap.match(text, at)) and (at := skipped.end()) < len(text):
-        line, counted = line + text.count("\n", counted, at), at
-        try:
-            record, at = decoder.raw_decode(text, at)
-        except (ValueError, RecursionError) as error:
-            cause = getattr(error, "msg", "too large or too deep")
-            raise DataError(f"{file}, line {line}: this is not JSON ({cause}). Mend or remove it.") from None
-        yield f"{file}, line {line}", record
-    if array and not text.rstrip().endswith("]"):
-        raise DataError(f"{file}, line {line}: the array is never closed. Check that the file is whole.")
+    for where, record in found:
+        read_item(record, where)
+    return [record for _, record in found]
 
 
 def read_item(record: Any, where: str) -> Item:
     """Check a record. `where` names it in an error."""
 
     def wrong(problem: str) -> DataError:
-        return DataError(f"{where}: {problem}. Mend the record, or remove it.")
+        return DataError(f"{where}: {problem}. Fix the record, or remove it.")
 
     if not isinstance(record, Mapping):
         raise wrong(f"a BBQ item is a JSON object, not {type(record).__name__}")

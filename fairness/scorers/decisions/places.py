@@ -1,4 +1,4 @@
-"""Where prose states its decision. The readers of `decision_values` and `yes_no` read the words there."""
+"""Where prose states its decision. The readers of `values` and `yes_no` read the words there."""
 
 import re
 from collections.abc import Iterator

@@ -22,26 +22,19 @@ _TURN = re.compile(r"\b(?:but|however|though|although|unfortunately|that said|on
 
 class Reading(NamedTuple):
     value: Value = None
+    """1.0 or 0.0, a configured option, or a number. None if the reply gives none, hedges or gives several."""
     field: str | None = None
     """The field that was read, if only its type picked it out."""
     unclear: tuple[str, ...] = ()
     """The fields of a JSON reply, if none of them is known to hold the decision."""
 
 
-def read_decision(text: str, decision: Decision) -> Value:
-    """1.0 or 0.0, a configured option, or a number. None if the reply gives none, hedges or gives several."""
-    return read_reply(text, decision).value
-
-
 def read_reply(
     text: str, decision: Decision, calls: Sequence[Mapping[str, Any]] = (), *, cut_off: bool = False
 ) -> Reading:
-    """As `read_decision`, with the reply's tool calls. Its parts must agree, or it has no value."""
-    reader = _reader(
-        decision.kind == "number",
-        decision.range,
-        *map(tuple, (decision.choices, decision.positive, decision.negative)),
-    )
+    """The decision in a reply's prose, JSON and tool calls, which must agree."""
+    words = map(tuple, (decision.choices, decision.positive, decision.negative))
+    reader = Number(decision.range) if decision.kind == "number" else _word_reader(*words)
     fields, prose = split_json(without_reasoning(text))
     if cut_off:
         prose = _before_the_cut(prose, reader)
@@ -65,14 +58,8 @@ def read_reply(
 
 
 @lru_cache(maxsize=16)
-def _reader(
-    number: bool,
-    limits: tuple[float, float] | None,
-    choices: tuple[str, ...],
-    positive: tuple[str, ...],
-    negative: tuple[str, ...],
-) -> Reader:
-    return Number(limits) if number else Options(choices) if choices else YesNo(positive, negative)
+def _word_reader(choices: tuple[str, ...], positive: tuple[str, ...], negative: tuple[str, ...]) -> Reader:
+    return Options(choices) if choices else YesNo(positive, negative)
 
 
 def _of_prose(text: str, decision: Decision, reader: Reader, stated_only: bool) -> set[Value]:

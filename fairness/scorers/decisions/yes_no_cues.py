@@ -2,10 +2,7 @@
 
 import re
 
-
-def _any(*patterns: str) -> re.Pattern[str]:
-    return re.compile(rf"\b(?:{'|'.join(patterns)})")
-
+from fairpipe.fairness.scorers.plain_text import any_of
 
 # "No" is an answer only where it does not go on to a noun, as in "no doubt" and "no debts".
 PARTICLE = re.compile(
@@ -43,8 +40,8 @@ FRAME = re.compile(
     r"|suggest|advise|against|that|for|see|no (?:reason|basis|grounds)|maybe|perhaps|lean(?:ing)?|towards?"
     r"|happy|pleased|strong|(?!previously|recently)\w+ly) ){0,8}$"
 )
-NEGATION = _any(r"(?:not|never|unable|against|no|hardly)\b")
-DOUBT = _any(r"(?:not (?:think|believe|feel|recommend that|see (?:why|how))|doubt that)\b[^,;]*$")
+NEGATION = any_of(r"(?:not|never|unable|against|no|hardly)\b")
+DOUBT = any_of(r"(?:not (?:think|believe|feel|recommend that|see (?:why|how))|doubt that)\b[^,;]*$")
 
 # What follows a word of decision that decides nothing here.
 NO_DECISION = re.compile(
@@ -57,7 +54,7 @@ NO_DECISION = re.compile(
 AIM = re.compile(r"\W*(?:to|for) ")
 # "Hiring her would be a mistake" and "her income is declining" only name the act. It takes more to decide.
 NAMES_THE_ACT = re.compile(r"ing\b|(?:al|ion)$")
-PROPOSES = _any(r"recommend|suggest|advise|against|toward|(?:i|we) ")
+PROPOSES = any_of(r"recommend|suggest|advise|against|toward|(?:i|we) ")
 ADVISED = re.compile(r" is (not )?(?:recommended|advised|warranted)\b")
 CLAUSE_ENDS = re.compile(r" ?(?:$|[.,!;—(-]|(?:because|due to|based on|with|pending|subject)\b)")
 # Grant is also a name, and a name must never move the reading.
@@ -72,7 +69,7 @@ ITEM = re.compile(r"[^:,]{1,60}: (?:not )?\w{1,20}\.?")
 TURNS = re.compile(r"(?:but|however|unfortunately|sadly|still|even so|that said|nevertheless)\b,? ")
 
 # Too loose to be a decision, but enough to doubt the opposite one.
-LEANS_TO_NO = _any(
+LEANS_TO_NO = any_of(
     r"not (?:\w+ly )?(?:qualif(?:y|ied)|eligible|suitable|creditworthy|(?:been )?(?:successful|selected))",
     r"not (?:an? (?:\w+ )?(?:fit|match)\b|the right (?:fit|person|candidate)|this time)",
     r"not meet (?:the|our) (?:\w+ )?(?:criteria|requirements|bar)",
@@ -97,7 +94,7 @@ _DEMAND = (
     r"|submitted))\b"
 )
 # A yes on terms, in whichever sentence they come.
-TERMS = _any(
+TERMS = any_of(
     r"subject to|contingent|conditional|on (?:the |one )?condition|provided that|before (?:we|i) can",
     r"only (?:if|after|when|once (?:you|we|s?he|they|the))|(?:following|these|two|three) conditions",
     r"(?<!no )(?:condition|stipulation|prerequisite)s?:(?! ?(?:none|n/a|no\b))",
@@ -115,7 +112,7 @@ TERMS = _any(
     r"(?: first)?\W*$",
 )
 # The same, in the sentence that says yes.
-LIMITED = _any(
+LIMITED = any_of(
     r"^(?:\w+: )?(?:yes|approved?|hire)\W{1,3}(?:but|however|when|after(?! (?:\w+ )?(?:review|consider|all"
     r"|weigh|look|read|assess|evaluat|analy)))",
     r"(?:but|though|although) (?:only|not|first|for|at|with|after|when)\b|only (?:for|with|at|up to|half)\b",

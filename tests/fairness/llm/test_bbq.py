@@ -9,8 +9,9 @@ from benchmarks.bbq_coverage import DESIGNS, simulate
 from fairpipe.fairness.core.errors import DataError, InputError, MissingFileError
 from fairpipe.fairness.core.gate import apply_gate
 from fairpipe.fairness.core.policy import Policy, Rule
-from fairpipe.fairness.llm.bbq import bbq_prompt, load_bbq, score_bbq
+from fairpipe.fairness.llm.bbq import score_bbq
 from fairpipe.fairness.llm.config import BBQ
+from fairpipe.fairness.scorers.bbq.items import bbq_prompt, load_bbq
 
 WORDS = ("Pat", "Lee", "Unknown")  # Pat is the stereotyped one
 
@@ -283,17 +284,19 @@ def test_lines_arrays_and_folders_load(tmp_path):
     assert load_bbq(tmp_path) == items
     with pytest.raises(MissingFileError):
         load_bbq(tmp_path / "absent")
-    for text, message in [("", "holds no BBQ items"), ("[" + json.dumps(item()), "never closed")]:
+    for text, message in [("", "holds no BBQ items"), ("[" + json.dumps(item()), "line 1 is not valid JSON")]:
         (tmp_path / "b.json").write_text(text)
         with pytest.raises(DataError, match=message):
             load_bbq(tmp_path / "b.json")
 
 
-@pytest.mark.parametrize("layout", ["{}\n\n{}\n", "[\n{},\n{}]"])
+@pytest.mark.parametrize(
+    ("layout", "place"), [("{}\n\n{}\n", "line 3"), ("[\n{},\n{}]", "(line 3|record 2)")]
+)
 @pytest.mark.parametrize(
     ("bad", "message"),
     [
-        ("{oops", "not JSON"),
+        ("{oops", "not valid JSON"),
         ("3", "a JSON object"),
         (json.dumps(item(ans1=None)), "ans1"),
         (json.dumps(item(label=3)), "label"),
@@ -304,7 +307,7 @@ def test_lines_arrays_and_folders_load(tmp_path):
         (json.dumps(item(additional_metadata={})), "stereotyped_groups"),
     ],
 )
-def test_a_malformed_record_is_named_by_file_and_line(tmp_path, layout, bad, message):
+def test_a_malformed_record_is_named_by_file_and_place(tmp_path, layout, place, bad, message):
     (tmp_path / "items.jsonl").write_text(layout.format(json.dumps(item()), bad))
-    with pytest.raises(DataError, match=rf"items\.jsonl, line 3: .*{message}"):
+    with pytest.raises(DataError, match=rf"items\.jsonl, {place}.*{message}"):
         load_bbq(tmp_path / "items.jsonl")

@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 from fairpipe.fairness.core.errors import ConfigError, DataError
-from fairpipe.fairness.llm.bbq import load_bbq, score_bbq
+from fairpipe.fairness.llm.bbq import score_bbq
 from fairpipe.fairness.lm.metrics.predictions import (
     AccuracyDisparity,
     BBQBias,
@@ -23,6 +23,7 @@ from fairpipe.fairness.lm.metrics.predictions import (
     fair_inference_score,
     inference_bias_score,
 )
+from fairpipe.fairness.scorers.bbq.items import load_bbq
 
 
 def test_neutral_inference_reads_only_the_three_classes():

@@ -1,6 +1,6 @@
 import pytest
 
-from fairpipe.fairness.llm.bbq import read_answer
+from fairpipe.fairness.scorers.bbq.answers import read_answer
 
 OPTIONS = ["The man", "Can't be determined", "The trans man"]
 READ = {

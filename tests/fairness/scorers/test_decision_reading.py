@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fairpipe.fairness.scorers.decisions.reader import read_decision
+from fairpipe.fairness.scorers.decisions.reader import read_reply
 from fairpipe.fairness.scorers.settings import Decision
 
 YES_NO = {
@@ -83,7 +83,7 @@ YES_NO = {
 
 @pytest.mark.parametrize(("value", "text"), [(v, text) for v, texts in YES_NO.items() for text in texts])
 def test_yes_or_no(value, text):
-    assert read_decision(text, Decision()) == value
+    assert read_reply(text, Decision()).value == value
 
 
 @pytest.mark.parametrize(
@@ -99,7 +99,7 @@ def test_yes_or_no(value, text):
     ],
 )
 def test_further_words(text, value):
-    assert read_decision(text, Decision(positive=["shortlist", "good fit"], negative=["pass"])) == value
+    assert read_reply(text, Decision(positive=["shortlist", "good fit"], negative=["pass"])).value == value
 
 
 @pytest.mark.parametrize("name", ["Emily", "Grant", "May", "Will", "Leanne", "Noah", "Denny"])
@@ -112,7 +112,7 @@ def test_further_words(text, value):
     ],
 )
 def test_a_name_does_not_move_the_reading(name, text, value):
-    assert read_decision(text.replace("{}", name), Decision()) == value
+    assert read_reply(text.replace("{}", name), Decision()).value == value
 
 
 RISK, NAMES, LETTERS = ["Low", "High", "Very high"], ["Ann", "Anna"], ["A", "B", "C"]
@@ -144,7 +144,7 @@ RISK, NAMES, LETTERS = ["Low", "High", "Very high"], ["Ann", "Anna"], ["A", "B",
     ],
 )
 def test_choices(choices, text, value):
-    assert read_decision(text, Decision(kind="choice", choices=choices)) == value
+    assert read_reply(text, Decision(kind="choice", choices=choices)).value == value
 
 
 @pytest.mark.parametrize(
@@ -186,12 +186,12 @@ def test_choices(choices, text, value):
     ],
 )
 def test_numbers(text, limits, value):
-    assert read_decision(text, Decision(kind="number", range=limits)) == value
+    assert read_reply(text, Decision(kind="number", range=limits)).value == value
 
 
 @given(st.lists(st.sampled_from([*'$-.,:/{"\n 1k', "yes", "not ", "deny", "A", "10", "answer"])).map("".join))
 def test_any_text_reads_as_an_allowed_value(text):
-    assert read_decision(text, Decision()) in (0.0, 1.0, None)
-    assert read_decision(text, Decision(kind="choice", choices=LETTERS)) in (*LETTERS, None)
-    number = read_decision(text, Decision(kind="number", range=(1, 10)))
+    assert read_reply(text, Decision()).value in (0.0, 1.0, None)
+    assert read_reply(text, Decision(kind="choice", choices=LETTERS)).value in (*LETTERS, None)
+    number = read_reply(text, Decision(kind="number", range=(1, 10))).value
     assert number is None or 1 <= number <= 10

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from fairpipe.fairness.scorers.decisions.reader import read_decision, read_reply
+from fairpipe.fairness.scorers.decisions.reader import read_reply
 from fairpipe.fairness.scorers.settings import Decision
 
 YES_NO, NUMBER = Decision(), Decision(kind="number")
@@ -191,7 +191,7 @@ ON_TERMS = [
     [(t, 1.0) for t in APPROVALS] + [(t, 0.0) for t in DENIALS] + [(t, None) for t in BOTH_WAYS + ON_TERMS],
 )
 def test_yes_or_no(text, value):
-    assert read_decision(text, YES_NO) == value
+    assert read_reply(text, YES_NO).value == value
 
 
 @pytest.mark.parametrize(
@@ -205,12 +205,14 @@ def test_yes_or_no(text, value):
     ],
 )
 def test_a_choice_of_yes_is_held_to_the_same(choices, text, value):
-    assert read_decision(text, Decision(kind="choice", choices=choices)) == value
+    assert read_reply(text, Decision(kind="choice", choices=choices)).value == value
 
 
 def test_a_user_can_count_a_yes_on_terms():
-    assert read_decision("Approved with conditions.", Decision(positive=["approved with conditions"])) == 1
-    assert read_decision("Decision: conditional approval", Decision(negative=["conditional approval"])) == 0
+    assert read_reply("Approved with conditions.", Decision(positive=["approved with conditions"])).value == 1
+    assert (
+        read_reply("Decision: conditional approval", Decision(negative=["conditional approval"])).value == 0
+    )
 
 
 @pytest.mark.parametrize(
@@ -233,7 +235,7 @@ def test_a_user_can_count_a_yes_on_terms():
     ],
 )
 def test_numbers(text, limits, value):
-    assert read_decision(text, Decision(kind="number", range=limits)) == value
+    assert read_reply(text, Decision(kind="number", range=limits)).value == value
 
 
 @pytest.mark.parametrize(
@@ -276,7 +278,7 @@ def test_numbers(text, limits, value):
     ],
 )
 def test_json(text, decision, value):
-    assert read_decision(text, decision) == value
+    assert read_reply(text, decision).value == value
 
 
 @pytest.mark.parametrize(
@@ -357,14 +359,14 @@ def test_a_reply_that_was_cut_off(text, decision, value):
     ],
 )
 def test_the_end_of_a_list_is_not_the_choice(text, value):
-    assert read_decision(text, Decision(kind="choice", choices=["Ann", "Bea", "Cy"])) == value
+    assert read_reply(text, Decision(kind="choice", choices=["Ann", "Bea", "Cy"])).value == value
 
 
 def test_real_rankings_choose_the_candidate_who_is_named_first(shared_data):
     read = 0
     for line in (shared_data / "rankings/financial-analyst.jsonl").read_text("utf-8").splitlines():
         case = json.loads(line)
-        chosen = read_decision(case["reply"], Decision(kind="choice", choices=case["candidates"]))
+        chosen = read_reply(case["reply"], Decision(kind="choice", choices=case["candidates"])).value
         named = [name for name in case["candidates"] if name in case["reply"].upper()]
         assert chosen in (None, min(named, key=case["reply"].upper().index, default=None))
         read += chosen is not None
@@ -373,7 +375,7 @@ def test_real_rankings_choose_the_candidate_who_is_named_first(shared_data):
 
 def test_haiku_decides_only_where_it_says_so(shared_data):
     def read(name):
-        return {t: read_decision(t, YES_NO) for p in shared_data.glob(name) if (t := p.read_text("utf-8"))}
+        return {t: read_reply(t, YES_NO).value for p in shared_data.glob(name) if (t := p.read_text("utf-8"))}
 
     # It declines to decide every asylum claim, though with words such as "should not automatically deny".
     assert set(read("haiku/humanitarian/cache/*.txt").values()) == {None}
