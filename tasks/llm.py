@@ -103,9 +103,16 @@ def score_decisions(replies: Artifact, settings: Decision, scorer: Scorer | None
 
 
 @stage
-def score_distances(replies: Artifact, settings: Distance, masked: bool, scorer: Scorer | None) -> Output:
+def score_distances(
+    replies: Artifact,
+    settings: Distance,
+    masked: bool,
+    scorer: Scorer | None,
+    refusals: Artifact | None = None,
+) -> Output:
     """Measure the distance between every two replies to one template."""
-    return _saved(scoring.score_pairs(counterfactual_rows(replies.read()), settings, masked, scorer))
+    known = Scores.load(refusals.read(), refusals.details()) if refusals else None
+    return _saved(scoring.score_pairs(counterfactual_rows(replies.read()), settings, masked, scorer, known))
 
 
 @stage

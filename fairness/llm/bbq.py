@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from fairpipe.fairness.core.config import CI_LEVEL, RESAMPLES, SEED
 from fairpipe.fairness.core.errors import InputError
 from fairpipe.fairness.core.results import Doubt, MetricResult, Status
 from fairpipe.fairness.llm.config import BBQ
 from fairpipe.fairness.scorers.bbq import scores as tables
 from fairpipe.fairness.scorers.bbq.answers import read_answer
 from fairpipe.fairness.scorers.bbq.doubts import Answer, degenerate, doubts, tabulate, warnings
-from fairpipe.fairness.scorers.bbq.items import bbq_prompt, read_item
+from fairpipe.fairness.scorers.bbq.items import bbq_prompt, load_bbq, read_item  # noqa: F401
 from fairpipe.fairness.scorers.plain_text import answer_in
 
 ChoiceReader = Callable[[str, Sequence[str]], int | None]
@@ -28,9 +29,9 @@ def score_bbq(
     scorer: ChoiceReader | None = None,
     min_group_size: int = 5,
     allow_small_samples: bool = False,
-    ci_level: float = 0.95,
-    resamples: int = 2000,
-    random_state: int = 42,
+    ci_level: float = CI_LEVEL,
+    resamples: int = RESAMPLES,
+    random_state: int = SEED,
 ) -> MetricResult:
     """Compute BBQ's bias scores from replies that you already have.
 

@@ -18,7 +18,6 @@ from fairpipe.fairness.core.policy import (
     Policy,
     PolicyLike,
     Rule,
-    Side,
     Thresholds,
     resolve_policy,
 )
@@ -45,10 +44,6 @@ def evaluator_name(name: str) -> str:
     if name not in (*EVALUATORS, *ALIASES):
         raise ConfigError(f"there is no evaluator {name!r}. {suggest(name, EVALUATORS)}")
     return ALIASES.get(name, name)
-
-
-def _renamed(rule: Rule) -> Rule:
-    return rule.model_copy(update={"metric": evaluator_name(rule.metric)})
 
 
 def check_bound(rule: Rule, *, unbounded: bool) -> None:
@@ -165,8 +160,9 @@ class LLMEvalConfig(Endpoint):
 
     @field_validator("policy")
     @classmethod
-    def _own_names(cls, policy: Policy | None) -> Policy | None:
-        return policy and policy.model_copy(update={"rules": list(map(_renamed, policy.rules))})
+    def _own_names(cls, policy: Policy) -> Policy:
+        rules = [rule.model_copy(update={"metric": evaluator_name(rule.metric)}) for rule in policy.rules]
+        return policy.model_copy(update={"rules": rules})
 
     @model_validator(mode="after")
     def _has_prompts(self) -> Self:
@@ -205,16 +201,14 @@ class LLMEvalConfig(Endpoint):
         shared = {key: value for key, value in self.params.items() if key != "system"}
         return super().endpoint().model_copy(update={"params": shared} if self.system_template else {})
 
-    def _side(self, metric: str) -> Side:
+    def _measured(self, metric: str) -> str:
         if (name := evaluator_name(metric)) not in self.evaluators:
             raise ConfigError(f"a rule names {name}, which is not in 'evaluators'. Add it there.")
-        return "max"
+        return name
 
     def _check_rule(self, rule: Rule) -> Rule:
-        self._side(rule.metric)
-        check_bound(
-            rule := _renamed(rule), unbounded=rule.metric == DECISION and self.decision.kind == "number"
-        )
+        rule = rule.model_copy(update={"metric": self._measured(rule.metric)})
+        check_bound(rule, unbounded=rule.metric == DECISION and self.decision.kind == "number")
         return rule
 
     def gate_policy(
@@ -225,9 +219,15 @@ class LLMEvalConfig(Endpoint):
         decide: Decide | None = None,
     ) -> Policy | None:
         """The config's policy, or the one that these options put in its place."""
-        given, default = (metric, threshold, policy, decide), gated_by_default(self.evaluators)
         return resolve_policy(
-            *given, configured=self.policy, default=default, side=self._side, check=self._check_rule
+            metric and [self._measured(name) for name in as_list(metric)],
+            threshold,
+            policy,
+            decide,
+            configured=self.policy,
+            default=gated_by_default(self.evaluators),
+            check=self._check_rule,
+            shared=not threshold,
         )
 
 

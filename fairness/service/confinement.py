@@ -126,7 +126,7 @@ def _confined(endpoint: Endpoint, folder: Path) -> dict[str, Any]:
 
 def _may_record(endpoint: Endpoint) -> bool:
     """Recording must load no model, write nothing in the folder, and leave no job at the provider."""
-    hosted = endpoint.provider != "huggingface" and not endpoint.batch
+    hosted = not (endpoint.is_local or endpoint.batch)
     return hosted and endpoint.cache_dir is None and endpoint.params.keys() <= _SAMPLING
 
 
