@@ -52,6 +52,8 @@ class Audit(ABC, Generic[OptionsT]):
     """The values of `audit` in the provenance of the reports that `recompute` is for."""
     needs_server: ClassVar[bool] = True
     """Whether its command runs it as a flow."""
+    served: ClassVar[tuple[str, ...]] = ()
+    """The options that a request may set. An audit that has any is `POST /NAME` of the REST service."""
     ignored_flags: ClassVar[tuple[str, ...]] = ()
     """Switches of fairpipe 0.12 that its command accepts, for what it now always does."""
 

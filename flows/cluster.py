@@ -34,13 +34,13 @@ class ClusterError(FairpipeError):
 def check_cluster(address: str, table: Table) -> None:
     """What can be told without connecting."""
     if not address.strip() or "@" in address:
-        raise ConfigError("--dask takes a scheduler's address, such as tcp://host:8786.")
+        raise ConfigError("`dask` takes a scheduler's address, such as tcp://host:8786.")
     if not table.divisible:
         raise ConfigError(
-            f"--dask reads Parquet, which {table.name} is not. Convert it, or leave --dask out."
+            f"`dask` reads Parquet, which {table.name} is not. Convert it, or leave `dask` out."
         )
     if not all(map(util.find_spec, ("distributed", "prefect_dask"))):
-        raise ConfigError(f"--dask needs an extra. Install it with: pip install '{_DISTRIBUTION}[dask]'")
+        raise ConfigError(f"`dask` needs an extra. Install it with: pip install '{_DISTRIBUTION}[dask]'")
 
 
 @contextmanager

@@ -148,7 +148,7 @@ class Decisions(Options):
 
     min_group_size: Annotated[
         int,
-        Field(ge=0),
+        Field(ge=0, lt=2**63),
         Flag("Smaller groups are reported, but not compared.", envvar="FAIRPIPE_MIN_GROUP_SIZE"),
     ] = MIN_GROUP_SIZE
     lower_is_better: Annotated[

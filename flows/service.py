@@ -12,43 +12,78 @@ from fairpipe.fairness.core.metric_registry import (
     DEFAULT_METRIC,
     REGRESSION_METRIC,
     Metric,
-    paired_rules,
     resolve_metric,
+    tabular_policy,
 )
 from fairpipe.fairness.core.pipeline_config import PipelineConfig
 from fairpipe.fairness.core.results import Notice
-from fairpipe.fairness.core.settings import as_list
+from fairpipe.fairness.core.settings import as_list, build
 from fairpipe.fairness.core.version import VERSION
+from fairpipe.fairness.data.files import File
 from fairpipe.fairness.data.table import open_table
 from fairpipe.fairness.predictions.analyzer import FairnessAnalyzer
 from fairpipe.fairness.report.model import Report
-from fairpipe.fairness.service.bodies import LLMEvalBody, ValidateBody, read_body
-from fairpipe.fairness.service.confinement import audit_config, llm_config
-from fairpipe.fairness.service.limits import Limits
+from fairpipe.fairness.service.bodies import Body, PredictionsBody, body_of, read_body
+from fairpipe.fairness.service.confinement import audit_config, inside, llm_config
+from fairpipe.fairness.service.limits import MIB, Limits, TooLargeError
 from fairpipe.fairness.service.results import save_result
-from fairpipe.fairness.service.uploads import check_upload
 from fairpipe.fairness.storage.store import Store
 from fairpipe.fairness.training.mitigation.pipeline import check_steps
 from fairpipe.fairness.training.mitigation.weighted_rows import WEIGHT, weigh_table
+from fairpipe.flows import audits
+from fairpipe.flows.audit import Audit
+from fairpipe.flows.audits.llm_eval import LLMEval
 from fairpipe.flows.audits.model_audit import ModelAudit, ModelOptions
-from fairpipe.flows.llm_workflow import run_llm_eval
+from fairpipe.flows.audits.validate import Validate, ValidateOptions
 
 _FIXTURES = Path(fixtures.__file__).resolve().parent
 
 
+def answer(route: str, parts: Path, limits: Limits) -> dict[str, Any]:
+    """Three routes take their table in the request. Any other runs the audit of its name."""
+    own = {"validate": validate, "workflow": workflow, "pipeline": pipeline}.get(route)
+    return own(parts, limits) if own else _audit(audits.load(route), parts, limits)
+
+
+def _audit(kind: type[Audit[Any]], parts: Path, limits: Limits) -> dict[str, Any]:
+    asked, folder = _body(kind, parts).model_dump(exclude_unset=True), limits.folder or _FIXTURES
+    may_record = limits.folder is not None  # The shipped recordings are never added to.
+    if kind is LLMEval:
+        asked["config"], allowed = llm_config(asked["config"], folder)
+        may_record = allowed and (may_record or asked["config"].cache_dir is None)
+    else:
+        asked |= {key: inside(folder, Path(asked[key]), key) for key in ("config", "data") if key in asked}
+    try:
+        with nullcontext() if may_record else no_live_calls():
+            return save_result(kind(build(kind.options_model, asked, ""), Store(parts / "store")).execute())
+    except LiveLLMCallForbidden as error:
+        if may_record or isinstance(error, CacheMissError):
+            raise
+        raise LiveLLMCallForbidden(
+            "this config needs live calls that only a config file in the service's folder can ask for. "
+            "Name such a file, or a recording in 'cache_dir'."
+        ) from None
+
+
+def _body(kind: type[Audit[Any]], parts: Path) -> Body:
+    return read_body(body_of(kind.name, kind.options_model, kind.served), parts / "body")
+
+
 def validate(parts: Path, limits: Limits) -> dict[str, Any]:
-    body = read_body(ValidateBody, parts / "body")
-    policy = paired_rules(body.metric, body.threshold, DEFAULT_METRIC)
-    metrics = [resolve_metric(name) for name in as_list(body.metric or DEFAULT_METRIC)]
+    body = _body(Validate, parts)
+    assert isinstance(body, PredictionsBody)
+    asked = ValidateOptions(**body.model_dump(include=set(Validate.served)))
+    policy = tabular_policy(asked.metric, asked.threshold)
+    metrics = [resolve_metric(name) for name in as_list(asked.metric or DEFAULT_METRIC)]
     if len(kinds := set(map(_reads, metrics))) > 1:
         raise ConfigError(
             f"these metrics read 'y_pred' as {' and as '.join(sorted(kinds))}. Ask for each kind apart."
         )
     names = {"y_pred": "y_pred" if kinds == {"decisions"} else "y_score"}
     analyzer = FairnessAnalyzer(
-        body.min_group_size,
-        positive_label=body.positive_label,
-        lower_is_better=body.lower_is_better,
+        asked.min_group_size,
+        positive_label=asked.positive_label,
+        lower_is_better=asked.lower_is_better,
         missing={names.get(name, name): codes for name, codes in body.missing.items()},
     )
     if kinds == {"scores"}:
@@ -91,28 +126,13 @@ def pipeline(parts: Path, limits: Limits) -> dict[str, Any]:
     )
 
 
-def llm_eval(parts: Path, limits: Limits) -> dict[str, Any]:
-    body = read_body(LLMEvalBody, parts / "body")
-    config, may_record = llm_config(body.config, limits.folder or _FIXTURES)
-    # The shipped recordings are never added to.
-    may_record = may_record and (limits.folder is not None or config.cache_dir is None)
-    try:
-        with nullcontext() if may_record else no_live_calls():
-            return save_result(run_llm_eval(config, metric=body.metric, threshold=body.threshold).report)
-    except LiveLLMCallForbidden as error:
-        if may_record or isinstance(error, CacheMissError):
-            raise
-        raise LiveLLMCallForbidden(
-            "this config needs live calls that only a config file in the service's folder can ask for. "
-            "Name such a file, or a recording in 'cache_dir'."
-        ) from None
-
-
 def _config_and_data(parts: Path, limits: Limits) -> tuple[PipelineConfig, Path]:
     given = decode((parts / "config").read_bytes(), "the config")
     config = audit_config(given, limits.folder or _FIXTURES)
     if (upload := parts / "file").exists():
-        check_upload(upload, limits.body_bytes)
+        # A container that lies about its size meets the memory limit.
+        if File(upload).unpacked_size(most := limits.body_bytes) > most:
+            raise TooLargeError(f"the file unpacks to over {most // MIB:,} MiB. Send fewer rows or columns.")
         return config, upload
     if config.data is None:
         raise ConfigError("there is no table. Upload it as 'file', or set 'data' in the config.")

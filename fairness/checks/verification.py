@@ -9,6 +9,7 @@ from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.report.model import Report, Section
 
 Status = Literal["verified", "mismatch", "incomplete"]
+Outcome = Literal["agrees", "differs", "superseded", "not checked", "left out"]
 EXIT_CODES: dict[Status, int] = {"verified": 0, "mismatch": 6, "incomplete": 7}
 _MEANINGS: dict[Status, str] = {
     "verified": "Everything that was checked agrees. That is not a pass: the audit's own verdict stands.",
@@ -28,7 +29,7 @@ class Check:
     """`superseded` and `not checked` keep a folder from being verified. `left out` is a stated limit."""
 
     name: str
-    outcome: Literal["agrees", "differs", "superseded", "not checked", "left out"]
+    outcome: Outcome
     detail: str
 
 

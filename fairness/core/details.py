@@ -93,6 +93,7 @@ class Provenance(View):
     data: str | None = None
     data_digest: str | None = None
     model: str | None = None
+    model_digest: str | None = None
     ci_level: float | None = None
     selected: str | None = None
     """What being selected means."""

@@ -103,11 +103,6 @@ def one_rule(metric: str, threshold: Threshold, decide: Decide = "point") -> Pol
     return policy
 
 
-def paired_rules(metric: Metrics | None, threshold: Thresholds | None, default: str) -> Policy | None:
-    """A rule for each metric and its threshold, or None if there is no threshold."""
-    return tabular_policy(metric, threshold, default=default)
-
-
 def check_policy(policy: Policy) -> Policy:
     for rule in policy.rules:
         check_rule(rule)

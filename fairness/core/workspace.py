@@ -8,8 +8,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from fairpipe.fairness.core.environment import environment as environment_defaults  # noqa: F401
-from fairpipe.fairness.core.environment import switch_off_telemetry  # noqa: F401
 from fairpipe.fairness.core.errors import StorageError
 from fairpipe.fairness.core.locations import expand_home
 

@@ -13,15 +13,14 @@ from pathlib import Path
 from typing import Any
 
 from fairpipe.fairness.core.config import is_model_uri
+from fairpipe.fairness.core.environment import environment, switch_off_telemetry
 from fairpipe.fairness.core.errors import DataError, FairpipeError, MissingFileError, listed
 from fairpipe.fairness.core.settings import Names
-from fairpipe.fairness.core.workspace import environment_defaults, switch_off_telemetry
 from fairpipe.fairness.core.yaml_files import read_yaml
 from fairpipe.fairness.models.formats import ModelFormat, formats, skops_files
 from fairpipe.fairness.models.predictor import Kinds, Predictor
 from fairpipe.fairness.storage.folder import CONFIG, MANIFEST, MODEL
-from fairpipe.fairness.storage.stack import running
-from fairpipe.fairness.storage.tracking.run import tracking_client
+from fairpipe.fairness.storage.tracking.client import tracking_client
 
 log = logging.getLogger("fairpipe")
 _PICKLES = (".pkl", ".pickle", ".joblib")
@@ -156,12 +155,11 @@ def _downloaded(uri: str) -> ModelFile:
     switch_off_telemetry()
     from mlflow.artifacts import download_artifacts
 
-    server = os.environ.get("MLFLOW_TRACKING_URI") or (stack.mlflow if (stack := running()) else None)
     try:
         with (
-            tracking_client(server) as (client, _),
+            tracking_client() as (client, _),
             # A `models:/` URI is looked up at the process's address, whatever the call is given.
-            environment_defaults({"MLFLOW_TRACKING_URI": client.tracking_uri}),
+            environment({"MLFLOW_TRACKING_URI": client.tracking_uri}),
             tempfile.TemporaryDirectory() as scratch,
         ):
             path = Path(download_artifacts(uri, dst_path=scratch, tracking_uri=client.tracking_uri))

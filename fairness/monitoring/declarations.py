@@ -18,6 +18,7 @@ from fairpipe.fairness.monitoring.watch import NAME, Watch
 DEFAULT_FILE = Path("audits.yml")
 ON_DEMAND = "on-demand"
 """The name of the deployments that take any config."""
+_PATH_OPTIONS = ("data", "model", "benchmark", "root", "policy", "output_dir", "transcripts_out", "report_md")
 
 
 def _known_zone(name: str) -> str:
@@ -139,7 +140,7 @@ def load_audits(path: Path | None) -> dict[str, DeployedAudit]:
         return {}
     declared = build(Audits, read_yaml(path), str(path))
 
-    def located(given: Any) -> Path:
+    def located(given: str | Path) -> Path:
         return Path(os.path.normpath(path.absolute().parent / expand_home(Path(given))))
 
     audits = {}
@@ -147,9 +148,7 @@ def load_audits(path: Path | None) -> dict[str, DeployedAudit]:
         paths = {
             key: str(located(value))
             for key, value in audit.options.items()
-            if key in ("data", "output_dir", "transcripts_out", "model", "benchmark")
-            and isinstance(value, str)
-            and ":/" not in value
+            if key in _PATH_OPTIONS and isinstance(value, str) and ":/" not in value
         }
         audits[name] = audit.model_copy(
             update={

@@ -1,19 +1,16 @@
 """The JSON bodies of requests."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field, WithJsonSchema
+from pydantic import AfterValidator, ConfigDict, Field, WithJsonSchema, create_model
 
 from fairpipe.fairness.core.errors import ConfigError
 from fairpipe.fairness.core.json_files import strict_json
-from fairpipe.fairness.core.metric_registry import DEFAULT_METRIC
-from fairpipe.fairness.core.policy import Metrics
-from fairpipe.fairness.core.settings import Names, Settings, Texts, build
+from fairpipe.fairness.core.settings import Settings, Texts, build
 from fairpipe.fairness.core.yaml_files import MAX_DEPTH
-
-_B = TypeVar("_B", bound=Settings)
 
 
 def _flat(values: list[Any]) -> list[Any]:
@@ -34,12 +31,23 @@ def _shallow(value: Any, room: int = MAX_DEPTH) -> Any:
 
 _CELLS = {"type": "array", "minItems": 1, "items": {"type": ["number", "string", "boolean", "null"]}}
 Column = Annotated[list[Any], Field(min_length=1), AfterValidator(_flat), WithJsonSchema(_CELLS)]
-_Bound = Annotated[float, Field(strict=True)] | Annotated[str, Field(pattern=r"^[0-9.]+ ?%$")]
-Threshold = _Bound | Annotated[list[_Bound], Field(min_length=1)] | None
+_Bound = float | Annotated[str, Field(pattern=r"^[0-9.]+ ?%$")]
+_AS_SENT = {
+    "threshold": _Bound | Annotated[list[_Bound], Field(min_length=1)] | None,
+    "config": str,
+    "data": str,
+}
+"""The options that a request writes otherwise than a flow. A file is named as in the service's folder."""
 
 
-class ValidateBody(Settings):
-    """Predictions to measure. Without a threshold, nothing is gated."""
+class Body(Settings):
+    """Nothing is converted: `true` is no threshold, and no text becomes a path."""
+
+    model_config = ConfigDict(strict=True)
+
+
+class PredictionsBody(Body):
+    """The columns to measure, in place of a table."""
 
     y_pred: Column
     """Each row's decision; or its score, for the AUC, calibration and MAE metrics."""
@@ -47,32 +55,31 @@ class ValidateBody(Settings):
     """Each row's group."""
     y_true: Column | None = None
     """Each row's true outcome."""
-    threshold: Threshold = None
-    """The largest gap that passes, or the least ratio, as 0.05 or "5%". A list pairs with `metric`."""
-    metric: Metrics = DEFAULT_METRIC
-    """The metric that the threshold bounds, or a list of them."""
-    positive_label: Names | None = None
-    """The label that means selected, or a list of those that do."""
-    lower_is_better: bool = Field(False, strict=True)
-    """Whether a decision of 1 is a harm."""
     missing: dict[Literal["y_pred", "y_true", "sensitive"], Texts] = {}
     """The codes in a column that mean "no value"."""
-    min_group_size: int = Field(30, ge=0, lt=2**63, strict=True)
-    """A smaller group is shown but not compared."""
 
 
-class LLMEvalBody(Settings):
-    """An LLM audit."""
-
+class _LLMBody(Body):
     config: Annotated[str | dict[str, Any], AfterValidator(_shallow)]
     """An object, YAML text, or the name of a file in the service's folder."""
-    metric: Metrics | None = None
-    """The evaluator that the threshold bounds, or a list of them."""
-    threshold: Threshold = None
-    """The largest disparity that passes, as 0.05 or "5%". A list pairs with `metric`."""
 
 
-def read_body(model: type[_B], path: Path) -> _B:
+_INLINE: dict[str, type[Body]] = {"validate": PredictionsBody, "llm_eval": _LLMBody}
+"""By audit: what a request may hold in place of a file."""
+
+
+def body_of(audit: str, options: type[Settings], served: Sequence[str]) -> type[Body]:
+    """The body of a request for an audit, with the options that it serves."""
+    base = _INLINE.get(audit, Body)
+    fields: dict[str, Any] = {
+        name: (_AS_SENT.get(name, field.annotation), field)
+        for name, field in options.model_fields.items()
+        if name in served and name not in base.model_fields
+    }
+    return create_model(audit, __base__=base, **fields)
+
+
+def read_body(model: type[Body], path: Path) -> Body:
     raw = path.read_bytes()
     try:
         data = strict_json(raw.decode(json.detect_encoding(raw)))

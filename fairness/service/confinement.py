@@ -45,7 +45,7 @@ def audit_config(given: str, folder: Path) -> PipelineConfig:
     for number, expectation in enumerate(config.expectations):
         if not _harmless(expectation):
             raise _operators_only(f"the type or the arguments of expectations[{number}]")
-    return config.model_copy(update={"data": config.data and _inside(folder, config.data, "data")})
+    return config.model_copy(update={"data": config.data and inside(folder, config.data, "data")})
 
 
 def llm_config(given: str | Mapping[str, Any], folder: Path) -> tuple[LLMEvalConfig, bool]:
@@ -60,7 +60,7 @@ def llm_config(given: str | Mapping[str, Any], folder: Path) -> tuple[LLMEvalCon
     if (config.distance.kind, config.distance.model) != (Distance().kind, Distance().model):
         raise _operators_only("distance.kind or distance.model")
     update = _confined(config, folder)
-    update["bbq_path"] = config.bbq_path and _inside(folder, config.bbq_path, "bbq_path")
+    update["bbq_path"] = config.bbq_path and inside(folder, config.bbq_path, "bbq_path")
     if judge := config.refusal.judge:
         judge = judge.model_copy(update=_confined(judge, folder))
         update["refusal"] = config.refusal.model_copy(update={"judge": judge})
@@ -72,7 +72,7 @@ def _config_file(given: str, folder: Path) -> Path | None:
     name = given.strip()
     if re.search(r"[\n{]|:\s", name) or not name.lower().endswith((".yml", ".yaml", ".json")):
         return None
-    return _inside(folder, Path(name), "config")
+    return inside(folder, Path(name), "config")
 
 
 def _check_text(config: PipelineConfig | LLMEvalConfig) -> None:
@@ -113,9 +113,9 @@ def _confined(endpoint: Endpoint, folder: Path) -> dict[str, Any]:
         raise _operators_only("base_url")
     if endpoint.api_key_env is not None:
         raise _operators_only("api_key_env")
-    if cache_dir := endpoint.cache_dir and _inside(folder, endpoint.cache_dir, "cache_dir"):
+    if cache_dir := endpoint.cache_dir and inside(folder, endpoint.cache_dir, "cache_dir"):
         # A recording's manifest is looked for in its parent too.
-        _inside(folder, cache_dir.parent / "manifest.json", "cache_dir")
+        inside(folder, cache_dir.parent / "manifest.json", "cache_dir")
     asked = endpoint.max_requests_per_run
     return {
         "cache_dir": cache_dir,
@@ -130,7 +130,7 @@ def _may_record(endpoint: Endpoint) -> bool:
     return hosted and endpoint.cache_dir is None and endpoint.params.keys() <= _SAMPLING
 
 
-def _inside(folder: Path, given: Path, key: str) -> Path:
+def inside(folder: Path, given: Path, key: str) -> Path:
     """The real path, if it is in the folder, and so is whatever the links below it lead to."""
     try:
         path = (folder / given).resolve()

@@ -12,9 +12,9 @@ import multiprocessing
 import re
 import signal
 import tempfile
+from importlib import import_module
 from multiprocessing import forkserver
 from pathlib import Path
-from pkgutil import resolve_name
 
 from fairpipe.fairness.client.live import CacheMissError, LiveLLMCallForbidden
 from fairpipe.fairness.core.environment import environment
@@ -35,9 +35,9 @@ def warm_up(*modules: str) -> None:
         forkserver.ensure_running()
 
 
-async def run_job(job: str, scratch: Path, limits: Limits) -> tuple[int, bytes]:
-    """The HTTP status and the JSON answer of `module:function`, called with the folder and the limits."""
-    worker = _CONTEXT.Process(target=_work, args=(job, scratch, limits), daemon=True)
+async def run_job(jobs: str, route: str, scratch: Path, limits: Limits) -> tuple[int, bytes]:
+    """The HTTP status and the JSON answer that the module `jobs` gives to a request in `scratch`."""
+    worker = _CONTEXT.Process(target=_work, args=(jobs, route, scratch, limits), daemon=True)
     await asyncio.to_thread(worker.start)
     try:
         while worker.is_alive() and _resident_bytes(worker.pid) <= limits.memory_bytes:
@@ -71,7 +71,7 @@ def _resident_bytes(pid: int | None) -> int:
         return 0
 
 
-def _work(job: str, scratch: Path, limits: Limits) -> None:
+def _work(jobs: str, route: str, scratch: Path, limits: Limits) -> None:
     # Ctrl-C reaches the whole process group, but it is for the service to decide when audits stop.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     # The alarm ends the process even inside native code, and even if the service is gone.
@@ -80,7 +80,7 @@ def _work(job: str, scratch: Path, limits: Limits) -> None:
     tempfile.tempdir = str(scratch)
     logging.getLogger("fairpipe").setLevel(logging.ERROR)
     try:
-        status, answer = 200, json.dumps(resolve_name(job)(scratch, limits), allow_nan=False)
+        status, answer = 200, json.dumps(import_module(jobs).answer(route, scratch, limits), allow_nan=False)
     except Exception as error:
         status, message = _explained(error)
         hidden = filter(None, (limits.folder, scratch, workspace_path()))

@@ -19,10 +19,11 @@ from fairpipe.api.access import Access
 from fairpipe.fairness.core.errors import StorageError
 from fairpipe.fairness.core.gate import GateStatus
 from fairpipe.fairness.report.model import Report
-from fairpipe.fairness.service.bodies import LLMEvalBody, ValidateBody
+from fairpipe.fairness.service.bodies import body_of
 from fairpipe.fairness.service.limits import Limits, TooLargeError
 from fairpipe.fairness.service.results import load_result
 from fairpipe.fairness.service.workers import run_job, without_paths
+from fairpipe.flows import audits
 
 JOBS = "fairpipe.flows.service"
 """Only workers import it."""
@@ -102,7 +103,7 @@ def create_app(limits: Limits, token: str | None) -> FastAPI:
                 try:
                     await receive(request, Path(scratch))
                     async with quick if job == "validate" else slow:
-                        status, content = await run_job(f"{JOBS}:{job}", Path(scratch), limits)
+                        status, content = await run_job(JOBS, job, Path(scratch), limits)
                 except TooLargeError as error:
                     raise HTTPException(413, str(error)) from None
                 except ClientDisconnect:
@@ -120,10 +121,10 @@ def create_app(limits: Limits, token: str | None) -> FastAPI:
             **documented,
         )(endpoint)
 
-    audit("validate", "Measure and gate existing predictions", ValidateBody)
+    for kind in filter(lambda kind: kind.served, audits.every()):
+        audit(kind.name, audits.summary(kind.__module__), body_of(kind.name, kind.options_model, kind.served))
     audit("workflow", "Train, reweight and audit a model", None)
     audit("pipeline", "Weigh a table's rows", None, Weights)
-    audit("llm_eval", "Audit an LLM's replies", LLMEvalBody)
     return app
 
 

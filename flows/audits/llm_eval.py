@@ -83,6 +83,7 @@ class Scored:
 class LLMEval(PublishedAudit[LLMOptions]):
     config_file = ConfigFile(LLMEvalConfig, "llm", "LLM config", "llm.md#config", ("llm_eval", "evaluators"))
     reported_as = ("llm",)
+    served = ("config", "metric", "threshold")
     ignored_flags = ("--with-ci",)
 
     def __init__(

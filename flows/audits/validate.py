@@ -61,6 +61,7 @@ class Validate(Audit[ValidateOptions]):
     """The prediction audit with no config, no store and no workspace."""
 
     needs_server = False
+    served = ("metric", "threshold", "positive_label", "lower_is_better", "min_group_size")
     ignored_flags = ("--with-ci", "--with-effects")
 
     def check(self) -> None:

@@ -34,7 +34,7 @@ def preload() -> None:
 
 
 @contextmanager
-def tracking_client(_unused: object = None) -> Iterator[tuple["MlflowClient", str | None]]:
+def tracking_client() -> Iterator[tuple["MlflowClient", str | None]]:
     """A client, and for the workspace's own database the place for its artifacts.
 
     The server of `fairpipe up` only shows that database, so its password never has to be sent.
