@@ -1,4 +1,4 @@
-"""Where a rule's bounds lie for one result, and where a range of values stands against them."""
+"""Where a rule's bounds lie for one result, where an interval stands against them, and what would move it."""
 
 import math
 from typing import Literal, Protocol
@@ -10,6 +10,7 @@ from fairpipe.fairness.core.results import Interval, MetricResult
 Position = Literal["within", "beyond", "across"]
 
 _FAR, _FAR_AT_MOST = 3, 0.10
+_UNREALISTIC = 10**10
 _TINY = 0.01
 """A bound under this share of the amounts' spread was hardly meant in their unit."""
 
@@ -71,3 +72,21 @@ def position(span: Interval, limits: Interval) -> Position:
     if low <= span[0] and span[1] <= high:
         return "within"
     return "beyond" if span[1] < low or span[0] > high else "across"
+
+
+def sample_to_settle(n: int, value: float, ci: Interval, bound: float) -> int | None:
+    """The sample at which the interval would clear `bound`, if the estimate and the group mix held.
+
+    The arm of the interval that crosses the bound shrinks with the square root of the sample. The answer
+    is rounded up to two digits; it is None when the estimate is all but on the bound.
+    """
+    margin = abs(bound - value)
+    if n <= 0 or margin < 1e-12:
+        return None
+    # An arm cut off by the end of the metric's range understates the noise, so take the longer one.
+    arm = max(ci[1] - value, value - ci[0])
+    needed = max(n + 1, n * (arm / margin) ** 2)
+    if needed > _UNREALISTIC:
+        return None
+    step: int = 10 ** max(0, int(math.log10(needed)) - 1)
+    return math.ceil(needed / step) * step

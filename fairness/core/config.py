@@ -70,6 +70,10 @@ class Predictions(Settings):
             raise ValueError("a model is a path, or a runs:/ or models:/ URI. Download this one first.")
         return str(model) if isinstance(model, PathLike) else model
 
+    def columns(self) -> dict[str, str]:
+        """The column of each role that has one."""
+        return self.model_dump(include={"y_true", "y_pred", "score", "weight"}, exclude_none=True)
+
     @property
     def selects(self) -> bool:
         """Whether decisions are made by cutting the scores."""

@@ -8,7 +8,7 @@ EXIT_UNEXPECTED = 70
 
 
 class FairpipeError(Exception):
-    """Something that the user can mend. The command line prints it without a traceback and exits 2."""
+    """Something that the user can fix. The command line prints it without a traceback and exits 2."""
 
 
 class InputError(FairpipeError, ValueError):

@@ -6,11 +6,10 @@ from typing import Literal
 
 from pydantic import computed_field
 
-from fairpipe.fairness.core.bounds import allowed, in_units, position, tolerated
+from fairpipe.fairness.core.bounds import allowed, in_units, position, sample_to_settle, tolerated
 from fairpipe.fairness.core.errors import ConfigError, listed, suggest
 from fairpipe.fairness.core.policy import Decide, Policy, Rule
 from fairpipe.fairness.core.results import Doubt, Interval, MetricResult, Record
-from fairpipe.fairness.core.sample_size import sample_to_settle
 
 GateStatus = Literal["fail", "illustrative", "undefined", "inconclusive", "pass"]
 EXIT_CODES: dict[GateStatus, int] = {
@@ -149,7 +148,7 @@ def _judge(result: MetricResult, rule: Rule, decide: Decide) -> RuleResult:
 
     stated = f"is {_shown(result.value, rule)}, {point} {_bound_text(result, rule)}"
     if point == "within" and stopping:
-        # Every cause at once, or the user would mend them one run at a time.
+        # Every cause at once, or the user would fix them one run at a time.
         causes: dict[str, str] = {}
         for doubt in stopping:
             causes.setdefault(doubt.code, doubt.message)

@@ -10,7 +10,7 @@ from pydantic import Field, field_validator, model_validator
 from fairpipe.fairness.core.config import Grouping, Measurement, Predictions, is_model_uri
 from fairpipe.fairness.core.errors import ConfigError, listed, suggest
 from fairpipe.fairness.core.locations import expand_home, locate
-from fairpipe.fairness.core.metric_registry import DEFAULT_METRIC, check_policy, one_rule, resolve_metric
+from fairpipe.fairness.core.metric_registry import DEFAULT_METRIC, check_rule, one_rule, resolve_metric
 from fairpipe.fairness.core.policy import Policy, Threshold
 from fairpipe.fairness.core.reading import Reading
 from fairpipe.fairness.core.settings import Names, Settings, Text, Texts, build, load_settings
@@ -152,7 +152,8 @@ class PipelineConfig(Reading, Grouping):
             and resolve_metric(self.fairness_metric or DEFAULT_METRIC).bound == "min"
         ):
             raise ValueError(f"{self.fairness_metric} needs its minimum. Set 'validation_threshold'.")
-        check_policy(self.gate_policy())
+        for rule in self.gate_policy().rules:
+            check_rule(rule)
         return self
 
     def gate_policy(self) -> Policy:
@@ -162,8 +163,7 @@ class PipelineConfig(Reading, Grouping):
 
     def named_columns(self) -> list[str]:
         """The columns that the table must have."""
-        roles = {"y_true", "y_pred", "score", "weight"}
-        own = self.predictions.model_dump(include=roles, exclude_none=True) if self.predictions else {}
+        own = self.predictions.columns() if self.predictions else {}
         target = [self.training.target_column] if self.training else []
         return [*self.sensitive, *self.controls, *own.values(), *target, *(self.features or ())]
 
@@ -191,8 +191,19 @@ def load_config(
 ) -> PipelineConfig:
     """Read an audit config from a file, from YAML text or from a mapping.
 
-    A profile's keys replace those at the top level. `data` and `predictions.model` are relative to the
-    config file. `model` replaces the latter.
+    Args:
+        path: A YAML file. Its `data` and `predictions.model` are relative to its folder.
+        text: YAML text, in place of `path`.
+        obj: The keys themselves, in place of `path`.
+        profile: One of the config's `profiles`, whose keys replace those at the top level.
+        model: A model that replaces `predictions.model`.
+
+    Returns:
+        The checked config.
+
+    Examples:
+        >>> load_config(text="{sensitive: sex, predictions: {y_pred: hired}}").sensitive
+        ['sex']
     """
 
     def select(keys: dict[str, Any], source: str) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """Choosing the type of a column of text, from all of its rows."""
 
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable
 from itertools import count
 from typing import TYPE_CHECKING
 
@@ -101,7 +101,7 @@ def _stray_words(text: pa.Array) -> Counter[str] | None:
 
 
 def typed_frame(
-    stored: deque[Sequence[pa.Array]],
+    stored: deque[tuple[pa.Array, ...]],
     source: DataSource,
     blank: Callable[[pa.Array, str], pa.Array],
     text: Collection[str],

@@ -92,7 +92,7 @@ class DataSource(ABC):
 
 
 @dataclass(frozen=True)
-class Origin:
+class DataOrigin:
     """What the user gave, from which each source tells whether it is its own."""
 
     name: str

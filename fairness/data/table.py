@@ -26,7 +26,7 @@ from fairpipe.fairness.data.codes import SWAMPS, Extremes, MissingCodes, Suspect
 from fairpipe.fairness.data.inference import cast_to, common_type, kinds_found, typed_frame
 from fairpipe.fairness.data.names import ColumnNames
 from fairpipe.fairness.data.numbers import NumberColumn, file_mark, marks_in, readings
-from fairpipe.fairness.data.source import BATCH_ROWS, DataSource, Origin
+from fairpipe.fairness.data.source import BATCH_ROWS, DataOrigin, DataSource
 from fairpipe.fairness.data.sources import open_source
 
 if TYPE_CHECKING:
@@ -282,18 +282,18 @@ def open_table(
     given = {"columns": columns or None, "sheet": sheet, "encoding": encoding, "missing": missing}
     how = build(Reading, given, "")
     if not isinstance(data, str | os.PathLike):
-        return Table(open_source(Origin("the DataFrame", how, frame=data)), how)
+        return Table(open_source(DataOrigin("the DataFrame", how, frame=data)), how)
     if not os.fspath(data):
         raise MissingFileError("The data must be a file, a folder or a URL. Give its path.")
     place = expand_home(place) if isinstance(place := locate(data), Path) else place
     named = [name for name in (*needs, *how.missing) if name]
-    return Table(open_source(Origin(Path(place).name, how, place, needs=named)), how)
+    return Table(open_source(DataOrigin(Path(place).name, how, place, needs=named)), how)
 
 
 def table_from_frame(frame: object, name: str = "the DataFrame", *, missing: Missing | None = None) -> Table:
     """A table in memory, to be read as a file is. `name` is what messages call it."""
     how = build(Reading, {"missing": missing}, "")
-    return Table(open_source(Origin(name, how, frame=frame)), how)
+    return Table(open_source(DataOrigin(name, how, frame=frame)), how)
 
 
 def load_data(

@@ -17,7 +17,7 @@ from fairpipe.fairness.core.config import Grouping
 from fairpipe.fairness.core.errors import ConfigError, DataError, listed, suggest
 from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.data.batches import Ints, as_written, encode, finite
-from fairpipe.fairness.data.blanks import BLANK_WORDS
+from fairpipe.fairness.data.blanks import GROUP_BLANKS
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -48,8 +48,6 @@ _UNKNOWN = re.compile(
     r"|sem informaç[ãa]o|неизвестно|не указано|不明|未知"
     rf"|empty|asked but (?:unknown|no answer)|unanswered|not self identified)(?: {_WHAT})?"
 )
-# `NA` may be Native American or North America, and `None` a religion or a disability.
-_TOOLS_BLANKS = BLANK_WORDS - {"na", "none"} | {"#null!", "#nv", "undefined", "--"}
 
 
 def cell_text(value: object) -> str | None:
@@ -76,7 +74,7 @@ def is_unknown(name: str) -> bool:
     """Whether a value says that the group is not known: a tool's blank, or words such as `Not provided`."""
     key = group_key(name)
     if (
-        {key, f"{key}.", key.strip("()[]<>") or key} & _TOOLS_BLANKS
+        {key, f"{key}.", key.strip("()[]<>") or key} & GROUP_BLANKS
         or name == "NaT"
         or re.fullmatch(r"#[\w/]+[!?]", key)
     ):

@@ -12,7 +12,7 @@ from fairpipe.fairness.core.errors import ConfigError, refuse_options
 from fairpipe.fairness.core.metric_registry import METRICS, Metric
 from fairpipe.fairness.core.results import Doubt, MetricResult
 from fairpipe.fairness.core.settings import build
-from fairpipe.fairness.predictions.analyzer_inputs import BoundColumns, Options, count_arrays
+from fairpipe.fairness.predictions.analyzer_inputs import BoundColumns, Keywords, count_arrays
 from fairpipe.fairness.predictions.compared_groups import ComparedGroups
 from fairpipe.fairness.predictions.measure import about_data, about_groups, measure
 from fairpipe.fairness.predictions.metrics import compute
@@ -66,19 +66,19 @@ def _metric(like: _Method, summary: str) -> _Method:
 
 
 def _of_selections(
-    self: Any, y_pred: Any = None, sensitive: Any = None, **options: Unpack[Options]
+    self: Any, y_pred: Any = None, sensitive: Any = None, **options: Unpack[Keywords]
 ) -> MetricResult:
     raise NotImplementedError
 
 
 def _of_predictions(
-    self: Any, y_true: Any = None, y_pred: Any = None, sensitive: Any = None, **options: Unpack[Options]
+    self: Any, y_true: Any = None, y_pred: Any = None, sensitive: Any = None, **options: Unpack[Keywords]
 ) -> MetricResult:
     raise NotImplementedError
 
 
 def _of_scores(
-    self: Any, y_true: Any = None, y_score: Any = None, sensitive: Any = None, **options: Unpack[Options]
+    self: Any, y_true: Any = None, y_score: Any = None, sensitive: Any = None, **options: Unpack[Keywords]
 ) -> MetricResult:
     raise NotImplementedError
 
@@ -92,7 +92,7 @@ class FairnessAnalyzer:
     Args:
         min_group_size: A smaller group is shown, but not compared.
         **options: Defaults for every call, such as `positive_label`, `lower_is_better`, `cutoff`, `groups`,
-            `bins`, `weight`, `control`, `missing`, `ci_level` and `random_state`. `Options` lists them all.
+            `bins`, `weight`, `control`, `missing`, `ci_level` and `random_state`. `Keywords` lists them all.
 
     Examples:
         >>> analyzer = FairnessAnalyzer(min_group_size=1)
@@ -118,8 +118,8 @@ class FairnessAnalyzer:
     balanced_accuracy = _metric(_of_predictions, "The mean of each class's recall, over all rows.")
     roc_auc = _metric(_of_scores, "The area under the ROC curve, over all rows.")
 
-    def __init__(self, min_group_size: int = MIN_GROUP_SIZE, **options: Unpack[Options]) -> None:
-        refuse_options(options, _NOT_OFFERED, Options.__annotations__)
+    def __init__(self, min_group_size: int = MIN_GROUP_SIZE, **options: Unpack[Keywords]) -> None:
+        refuse_options(options, _NOT_OFFERED, Keywords.__annotations__)
         self.min_group_size, self._options = min_group_size, options
         self._bound = BoundColumns()
 
@@ -132,7 +132,7 @@ class FairnessAnalyzer:
         y_true_col: str | None = None,
         y_score_col: str | None = None,
         min_group_size: int = MIN_GROUP_SIZE,
-        **options: Unpack[Options],
+        **options: Unpack[Keywords],
     ) -> "FairnessAnalyzer":
         """An analyzer whose methods need no arguments.
 
@@ -154,14 +154,14 @@ class FairnessAnalyzer:
         y_pred: Any = None,
         sensitive: Any = None,
         y_score: Any = None,
-        **options: Unpack[Options],
+        **options: Unpack[Keywords],
     ) -> Report:
         """Every metric of every attribute, as `fairpipe validate` reports them."""
         chosen = self._chosen(options)
         arrays = {"y_true": y_true, "y_pred": y_pred, "sensitive": sensitive, "y_score": y_score}
         return measure(count_arrays(None, arrays, self._bound, chosen), self._settings(chosen))
 
-    def _measure(self, metric: Metric, options: Options, arrays: Mapping[str, Any]) -> MetricResult:
+    def _measure(self, metric: Metric, options: Keywords, arrays: Mapping[str, Any]) -> MetricResult:
         chosen = self._chosen(options)
         counts = count_arrays(metric, arrays, self._bound, chosen)
         places = [] if metric.form == "overall" else list(range(len(counts.groups)))
@@ -180,10 +180,10 @@ class FairnessAnalyzer:
             fields["details"] = {**result.details, "warnings": [notice.model_dump() for notice in notices]}
         return MetricResult(**{**dict(result), **fields})
 
-    def _chosen(self, options: Options) -> Options:
-        refuse_options(options, _NOT_OFFERED, Options.__annotations__)
+    def _chosen(self, options: Keywords) -> Keywords:
+        refuse_options(options, _NOT_OFFERED, Keywords.__annotations__)
         return self._options | options
 
-    def _settings(self, options: Options) -> Measurement:
+    def _settings(self, options: Keywords) -> Measurement:
         keys = {key: options.get(_OPTION_FOR.get(key, key)) for key in Measurement.model_fields}
         return build(Measurement, {**keys, "min_group_size": self.min_group_size}, "")

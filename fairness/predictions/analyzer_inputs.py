@@ -18,7 +18,7 @@ from fairpipe.fairness.predictions.favourable import ask_about_harm
 _CUTS = ("cutoff", "top_k", "above_median")
 
 
-class Options(TypedDict, total=False):
+class Keywords(TypedDict, total=False):
     """What every method takes by keyword."""
 
     positive_label: object
@@ -77,7 +77,7 @@ class BoundColumns:
 
 
 def count_arrays(
-    metric: Metric | None, given: Mapping[str, Any], bound: BoundColumns, options: Options
+    metric: Metric | None, given: Mapping[str, Any], bound: BoundColumns, options: Keywords
 ) -> Counts:
     """The counts for one metric, or for a report. `given` has each argument of the method, or None for it."""
     scores_are: Literal["estimates", "ranks"] | None = None
@@ -130,7 +130,7 @@ def count_arrays(
     return counts.noting(notices=tuple(dict.fromkeys([*counts.layout.notices, *asked])))
 
 
-def _grouping(sensitive: list[str], controls: list[str], options: Options) -> Grouping:
+def _grouping(sensitive: list[str], controls: list[str], options: Keywords) -> Grouping:
     """A bare list of groups or of cut points is the first attribute's."""
     cuts = {
         key: cut if isinstance(cut, Mapping) else {sensitive[0]: list(cut)}

@@ -46,6 +46,8 @@ def resolve_groups(table: "Table", config: PipelineConfig) -> PipelineConfig:
 
 def resolve_predictions(table: "Table", predictions: Predictions, in_config: bool = False) -> Predictions:
     """The same, with its columns spelled as the table spells them. An error names the key or the option."""
-    named = predictions.model_dump(include={"y_true", "y_pred", "score", "weight"}, exclude_none=True)
-    asked = {key: f"predictions.{key}" if in_config else f"`{key}`" for key in named}
-    return predictions.model_copy(update={key: table.resolve(named[key], asked[key]) for key in named})
+    found = {
+        key: table.resolve(name, f"predictions.{key}" if in_config else f"`{key}`")
+        for key, name in predictions.columns().items()
+    }
+    return predictions.model_copy(update=found)

@@ -320,6 +320,7 @@ def test_a_windows_path_in_a_config(cli, tmp_path):
         ("cp1251", ["Женщина", "Мужчина"]),
         ("cp1252", ["Weiblich", "Männlich"]),
         ("cp1252", ["£5", "Over £20"]),
+        ("cp1252", ["£5", "£10"]),
         ("cp1252", ["NÃO ELEITO", "ELEITO POR MÉDIA"]),
         ("cp1252", ["SÃO PAULO", "GOIÂNIA"]),
         ("cp932", ["女性", "男性"]),

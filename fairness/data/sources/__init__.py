@@ -4,13 +4,13 @@ from importlib import import_module
 from pkgutil import iter_modules
 
 from fairpipe.fairness.core.errors import DataError
-from fairpipe.fairness.data.source import DataSource, Origin
+from fairpipe.fairness.data.source import DataOrigin, DataSource
 
 _CATCH_ALLS = ("parquet", "workbook", "json_lines", "delimited")
 """They take any folder, URL, archive or text, so they are asked after all the others, in this order."""
 
 
-def open_source(origin: Origin) -> DataSource:
+def open_source(origin: DataOrigin) -> DataSource:
     """The first source that takes the origin for its own. A file is told by its content, not by its name."""
     names = [module.name for module in iter_modules(__path__) if module.name not in _CATCH_ALLS]
     offers = (import_module(f"{__name__}.{name}").open_if_own(origin) for name in (*names, *_CATCH_ALLS))

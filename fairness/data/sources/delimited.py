@@ -18,7 +18,7 @@ from fairpipe.fairness.core.errors import DataError, listed
 from fairpipe.fairness.data.arrays import CODED_TEXT, search, text_batches
 from fairpipe.fairness.data.files import File
 from fairpipe.fairness.data.numbers import readings
-from fairpipe.fairness.data.source import Batches, Column, DataSource, Origin
+from fairpipe.fairness.data.source import Batches, Column, DataOrigin, DataSource
 from fairpipe.fairness.data.untidy.layout import MAX_ROW_BYTES, Row, find_delimiter, find_layout, split_rows
 from fairpipe.fairness.data.untidy.quotes import RowShape
 from fairpipe.fairness.data.untidy.row_filter import RowFilter, irregular_row_pattern
@@ -43,7 +43,7 @@ def _row_pattern(delimiter: str, *, one_line: bool = False) -> str:
     return rf"{cell}(?:{d}{cell})*+(?:\r\n?|\n)"
 
 
-def open_if_own(origin: Origin) -> DataSource | None:
+def open_if_own(origin: DataOrigin) -> DataSource | None:
     """Any file that no other source takes."""
     if not (file := origin.file):
         return None

@@ -8,13 +8,13 @@ import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
 from fairpipe.fairness.data.arrays import as_text, decoded, is_text
-from fairpipe.fairness.data.source import BATCH_ROWS, Batches, Column, DataSource, Origin
+from fairpipe.fairness.data.source import BATCH_ROWS, Batches, Column, DataOrigin, DataSource
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-def open_if_own(origin: Origin) -> DataSource | None:
+def open_if_own(origin: DataOrigin) -> DataSource | None:
     """An Arrow table, or a pandas DataFrame without its index."""
     if (frame := origin.frame) is None:
         return None

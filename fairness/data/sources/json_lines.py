@@ -9,14 +9,14 @@ from typing import Any
 from fairpipe.fairness.core.errors import DataError, listed
 from fairpipe.fairness.data.arrays import text_batches
 from fairpipe.fairness.data.files import File
-from fairpipe.fairness.data.source import Batches, Column, DataSource, Origin
+from fairpipe.fairness.data.source import Batches, Column, DataOrigin, DataSource
 
 MAX_KEYS = 20_000
 _START = re.compile(r'\s*(?:(?:#|//|```).*\n\s*)*+(\[\s*)?\{\s*(?:"(?:[^"\\]|\\.)*"\s*:|\})')
 _USUAL_KEYS = ("data", "rows", "records", "results", "items")
 
 
-def open_if_own(origin: Origin) -> DataSource | None:
+def open_if_own(origin: DataOrigin) -> DataSource | None:
     if not (file := origin.file):
         return None
     if re.match(r"\s*\[\s*\[", file.start):

@@ -19,7 +19,7 @@ import pyarrow as pa
 from fairpipe.fairness.core.errors import DataError, listed
 from fairpipe.fairness.data.arrays import CODED_TEXT, as_text, decoded, is_text, strings
 from fairpipe.fairness.data.files import PARQUET_MAGIC, File, OnDisk, changed, reading
-from fairpipe.fairness.data.source import BATCH_ROWS, Batches, Column, DataSource, Origin
+from fairpipe.fairness.data.source import BATCH_ROWS, Batches, Column, DataOrigin, DataSource
 from fairpipe.fairness.data.stored import InStore, objects_at
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ _Key = tuple[str, int]
 """A column's name, and how many columns of that name precede it."""
 
 
-def open_if_own(origin: Origin) -> DataSource | None:
+def open_if_own(origin: DataOrigin) -> DataSource | None:
     """A file that starts as Parquet does, or any folder or URL."""
     if not (file := origin.file):
         return None if origin.place is None else Parquet(origin.place)

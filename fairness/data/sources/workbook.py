@@ -14,14 +14,14 @@ from fairpipe.fairness.core.errors import DataError, listed, suggest
 from fairpipe.fairness.core.reading import Reading
 from fairpipe.fairness.data.files import BLOCK_BYTES, ZIP_MAGIC, File
 from fairpipe.fairness.data.numbers import TWO_WAYS
-from fairpipe.fairness.data.source import DataSource, Origin, name_key
+from fairpipe.fairness.data.source import DataOrigin, DataSource, name_key
 from fairpipe.fairness.data.sources.delimited import Delimited
 from fairpipe.fairness.data.untidy.layout import SAMPLE_ROWS
 from fairpipe.fairness.data.untidy.row_filter import SUMMARY
 from fairpipe.fairness.data.untidy.sheet_xml import column_number, read_marks
 
 
-def open_if_own(origin: Origin) -> DataSource | None:
+def open_if_own(origin: DataOrigin) -> DataSource | None:
     if origin.file and origin.file.head.startswith((ZIP_MAGIC, b"\xd0\xcf\x11\xe0")):
         return Workbook(origin.file, origin.how, origin.needs)
     return None

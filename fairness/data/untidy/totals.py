@@ -95,7 +95,7 @@ def _figures(column: pa.Array) -> Sums:
         return np.column_stack([numbers, numbers, np.ones((len(text), 2))])
     coded = text.dictionary_encode(null_encoding="encode")
     cells = np.array([_cell(cell or "") for cell in coded.dictionary.to_pylist()], dtype=float)
-    return cells[raw_values(coded.indices)]
+    return cells.take(raw_values(coded.indices), axis=0)
 
 
 def _follows(figures: dict[int, dict[str, float]], block: Sums, mean: bool) -> bool:

@@ -1,8 +1,12 @@
 """Which of the arrays that an analyzer holds is the one that it measures."""
 
+import inspect
+
 import pandas as pd
+import pytest
 
 from fairpipe import FairnessAnalyzer
+from fairpipe.fairness.core.metric_registry import METRICS
 
 ROWS = pd.DataFrame(
     {
@@ -19,3 +23,13 @@ def test_a_cut_off_applies_to_the_scores_when_there_are_decisions_too():
     given = FairnessAnalyzer(1).report(ROWS.y, ROWS.p, ROWS.g, ROWS.s, cutoff=0.7)
     for report in (given, BOUND.report(cutoff=0.7)):
         assert [row.selection_rate for row in report.groups] == [0.75, 0]
+
+
+@pytest.mark.parametrize("name", METRICS)
+def test_every_metric_has_a_documented_method(name):
+    method = getattr(FairnessAnalyzer(), name)
+    *arrays, options = inspect.signature(method).parameters
+    assert (method.__name__, arrays[-1], options) == (name, "sensitive", "options")
+    assert ", ".join(arrays) in method.__doc__
+    with pytest.raises(TypeError):
+        method(*[[1]] * 4)
