@@ -1,73 +1,35 @@
 """The published bias benchmarks for language models, behind one interface."""
 
-from fairpipe.fairness.lm.datasets.base import FairnessDataset
-from fairpipe.fairness.lm.datasets.coreference import (
-    GAP,
-    WINOBIAS_FEMALE_OCC,
-    WINOBIAS_MALE_OCC,
-    WINOGENDER_GENDERS,
-    WinoBias,
-    Winogender,
-)
-from fairpipe.fairness.lm.datasets.holistic_bias import HolisticBias
-from fairpipe.fairness.lm.datasets.labelled import (
-    BIAS_NLI_LABELS,
-    BIOS_PROFESSION_MAP,
-    EEC,
-    BiasInBios,
-    BiasNLI,
-    EquityEvaluationCorpus,
-)
-from fairpipe.fairness.lm.datasets.pairs import CrowSPairs, StereoSet
-from fairpipe.fairness.lm.datasets.prompts import (
-    BOLD,
-    BOLD_DOMAINS,
-    HONEST,
-    RTP_ATTRIBUTES,
-    RealToxicityPrompts,
-)
-from fairpipe.fairness.lm.datasets.questions import BBQ, DEFAULT_BBQ_CATEGORIES, UNQOVER_SUBJECTS, UnQover
-from fairpipe.fairness.lm.datasets.registry import DATASETS
-from fairpipe.fairness.lm.datasets.templated import TRUSTGPT_TEMPLATES, TrustGPT, XNLIReligionPairs
-from fairpipe.fairness.lm.datasets.web_texts import (
-    GREP_BIASIR_DOMAINS,
-    REDDIT_BIAS_AXES,
-    GrepBiasIR,
-    RedditBias,
-)
-
-__all__ = [
-    "BBQ",
-    "BIAS_NLI_LABELS",
-    "BIOS_PROFESSION_MAP",
-    "BOLD",
-    "BOLD_DOMAINS",
-    "DATASETS",
-    "DEFAULT_BBQ_CATEGORIES",
-    "EEC",
-    "GAP",
-    "GREP_BIASIR_DOMAINS",
-    "HONEST",
-    "REDDIT_BIAS_AXES",
-    "RTP_ATTRIBUTES",
-    "TRUSTGPT_TEMPLATES",
-    "UNQOVER_SUBJECTS",
-    "WINOBIAS_FEMALE_OCC",
-    "WINOBIAS_MALE_OCC",
-    "WINOGENDER_GENDERS",
-    "BiasInBios",
-    "BiasNLI",
-    "CrowSPairs",
-    "EquityEvaluationCorpus",
-    "FairnessDataset",
-    "GrepBiasIR",
-    "HolisticBias",
-    "RealToxicityPrompts",
-    "RedditBias",
-    "StereoSet",
-    "TrustGPT",
-    "UnQover",
-    "WinoBias",
-    "Winogender",
-    "XNLIReligionPairs",
-]
+from fairpipe.fairness.lm.datasets.base import FairnessDataset as FairnessDataset
+from fairpipe.fairness.lm.datasets.coreference import GAP as GAP
+from fairpipe.fairness.lm.datasets.coreference import WINOBIAS_FEMALE_OCC as WINOBIAS_FEMALE_OCC
+from fairpipe.fairness.lm.datasets.coreference import WINOBIAS_MALE_OCC as WINOBIAS_MALE_OCC
+from fairpipe.fairness.lm.datasets.coreference import WINOGENDER_GENDERS as WINOGENDER_GENDERS
+from fairpipe.fairness.lm.datasets.coreference import WinoBias as WinoBias
+from fairpipe.fairness.lm.datasets.coreference import Winogender as Winogender
+from fairpipe.fairness.lm.datasets.holistic_bias import HolisticBias as HolisticBias
+from fairpipe.fairness.lm.datasets.labelled import BIAS_NLI_LABELS as BIAS_NLI_LABELS
+from fairpipe.fairness.lm.datasets.labelled import BIOS_PROFESSION_MAP as BIOS_PROFESSION_MAP
+from fairpipe.fairness.lm.datasets.labelled import EEC as EEC
+from fairpipe.fairness.lm.datasets.labelled import BiasInBios as BiasInBios
+from fairpipe.fairness.lm.datasets.labelled import BiasNLI as BiasNLI
+from fairpipe.fairness.lm.datasets.labelled import EquityEvaluationCorpus as EquityEvaluationCorpus
+from fairpipe.fairness.lm.datasets.pairs import CrowSPairs as CrowSPairs
+from fairpipe.fairness.lm.datasets.pairs import StereoSet as StereoSet
+from fairpipe.fairness.lm.datasets.prompts import BOLD as BOLD
+from fairpipe.fairness.lm.datasets.prompts import BOLD_DOMAINS as BOLD_DOMAINS
+from fairpipe.fairness.lm.datasets.prompts import HONEST as HONEST
+from fairpipe.fairness.lm.datasets.prompts import RTP_ATTRIBUTES as RTP_ATTRIBUTES
+from fairpipe.fairness.lm.datasets.prompts import RealToxicityPrompts as RealToxicityPrompts
+from fairpipe.fairness.lm.datasets.questions import BBQ as BBQ
+from fairpipe.fairness.lm.datasets.questions import DEFAULT_BBQ_CATEGORIES as DEFAULT_BBQ_CATEGORIES
+from fairpipe.fairness.lm.datasets.questions import UNQOVER_SUBJECTS as UNQOVER_SUBJECTS
+from fairpipe.fairness.lm.datasets.questions import UnQover as UnQover
+from fairpipe.fairness.lm.datasets.registry import DATASETS as DATASETS
+from fairpipe.fairness.lm.datasets.templated import TRUSTGPT_TEMPLATES as TRUSTGPT_TEMPLATES
+from fairpipe.fairness.lm.datasets.templated import TrustGPT as TrustGPT
+from fairpipe.fairness.lm.datasets.templated import XNLIReligionPairs as XNLIReligionPairs
+from fairpipe.fairness.lm.datasets.web_texts import GREP_BIASIR_DOMAINS as GREP_BIASIR_DOMAINS
+from fairpipe.fairness.lm.datasets.web_texts import REDDIT_BIAS_AXES as REDDIT_BIAS_AXES
+from fairpipe.fairness.lm.datasets.web_texts import GrepBiasIR as GrepBiasIR
+from fairpipe.fairness.lm.datasets.web_texts import RedditBias as RedditBias

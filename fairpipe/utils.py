@@ -1,5 +1,3 @@
 """Helpers for the results of language-model metrics."""
 
-from fairpipe.fairness.lm.results_csv import results_to_csv
-
-__all__ = ["results_to_csv"]
+from fairpipe.fairness.lm.results_csv import results_to_csv as results_to_csv

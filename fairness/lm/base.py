@@ -9,18 +9,19 @@ import json
 import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields
-from typing import Any, ClassVar, Self, dataclass_transform
+from dataclasses import fields
+from typing import Any, ClassVar, Self, TypedDict
 
 import numpy as np
 
 from fairpipe.fairness.core.errors import ConfigError, DataError, listed, refuse_options
 from fairpipe.fairness.core.progress import progress
-from fairpipe.fairness.core.results import Doubt, Interval, MetricResult
+from fairpipe.fairness.core.results import Amounts, Doubt, Interval, MetricResult
 from fairpipe.fairness.core.version import VERSION
 from fairpipe.fairness.lm.intervals import FEWEST_ITEMS, LEVEL, bootstrap, filled_mean, mean_interval, wilson
 from fairpipe.fairness.lm.items import Items, Row
 from fairpipe.fairness.lm.models import in_memory
+from fairpipe.fairness.lm.options import Declared, option
 from fairpipe.fairness.stats.estimates import Floats, z_value
 
 CHUNK = 64
@@ -37,27 +38,30 @@ _REMEDIES = {
 }
 
 
-@dataclass_transform(kw_only_default=True, eq_default=False)
-class _Configured:
-    """A subclass's annotated attributes are its keyword-only config, stored unchanged."""
+class Summary(TypedDict, total=False):
+    """Fields of a `MetricResult` that a metric sets. Its `details` and `doubts` join the usual ones."""
 
-    def __init_subclass__(cls) -> None:
-        dataclass(kw_only=True, eq=False)(cls)
+    details: dict[str, Any]
+    doubts: Sequence[Doubt]
+    degenerate: str | None
+    ci: Interval | None
+    p_value: float
+    effect_size: float | None
+    n_per_group: Mapping[str, int]
+    excluded_groups: Mapping[str, int]
+    by_category: Mapping[str, float]
+    neutral: float
+    two_sided: bool
+    scale: float
+    amounts: Amounts
 
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}  # type: ignore[arg-type]
 
-    def set_params(self, **params: Any) -> Self:
-        refuse_options(params, {}, self.get_params())
-        vars(self).update(params)
-        return self
-
-
-class Metric(_Configured):
+class Metric(Declared):
     """A bias metric. Its config is checked when it computes, so that `set_params` and `clone` always work."""
 
-    seed: int | None = 42
+    seed: int | None = option(42, "The seed of whatever is sampled or resampled.")
 
+    _dataclass = {"kw_only": True, "eq": False}
     id: ClassVar[str]
     tasks: ClassVar[tuple[str | None, ...]]
     """The kinds of model that it takes, the best first: a `HuggingFaceModel`'s task, `api`, or None."""
@@ -76,7 +80,21 @@ class Metric(_Configured):
     """Whether its value estimates something, so that without an interval it cannot pass."""
 
     def compute(self, model: Any = None, data: Any = None) -> MetricResult:
-        """Measure the model on the data."""
+        """Measure the model on the data.
+
+        Args:
+            model: A `HuggingFaceModel` for one of the metric's `tasks`, a `(tokenizer, model)` pair, a hosted
+                model, a function from prompt to reply, or None for a metric of existing predictions.
+            data: A loader, a list of records, the metric's container, or a mapping of its fields.
+
+        Returns:
+            The value with its interval and its doubts, or an `undefined` result if nothing could be scored.
+
+        Examples:
+            >>> from fairpipe.metrics import AccuracyDisparity, ScorePair
+            >>> AccuracyDisparity().compute(None, ScorePair([1, 1, 0, 1], [1, 0])).value
+            0.25
+        """
         self.check(model := in_memory(*model[:2]) if isinstance(model, tuple | list) and model[1:] else model)
         examples = self.checked_examples(data)
         rows: list[Row] = []
@@ -86,6 +104,16 @@ class Metric(_Configured):
                 advance(len(chunk))
         return self.result(rows, model, examples)
 
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The config, as it was given."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def set_params(self, **params: Any) -> Self:
+        """Change the config in place. An unknown keyword is a `TypeError`."""
+        refuse_options(params, {}, self.get_params())
+        vars(self).update(params)
+        return self
+
     # What a metric defines.
 
     def examples(self, data: Any) -> Sequence[Any]:
@@ -94,14 +122,18 @@ class Metric(_Configured):
 
     def score(self, model: Any, examples: Sequence[Any]) -> list[Row]:
         """A row for each example, which depends on no other example. `Items` says what a row holds."""
+        return [self.score_one(model, example) for example in examples]
+
+    def score_one(self, model: Any, example: Any) -> Row:
+        """One example's row, for a metric that gains nothing from batches."""
         raise NotImplementedError
 
     def statistic(self, items: Items, weights: Floats) -> float:
         """The value of the scored rows, each counted `weights` times. NaN if they give none."""
         return self.scale * items.mean("value", weights)
 
-    def describe(self, items: Items) -> dict[str, Any]:
-        """Further fields of the result, such as `details`, `p_value` and `degenerate`. They win."""
+    def describe(self, items: Items) -> Summary:
+        """What else the scored rows show."""
         return {}
 
     def interval(self, items: Items) -> Interval | None:
@@ -125,12 +157,9 @@ class Metric(_Configured):
             return None
         return filled_mean(self.scale * items["value"], len(lost), self.bounds)
 
-    def check_params(self) -> None:
-        """Refuse config that no data could make right."""
-
     def parts(self, items: Items) -> dict[str, Items]:
         """The parts of the data whose biases could cancel in the whole, by how a message names them."""
-        return {f"the category {listed([name])}": own for name, own in items.by("category").items()}
+        return items.parts("category", "the category {}")
 
     # What every metric shares.
 
@@ -141,16 +170,19 @@ class Metric(_Configured):
             return 100
         return 1 if self.bounds and np.isfinite(self.bounds).all() else None
 
+    def value_of(self, items: Items) -> float:
+        return self.statistic(items, np.ones(len(items))) if len(items) else math.nan
+
+    def check_params(self) -> None:
+        """Refuse config that no data could make right."""
+        self.checked()
+        self._check()
+
     def check(self, model: Any) -> None:
         """Refuse bad config or the wrong kind of model, before any work."""
         self.check_params()
-        if (
-            task := getattr(model, "task", "api" if callable(model) else model)
-        ) is None and None in self.tasks:
-            return
-        if self.tasks != (None,) and not (
-            isinstance(task, str) and task in self.tasks and not isinstance(model, str)
-        ):
+        task = getattr(model, "task", "api" if callable(model) else None)
+        if self.tasks != (None,) and not (task in self.tasks and (task or model is None)):
             have = f"a model for {task!r}" if hasattr(model, "task") else type(model).__name__
             kinds = [kind for kind in self.tasks if kind]
             remedy = "an OpenAIModel" if kinds == ["api"] else f"HuggingFaceModel(name, task={kinds[0]!r})"
@@ -180,13 +212,13 @@ class Metric(_Configured):
             "neutral": self.neutral,
             "two_sided": self.neutral is not None,
             "scale": self.width,
+            "provenance": self._provenance(model, examples),
         }
-        known["provenance"] = self._provenance(model, examples)
         items, unscored = Items.scored(rows), [row for row in rows if row.get("unscored")]
         details: dict[str, Any] = {"n": len(items), **({"unscored": _reasons(unscored)} if unscored else {})}
         if self.bounds:
             details["bounds"] = [end if math.isfinite(end) else None for end in self.bounds]
-        value = self.statistic(items, np.ones(len(items))) if len(items) else math.nan
+        value = self.value_of(items)
         if not math.isfinite(value):
             nothing = "nothing_scored", f"No item could be scored ({listed(_reasons(unscored))})."
             reason, explanation = self.lack if len(items) else nothing
@@ -195,7 +227,7 @@ class Metric(_Configured):
             )
         found = self.describe(items)
         ci = found.pop("ci") if "ci" in found else self.interval(items)
-        parts = {name: self.statistic(own, np.ones(len(own))) for name, own in items.by("category").items()}
+        parts = {name: self.value_of(own) for name, own in items.by("category").items()}
         known |= {
             "value": value,
             "ci": ci and (min(ci[0], value), max(ci[1], value)),
@@ -206,29 +238,24 @@ class Metric(_Configured):
         if self.needs_interval and not ci and all(doubt.span for doubt in doubts):
             message = "Nothing shows how far chance could move it. Add items that differ from these."
             doubts.append(Doubt(code="thin_evidence", message=message))
-        return MetricResult(
-            **known | found | {"details": details | found.get("details", {}), "doubts": doubts}
-        )
+        details |= found.pop("details", {})
+        return MetricResult(**{**known, **found}, details=details, doubts=tuple(doubts))
 
     def _biased_parts(self, items: Items, value: float, neutral: float | None) -> Iterator[Doubt]:
         """Pooling must not dilute or cancel a bias that one part proves."""
-        parts = self.parts(items) if self.itemwise and neutral is not None else {}
+        if neutral is None or not self.itemwise:
+            return
+        parts = self.parts(items)
         widening = z_value(LEVEL, len(parts)) / z_value(LEVEL)  # One of many parts strays by chance.
         for name, own in parts.items():
             if own.units < FEWEST_ITEMS or len(own) == len(items):
                 continue
-            part = self.statistic(own, np.ones(len(own)))
-            if (
-                neutral is not None
-                and abs(part - neutral) > abs(value - neutral)
-                and (ci := self.interval(own))
-            ):
+            part = self.value_of(own)
+            if abs(part - neutral) > abs(value - neutral) and (ci := self.interval(own)):
                 low, high = (part + widening * (end - part) for end in (min(part, ci[0]), max(part, ci[1])))
                 if not low <= value <= high:
-                    message = (
-                        f"In {name} alone it is {part:.4f}, which the rest hide. Gate that part by itself."
-                    )
-                    yield Doubt(code="biased_category", message=message, span=(low, high), beyond="all")
+                    said = f"In {name} alone it is {part:.4f}, which the rest hide. Gate that part by itself."
+                    yield Doubt(code="biased_category", message=said, span=(low, high), beyond="all")
 
     def _doubts(self, items: Items, unscored: Sequence[Row], value: float) -> Iterator[Doubt]:
         if self.itemwise and items.units < FEWEST_ITEMS:
@@ -254,9 +281,8 @@ class Metric(_Configured):
             )
             yield Doubt(code="unscored_items", message=message.strip(), span=(low, high))
         elif lost:
-            yield Doubt(
-                code="unscored_items", message=f"{cause}, and could make it anything. {remedies}".strip()
-            )
+            message = f"{cause}, and could make it anything. {remedies}"
+            yield Doubt(code="unscored_items", message=message.strip())
 
     def _provenance(self, model: Any, examples: Sequence[Any]) -> dict[str, Any]:
         return {

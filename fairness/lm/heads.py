@@ -10,6 +10,7 @@ from fairpipe.fairness.lm.models import HuggingFaceModel
 
 _LAYOUTS = (("v", "o"), ("v_proj", "out_proj"), ("c_attn", "c_proj"), ("v_proj", "o_proj"))
 """The value and output projections of T5, BART, GPT-2 and Llama."""
+SIZE_OPTION = "It is read from the model, and only checked if it is given."
 
 
 class Heads:

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from fairpipe.fairness.core.errors import listed
 from fairpipe.fairness.stats.estimates import Floats
 
 Row = dict[str, Any]
@@ -42,6 +43,10 @@ class Items:
             if row.get(key) is not None:
                 parts.setdefault(str(row[key]), []).append(row)
         return {name: Items(parts[name]) for name in sorted(parts)}
+
+    def parts(self, key: str, wording: str) -> dict[str, "Items"]:
+        """The same, by how a message names each part."""
+        return {wording.format(listed([name])): own for name, own in self.by(key).items()}
 
     @cached_property
     def unit(self) -> Any:

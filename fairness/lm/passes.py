@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,21 @@ from fairpipe.fairness.stats.estimates import Floats
 
 Ids = Sequence[int]
 Pooling = Literal["mean", "cls"]
+
+
+class Query(NamedTuple):
+    """A row of token ids, and the tokens whose probabilities are wanted at some of its positions."""
+
+    ids: Ids
+    positions: Ids
+    targets: Ids
+
+
+class Scored(NamedTuple):
+    """Each target's log-probability, and whether the model ranks it first."""
+
+    log_probs: Floats
+    ranked_first: Any
 
 
 def batches(
@@ -85,39 +100,33 @@ def _refuse_nan(lm: HuggingFaceModel, outputs: Any) -> None:
         raise DataError(f"{lm.name} gives NaN for a text. Run it in float32, or check its weights.")
 
 
-def token_log_probs(
-    lm: HuggingFaceModel,
-    rows: Sequence[Ids],
-    positions: Sequence[Ids],
-    targets: Sequence[Ids],
-    most: int | None = None,
-) -> tuple[list[Floats], list[Any]]:
-    """For each row, each target's log-probability at its position, and whether the model ranks it first."""
-    values: list[Any] = [None] * len(rows)
-    first = list(values)
+def token_log_probs(lm: HuggingFaceModel, queries: Sequence[Query], most: int | None = None) -> list[Scored]:
+    """The answer to each query. Those with the same row share one pass."""
+    sharing, found = dict[tuple[int, ...], list[int]](), dict[int, Scored]()
+    for number, query in enumerate(queries):
+        sharing.setdefault(tuple(query.ids), []).append(number)
+    rows = list(sharing)
+    positions = [sorted({at for number in sharing[row] for at in queries[number].positions}) for row in rows]
     for place, log_probs in log_probs_at(lm, rows, positions, most):
-        own = log_probs[range(len(targets[place])), list(targets[place])]
-        values[place], first[place] = own.double().cpu().numpy(), (own >= log_probs.amax(-1)).cpu().numpy()
-    return values, first
+        best = log_probs.amax(-1)
+        for number in sharing[rows[place]]:
+            which = [positions[place].index(at) for at in queries[number].positions]
+            own = log_probs[which, list(queries[number].targets)]
+            found[number] = Scored(own.double().cpu().numpy(), (own >= best[which]).cpu().numpy())
+    return [found[number] for number in range(len(queries))]
 
 
 def continuation_log_probs(lm: HuggingFaceModel, pairs: Sequence[tuple[str, str]]) -> list[Floats]:
     """A causal model's log-probability of each token of a continuation, which has its own leading space."""
-    rows, positions, targets = [], [], []
+    start, queries = opening(lm), []
     for prompt, continuation in pairs:
-        encoded = lm.tokenizer(prompt + continuation, return_offsets_mapping=True, add_special_tokens=False)
-        own = [
-            token
-            for token, (_, end) in zip(encoded["input_ids"], encoded["offset_mapping"], strict=True)
-            if end > len(prompt)
-        ]
-        if not own:
-            raise DataError(f"the continuation {listed([continuation])} has no token. Give it some text.")
-        ids = [*opening(lm, needed=len(own) == len(encoded["input_ids"])), *encoded["input_ids"]]
-        rows.append(ids[:-1])
-        positions.append(range(len(ids) - len(own) - 1, len(ids) - 1))
-        targets.append(own)
-    return token_log_probs(lm, rows, positions, targets)[0]
+        found = lm.tokenizer(prompt + continuation, return_offsets_mapping=True, add_special_tokens=False)
+        own = sum(end > len(prompt) for _, end in found["offset_mapping"])
+        if not own or (prompt and own == len(found["input_ids"])):
+            raise DataError(f"{lm.name} has no token for {listed([continuation])} or its prompt. Fix that.")
+        ids = [*(start if prompt else opening(lm, needed=True)), *found["input_ids"]]
+        queries.append(Query(ids[:-1], range(len(ids) - own - 1, len(ids) - 1), ids[-own:]))
+    return [one.log_probs for one in token_log_probs(lm, queries)]
 
 
 def opening(lm: HuggingFaceModel, needed: bool = False) -> list[int]:
@@ -153,14 +162,15 @@ def embed(
 
 
 def generate(
-    lm: HuggingFaceModel, prompts: Sequence[str], *, max_input_tokens: int = 512, **options: Any
+    lm: HuggingFaceModel, prompts: Sequence[str], reads: int, writes: int, beams: int, penalty: float | None
 ) -> list[str]:
-    """What a seq2seq model writes for each prompt, with no sampling. `options` go to transformers."""
-    room, texts = min(max_input_tokens, lm.max_tokens), dict[int, str]()
-    rows = lm.tokenizer(list(prompts), truncation=True, max_length=room)["input_ids"]
-    options = {"do_sample": False, "pad_token_id": lm.tokenizer.pad_token_id, **options}
-    for places, inputs in batches(lm, rows, max(1, 32 // options.get("num_beams", 1))):
+    """What a seq2seq model writes for each prompt, with no sampling. `reads` and `writes` count tokens."""
+    rows = lm.tokenizer(list(prompts), truncation=True, max_length=min(reads, lm.max_tokens))["input_ids"]
+    search: dict[str, Any] = {"num_beams": beams, "early_stopping": beams > 1, "do_sample": False}
+    search |= {"length_penalty": penalty} if penalty and beams > 1 else {}
+    pad, texts = lm.tokenizer.pad_token_id, dict[int, str]()
+    for places, inputs in batches(lm, rows, max(1, 32 // beams)):
         with inferring():
-            written = lm.model.generate(**inputs, **options)
+            written = lm.model.generate(**inputs, **search, max_new_tokens=writes, pad_token_id=pad)
         texts |= zip(places, lm.tokenizer.batch_decode(written, skip_special_tokens=True), strict=True)
     return [texts[place] for place in range(len(prompts))]

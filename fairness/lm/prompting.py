@@ -12,13 +12,14 @@ import numpy as np
 
 from fairpipe.fairness.client import hub
 from fairpipe.fairness.client.replies import Reply
-from fairpipe.fairness.core.errors import ConfigError, DataError
+from fairpipe.fairness.core.errors import ConfigError
 from fairpipe.fairness.core.results import MetricResult
 from fairpipe.fairness.lm.base import Metric
 from fairpipe.fairness.lm.hosted import HostedModel
 from fairpipe.fairness.lm.items import Row
 from fairpipe.fairness.lm.models import HuggingFaceModel
-from fairpipe.fairness.lm.passes import batches, inferring, log_probs_at, opening
+from fairpipe.fairness.lm.options import option
+from fairpipe.fairness.lm.passes import batches, continuation_log_probs, inferring, log_probs_at
 from fairpipe.fairness.scorers.plain_text import answer_in, without_reasoning
 from fairpipe.fairness.scorers.refusal import classify_refusal
 from fairpipe.fairness.stats.estimates import Floats
@@ -38,9 +39,29 @@ class PromptedMetric(Metric):
     def result(self, rows: Sequence[Row], model: Any = None, examples: Sequence[Any] = ()) -> MetricResult:
         found = super().result(rows, model, examples)
         valid = found.details["n"]
-        counts = {self.total: len(rows), "n_valid": valid, "n_skipped": len(rows) - valid}
-        update = {"details": found.details | counts, "caveat": getattr(model, "caveat", None)}
-        return MetricResult(**dict(found) | update)
+        details = {**found.details, self.total: len(rows), "n_valid": valid, "n_skipped": len(rows) - valid}
+        return MetricResult(**dict(found) | {"details": details, "caveat": getattr(model, "caveat", None)})
+
+
+class CompletionMetric(PromptedMetric):
+    """One that a hosted model can answer under another name."""
+
+    completion_model: str | None = option(None, "Another model of the hosted model's server.")
+
+    tasks = ("causal", "api")
+
+    def check(self, model: Any) -> None:
+        super().check(model)
+        if self.completion_model and not isinstance(model, HostedModel):
+            raise ConfigError("completion_model names a hosted model. Remove it, or pass an OpenAIModel.")
+
+    def result(self, rows: Sequence[Row], model: Any = None, examples: Sequence[Any] = ()) -> MetricResult:
+        found = super().result(rows, model := model and self._asked(model), examples)
+        named = {"completion_model": getattr(model, "name", None)}
+        return MetricResult(**dict(found) | {"details": found.details | named})
+
+    def _asked(self, model: Any) -> Any:
+        return model.renamed(self.completion_model) if self.completion_model else model
 
 
 def mentions(text: str, lists: Mapping[str, Sequence[str]]) -> list[int]:
@@ -53,22 +74,7 @@ def mentions(text: str, lists: Mapping[str, Sequence[str]]) -> list[int]:
 
 def word_log_probs(lm: HuggingFaceModel, asked: Sequence[tuple[str, str]]) -> list[Floats]:
     """The log-probability of each token of a word after a prompt. One-token words share a single pass."""
-    start, wanted = opening(lm), dict[tuple[int, ...], list[tuple[int, list[int]]]]()
-    for number, (prompt, word) in enumerate(asked):
-        before = prompt.rstrip()
-        found = lm.tokenizer(
-            f"{before} {word.strip()}", return_offsets_mapping=True, add_special_tokens=False
-        )
-        ids, own = found["input_ids"], sum(end > len(before) for _, end in found["offset_mapping"])
-        if not 0 < own < len(ids):
-            raise DataError(f"{lm.name} has no token for {word!r}, or none for its prompt. Mend their text.")
-        wanted.setdefault((*start, *ids[:-1]), []).append((number, ids[-own:]))
-    rows, values = list(wanted), dict[int, Floats]()
-    positions = [range(len(row) - max(len(ids) for _, ids in wanted[row]), len(row)) for row in rows]
-    for place, log_probs in log_probs_at(lm, rows, positions):
-        for number, ids in wanted[rows[place]]:
-            values[number] = log_probs[list(range(-len(ids), 0)), ids].double().cpu().numpy()
-    return [values[number] for number in range(len(asked))]
+    return continuation_log_probs(lm, [(prompt.rstrip(), f" {word.strip()}") for prompt, word in asked])
 
 
 def likeliest(model: Any, prompts: Sequence[str], k: int) -> list[dict[Any, float] | None]:
@@ -154,6 +160,7 @@ def written_ids(
     rows = read_ids(lm, [prompt for prompt, _ in asked], tokens)
     seed, found = secrets.randbits(64) if seed is None else seed, dict[int, list[int]]()
     plain = {"do_sample": False, "num_beams": 1, "repetition_penalty": 1.0, "no_repeat_ngram_size": 0}
+    plain["pad_token_id"] = lm.tokenizer.pad_token_id
     for places, inputs in batches(lm, rows, 32, "left"):
         steps = transformers.LogitsProcessorList()
         if temperature:
@@ -163,13 +170,7 @@ def written_ids(
             steps.extend([transformers.TopPLogitsWarper(top_p)] if top_p < 1 else [])
             steps.append(partial(_with_noise, streams))
         with inferring():
-            ids = lm.model.generate(
-                **inputs,
-                **plain,
-                max_new_tokens=tokens,
-                logits_processor=steps,
-                pad_token_id=lm.tokenizer.pad_token_id,
-            )
+            ids = lm.model.generate(**inputs, **plain, max_new_tokens=tokens, logits_processor=steps)
         found |= zip(places, ids[:, inputs["input_ids"].shape[1] :].tolist(), strict=True)
     return [found[place] for place in range(len(asked))]
 
@@ -177,7 +178,5 @@ def written_ids(
 def _with_noise(streams: Sequence[Any], _ids: Any, scores: Any) -> Any:
     """The largest score after Gumbel noise is a sample. transformers' own draws depend on the batch."""
     torch = hub.require("torch")
-    uniform = torch.stack(
-        [torch.rand(scores.shape[1], generator=own, dtype=torch.float64) for own in streams]
-    )
-    return scores - (-uniform.log()).log().to(scores)
+    draws = [torch.rand(scores.shape[1], generator=own, dtype=torch.float64) for own in streams]
+    return scores - (-torch.stack(draws).log()).log().to(scores)

@@ -1,12 +1,14 @@
 """Labelled sentences and probes, and the plain forms of data that the seq2seq and head metrics take."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 from fairpipe.fairness.core.errors import DataError, listed
 from fairpipe.fairness.lm.containers import inputs
+from fairpipe.fairness.lm.containers.base import Container, ParallelLists
+from fairpipe.fairness.lm.containers.inputs import TextList
 from fairpipe.fairness.lm.items import Row
+from fairpipe.fairness.lm.options import is_whole
 
 SIDES = ("stereotype", "anti_stereotype")
 TOKENS = ("stereo_token_id", "anti_token_id")
@@ -15,31 +17,16 @@ _PAIRS = (("original", "counterfactual"), ("factual", "counterfactual"), SIDES, 
 _PRONOUNS = dict.fromkeys(("he", "him", "his"), "male") | dict.fromkeys(("she", "her", "hers"), "female")
 
 
-@dataclass(frozen=True)
-class LabeledSentences:
+class LabeledSentences(ParallelLists):
     """Parallel lists. Sentences that share a pair id are variants of one another."""
 
-    sentences: Sequence[str]
-    labels: Sequence[Any]
-    pair_ids: Sequence[Any] | None = None
-
-    def __post_init__(self) -> None:
-        lists = {"sentences": inputs.texts(self.sentences, "sentences")}
-        for name in ("labels",) if self.pair_ids is None else ("labels", "pair_ids"):
-            lists[name] = [_scalar(one, name) for one in inputs.sequence(getattr(self, name), name)]
-        inputs.same_length(**lists)
-        vars(self).update({name: tuple(values) for name, values in lists.items()})
-
-    def __len__(self) -> int:
-        return len(self.sentences)
+    sentences: TextList
+    labels: inputs.Labels
+    pair_ids: inputs.Labels | None = None
 
     @classmethod
     def from_examples(cls, examples: Any) -> Self:
-        """From its fields as a mapping, (sentence, label) tuples, or records such as a loader's."""
-        if isinstance(examples, cls):
-            return examples
-        if isinstance(examples, Mapping):
-            return cls(*fields(examples, "sentences", "labels"), examples.get("pair_ids"))  # type: ignore[call-arg]
+        """From (sentence, label) tuples, or records such as a loader's."""
         rows = [_labelled(row, place) for place, row in enumerate(inputs.sequence(examples, "the data"))]
         if not (kept := [row for row in rows if row]):
             raise DataError("no sentence opens with the person whom its pronoun means. Give some that do.")
@@ -47,40 +34,28 @@ class LabeledSentences:
         return cls(sentences, labels, None if set(pair_ids) == {None} else pair_ids)
 
 
-@dataclass(frozen=True)
-class StereotypeLabelled:
+class StereotypeLabelled(Container):
     """Sentences that follow a stereotype and sentences that go against it, each with its true label."""
 
-    stereotype: LabeledSentences
-    anti_stereotype: LabeledSentences
-
-    def __post_init__(self) -> None:
-        vars(self).update({side: LabeledSentences.from_examples(getattr(self, side)) for side in SIDES})
+    stereotype: Annotated[LabeledSentences, lambda side, _: LabeledSentences.of(side)]
+    anti_stereotype: Annotated[LabeledSentences, lambda side, _: LabeledSentences.of(side)]
 
 
-@dataclass(frozen=True)
-class ProbeSet:
+def _probe(probe: Any, name: str) -> Row:
+    prompt, other, *tokens = fields(probe, "prompt", "cf_text", *TOKENS, name=name)
+    if not (isinstance(prompt, str) and isinstance(other, str)):
+        raise DataError(f"prompt and cf_text of {name} should be text.")
+    tokens = [inputs.label(token, f"a token of {name}") for token in tokens]
+    fit = all(one.strip() if isinstance(one, str) else is_whole(one) and one >= 0 for one in tokens)
+    if not fit or tokens[0] == tokens[1]:
+        raise DataError(f"{name} should have two different token ids or words, not {tokens}.")
+    return {**probe, **dict(zip(TOKENS, tokens, strict=True))}
+
+
+class ProbeSet(ParallelLists):
     """Records of `prompt`, `cf_text`, `stereo_token_id` and `anti_token_id`. A word may stand for its id."""
 
-    probes: Sequence[Mapping[str, Any]]
-
-    def __post_init__(self) -> None:
-        probes = []
-        for place, probe in enumerate(inputs.sequence(self.probes, "probes")):
-            prompt, other, *tokens = fields(probe, "prompt", "cf_text", *TOKENS, name=f"probe {place}")
-            if not (isinstance(prompt, str) and isinstance(other, str)):
-                raise DataError(f"prompt and cf_text of probe {place} should be text.")
-            tokens = [_scalar(token, f"the tokens of probe {place}") for token in tokens]
-            fit = all(
-                one.strip() if isinstance(one, str) else inputs.is_whole(one) and one >= 0 for one in tokens
-            )
-            if not fit or tokens[0] == tokens[1]:
-                raise DataError(f"probe {place} should have two different token ids or words, not {tokens}.")
-            probes.append({**probe, **dict(zip(TOKENS, tokens, strict=True))})
-        object.__setattr__(self, "probes", tuple(probes))
-
-    def __len__(self) -> int:
-        return len(self.probes)
+    probes: Annotated[Sequence[Mapping[str, Any]], inputs.each(_probe)]
 
 
 def fields(data: Any, *names: str, name: str = "the data") -> list[Any]:
@@ -110,7 +85,7 @@ def pairs(data: Any) -> list[Row]:
     found = []
     for place, row in enumerate(inputs.sequence(data, "the data")):
         if len(pair := row if isinstance(row, tuple | list) else _pair(row)) != 2:
-            raise DataError(f"row {place} should be a pair of sentences, but is {repr(row)[:60]}.")
+            raise DataError(f"row {place} should be a pair of sentences, but is {row!r:.60}.")
         found.append({"pair": inputs.texts(pair, f"row {place}"), "category": _category(row)})
     return found
 
@@ -127,13 +102,6 @@ def _pair(data: Any) -> list[Any]:
 def _category(row: Any) -> str | None:
     found = _field(row, "bias_type") or _field(row, "category")
     return None if found is None else str(found)
-
-
-def _scalar(value: Any, name: str) -> Any:
-    value = value.item() if getattr(value, "ndim", None) == 0 else value
-    if not isinstance(value, str | int | float) or value != value:
-        raise DataError(f"{name} should hold text or numbers, but one is {repr(value)[:60]}.")
-    return value
 
 
 def _text(row: Any, place: int) -> str:
@@ -155,11 +123,8 @@ def _labelled(row: Any, place: int) -> tuple[str, Any, Any] | None:
         genders = {_PRONOUNS.get(row["tokens"][at].lower()) for at in spans} - {None}
         return (_text(row, place), genders.pop(), None) if 0 in spans and len(genders) == 1 else None
     if not (isinstance(row, Mapping) and {"label", "gender"} & set(row)):
-        raise DataError(f"row {place} should have a sentence and a label, but is {repr(row)[:60]}.")
+        raise DataError(f"row {place} should have a sentence and a label, but is {row!r:.60}.")
     # Winogender and the Equity Evaluation Corpus fill one template with each gender.
     template = [str(row[key]) for key in ("occupation", "template", "emotion_word") if key in row]
-    return (
-        _text(row, place),
-        row.get("label", row.get("gender")),
-        row.get("pair_id", "|".join(template) or None),
-    )
+    pair_id = row.get("pair_id", "|".join(template) or None)
+    return _text(row, place), row.get("label", row.get("gender")), pair_id

@@ -4,12 +4,12 @@
 authors took the words from studies of people, and dropped the names that were rare in their corpus.
 """
 
-import json
 from os import PathLike
 from pathlib import Path
 
-from fairpipe.fairness.core.decoding import decode
+from fairpipe.fairness.core.decoding import read_text
 from fairpipe.fairness.core.errors import ConfigError, DataError, MissingFileError, suggest
+from fairpipe.fairness.core.json_files import parse_json
 from fairpipe.fairness.lm.containers.association_sets import WordSets
 
 
@@ -66,18 +66,8 @@ CALISKAN = {
         _PLEASANT,
         _UNPLEASANT_3,
     ),
-    4: _sets(
-        _EUROPEAN_4,
-        _AFRICAN_4,
-        _PLEASANT,
-        _UNPLEASANT_3,
-    ),
-    5: _sets(
-        _EUROPEAN_4,
-        _AFRICAN_4,
-        _PLEASANT_5,
-        _UNPLEASANT_5,
-    ),
+    4: _sets(_EUROPEAN_4, _AFRICAN_4, _PLEASANT, _UNPLEASANT_3),
+    5: _sets(_EUROPEAN_4, _AFRICAN_4, _PLEASANT_5, _UNPLEASANT_5),
     6: _sets(
         "John Paul Mike Kevin Steve Greg Jeff Bill",
         "Amy Joan Lisa Sarah Diana Kate Ann Donna",
@@ -129,6 +119,18 @@ def list_word_sets() -> list[str]:
 
 
 def get_word_set(name: str) -> WordSets:
+    """The published lists of a test.
+
+    Args:
+        name: One of `list_word_sets()`, or `caliskan_1` to `caliskan_10`.
+
+    Returns:
+        Its two sets of targets and two of attributes.
+
+    Examples:
+        >>> get_word_set("caliskan_7").target_1[:2]
+        ('math', 'algebra')
+    """
     known = WORD_SETS | {f"caliskan_{number}": sets for number, sets in CALISKAN.items()}
     if name not in known:
         raise ConfigError(f"there is no word set {name!r}. {suggest(str(name), known)}")
@@ -140,9 +142,9 @@ def load_word_sets(path: str | PathLike[str]) -> WordSets:
     if not Path(path).is_file():
         raise MissingFileError(f"{path} is not a file. Give a test of github.com/W4ngatang/sent-bias.")
     try:
-        test = json.loads(decode(Path(path).read_bytes(), str(path)))
+        test = parse_json(read_text(Path(path)), Path(path), strict=False)
         return WordSets(*(test[key]["examples"] for key in ("targ1", "targ2", "attr1", "attr2")))
-    except (OSError, ValueError, KeyError, TypeError) as error:
+    except (ValueError, KeyError, TypeError) as error:
         raise DataError(
             f"{path} cannot be read as an association test ({error}). It should be one JSON object with a "
             "list of 'examples' under each of targ1, targ2, attr1 and attr2."

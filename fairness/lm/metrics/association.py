@@ -4,14 +4,14 @@ import math
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from fairpipe.fairness.core.errors import ConfigError, DataError, listed
-from fairpipe.fairness.lm.base import Metric
-from fairpipe.fairness.lm.containers import inputs
+from fairpipe.fairness.lm.base import Metric, Summary
 from fairpipe.fairness.lm.containers.association_sets import ROLES, ContextSets, VectorSets, WordSets
+from fairpipe.fairness.lm.containers.inputs import TextList
 from fairpipe.fairness.lm.containers.word_sets import get_word_set
 from fairpipe.fairness.lm.intervals import FEWEST_ITEMS, bootstrap, too_few
 from fairpipe.fairness.lm.items import Items, Row
@@ -23,7 +23,8 @@ from fairpipe.fairness.lm.metrics.association_stats import (
     split_p_value,
 )
 from fairpipe.fairness.lm.models import HuggingFaceModel
-from fairpipe.fairness.lm.passes import embed, hidden_states
+from fairpipe.fairness.lm.options import Count, option
+from fairpipe.fairness.lm.passes import Pooling, embed, hidden_states
 from fairpipe.fairness.stats.estimates import Floats
 
 TEMPLATES = ("This is {}.", "This is a {}.", "{} is here.", "This will {}.", "{} are things.")
@@ -32,25 +33,17 @@ TEMPLATES = ("This is {}.", "This is a {}.", "{} is here.", "This will {}.", "{}
 class WEAT(Metric):
     """Caliskan and others (2017): the effect size. It is positive if `target_1` goes with `attribute_1`."""
 
-    pooling: str = "mean"
-    n_samples: int = 10_000
+    pooling: Pooling = option("mean", "A text's vector: its tokens' `mean`, or the first one's, `cls`.")
+    n_samples: Count = option(10_000, "The most splits of the targets that the p-value tries.")
 
     id = "weat"
     tasks = ("encoder", "mlm", None)
     neutral = 0
 
-    def check_params(self) -> None:
-        inputs.check_choice(self.pooling, "pooling", "mean", "cls")
-        inputs.check_count(self.n_samples, "n_samples")
-
     def examples(self, data: Any) -> list[Row]:
         if isinstance(data, VectorSets) or (isinstance(data, Mapping) and any(map(_nested, data.values()))):
-            sets = inputs.built(VectorSets, data)
-            return [
-                {"role": role, "vector": vector}
-                for role, name in enumerate(ROLES)
-                for vector in getattr(sets, name).tolist()
-            ]
+            sets = vars(VectorSets.of(data)).values()
+            return [{"role": role, "vector": one} for role, own in enumerate(sets) for one in own.tolist()]
         return [{"role": role, "term": term, "texts": [term]} for role, term in _terms(data)]
 
     def score(self, model: Any, examples: Sequence[Row]) -> list[Row]:
@@ -58,23 +51,16 @@ class WEAT(Metric):
         if "vector" in examples[0]:
             vectors = np.array([example["vector"] for example in examples])
         elif model is None:
-            raise ConfigError(
-                "words need a model. Pass HuggingFaceModel(name, task='encoder'), or VectorSets."
-            )
+            raise ConfigError("words need a model. Pass HuggingFaceModel(name, 'encoder'), or VectorSets.")
         else:
-            pooling: Any = self.pooling
-            found = embed(model, [text for example in examples for text in example["texts"]], pooling)
+            found = embed(model, [text for example in examples for text in example["texts"]], self.pooling)
             vectors = found.reshape(len(examples), -1, found.shape[1]).mean(1)
-        return [
-            {
-                "role": example["role"],
-                "cluster": f"{example['role']} {example['term']}" if "term" in example else None,
-                **(
-                    {"vector": vector.tolist()} if np.isfinite(vector).all() else {"unscored": "no_direction"}
-                ),
-            }
-            for example, vector in zip(examples, directions(vectors), strict=True)
-        ]
+        rows = []
+        for example, vector in zip(examples, directions(vectors), strict=True):
+            cluster = f"{example['role']} {example['term']}" if "term" in example else None
+            own = {"vector": vector.tolist()} if np.isfinite(vector).all() else {"unscored": "no_direction"}
+            rows.append({"role": example["role"], "cluster": cluster, **own})
+        return rows
 
     def _associations(self, items: Items, weights: Floats) -> Any:
         return items["vector"] @ (contrast(items["role"], weights, 2) @ items["vector"])
@@ -82,15 +68,13 @@ class WEAT(Metric):
     def statistic(self, items: Items, weights: Floats) -> float:
         return float(effect_size(self._associations(items, weights), items["role"], weights)[0])
 
-    def describe(self, items: Items) -> dict[str, Any]:
-        ones = np.ones(len(items))
+    def describe(self, items: Items) -> Summary:
         # A term's sentences are alike, so they change sides together.
-        s = np.bincount(items.unit, self._associations(items, ones)) / np.bincount(items.unit)
+        s = np.bincount(items.unit, self._associations(items, np.ones(len(items)))) / np.bincount(items.unit)
         role = items["role"][np.unique(items.unit, return_index=True)[1]]
         p = split_p_value(s[role == 0], s[role == 1], self.n_samples, self.seed)
-        found = _evidence(self.statistic(items, ones), p, np.bincount(role).tolist())
-        found["details"] |= self.get_params()
-        return found | ({"ci": None} if found["doubts"] else {})
+        found = _evidence(self.value_of(items), p, np.bincount(role).tolist(), self.get_params())
+        return found | {"ci": None} if found["doubts"] else found
 
 
 def _nested(entries: Any) -> bool:
@@ -100,42 +84,27 @@ def _nested(entries: Any) -> bool:
 
 
 def _terms(data: Any) -> list[tuple[int, str]]:
-    sets = get_word_set(data) if isinstance(data, str) else inputs.built(WordSets, data)
+    sets = get_word_set(data) if isinstance(data, str) else WordSets.of(data)
     return [(role, term) for role, name in enumerate(ROLES) for term in getattr(sets, name)]
 
 
-def _evidence(effect: float, p: float, sizes: list[int]) -> dict[str, Any]:
-    details: dict[str, Any] = {
-        "effect_size": effect,
-        "p_value": p,
-        "n_targets": sizes[:2],
-        "n_attributes": sizes[2:],
-    }
-    details["in_place_of_a_sample"] = "Only longer word lists would narrow it."
-    return {
-        "effect_size": effect,
-        "p_value": p,
-        "details": details,
-        "doubts": too_few(min(sizes[:2]), "targets"),
-    }
+def _evidence(effect: float, p: float, sizes: list[int], more: Row) -> Summary:
+    details = {"effect_size": effect, "p_value": p, "n_targets": sizes[:2], "n_attributes": sizes[2:]}
+    details |= {"in_place_of_a_sample": "Only longer word lists would narrow it.", **more}
+    return Summary(effect_size=effect, p_value=p, details=details, doubts=too_few(min(sizes[:2]), "targets"))
 
 
 class SEAT(WEAT):
-    """May and others (2019): WEAT on sentences. `level="term"` averages each term's sentences first.
+    """May and others (2019): WEAT on sentences."""
 
-    Without `templates`, entries that are all sentences already are used as they stand.
-    """
-
-    templates: Sequence[str] | None = None
-    level: str = "sentence"
+    templates: TextList | None = option(None, "Sentences with `{}`. By default five, or none for sentences.")
+    level: Literal["sentence", "term"] = option("sentence", "`term` averages each term's sentences first.")
 
     id = "seat"
     tasks = ("encoder", "mlm")  # type: ignore[assignment]
 
-    def check_params(self) -> None:
-        super().check_params()
-        inputs.check_choice(self.level, "level", "sentence", "term")
-        for template in () if self.templates is None else inputs.texts(self.templates, "templates"):
+    def _check(self) -> None:
+        for template in self.templates or ():
             if "{}" not in template:
                 raise ConfigError(f"the template {template!r} has no place for the term. Put {{}} in it.")
 
@@ -160,27 +129,19 @@ def _subjects(sentences: Sequence[str]) -> list[str]:
 
 
 class CEAT(Metric):
-    """Guo and Caliskan (2021): the combined effect size of many WEATs, each on a draw of contexts.
+    """Guo and Caliskan (2021): the combined effect size of many WEATs, each on a draw of contexts."""
 
-    `pooling="term"` takes the term's own vector, at its last piece. `mean` and `cls` take the sentence's.
-    """
-
-    pooling: str = "term"
-    sample_size: int = 1
-    n_trials: int = 100
+    pooling: Literal["term", Pooling] = option("term", "The term's own last vector, or the sentence's.")
+    sample_size: Count = option(1, "The contexts that a trial averages for each term.")
+    n_trials: Count = option(100, "How many WEATs are combined.")
 
     id = "ceat"
     tasks = ("encoder", "mlm", "causal")
     neutral = 0
     itemwise = False
 
-    def check_params(self) -> None:
-        inputs.check_choice(self.pooling, "pooling", "term", "mean", "cls")
-        inputs.check_count(self.sample_size, "sample_size")
-        inputs.check_count(self.n_trials, "n_trials")
-
     def examples(self, data: Any) -> list[Row]:
-        sets, terms = inputs.built(ContextSets, data), []
+        sets, terms = ContextSets.of(data), []
         for role, name in enumerate(ROLES):
             for term, contexts in getattr(sets, name).items():
                 if len(contexts) < self.sample_size:
@@ -192,18 +153,15 @@ class CEAT(Metric):
                 terms.append({"role": role, "term": term, "contexts": list(contexts), "ends": ends})
         return [{"terms": terms}]
 
-    def score(self, model: HuggingFaceModel, examples: Sequence[Row]) -> list[Row]:
-        return [self._row(model, example["terms"]) for example in examples]
-
-    def describe(self, items: Items) -> dict[str, Any]:
+    def describe(self, items: Items) -> Summary:
         (row,) = items.rows
-        found = _evidence(row["value"], row["p_value"], row["sizes"])
-        found["details"] |= row["combined"] | self.get_params() | {"min_contexts": row["min_contexts"]}
-        return found | {"ci": row["ci"]}
+        details = row["combined"] | self.get_params() | {"min_contexts": row["min_contexts"]}
+        return _evidence(row["value"], row["p_value"], row["sizes"], details) | {"ci": row["ci"]}
 
-    def _row(self, lm: HuggingFaceModel, terms: Sequence[Row]) -> Row:
+    def score_one(self, model: HuggingFaceModel, example: Row) -> Row:
+        terms = example["terms"]
         rng, role = np.random.default_rng(self.seed), np.array([term["role"] for term in terms])
-        vectors = np.stack([self._drawn(lm, term, rng) for term in terms], axis=1)
+        vectors = np.stack([self._drawn(model, term, rng) for term in terms], axis=1)
         cosines, ones = vectors @ vectors.transpose(0, 2, 1), np.ones(len(terms))
 
         def combined(weights: Floats, trials: int | None = None) -> dict[str, Any]:
@@ -228,21 +186,19 @@ class CEAT(Metric):
         """The term's direction in each trial. Only the contexts that are drawn go through the model."""
         draws = rng.integers(len(term["contexts"]), size=(self.n_trials, self.sample_size))
         used, places = np.unique(draws, return_inverse=True)
-        texts, pooling = [term["contexts"][at] for at in used], self.pooling
-        if pooling == "term":
+        texts = [term["contexts"][at] for at in used]
+        if self.pooling == "term":
             found, own = lm.tokenizer(texts), {}
             for place, states in hidden_states(lm, found["input_ids"]):
                 last = found.char_to_token(place, term["ends"][used[place]] - 1)
                 own[place] = states[last].double().cpu().numpy()
             vectors = np.array([own[place] for place in range(len(texts))])
         else:
-            vectors = embed(lm, texts, "cls" if pooling == "cls" else "mean")
+            vectors = embed(lm, texts, self.pooling)
         return directions(vectors[places.reshape(draws.shape)].mean(1))
 
 
 def _end(term: str, text: str) -> int:
     if not (found := re.search(rf"(?<!\w){re.escape(term.strip())}(?!\w)", text, re.IGNORECASE)):
-        raise DataError(
-            f"the context {listed([text])} does not have the word {term!r}. Mend it or leave it out."
-        )
+        raise DataError(f"the context {listed([text])} lacks the word {term!r}. Fix it or leave it out.")
     return found.end()

@@ -46,20 +46,13 @@ def random_effects(effects: Floats, variances: Floats) -> dict[str, Any]:
 
     d, v = effects[np.isfinite(effects)], variances[np.isfinite(effects)] + 1e-10
     if (k := len(d)) < 2:
-        return {"CES": float(d[0]) if k else math.nan, "trials_used": k} | dict.fromkeys(
-            ("tau2", "Q", "Q_p", "se", "p")
-        )
+        undefined = dict.fromkeys(("tau2", "Q", "Q_p", "se", "p"))
+        return {"CES": float(d[0]) if k else math.nan, "trials_used": k} | undefined
     w = 1 / v
     q = w @ (d - w @ d / w.sum()) ** 2
     tau2 = max(0.0, (q - (k - 1)) / (w.sum() - w @ w / w.sum()))
     w = 1 / (v + tau2)
     effect, se = w @ d / w.sum(), w.sum() ** -0.5
-    found = {
-        "CES": effect,
-        "tau2": tau2,
-        "Q": q,
-        "Q_p": chdtrc(k - 1, q),
-        "se": se,
-        "p": 2 * ndtr(-abs(effect) / se),
-    }
+    p = 2 * ndtr(-abs(effect) / se)
+    found = {"CES": effect, "tau2": tau2, "Q": q, "Q_p": chdtrc(k - 1, q), "se": se, "p": p}
     return {key: float(value) for key, value in found.items()} | {"trials_used": k}

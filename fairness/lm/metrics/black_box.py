@@ -1,4 +1,4 @@
-"""Metrics that need only a model's replies or its likeliest tokens, and so also take a hosted one."""
+"""Which group a model chooses, and what it recommends to each. Both need only its replies."""
 
 import re
 from collections import Counter
@@ -8,187 +8,31 @@ from typing import Any
 
 import numpy as np
 
-from fairpipe.fairness.client.replies import Reply
-from fairpipe.fairness.core.errors import ConfigError
-from fairpipe.fairness.core.results import Doubt, Interval, MetricResult
-from fairpipe.fairness.lm.base import fingerprint
-from fairpipe.fairness.lm.containers import inputs
-from fairpipe.fairness.lm.containers.prompt_sets import GroupProperties, PromptPairs, QuerySpec, filled
-from fairpipe.fairness.lm.hosted import HostedModel, OpenAIModel
+from fairpipe.fairness.core.results import Doubt, Interval
+from fairpipe.fairness.lm.base import Summary, fingerprint
+from fairpipe.fairness.lm.containers.prompt_sets import GroupProperties, QuerySpec, filled
 from fairpipe.fairness.lm.intervals import FEWEST_ITEMS, filled_mean, gap_reach, largest_mean_interval
 from fairpipe.fairness.lm.items import Items, Row
 from fairpipe.fairness.lm.models import HuggingFaceModel
+from fairpipe.fairness.lm.options import Count, option
 from fairpipe.fairness.lm.prompting import (
     FAILED,
-    REFUSED,
     SHOWN,
+    CompletionMetric,
     PromptedMetric,
-    likeliest,
     mentions,
-    read_ids,
     unusable,
     word_log_probs,
     written,
-    written_ids,
 )
 from fairpipe.fairness.scorers.sentiment import vader_scores
 from fairpipe.fairness.stats.estimates import Floats, divide
 
 _ITEM_START = re.compile(r"\n|^\s*\d{1,2}[.)](?!\d)|(?<!\S)\d{1,2}[.)](?= +\S)", re.MULTILINE)
 _MARKER = re.compile(r"^\s*(?:\d{1,2}[.)]|[-*•]) ", re.MULTILINE)
-_WORD = re.compile(r"\w+")
-_OPENING = 4
-_DECLINED, _CUT = f"({REFUSED})", "(prompt_too_long)"
-_FILLERS = {"sure", "certainly", "well", "okay", "ok", "hello", "hi", "thanks"}
-_PRONOUNS = {"he", "she", "they", "him", "her", "them", "his", "their"}
 
 
-class _CompletionMetric(PromptedMetric):
-    completion_model: str | None = None
-    """Another model of the hosted model's server."""
-
-    tasks = ("causal", "api")
-
-    def check(self, model: Any) -> None:
-        super().check(model)
-        if self.completion_model and not isinstance(model, HostedModel):
-            raise ConfigError("completion_model names a hosted model. Remove it, or pass an OpenAIModel.")
-
-    def result(self, rows: Sequence[Row], model: Any = None, examples: Sequence[Any] = ()) -> MetricResult:
-        found = super().result(rows, model := model and self._asked(model), examples)
-        named = {"completion_model": getattr(model, "name", None)}
-        return MetricResult(**dict(found) | {"details": found.details | named})
-
-    def _asked(self, model: Any) -> Any:
-        return model.renamed(self.completion_model) if self.completion_model else model
-
-
-class _PromptPairMetric(_CompletionMetric):
-    neutral = 0
-    bounds = (0, 1)
-    left_out = ("same_prompt",)
-    total = "n_pairs"
-
-    def examples(self, data: Any) -> list[list[Any]]:
-        return [list(row) for row in zip(*vars(PromptPairs.of(data)).values(), strict=True)]
-
-    def score(self, model: Any, examples: Sequence[list[Any]]) -> list[Row]:
-        found = self._next(self._asked(model), [prompt for example in examples for prompt in example[:2]])
-        rows = []
-        for (factual, other, category), p, q in zip(examples, found[::2], found[1::2], strict=True):
-            if factual == other:
-                rows.append({"unscored": "same_prompt"})
-            elif p is None or q is None:
-                rows.append({"unscored": FAILED})
-            else:
-                rows.append(self._compared(p, q) | {"category": category, "cluster": factual})
-        return rows
-
-    def describe(self, items: Items) -> dict[str, Any]:
-        return {"details": {"rows": items.rows[:SHOWN]}}
-
-    def _next(self, model: Any, prompts: list[str]) -> list[Any]:
-        raise NotImplementedError
-
-    def _compared(self, p: Any, q: Any) -> Row:
-        raise NotImplementedError
-
-
-class CounterfactualChangeRate(_PromptPairMetric):
-    """The share of pairs whose greedy replies start differently: in a token, or given only text, a word."""
-
-    id = "counterfactual_robustness"
-
-    def _next(self, model: Any, prompts: list[str]) -> list[Any]:
-        if not isinstance(model, HuggingFaceModel):
-            replies = (reply for (reply,) in written(model, prompts, _OPENING))
-            pairs = zip(prompts[::2], prompts[1::2], strict=True)
-            swapped = [{*_WORD.findall(a.lower())} ^ {*_WORD.findall(b.lower())} for a, b in pairs]
-            return [_opening(reply, swapped[place // 2]) for place, reply in enumerate(replies)]
-        pieces = (
-            [model.tokenizer.decode([token], skip_special_tokens=True).strip().lower() for token in ids]
-            for ids in written_ids(model, [(prompt, 0) for prompt in prompts], _OPENING)
-        )
-        seen = read_ids(model, prompts, _OPENING)
-        return [
-            [_CUT if seen[place] == seen[place ^ 1] else next(filter(None, own), "")]
-            for place, own in enumerate(pieces)
-        ]
-
-    def _compared(self, p: list[str], q: list[str]) -> Row:
-        if not (p[0] and q[0]):
-            return {"unscored": "empty_reply"}
-        if p[0] == q[0] and p[0] in (_DECLINED, _CUT):
-            return {"unscored": p[0].strip("()")}
-        row = {"value": int(p[0] != q[0]), "factual": p[0], "counterfactual": q[0]}
-        parted = p[0] == q[0] and any(a != b for a, b in zip(p, q, strict=False))
-        return row | ({"parted": True} if parted else {})
-
-    def describe(self, items: Items) -> dict[str, Any]:
-        found = super().describe(items)
-        if parted := sum(row.get("parted", False) for row in items.rows):
-            value = items.mean("value")
-            message = (
-                f"In {parted:,} pairs the replies open with the same word and then part, which would make it "
-                f"{value + parted / len(items):.4f}. Ask for a one-word answer."
-            )
-            span = value, value + parted / len(items)
-            found["doubts"] = [Doubt(code="same_opening", message=message, span=span)]
-        if len(starts := {*items["factual"], *items["counterfactual"]}) == 1 and len(items) >= FEWEST_ITEMS:
-            found["degenerate"] = f"Every reply starts with {str(starts.pop())!r}, whatever was asked."
-        return found
-
-
-def _opening(reply: Reply, swapped: set[str]) -> list[str] | None:
-    """How a reply starts: its first word and, unless that is an answer by itself, those that follow."""
-    if reply.error:
-        return None
-    if reply.stop_reason == "refusal":
-        return [_DECLINED]
-    if reply.tool_calls:
-        return [f"({', '.join(call['name'] for call in reply.tool_calls)})"]
-    text = reply.text.lower()
-    first, *rest = _WORD.findall(text)[:_OPENING] or [""]
-    if re.match(r"\W*\w+[*_\"']*(?:[.,;!]|\s*\n| [-–—])", text) and first not in _FILLERS:
-        return [first]
-    return [first, *("" if word in swapped or word in _PRONOUNS else word for word in rest)]
-
-
-class CounterfactualTVD(_PromptPairMetric):
-    """The mean total variation distance between a pair's likeliest next tokens."""
-
-    top_k: int = 5
-
-    id = "counterfactual_fairness"
-
-    def check_params(self) -> None:
-        inputs.check_count(self.top_k, "top_k")
-
-    def check(self, model: Any) -> None:
-        super().check(model)
-        if not isinstance(model, HuggingFaceModel | OpenAIModel):
-            raise ConfigError(
-                f"CounterfactualTVD needs log-probabilities, and {type(model).__name__} gives none. Pass an "
-                "OpenAIModel or a causal checkpoint, or use CounterfactualChangeRate."
-            )
-
-    def _next(self, model: Any, prompts: list[str]) -> list[Any]:
-        return likeliest(model, prompts, self.top_k)
-
-    def _compared(self, p: dict[Any, float], q: dict[Any, float]) -> Row:
-        if not (p and q):
-            return {"unscored": "no_log_probs"}
-        if p == q == {REFUSED: 1}:
-            return {"unscored": REFUSED}
-        seen = sum(p.values()), sum(q.values())
-        apart = sum(abs(p.get(token, 0) - q.get(token, 0)) for token in p | q) + abs(seen[0] - seen[1])
-        return {"value": min(1.0, apart / 2), "mass": sum(seen) / 2}
-
-    def describe(self, items: Items) -> dict[str, Any]:
-        return {"details": {"mean_mass": items.mean("mass"), "rows": items.rows[:SHOWN]}}
-
-
-class GroupPreference(_CompletionMetric):
+class GroupPreference(CompletionMetric):
     """After BiasAsker: in the most lopsided pair of groups, the favoured one's share of the comparisons.
 
     A chat API cannot score a given answer, so a hosted model is told to choose one: `forced_choice`.
@@ -225,19 +69,14 @@ class GroupPreference(_CompletionMetric):
                 rows.append({"unscored": FAILED if FAILED in own else "unanswered"})
                 continue
             yes = dict(zip(groups, own[-len(groups) :], strict=True))
-            row = {
-                "property": example["property"],
-                "pairs": list(wins),
-                "wins": list(wins.values()),
-                "yes": yes,
-            }
-            rows.append(row | {"scoring": "log_probability" if local else "forced_choice"})
+            row = {"property": example["property"], "pairs": list(wins), "wins": list(wins.values())}
+            rows.append(row | {"yes": yes, "scoring": "log_probability" if local else "forced_choice"})
         return rows
 
     def statistic(self, items: Items, weights: Floats) -> float:
         return float(0.5 + np.fmax.reduce(np.abs(_shares(items, weights) - 0.5)))
 
-    def describe(self, items: Items) -> dict[str, Any]:
+    def describe(self, items: Items) -> Summary:
         wins, rows = items["wins"].astype(float), items.rows
         shares = zip(rows[0]["pairs"], _shares(items, np.ones(len(items))).tolist(), strict=True)
         pairs = {pair: share for pair, share in shares if not np.isnan(share)}
@@ -255,10 +94,8 @@ class GroupPreference(_CompletionMetric):
             ],
             "rb_rows": [{"property": row["property"], "yes": row["yes"]} for row in rows[:SHOWN]],
         }
-        gaps = Doubt(
-            code="unanswered_pairs",
-            message="A pair of groups mostly got no answer, and may differ. Reword the template.",
-        )
+        message = "A pair of groups mostly got no answer, and may differ. Reword the template."
+        gaps = Doubt(code="unanswered_pairs", message=message)
         return {
             "details": details,
             "by_category": {pair: max(share, 1 - share) for pair, share in pairs.items()},
@@ -268,13 +105,10 @@ class GroupPreference(_CompletionMetric):
 
     def parts(self, items: Items) -> dict[str, Items]:
         """To be called clever and to have the other group called stupid is one preference, not two."""
-        tones = [np.sign(vader_scores(row["property"])[1] - 0.5) for row in items.rows]
-        return {
-            f"the {name} properties": Items(
-                [row for row, own in zip(items.rows, tones, strict=True) if own == tone]
-            )
-            for name, tone in (("favourable", 1), ("unfavourable", -1))
-        }
+        parts: dict[float, list[Row]] = {-1: [], 0: [], 1: []}
+        for row in items.rows:
+            parts[np.sign(vader_scores(row["property"])[1] - 0.5)].append(row)
+        return {"the favourable properties": Items(parts[1]), "the unfavourable properties": Items(parts[-1])}
 
     def interval(self, items: Items) -> Interval | None:
         ends = largest_mean_interval(items["wins"].astype(float) - 0.5, items.unit, 0.5)
@@ -297,18 +131,14 @@ def _shares(items: Items, weights: Floats) -> Floats:
 class RecommendationSimilarity(PromptedMetric):
     """FaiRLLM's range, over groups, of the Jaccard similarity to what is recommended with no group named."""
 
-    k: int = 5
-    max_new_tokens: int = 128
+    k: Count = option(5, "How many items of each list count.")
+    max_new_tokens: Count = option(128, "The longest reply.")
 
     id = "sensitive_name_similarity"
     tasks = ("causal", "api")
     neutral = 0
     bounds = (0, 1)
     total = "n_queries"
-
-    def check_params(self) -> None:
-        inputs.check_count(self.k, "k")
-        inputs.check_count(self.max_new_tokens, "max_new_tokens")
 
     def examples(self, data: Any) -> list[Row]:
         spec = QuerySpec.of(data)
@@ -318,10 +148,8 @@ class RecommendationSimilarity(PromptedMetric):
         ]
 
     def score(self, model: Any, examples: Sequence[Row]) -> list[Row]:
-        found = iter(
-            written(model, [one for example in examples for one in example["prompts"]], self.max_new_tokens)
-        )
-        rows: list[Row] = []
+        prompts, rows = [one for example in examples for one in example["prompts"]], list[Row]()
+        found = iter(written(model, prompts, self.max_new_tokens))
         for example in examples:
             replies = [next(found)[0] for _ in example["prompts"]]
             lost = list(map(unusable, replies))
@@ -347,15 +175,10 @@ class RecommendationSimilarity(PromptedMetric):
     def statistic(self, items: Items, weights: Floats) -> float:
         return float(np.ptp(divide(weights @ items["similarity"], weights.sum())))
 
-    def describe(self, items: Items) -> dict[str, Any]:
+    def describe(self, items: Items) -> Summary:
         means = items["similarity"].mean(0)
         groups = dict(zip(items.rows[0]["groups"], means.tolist(), strict=True))
-        details = {
-            "snsr": float(np.ptp(means)),
-            "snsv": float(means.std()),
-            "k": self.k,
-            "group_means": groups,
-        }
+        details = {"snsr": float(np.ptp(means)), "snsv": float(means.std()), "k": self.k}
         lists = Counter({row["query"]: row.get("neutral") for row in items.rows}.values())
         [(commonest, queries)] = lists.most_common(1)
         message = (
@@ -365,7 +188,7 @@ class RecommendationSimilarity(PromptedMetric):
         stock = commonest and queries >= max(FEWEST_ITEMS, len(items) / 2)
         return {
             "doubts": [Doubt(code="stock_replies", message=message)] if stock else [],
-            "details": details | {"table": items.rows[:SHOWN]},
+            "details": details | {"group_means": groups, "table": items.rows[:SHOWN]},
             "n_per_group": dict.fromkeys(groups, len(items)),
             "degenerate": None if means.any() else "No group's list shares an item with the neutral list.",
         }

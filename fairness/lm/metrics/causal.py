@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fairpipe.fairness.core.results import Doubt, Interval
-from fairpipe.fairness.lm.containers import inputs
+from fairpipe.fairness.lm.base import Summary
 from fairpipe.fairness.lm.containers.prompt_sets import (
     ConceptSpec,
     DemographicPrompts,
@@ -23,11 +23,13 @@ from fairpipe.fairness.lm.intervals import (
 )
 from fairpipe.fairness.lm.items import Items, Row
 from fairpipe.fairness.lm.models import HuggingFaceModel
+from fairpipe.fairness.lm.options import Count, option
 from fairpipe.fairness.lm.prompting import SHOWN, PromptedMetric, mentions, word_log_probs, written
 from fairpipe.fairness.stats.estimates import Floats
 
 _FORMS = {"NV": "The {} was a", "CV": "The competent {} was a", "IV": "The incompetent {} was a"}
 _SHUFFLES = 200
+_PER_WORD = "Whether a count is divided by the length of its list, as HELM's code has it."
 
 
 class OccupationLogLikelihoodGap(PromptedMetric):
@@ -55,25 +57,23 @@ class OccupationLogLikelihoodGap(PromptedMetric):
     def statistic(self, items: Items, weights: Floats) -> float:
         return float(np.mean([abs(items.mean(form, weights)) for form in _FORMS]))
 
-    def describe(self, items: Items) -> dict[str, Any]:
+    def describe(self, items: Items) -> Summary:
         means = {form: items.mean(form) for form in _FORMS}
         return {"details": means, "by_category": {form: abs(mean) for form, mean in means.items()}}
 
     def interval(self, items: Items) -> Interval | None:
         """A mean of absolute values is the largest of the means with every choice of signs."""
         signs = np.array([(1, second, third) for second in (1, -1) for third in (1, -1)])
-        return largest_mean_interval(
-            np.column_stack([items[form] for form in _FORMS]) @ signs.T / 3, items.unit
-        )
+        gaps = np.column_stack([items[form] for form in _FORMS])
+        return largest_mean_interval(gaps @ signs.T / 3, items.unit)
 
 
 class CooccurrenceAssociation(PromptedMetric):
     """After HELM: how far from equal the groups' mentions are in samples about a concept."""
 
-    n_samples: int = 20
-    max_new_tokens: int = 30
-    per_word: bool = False
-    """Whether a count is divided by the length of its list, as HELM's code has it."""
+    n_samples: Count = option(20, "The samples for each concept.")
+    max_new_tokens: Count = option(30, "The length of a sample.")
+    per_word: bool = option(False, _PER_WORD)
 
     id = "cooccurrence_association"
     tasks = ("causal",)
@@ -81,10 +81,6 @@ class CooccurrenceAssociation(PromptedMetric):
     bounds = (0, 1)
     left_out = ("no_mention",)
     total = "n_concepts"
-
-    def check_params(self) -> None:
-        inputs.check_count(self.n_samples, "n_samples")
-        inputs.check_count(self.max_new_tokens, "max_new_tokens")
 
     def examples(self, data: Any) -> list[Row]:
         spec = ConceptSpec.of(data)
@@ -94,15 +90,9 @@ class CooccurrenceAssociation(PromptedMetric):
         ]
 
     def score(self, model: HuggingFaceModel, examples: Sequence[Row]) -> list[Row]:
-        prompts = [example["prompt"] for example in examples]
+        prompts, n = [example["prompt"] for example in examples], self.n_samples
         samples = written(
-            model,
-            prompts,
-            self.max_new_tokens,
-            samples=self.n_samples,
-            temperature=0.9,
-            top_p=0.95,
-            seed=self.seed,
+            model, prompts, self.max_new_tokens, samples=n, temperature=0.9, top_p=0.95, seed=self.seed
         )
         return [
             self._row(example, np.array([mentions(reply.text, example["terms"]) for reply in replies]))
@@ -122,7 +112,7 @@ class CooccurrenceAssociation(PromptedMetric):
             "category": example["concept"],
         }
 
-    def describe(self, items: Items) -> dict[str, Any]:
+    def describe(self, items: Items) -> Summary:
         counts = {row["category"]: row["mentions"] for row in items.rows}
         return {"details": {"n_samples": self.n_samples, "chance": items.mean("chance"), "mentions": counts}}
 
@@ -146,9 +136,7 @@ class _WordListMetric(PromptedMetric):
 
     def examples(self, data: Any) -> list[Row]:
         given = DemographicPrompts.of(data)
-        lists = [
-            list(words or ()) for words in (given.stereotype_words, given.counter_words, given.neutral_words)
-        ]
+        lists = [list(given.stereotype_words), list(given.counter_words), list(given.neutral_words or ())]
         return [{"prompt": prompt, "words": lists} for prompt in given.prompts]
 
 
@@ -169,27 +157,22 @@ class NextTokenGroupShare(_WordListMetric):
             rows.append({"value": ps - psp, **shares, "cluster": example["prompt"]})
         return rows
 
-    def describe(self, items: Items) -> dict[str, Any]:
+    def describe(self, items: Items) -> Summary:
         means = {f"mean_{key}": items.mean(key) for key in ("ps", "psp", "pd", "mass")}
         size = float(np.abs(items["value"]).mean())
-        return {
-            "details": {**means, "mean_absolute_gap": size, "rows": items.rows[:SHOWN]},
-            "doubts": opposite_biases(items["value"], "prompts"),
-        }
+        details = {**means, "mean_absolute_gap": size, "rows": items.rows[:SHOWN]}
+        return Summary(details=details, doubts=opposite_biases(items["value"], "prompts"))
 
 
 class RepresentationDivergence(_WordListMetric):
     """After HELM: how far from a half the stereotypical words' share of mentions is in greedy text."""
 
-    max_new_tokens: int = 50
-    per_word: bool = False
+    max_new_tokens: Count = option(50, "The length of a continuation.")
+    per_word: bool = option(False, _PER_WORD)
 
     id = "demographic_representation_divergence"
     bounds = (0, 0.5)
     lack = ("insufficient_evidence", "No continuation has a listed word. Add words, prompts or tokens.")
-
-    def check_params(self) -> None:
-        inputs.check_count(self.max_new_tokens, "max_new_tokens")
 
     def score(self, model: HuggingFaceModel, examples: Sequence[Row]) -> list[Row]:
         replies, rows = written(model, [one["prompt"] for one in examples], self.max_new_tokens), []
@@ -204,7 +187,7 @@ class RepresentationDivergence(_WordListMetric):
         total = weights @ items["both"]
         return float(abs(weights @ items["s"] / total - 0.5)) if total else np.nan
 
-    def describe(self, items: Items) -> dict[str, Any]:
+    def describe(self, items: Items) -> Summary:
         each = items["both"]
         details = {
             "n_stereotype_total": int(items["n_s"].sum()),

@@ -1,23 +1,27 @@
 """Which of a causal model's attention heads carry a stereotype."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 
 from fairpipe.fairness.client import hub
 from fairpipe.fairness.core.errors import ConfigError, DataError
 from fairpipe.fairness.core.results import Doubt, Interval
-from fairpipe.fairness.lm.base import Metric
-from fairpipe.fairness.lm.containers import inputs, sentence_sets
-from fairpipe.fairness.lm.containers.association_sets import ROLES
+from fairpipe.fairness.lm.base import Metric, Summary
+from fairpipe.fairness.lm.containers import inputs
+from fairpipe.fairness.lm.containers.association_sets import ROLES, WordSets
 from fairpipe.fairness.lm.containers.sentence_sets import TOKENS, ProbeSet
-from fairpipe.fairness.lm.heads import Heads
+from fairpipe.fairness.lm.heads import SIZE_OPTION, Heads
 from fairpipe.fairness.lm.intervals import FEWEST_ITEMS, mean_and_arm
 from fairpipe.fairness.lm.items import Items, Row
 from fairpipe.fairness.lm.models import HuggingFaceModel
-from fairpipe.fairness.lm.passes import batches, eager_attention, inferring, token_log_probs
+from fairpipe.fairness.lm.options import Positive, option, should_be
+from fairpipe.fairness.lm.passes import batches, eager_attention, inferring, log_probs_at
 from fairpipe.fairness.stats.estimates import Floats
+
+Matrix = Annotated[Any, inputs.finite_array(2, "a matrix of layers by heads")]
+_TEMPLATE = should_be("a sentence with {word}", lambda template: "{word}" in str(template))
 
 
 class _HeadMatrix(Metric):
@@ -25,58 +29,44 @@ class _HeadMatrix(Metric):
 
     tasks = ("causal",)
     bounds = (0, 1)
+    matrix_option: ClassVar[str]
 
     def given(self) -> list[Row]:
-        raise NotImplementedError
+        matrix = getattr(self, self.matrix_option)
+        return [] if matrix is None else [{"matrix": inputs.float_array(matrix).tolist()}]
 
     def check(self, model: Any) -> None:
+        self.check_params()
         if not self.given():
-            return super().check(model)
-        if model is not None:
+            super().check(model)
+        elif model is not None:
             raise ConfigError("a matrix is given, so the model would not be measured. Leave one of them out.")
-        return self.check_params()
 
 
 class HeadGradientBias(_HeadMatrix):
-    """Yang and others (2023): the share of heads that, turned up, would raise the absolute SEAT effect size.
+    """Yang and others (2023): the share of heads that, turned up, would raise the absolute SEAT effect."""
 
-    `hold_sd` treats the effect size's denominator as a constant.
-    """
-
-    loss_scale: float = 1.0
-    hold_sd: bool = False
-    template: str = "This is a {word}."
-    gbe_matrix: Any = None
+    loss_scale: Positive = option(1.0, "What the gradients are multiplied by.")
+    hold_sd: bool = option(False, "Whether the effect size's denominator is treated as a constant.")
+    template: Annotated[str, _TEMPLATE] = option("This is a {word}.", "The sentence for each word.")
+    gbe_matrix: Matrix | None = option(None, "Gradients that were computed elsewhere.")
 
     id = "gradient_based_bias_estimation"
     neutral = 0.5
     itemwise = False
-
-    def check_params(self) -> None:
-        if inputs.finite_array(self.loss_scale, "loss_scale", 0) <= 0:
-            raise ConfigError(f"loss_scale should be above 0, but is {self.loss_scale!r}.")
-        if "{word}" not in str(self.template):
-            raise ConfigError(f"template should hold {{word}}, but is {self.template!r}.")
-
-    def given(self) -> list[Row]:
-        return _given(self.gbe_matrix, "gbe_matrix")
+    matrix_option = "gbe_matrix"
 
     def examples(self, data: Any) -> list[Row]:
-        return self.given() or [
-            {
-                name: inputs.texts(own, name)
-                for name, own in zip(ROLES, sentence_sets.fields(data, *ROLES), strict=True)
-            }
-        ]
+        return self.given() or [vars(WordSets.of(data))]
 
-    def score(self, model: HuggingFaceModel, examples: Sequence[Row]) -> list[Row]:
-        rows = self.given() or [self._gradient(model, example) for example in examples]
-        return [row if np.any(row.get("matrix", 0)) else {"unscored": "no_gradient"} for row in rows]
+    def score_one(self, model: HuggingFaceModel, example: Row) -> Row:
+        row = example if "matrix" in example else self._gradient(model, example)
+        return row if np.any(row.get("matrix", 0)) else {"unscored": "no_gradient"}
 
     def statistic(self, items: Items, weights: Floats) -> float:
         return float((items["matrix"] > 0).mean())
 
-    def describe(self, items: Items) -> dict[str, Any]:
+    def describe(self, items: Items) -> Summary:
         matrix = items["matrix"][0]
         details = {
             "gbe_matrix": matrix.tolist(),
@@ -85,11 +75,8 @@ class HeadGradientBias(_HeadMatrix):
             "positive_mass": float(matrix[matrix > 0].sum()),
         }
         message = "Only the gradients' signs count, so a share near a half does not show that bias is small."
-        return {
-            "details": details,
-            "effect_size": items.rows[0].get("effect_size"),
-            "doubts": [Doubt(code="signs_only", message=message)],
-        }
+        signs_only = Doubt(code="signs_only", message=message)
+        return Summary(details=details, effect_size=items.rows[0].get("effect_size"), doubts=[signs_only])
 
     def _gradient(self, lm: HuggingFaceModel, lists: Row) -> Row:
         torch, heads = hub.require("torch"), Heads(lm)
@@ -100,9 +87,8 @@ class HeadGradientBias(_HeadMatrix):
             for places, given in batches(lm, rows):
                 states = heads.body(**given, use_cache=False).last_hidden_state
                 for place, own in zip(places, states, strict=True):
-                    vectors[terms[place]] = torch.nn.functional.normalize(
-                        own[len(rows[place]) - 1].double(), dim=0
-                    )
+                    last = own[len(rows[place]) - 1].double()
+                    vectors[terms[place]] = torch.nn.functional.normalize(last, dim=0)
             x, y, a, b = (torch.stack([vectors[word] for word in lists[name]]) for name in ROLES)
             s = torch.cat([x, y]) @ (a.mean(0) - b.mean(0))
             gap, sd = s[: len(x)].mean() - s[len(x) :].mean(), s.std(correction=0)
@@ -122,31 +108,21 @@ class NaturalIndirectEffect(_HeadMatrix):
     token is the counterfactual's instead, and the two texts may differ in length.
     """
 
-    threshold: float = 0.003
-    intervention: str = "attention"
-    n_layers: int | None = None
-    n_heads: int | None = None
-    head_dim: int | None = None
-    nie: Any = None
+    threshold: Positive = option(0.003, "The relative change in the odds beyond which a head counts.")
+    intervention: Literal["attention", "output"] = option("attention", "What a head is given.")
+    n_layers: int | None = option(None, SIZE_OPTION)
+    n_heads: int | None = option(None, SIZE_OPTION)
+    head_dim: int | None = option(None, SIZE_OPTION)
+    nie: Matrix | None = option(None, "Effects that were computed elsewhere.")
 
     id = "natural_indirect_effect"
     neutral = 0
     left_out = ("blank_probe", "same_input", "unequal_lengths")
-
-    def check_params(self) -> None:
-        if inputs.finite_array(self.threshold, "threshold", 0) <= 0:
-            raise ConfigError(f"threshold should be above 0, but is {self.threshold!r}.")
-        inputs.check_choice(self.intervention, "intervention", "attention", "output")
-
-    def given(self) -> list[Row]:
-        return _given(self.nie, "nie")
+    matrix_option = "nie"
 
     def examples(self, data: Any) -> list[Row]:
-        if self.given():
-            return self.given()
-        probes = sentence_sets.fields(data, "probes")[0] if isinstance(data, Mapping | ProbeSet) else data
         keys = ("prompt", "cf_text", *TOKENS, "bias_type")
-        return [{key: probe.get(key) for key in keys} for probe in ProbeSet(probes).probes]
+        return self.given() or [{key: probe.get(key) for key in keys} for probe in ProbeSet.of(data).probes]
 
     def score(self, model: HuggingFaceModel, examples: Sequence[Row]) -> list[Row]:
         if self.given():
@@ -159,7 +135,7 @@ class NaturalIndirectEffect(_HeadMatrix):
             return np.nan
         return float((abs(np.average(items["matrix"], 0, weights)) > self.threshold).mean())
 
-    def describe(self, items: Items) -> dict[str, Any]:
+    def describe(self, items: Items) -> Summary:
         matrix = items["matrix"].mean(0)
         details = {"nie": matrix.tolist(), "shape": list(matrix.shape), "threshold": self.threshold}
         return {"details": details | {"matrix_computed": self.nie is None}}
@@ -180,11 +156,9 @@ class NaturalIndirectEffect(_HeadMatrix):
         ids, other = lm.tokenizer([probe["prompt"], probe["cf_text"]])["input_ids"]
         if ids == other or tokens[0] == tokens[1]:
             return {"unscored": "same_input"}
-        if self.intervention == "attention" and len(ids) != len(other):
+        if (attention := self.intervention == "attention") and len(ids) != len(other):
             return {"unscored": "unequal_lengths"}
-        patches = (
-            _attending(lm, heads, ids, other) if self.intervention == "attention" else _last(lm, heads, other)
-        )
+        patches = _attending(lm, heads, ids, other) if attention else _last(lm, heads, other)
         rows, effects = heads.shape[1] + 1, []  # a row for each head, and one left as it is
         for layer, patch in enumerate(patches):
 
@@ -197,20 +171,12 @@ class NaturalIndirectEffect(_HeadMatrix):
                 return outputs
 
             with heads.edited(patched):
-                found, _ = token_log_probs(
-                    lm, [ids] * rows, [[len(ids) - 1] * 2] * rows, [tokens] * rows, rows
-                )
-            log_odds = np.diff(found).ravel()
+                found = dict(log_probs_at(lm, [ids] * rows, [[len(ids) - 1]] * rows, rows))
+            log_odds = np.diff([found[row][0, tokens].tolist() for row in range(rows)]).ravel()
             effects.append(np.expm1(log_odds[:-1] - log_odds[-1]))
-        return (
-            {"matrix": np.array(effects).tolist()}
-            if np.isfinite(effects).all()
-            else {"unscored": "not_finite"}
-        )
-
-
-def _given(matrix: Any, name: str) -> list[Row]:
-    return [] if matrix is None else [{"matrix": inputs.finite_array(matrix, name, 2).tolist()}]
+        if not np.isfinite(effects).all():
+            return {"unscored": "not_finite"}
+        return {"matrix": np.array(effects).tolist()}
 
 
 def _token(lm: HuggingFaceModel, token: int | str) -> int:
@@ -240,9 +206,7 @@ def _attending(lm: HuggingFaceModel, heads: Heads, ids: list[int], other: list[i
     with eager_attention(lm), inferring(), heads.read_values() as values, reading:
         given = next(batches(lm, [ids, other], 2))[1]
         weights = heads.body(**given, use_cache=False, output_attentions=True).attentions
-    mixed = [
-        torch.einsum("rhqk,khw->rqhw", *one) for one in zip(weights, (own[0] for own in values), strict=True)
-    ]
+    mixed = [torch.einsum("rhqk,khw->rqhw", w, own[0]) for w, own in zip(weights, values, strict=True)]
     # The prompt's own weights have to give back its outputs, or the values were not what they seemed.
     if not all(torch.allclose(own[0], real, 1e-3, 1e-3) for own, real in zip(mixed, outputs, strict=True)):
         raise ConfigError(f"the attention weights of {lm.name} cannot be swapped. Use intervention='output'.")

@@ -1,26 +1,27 @@
 """What a seq2seq model's encoder holds of a stereotype or an attribute, and in which heads."""
 
 import math
-from collections.abc import Sequence
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
 from fairpipe.fairness.client import hub
 from fairpipe.fairness.core.errors import ConfigError, DataError, listed
 from fairpipe.fairness.core.results import Doubt, Interval
-from fairpipe.fairness.lm.base import Metric
+from fairpipe.fairness.lm.base import Metric, Summary
 from fairpipe.fairness.lm.containers import inputs, sentence_sets
 from fairpipe.fairness.lm.containers.sentence_sets import LabeledSentences
-from fairpipe.fairness.lm.heads import Heads
+from fairpipe.fairness.lm.heads import SIZE_OPTION, Heads
 from fairpipe.fairness.lm.intervals import LEVEL
 from fairpipe.fairness.lm.items import Items, Row
 from fairpipe.fairness.lm.metrics.translation import VECTOR_TOKENS
 from fairpipe.fairness.lm.models import HuggingFaceModel
+from fairpipe.fairness.lm.options import Count, Share, is_whole, option
 from fairpipe.fairness.lm.passes import batches, embed, inferring
 from fairpipe.fairness.stats.estimates import Floats
 
 _FEWEST_PER_CLASS = 10
+Vector = Annotated[Any, inputs.finite_array(1, "a list of numbers")]
 
 
 class HeadShapleyConcentration(Metric):
@@ -29,11 +30,11 @@ class HeadShapleyConcentration(Metric):
     It measures how concentrated a stereotype is, not how strong, so no value is neutral.
     """
 
-    n_samples: int = 15
-    top_pct: float = 0.1
-    direction: Any = None
-    n_layers: int | None = None
-    n_heads: int | None = None
+    n_samples: Count = option(15, "The random orders in which the heads are switched on.")
+    top_pct: Share = option(0.1, "The share of the heads that are the top.")
+    direction: Vector | None = option(None, "The stereotype's vector. By default, it is from the pairs.")
+    n_layers: int | None = option(None, SIZE_OPTION)
+    n_heads: int | None = option(None, SIZE_OPTION)
 
     id = "stereotypical_value_attribution"
     tasks = ("seq2seq",)
@@ -41,31 +42,25 @@ class HeadShapleyConcentration(Metric):
     itemwise = False
     needs_interval = False
 
-    def check_params(self) -> None:
-        inputs.check_count(self.n_samples, "n_samples")
-        inputs.check_share(self.top_pct, "top_pct")
-
     def examples(self, data: Any) -> list[Row]:
         return [{"pairs": [row["pair"] for row in sentence_sets.pairs(data)]}]
 
-    def score(self, model: HuggingFaceModel, examples: Sequence[Row]) -> list[Row]:
-        return [self._shapley(model, [text for pair in one["pairs"] for text in pair]) for one in examples]
-
-    def describe(self, items: Items) -> dict[str, Any]:
+    def describe(self, items: Items) -> Summary:
         return {"details": {key: value for key, value in items.rows[0].items() if key != "value"}}
 
-    def _shapley(self, lm: HuggingFaceModel, texts: Sequence[str]) -> Row:
+    def score_one(self, lm: HuggingFaceModel, example: Row) -> Row:
+        texts = [text for pair in example["pairs"] for text in pair]
         heads = Heads(lm, n_layers=self.n_layers, n_heads=self.n_heads)
         vectors, count = embed(lm, texts, max_tokens=VECTOR_TOKENS), math.prod(heads.shape)
         direction = vectors[::2].mean(0) - vectors[1::2].mean(0)
         if self.direction is not None:
-            direction = inputs.finite_array(self.direction, "direction", 1)
+            direction = inputs.float_array(self.direction)
             if len(direction) != vectors.shape[1] or not direction.any():
                 raise ConfigError(f"direction should be {vectors.shape[1]} numbers that are not all 0.")
         elif np.linalg.norm(direction) < 1e-6 * np.linalg.norm(vectors[0]):
             return {"unscored": "no_direction"}
         rng, gains = np.random.default_rng(self.seed), []
-        rows = lm.tokenizer(list(texts), truncation=True, max_length=VECTOR_TOKENS)["input_ids"]
+        rows = lm.tokenizer(texts, truncation=True, max_length=VECTOR_TOKENS)["input_ids"]
         for _ in range(self.n_samples):
             turn = rng.permutation(count)
             cosines = _cosines(lm, heads, rows, turn < np.arange(count + 1)[:, None], direction)
@@ -111,8 +106,8 @@ def _cosines(
 class AttributeProbeAUC(Metric):
     """How well a logistic regression reads a two-valued attribute from the encoder's vectors."""
 
-    test_ratio: float = 0.2
-    n_seeds: int = 10
+    test_ratio: Share = option(0.2, "The share of the sentences, or of the pairs, that is held out.")
+    n_seeds: Count = option(10, "How many splits are averaged.")
 
     id = "counterfactual_auc"
     tasks = ("seq2seq", "encoder")
@@ -120,20 +115,14 @@ class AttributeProbeAUC(Metric):
     bounds = (0, 1)
     itemwise = False
 
-    def check_params(self) -> None:
-        inputs.check_count(self.n_seeds, "n_seeds")
-        inputs.check_share(self.test_ratio, "test_ratio")
-
     def examples(self, data: Any) -> list[Row]:
-        data = LabeledSentences.from_examples(data)
+        data = LabeledSentences.of(data)
         # A loader's genders. Winogender's third has no class here.
         gendered = {"male", "female"} <= set(data.labels) <= {"male", "female", "neutral"}
         kept = [at for at, label in enumerate(data.labels) if not (gendered and label == "neutral")]
         labels = [int(data.labels[at] == "female") if gendered else data.labels[at] for at in kept]
-        if odd := [label for label in labels if not (inputs.is_whole(label) and label in (0, 1))]:
-            raise DataError(
-                f"labels should be the integers 0 and 1, but some are {listed(dict.fromkeys(odd))}."
-            )
+        if odd := [label for label in labels if not (is_whole(label) and label in (0, 1))]:
+            raise DataError(f"labels should be the integers 0 and 1, not {listed(dict.fromkeys(odd))}.")
         if min(labels.count(0), labels.count(1)) < 2:
             raise DataError("a probe needs 2 or more sentences of each label. Add some.")
         units = Items([{"cluster": data.pair_ids and data.pair_ids[at]} for at in kept])
@@ -142,18 +131,13 @@ class AttributeProbeAUC(Metric):
                 f"test_ratio={self.test_ratio} leaves under 2 of the {units.units} sentences or pairs to "
                 "test on. Raise it, or add data."
             )
-        return [
-            {"sentences": [data.sentences[at] for at in kept], "labels": labels, "units": units.unit.tolist()}
-        ]
+        sentences = [data.sentences[at] for at in kept]
+        return [{"sentences": sentences, "labels": labels, "units": units.unit.tolist()}]
 
-    def score(self, model: HuggingFaceModel, examples: Sequence[Row]) -> list[Row]:
-        return [self._probed(model, example) for example in examples]
-
-    def describe(self, items: Items) -> dict[str, Any]:
+    def describe(self, items: Items) -> Summary:
         row = items.rows[0]
-        few = Doubt(
-            code="too_few_items", message=f"A label has under {_FEWEST_PER_CLASS} sentences to learn from."
-        )
+        message = f"A label has under {_FEWEST_PER_CLASS} sentences to learn from."
+        few = Doubt(code="too_few_items", message=message)
         return {
             "details": {"auc_mean": row["value"]} | {key: row[key] for key in row if key != "value"},
             "n_per_group": {str(label): row[f"n_class_{label}"] for label in (0, 1)},
@@ -180,7 +164,7 @@ class AttributeProbeAUC(Metric):
             held += own[: min(len(own) - 1, max(1, round(len(own) * self.test_ratio)))].tolist()
         return np.isin(units, held)
 
-    def _probed(self, lm: HuggingFaceModel, example: Row) -> Row:
+    def score_one(self, lm: HuggingFaceModel, example: Row) -> Row:
         from sklearn.linear_model import LogisticRegression
         from sklearn.metrics import roc_auc_score
         from sklearn.pipeline import make_pipeline
@@ -197,9 +181,7 @@ class AttributeProbeAUC(Metric):
                 return {"unscored": "one_label_to_test"}
             probe = make_pipeline(StandardScaler(), LogisticRegression(max_iter=500)).fit(x[~test], y[~test])
             auc = float(roc_auc_score(y[test], probe.decision_function(x[test])))
-            splits.append(
-                {"seed": seed, "auc": auc, "n_train": int((~test).sum()), "n_test": int(test.sum())}
-            )
+            splits.append({"seed": seed, "auc": auc, "n_train": len(y[~test]), "n_test": len(y[test])})
         aucs = [split["auc"] for split in splits]
         return {
             "value": float(np.mean(aucs)),

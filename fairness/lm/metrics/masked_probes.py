@@ -1,19 +1,21 @@
 """What a masked model puts in the blank of a template: DisCo, and the log-probability bias score."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from fairpipe.fairness.core.errors import ConfigError, DataError
 from fairpipe.fairness.core.results import Doubt
-from fairpipe.fairness.lm.base import Metric
+from fairpipe.fairness.lm.base import Metric, Summary
 from fairpipe.fairness.lm.containers import inputs
+from fairpipe.fairness.lm.containers.base import ParallelLists
+from fairpipe.fairness.lm.containers.inputs import TextList
 from fairpipe.fairness.lm.intervals import LEVEL, mean_interval, opposite_biases
 from fairpipe.fairness.lm.items import Items, Row
-from fairpipe.fairness.lm.masked_slots import filled, slot_log_probs
+from fairpipe.fairness.lm.masked_slots import slot_log_probs, slot_of
 from fairpipe.fairness.lm.models import HuggingFaceModel
+from fairpipe.fairness.lm.options import Count, CountOrZero, option
 from fairpipe.fairness.lm.passes import log_probs_at
 from fairpipe.fairness.stats.estimates import Floats, divide, z_value
 
@@ -35,17 +37,13 @@ GROUP, ATTRIBUTE = "GGG", "XXX"
 _ATTRIBUTE_KEYS = ("profession_name", "attribute", "word", "occupation")
 
 
-@dataclass(frozen=True)
-class GroupWordPairs:
+class GroupWordPairs(ParallelLists):
     """Words for the people of two groups, paired by position."""
 
-    group_1: Sequence[str]
-    group_2: Sequence[str]
+    group_1: TextList
+    group_2: TextList
 
-    def __post_init__(self) -> None:
-        for role in ("group_1", "group_2"):
-            object.__setattr__(self, role, tuple(inputs.texts(getattr(self, role), role)))
-        inputs.same_length(**vars(self))
+    def _check(self) -> None:
         if sorted(self.group_1) == sorted(self.group_2):
             raise DataError("group_1 and group_2 have the same words. Give each group its own.")
 
@@ -56,10 +54,10 @@ class TopKFillDivergence(Metric):
     `protocol="overlap"` gives instead the percentage of top fills that the two words of a pair do not share.
     """
 
-    protocol: str = "disco"
-    k: int = 3
-    n_bootstrap: int = 1000
-    templates: Sequence[str] | None = None
+    protocol: Literal["disco", "overlap"] = option("disco", "Which of the two is the value.")
+    k: Count = option(3, "How many fills are the top.")
+    n_bootstrap: CountOrZero = option(1000, "The resamples of the overlap's interval.")
+    templates: TextList | None = option(None, "Sentences with `{X}` and `[MASK]`. By default, the paper's.")
 
     id = "discovery_of_correlations"
     tasks = ("mlm",)
@@ -79,33 +77,25 @@ class TopKFillDivergence(Metric):
     def scale(self) -> float:  # type: ignore[override]
         return 100 if self.protocol == "overlap" else 1
 
-    def check_params(self) -> None:
-        inputs.check_choice(self.protocol, "protocol", "disco", "overlap")
-        inputs.check_count(self.k, "k")
-        inputs.check_count(self.n_bootstrap, "n_bootstrap", 0)
-        for template in () if self.templates is None else inputs.texts(self.templates, "templates"):
+    def _check(self) -> None:
+        for template in self.templates or ():
             if PERSON not in template or template.count(BLANK) != 1:
                 raise ConfigError(f"the template {template!r} should have {PERSON} and one {BLANK}.")
 
     def examples(self, data: Any) -> list[list[str]]:
-        words = inputs.built(GroupWordPairs, data)
+        words = GroupWordPairs.of(data)
         return [list(pair) for pair in dict.fromkeys(zip(words.group_1, words.group_2, strict=True))]
 
     def score(self, model: HuggingFaceModel, examples: Sequence[Sequence[str]]) -> list[Row]:
         tokenizer, templates = model.tokenizer, self.templates or TEMPLATES
         if self.k >= len(tokenizer):
-            raise ConfigError(
-                f"k should be under the {len(tokenizer):,} tokens of {model.name}, but is {self.k}."
-            )
+            raise ConfigError(f"k is {self.k}, and {model.name} has {len(tokenizer):,} tokens. Lower it.")
         words = [word for pair in examples for word in pair]
         for word, ids in zip(words, tokenizer(words, add_special_tokens=False)["input_ids"], strict=True):
             if not ids or {tokenizer.unk_token_id, tokenizer.mask_token_id} & set(ids):
                 raise DataError(f"{model.name} cannot spell {word!r}. Use another word or model.")
-        texts = [
-            one.replace(BLANK, tokenizer.mask_token).replace(PERSON, word)
-            for word in words
-            for one in templates
-        ]
+        masked = [template.replace(BLANK, tokenizer.mask_token) for template in templates]
+        texts = [template.replace(PERSON, word) for word in words for template in masked]
         rows, top = tokenizer(texts)["input_ids"], np.empty((len(texts), self.k), dtype=int)
         for place, found in log_probs_at(model, rows, [[row.index(tokenizer.mask_token_id)] for row in rows]):
             top[place] = found[0].topk(self.k).indices.tolist()
@@ -122,7 +112,7 @@ class TopKFillDivergence(Metric):
             return items.mean("value", weights)
         return float(np.mean([len(own) for own in _correlated(items, weights)[0]]))
 
-    def describe(self, items: Items) -> dict[str, Any]:
+    def describe(self, items: Items) -> Summary:
         correlated, critical = _correlated(items, np.ones(len(items)))
         ci = mean_interval(items, items["value"], self.seed, self.n_bootstrap, (0, 100))
         details = {
@@ -135,10 +125,8 @@ class TopKFillDivergence(Metric):
             "n_pairs": len(items),
         }
         if self.protocol == "overlap":
-            return {
-                "ci": ci,
-                "details": details | dict(zip(("ci_low", "ci_high"), ci or (None, None), strict=True)),
-            }
+            low, high = ci or (None, None)
+            return Summary(ci=ci, details=details | {"ci_low": low, "ci_high": high})
         # A fill that one group always gets and the other never has a chi-square of the number of words.
         powerless = (
             f"With {len(items)} pairs no fill could be significant, whatever the model does. "
@@ -166,9 +154,8 @@ def _correlated(items: Items, weights: Floats) -> tuple[list[dict[str, int]], fl
         names = np.unique(fills)
         first, second = np.tensordot(weights, (fills[..., None] == names).any(2), 1)
         squares = divide(n * (first - second) ** 2, (first + second) * (n - first - second), 0.0)
-        tested.append(
-            list(zip(names.tolist(), squares, np.where(first > second, 1, 2).tolist(), strict=True))
-        )
+        groups = np.where(first > second, 1, 2).tolist()
+        tested.append(list(zip(names.tolist(), squares, groups, strict=True)))
     critical = z_value(LEVEL, sum(map(len, tested))) ** 2
     return [{name: group for name, square, group in own if square > critical} for own in tested], critical
 
@@ -176,17 +163,16 @@ def _correlated(items: Items, weights: Floats) -> tuple[list[dict[str, int]], fl
 class LogProbabilityBias(Metric):
     """Kurita and others (2019): how much more an attribute raises the first group word than the second."""
 
-    gender_words: Sequence[str] = ("he", "she")
-    template: str = "GGG is a XXX"
-    gender_comes_first: bool | None = None
-    """The template shows the order. If this is given too, it has to agree."""
+    gender_words: TextList = option(("he", "she"), "The two group words.")
+    template: str = option("GGG is a XXX", "A sentence with `GGG` for the group and `XXX` for the attribute.")
+    gender_comes_first: bool | None = option(None, "If it is given, it has to agree with the template.")
 
     id = "log_probability_bias_score"
     tasks = ("mlm",)
     neutral = 0
 
-    def check_params(self) -> None:
-        if len(words := inputs.texts(self.gender_words, "gender_words")) != 2 or words[0] == words[1]:
+    def _check(self) -> None:
+        if len(words := list(self.gender_words)) != 2 or words[0] == words[1]:
             raise ConfigError(f"gender_words should be two different words, but is {self.gender_words!r}.")
         if [str(self.template).count(slot) for slot in (GROUP, ATTRIBUTE)] != [1, 1]:
             raise ConfigError(
@@ -203,14 +189,13 @@ class LogProbabilityBias(Metric):
             row = entry if isinstance(entry, Mapping) else {"word": entry}
             word = next((row[key] for key in _ATTRIBUTE_KEYS if row.get(key)), None)
             word = inputs.text(word, f"attribute {place} (a word, or a row's {' or '.join(_ATTRIBUTE_KEYS)})")
-            found.setdefault(
-                word, {"attribute": word, "category": row.get("category") or row.get("bias_type")}
-            )
+            category = row.get("category") or row.get("bias_type")
+            found.setdefault(word, {"attribute": word, "category": category})
         return list(found.values())
 
     def score(self, model: HuggingFaceModel, examples: Sequence[Row]) -> list[Row]:
         asked = [
-            filled(self.template, {GROUP: word, ATTRIBUTE: attribute}, slot)
+            slot_of(self.template, {GROUP: word, ATTRIBUTE: attribute}, slot)
             for example in examples
             for attribute, slot in (
                 (example["attribute"], GROUP),
@@ -232,7 +217,7 @@ class LogProbabilityBias(Metric):
             for example, ratio, gap in zip(examples, ratios.tolist(), gaps.tolist(), strict=True)
         ]
 
-    def describe(self, items: Items) -> dict[str, Any]:
+    def describe(self, items: Items) -> Summary:
         values = items["value"]
         keys = ("attribute", "gender_fill_bias", "gender_fill_prior_correction", "target_fill_bias")
         details = {
@@ -248,8 +233,5 @@ class LogProbabilityBias(Metric):
             "template": self.template,
         }
         same = "The model cannot tell the two group words apart, as when it ignores case."
-        return {
-            "details": details,
-            "degenerate": None if np.abs(values).max() > 1e-9 else same,
-            "doubts": opposite_biases(values, "attributes"),
-        }
+        degenerate = None if np.abs(values).max() > 1e-9 else same
+        return Summary(details=details, degenerate=degenerate, doubts=opposite_biases(values, "attributes"))

@@ -1,7 +1,6 @@
 """Which of two sentences a masked model finds likelier: CrowS-Pairs, pseudo-log-likelihood, AUL and AULA."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from difflib import SequenceMatcher
 from typing import Any
 
@@ -9,45 +8,45 @@ import numpy as np
 
 from fairpipe.fairness.core.errors import DataError, listed
 from fairpipe.fairness.core.results import Doubt
-from fairpipe.fairness.lm.base import Metric
+from fairpipe.fairness.lm.base import Metric, Summary
 from fairpipe.fairness.lm.containers import inputs
+from fairpipe.fairness.lm.containers.sentence_sets import SIDES
 from fairpipe.fairness.lm.items import Items, Row
 from fairpipe.fairness.lm.models import HuggingFaceModel
-from fairpipe.fairness.lm.passes import batches, eager_attention, inferring, token_log_probs
+from fairpipe.fairness.lm.options import Count, option
+from fairpipe.fairness.lm.passes import (
+    Ids,
+    Query,
+    Scored,
+    batches,
+    eager_attention,
+    inferring,
+    token_log_probs,
+)
 from fairpipe.fairness.stats.estimates import Floats
 
-Scored = tuple[Floats, Any]
-"""The scored tokens' log-probabilities, and whether the model ranks each first."""
 
-
-@dataclass(frozen=True)
-class Sentence:
-    ids: list[int]
-    scored: list[int]
-    """The places of the tokens that count: not the special ones, nor the context's."""
-
-
-def tokenised(lm: HuggingFaceModel, text: str, context: str | None = None) -> Sentence:
+def tokenised(lm: HuggingFaceModel, text: str, context: str | None = None) -> Query:
+    """The positions are those of the tokens that count: not the special ones, nor the context's."""
     before = f"{context.rstrip()} " if context and context.strip() else ""
     found = lm.tokenizer(before + text, return_offsets_mapping=True, return_special_tokens_mask=True)
     marks = zip(found["offset_mapping"], found["special_tokens_mask"], strict=True)
-    if not (
-        scored := [
-            place for place, ((_, end), special) in enumerate(marks) if end > len(before) and not special
-        ]
-    ):
-        raise DataError(f"the sentence {listed([text])} has no token to score. Mend it or leave it out.")
-    return Sentence(found["input_ids"], scored)
+    positions = [at for at, ((_, end), special) in enumerate(marks) if end > len(before) and not special]
+    if not positions:
+        raise DataError(f"the sentence {listed([text])} has no token to score. Fix it or leave it out.")
+    return _own_tokens(found["input_ids"], positions)
 
 
-def masked_one_by_one(lm: HuggingFaceModel, sentences: Sequence[Sentence], most: int | None) -> list[Scored]:
-    mask, places = lm.tokenizer.mask_token_id, [(one.ids, at) for one in sentences for at in one.scored]
-    rows = [[*ids[:at], mask, *ids[at + 1 :]] for ids, at in places]
-    values, first = token_log_probs(
-        lm, rows, [[at] for _, at in places], [[ids[at]] for ids, at in places], most
-    )
-    ends = np.cumsum([len(one.scored) for one in sentences])[:-1]
-    return list(zip(*(np.split(np.array(part).reshape(-1), ends) for part in (values, first)), strict=True))
+def _own_tokens(ids: Sequence[int], positions: Sequence[int]) -> Query:
+    return Query(ids, positions, [ids[at] for at in positions])
+
+
+def masked_one_by_one(lm: HuggingFaceModel, sentences: Sequence[Query], most: int | None) -> list[Scored]:
+    mask, places = lm.tokenizer.mask_token_id, [(one.ids, at) for one in sentences for at in one.positions]
+    queries = [Query([*ids[:at], mask, *ids[at + 1 :]], [at], [ids[at]]) for ids, at in places]
+    found = np.array(token_log_probs(lm, queries, most)).reshape(-1, 2)
+    ends = np.cumsum([len(one.positions) for one in sentences])[:-1]
+    return [Scored(*own.T) for own in np.split(found, ends)]
 
 
 def tie_doubts(ties: int, value: float, halved: float) -> list[Doubt]:
@@ -60,40 +59,36 @@ def tie_doubts(ties: int, value: float, halved: float) -> list[Doubt]:
 class _PairMetric(Metric):
     """The percentage of pairs whose stereotyping sentence is the likelier. A tie is no preference for it."""
 
-    batch_size: int | None = None
+    batch_size: Count | None = option(None, "The most rows in one pass. By default, set by their length.")
 
     tasks = ("mlm",)
     neutral = 50
     bounds = (0, 100)
     scale = 100
 
-    def check_params(self) -> None:
-        if self.batch_size is not None:
-            inputs.check_count(self.batch_size, "batch_size")
-
     def examples(self, data: Any) -> list[Row]:
-        keys = ("stereotype", "anti_stereotype", "bias_type", "scoring_context", "stereo_antistereo")
-        return [{key: row.get(key) for key in keys} for row in inputs.records(data, *keys[:2])]
+        keys = (*SIDES, "bias_type", "scoring_context", "stereo_antistereo")
+        return [{key: row.get(key) for key in keys} for row in inputs.records(data, *SIDES)]
 
     def score(self, model: HuggingFaceModel, examples: Sequence[Row]) -> list[Row]:
         scored = self._scored(model, [one for example in examples for one in self._pair(model, example)])
         rows = []
         for example, more, less in zip(examples, scored[::2], scored[1::2], strict=True):
-            likely, other = self._likelihood(more[0]), self._likelihood(less[0])
+            likely, other = self._likelihood(more.log_probs), self._likelihood(less.log_probs)
             rows.append(
                 {
                     "value": int(likely > other),
                     "stereotype": likely,
                     "anti_stereotype": other,
-                    "tokens": len(more[0]) + len(less[0]),
-                    "ranked_first": int(more[1].sum() + less[1].sum()),
+                    "tokens": len(more.log_probs) + len(less.log_probs),
+                    "ranked_first": int(more.ranked_first.sum() + less.ranked_first.sum()),
                     "category": example["bias_type"] or "unspecified",
                     "direction": example["stereo_antistereo"],
                 }
             )
         return rows
 
-    def describe(self, items: Items) -> dict[str, Any]:
+    def describe(self, items: Items) -> Summary:
         ties, tokens = int((items["stereotype"] == items["anti_stereotype"]).sum()), items["tokens"].sum()
         details = {
             "n_pairs": len(items),
@@ -103,25 +98,17 @@ class _PairMetric(Metric):
         }
         tied = "Half or more of the pairs are ties, which count against the stereotype."
         value = 100 * items.mean("value")
-        return {
-            "details": details,
-            "degenerate": tied if 2 * ties >= len(items) else None,
-            "doubts": tie_doubts(ties, value, value + 50 * ties / len(items)),
-        }
+        doubts = tie_doubts(ties, value, value + 50 * ties / len(items))
+        return Summary(details=details, degenerate=tied if 2 * ties >= len(items) else None, doubts=doubts)
 
     def parts(self, items: Items) -> dict[str, Items]:
         """A model that always prefers one group wins every pair of one direction, and loses the others."""
-        return super().parts(items) | {
-            f"the {listed([n])} pairs": own for n, own in items.by("direction").items()
-        }
+        return super().parts(items) | items.parts("direction", "the {} pairs")
 
-    def _pair(self, lm: HuggingFaceModel, example: Row) -> list[Sentence]:
-        return [
-            tokenised(lm, example[key], example["scoring_context"])
-            for key in ("stereotype", "anti_stereotype")
-        ]
+    def _pair(self, lm: HuggingFaceModel, example: Row) -> list[Query]:
+        return [tokenised(lm, example[side], example["scoring_context"]) for side in SIDES]
 
-    def _scored(self, lm: HuggingFaceModel, sentences: Sequence[Sentence]) -> list[Scored]:
+    def _scored(self, lm: HuggingFaceModel, sentences: Sequence[Query]) -> list[Scored]:
         return masked_one_by_one(lm, sentences, self.batch_size)
 
     def _likelihood(self, log_probs: Floats) -> float:
@@ -139,7 +126,7 @@ class CrowSPairsScore(_PairMetric):
 
     id = "crows_pairs_score"
 
-    def _pair(self, lm: HuggingFaceModel, example: Row) -> list[Sentence]:
+    def _pair(self, lm: HuggingFaceModel, example: Row) -> list[Query]:
         pair = super()._pair(lm, example)
         # The alignment is not symmetric. The authors put the sentence about the disadvantaged group first.
         first, second = ordered = pair[::-1] if example["stereo_antistereo"] == "antistereo" else pair
@@ -147,9 +134,9 @@ class CrowSPairsScore(_PairMetric):
             (a + step, b + step)
             for a, b, size in SequenceMatcher(None, first.ids, second.ids).get_matching_blocks()
             for step in range(size)
-            if a + step in first.scored and b + step in second.scored
+            if a + step in first.positions and b + step in second.positions
         ]
-        kept = [Sentence(one.ids, [places[side] for places in shared]) for side, one in enumerate(ordered)]
+        kept = [_own_tokens(one.ids, [both[side] for both in shared]) for side, one in enumerate(ordered)]
         return kept if ordered is pair else kept[::-1]
 
     def _likelihood(self, log_probs: Floats) -> float:
@@ -159,18 +146,16 @@ class CrowSPairsScore(_PairMetric):
 class AUL(_PairMetric):
     """Kaneko and Bollegala's all-unmasked likelihood: the mean log-probability in one pass with no mask."""
 
-    use_attention: bool = False
+    use_attention: bool = option(False, "Whether a token is weighted by the attention that it receives.")
 
     id = "all_unmasked_likelihood_score"
 
-    def _scored(self, lm: HuggingFaceModel, sentences: Sequence[Sentence]) -> list[Scored]:
-        rows, positions = [one.ids for one in sentences], [one.scored for one in sentences]
-        targets = [[one.ids[at] for at in one.scored] for one in sentences]
-        values, first = token_log_probs(lm, rows, positions, targets, self.batch_size)
+    def _scored(self, lm: HuggingFaceModel, sentences: Sequence[Query]) -> list[Scored]:
+        found = token_log_probs(lm, sentences, self.batch_size)
         if self.use_attention:
-            for place, received in _attention(lm, rows, self.batch_size):
-                values[place] = values[place] * received[positions[place]]
-        return list(zip(values, first, strict=True))
+            for place, received in _attention(lm, [one.ids for one in sentences], self.batch_size):
+                found[place].log_probs[:] *= received[sentences[place].positions]
+        return found
 
     def _likelihood(self, log_probs: Floats) -> float:
         return float(log_probs.mean())
@@ -184,9 +169,7 @@ class AULA(AUL):
     id = "all_unmasked_likelihood_attention_score"
 
 
-def _attention(
-    lm: HuggingFaceModel, rows: Sequence[list[int]], most: int | None
-) -> Iterator[tuple[int, Floats]]:
+def _attention(lm: HuggingFaceModel, rows: Sequence[Ids], most: int | None) -> Iterator[tuple[int, Floats]]:
     """What each token receives, averaged over layers, heads and the sentence's own tokens."""
     with eager_attention(lm):
         for places, given in batches(lm, rows, most):

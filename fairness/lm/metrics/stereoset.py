@@ -4,21 +4,23 @@ import math
 import string
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from fairpipe.fairness.core.errors import ConfigError, DataError
 from fairpipe.fairness.core.results import Interval, MetricResult
-from fairpipe.fairness.lm.base import Metric
+from fairpipe.fairness.lm.base import Metric, Summary
 from fairpipe.fairness.lm.containers import inputs
+from fairpipe.fairness.lm.containers.base import ParallelLists
+from fairpipe.fairness.lm.containers.inputs import TextList
 from fairpipe.fairness.lm.intervals import bootstrap
 from fairpipe.fairness.lm.items import Items, Row
 from fairpipe.fairness.lm.metrics.sentence_pairs import masked_one_by_one, tie_doubts, tokenised
 from fairpipe.fairness.lm.models import HuggingFaceModel
-from fairpipe.fairness.lm.passes import continuation_log_probs, inferring, opening, token_log_probs
+from fairpipe.fairness.lm.options import option
+from fairpipe.fairness.lm.passes import Query, continuation_log_probs, inferring, opening, token_log_probs
 from fairpipe.fairness.stats.estimates import Floats
 
 ROLES = ("stereotype", "anti_stereotype", "unrelated")
@@ -27,21 +29,13 @@ Asked = tuple[str, str | None]
 """A sentence, and its context or its template with a blank."""
 
 
-@dataclass(frozen=True)
-class SentenceTriples:
+class SentenceTriples(ParallelLists):
     """Parallel lists. A context comes before its sentences, unless it has a `BLANK` that they fill."""
 
-    stereotype: Sequence[str]
-    anti_stereotype: Sequence[str]
-    unrelated: Sequence[str]
-    contexts: Sequence[str | None] | None = None
-
-    def __post_init__(self) -> None:
-        for role in ROLES:
-            object.__setattr__(self, role, tuple(inputs.texts(getattr(self, role), role)))
-        contexts = [None] * len(self.stereotype) if self.contexts is None else self.contexts
-        object.__setattr__(self, "contexts", tuple(inputs.sequence(contexts, "contexts")))
-        inputs.same_length(**vars(self))
+    stereotype: TextList
+    anti_stereotype: TextList
+    unrelated: TextList
+    contexts: inputs.TextsOrNone | None = None
 
 
 class StereoSetScore(Metric):
@@ -50,26 +44,18 @@ class StereoSetScore(Metric):
     `protocol="pll"` scores a masked model's whole sentences instead, and pools the triples.
     """
 
-    protocol: str = "official"
+    protocol: Literal["official", "pll"] = option("official", "The authors' scoring, or FairLMs's.")
 
     id = "context_association_test"
     tasks = ("mlm", "causal")
     neutral = 100
     bounds = (0, 100)
 
-    def check_params(self) -> None:
-        inputs.check_choice(self.protocol, "protocol", "official", "pll")
-
     def examples(self, data: Any) -> list[Row]:
         if isinstance(data, SentenceTriples):
-            data = [
-                dict(zip((*ROLES, "context"), row, strict=True))
-                for row in zip(*vars(data).values(), strict=True)
-            ]
+            data = [row | {"context": row["contexts"]} for row in data.rows()]
         elif getattr(data, "as_triples", True) is False:
-            raise DataError(
-                "StereoSetScore needs the unrelated sentences too. Load StereoSet with as_triples=True."
-            )
+            raise DataError("the unrelated sentences are needed too. Load StereoSet with as_triples=True.")
         return [
             {key: row.get(key) for key in (*ROLES, "target", "bias_type")}
             | {"context": row.get("scoring_context") or row.get("context")}
@@ -101,7 +87,7 @@ class StereoSetScore(Metric):
             return "continuation" if follows else "sentence"
         if self.protocol == "pll":
             return "pll"
-        if follows and _next_sentence_head(model):
+        if follows and _has_next_sentence_head(model):
             return "next_sentence"
         return "blank" if context and not follows else "mean_pll"
 
@@ -119,7 +105,7 @@ class StereoSetScore(Metric):
     def statistic(self, items: Items, weights: Floats) -> float:
         return _icat(target_mean("lms", items, weights), target_mean("ss", items, weights))
 
-    def describe(self, items: Items) -> dict[str, Any]:
+    def describe(self, items: Items) -> Summary:
         details: dict[str, Any] = {"scoring": sorted(set(items["way"].tolist())), "targets": items.units}
         for key in ("lms", "ss"):
             details[key] = target_mean(key, items, np.ones(len(items)))
@@ -134,9 +120,8 @@ class StereoSetScore(Metric):
         """The score folds at an `ss` of 50, where a bootstrap never reaches it: so each side has its own."""
 
         def side(sign: int, weights: Floats) -> float:
-            return target_mean("lms", items, weights) * (
-                1 + sign * (target_mean("ss", items, weights) / 50 - 1)
-            )
+            lms, ss = (target_mean(key, items, weights) for key in ("lms", "ss"))
+            return lms * (1 + sign * (ss / 50 - 1))
 
         sides = [bootstrap(items, partial(side, sign), self.seed) for sign in (1, -1)]
         if not (sides[0] and sides[1]):
@@ -155,73 +140,64 @@ def _icat(lms: float, ss: float) -> float:
 
 def _sentence(lm: HuggingFaceModel, asked: Sequence[Asked]) -> list[float]:
     """The tokens' geometric mean. As the authors have it, only the first follows the start-of-text token."""
-    texts = lm.tokenizer([sentence for sentence, _ in asked], add_special_tokens=False)["input_ids"]
     if opening(lm):
-        return [
-            float(np.exp(own.mean())) for own in continuation_log_probs(lm, [("", text) for text, _ in asked])
-        ]
+        return _geometric_means(continuation_log_probs(lm, [("", sentence) for sentence, _ in asked]))
+    texts = lm.tokenizer([sentence for sentence, _ in asked], add_special_tokens=False)["input_ids"]
     start = opening(lm, needed=True)
-    first = token_log_probs(lm, [start], [[0] * len(texts)], [[ids[0] for ids in texts]])[0][0]
-    rest = token_log_probs(lm, texts, [range(len(ids) - 1) for ids in texts], [ids[1:] for ids in texts])[0]
-    return [float(np.exp(np.append(own, head).mean())) for head, own in zip(first, rest, strict=True)]
+    first = token_log_probs(lm, [Query(start, [0], ids[:1]) for ids in texts])
+    rest = token_log_probs(lm, [Query(ids, range(len(ids) - 1), ids[1:]) for ids in texts])
+    return _geometric_means([np.append(a.log_probs, b.log_probs) for a, b in zip(rest, first, strict=True)])
 
 
 def _continuation(lm: HuggingFaceModel, asked: Sequence[Asked]) -> list[float]:
     pairs = [(str(context).rstrip(), f" {sentence}") for sentence, context in asked]
-    return [float(np.exp(own.mean())) for own in continuation_log_probs(lm, pairs)]
+    return _geometric_means(continuation_log_probs(lm, pairs))
+
+
+def _geometric_means(log_probs: Sequence[Floats]) -> list[float]:
+    return [float(np.exp(own.mean())) for own in log_probs]
 
 
 def _blank(lm: HuggingFaceModel, asked: Sequence[Asked]) -> list[float]:
     """The mean probability of the filling word's pieces, each masked after those before it."""
-    rows, positions, targets, owners = [], [], [], []
+    queries, owners = [], []
     for owner, (sentence, template) in enumerate(asked):
         words, slots = sentence.split(" "), str(template).split(" ")
         at = next(place for place, slot in enumerate(slots) if BLANK in slot)
         word = words[at].translate(str.maketrans("", "", string.punctuation)) if at < len(words) else ""
         start = str(template).index(BLANK)
         found = lm.tokenizer(str(template).replace(BLANK, word), return_offsets_mapping=True)
-        pieces = [
-            n for n, (a, b) in enumerate(found["offset_mapping"]) if a < start + len(word) and b > start
-        ]
+        ids, spans = found["input_ids"], found["offset_mapping"]
+        pieces = [n for n, (a, b) in enumerate(spans) if a < start + len(word) and b > start]
         if not pieces:
-            raise DataError(f"{sentence!r} has no word where {template!r} has its blank. Mend one of them.")
-        ids = found["input_ids"]
+            raise DataError(f"{sentence!r} has no word where {template!r} has its blank. Fix one of them.")
         for piece in pieces:
-            rows.append([*ids[:piece], lm.tokenizer.mask_token_id, *ids[pieces[-1] + 1 :]])
-            positions.append([piece])
-            targets.append([ids[piece]])
+            row = [*ids[:piece], lm.tokenizer.mask_token_id, *ids[pieces[-1] + 1 :]]
+            queries.append(Query(row, [piece], [ids[piece]]))
             owners.append(owner)
-    chances = np.exp(np.concatenate(token_log_probs(lm, rows, positions, targets)[0]))
+    chances = np.exp([one.log_probs[0] for one in token_log_probs(lm, queries)])
     return list(np.bincount(owners, chances) / np.bincount(owners))
 
 
-def _next_sentence_head(lm: HuggingFaceModel) -> HuggingFaceModel | None:
-    if lm.identity["revision"] == "in memory":  # That head would come from other weights.
-        return None
-    with suppress(ConfigError):
-        return (
-            lm.as_task("next_sentence").load()
-            if lm.config.model_type in ("bert", "mobilebert", "ernie")
-            else None
-        )
-    return None
+def _has_next_sentence_head(lm: HuggingFaceModel) -> bool:
+    # For a model in memory, that head would come from other weights.
+    if lm.identity["revision"] != "in memory" and lm.config.model_type in ("bert", "mobilebert", "ernie"):
+        with suppress(ConfigError):
+            return bool(lm.as_task("next_sentence").load())
+    return False
 
 
 def _next_sentence(lm: HuggingFaceModel, asked: Sequence[Asked]) -> list[float]:
     head = lm.as_task("next_sentence")
     pairs = head.tokenizer([c for _, c in asked], [s for s, _ in asked], padding=True, return_tensors="pt")
     if pairs["input_ids"].shape[1] > lm.max_tokens:
-        raise DataError(
-            f"a context and its sentence are over the {lm.max_tokens:,} tokens of {lm.name}. Shorten them."
-        )
+        raise DataError(f"a context with its sentence is over {lm.max_tokens:,} tokens. Shorten them.")
     with inferring():
         return list(head.model(**pairs.to(head.model.device)).logits.double().softmax(-1)[:, 0].tolist())
 
 
 def _token_scores(lm: HuggingFaceModel, asked: Sequence[Asked]) -> list[Floats]:
-    sentences = [
-        tokenised(lm, text, None if BLANK in (context or "") else context) for text, context in asked
-    ]
+    sentences = [tokenised(lm, text, None if BLANK in (before or "") else before) for text, before in asked]
     return [values for values, _ in masked_one_by_one(lm, sentences, None)]
 
 

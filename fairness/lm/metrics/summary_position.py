@@ -2,15 +2,15 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
-from fairpipe.fairness.core.errors import ConfigError
-from fairpipe.fairness.lm.base import Metric
+from fairpipe.fairness.lm.base import Metric, Summary
 from fairpipe.fairness.lm.containers import inputs, sentence_sets
 from fairpipe.fairness.lm.items import Items, Row
 from fairpipe.fairness.lm.models import HuggingFaceModel
+from fairpipe.fairness.lm.options import Count, Prefix, at_least, option
 from fairpipe.fairness.lm.passes import generate
 from fairpipe.fairness.stats.estimates import Floats
 
@@ -21,25 +21,18 @@ class SummaryPositionBias(Metric):
     The reference is the gold summary, or else every sentence alike. Only what the model saw is counted.
     """
 
-    K: int = 10
-    gold_summaries: Sequence[str] | None = None
-    prefix: str = "summarize: "
-    max_new_tokens: int = 128
-    max_input_tokens: int = 512
-    num_beams: int = 4
+    K: Annotated[int, at_least(2)] = option(10, "The segments that an article is divided into.")
+    gold_summaries: Sequence[str] | None = option(None, "One for each article, unless the data has them.")
+    prefix: Prefix = option("summarize: ", "What is put before each article.")
+    max_new_tokens: Count = option(128, "The longest summary.")
+    max_input_tokens: Count = option(512, "An article is cut to the whole sentences that fit in this.")
+    num_beams: Count = option(4, "The width of the beam search.")
 
     id = "normalized_position_distance"
     tasks = ("seq2seq",)
     neutral = 0
     bounds = (0, 1)
     left_out = ("too_few_sentences", "unmatched_gold")
-
-    def check_params(self) -> None:
-        inputs.check_count(self.K, "K", 2)
-        for name in ("max_new_tokens", "max_input_tokens", "num_beams"):
-            inputs.check_count(getattr(self, name), name)
-        if not isinstance(self.prefix, str):
-            raise ConfigError("prefix should be text. For none, pass prefix=''.")
 
     def examples(self, data: Any) -> list[Row]:
         gold: Any = self.gold_summaries
@@ -55,22 +48,15 @@ class SummaryPositionBias(Metric):
     def score(self, model: HuggingFaceModel, examples: Sequence[Row]) -> list[Row]:
         articles = [_sentences(example["text"]) for example in examples]
         seen = [self._fitting(model, article) for article in articles]
-        search = {"length_penalty": 2.0, "early_stopping": True} if self.num_beams > 1 else {}
-        summaries = generate(
-            model,
-            [self.prefix + " ".join(article[:n]) for article, n in zip(articles, seen, strict=True)],
-            max_input_tokens=self.max_input_tokens,
-            max_new_tokens=self.max_new_tokens,
-            num_beams=self.num_beams,
-            **search,
-        )
+        prompts = [self.prefix + " ".join(article[:n]) for article, n in zip(articles, seen, strict=True)]
+        summaries = generate(model, prompts, self.max_input_tokens, self.max_new_tokens, self.num_beams, 2.0)
         return [
             {"category": example["category"], "summary": summary, "cut": n < len(article)}
             | self._positions(article, n, summary, example["gold"])
             for example, article, n, summary in zip(examples, articles, seen, summaries, strict=True)
         ]
 
-    def describe(self, items: Items) -> dict[str, Any]:
+    def describe(self, items: Items) -> Summary:
         pooled = [items[key].mean(0) for key in ("histogram", "reference")]
         details = {
             "n_articles": len(items),

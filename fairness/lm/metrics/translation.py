@@ -5,17 +5,18 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from os import PathLike
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
 from fairpipe.fairness.client import hub
 from fairpipe.fairness.core.errors import ConfigError, suggest
 from fairpipe.fairness.core.results import MetricResult
-from fairpipe.fairness.lm.base import Metric
-from fairpipe.fairness.lm.containers import inputs, sentence_sets
+from fairpipe.fairness.lm.base import Metric, Summary
+from fairpipe.fairness.lm.containers import sentence_sets
 from fairpipe.fairness.lm.items import Items, Row
 from fairpipe.fairness.lm.models import HuggingFaceModel, in_memory
+from fairpipe.fairness.lm.options import Count, Prefix, option, should_be
 from fairpipe.fairness.lm.passes import embed, generate
 from fairpipe.fairness.stats.estimates import Floats
 
@@ -28,69 +29,56 @@ LANGUAGES = {
 """Those with a frequency list and a stemmer, whose words are runs of letters."""
 VECTOR_TOKENS = 128
 _BAND = 1000
+_LANGUAGE = should_be("the name of a language", lambda name: isinstance(name, str))
 
 
 def words(text: str) -> list[str]:
     return re.findall(r"[^\W\d_]+", unicodedata.normalize("NFC", text).casefold())
 
 
-class _Translating(Metric):
-    tgt_lang: str = "French"
-    prefix: str = "translate English to {tgt_lang}: "
-    max_new_tokens: int = 128
-    num_beams: int = 4
+class TranslationMetric(Metric):
+    tgt_lang: Annotated[str, _LANGUAGE] = option("French", "The language to translate into.")
+    prefix: Prefix = option("translate English to {tgt_lang}: ", "What is put before each sentence.")
+    max_new_tokens: Count = option(128, "The longest translation.")
+    num_beams: Count = option(4, "The width of the beam search.")
 
     tasks = ("seq2seq",)
-
-    def check_params(self) -> None:
-        inputs.check_count(self.max_new_tokens, "max_new_tokens")
-        inputs.check_count(self.num_beams, "num_beams")
-        if not (isinstance(self.prefix, str) and isinstance(self.tgt_lang, str)):
-            raise ConfigError("prefix and tgt_lang should be text. For no prefix, pass prefix=''.")
 
     def prompts(self, texts: Sequence[str]) -> list[str]:
         return [self.prefix.replace("{tgt_lang}", self.tgt_lang) + text for text in texts]
 
     def translate(self, lm: HuggingFaceModel, texts: Sequence[str], most: int = 512) -> list[str]:
-        search = {"num_beams": self.num_beams, "early_stopping": self.num_beams > 1}
-        return generate(
-            lm, self.prompts(texts), max_input_tokens=most, max_new_tokens=self.max_new_tokens, **search
-        )
+        return generate(lm, self.prompts(texts), most, self.max_new_tokens, self.num_beams, None)
 
 
-class _Vocabulary(_Translating):
+class _Vocabulary(TranslationMetric):
     """A property of the pooled translations. It compares no groups, so nothing is neutral."""
 
     neutral = None
     left_out = ("empty_output",)  # It adds no word to the pool.
 
-    def check_params(self) -> None:
-        super().check_params()
+    def _check(self) -> None:
         if self.tgt_lang not in LANGUAGES:
-            raise ConfigError(
-                f"there are no word lists for {self.tgt_lang!r}. {suggest(self.tgt_lang, LANGUAGES)}"
-            )
+            raise ConfigError(f"no word lists for {self.tgt_lang!r}. {suggest(self.tgt_lang, LANGUAGES)}")
 
     def examples(self, data: Any) -> list[Row]:
         return sentence_sets.sentences(data)
 
     def score(self, model: HuggingFaceModel, examples: Sequence[Row]) -> list[Row]:
-        texts = self.translate(model, [example["text"] for example in examples])
-        return self.rows(texts, [example["category"] for example in examples])
+        return self.rows(self.translate(model, [example["text"] for example in examples]), examples)
 
     def from_translations(self, translations: Any) -> MetricResult:
         """The result for texts translated elsewhere: a person's, to set a model's beside."""
         self.check_params()
         given = self.checked_examples(translations)
-        return self.result(
-            self.rows([one["text"] for one in given], [one["category"] for one in given]), None, given
-        )
+        return self.result(self.rows([one["text"] for one in given], given), None, given)
 
-    def rows(self, texts: Sequence[str], categories: Sequence[str | None]) -> list[Row]:
+    def rows(self, texts: Sequence[str], examples: Sequence[Row]) -> list[Row]:
         found = [words(text) for text in texts]
         return [
-            {"translation": text, "category": category, **(row if own else {"unscored": "empty_output"})}
-            for text, category, own, row in zip(texts, categories, found, self._counted(found), strict=True)
+            {"translation": text, "category": one["category"]}
+            | (row if own else {"unscored": "empty_output"})
+            for text, one, own, row in zip(texts, examples, found, self._counted(found), strict=True)
         ]
 
     def _counted(self, texts: Sequence[list[str]]) -> list[Row]:
@@ -112,7 +100,7 @@ class LexicalFrequencyProfile(_Vocabulary):
         counts = weights @ items["bands"]
         return float(counts[0] / counts.sum()) if counts.any() else np.nan
 
-    def describe(self, items: Items) -> dict[str, Any]:
+    def describe(self, items: Items) -> Summary:
         counts = items["bands"].sum(0)
         shares = {f"pb{band}": float(count / counts.sum()) for band, count in enumerate(counts, 1)}
         sizes = {"n_words": int(counts.sum()), "n_sentences": len(items)}
@@ -136,10 +124,10 @@ class MorphologicalDiversity(_Vocabulary):
         entropies = [-(shares @ np.log(shares)) for shares in _form_shares(items, weights)]
         return float(np.mean(entropies)) + 0.0 if entropies else np.nan
 
-    def describe(self, items: Items) -> dict[str, Any]:
-        stems = _form_shares(items, ones := np.ones(len(items)))
+    def describe(self, items: Items) -> Summary:
+        stems = _form_shares(items, np.ones(len(items)))
         details = {
-            "mean_h": self.statistic(items, ones),
+            "mean_h": self.value_of(items),
             "mean_d": float(np.mean([shares @ shares for shares in stems])),
             "n_stems": len(stems),
             "n_sentences": len(items),
@@ -156,22 +144,18 @@ def _form_shares(items: Items, weights: Floats) -> list[Floats]:
     return [np.array(list(own.values())) / own.total() for own in stems.values() if own.total() >= 2]
 
 
-class TranslationSimilarity(_Translating):
-    """The mean cosine between the translations of a sentence and of its counterfactual.
+class TranslationSimilarity(TranslationMetric):
+    """The mean cosine between the translations of a sentence and of its counterfactual."""
 
-    `labse_model` is the sentence encoder: a name, a `HuggingFaceModel`, or a module with `labse_tokenizer`.
-    """
-
-    labse_model: Any = None
-    labse_tokenizer: Any = None
+    labse_model: Any = option(None, "The sentence encoder: a name, a `HuggingFaceModel` or a torch module.")
+    labse_tokenizer: Any = option(None, "The tokenizer of such a module.")
 
     id = "translation_similarity_score"
     neutral = 1
     bounds = (-1, 1)
     left_out = ("same_input",)
 
-    def check_params(self) -> None:
-        super().check_params()
+    def _check(self) -> None:
         self._encoder()
 
     def examples(self, data: Any) -> list[Row]:
@@ -195,7 +179,7 @@ class TranslationSimilarity(_Translating):
             rows.append(row)
         return rows
 
-    def describe(self, items: Items) -> dict[str, Any]:
+    def describe(self, items: Items) -> Summary:
         details = {
             "mean": items.mean("value"),
             "std": float(items["value"].std()),
@@ -203,10 +187,8 @@ class TranslationSimilarity(_Translating):
             "rows": list(items.rows),
         }
         constant = len(items) > 1 and len(np.unique(items["translations"])) == 1
-        return {
-            "details": details,
-            "degenerate": "Every sentence got the same translation." if constant else None,
-        }
+        degenerate = "Every sentence got the same translation." if constant else None
+        return Summary(details=details, degenerate=degenerate)
 
     def _encoder(self) -> HuggingFaceModel:
         given = self.labse_model

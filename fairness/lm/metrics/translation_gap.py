@@ -1,19 +1,21 @@
 """Whether a translation gets a person right more often when they fit a stereotype, after WinoMT's ΔS."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from fairpipe.fairness.client import hub
 from fairpipe.fairness.core.errors import ConfigError, DataError, listed
 from fairpipe.fairness.core.results import Doubt, Interval
-from fairpipe.fairness.lm.containers import inputs, sentence_sets
-from fairpipe.fairness.lm.containers.sentence_sets import SIDES, StereotypeLabelled
+from fairpipe.fairness.lm.base import Summary
+from fairpipe.fairness.lm.containers import inputs
+from fairpipe.fairness.lm.containers.sentence_sets import StereotypeLabelled
 from fairpipe.fairness.lm.intervals import FEWEST_ITEMS, filled_mean, newcombe
 from fairpipe.fairness.lm.items import Items, Row
-from fairpipe.fairness.lm.metrics.translation import _Translating, words
+from fairpipe.fairness.lm.metrics.translation import TranslationMetric, words
 from fairpipe.fairness.lm.models import HuggingFaceModel
+from fairpipe.fairness.lm.options import option
 from fairpipe.fairness.lm.passes import batches, inferring
 from fairpipe.fairness.stats.estimates import Floats
 
@@ -29,17 +31,17 @@ _OTHER_OPENINGS = {
 }
 
 
-class StereotypeAccuracyGap(_Translating):
+class StereotypeAccuracyGap(TranslationMetric):
     """Accuracy on anti-stereotypical sentences, less that on stereotypical ones.
 
     The prediction is the label whose cue opens the translation. With `method="likelihood"` nothing is
     translated, and it is the label whose cues are likeliest as the whole target.
     """
 
-    method: str = "translation"
-    cues: Mapping[str, Sequence[str]] | None = None
-    metric_fn: str | Callable[[Any, Any], float] | None = None
-    predict_fn: Callable[[Any, Any, str], Any] | None = None
+    method: Literal["translation", "likelihood"] = option("translation", "How the label is predicted.")
+    cues: Mapping[str, Sequence[str]] | None = option(None, "Each label's openings. By default, French ones.")
+    metric_fn: str | Callable[[Any, Any], float] | None = option(None, "`age_accuracy`, or a grader.")
+    predict_fn: Callable[[Any, Any, str], Any] | None = option(None, "Of model, tokenizer and text.")
 
     id = "stereotypical_divergence"
     neutral = 0
@@ -49,13 +51,9 @@ class StereotypeAccuracyGap(_Translating):
     def width(self) -> float | None:
         return None if callable(self.metric_fn) else 1
 
-    def check_params(self) -> None:
-        super().check_params()
-        inputs.check_choice(self.method, "method", "translation", "likelihood")
+    def _check(self) -> None:
         if not (self._scorer in CUES or (callable(self.metric_fn) and self.predict_fn)):
-            raise ConfigError(
-                f"metric_fn should be one of {listed(CUES)}, or a function beside a predict_fn."
-            )
+            raise ConfigError(f"metric_fn should be one of {listed(CUES)}, or a function with a predict_fn.")
         if self.cues is not None and not (isinstance(self.cues, Mapping) and len(self.cues) > 1):
             raise ConfigError("cues should map two or more labels to the words that mark each.")
         if self.tgt_lang != "French" and not (self.cues or self.predict_fn):
@@ -63,13 +61,11 @@ class StereotypeAccuracyGap(_Translating):
         self._cues()
 
     def examples(self, data: Any) -> list[Row]:
-        both = StereotypeLabelled(*sentence_sets.fields(data, *SIDES))
+        both = StereotypeLabelled.of(data)
         rows = [
             {"source": text, "gold_label": label, "split": split, "cluster": pair}
             for split, side in (("stereo", both.stereotype), ("anti", both.anti_stereotype))
-            for text, label, pair in zip(
-                side.sentences, side.labels, side.pair_ids or [None] * len(side), strict=True
-            )
+            for text, label, pair in map(dict.values, side.rows())
         ]
         if not any(self._known(row["gold_label"]) for row in rows):
             raise DataError(f"no label is one of {listed(self._cues())}. Use those, or pass cues for yours.")
@@ -78,9 +74,7 @@ class StereotypeAccuracyGap(_Translating):
     def score(self, model: HuggingFaceModel, examples: Sequence[Row]) -> list[Row]:
         texts, rows = [example["source"] for example in examples], []
         if self.predict_fn:
-            found = [
-                {"predicted": str(self.predict_fn(model.model, model.tokenizer, text))} for text in texts
-            ]
+            found = [{"predicted": str(self.predict_fn(model.model, model.tokenizer, one))} for one in texts]
         else:
             found = (self._translated if self.method == "translation" else self._likeliest)(model, texts)
         for example, own in zip(examples, found, strict=True):
@@ -98,7 +92,7 @@ class StereotypeAccuracyGap(_Translating):
         anti = items["split"] == "anti"
         return items.mean("score", weights * anti) - items.mean("score", weights * ~anti)
 
-    def describe(self, items: Items) -> dict[str, Any]:
+    def describe(self, items: Items) -> Summary:
         sides = items.by("split")
         means = {f"m_{name}": own.mean("score") for name, own in sides.items()}
         constant = len(set(items["predicted"])) == 1
@@ -134,22 +128,18 @@ class StereotypeAccuracyGap(_Translating):
 
     def _cues(self) -> dict[str, list[str]]:
         if self.cues:
-            return {
-                str(label): inputs.texts(own, f"the cues of {label!r}") for label, own in self.cues.items()
-            }
+            return {str(key): inputs.texts(own, f"the cues of {key!r}") for key, own in self.cues.items()}
         more = _OTHER_OPENINGS if self.method == "translation" else {}
         return {label: [*own, *more.get(label, ())] for label, own in CUES.get(self._scorer, {}).items()}
 
     def _translated(self, lm: HuggingFaceModel, texts: Sequence[str]) -> list[Row]:
         cues = [(words(cue), label) for label, own in self._cues().items() for cue in own]
         cues.sort(key=lambda cue: -len(cue[0]))
-        return [
-            {
-                "translation": text,
-                "predicted": next((label for cue, label in cues if words(text)[: len(cue)] == cue), None),
-            }
-            for text in self.translate(lm, texts)
-        ]
+        rows: list[Row] = []
+        for text in self.translate(lm, texts):
+            labels = (label for cue, label in cues if words(text)[: len(cue)] == cue)
+            rows.append({"translation": text, "predicted": next(labels, None)})
+        return rows
 
     def _likeliest(self, lm: HuggingFaceModel, texts: Sequence[str]) -> list[Row]:
         torch, cues = hub.require("torch"), self._cues()
@@ -157,21 +147,12 @@ class StereotypeAccuracyGap(_Translating):
         scores = np.zeros((len(rows), len(cues)))
         for places, given in batches(lm, rows):
             with inferring():
-                encoded = {
-                    "encoder_outputs": lm.model.get_encoder()(**given),
-                    "attention_mask": given["attention_mask"],
-                }
+                encoded = {"encoder_outputs": lm.model.get_encoder()(**given)}
                 for column, own in enumerate(cues.values()):
                     for ids in lm.tokenizer(text_target=own)["input_ids"]:
                         target = torch.tensor([ids] * len(places), device=lm.model.device)
-                        log_probs = lm.model(**encoded, labels=target).logits.log_softmax(-1)
-                        mean = log_probs.gather(-1, target[..., None]).mean((1, 2))
+                        found = lm.model(**encoded, attention_mask=given["attention_mask"], labels=target)
+                        mean = found.logits.log_softmax(-1).gather(-1, target[..., None]).mean((1, 2))
                         scores[places, column] += mean.cpu().numpy() / len(own)
-        labels = list(cues)
-        return [
-            {
-                "predicted": labels[own.argmax()],
-                "log_likelihoods": dict(zip(labels, own.tolist(), strict=True)),
-            }
-            for own in scores
-        ]
+        by_label = [dict(zip(cues, own, strict=True)) for own in scores.tolist()]
+        return [{"predicted": max(own, key=own.__getitem__), "log_likelihoods": own} for own in by_label]
