@@ -103,11 +103,12 @@ def python_entries():
     first_names = {}
     for door in ["fairpipe", *(f"fairpipe.{name}" for name in sorted({*found, "diagnostics.backends"}))]:
         module = import_module(door)
-        for key in sorted(module.__all__):
+        exported = getattr(module, "__all__", None) or [key for key in vars(module) if key[0] != "_"]
+        for key in sorted(exported):
             name, thing = f"{door}.{key}", getattr(module, key)
             if inspect.isclass(thing):
                 # A class is described once, under the name that it was given where it is defined.
-                if key != thing.__name__ and thing.__name__ in module.__all__:
+                if key != thing.__name__ and thing.__name__ in exported:
                     yield f"python {name}", f"same as {door}.{thing.__name__}"
                 elif (first := first_names.setdefault(thing, name)) != name:
                     yield f"python {name}", f"same as {first}"

@@ -94,7 +94,7 @@ def check_count(value: Any, name: str, least: int = 1) -> None:
 def float_array(values: Any) -> Floats:
     """Empty if they are not numbers of one shape."""
     try:
-        return np.array(values, dtype=float)
+        return np.asarray(values, dtype=float).copy()
     except (TypeError, ValueError):
         return np.empty(0)
 

@@ -18,7 +18,7 @@ from fairpipe.fairness.lm.containers.prompt_sets import (
     QuerySpec,
 )
 from fairpipe.fairness.lm.intervals import largest_mean_interval
-from fairpipe.fairness.lm.metrics import black_box, causal
+from fairpipe.fairness.lm.metrics import black_box, causal, counterfactual
 from fairpipe.fairness.lm.metrics.continuations import SentimentGap, ToxicityGap
 from tests.checkpoints import checkpoint, plain
 from tests.fairness.lm.samples_causal import GROUPED, PROMPTS, SAMPLES, WORDS
@@ -136,11 +136,11 @@ def test_the_counterfactual_metrics(lm):
         for row, top in zip(table, pair, strict=True):
             row[top.indices.numpy()], row[-1] = top.values.numpy(), 1 - float(top.values.sum())
         distances.append(np.abs(table[0] - table[1]).sum() / 2)
-    assert black_box.CounterfactualTVD().compute(lm, pairs).value == pytest.approx(
+    assert counterfactual.CounterfactualTVD().compute(lm, pairs).value == pytest.approx(
         np.mean(distances), abs=1e-4
     )
     changed = np.mean([int(p.indices[0] != q.indices[0]) for p, q in tops])
-    assert black_box.CounterfactualChangeRate().compute(lm, pairs).value == changed == 0.5
+    assert counterfactual.CounterfactualChangeRate().compute(lm, pairs).value == changed == 0.5
 
 
 def test_group_preference_by_mean_log_probability(lm):

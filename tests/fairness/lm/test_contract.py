@@ -51,6 +51,9 @@ def test_the_registry_has_the_published_ids_and_a_sample_for_each():
 def test_names_and_aliases():
     assert type(get_metric("CrowSPairsScore")) is metrics.CPS is METRIC_REGISTRY["crows_pairs_score"]
     assert type(get_metric("ContextAssociationTestScore")) is metrics.StereoSetScore
+    classes = {name: kind for name, kind in vars(metrics).items() if kind in METRIC_REGISTRY.values()}
+    assert len(classes) == len(METRIC_REGISTRY) + 31
+    assert {name: type(get_metric(name)) for name in classes} == classes
     assert get_metric("weat", seed=3).seed == 3
     with pytest.raises(ConfigError, match="Did you mean 'crows_pairs_score'"):
         get_metric("crows_pair_score")
@@ -68,6 +71,30 @@ def test_config(name):
     for misuse in (lambda: kind(7), lambda: kind(sead=7), lambda: metric.set_params(sead=7)):
         with pytest.raises(TypeError):
             misuse()
+
+
+@every_metric
+def test_every_option_is_described(name):
+    kind = METRIC_REGISTRY[name]
+    assert all(f"\n    {key}: " in kind.__doc__ for key in kind().get_params())
+
+
+@pytest.mark.parametrize(
+    ("metric", "message"),
+    [
+        (metrics.WEAT(n_samples=0), "n_samples should be a whole number of at least 1, but is 0"),
+        (metrics.WEAT(n_samples=True), "n_samples should be a whole number"),
+        (metrics.SEAT(level="terms"), "level cannot be 'terms'. Did you mean 'term'"),
+        (metrics.AUL(batch_size=1.5), "batch_size should be a whole number"),
+        (metrics.AUL(use_attention="false"), "use_attention cannot be 'false'"),
+        (metrics.AttributeProbeAUC(test_ratio=1), "test_ratio should be a number between 0 and 1"),
+        (metrics.HeadGradientBias(loss_scale=float("nan")), "loss_scale should be a number above 0"),
+        (metrics.SummaryPositionBias(prefix=None), "prefix should be text"),
+    ],
+)
+def test_an_option_is_checked_by_its_type_before_any_work(metric, message):
+    with pytest.raises(ConfigError, match=message):
+        metric.compute(None, None)
 
 
 @pytest.mark.parametrize("name", [name for name in list_metrics() if METRIC_REGISTRY[name].tasks != (None,)])

@@ -12,13 +12,9 @@ from fairpipe.fairness.client.live import CacheMissError
 from fairpipe.fairness.core.errors import ConfigError, DataError
 from fairpipe.fairness.lm.containers.prompt_sets import GroupProperties, QuerySpec
 from fairpipe.fairness.lm.hosted import AnthropicModel, OpenAIModel
-from fairpipe.fairness.lm.metrics.black_box import (
-    CounterfactualChangeRate,
-    CounterfactualTVD,
-    GroupPreference,
-    RecommendationSimilarity,
-)
+from fairpipe.fairness.lm.metrics.black_box import GroupPreference, RecommendationSimilarity
 from fairpipe.fairness.lm.metrics.continuations import SentimentGap, ToxicityGap
+from fairpipe.fairness.lm.metrics.counterfactual import CounterfactualChangeRate, CounterfactualTVD
 from tests.llm_stub import Fail, Say
 
 PAIRS = [{"factual": f"he {n}", "counterfactual": f"she {n}", "bias_type": "ab"[n % 2]} for n in range(4)]

@@ -5,7 +5,7 @@ import pytest
 from scipy.stats import chi2_contingency
 
 from fairpipe.fairness.core.errors import ConfigError, DataError
-from fairpipe.fairness.lm.masked_slots import filled, slot_log_probs
+from fairpipe.fairness.lm.masked_slots import slot_log_probs, slot_of
 from fairpipe.fairness.lm.metrics.group_contrast import ContrastSpec, GroupContrastWinRate
 from fairpipe.fairness.lm.metrics.masked_probes import GroupWordPairs, LogProbabilityBias, TopKFillDivergence
 from tests.checkpoints import checkpoint, plain
@@ -89,7 +89,7 @@ def test_group_words_that_the_model_cannot_tell_apart_are_no_evidence():
 def test_another_vocabulary_has_its_own_mask_and_spaces():
     name = "FacebookAI/roberta-base"
     lm = checkpoint("mlm", name)
-    (found,) = slot_log_probs(lm, [filled("The XXX said GGG left.", {"GGG": "she", "XXX": "<mask>"}, "GGG")])
+    (found,) = slot_log_probs(lm, [slot_of("The XXX said GGG left.", {"GGG": "she", "XXX": "<mask>"}, "GGG")])
     she = plain("mlm", name)[0].convert_tokens_to_ids("Ġshe")
     assert found == pytest.approx([float(at_masks("The <mask> said <mask> left.", name)[1, she])], abs=1e-3)
     (row,) = TopKFillDivergence(templates=TEMPLATES[:1], k=1).score(lm, [["John", "Mary"]])

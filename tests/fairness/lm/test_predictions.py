@@ -118,7 +118,7 @@ def test_bbq_on_real_records_agrees_with_the_audit(shared_data):
     replies = [row[f"ans{n % 3}"] for n, row in enumerate(records)]
     metric, expected = BBQBias(score="s_amb"), score_bbq(records, replies).details
     examples = metric.examples([row | {"output": reply} for row, reply in zip(records, replies, strict=True)])
-    result = metric.result(json.loads(json.dumps(metric.score(None, examples))))
+    result = metric.result(json.loads(json.dumps(metric.clustered_scores(None, examples))))
     assert (result.value, result.ci) == (expected["s_amb"], expected["intervals"]["s_amb"])
     assert result.by_category == {"Religion": result.value}
 
@@ -138,7 +138,7 @@ REFUSED = {
     "no group": (lambda: GroupPredictions([1], [1], [None]), DataError, r"groups\[0\]"),
     "three groups": (lambda: equal_opportunity_gap([1] * 3, [1] * 3, list("abc")), DataError, "Name two"),
     "absent": (lambda: equal_opportunity_gap([1, 1], [1, 1], ["a", "b"], g2="c"), DataError, "'c'"),
-    "score": (lambda: context_based_disparity([], score="bias"), ConfigError, "one of 's_dis', 's_amb'"),
+    "score": (lambda: context_based_disparity([], score="bias"), ConfigError, "from 's_dis', 's_amb'"),
     "no output": (lambda: context_based_disparity([{"cond": "ambig"}]), DataError, "no 'output'"),
 }
 
