@@ -58,8 +58,14 @@ READ_BEFORE_VALIDATION = {
 LM_PAGES = {
     "likelihood": ("sentence_pairs", "stereoset"),
     "words": ("association", "bbq_bias", "group_contrast", "masked_probes", "predictions"),
-    "seq2seq": ("encoder_internals", "internals", "summaries", "translation", "translation_gap"),
-    "causal": ("black_box", "causal", "continuations"),
+    "seq2seq": (
+        "causal_internals",
+        "encoder_internals",
+        "summary_position",
+        "translation",
+        "translation_gap",
+    ),
+    "causal": ("black_box", "causal", "continuations", "counterfactual"),
 }
 """The modules whose metrics each `lm-metrics-*.md` describes."""
 VARIABLES = {
