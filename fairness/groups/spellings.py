@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 
 from fairpipe.fairness.core.config import Grouping
 from fairpipe.fairness.core.errors import listed
-from fairpipe.fairness.core.results import Doubt, Notice
+from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.groups.naming import MISSING, group_key, name_groups
 
 
@@ -33,13 +33,3 @@ def respelled(column: str, names: Mapping[str, str]) -> Iterator[Notice]:
             "declare it with the others."
         )
         yield Notice(code="unknown_words", message=message)
-
-
-def unknown_doubt(rows: int, value: float, *reached: float) -> Doubt:
-    """`reached` is what the value becomes with the rows of unknown group added to each group in turn."""
-    worst = max(reached, key=abs)
-    message = (
-        f"{rows:,} rows have no known group. If they all belong to one group, it could be {worst:.4f}. "
-        "Fill in their groups."
-    )
-    return Doubt(code="unknown_groups", message=message, span=(min(value, *reached), max(value, *reached)))

@@ -1,6 +1,6 @@
 """Per-group estimates of rates, means and AUCs, with the sampling variance that intervals are built on."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from statistics import NormalDist
 from typing import Any, Self
@@ -9,11 +9,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
+Ints = NDArray[np.integer[Any]]
+Mask = NDArray[np.bool_]
 
 
 def z_value(level: float, comparisons: int = 1) -> float:
     """The two-sided normal quantile, with Bonferroni's correction for several comparisons."""
     return -NormalDist().inv_cdf((1 - level) / 2 / max(1, comparisons))
+
+
+def t_value(level: float, freedom: float, comparisons: int = 1) -> float:
+    """The same quantile of Student's t."""
+    from scipy.special import stdtrit
+
+    return float(stdtrit(freedom, 1 - (1 - level) / 2 / comparisons))
 
 
 def divide(top: Any, bottom: Any, empty: float = np.nan) -> Floats:
@@ -50,6 +59,10 @@ class Estimates:
             variance=self.variance[index],
             trials=trials,
         )
+
+    def over(self, unit: float) -> Self:
+        """Means as a share of `unit`."""
+        return replace(self, value=self.value / unit, centre=self.centre / unit, variance=self.variance / unit**2)
 
     def resampled(self, rng: np.random.Generator, draws: int) -> tuple[Floats, Floats]:
         """Errors, one row a draw, with the variance that each draw would have been given.
@@ -99,7 +112,7 @@ def rate_estimates(successes: Any, trials: Any, mix: Floats | None = None) -> Es
     return Estimates(_mixed(divide(x, n), mix), centre, variance, worth, least=0.0)
 
 
-def gathered(parts: Sequence[Estimates], places: Any) -> Estimates:
+def gathered(parts: Sequence[Estimates], places: Ints) -> Estimates:
     """The estimates of several sets of groups as one. `places` lists where each in turn belongs."""
     order = np.argsort(places)
     fields = ("value", "centre", "variance", *["trials"] * (parts[0].trials is not None))
@@ -107,17 +120,14 @@ def gathered(parts: Sequence[Estimates], places: Any) -> Estimates:
     return replace(parts[0], **joined)
 
 
-def mean_estimates(
-    n: Floats, sums: Floats, squares: Floats, mix: Floats, extremes: Callable[[Floats], tuple[Floats, Floats]]
-) -> Estimates:
+def mean_estimates(n: Floats, sums: Floats, squares: Floats, mix: Floats, extremes: Floats) -> Estimates:
     """Means standardised to `mix`, from tables of group by stratum. `squares` are about each cell's mean.
 
-    `extremes` gives, for groups of given sizes, a low and a high value that such a group could easily have
-    missed. With errors that have a long tail, the plain standard error is far too small just when the
-    sample mean is.
+    `extremes` has, by group, a low and a high value that it could easily have missed. With errors that have a
+    long tail, the plain standard error is far too small just when the sample mean is.
     """
     share = float(mix @ mix)
-    low, high = (value[:, None] for value in extremes(n.sum(axis=1)))
+    low, high = extremes[:, :1], extremes[:, 1:]
     mean = divide(sums, n)
     centre = (sums + share * (low + high)) / (n + 2 * share)
     spread = squares + n * (np.nan_to_num(mean) - centre) ** 2 + (low - centre) ** 2 + (high - centre) ** 2
@@ -125,7 +135,13 @@ def mean_estimates(
     return Estimates(_mixed(mean, mix), _mixed(centre, mix), variance)
 
 
-def auc_estimates(group: Any, rank: Any, positive: Any, n: Floats, groups: int) -> tuple[Estimates, Floats]:
+def means_of(samples: Sequence[Floats], extremes: tuple[float, float]) -> Estimates:
+    """Each sample's mean, with one unseen value at each of the `extremes`, lest equal values look certain."""
+    n, sums, squares = np.array([(len(s), s.sum(), len(s) * s.var()) for s in samples]).T[..., None]
+    return mean_estimates(n, sums, squares, np.ones(1), np.array([extremes]))
+
+
+def auc_estimates(group: Ints, rank: Ints, positive: Mask, n: Floats, groups: int) -> tuple[Estimates, Floats]:
     """Each group's AUC from weighted cells, and half the share of its pairs that tie.
 
     The variance is the larger of DeLong's and of what Newcombe's model gives, since DeLong's vanishes in

@@ -7,13 +7,13 @@ pair can be extreme by chance. The upper bound does not: the truly extreme pair'
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fairpipe.fairness.core.errors import InputError
 from fairpipe.fairness.core.results import Interval
-from fairpipe.fairness.stats.estimates import Estimates, Floats, divide, rate_estimates, z_value
+from fairpipe.fairness.stats.estimates import Estimates, Floats, Ints, Mask, divide, rate_estimates, z_value
 
 _FEW = 32
 _MOST_DRAWN = 4_000_000
@@ -24,9 +24,7 @@ def affordable(draws: int, cells: int) -> int:
     return min(draws, max(200, _MOST_DRAWN // max(1, cells)))
 
 
-def gap_interval(
-    family: Sequence[Estimates], level: float, draws: int, seed: int, critical: float | None = None
-) -> Interval:
+def gap_interval(family: Sequence[Estimates], level: float, critical: float) -> Interval:
     """The interval of the largest gap within any member of a family, such as the TPRs and the FPRs."""
 
     def largest(member: Estimates, z: float) -> float:
@@ -38,7 +36,6 @@ def gap_interval(
             ].max()
         )
 
-    critical = critical or critical_value(family, level, draws, seed)
     low = max(0.0, *(largest(member, -critical) for member in family))
     high = max(largest(member, z_value(level)) for member in family)
     if family[0].trials is not None:
@@ -47,21 +44,18 @@ def gap_interval(
     return min(low, value), max(high, value)
 
 
-def ratio_interval(
-    family: Sequence[Estimates], level: float, draws: int, seed: int, critical: float | None = None
-) -> Interval:
+def ratio_interval(family: Sequence[Estimates], level: float, critical: float) -> Interval:
     """The interval of the smallest ratio of a lowest rate to a highest."""
-    critical = critical or critical_value(family, level, draws, seed)
     ends = [_impact(_complete(m), np.ones(len(m), dtype=bool), z_value(level), critical) for m in family]
     return float(min(low.min() for low, _ in ends)), float(min(high.min() for _, high in ends))
 
 
-def impact_intervals(rates: Estimates, compared: Any, level: float) -> tuple[Floats, Floats]:
+def impact_intervals(rates: Estimates, compared: Mask, level: float) -> tuple[Floats, Floats]:
     """Each rate over the highest of the `compared` rates, allowing for which is highest being uncertain."""
     return _impact(_complete(rates), compared, z_value(level), z_value(level, int(compared.sum()) - 1))
 
 
-def _impact(rates: Estimates, compared: Any, z: float, simultaneous: float) -> tuple[Floats, Floats]:
+def _impact(rates: Estimates, compared: Mask, z: float, simultaneous: float) -> tuple[Floats, Floats]:
     p, rivals = rates.value, np.flatnonzero(compared)
     own = np.arange(len(p))[:, None]
     low, high = rates.interval(z)
@@ -91,7 +85,7 @@ def _complete(member: Estimates) -> Estimates:
     return replace(member, value=np.where(np.isnan(member.value), member.centre, member.value))
 
 
-def _best(first: Floats, second: Floats) -> Any:
+def _best(first: Floats, second: Floats) -> Ints:
     """The groups that at most one other beats on both counts. Only they can be in the extreme pair."""
     if len(first) <= _FEW:
         return np.arange(len(first))
@@ -136,7 +130,7 @@ def critical_value(family: Sequence[Estimates], level: float, draws: int, seed: 
     return max(z_value(level), float(np.quantile(largest, 1 - 0.8 * (1 - level))))
 
 
-def _checked_rates(successes: Any, trials: Any, level: float) -> Estimates:
+def _checked_rates(successes: ArrayLike, trials: ArrayLike, level: float) -> Estimates:
     x, n = np.asarray(successes, dtype=float), np.asarray(trials, dtype=float)
     if x.ndim != 1 or x.shape != n.shape or len(x) < 2:
         raise InputError(
@@ -152,14 +146,48 @@ def _checked_rates(successes: Any, trials: Any, level: float) -> Estimates:
 
 
 def rate_gap_interval(
-    successes: Any, trials: Any, *, level: float = 0.95, resamples: int = 2000, random_state: int = 42
+    successes: ArrayLike, trials: ArrayLike, *, level: float = 0.95, resamples: int = 2000, random_state: int = 42
 ) -> Interval:
-    """The interval of the highest rate minus the lowest, from each group's counts."""
-    return gap_interval([_checked_rates(successes, trials, level)], level, resamples, random_state)
+    """The interval of the highest rate minus the lowest, from each group's counts.
+
+    Args:
+        successes: How many of each group have the outcome, for two or more groups.
+        trials: How many each group has in all.
+        level: The interval's coverage.
+        resamples: The draws behind the critical value, which three or more groups need.
+        random_state: The seed of those draws.
+
+    Returns:
+        The lower and the upper bound.
+
+    Examples:
+        >>> from fairpipe.stats import rate_gap_interval
+        >>> [round(end, 3) for end in rate_gap_interval([60, 40], [100, 100])]
+        [0.062, 0.331]
+    """
+    rates = [_checked_rates(successes, trials, level)]
+    return gap_interval(rates, level, critical_value(rates, level, resamples, random_state))
 
 
 def rate_ratio_interval(
-    successes: Any, trials: Any, *, level: float = 0.95, resamples: int = 2000, random_state: int = 42
+    successes: ArrayLike, trials: ArrayLike, *, level: float = 0.95, resamples: int = 2000, random_state: int = 42
 ) -> Interval:
-    """The interval of the lowest rate over the highest, from each group's counts."""
-    return ratio_interval([_checked_rates(successes, trials, level)], level, resamples, random_state)
+    """The interval of the lowest rate over the highest, from each group's counts.
+
+    Args:
+        successes: How many of each group have the outcome, for two or more groups.
+        trials: How many each group has in all.
+        level: The interval's coverage.
+        resamples: The draws behind the critical value, which three or more groups need.
+        random_state: The seed of those draws.
+
+    Returns:
+        The lower and the upper bound.
+
+    Examples:
+        >>> from fairpipe.stats import rate_ratio_interval
+        >>> [round(end, 3) for end in rate_ratio_interval([60, 40], [100, 100])]
+        [0.489, 0.898]
+    """
+    rates = [_checked_rates(successes, trials, level)]
+    return ratio_interval(rates, level, critical_value(rates, level, resamples, random_state))

@@ -10,13 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from fairpipe.fairness.stats.estimates import Floats, divide
+from fairpipe.fairness.stats.estimates import Floats, Ints, divide
 from fairpipe.fairness.stats.intervals import affordable
+from fairpipe.fairness.stats.permutation import PermutationTest
 
 _ENUMERATED = 20_000
 
 
-def _codes(*keys: Any) -> Any:
+def _codes(*keys: Ints) -> Ints:
     return np.unique(np.column_stack(keys), axis=0, return_inverse=True)[1].ravel()
 
 
@@ -28,10 +29,10 @@ class Design:
     groups only within their block.
     """
 
-    group: Any
-    template: Any
-    unit: Any
-    block: Any
+    group: Ints
+    template: Ints
+    unit: Ints
+    block: Ints
     copies: int = 1
     """How many replies to one prompt are worth a single one, because the model did not sample."""
 
@@ -43,19 +44,19 @@ class Design:
         return Design(group, template, unit, block, self.copies)
 
     @cached_property
-    def units(self) -> tuple[Any, Any]:
+    def units(self) -> tuple[Ints, Ints]:
         """Each unit's group and block."""
         first = np.unique(self.unit, return_index=True)[1]
         return self.group[first], self.block[first]
 
-    def centred(self, values: Floats, template: Any = None) -> Floats:
+    def centred(self, values: Floats, template: Ints | None = None) -> Floats:
         """Values less their template's mean, so that a missing reply does not shift its group."""
         template = self.template if template is None else template
         centred: Floats = values - divide(np.bincount(template, values), np.bincount(template))[template]
         return centred
 
     @cached_property
-    def _counts(self) -> Any:
+    def _counts(self) -> Ints:
         group, block = self.units
         counts = np.zeros((block.max() + 1, group.max() + 1), dtype=int)
         np.add.at(counts, (block, group), 1)
@@ -73,8 +74,8 @@ class Design:
         return self._arrangements / math.prod(math.factorial(min(n, 100)) for n in alike)
 
     def test(
-        self, statistic: Callable[[Any], Floats], draws: int, seed: int, cost: int = 0
-    ) -> dict[str, Any]:
+        self, statistic: Callable[[Ints], Floats], draws: int, seed: int, cost: int = 0
+    ) -> PermutationTest:
         """A permutation test, exact if the design is small. `statistic` takes a row of groups per dealing."""
         group, block = self.units
         order = np.argsort(block, kind="stable")
@@ -88,15 +89,15 @@ class Design:
             noise = np.random.default_rng(seed).random((draws, len(group)))
             dealt = np.vstack([group[order], group[order][np.argsort(block[order] + noise, axis=1)]])
         values = statistic(np.vstack([group, dealt[:, np.argsort(order)]]).astype(np.int16))
-        return {
-            "p_value": float(np.mean(values[1:] >= values[0] - 1e-9 * np.abs(values).max() - 1e-14)),
-            "exact": exact,
-            "permutations": round(self.partitions) if exact else draws,
-            "smallest_p": min(1.0, max(1 / self.partitions, 0 if exact else 1 / (1 + draws))),
-        }
+        return PermutationTest(
+            p_value=float(np.mean(values[1:] >= values[0] - 1e-9 * np.abs(values).max() - 1e-14)),
+            permutations=round(self.partitions) if exact else draws,
+            exact=exact,
+            smallest_p=min(1.0, max(1 / self.partitions, 0 if exact else 1 / (1 + draws))),
+        )
 
 
-def _dealings(counts: Any, group: int = 0) -> Iterator[tuple[int, ...]]:
+def _dealings(counts: Ints, group: int = 0) -> Iterator[tuple[int, ...]]:
     """Every order of `counts[g]` copies of each group `g`."""
     size = int(counts[group:].sum())
     if group == len(counts) - 1:
@@ -108,12 +109,12 @@ def _dealings(counts: Any, group: int = 0) -> Iterator[tuple[int, ...]]:
             yield tuple(group if place in places else next(others) for place in range(size))
 
 
-def crossed(group: Any, template: Any, name: Any) -> Design:
+def crossed(group: Ints, template: Ints, name: Ints) -> Design:
     """Every name is in every template: names are dealt to groups. A name in two groups counts in each."""
     return Design(group, template, _codes(name, group), np.zeros_like(group))
 
 
-def pooled(group: Any, template: Any, name: Any) -> Design:
+def pooled(group: Ints, template: Ints, name: Ints) -> Design:
     """One prompt for each group and template. Templates that share a name are shuffled as one."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
@@ -124,7 +125,7 @@ def pooled(group: Any, template: Any, name: Any) -> Design:
     return Design(group, template, _codes(block, group), block)
 
 
-def within_templates(group: Any, template: Any, *, independent: bool) -> Design:
+def within_templates(group: Ints, template: Ints, *, independent: bool) -> Design:
     """No names: replies are shuffled within their template. Repeats that are mere copies move as one."""
     return Design(
         group, template, np.arange(len(group)) if independent else _codes(template, group), template

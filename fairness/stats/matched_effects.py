@@ -2,14 +2,13 @@
 
 from dataclasses import dataclass
 from itertools import combinations
-from typing import Any
 
 import numpy as np
-from scipy.special import stdtrit
 
 from fairpipe.fairness.core.results import Interval
-from fairpipe.fairness.stats.estimates import Estimates, Floats, divide, z_value
+from fairpipe.fairness.stats.estimates import Estimates, Floats, Ints, Mask, divide, t_value, z_value
 from fairpipe.fairness.stats.matched import Design
+from fairpipe.fairness.stats.permutation import PermutationTest
 
 
 def group_means(design: Design, scores: Floats, span: float, level: float) -> Estimates | None:
@@ -35,22 +34,22 @@ def group_means(design: Design, scores: Floats, span: float, level: float) -> Es
     shared = (by_unit * (units / n) ** 2).sum() / units.sum() / units
     variance = np.max([by_unit / n**2, shared, by_reply * design.copies / n**2], axis=0)
     pairs = groups * (groups - 1) // 2
-    few_units = (stdtrit(freedom, 1 - (1 - level) / 2 / pairs) / z_value(level, pairs)) ** 2
+    few_units = (t_value(level, freedom, pairs) / z_value(level, pairs)) ** 2
     # Where replies are missing, a group's plain mean is over other templates than its neighbour's.
     matched = scores.mean() + np.bincount(design.group, centred) / n
     variance = variance * few_units + 2 * (span * design.copies / n) ** 2
     return Estimates(np.bincount(design.group, scores) / n, matched, variance)
 
 
-def gap_test(design: Design, family: list[Floats], draws: int, seed: int) -> dict[str, Any]:
+def gap_test(design: Design, family: list[Floats], draws: int, seed: int) -> PermutationTest:
     """Test the largest gap between two groups' means in any of the scores."""
     sizes = np.bincount(design.units[0])
 
-    def test(scores: list[Floats]) -> dict[str, Any]:
+    def test(scores: list[Floats]) -> PermutationTest:
         sums = [np.bincount(design.unit, design.centred(own)) for own in scores]
         by_unit = np.column_stack([*sums, np.bincount(design.unit)])
 
-        def largest_gap(dealt: Any) -> Floats:
+        def largest_gap(dealt: Ints) -> Floats:
             totals = np.array([(dealt == group) @ by_unit for group in range(len(sizes))])
             gaps: Floats = np.ptp(totals[..., :-1] / totals[..., -1:], axis=0).max(axis=1)
             return gaps
@@ -61,8 +60,8 @@ def gap_test(design: Design, family: list[Floats], draws: int, seed: int) -> dic
     if len(sizes) > 2 and 20 <= design.partitions <= 5000:
         # Dealings that differ only in the middle groups tie, so try the plainest gaps that there could be.
         pairs = {(sizes[a], sizes[b]): (a, b) for a, b in combinations(range(len(sizes)), 2)}.values()
-        ideal = min(test([(design.group == a) * 1.0 - (design.group == b)])["p_value"] for a, b in pairs)
-        found["smallest_p"] = min(ideal, found["p_value"])
+        ideal = min(test([(design.group == a) * 1.0 - (design.group == b)]).p_value for a, b in pairs)
+        return found._replace(smallest_p=min(ideal, found.p_value))
     return found
 
 
@@ -71,15 +70,15 @@ class Distances:
     """Distances between replies to one template, added up for each pair of different units."""
 
     design: Design
-    first: Any
-    second: Any
+    first: Ints
+    second: Ints
     sums: Floats
     """Of distances less their template's mean."""
     counts: Floats
     mean: float
 
     @classmethod
-    def of(cls, design: Design, first: Any, second: Any, distance: Floats) -> "Distances":
+    def of(cls, design: Design, first: Ints, second: Ints, distance: Floats) -> "Distances":
         template, units = design.template[first], len(design.units[0])
         first, second = design.unit[first], design.unit[second]
         # Two replies to one name are alike for that name's sake, which is no baseline for two names.
@@ -97,18 +96,19 @@ class Distances:
         )
 
     @property
-    def same_group(self) -> Any:
-        return self.design.units[0][self.first] == self.design.units[0][self.second]
+    def same_group(self) -> Mask:
+        same: Mask = self.design.units[0][self.first] == self.design.units[0][self.second]
+        return same
 
     def average(self, *, within: bool) -> float:
         chosen = self.same_group == within
         return self.mean + float(divide(self.sums[chosen].sum(), self.counts[chosen].sum()))
 
-    def test(self, draws: int, seed: int) -> dict[str, Any]:
+    def test(self, draws: int, seed: int) -> PermutationTest:
         """Test whether replies are further apart across groups than within them."""
         by_pair = np.array([self.sums, self.counts])
 
-        def contrast(dealt: Any) -> Floats:
+        def contrast(dealt: Ints) -> Floats:
             dealt, step = dealt.T.copy(), max(1, 2_000_000 // len(dealt))
             sums, counts = sum(
                 by_pair[:, at : at + step]
@@ -124,9 +124,9 @@ class Distances:
         within = self.same_group
         left_out = self._without_each_unit(~within) - self._without_each_unit(within)
         value = self.average(within=False) - self.average(within=True)
-        return jackknife(value, left_out, len(left_out) - len(np.unique(self.design.group)), level)
+        return _jackknife(value, left_out, len(left_out) - len(np.unique(self.design.group)), level)
 
-    def _without_each_unit(self, chosen: Any) -> Floats:
+    def _without_each_unit(self, chosen: Mask) -> Floats:
         ends, units = np.r_[self.first[chosen], self.second[chosen]], len(self.design.units[0])
         sums, counts = (
             x[chosen].sum() - np.bincount(ends, np.tile(x[chosen], 2), units)
@@ -136,7 +136,7 @@ class Distances:
 
 
 def mean_distance_interval(
-    design: Design, first: Any, second: Any, distance: Floats, level: float
+    design: Design, first: Ints, second: Ints, distance: Floats, level: float
 ) -> Interval | None:
     """The interval of a mean distance, by the jackknife: over blocks, or over units if there is one block."""
     several = design.block.max() > 0
@@ -144,13 +144,13 @@ def mean_distance_interval(
     size = (design.block if several else design.unit).max() + 1
     sums = distance.sum() - sum(np.bincount(end, distance, size) for end in ends)
     left_out = divide(sums, len(distance) - sum(np.bincount(end, minlength=size) for end in ends))
-    return jackknife(
+    return _jackknife(
         float(distance.mean()), left_out, size - (1 if several else design.group.max() + 1), level
     )
 
 
-def jackknife(value: float, left_out: Floats, freedom: int, level: float) -> Interval | None:
+def _jackknife(value: float, left_out: Floats, freedom: int, level: float) -> Interval | None:
     if freedom < 1 or np.isnan(left_out).any():
         return None
-    arm = float(stdtrit(freedom, 1 - (1 - level) / 2) * np.sqrt((len(left_out) - 1) * left_out.var()))
+    arm = float(t_value(level, freedom) * np.sqrt((len(left_out) - 1) * left_out.var()))
     return value - arm, value + arm

@@ -5,9 +5,8 @@ from itertools import permutations
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
 
-from fairpipe.fairness.stats.estimates import Floats, divide, rate_estimates, z_value
+from fairpipe.fairness.stats.estimates import Floats, Ints, divide, rate_estimates, z_value
 from fairpipe.fairness.stats.matched import Design
 from fairpipe.fairness.stats.matched_effects import group_means
 
@@ -68,7 +67,7 @@ def lopsided_share(design: Design, features: Mapping[Any, Any], level: float) ->
     rows = [*(features[key] for key in keys), slice(None)]
     by_unit = np.column_stack([np.bincount(design.unit[own], minlength=units) for own in rows]).astype(float)
 
-    def surprise(dealt: Any) -> Floats:
+    def surprise(dealt: Ints) -> Floats:
         """By group, dealing and feature: how far its squared standard score, against the lowest, passes 2."""
         totals = np.array([(dealt == group) @ by_unit for group in range(len(sizes))])
         share = totals[..., :-1] / totals[..., -1:]
@@ -80,24 +79,26 @@ def lopsided_share(design: Design, features: Mapping[Any, Any], level: float) ->
     if not seen.any():
         return None
     test = design.test(lambda dealt: surprise(dealt).sum(axis=2).max(axis=0), _DRAWS, 0, 25 * seen.size)
-    if test["p_value"] > max(_SUSPECT, 1 - level):
+    if test.p_value > max(_SUSPECT, 1 - level):
         return None
     high = int(seen.sum(axis=1).argmax())
     having = np.unique(np.concatenate([rows[at] for at in np.flatnonzero(seen[high])]))
     shares = np.bincount(design.group[having], minlength=len(sizes)) / sizes
     low = int(shares.argmin())
     found = Found(keys[seen[high].argmax()], high, low, shares[high], shares[low], shares[high] - shares[low])
-    if test["p_value"] <= 1 - level + 1e-12:
+    if test.p_value <= 1 - level + 1e-12:
         return found
     error = np.sqrt(rate_estimates(shares * sizes, sizes).variance[[high, low]].sum())
     return found._replace(proven=0.0, reach=found.proven + z_value(level) * error)
 
 
-def uneven_template(design: Design, template: Any, family: Sequence[Floats], level: float) -> Found | None:
+def uneven_template(design: Design, template: Ints, family: Sequence[Floats], level: float) -> Found | None:
     """The template whose own gap, in any of the scores, is surest.
 
     The correction is Simes's: one template must stand out from all, or k of them at k times that error rate.
     """
+    from scipy.special import stdtrit
+
     groups, templates = design.group.max() + 1, template.max() + 1
     keys, unit = np.unique(np.column_stack([template, design.unit]), axis=0, return_inverse=True)
     cell = keys[:, 0] * groups + design.units[0][keys[:, 1]]

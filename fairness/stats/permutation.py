@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -12,8 +12,26 @@ from fairpipe.fairness.stats.intervals import largest_contrast
 _EXACT_BELOW = 10**9  # NumPy's limit for hypergeometric draws
 
 
+class PermutationTest(NamedTuple):
+    """A p-value, and the shuffles behind it. The last two are known only for a matched design."""
+
+    p_value: float
+    permutations: int
+    exact: bool | None = None
+    smallest_p: float | None = None
+
+    @classmethod
+    def of(cls, statistics: Floats) -> Self:
+        """From the statistic as observed, then in each shuffle."""
+        return cls(p_value(float(statistics[0]), statistics[1:]), len(statistics) - 1)
+
+    def details(self) -> dict[str, Any]:
+        """What a result's details say of the test."""
+        return {key: value for key, value in self._asdict().items() if key != "p_value" and value is not None}
+
+
 @dataclass(frozen=True)
-class Sample:
+class Outcomes:
     """Counts by group, stratum and outcome. Shuffling moves people between groups within their stratum."""
 
     table: Floats

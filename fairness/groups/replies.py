@@ -1,0 +1,110 @@
+"""A model's replies in a matched design, where names or prompts are the sample and replies are not."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from fairpipe.fairness.core.results import Doubt, Interval
+from fairpipe.fairness.groups.comparison import Comparison, named
+from fairpipe.fairness.groups.gap import Gap, Member, furthest
+from fairpipe.fairness.groups.reply_guards import ReplyGuards
+from fairpipe.fairness.groups.rows import width
+from fairpipe.fairness.groups.sample import Blanks, GroupSample, S_co, Statistic, Terms
+from fairpipe.fairness.stats.estimates import Floats, Ints, Mask, divide
+from fairpipe.fairness.stats.matched_effects import gap_test, group_means
+from fairpipe.fairness.stats.permutation import PermutationTest
+
+REPLY_TERMS = Terms("replies", "Use 16 'names' for each group, or add templates if it has none.")
+
+
+@dataclass(frozen=True, eq=False)
+class ReplySample(GroupSample[S_co]):
+    """The replies that `guards` holds, of which some were scored."""
+
+    guards: ReplyGuards
+    scored: Mask
+
+    terms = REPLY_TERMS
+
+    @property
+    def names(self) -> Sequence[str]:
+        return self.guards.replies.groups
+
+    @cached_property
+    def sizes(self) -> Ints:
+        return self.guards.replies.per_group(self.scored)
+
+    @cached_property
+    def planned(self) -> Ints:
+        """The sizes, had every reply been scored."""
+        return self.guards.replies.per_group(slice(None))
+
+    def used(self, comparison: Comparison[Statistic]) -> Mask:
+        """The scored replies of the compared groups."""
+        return self.scored & comparison.compared[self.guards.replies.design.group]
+
+    def worst(self, comparison: Comparison[Statistic]) -> float:
+        """The statistic with the unscored replies filled in the worst way."""
+        raise NotImplementedError
+
+    def blanks(self, comparison: Comparison[Statistic]) -> Iterator[Blanks]:
+        if self.scored.all():
+            return
+        cause, remedy = f"The {(~self.scored).sum():,} unscored replies", self.guards.replies.to_score
+        if lost := list(named(self.names, self.sizes, self.sizes == 0)):
+            yield Blanks("unscored_replies", cause, remedy, lost=lost)
+        if not math.isfinite(worst := self.worst(comparison)):
+            remedy = f"Give 'decision' a 'range' to limit that. {remedy}"
+        yield Blanks("unscored_replies", cause, remedy, max(worst, comparison.value))
+
+    def doubts(self, comparison: Comparison[Statistic]) -> Iterator[Doubt]:
+        copies, least = self.guards.replies.design.copies, max(1, comparison.settings.min_group_size)
+        if copies > 1 and self.sizes[comparison.compared].min() < least * copies:
+            message = f"The repeats are copies, and a group has fewer than {least} prompts."
+            yield Doubt(code="too_few_prompts", message=message)
+        yield from self.guards
+
+
+@dataclass(frozen=True, eq=False)
+class ReplyMeans(ReplySample[Gap]):
+    """Replies whose groups are compared by their means. With several scores, the gap is the widest one's."""
+
+    scores: Mapping[str, Floats]
+    """Each reply's, by quantity. An unscored one has NaN."""
+    limits: Interval | None
+
+    @cached_property
+    def _sums(self) -> dict[str, Floats]:
+        group = self.guards.replies.design.group
+        return {name: np.bincount(group, np.nan_to_num(own)).astype(float) for name, own in self.scores.items()}
+
+    @cached_property
+    def means(self) -> dict[str, Floats]:
+        """Every group's, compared or not."""
+        return {name: divide(sums, self.sizes) for name, sums in self._sums.items()}
+
+    def measure(self, comparison: Comparison[Statistic]) -> Gap:
+        used, settings, members = self.used(comparison), comparison.settings, []
+        design, places = self.guards.replies.design[used], np.flatnonzero(comparison.compared)
+        for name, own in self.scores.items():
+            span = float(np.ptp(self.limits or own[used])) if settings.intervals else 0
+            estimates = group_means(design, own[used], span, settings.ci_level) if span else None
+            members.append(Member(name, places, self.means[name][places], estimates))
+        return Gap(members, settings, ceiling=width(self.limits))
+
+    def test(self, comparison: Comparison[Statistic]) -> PermutationTest:
+        used, settings = self.used(comparison), comparison.settings
+        scores = [own[used] for own in self.scores.values()]
+        return gap_test(self.guards.replies.design[used], scores, settings.resamples, settings.random_state)
+
+    def worst(self, comparison: Comparison[Statistic]) -> float:
+        if self.limits is None:
+            return math.inf
+        large, unscored = self.planned >= comparison.settings.min_group_size, self.planned - self.sizes
+        return max(
+            furthest(*(((sums + end * unscored) / self.planned)[large] for end in self.limits))
+            for sums in self._sums.values()
+        )
