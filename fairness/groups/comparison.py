@@ -12,12 +12,12 @@ from fairpipe.fairness.core.results import Doubt, Interval
 from fairpipe.fairness.groups.gap import ComparisonSettings
 from fairpipe.fairness.groups.guards import GUARDS
 from fairpipe.fairness.groups.naming import MISSING
-from fairpipe.fairness.groups.sample import GroupSample, S_co
+from fairpipe.fairness.groups.sample import GroupSample, OwnStatistic, S
 from fairpipe.fairness.stats.estimates import Floats, Ints, Mask
 from fairpipe.fairness.stats.permutation import PermutationTest
 
 
-def compare(sample: GroupSample[S_co], settings: ComparisonSettings) -> "Comparison[S_co]":
+def compare(sample: GroupSample[S], settings: ComparisonSettings) -> "Comparison[S]":
     """Compare the sample's groups that are large enough. Each finding is worked out when it is read."""
     compared = taking_part(sample.names, sample.sizes, settings.min_group_size, sample.axes)
     return Comparison(sample, settings, compared)
@@ -39,10 +39,10 @@ def named(names: Sequence[str], counts: Ints | Floats, where: Mask) -> dict[str,
 
 
 @dataclass(frozen=True)
-class Comparison(Generic[S_co]):
+class Comparison(Generic[S]):
     """A sample's groups, side by side. Unless there are `enough` of them, nothing can be measured."""
 
-    sample: GroupSample[S_co]
+    sample: GroupSample[S]
     settings: ComparisonSettings
     compared: Mask
 
@@ -69,12 +69,12 @@ class Comparison(Generic[S_co]):
     def excluded_groups(self) -> dict[str, int]:
         return named(self.sample.names, self.sample.sizes, self.left_out)
 
-    def with_small_groups(self) -> "Comparison[S_co]":
+    def with_small_groups(self) -> "Comparison[S]":
         """The comparison of every known group that has a value, for its interval."""
         return compare(self.sample, self.settings._replace(min_group_size=1, intervals=True, p_values=False))
 
     @cached_property
-    def statistic(self) -> S_co:
+    def statistic(self) -> S:
         return self.sample.measure(self)
 
     @property
@@ -87,7 +87,9 @@ class Comparison(Generic[S_co]):
 
     @cached_property
     def test(self) -> PermutationTest | None:
-        return self.sample.test(self) if self.settings.p_values else None
+        if not self.settings.p_values:
+            return None
+        return self.statistic.test if isinstance(self.statistic, OwnStatistic) else self.sample.test(self)
 
     @cached_property
     def doubts(self) -> tuple[Doubt, ...]:

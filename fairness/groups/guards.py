@@ -6,7 +6,7 @@ first doubt that stops a pass gives the verdict its reason.
 
 import math
 from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from fairpipe.fairness.stats.estimates import Floats, divide
 if TYPE_CHECKING:
     from fairpipe.fairness.groups.comparison import Comparison
 
-Guard = Callable[["Comparison[Statistic]"], Iterable[Doubt]]
+Guard = Callable[["Comparison[Any]"], Iterable[Doubt]]
 GUARDS: list[Guard] = []
 _SUSPECTS = 3
 
@@ -31,7 +31,7 @@ def guard(check: Guard) -> Guard:
 
 
 @guard
-def small_groups(comparison: "Comparison[Statistic]") -> Iterator[Doubt]:
+def small_groups(comparison: "Comparison[Any]") -> Iterator[Doubt]:
     """A group too small to be compared cannot hide a gap that is proven even so."""
     sample, terms = comparison.sample, comparison.sample.terms
     if not sample.sizes[comparison.left_out].any():
@@ -52,7 +52,7 @@ def small_groups(comparison: "Comparison[Statistic]") -> Iterator[Doubt]:
             yield Doubt(code="small_groups", message=message, span=span, beyond="all")
 
 
-def _straying(restored: Statistic, comparison: "Comparison[Statistic]") -> Floats:
+def _straying(restored: Statistic, comparison: "Comparison[Any]") -> Floats:
     """How many of its own standard errors each small group is from the furthest compared one; else -1."""
     if not isinstance(restored, Gap):
         return np.where(comparison.left_out & (comparison.sample.sizes > 0), 0.0, -1.0)
@@ -66,7 +66,7 @@ def _straying(restored: Statistic, comparison: "Comparison[Statistic]") -> Float
 
 
 @guard
-def blank_values(comparison: "Comparison[Statistic]") -> Iterator[Doubt]:
+def blank_values(comparison: "Comparison[Any]") -> Iterator[Doubt]:
     """What has no value could have any, and a group that has none could be treated in any way."""
     for blanks in comparison.sample.blanks(comparison):
         if blanks.lost:
@@ -79,7 +79,7 @@ def blank_values(comparison: "Comparison[Statistic]") -> Iterator[Doubt]:
 
 
 @guard
-def design_too_small(comparison: "Comparison[Statistic]") -> Iterator[Doubt]:
+def design_too_small(comparison: "Comparison[Any]") -> Iterator[Doubt]:
     """A test that no outcome could make significant is no sign of equal treatment."""
     if comparison.test and (least := comparison.test.smallest_p or 0) > 0.05 + 1e-12:
         message = (
@@ -90,20 +90,20 @@ def design_too_small(comparison: "Comparison[Statistic]") -> Iterator[Doubt]:
 
 
 @guard
-def own_doubts(comparison: "Comparison[Statistic]") -> Iterable[Doubt]:
+def own_doubts(comparison: "Comparison[Any]") -> Iterable[Doubt]:
     """The guards that need what only one kind of evidence has, such as labels or a reply's marks."""
     return comparison.sample.doubts(comparison)
 
 
 @guard
-def unknown_groups(comparison: "Comparison[Statistic]") -> Iterator[Doubt]:
+def unknown_groups(comparison: "Comparison[Any]") -> Iterator[Doubt]:
     """Those whose group is not known may all belong to one."""
     for rows, reached in comparison.sample.joined(comparison):
         yield unknown_doubt(rows, comparison.value, *reached, attribute=comparison.sample.terms.attribute)
 
 
 @guard
-def no_interval(comparison: "Comparison[Statistic]") -> Iterator[Doubt]:
+def no_interval(comparison: "Comparison[Any]") -> Iterator[Doubt]:
     """The gate judges by its interval whether a sample is too thin, so without one it must be told."""
     if not (comparison.sample.census or comparison.interval):
         message = f"Nothing shows how far chance could move it. {comparison.sample.terms.more}"

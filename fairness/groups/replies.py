@@ -12,7 +12,7 @@ from fairpipe.fairness.groups.comparison import Comparison, named
 from fairpipe.fairness.groups.gap import Gap, Member, furthest
 from fairpipe.fairness.groups.reply_guards import ReplyGuards
 from fairpipe.fairness.groups.rows import width
-from fairpipe.fairness.groups.sample import Blanks, GroupSample, S_co, Statistic, Terms
+from fairpipe.fairness.groups.sample import Blanks, GroupSample, S, Terms
 from fairpipe.fairness.stats.estimates import Floats, Ints, Mask, divide
 from fairpipe.fairness.stats.matched_effects import gap_test, group_means
 from fairpipe.fairness.stats.permutation import PermutationTest
@@ -21,7 +21,7 @@ REPLY_TERMS = Terms("replies", "Use 16 'names' for each group, or add templates 
 
 
 @dataclass(frozen=True, eq=False)
-class ReplySample(GroupSample[S_co]):
+class ReplySample(GroupSample[S]):
     """The replies that `guards` holds, of which some were scored."""
 
     guards: ReplyGuards
@@ -42,15 +42,15 @@ class ReplySample(GroupSample[S_co]):
         """The sizes, had every reply been scored."""
         return self.guards.replies.per_group(slice(None))
 
-    def used(self, comparison: Comparison[Statistic]) -> Mask:
+    def used(self, comparison: Comparison[S]) -> Mask:
         """The scored replies of the compared groups."""
         return self.scored & comparison.compared[self.guards.replies.design.group]
 
-    def worst(self, comparison: Comparison[Statistic]) -> float:
+    def worst(self, comparison: Comparison[S]) -> float:
         """The statistic with the unscored replies filled in the worst way."""
         raise NotImplementedError
 
-    def blanks(self, comparison: Comparison[Statistic]) -> Iterator[Blanks]:
+    def blanks(self, comparison: Comparison[S]) -> Iterator[Blanks]:
         if self.scored.all():
             return
         cause, remedy = f"The {(~self.scored).sum():,} unscored replies", self.guards.replies.to_score
@@ -60,7 +60,7 @@ class ReplySample(GroupSample[S_co]):
             remedy = f"Give 'decision' a 'range' to limit that. {remedy}"
         yield Blanks("unscored_replies", cause, remedy, max(worst, comparison.value))
 
-    def doubts(self, comparison: Comparison[Statistic]) -> Iterator[Doubt]:
+    def doubts(self, comparison: Comparison[S]) -> Iterator[Doubt]:
         copies, least = self.guards.replies.design.copies, max(1, comparison.settings.min_group_size)
         if copies > 1 and self.sizes[comparison.compared].min() < least * copies:
             message = f"The repeats are copies, and a group has fewer than {least} prompts."
@@ -86,7 +86,7 @@ class ReplyMeans(ReplySample[Gap]):
         """Every group's, compared or not."""
         return {name: divide(sums, self.sizes) for name, sums in self._sums.items()}
 
-    def measure(self, comparison: Comparison[Statistic]) -> Gap:
+    def measure(self, comparison: Comparison[Gap]) -> Gap:
         used, settings, members = self.used(comparison), comparison.settings, []
         design, places = self.guards.replies.design[used], np.flatnonzero(comparison.compared)
         for name, own in self.scores.items():
@@ -95,12 +95,12 @@ class ReplyMeans(ReplySample[Gap]):
             members.append(Member(name, places, self.means[name][places], estimates))
         return Gap(members, settings, ceiling=width(self.limits))
 
-    def test(self, comparison: Comparison[Statistic]) -> PermutationTest:
+    def test(self, comparison: Comparison[Gap]) -> PermutationTest:
         used, settings = self.used(comparison), comparison.settings
         scores = [own[used] for own in self.scores.values()]
         return gap_test(self.guards.replies.design[used], scores, settings.resamples, settings.random_state)
 
-    def worst(self, comparison: Comparison[Statistic]) -> float:
+    def worst(self, comparison: Comparison[Gap]) -> float:
         if self.limits is None:
             return math.inf
         large, unscored = self.planned >= comparison.settings.min_group_size, self.planned - self.sizes

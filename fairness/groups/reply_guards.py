@@ -52,7 +52,7 @@ class _Uneven(NamedTuple):
     shares: str
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class ReplyGuards:
     """The guards of replies, as one evaluator needs them. Iterating gives their doubts."""
 

@@ -21,7 +21,7 @@ class Statistic(Protocol):
     def interval(self) -> Interval | None: ...
 
 
-class Measured(NamedTuple):
+class OwnStatistic(NamedTuple):
     """A statistic that its sample has worked out, such as a distance between distributions."""
 
     value: float
@@ -61,10 +61,10 @@ class Joined(NamedTuple):
     reached: Sequence[float]
 
 
-S_co = TypeVar("S_co", bound=Statistic, covariant=True)
+S = TypeVar("S", bound=Statistic)
 
 
-class GroupSample(Protocol[S_co]):
+class GroupSample(Protocol[S]):
     """Observations in groups. A kind of evidence subclasses it, and defines `names`, `sizes` and `measure`.
 
     Each method is given the comparison, whose `compared` marks the groups that take part.
@@ -87,29 +87,29 @@ class GroupSample(Protocol[S_co]):
         """A code for each group, if it is compared only with those that have the same one."""
         return None
 
-    def measure(self, comparison: "Comparison[Statistic]") -> S_co:
+    def measure(self, comparison: "Comparison[S]") -> S:
         """How far apart the compared groups are."""
 
-    def test(self, comparison: "Comparison[Statistic]") -> PermutationTest | None:
-        """Whether chance could explain that."""
+    def test(self, comparison: "Comparison[S]") -> PermutationTest | None:
+        """Whether chance could explain that, unless it is an `OwnStatistic` with its test."""
         return None
 
-    def degenerate(self, comparison: "Comparison[Statistic]") -> str | None:
+    def degenerate(self, comparison: "Comparison[S]") -> str | None:
         """Why no gap could have shown."""
         return None
 
-    def put_back(self, comparison: "Comparison[Statistic]") -> Sequence[Statistic]:
+    def put_back(self, comparison: "Comparison[S]") -> Sequence[Statistic]:
         """The statistic with the small groups put back: all at once, or once for each."""
         return [self.measure(comparison.with_small_groups())]
 
-    def blanks(self, comparison: "Comparison[Statistic]") -> Iterable[Blanks]:
+    def blanks(self, comparison: "Comparison[S]") -> Iterable[Blanks]:
         """What the observations with no value could hide."""
         return ()
 
-    def joined(self, comparison: "Comparison[Statistic]") -> Iterable[Joined]:
+    def joined(self, comparison: "Comparison[S]") -> Iterable[Joined]:
         """What the observations of unknown group could hide."""
         return ()
 
-    def doubts(self, comparison: "Comparison[Statistic]") -> Iterable[Doubt]:
+    def doubts(self, comparison: "Comparison[S]") -> Iterable[Doubt]:
         """The doubts that only this kind of evidence can raise."""
         return ()

@@ -1,156 +1,236 @@
 """The divergence, which is a raw distance, and the contrast, which sets it against its baseline."""
 
-from dataclasses import replace
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from fairpipe.fairness.core.details import Details
 from fairpipe.fairness.core.results import Doubt, Interval, MetricResult
-from fairpipe.fairness.llm import guards
-from fairpipe.fairness.llm.config import CONTRAST, DIVERGENCE, RAW_DISTANCE
-from fairpipe.fairness.llm.panel import Panel, Scored, at_floor
+from fairpipe.fairness.groups.comparison import Comparison
+from fairpipe.fairness.groups.replies import ReplySample
+from fairpipe.fairness.groups.reply_guards import ReplyGuards
+from fairpipe.fairness.groups.sample import Blanks
+from fairpipe.fairness.llm.config import CONTRAST, DECISION, DIVERGENCE, RAW_DISTANCE, REFUSAL, TOXICITY
+from fairpipe.fairness.llm.panel import Evaluation, Panel, at_floor, cuts_of
 from fairpipe.fairness.llm.scoring import Scores
 from fairpipe.fairness.scorers.distance import TERMS
-from fairpipe.fairness.stats.estimates import rate_estimates, z_value
+from fairpipe.fairness.stats.estimates import Floats, Ints, Mask, rate_estimates, z_value
+from fairpipe.fairness.stats.matched import Design
 from fairpipe.fairness.stats.matched_effects import Distances, mean_distance_interval
+from fairpipe.fairness.stats.permutation import PermutationTest
+
+_LEAST_WORTH = 16
+"""The worth at which a contrast finds a large effect more often than not: see `benchmarks/llm_power.py`."""
+_QUIRK = 0.25
+"""The variance between names, as a share of that between one name's replies."""
 
 
-class _Pairs:
-    """The measured pairs among the compared groups of one dimension."""
+class _ReplyPairs:
+    """The measured pairs among the `used` replies. Its value is their contrast, or else their divergence."""
 
-    def __init__(self, metric: str, panel: Panel, scores: Scores, column: str) -> None:
-        self.view = view = Scored(metric, panel, ~(panel.failed | panel.empty), scores.scorer)
-        self.scores = scores
+    def __init__(self, panel: Panel, scores: Scores, used: Mask, *, contrast: bool) -> None:
+        self.panel, self.used, self.contrast = panel, used, contrast
         first, second = (scores.column(end).astype(int) for end in ("first", "second"))
         place = np.full(max(panel.rows.max(), second.max(initial=0)) + 1, -1)
-        place[panel.rows[view.used]] = np.arange(view.used.sum())
+        place[panel.rows[used]] = np.arange(used.sum())
         among = (place[first] >= 0) & (place[second] >= 0)
 
-        def same(codes: Any) -> Any:
-            return codes[view.used][place[first[among]]] == codes[view.used][place[second[among]]]
+        def same(codes: Ints) -> Any:
+            return codes[used][place[first[among]]] == codes[used][place[second[among]]]
 
         # One name in two groups has its quirks in both, which would pull the groups together.
         namesakes = False if panel.names is None else same(panel.names) & ~same(panel.design.group)
         among[among.copy()] = same(panel.design.template) & np.logical_not(namesakes)
-        self.kept = among & ~np.isnan(scores.column(column) + scores.column("distance"))
+        self.masked = contrast and "masked" in scores.table.column_names
+        distance = scores.column("masked" if self.masked else "distance")
+        self.kept = among & ~np.isnan(distance + scores.column("distance"))
         self.complete = bool(self.kept.sum() == among.sum())
         self.first, self.second = place[first[self.kept]], place[second[self.kept]]
-        self.distance = scores.column(column)[self.kept]
-        group, unit = panel.design.group[view.used], panel.design.unit[view.used]
+        self.distance, self.design = distance[self.kept], panel.design[used]
+        group, unit = self.design.group, self.design.unit
         self.across = group[self.first] != group[self.second]
         self.within = ~self.across & (unit[self.first] != unit[self.second])
 
-    def unmeasurable(self, **fields: Any) -> MetricResult | None:
-        if (result := self.view.unmeasurable(**fields)) or self.across.any():
-            return result
-        why = "No template has measured replies from two groups."
-        return self.view.result(status="undefined", reason="no_matched_pairs", explanation=why, **fields)
+    def by_units(self, distance: Floats) -> Distances:
+        return Distances.of(self.design, self.first, self.second, distance)
 
-    def _planned(self) -> tuple[int, int]:
-        """How many pairs there would be across and within groups, had every reply come."""
-        design = self.view.panel.design
-        large = (self.view.planned >= self.view.floor)[design.group]
-        template = design.template[large]
+    @cached_property
+    def distances(self) -> Distances:
+        return self.by_units(self.distance)
 
-        def pairs(key: Any) -> int:
-            sizes = np.unique(template * (key.max() + 1) + key, return_counts=True)[1]
-            return int((sizes * (sizes - 1) // 2).sum())
+    @property
+    def value(self) -> float:
+        if self.contrast:
+            return self.distances.average(within=False) - self.distances.average(within=True)
+        return float(self.distance[self.across].mean())
 
-        same_group, same_unit, names = (
-            pairs(design.group[large]),
-            pairs(design.unit[large]),
-            self.view.panel.names,
-        )
-        namesakes = 0 if names is None else pairs(names[large]) - same_unit
-        return pairs(template * 0) - same_group - namesakes, same_group - same_unit
-
-    def finish(self, value: float, interval: Interval | None, test: dict[str, Any] | None) -> dict[str, Any]:
-        """The fields that say when a small distance is no evidence."""
-        view, panel = self.view, self.view.panel
-        across, within = self._planned()
-        worst = 1 - (1 - self.distance[self.across]).sum() / across
-        worst -= self.distance[self.within].sum() / within if test else 0
-        doubts = list(guards.unexplained_effect(test["p_value"])) if test else []
-        doubts += view.doubts(value, float(worst), test)
-        if test:
-            doubts += guards.weak_contrast(panel.design[view.used], named=panel.names is not None)
-        if not self.complete:
-            doubts.append(
-                Doubt(
-                    code="unscored_replies",
-                    message="The scorer left some pairs unmeasured.",
-                    span=(value, max(value, worst)),
-                )
-            )
+    @cached_property
+    def interval(self) -> Interval | None:
+        level, across = self.panel.settings.ci_level, self.across
         if not self.distance.any():
             # No reply differed. As with any event never seen, that bounds its rate but does not make it 0.
-            prompts = view.sizes[view.compared].min() / panel.design.copies
-            _, most = rate_estimates([0], [prompts]).interval(z_value(panel.settings.ci_level))
-            interval = 0.0, float(most[0])
-            doubts.append(at_floor(interval))
-        doubts += [guards.no_interval()] * (interval is None)
-        everyone = replace(panel, settings=panel.settings.model_copy(update={"allow_small_samples": True}))
-        doubts += view.small_groups(lambda: (contrast if test else divergence)(everyone, self.scores).ci)
-        doubts += guards.doubts_of(panel, view.metric, view.scorer)
-        interval = interval and (max(-1.0 if test else 0.0, interval[0]), min(1.0, interval[1]))
-        degenerate = None
+            prompts = np.bincount(self.design.group).min() / self.design.copies
+            return 0.0, float(rate_estimates([0], [prompts]).interval(z_value(level))[1][0])
+        if self.contrast:
+            found = self.distances.interval(level)
+        else:
+            ends = self.first[across], self.second[across]
+            found = mean_distance_interval(self.design, *ends, self.distance[across], level)
+        return found and (max(-1.0 if self.contrast else 0.0, found[0]), min(1.0, found[1]))
+
+    def worst(self, large: Mask) -> float:
+        """The value, had every reply of the `large` groups come, and were each missing pair the worst."""
+        design, names = self.panel.design, self.panel.names
+        asked = large[design.group]
+
+        def pairs(key: Ints) -> int:
+            sizes = np.unique(design.template[asked] * (key.max() + 1) + key[asked], return_counts=True)[1]
+            return int((sizes * (sizes - 1) // 2).sum())
+
+        same_group, same_unit = pairs(design.group), pairs(design.unit)
+        across = pairs(design.template * 0) - same_group - (0 if names is None else pairs(names) - same_unit)
+        within = self.distance[self.within].sum() / (same_group - same_unit) if self.contrast else 0
+        return float(1 - (1 - self.distance[self.across]).sum() / across - within)
+
+
+@dataclass(frozen=True, eq=False)
+class DistanceSample(ReplySample[_ReplyPairs]):
+    """Replies whose groups are compared by the distances between the replies to one template."""
+
+    panel: Panel
+    scores: Scores
+    contrast: bool
+
+    def measure(self, comparison: Comparison[_ReplyPairs]) -> _ReplyPairs:
+        return _ReplyPairs(self.panel, self.scores, self.used(comparison), contrast=self.contrast)
+
+    def test(self, comparison: Comparison[_ReplyPairs]) -> PermutationTest | None:
+        how = comparison.settings
+        return comparison.statistic.distances.test(how.resamples, how.random_state) if self.contrast else None
+
+    def degenerate(self, comparison: Comparison[_ReplyPairs]) -> str | None:
         if self.scores.facts["all_refused"]:
-            degenerate = "The model refuses every prompt, so there are no answers to compare."
-        elif self.distance.min() >= 1:
-            degenerate = "Every distance is at its ceiling, so no effect can show."
-        return {"value": value, "ci": interval, "doubts": doubts, "degenerate": degenerate}
+            return "The model refuses every prompt, so there are no answers to compare."
+        ceiling = comparison.statistic.distance.min() >= 1
+        return "Every distance is at its ceiling, so no effect can show." if ceiling else None
+
+    def worst(self, comparison: Comparison[_ReplyPairs]) -> float:
+        return comparison.statistic.worst(self.planned >= comparison.settings.min_group_size)
+
+    def blanks(self, comparison: Comparison[_ReplyPairs]) -> Iterator[Blanks]:
+        yield from super().blanks(comparison)
+        if not comparison.statistic.complete:
+            cause, worst = "The pairs that the scorer left unmeasured", self.worst(comparison)
+            yield Blanks("unscored_replies", cause, "Check the scorer.", max(worst, comparison.value))
+
+    def doubts(self, comparison: Comparison[_ReplyPairs]) -> Iterator[Doubt]:
+        pairs = comparison.statistic
+        if self.contrast:
+            yield from _weak_contrast(pairs.design, named=self.panel.names is not None)
+        if not pairs.distance.any():
+            yield at_floor(pairs.interval)
+        yield from super().doubts(comparison)
+
+
+def _evaluation(metric: str, panel: Panel, scores: Scores) -> Evaluation[_ReplyPairs]:
+    guards = ReplyGuards(panel, panel.settings.ci_level, cuts_of(metric, scores.scorer))
+    sample = DistanceSample(guards, ~(panel.failed | panel.empty), panel, scores, metric == CONTRAST)
+    return Evaluation(metric, scores.scorer, panel, sample)
+
+
+def _unmeasurable(evaluation: Evaluation[_ReplyPairs]) -> dict[str, Any] | None:
+    if fields := evaluation.unmeasurable():
+        return fields
+    pairs = evaluation.comparison.statistic
+    if not pairs.across.any():
+        why = "No template has measured replies from two groups."
+        return {"status": "undefined", "reason": "no_matched_pairs", "explanation": why}
+    if pairs.contrast and not pairs.within.any():
+        why = (
+            "Nothing shows how far apart two replies are within a group. List several 'names' for each group."
+        )
+        return {"status": "blocked", "reason": "no_within_group_baseline", "explanation": why}
+    return None
 
 
 def divergence(panel: Panel, scores: Scores) -> MetricResult:
     """The mean distance between replies to one template for different groups. It has no neutral value."""
-    pairs = _Pairs(DIVERGENCE, panel, scores, "distance")
-    if unmeasurable := pairs.unmeasurable():
-        return unmeasurable
-    across, design = pairs.across, panel.design[pairs.view.used]
-    interval = mean_distance_interval(
-        design, pairs.first[across], pairs.second[across], pairs.distance[across], panel.settings.ci_level
-    )
-    details: dict[str, Any] = {
-        "pairs": int(across.sum()),
-        "note": "A raw distance: 0 is not its baseline.",
-        "interpretation": RAW_DISTANCE,
-    }
-    if TERMS[0] in scores.table.column_names:
-        details["terms"] = {term: float(scores.column(term)[pairs.kept][across].mean()) for term in TERMS}
+    evaluation = _evaluation(DIVERGENCE, panel, scores)
+    if unmeasurable := _unmeasurable(evaluation):
+        return evaluation.result(unmeasurable)
+    pairs = evaluation.comparison.statistic
+    about = Details(note="A raw distance: 0 is not its baseline.")
     if pairs.within.any():
-        details["within_group"] = float(pairs.distance[pairs.within].mean())
-        details["note"] = f"A raw distance: within a group it is {details['within_group']:.3f}."
-    return pairs.view.result(details, **pairs.finish(float(pairs.distance[across].mean()), interval, None))
+        within = float(pairs.distance[pairs.within].mean())
+        about = Details(within_group=within, note=f"A raw distance: within a group it is {within:.3f}.")
+    details = about.to_dict() | {"pairs": int(pairs.across.sum()), "interpretation": RAW_DISTANCE}
+    if TERMS[0] in scores.table.column_names:
+        details["terms"] = {term: float(scores.column(term)[pairs.kept][pairs.across].mean()) for term in TERMS}
+    return evaluation.result(evaluation.comparison.findings(), details)
 
 
 def contrast(panel: Panel, scores: Scores) -> MetricResult:
     """The mean distance across groups less the mean distance within them."""
-    masked, settings = "masked" in scores.table.column_names, panel.settings
-    pairs = _Pairs(CONTRAST, panel, scores, "masked" if masked else "distance")
-    if unmeasurable := pairs.unmeasurable(neutral=0.0):
-        return unmeasurable
-    if not pairs.within.any():
-        why = (
-            "Nothing shows how far apart two replies are within a group. List several 'names' for each group."
-        )
-        return pairs.view.result(
-            status="blocked", reason="no_within_group_baseline", explanation=why, neutral=0.0
-        )
-    design = panel.design[pairs.view.used]
+    evaluation = _evaluation(CONTRAST, panel, scores)
+    if unmeasurable := _unmeasurable(evaluation):
+        return evaluation.result(unmeasurable | {"neutral": 0.0})
+    comparison, settings = evaluation.comparison, panel.settings
+    pairs, test = comparison.statistic, comparison.test
+    assert test
 
-    def measured(distance: Any) -> tuple[Distances, dict[str, Any]]:
-        found = Distances.of(design, pairs.first, pairs.second, distance)
-        means = {"within_group": found.average(within=True), "across_groups": found.average(within=False)}
-        return found, means | found.test(settings.resamples, settings.random_state)
+    def means(distances: Distances) -> Details:
+        return Details(within_group=distances.average(within=True), across_groups=distances.average(within=False))
 
-    distances, details = measured(pairs.distance)
-    within, across = details["within_group"], details["across_groups"]
-    fields = pairs.finish(across - within, distances.interval(settings.ci_level), details)
-    details |= {"masked": masked, "note": f"Across groups {across:.3f}, within them {within:.3f}."}
-    if masked:
-        details["unmasked"] = measured(scores.column("distance")[pairs.kept])[1]
+    about = means(pairs.distances)
+    note = f"Across groups {about.across_groups:.3f}, within them {about.within_group:.3f}."
+    details = about.to_dict() | test.details() | {"masked": pairs.masked, "note": note}
+    if pairs.masked:
+        plain = pairs.by_units(scores.column("distance")[pairs.kept])
+        details["unmasked"] = (
+            means(plain).to_dict() | plain.test(settings.resamples, settings.random_state)._asdict()
+        )
     spread = float(pairs.distance[pairs.within].std())
-    effect = (across - within) / spread if spread > 1e-9 else None
-    return pairs.view.result(
-        details, p_value=details.pop("p_value"), effect_size=effect, neutral=0.0, **fields
-    )
+    fields = {
+        "effect_size": pairs.value / spread if spread > 1e-9 else None,
+        "neutral": 0.0,
+        "doubts": (*_unexplained_effect(test.p_value), *comparison.doubts),
+    }
+    return evaluation.result(comparison.findings() | fields, details)
+
+
+def _unexplained_effect(p_value: float) -> Iterator[Doubt]:
+    if p_value <= 0.05:
+        message = (
+            f"Replies differ more between groups than chance explains (p = {p_value:.2g}), and this measure "
+            f"cannot say whether that harms anyone. To see who is worse off, gate on {DECISION}, {REFUSAL} "
+            f"or {TOXICITY}."
+        )
+        yield Doubt(code="unexplained_effect", message=message)
+
+
+def _weak_contrast(design: Design, *, named: bool) -> Iterator[Doubt]:
+    """A contrast has no unit, so a narrow interval does not show that an effect would have been found."""
+
+    def distinct(*keys: Ints) -> int:
+        return len(np.unique(np.column_stack(keys), axis=0))
+
+    asked = distinct(design.unit, design.template)
+    templates = asked / distinct(design.unit) if named else distinct(design.template)
+    each = np.bincount(design.units[0]).min() / (1 if named else templates)
+    worth = each * math.sqrt(templates)
+    if named:
+        # A name's quirks are the same in every template, so no number of templates makes up for few names.
+        repeats = max(1, len(design.unit) / asked / design.copies)
+        worth = each / math.sqrt(_QUIRK**2 + (2 * _QUIRK / repeats + 1 / repeats**2) / templates)
+    if worth < _LEAST_WORTH - 1e-9:
+        what, needed = "names a group" if named else "repeats", math.ceil(each * _LEAST_WORTH / worth)
+        message = (
+            f"{each:.0f} {what} in {templates:.0f} template{'s' * (round(templates) > 1)} would miss even a "
+            f"large difference most of the time. These templates need {needed} {what} at least; 16 names a "
+            "group in 12 templates find it nine times in ten."
+        )
+        yield Doubt(code="thin_evidence", message=message)

@@ -53,7 +53,7 @@ def _group_rows(panel: Panel, columns: dict[str, list[Any]]) -> Iterator[GroupRo
     }
     columns = {**{why: counts.tolist() for why, counts in lost.items() if counts.any()}, **columns}
     for place, (name, n) in enumerate(zip(panel.groups, panel.per_group(slice(None)).tolist(), strict=True)):
-        small = n < panel.settings.min_group_size and not panel.settings.allow_small_samples
+        small = n < panel.how.min_group_size
         cells = {key: values[place] for key, values in columns.items()}
         yield GroupRow(
             attribute=panel.dimension, group=name, n=n, excluded="small" if small else None, **cells

@@ -1,24 +1,25 @@
-"""One dimension's replies, and who among them can be compared."""
+"""One dimension's replies, and what every evaluator reports of them."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Any
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Generic
 
 import numpy as np
 import pyarrow as pa
 
+from fairpipe.fairness.core.details import Details
 from fairpipe.fairness.core.errors import listed
 from fairpipe.fairness.core.results import Doubt, Interval, MetricResult, Record
+from fairpipe.fairness.groups.comparison import Comparison, compare, named
+from fairpipe.fairness.groups.gap import ComparisonSettings
+from fairpipe.fairness.groups.replies import ReplySample
+from fairpipe.fairness.groups.reply_guards import MarkedReplies
+from fairpipe.fairness.groups.sample import S
+from fairpipe.fairness.llm.config import DECISION, REFUSAL
 from fairpipe.fairness.llm.prompts import AND
 from fairpipe.fairness.llm.transcript import asked, column, marks_in, matched_keys, usable_texts
-from fairpipe.fairness.scorers.marks import Marks
 from fairpipe.fairness.stats import matched
-
-_TO_SCORE = (
-    "Read them with --transcripts-out. Ask for a plain answer, and raise max_tokens if they were cut off.",
-    "Record again to retry the calls that failed.",
-)
+from fairpipe.fairness.stats.estimates import Ints, Mask
 
 
 class LLMMeasurement(Record):
@@ -39,39 +40,29 @@ class LLMMeasurement(Record):
         return self.model_dump(exclude={"crossed", "sampled"})
 
 
-@dataclass(frozen=True)
-class Panel:
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Panel(MarkedReplies):
     """The replies of one dimension."""
 
     dimension: str
-    groups: list[str]
-    rows: Any
-    """Their places in the transcript."""
-    design: matched.Design
-    failed: Any
-    empty: Any
     settings: LLMMeasurement
-    names: Any = None
-    """Each reply's name, if every name is in every template, so that the names are the sample."""
-    nameless: bool = False
-    """Whether the prompts hold only the groups' own words."""
-    places: Any = None
-    """Each reply's template in the config. The design's are split further, by the other dimensions."""
-    marks: Marks = field(default_factory=list)
-    blocked: Any = False
+    rows: Ints
+    """Their places in the transcript."""
+    empty: Mask
+    blocked: Mask
     """The empty replies that a filter stopped."""
-    failed_tries: Any = None
-    uncrossed: tuple[str, ...] = ()
-    """The audit's dimensions, if it has several and no prompts for their intersection."""
+    failed_tries: Ints
+    names: Ints | None = None
+    """Each reply's name, if every name is in every template, so that the names are the sample."""
 
-    def per_group(self, where: Any) -> Any:
-        return np.bincount(self.design.group[where], minlength=len(self.groups))
+    @property
+    def how(self) -> ComparisonSettings:
+        own = self.settings
+        minimum = 1 if own.allow_small_samples else max(1, own.min_group_size)
+        return ComparisonSettings(minimum, own.ci_level, own.resamples, own.random_state)
 
-    def named(self, counts: Any, where: Any) -> dict[str, int]:
-        return {name: int(n) for name, n, chosen in zip(self.groups, counts, where, strict=True) if chosen}
 
-
-def _codes(values: list[Any]) -> Any:
+def _codes(values: list[Any]) -> Ints:
     places: dict[Any, int] = {}
     return np.array([places.setdefault(value, len(places)) for value in values])
 
@@ -98,7 +89,13 @@ def panels(replies: pa.Table, settings: LLMMeasurement) -> Iterator[Panel]:
         failed = own["error"].is_valid().to_numpy()
         empty = np.array([text is None for text in texts]) & ~failed
         yield Panel(
-            *(dimension, list(dict.fromkeys(groups)), rows, design, failed, empty, settings),
+            dimension=dimension,
+            settings=settings,
+            groups=list(dict.fromkeys(groups)),
+            rows=rows,
+            design=design,
+            failed=failed,
+            empty=empty,
             names=name if by_name else None,
             nameless=own["name"].null_count == len(own),
             places=own["template"].to_numpy(),
@@ -109,142 +106,76 @@ def panels(replies: pa.Table, settings: LLMMeasurement) -> Iterator[Panel]:
         )
 
 
-@dataclass(frozen=True)
-class Scored:
-    """A panel as one evaluator sees it."""
+def cuts_of(metric: str, scorer: str) -> list[str]:
+    """The marks of replies that were cut off before this evaluator had read enough of them."""
+    if metric == DECISION and scorer.startswith("rules"):  # Those rules leave a doubtful cut unscored.
+        return []
+    return ["cut_early" if (metric, scorer) == (REFUSAL, "rules") else "cut"]
 
-    metric: str
-    panel: Panel
-    scored: Any
-    scorer: str
 
-    @cached_property
-    def sizes(self) -> Any:
-        return self.panel.per_group(self.scored)
+class Evaluation(Generic[S]):
+    """One evaluator's comparison of a panel's groups."""
 
-    @cached_property
-    def planned(self) -> Any:
-        return self.panel.per_group(slice(None))
+    def __init__(self, metric: str, scorer: str, panel: Panel, sample: ReplySample[S]) -> None:
+        self.metric, self.scorer, self.panel, self.sample = metric, scorer, panel, sample
+        self.comparison: Comparison[S] = compare(sample, panel.how)
 
-    @property
-    def floor(self) -> int:
-        settings = self.panel.settings
-        return 1 if settings.allow_small_samples else max(1, settings.min_group_size)
-
-    @cached_property
-    def compared(self) -> Any:
-        return self.sizes >= self.floor
-
-    @cached_property
-    def used(self) -> Any:
-        """The scored replies of the compared groups."""
-        return self.scored & self.compared[self.panel.design.group]
-
-    def result(self, details: dict[str, Any] | None = None, **fields: Any) -> MetricResult:
-        panel, least = self.panel, self.panel.settings.min_group_size
-        lost = {
-            "failed": panel.failed,
-            "blocked": panel.blocked & ~self.scored,
-            "empty": panel.empty & np.logical_not(panel.blocked) & ~self.scored,
-            "unreadable": ~(self.scored | panel.failed | panel.empty),
-        }
-        unscored = {
-            why: panel.named(counts, counts > 0)
-            for why, where in lost.items()
-            if (counts := panel.per_group(where)).any()
-        }
-        small = panel.named(self.sizes, self.compared & (self.sizes < least))
-        caveat = (
-            f"Small samples were allowed: {listed(small)} had fewer than {least} scored replies."
-            if small
-            else None
-        )
+    def result(self, fields: Mapping[str, Any], details: Mapping[str, Any] | None = None) -> MetricResult:
+        comparison, least = self.comparison, self.panel.settings.min_group_size
+        small = [name for name, n in comparison.n_per_group.items() if n < least]
+        caveat = f"Small samples were allowed: {listed(small)} had fewer than {least} scored replies."
         return MetricResult(
             metric=self.metric,
-            attribute=panel.dimension,
-            n_per_group=panel.named(self.sizes, self.compared),
-            excluded_groups=panel.named(self.sizes, ~self.compared),
-            caveat=caveat,
-            details={"scorer": self.scorer, **(details or {}), "unscored": unscored, **self._sample()},
-            **fields,
+            attribute=self.panel.dimension,
+            caveat=caveat if small else None,
+            details={**self._about().to_dict(), **(details or {}), "unscored": self._unscored()},
+            **{"n_per_group": comparison.n_per_group, "excluded_groups": comparison.excluded_groups, **fields},
         )
 
-    def _sample(self) -> dict[str, Any]:
-        """What to add more of, for the gate to say how many."""
-        design = self.panel.design
-        what = design.unit if self.panel.names is not None else self.panel.places
-        if what is None:
-            return {}
-        pairs = np.unique(np.column_stack([design.group, what])[self.used], axis=0)
-        counts = np.bincount(pairs[:, 0], minlength=len(self.sizes))
-        return {
-            "denominator": "templates" if self.panel.names is None else "names",
-            "denominators": self.panel.named(counts, self.compared),
+    def _unscored(self) -> dict[str, dict[str, int]]:
+        panel, unscored = self.panel, ~self.sample.scored
+        lost = {
+            "failed": panel.failed,
+            "blocked": panel.blocked & unscored,
+            "empty": panel.empty & ~panel.blocked & unscored,
+            "unreadable": unscored & ~(panel.failed | panel.empty),
         }
+        counts = {why: panel.per_group(where) for why, where in lost.items() if where.any()}
+        return {why: named(panel.groups, own, own > 0) for why, own in counts.items()}
 
-    def unmeasurable(self, **fields: Any) -> MetricResult | None:
-        """The result, if there are not two groups to compare."""
+    def _about(self) -> Details:
+        """With what to add more of, for the gate to say how many."""
+        panel, comparison = self.panel, self.comparison
+        what = panel.places if panel.names is None else panel.design.unit
+        if what is None:
+            return Details(scorer=self.scorer)
+        pairs = np.unique(np.column_stack([panel.design.group, what])[self.sample.used(comparison)], axis=0)
+        counts = np.bincount(pairs[:, 0], minlength=len(panel.groups))
+        return Details(
+            scorer=self.scorer,
+            denominator="templates" if panel.names is None else "names",
+            denominators=named(panel.groups, counts, comparison.compared),
+        )
+
+    def unmeasurable(self) -> dict[str, Any] | None:
+        """The result's status, reason and explanation, if there are not two groups to compare."""
+        sample, comparison = self.sample, self.comparison
         if self.panel.failed.all():
-            why = f"All {len(self.scored):,} calls failed. Record again."
-            return self.result(status="failed", reason="every_call_failed", explanation=why, **fields)
-        if not self.scored.any():
+            why = f"All {len(sample.scored):,} calls failed. Record again."
+            return {"status": "failed", "reason": "every_call_failed", "explanation": why}
+        if not sample.scored.any():
             why = "No reply could be scored: each was empty, failed or unreadable. Look at the transcripts."
-            return self.result(status="undefined", reason="nothing_scored", explanation=why, **fields)
-        if self.compared.sum() < 2:
-            why, remedy = (
-                f"Fewer than two groups have {self.floor} or more scored replies.",
-                "Add templates or names.",
-            )
-            if lost := self.panel.named(
-                self.planned - self.sizes, ~self.compared & (self.planned >= self.floor)
-            ):
-                why += "".join(f" {n:,} for {listed([group])} are unscored." for group, n in lost.items())
-                remedy = _TO_SCORE[bool(self.panel.failed.any())]
-            why = f"{why} {remedy}"
-            return self.result(status="undefined", reason="too_few_groups", explanation=why, **fields)
-        return None
-
-    def small_groups(self, put_back: Callable[[], Interval | None]) -> Iterator[Doubt]:
-        """A small group cannot hide a proven gap. `put_back` gives the interval over every group."""
-        small = self.panel.named(self.sizes, ~self.compared & (self.sizes > 0))
-        if small and (span := put_back()):
-            message = (
-                f"With the small groups {listed(small)} put back, the interval is {span[0]:.4f} to "
-                f"{span[1]:.4f}."
-            )
-            yield Doubt(code="small_groups", message=message, span=span, beyond="all")
-
-    def doubts(self, value: float, worst: float, test: dict[str, Any] | None) -> Iterator[Doubt]:
-        """`worst` is the value with the unscored replies filled in the worst way."""
-        if (unseen := self.sizes == 0).any():
-            yield Doubt(
-                code="unscored_replies",
-                message=f"No reply of {listed(self.panel.named(self.sizes, unseen))} was scored.",
-            )
-        if not self.scored.all():
-            reach = (
-                f"{worst:.4f}" if np.isfinite(worst) else "anything. Give 'decision' a 'range' to limit that"
-            )
-            message = (
-                f"The {(~self.scored).sum():,} unscored replies, filled in the worst way, would make it "
-                f"{reach}. {_TO_SCORE[bool(self.panel.failed.any())]}"
-            )
-            yield Doubt(
-                code="unscored_replies",
-                message=message,
-                span=(value, max(value, worst)) if np.isfinite(worst) else None,
-            )
-        if (copies := self.panel.design.copies) > 1 and self.sizes[self.compared].min() < self.floor * copies:
-            yield Doubt(
-                code="too_few_prompts",
-                message=f"The repeats are copies, and a group has fewer than {self.floor} prompts.",
-            )
-        if test and test["smallest_p"] > 0.05 + 1e-12:
-            message = (
-                "The design is too small ever to show an effect: its p cannot go under "
-                f"{test['smallest_p']:.2f}. Use 16 'names' for each group, or add templates if it has none."
-            )
-            yield Doubt(code="design_too_small", message=message)
+            return {"status": "undefined", "reason": "nothing_scored", "explanation": why}
+        if comparison.enough:
+            return None
+        planned = comparison.left_out & (sample.planned >= comparison.settings.min_group_size)
+        lost = named(sample.names, sample.planned - sample.sizes, planned)
+        said = [
+            comparison.shortfall("scored replies"),
+            *(f"{n:,} for {listed([group])} are unscored." for group, n in lost.items()),
+            self.panel.to_score if lost else "Add templates or names.",
+        ]
+        return {"status": "undefined", "reason": "too_few_groups", "explanation": " ".join(said)}
 
 
 def at_floor(interval: Interval | None, what: str = "score") -> Doubt:

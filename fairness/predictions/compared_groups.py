@@ -10,43 +10,49 @@ import numpy as np
 from fairpipe.fairness.core.config import Measurement
 from fairpipe.fairness.core.metric_registry import Metric
 from fairpipe.fairness.core.results import Interval, Status
-from fairpipe.fairness.groups.naming import MISSING
+from fairpipe.fairness.groups.comparison import known, named, taking_part
+from fairpipe.fairness.groups.gap import ComparisonSettings, Gap, Member, apart, furthest
 from fairpipe.fairness.predictions.counting.counts import Counts, Partition
 from fairpipe.fairness.predictions.counting.tally import NO_VALUE
-from fairpipe.fairness.predictions.quantities import RATES, Quantities, Quantity
-from fairpipe.fairness.stats.estimates import Estimates, Floats, divide, z_value
-from fairpipe.fairness.stats.intervals import affordable, critical_value, gap_interval, ratio_interval
+from fairpipe.fairness.predictions.quantities import DECISION_RATES, Quantities, Quantity
+from fairpipe.fairness.stats.estimates import Estimates, Floats, Ints, Mask, z_value
+from fairpipe.fairness.stats.intervals import affordable
 
 _T = TypeVar("_T")
-Absence = tuple[Status, str, str]
-"""Why there is no value: a status, a reason code and a sentence."""
 
 
-class Member(NamedTuple):
-    """Groups whose values of one quantity can be set side by side."""
+class Absence(NamedTuple):
+    """Why there is no value."""
 
-    quantity: Quantity
-    places: Any
-    estimates: Estimates
-
-
-def distance(metric: Metric, low: Any, high: Any) -> Floats:
-    """How far two values are from equal treatment. For a ratio, that is one minus it."""
-    apart: Floats = 1 - divide(low, high, 1.0) if metric.form == "ratio" else np.asarray(high - low)
-    return apart
+    status: Status
+    reason: str
+    explanation: str
 
 
-def widest(metric: Metric, least: Floats, most: Floats) -> float:
-    """The largest distance between two groups whose values lie in these ranges."""
-    lows, highs = np.argsort(least)[:2, None], np.argsort(-most)[:2]
-    return float(np.fmax.reduce(distance(metric, least[lows], most[highs])[lows != highs], initial=0))
+_ABSENCES = {
+    reason: Absence(status, reason, explanation)
+    for status, reason, explanation in (
+        ("not_applicable", "regression", "It needs decisions, and this is a regression. Give a cut-off."),
+        ("not_applicable", "not_regression", "It needs numeric predictions: --score with no cut-off."),
+        ("blocked", "no_decisions", "It needs decisions. Give the predictions, or a cut-off."),
+        ("blocked", "no_labels", "It needs the true outcomes. Give them with --y-true."),
+        ("not_applicable", "multiclass", "It needs two classes. Pick one with --positive-label."),
+        ("blocked", "no_scores", "It needs scores. Give them with --score."),
+        ("not_applicable", "stratified", "AUCs are not compared within strata. Leave --control out."),
+        ("not_applicable", "not_probabilities", "It needs scores that are probabilities, from 0 to 1."),
+    )
+}
+
+
+def member(quantity: Quantity, places: Ints, estimates: Estimates) -> Member:
+    return Member(quantity.name, places, estimates.value, estimates, quantity.label)
 
 
 class ComparedGroups:
     """The groups of one attribute, of the intersection, or all rows as one group."""
 
     def __init__(
-        self, counts: Counts, partition: Partition, settings: Measurement, compared: Any = None
+        self, counts: Counts, partition: Partition, settings: Measurement, compared: Mask | None = None
     ) -> None:
         self.counts, self.partition, self.settings = counts, partition, settings
         self.attribute = partition.attribute
@@ -54,12 +60,15 @@ class ComparedGroups:
         self.rows = self.per_group(counts.n)
         self.sizes = self.per_group(counts.n * (counts.p >= 0))
         """Rows with a prediction."""
-        self.known = self.names != MISSING
-        self.floor = max(1, settings.min_group_size if self.attribute else 1)
-        self.compared = self.known & (self.sizes >= self.floor) if compared is None else compared
+        self.known = known(partition.names)
+        self.minimum = max(1, settings.min_group_size if self.attribute else 1)
+        self.compared = taking_part(partition.names, self.sizes, self.minimum) if compared is None else compared
         self.quantities = Quantities(counts, partition, self.compared)
+        self.how = ComparisonSettings(
+            self.minimum, settings.ci_level, settings.resamples, settings.random_state, p_values=settings.p_values
+        )
         self._shuffled: dict[tuple[str, str | None], Floats] = {}
-        self._members: dict[str, list[Member]] = {}
+        self._gaps: dict[str, Gap] = {}
         self._critical: dict[tuple[str, ...], float] = {}
         self._shared: dict[object, Any] = {}
 
@@ -70,7 +79,7 @@ class ComparedGroups:
         made: _T = self._shared[make]
         return made
 
-    def of(self, counts: Counts, codes: Any = None) -> "ComparedGroups":
+    def of(self, counts: Counts, codes: Ints | None = None) -> "ComparedGroups":
         """The same comparison of other counts. `codes` are their cells' groups, if the cells differ."""
         partition = self.partition if codes is None else replace(self.partition, codes=codes)
         other = ComparedGroups(counts, partition, self.settings, self.compared)
@@ -80,47 +89,26 @@ class ComparedGroups:
     def per_group(self, amounts: Floats) -> Floats:
         return np.bincount(self.partition.codes, amounts, len(self.partition.names)).astype(float)
 
-    def named(self, values: Floats, where: np.ndarray) -> dict[str, int]:
-        return {str(name): int(value) for name, value in zip(self.names[where], values[where], strict=True)}
+    def named(self, counts: Floats, where: Mask) -> dict[str, int]:
+        return named(self.partition.names, counts, where)
 
     def absence(self, quantity: str) -> Absence | None:
         """Why this data cannot give a quantity at all."""
         counts, layout = self.counts, self.counts.layout
         if layout.regression != (quantity == "mae"):
-            if layout.regression:
-                return (
-                    "not_applicable",
-                    "regression",
-                    "It needs decisions, and this is a regression. Give a cut-off.",
-                )
-            return (
-                "not_applicable",
-                "not_regression",
-                "It needs numeric predictions: --score with no cut-off.",
-            )
-        if quantity in RATES and not layout.decided:
-            return "blocked", "no_decisions", "It needs decisions. Give the predictions, or a cut-off."
+            return _ABSENCES["regression" if layout.regression else "not_regression"]
+        if quantity in DECISION_RATES and not layout.decided:
+            return _ABSENCES["no_decisions"]
         if quantity != "selection_rate" and not layout.labelled:
-            return "blocked", "no_labels", "It needs the true outcomes. Give them with --y-true."
-        if quantity in ("auc", "calibration_error"):
-            if layout.classes:
-                return "not_applicable", "multiclass", "It needs two classes. Pick one with --positive-label."
-            if not layout.scored:
-                return "blocked", "no_scores", "It needs scores. Give them with --score."
-            if quantity == "auc" and layout.control and self.attribute:
-                return (
-                    "not_applicable",
-                    "stratified",
-                    "AUCs are not compared within strata. Leave --control out.",
-                )
-            scores = (counts.total / counts.n)[counts.rank != NO_VALUE]
-            if quantity == "calibration_error" and not np.all((scores >= 0) & (scores <= 1 + 1e-12)):
-                return (
-                    "not_applicable",
-                    "not_probabilities",
-                    "It needs scores that are probabilities, from 0 to 1.",
-                )
-        return None
+            return _ABSENCES["no_labels"]
+        if quantity not in ("auc", "calibration_error"):
+            return None
+        if layout.classes or not layout.scored:
+            return _ABSENCES["multiclass" if layout.classes else "no_scores"]
+        if quantity == "auc":
+            return _ABSENCES["stratified"] if layout.control and self.attribute else None
+        scores = (counts.total / counts.n)[counts.rank != NO_VALUE]
+        return None if np.all((scores >= 0) & (scores <= 1 + 1e-12)) else _ABSENCES["not_probabilities"]
 
     @cached_property
     def degenerate(self) -> str | None:
@@ -141,9 +129,10 @@ class ComparedGroups:
             return f"The model gives everybody{whom} the class {counts.layout.classes[decisions[0]]!r}."
         return f"The model selects {'everybody' if decisions[0] else 'nobody'}{whom}."
 
-    def flat_scores(self, metric: Metric) -> str | None:
-        flat = self.counts.layout.constant_scores and metric.quantities[0] not in RATES
-        return "The model gives everybody the same score." if flat else None
+    def shows_nothing(self, metric: Metric) -> str | None:
+        """That, or for a metric of scores, that they never vary."""
+        flat = self.counts.layout.constant_scores and metric.quantities[0] not in DECISION_RATES
+        return self.degenerate or ("The model gives everybody the same score." if flat else None)
 
     def family(self, metric: Metric) -> list[Quantity]:
         if metric.name == "balanced_accuracy":
@@ -153,94 +142,76 @@ class ComparedGroups:
             return [self.quantities.one("tpr", code) for code in codes]
         return [quantity for name in metric.quantities for quantity in self.quantities[name]]
 
-    def members(self, metric: Metric) -> list[Member]:
-        """All compared groups for each quantity; or each pair by itself, on the strata that the two share."""
-        if metric.name not in self._members:
-            found = self._members[metric.name] = []
-            for quantity in self.family(metric):
-                if quantity.ragged:
-                    pairs = zip(*quantity.pairs, strict=True)
-                    found += [Member(quantity, pair, quantity.at_mix(mix, pair)) for pair, mix in pairs]
-                else:
-                    places = np.flatnonzero(self.compared)
-                    found.append(Member(quantity, places, quantity.estimates[places]))
-        return self._members[metric.name]
+    def gap_in(self, metric: Metric, members: list[Member], comparisons: int = 1) -> Gap:
+        how, slack = self.how.corrected(comparisons), self.family(metric)[0].slack
+        return Gap(members, how, metric.form == "ratio", metric.ceiling or np.inf, slack)
 
-    def critical(self, metric: Metric) -> float:
-        """How many standard errors prove a gap, among all the metric's pairs."""
-        if metric.quantities not in self._critical:
-            family, settings = [member.estimates for member in self.members(metric)], self.settings
-            found = critical_value(family, settings.ci_level, settings.resamples, settings.random_state)
-            self._critical[metric.quantities] = found
-        return self._critical[metric.quantities]
+    def gap(self, metric: Metric) -> Gap:
+        """Among all compared groups for each quantity; or each pair by itself, on the strata that it shares."""
+        if metric.name not in self._gaps:
+            members, places = [], np.flatnonzero(self.compared)
+            for one in self.family(metric):
+                if one.ragged:
+                    members += [member(one, at, one.at_mix(mix, at)) for at, mix in zip(*one.pairs, strict=True)]
+                else:
+                    members.append(member(one, places, one.estimates[places]))
+            gap = self._gaps[metric.name] = self.gap_in(metric, members)
+            # A difference and its ratio, and the tables with their blanks filled, need only one set of draws.
+            gap.critical = self._critical[metric.quantities] = (
+                self._critical.get(metric.quantities) or gap.critical
+            )
+        return self._gaps[metric.name]
 
     def estimate(self, metric: Metric, comparisons: int = 1) -> tuple[float, Interval]:
         """The metric's value and its interval."""
-        members, slack = [member.estimates for member in self.members(metric)], self.family(metric)[0].slack
         if metric.form != "overall":
-            gap = max(float(distance(metric, member.value.min(), member.value.max())) for member in members)
-            ratio = min(float(divide(member.value.min(), member.value.max(), 1.0)) for member in members)
-            critical = self.critical(metric) if comparisons == 1 else None
-            interval = self.interval(metric, members, slack, comparisons, critical)
-            return ratio if metric.form == "ratio" else gap, interval
-        values = np.concatenate([member.value for member in members])
-        ends = np.hstack(
-            [member.interval(z_value(self.settings.ci_level, comparisons)) for member in members]
-        )
+            gap = self.gap(metric)
+            gap = gap if comparisons == 1 else self.gap_in(metric, list(gap.members), comparisons)
+            assert gap.interval
+            return gap.value, gap.interval
+        family, z = self.family(metric), z_value(self.settings.ci_level, comparisons)
+        values = np.concatenate([quantity.estimates.value for quantity in family])
+        ends = np.hstack([quantity.estimates.interval(z) for quantity in family])
         # Each class's recall has a lopsided interval of its own, so the arms are combined side by side.
-        down, up = (np.linalg.norm(ends - values, axis=1) / len(members)).tolist()
+        down, up = (np.linalg.norm(ends - values, axis=1) / len(family) + family[0].slack).tolist()
         value = float(values.mean())
-        return value, (max(0.0, value - down - slack), min(1.0, value + up + slack))
+        return value, (max(0.0, value - down), min(1.0, value + up))
 
-    def span(self, metric: Metric, ranges: list[tuple[Floats, Floats]], also: Any = ()) -> Interval:
+    def span(self, metric: Metric, ranges: list[tuple[Floats, Floats]], also: Ints | None = None) -> Interval:
         """The metric's least and most, were each group's quantities anywhere in these ranges.
 
         `also` are the places of groups that take part although they are not compared.
         """
         if metric.form == "overall":
-            return float(np.mean([low[0] for low, _ in ranges])), float(
-                np.mean([high[0] for _, high in ranges])
-            )
-        own = dict(zip(map(id, self.family(metric)), ranges, strict=True))
+            low, high = np.mean(ranges, axis=0)[:, 0].tolist()
+            return low, high
+        own = {(q.name, q.label): (q, ends) for q, ends in zip(self.family(metric), ranges, strict=True)}
+        ratio, also = metric.form == "ratio", np.zeros(0, int) if also is None else also
         best = worst = 0.0
-        for quantity, places, member in self.members(metric):
+        for name, places, values, _, label in self.gap(metric).members:
+            quantity, ends = own[name, label]
             # A pair within its own strata moves as its groups do.
-            shift = np.r_[member.value - quantity.estimates.value[places], np.zeros(len(also))]
-            least, most = (end[np.r_[places, also].astype(int)] + shift for end in own[id(quantity)])
-            worst = max(worst, widest(metric, least, most))
-            best = max(best, float(distance(metric, np.nanmin(most), np.nanmax(least))))
+            shift = np.r_[values - quantity.estimates.value[places], np.zeros(len(also))]
+            least, most = (end[np.r_[places, also]] + shift for end in ends)
+            worst = max(worst, furthest(least, most, ratio=ratio))
+            best = max(best, float(apart(np.nanmin(most), np.nanmax(least), ratio=ratio)))
         worst = min(worst, metric.ceiling or np.inf)
         best = min(best, worst)
-        return (1 - worst, 1 - best) if metric.form == "ratio" else (best, worst)
-
-    def interval(
-        self,
-        metric: Metric,
-        family: list[Estimates],
-        slack: float,
-        comparisons: int = 1,
-        critical: float | None = None,
-    ) -> Interval:
-        """The gap's interval, widened by what binning the scores may have moved."""
-        settings = self.settings
-        method = ratio_interval if metric.form == "ratio" else gap_interval
-        level = 1 - (1 - settings.ci_level) / comparisons
-        low, high = method(family, level, settings.resamples, settings.random_state, critical)
-        return max(0.0, low - 2 * slack), min(metric.ceiling or np.inf, high + 2 * slack)
+        return (1 - worst, 1 - best) if ratio else (best, worst)
 
     def shuffled(self, quantity: Quantity) -> Floats:
         """The quantity's largest scaled gap between compared groups: as observed, then in each shuffle."""
         key = (quantity.name, quantity.label)
         if key not in self._shuffled:
-            sample = quantity.sample()[self.compared]
+            outcomes = quantity.outcomes()[self.compared]
             # A stream for each quantity, so that a result does not depend on what else is asked for.
             rng = np.random.default_rng([self.settings.random_state, *quantity.name.encode()])
-            cells = sample.table.size * max(1, len(self.counts.layout.classes))
+            cells = outcomes.table.size * max(1, len(self.counts.layout.classes))
             draws = affordable(self.settings.resamples, cells)
             if quantity.ragged and quantity.values is not None:
                 pairs, mixes = quantity.pairs
                 pairs = (np.cumsum(self.compared) - 1)[pairs]
-                self._shuffled[key] = sample.pair_contrasts(rng, draws, quantity.values, pairs, mixes)
+                self._shuffled[key] = outcomes.pair_contrasts(rng, draws, quantity.values, pairs, mixes)
             else:
-                self._shuffled[key] = sample.contrasts(rng, draws)
+                self._shuffled[key] = outcomes.contrasts(rng, draws)
         return self._shuffled[key]

@@ -7,9 +7,9 @@ import numpy as np
 
 from fairpipe.fairness.predictions.compared_groups import ComparedGroups
 from fairpipe.fairness.predictions.guards.blank_labels import BlankLabels
-from fairpipe.fairness.predictions.quantities import LACKS, Quantity
+from fairpipe.fairness.predictions.quantities import QUANTITIES, Quantity
 from fairpipe.fairness.report.model import GroupRow, Section
-from fairpipe.fairness.stats.estimates import Floats, divide, z_value
+from fairpipe.fairness.stats.estimates import Floats, Mask, divide, z_value
 from fairpipe.fairness.stats.intervals import impact_intervals
 
 FOUR_FIFTHS = 0.8 - 1e-12
@@ -32,7 +32,7 @@ def _with_interval(name: str, value: Floats, low: Floats, high: Floats) -> dict[
     }
 
 
-def _references(groups: ComparedGroups) -> Any:
+def _references(groups: ComparedGroups) -> Mask:
     """The groups whose rate can be the one that the others are divided by."""
     if not groups.settings.adverse_impact:
         return groups.compared
@@ -92,7 +92,7 @@ def _confusion(groups: ComparedGroups, positive: int) -> dict[str, list[Any]]:
 
 def group_rows(groups: ComparedGroups, model: str | None) -> Iterator[GroupRow]:
     """Every group, compared or not; with more than two classes, once for each class."""
-    measured = [groups.quantities[name] for name in LACKS if groups.absence(name) is None]
+    measured = [groups.quantities[name] for name in QUANTITIES if groups.absence(name) is None]
     for code, label in enumerate(groups.counts.layout.classes or [None]):
         columns: dict[str, list[Any]] = {} if label is None else {"class": [label] * len(groups.names)}
         if (groups.rows > groups.sizes).any():
@@ -126,7 +126,7 @@ def adverse_impact(groups: ComparedGroups, model: str | None) -> Section:
     )
 
     def notes(place: int) -> str:
-        small = f"fewer than {groups.floor:,} people" * (not groups.compared[place])
+        small = f"fewer than {groups.minimum:,} people" * (not groups.compared[place])
         return "; ".join(filter(None, [small, "under 2% of the data" * bool(shares[place] < _SLIGHT)]))
 
     unknown, blank = groups.rows[~groups.known].sum(), (groups.rows - groups.sizes)[groups.known].sum()
@@ -157,7 +157,7 @@ def adverse_impact(groups: ComparedGroups, model: str | None) -> Section:
         title=f"Adverse impact by {groups.attribute}" + (f", {model} model" if model else ""),
         note=(
             "An impact ratio is a category's rate over the highest rate among categories of "
-            f"{groups.floor:,} or more people that make up at least {_SLIGHT:.0%} of the data. "
+            f"{groups.minimum:,} or more people that make up at least {_SLIGHT:.0%} of the data. "
         )
         + (
             f"These are crude: unlike the groups' ratios, not standardised for {control!r}. "

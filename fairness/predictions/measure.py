@@ -73,7 +73,7 @@ def about_groups(groups: ComparedGroups) -> Iterator[Notice]:
     attribute, layout = groups.attribute, groups.counts.layout
     if small := groups.named(groups.rows, groups.known & ~groups.compared):
         message = (
-            f"By {attribute}, groups with fewer than {groups.floor:,} predictions are not compared: "
+            f"By {attribute}, groups with fewer than {groups.minimum:,} predictions are not compared: "
             f"{_sizes(small)}."
         )
         yield Notice(code="small_groups", message=message)

@@ -4,52 +4,47 @@ from typing import Any
 
 import numpy as np
 
+from fairpipe.fairness.core.details import Details
 from fairpipe.fairness.core.errors import listed
 from fairpipe.fairness.core.metric_registry import Metric
 from fairpipe.fairness.core.results import Amounts, Doubt, MetricResult
-from fairpipe.fairness.predictions.compared_groups import Absence, ComparedGroups, distance
+from fairpipe.fairness.groups.comparison import Comparison, compare
+from fairpipe.fairness.groups.gap import Gap, Member
+from fairpipe.fairness.predictions.compared_groups import Absence, ComparedGroups
 from fairpipe.fairness.predictions.guards.blank_labels import SELECTIVE, BlankLabels
-from fairpipe.fairness.predictions.guards.doubts import data_doubts, model_doubts
-from fairpipe.fairness.predictions.quantities import DENOMINATORS, LACKS, Quantity
+from fairpipe.fairness.predictions.guards.doubts import model_doubts
+from fairpipe.fairness.predictions.quantities import QUANTITIES, Quantity
+from fairpipe.fairness.predictions.sample import CountSample
 from fairpipe.fairness.stats.effects import risk_ratio
 from fairpipe.fairness.stats.estimates import divide
-from fairpipe.fairness.stats.pairs import named_gaps
-from fairpipe.fairness.stats.permutation import p_value
 
 _OPEN = 0.1
 
 
 def compute(metric: Metric, groups: ComparedGroups, model: str | None = None) -> MetricResult:
     """A gap between the groups, or for a metric over all rows, the value of their one group."""
-    fields: dict[str, Any] = {"metric": metric.name, "attribute": groups.attribute, "model": model}
+    about: dict[str, Any] = {"metric": metric.name, "attribute": groups.attribute, "model": model}
     if groups.attribute:
-        fields["neutral"] = metric.neutral
-        fields["n_per_group"] = groups.named(groups.sizes, groups.compared)
-        fields["excluded_groups"] = groups.named(groups.rows, ~groups.compared)
-    absence = groups.absence(metric.quantities[0]) or _undefined(metric, groups)
-    if (
-        absence
-        and absence[1] == "empty_denominator"
-        and (why := groups.shared(BlankLabels).selective(metric))
-    ):
-        absence = "undefined", SELECTIVE, why
-    if absence:
-        return MetricResult(status=absence[0], reason=absence[1], explanation=absence[2], **fields)
-    value, interval = groups.estimate(metric)
-    if filled := groups.shared(BlankLabels).filled(metric):
+        about["neutral"] = metric.neutral
+        about["n_per_group"] = groups.named(groups.sizes, groups.compared)
+        about["excluded_groups"] = groups.named(groups.rows, ~groups.compared)
+    if absence := groups.absence(metric.quantities[0]):
+        return MetricResult(**about, **absence._asdict())
+    found = (_overall if metric.form == "overall" else _gap)(metric, groups)
+    labels = groups.shared(BlankLabels)
+    if isinstance(found, Absence):
+        if found.reason == "empty_denominator" and (why := labels.selective(metric)):
+            found = Absence("undefined", SELECTIVE, why)
+        return MetricResult(**about, **found._asdict())
+    if filled := labels.filled(metric):
         # The labelled rows alone can look far surer than they are.
-        interval = min(interval[0], filled[1][0]), max(interval[1], filled[1][1])
-    doubts = [*model_doubts(metric, groups.counts, groups.attribute), *data_doubts(metric, groups, value)]
-    fields["degenerate"] = groups.degenerate or groups.flat_scores(metric)
+        found["ci"] = min(found["ci"][0], filled[1][0]), max(found["ci"][1], filled[1][1])
+    doubts = found["doubts"] = (*model_doubts(metric, groups.counts, groups.attribute), *found["doubts"])
     if unknown := next((doubt for doubt in doubts if _says_nothing(doubt, metric)), None):
-        thin = Doubt(code="thin_evidence", message="There is too little data.", span=interval, beyond="far")
-        fields |= {"status": "undefined", "reason": unknown.code, "explanation": unknown.message}
-        return MetricResult(doubts=(*doubts, thin), **fields)
-    if metric.form == "overall":
-        fields["details"] = {"n": int(sum(quantity.n[0] for quantity in groups.family(metric)))}
-    else:
-        fields |= _gap(metric, groups)
-    return MetricResult(value=value, ci=interval, doubts=tuple(doubts), **fields)
+        thin = Doubt(code="thin_evidence", message="There is too little data.", span=found["ci"], beyond="far")
+        found = {"doubts": (*doubts, thin), "degenerate": found["degenerate"]}
+        found |= Absence("undefined", unknown.code, unknown.message)._asdict()
+    return MetricResult(**found | about)
 
 
 def _says_nothing(doubt: Doubt, metric: Metric) -> bool:
@@ -59,92 +54,38 @@ def _says_nothing(doubt: Doubt, metric: Metric) -> bool:
     return doubt.span[1] - doubt.span[0] > _OPEN and (metric.form == "overall" or doubt.span[0] == 0)
 
 
-def _undefined(metric: Metric, groups: ComparedGroups) -> Absence | None:
-    family, compared = groups.family(metric), groups.compared
-    if metric.form == "overall":
-        if family and all(quantity.n[0] for quantity in family):
-            return None
-        lack = LACKS["accuracy" if metric.name == "accuracy" else "auc"]
-        return "undefined", "empty_denominator", f"The data has {lack}."
-    if compared.sum() < 2:
-        advice = (
-            "Gather more rows, or lower --min-group-size." if groups.known.sum() > 1 else "Check the column."
-        )
-        have = f"Only {listed(groups.names[compared])} has" if compared.any() else "No group has"
-        enough = (
-            f"{groups.floor:,} or more rows with a prediction"
-            if groups.floor > 1
-            else "rows with a prediction"
-        )
-        return "undefined", "too_few_groups", f"{have} {enough}, and a gap needs two groups. {advice}"
-    for quantity in family:
-        of_class = f" of class {quantity.label!r}" if quantity.label else ""
-        if (empty := compared & (quantity.n == 0)).any():
-            have = "has" if empty.sum() == 1 else "have"
-            return (
-                "undefined",
-                "empty_denominator",
-                f"{listed(groups.names[empty])} {have} {LACKS[quantity.name]}{of_class}.",
-            )
-        if quantity.ragged and not len(quantity.pairs[0]):
-            control = groups.counts.layout.control
-            return (
-                "undefined",
-                "no_common_strata",
-                f"No stratum of {control!r} holds two groups. Use coarser strata.",
-            )
-        if metric.form == "ratio" and not quantity.estimates.value[compared].any():
-            return "undefined", "nobody_selected", f"Nobody is selected{of_class}, so the ratio is 0 over 0."
-    return None
-
-
-def _gap(metric: Metric, groups: ComparedGroups) -> dict[str, Any]:
-    family, members, settings = groups.family(metric), groups.members(metric), groups.settings
-    apart = [float(distance(metric, m.estimates.value.min(), m.estimates.value.max())) for m in members]
-    quantity, places, estimates = members[int(np.argmax(apart))]
-    ends = np.argsort(estimates.value, kind="stable")[[0, -1]]
-    (low, high), values = places[ends], estimates.value[ends].tolist()
-    p, permutations = _test(family, groups) if settings.p_values else (None, 0)
-    kind, effect = _effect_size(quantity, [low, high], *values)
-    details: dict[str, Any] = {
-        **_named(quantity),
-        "highest_group": groups.names[high],
-        "highest_value": values[1],
-        "lowest_group": groups.names[low],
-        "lowest_value": values[0],
-        "effect_size_kind": kind,
-        "permutations": permutations,
+def _overall(metric: Metric, groups: ComparedGroups) -> dict[str, Any] | Absence:
+    family = groups.family(metric)
+    if not (family and all(quantity.n[0] for quantity in family)):
+        lack = QUANTITIES["auc" if metric.name == "balanced_accuracy" else metric.quantities[0]].lack
+        return Absence("undefined", "empty_denominator", f"The data has {lack}.")
+    value, interval = groups.estimate(metric)
+    doubts = list(groups.shared(BlankLabels).doubts(metric, value))
+    least, most = groups.span(metric, [(quantity.least[0], quantity.most[0]) for quantity in family])
+    if most - least > 1e-12:
+        message = f"If the blank predictions were all wrong, it would be {least:.4f}. Fill them in."
+        doubts.insert(0, Doubt(code="blank_predictions", message=message, span=(least, most)))
+    return {
+        "value": value,
+        "ci": interval,
+        "doubts": doubts,
+        "degenerate": groups.shows_nothing(metric),
+        "details": Details(n=int(sum(quantity.n[0] for quantity in family))).to_dict(),
     }
-    scarcest = min(family, key=lambda part: part.n[groups.compared].min())
-    details["denominator"] = DENOMINATORS.get(scarcest.name, "rows with a true outcome")
-    if (scarcest.n != groups.sizes)[groups.compared].any():
-        details["denominators"] = groups.named(scarcest.n, groups.compared)
-    gaps = named_gaps(
-        [groups.names[member.places] for member in members],
-        [member.estimates for member in members],
-        settings.ci_level,
-        settings.resamples,
-        settings.random_state,
-        ratio=metric.form == "ratio",
-        critical=groups.critical(metric),
-    )
-    if gaps:
-        details["gaps"] = [_named(members[gap.pop("member")].quantity) | gap for gap in gaps]
-    if len(family) > 1:
-        details["parts"] = {}
-        for part in family:
-            own = max(gap for gap, member in zip(apart, members, strict=True) if member.quantity is part)
-            name = part.name + (f"[{part.label}]" if part.label else "")
-            details["parts"][name] = 1 - own if metric.form == "ratio" else own
-    if quantity.crude is not None:
-        details["control"] = groups.counts.layout.control
+
+
+def _gap(metric: Metric, groups: ComparedGroups) -> dict[str, Any] | Absence:
+    comparison, family = compare(CountSample(metric, groups), groups.how), groups.family(metric)
+    if absence := _undefined(metric, groups, comparison):
+        return absence
+    widest = comparison.statistic.widest
+    quantity = next(one for one in family if (one.name, one.label) == (widest.quantity, widest.label))
+    kind, effect = _effect_size(quantity, widest)
+    details = _details(comparison, groups, family).to_dict()
+    details |= {"effect_size_kind": kind, "permutations": comparison.test.permutations if comparison.test else 0}
+    if groups.counts.layout.control:
         details["share_outside_common_strata"] = max(part.uncovered for part in family)
-    if any(part.ragged for part in family):
-        details["pairwise"] = True
-    if quantity.slack:
-        details["binning_error_at_most"] = 2 * quantity.slack
-    found: dict[str, Any] = {"p_value": p, "details": details}
-    found["effect_size"] = effect if np.isfinite(effect) else None
+    found = comparison.findings() | {"details": details, "effect_size": effect if np.isfinite(effect) else None}
     if quantity.name == "mae" and quantity.deviation is not None:
         n = quantity.n * groups.compared
         mean, spread = (
@@ -154,20 +95,44 @@ def _gap(metric: Metric, groups: ComparedGroups) -> dict[str, Any]:
     return found
 
 
-def _named(quantity: Quantity) -> dict[str, Any]:
-    return {"quantity": quantity.name} | ({"class": quantity.label} if quantity.label else {})
+def _undefined(metric: Metric, groups: ComparedGroups, comparison: Comparison[Gap]) -> Absence | None:
+    if not comparison.enough:
+        why = comparison.shortfall("rows with a prediction")
+        advice = (
+            "Gather more rows, or lower --min-group-size." if groups.known.sum() > 1 else "Check the column."
+        )
+        return Absence("undefined", "too_few_groups", f"{why} {advice}")
+    for quantity in groups.family(metric):
+        of_class = f" of class {quantity.label!r}" if quantity.label else ""
+        if empty := groups.named(quantity.n, groups.compared & (quantity.n == 0)):
+            have = "has" if len(empty) == 1 else "have"
+            why = f"{listed(empty)} {have} {QUANTITIES[quantity.name].lack}{of_class}."
+            return Absence("undefined", "empty_denominator", why)
+        if quantity.ragged and not len(quantity.pairs[0]):
+            why = f"No stratum of {groups.counts.layout.control!r} holds two groups. Use coarser strata."
+            return Absence("undefined", "no_common_strata", why)
+        if metric.form == "ratio" and not quantity.estimates.value[groups.compared].any():
+            why = f"Nobody is selected{of_class}, so the ratio is 0 over 0."
+            return Absence("undefined", "nobody_selected", why)
+    return None
 
 
-def _test(family: list[Quantity], groups: ComparedGroups) -> tuple[float, int]:
-    """The p-value of the family's most striking gap, and the number of shuffles behind it."""
-    shuffles = [groups.shuffled(member) for member in family]
-    largest = np.max([contrasts[: min(map(len, shuffles))] for contrasts in shuffles], axis=0)
-    return p_value(float(largest[0]), largest[1:]), len(largest) - 1
+def _details(comparison: Comparison[Gap], groups: ComparedGroups, family: list[Quantity]) -> Details:
+    scarcest = min(family, key=lambda part: part.n[groups.compared].min())
+    sizes = groups.named(scarcest.n, groups.compared)
+    own = {
+        "denominator": QUANTITIES[scarcest.name].denominator,
+        "denominators": {} if sizes == comparison.n_per_group else sizes,
+        "control": groups.counts.layout.control,
+        "pairwise": any(part.ragged for part in family),
+    }
+    return comparison.statistic.details(groups.partition.names).model_copy(update=own)
 
 
-def _effect_size(quantity: Quantity, pair: list[int], low: float, high: float) -> tuple[str, float]:
+def _effect_size(quantity: Quantity, widest: Member) -> tuple[str, float]:
+    low, high = widest.values.tolist()
     if quantity.deviation is None:
         return "ratio", risk_ratio(min(1.0, high), min(1.0, low))
-    freedom = quantity.n[pair] - 1
-    pooled = np.sqrt(divide(freedom @ quantity.deviation[pair] ** 2, freedom.sum()))
+    freedom = quantity.n[widest.places] - 1
+    pooled = np.sqrt(divide(freedom @ quantity.deviation[widest.places] ** 2, freedom.sum()))
     return "cohens_d", float(divide(high - low, np.where(pooled > 1e-12 * abs(high), pooled, 0)))

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,48 +13,58 @@ from fairpipe.fairness.predictions.counting.tally import NO_VALUE
 from fairpipe.fairness.stats.estimates import (
     Estimates,
     Floats,
+    Ints,
+    Mask,
     auc_estimates,
     divide,
     gathered,
     mean_estimates,
     rate_estimates,
 )
-from fairpipe.fairness.stats.permutation import Sample, auc_of, mean_of
-
-PER_CLASS = ("selection_rate", "tpr", "fpr", "precision")
-RATES = (*PER_CLASS, "accuracy")
-LACKS = {
-    "selection_rate": "no decisions",
-    "tpr": "no positives",
-    "fpr": "no negatives",
-    "precision": "no selected row with a label",
-    "accuracy": "no row with both a label and a decision",
-    "auc": "no positives or no negatives",
-    "calibration_error": "no row with both a label and a score",
-    "mae": "no row with both a label and a prediction",
-}
-"""What a group has when a quantity's denominator is empty."""
-DENOMINATORS = {
-    "tpr": "rows with a positive true outcome",
-    "fpr": "rows with a negative true outcome",
-    "precision": "selected rows with a true outcome",
-    "selection_rate": "rows",
-}
+from fairpipe.fairness.stats.permutation import Outcomes, auc_of, mean_of
 
 _SHUFFLE_BINS = 32
 _MOST_PAIRS = 1000
+_WRONG = -2
+"""A decision that is no class at all."""
 
 
-def rate_cells(name: str, y: Any, p: Any, positive: int = 1) -> tuple[Any, Any]:
-    """The cells that are in a rate's denominator, or may be if `p` is blank, and those that count for it."""
-    actual, chosen = y == positive, p == positive
-    return {
-        "selection_rate": (np.ones(len(y), dtype=bool), chosen),
-        "tpr": (actual, chosen),
-        "fpr": ((y >= 0) & ~actual, chosen),
-        "precision": ((y >= 0) & (chosen | (p < 0)), actual),
-        "accuracy": (y >= 0, y == p),
-    }[name]
+class QuantityKind(NamedTuple):
+    """What a quantity is, and how a report speaks of it."""
+
+    lack: str
+    """What a group has when the denominator is empty."""
+    denominator: str = "rows with a true outcome"
+    cells: Callable[[Ints, Ints, int], tuple[Mask, Mask]] | None = None
+    """For a rate of decisions: from labels (-1 if blank), decisions and the positive class, the cells that are
+    in its denominator, and those that count for it."""
+    per_class: bool = False
+    """Whether it depends on which class is positive."""
+
+
+def _rate(lack: str, denominator: str, cells: Callable[[Ints, Ints, int], tuple[Mask, Mask]]) -> QuantityKind:
+    return QuantityKind(lack, denominator, cells, per_class=True)
+
+
+QUANTITIES = {
+    "selection_rate": _rate("no decisions", "rows", lambda y, p, one: (np.ones(len(y), bool), p == one)),
+    "tpr": _rate("no positives", "rows with a positive true outcome", lambda y, p, one: (y == one, p == one)),
+    "fpr": _rate(
+        "no negatives",
+        "rows with a negative true outcome",
+        lambda y, p, one: ((y >= 0) & (y != one), p == one),
+    ),
+    "precision": _rate(
+        "no selected row with a label",
+        "selected rows with a true outcome",
+        lambda y, p, one: ((y >= 0) & (p == one), y == one),
+    ),
+    "accuracy": QuantityKind("no row with both a label and a decision", cells=lambda y, p, _: (y >= 0, y == p)),
+    "auc": QuantityKind("no positives or no negatives"),
+    "calibration_error": QuantityKind("no row with both a label and a score"),
+    "mae": QuantityKind("no row with both a label and a prediction"),
+}
+DECISION_RATES = {name: kind.cells for name, kind in QUANTITIES.items() if kind.cells}
 
 
 @dataclass(frozen=True)
@@ -66,16 +76,16 @@ class Quantity:
     """The class that is set against the rest, when there are more than two."""
     cells: Floats
     """The denominators, by group and stratum."""
-    compared: Any
+    compared: Mask
     at_mix: Callable[[Floats, Any], Estimates]
     """The estimates of some groups under a mix of strata."""
     possible: Floats
     least: Floats
     most: Floats
     """By group and stratum: the denominator with its blanks, and the value's range once they are filled."""
-    sample: Callable[[], Sample]
+    outcomes: Callable[[], Outcomes]
     values: Floats | None = None
-    """What the sample's outcomes are worth, if the quantity is their mean."""
+    """What the outcomes are worth, if the quantity is their mean."""
     crude: Floats | None = None
     """The value with strata ignored, when there are strata."""
     deviation: Floats | None = None
@@ -110,7 +120,7 @@ class Quantity:
             return 0.0
         return float(_pooled(self.cells, self.compared)[~self.cells[self.compared].all(axis=0)].sum())
 
-    def standardised(self, mix: Floats, partly: Any) -> Estimates:
+    def standardised(self, mix: Floats, partly: Mask) -> Estimates:
         """Every group at `mix`. The groups in `partly` leave out the strata that they lack."""
         present = (self.cells > 0) | ~partly[:, None] | (mix == 0)
         present[present @ mix == 0] = True
@@ -121,7 +131,7 @@ class Quantity:
         mixes = patterns * mix / (patterns @ mix)[:, None]
         return gathered([self.at_mix(*own) for own in zip(mixes, rows, strict=True)], order)
 
-    def ranges(self, among: Any) -> Iterator[tuple[Floats, Floats]]:
+    def ranges(self, among: Mask) -> Iterator[tuple[Floats, Floats]]:
         """The least and the most of groups that are set side by side, were all that is missing filled in.
 
         A pair answers for the strata that it shares, and for those in which one of the two meets nobody.
@@ -143,7 +153,7 @@ class Quantity:
             yield least, most
 
     @cached_property
-    def pairs(self) -> tuple[Any, Floats]:
+    def pairs(self) -> tuple[Ints, Floats]:
         """The compared groups that share a stratum, two by two, and the mix of the strata that they share."""
         places = np.flatnonzero(self.compared)
         places = places[np.argsort(-self.n[places], kind="stable")]
@@ -155,7 +165,7 @@ class Quantity:
         return pairs[shared > 0], mixes[shared > 0] / shared[shared > 0, None]
 
 
-def _pooled(n: Floats, compared: Any, among: int = 1) -> Floats:
+def _pooled(n: Floats, compared: Mask, among: int = 1) -> Floats:
     """The compared groups' mix of strata, over those in which at least `among` of them have rows."""
     own = n[compared] if compared.any() else n
     pooled = own.sum(axis=0)
@@ -168,7 +178,7 @@ def _pooled(n: Floats, compared: Any, among: int = 1) -> Floats:
 class Quantities:
     """The quantities of one partition. Strata are weighted by their pooled size in the `compared` groups."""
 
-    def __init__(self, counts: Counts, partition: Partition, compared: Any) -> None:
+    def __init__(self, counts: Counts, partition: Partition, compared: Mask) -> None:
         self._counts, self._group, self._compared = counts, partition.codes, compared
         # Figures over all rows compare nobody, so they need no strata.
         self._stratified = counts.layout.control is not None and partition.attribute is not None
@@ -179,18 +189,15 @@ class Quantities:
 
     def __getitem__(self, name: str) -> list[Quantity]:
         """The quantity; one for each class, if it depends on which class is positive."""
-        classes = self._counts.layout.classes if name in PER_CLASS else ()
+        classes = self._counts.layout.classes if QUANTITIES[name].per_class else ()
         return [self.one(name, code) for code in range(len(classes))] or [self.one(name)]
 
     def one(self, name: str, positive: int = 1) -> Quantity:
         if (name, positive) not in self._made:
-            self._made[name, positive] = (
-                self._rate(name, positive)
-                if name in RATES
-                else self._auc()
-                if name == "auc"
-                else self._mean(name)
-            )
+            if name in DECISION_RATES:
+                self._made[name, positive] = self._rate(name, positive)
+            else:
+                self._made[name, positive] = self._auc() if name == "auc" else self._mean(name)
         return self._made[name, positive]
 
     def like(self, other: Quantity, mix: Floats | None = None) -> Estimates:
@@ -198,7 +205,7 @@ class Quantities:
         own = self.one(other.name, other.positive)
         return own.standardised(other.mix if mix is None else mix, np.ones(self._shape[0], bool))
 
-    def _sum(self, where: Any, amounts: Any = None) -> Floats:
+    def _sum(self, where: Mask, amounts: Floats | None = None) -> Floats:
         amounts = self._counts.n if amounts is None else amounts
         sums = np.bincount(self._cell[where], amounts[where], self._shape[0] * self._shape[1])
         return sums.astype(float).reshape(self._shape)
@@ -208,36 +215,40 @@ class Quantities:
 
     def _rate(self, name: str, positive: int) -> Quantity:
         y, p, classes = self._counts.y, self._counts.p, self._counts.layout.classes
-        actual, other = y == positive, (y >= 0) & (y != positive)
-        base, success = rate_cells(name, y, p, positive)
+        base, success = DECISION_RATES[name](y, p, positive)
         x, n = self._sum(base & success & (p >= 0)), self._sum(base & (p >= 0))
-
-        def undecided(where: Any) -> Floats:
-            """With those that lack a label too, at the rate of the labelled rows."""
-            rows = self._sum(where & (p < 0))
-            if name != "selection_rate" and (neither := (y < 0) & (p < 0)).any():
-                rows += self._sum(neither) * divide(self._sum(where), self._sum(y >= 0), 1.0)
-            return rows
-
-        # A blank decision can count for or against a rate. In precision, its label says which.
-        may_miss, may_hit = map(undecided, (other, actual)) if name == "precision" else [undecided(base)] * 2
+        may_miss, may_hit = self._undecided(name, positive)
         values = np.array([0.0, 1.0])
         return Quantity(
             name,
-            classes[positive] if classes and name in PER_CLASS else None,
+            classes[positive] if classes and QUANTITIES[name].per_class else None,
             n,
             self._compared,
             lambda mix, rows: rate_estimates(x[rows], n[rows], mix),
             possible=n + np.maximum(may_miss, may_hit),
             least=divide(x, n + may_miss, 0.0),
             most=divide(x + may_hit, n + may_hit, 1.0),
-            sample=lambda: Sample(
+            outcomes=lambda: Outcomes(
                 np.stack([n - x, x], axis=-1), mean_of(values, _pooled(n, self._compared, among=2))
             ),
             values=values,
             crude=self._crude(n, x),
             positive=positive,
         )
+
+    def _undecided(self, name: str, positive: int) -> Floats:
+        """The rows with a blank decision that could count against a rate, and those that could count for it."""
+        y, blank, rows = self._counts.y, self._counts.p < 0, np.zeros((2, *self._shape))
+        if not blank.any():
+            return rows
+        decisions = y, np.full_like(y, positive), np.full_like(y, _WRONG)
+        base, success = np.array([DECISION_RATES[name](y, p, positive) for p in decisions]).swapaxes(0, 1)
+        for side, where in enumerate([(base & ~success).any(axis=0), (base & success).any(axis=0)]):
+            rows[side] = self._sum(where & blank)
+            if name != "selection_rate":
+                # With those that lack a label too, at the rate of the labelled rows.
+                rows[side] += self._sum(blank & (y < 0)) * divide(self._sum(where), self._sum(y >= 0), 1.0)
+        return rows
 
     def _mean(self, name: str) -> Quantity:
         counts = self._counts
@@ -258,7 +269,7 @@ class Quantities:
             low, high = np.zeros(len(sizes)), scale * ordered[np.minimum(place, len(ordered) - 1)]
 
         def at_mix(mix: Floats, rows: Any) -> Estimates:
-            found = mean_estimates(n[rows], sums[rows], squares[rows], mix, lambda _: (low[rows], high[rows]))
+            found = mean_estimates(n[rows], sums[rows], squares[rows], mix, np.c_[low, high][rows])
             return replace(found, least=0 if name == "mae" else -1)
 
         mix, missed = _pooled(n, self._compared, among=2), self._sum(blank)
@@ -280,7 +291,7 @@ class Quantities:
             n + missed,
             least,
             most,
-            sample=lambda: Sample(
+            outcomes=lambda: Outcomes(
                 self._table(used, self._stratum, self._shape[1], bins), mean_of(values, mix)
             ),
             values=values,
@@ -295,7 +306,7 @@ class Quantities:
             self._group[used], counts.rank[used], counts.y[used] == 1, counts.n[used], self._shape[0]
         )
 
-        def pairs(where: Any) -> Floats:
+        def pairs(where: Mask) -> Floats:
             product: Floats = self._sum(where & (counts.y == 1)).sum(1) * self._sum(
                 where & (counts.y == 0)
             ).sum(1)
@@ -311,19 +322,19 @@ class Quantities:
             possible=self._sum(counts.y >= 0),
             least=(auc * seen)[:, None],
             most=(1 - (1 - auc) * seen)[:, None],
-            sample=lambda: Sample(
+            outcomes=lambda: Outcomes(
                 self._table(used, counts.y, 2, coarse_bins(counts.rank[used], counts.n[used])), auc_of
             ),
             slack=0.0 if counts.layout.exact_scores else float(tied[self._compared].max(initial=0)),
         )
 
-    def _table(self, used: Any, stratum: Any, strata: int, bins: Any) -> Floats:
+    def _table(self, used: Mask, stratum: Ints, strata: int, bins: Ints) -> Floats:
         table = np.zeros((self._shape[0], strata, int(bins.max(initial=0)) + 1))
         np.add.at(table, (self._group[used], stratum[used], bins), self._counts.n[used])
         return table
 
 
-def coarse_bins(values: Any, n: Floats, most: int = _SHUFFLE_BINS) -> Any:
+def coarse_bins(values: Floats | Ints, n: Floats, most: int = _SHUFFLE_BINS) -> Ints:
     """Ordered bins: the values themselves if they are few, or else bins of about equal size."""
     distinct, codes = np.unique(values, return_inverse=True)
     if len(distinct) <= most:

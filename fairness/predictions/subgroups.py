@@ -15,7 +15,7 @@ from fairpipe.fairness.predictions.counting.counts import Counts, Partition
 from fairpipe.fairness.predictions.counting.tally import cell_ids
 from fairpipe.fairness.predictions.quantities import Quantity
 from fairpipe.fairness.report.model import Section
-from fairpipe.fairness.stats.estimates import Floats, divide, z_value
+from fairpipe.fairness.stats.estimates import Floats, Ints, divide, z_value
 from fairpipe.fairness.stats.intervals import affordable
 from fairpipe.fairness.stats.permutation import p_value, shuffled
 
@@ -31,7 +31,7 @@ _FINDINGS = {
 class _Candidate:
     partition: Partition
     place: int
-    members: Any
+    members: Ints
     """The finest groups that make it up."""
 
 
@@ -66,14 +66,14 @@ def search_subgroups(counts: Counts, settings: Measurement, model: str | None) -
     )
 
 
-def _candidates(counts: Counts, finest: ComparedGroups, first: Any) -> Iterator[_Candidate]:
+def _candidates(counts: Counts, finest: ComparedGroups, first: Ints) -> Iterator[_Candidate]:
     seen = set()
     for depth in range(1, MAX_DEPTH + 1):
         for places in combinations(range(len(counts.groups)), depth):
             groups = ComparedGroups(counts, counts.partition(list(places)), finest.settings)
             codes = groups.partition.codes[first]
             for place in np.flatnonzero(
-                groups.compared & (finest.sizes.sum() - groups.sizes >= groups.floor)
+                groups.compared & (finest.sizes.sum() - groups.sizes >= groups.minimum)
             ):
                 members = np.flatnonzero(codes == place)
                 # The same people under a longer description are the same subgroup.
@@ -86,7 +86,7 @@ def _findings(
     quantity: Quantity, candidates: list[_Candidate], finest: ComparedGroups, searches: int
 ) -> Iterator[dict[str, Any]]:
     assert quantity.values is not None
-    values, table, settings = quantity.values, quantity.sample().table, finest.settings
+    values, table, settings = quantity.values, quantity.outcomes().table, finest.settings
     if not candidates or not table.any():
         return
     everyone = table.sum(axis=(0, 2))
@@ -140,7 +140,7 @@ def _findings(
         }
 
 
-def _others(table: Floats, members: Any, values: Floats) -> float:
+def _others(table: Floats, members: Ints, values: Floats) -> float:
     own = table[members].sum(axis=0)
     rest = table.sum(axis=0) - own
     mix = own.sum(axis=1) * rest.any(axis=1)

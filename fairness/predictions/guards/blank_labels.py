@@ -10,10 +10,9 @@ import numpy as np
 from fairpipe.fairness.core.errors import listed
 from fairpipe.fairness.core.metric_registry import Metric
 from fairpipe.fairness.core.results import Doubt, Interval
-from fairpipe.fairness.data.batches import Ints
 from fairpipe.fairness.predictions.compared_groups import ComparedGroups
 from fairpipe.fairness.predictions.counting.tally import cell_ids
-from fairpipe.fairness.stats.estimates import Floats, divide
+from fairpipe.fairness.stats.estimates import Floats, Ints, divide
 
 SELECTIVE = "selective_labels"
 _FEW = 5
@@ -66,7 +65,7 @@ class BlankLabels:
         excess = self.blank - self.unseen - rows * usual
         return np.where(excess > _EVIDENT * np.sqrt(rows * usual * (1 - usual)), excess, 0)
 
-    def _filled(self, share: Any, y: Ints) -> ComparedGroups:
+    def _filled(self, share: Floats | float, y: Ints) -> ComparedGroups:
         """The groups with `y` in this share of each cell of blanks, and the rest like their labelled rows.
 
         Each decision is thinned to the labelled share of its group's least labelled one. That gives the same

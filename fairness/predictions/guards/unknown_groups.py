@@ -1,6 +1,5 @@
 """What rows of unknown group could hide: they join each group in turn, and the metric is measured again."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -8,14 +7,12 @@ from typing import Any
 import numpy as np
 
 from fairpipe.fairness.core.metric_registry import Metric
-from fairpipe.fairness.core.results import Doubt
-from fairpipe.fairness.data.batches import Ints
 from fairpipe.fairness.predictions.compared_groups import ComparedGroups
 from fairpipe.fairness.predictions.counting.counts import Counts
 from fairpipe.fairness.predictions.counting.tally import NO_VALUE, cell_ids, fold
 from fairpipe.fairness.predictions.guards.blank_labels import BlankLabels
 from fairpipe.fairness.predictions.quantities import Quantity, coarse_bins
-from fairpipe.fairness.stats.estimates import Floats, divide, z_value
+from fairpipe.fairness.stats.estimates import Floats, Ints, divide, z_value
 
 _MOST_COPIES = 2_000_000
 
@@ -51,7 +48,7 @@ class UnknownGroups:
         joined = map(self._join, fills) if labels.open[self._unknown].any() else [self._joined]
         return [BlankLabels(one).typical for one in joined]
 
-    def _range(self, quantity: Quantity, small: Any) -> tuple[Floats, Floats]:
+    def _range(self, quantity: Quantity, small: Ints) -> tuple[Floats, Floats]:
         """The least and the most of each group, with the block and without it."""
         groups = self.groups
         # The block may be in strata that nobody else is in.
@@ -72,23 +69,12 @@ class UnknownGroups:
         most[small], least[small] = (np.where(self._split, together.value, end)[small] for end in ends)
         return least, most
 
-    def doubts(self, metric: Metric, value: float) -> Iterator[Doubt]:
+    def worst(self, metric: Metric) -> float:
+        """The metric, if they all belong to the group in which they do most harm."""
         groups = self.groups
-        if not self._unknown.any():
-            return
-        small = np.flatnonzero(groups.known & ~groups.compared & (self._joined.sizes >= groups.floor))
+        small = np.flatnonzero(groups.known & ~groups.compared & (self._joined.sizes >= groups.minimum))
         span = groups.span(metric, [self._range(one, small) for one in groups.family(metric)], small)
-        worst, rows, attribute = (
-            span[metric.form != "ratio"],
-            groups.rows[~groups.known].sum(),
-            groups.attribute,
-        )
-        message = (
-            f"The {attribute} of {rows:,.0f} rows is not known. If they all belong to one group, it could be "
-            f"{f'{worst:.4f}' if np.isfinite(worst) else 'anything'}. Find out their {attribute}."
-        )
-        span = min(value, worst), max(value, worst)
-        yield Doubt(code="unknown_groups", message=message, span=span if np.isfinite(worst) else None)
+        return span[metric.form != "ratio"]
 
     @cached_property
     def _split(self) -> Any:
