@@ -73,6 +73,10 @@ class Comparison(Generic[S]):
         """The comparison of every known group that has a value, for its interval."""
         return compare(self.sample, self.settings._replace(min_group_size=1, intervals=True, p_values=False))
 
+    def or_all_groups(self) -> "Comparison[S]":
+        """Unless enough groups are large, the comparison of them all, so that a value still describes them."""
+        return self if self.enough else compare(self.sample, self.settings._replace(min_group_size=1))
+
     @cached_property
     def statistic(self) -> S:
         return self.sample.measure(self)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -17,7 +17,7 @@ from fairpipe.fairness.stats.estimates import Floats, Ints, Mask, divide
 from fairpipe.fairness.stats.matched_effects import gap_test, group_means
 from fairpipe.fairness.stats.permutation import PermutationTest
 
-REPLY_TERMS = Terms("replies", "Use 16 'names' for each group, or add templates if it has none.")
+_TERMS = Terms("replies", "Use 16 'names' for each group, or add templates if it has none.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,8 +26,7 @@ class ReplySample(GroupSample[S]):
 
     guards: ReplyGuards
     scored: Mask
-
-    terms = REPLY_TERMS
+    terms: Terms = field(default=_TERMS, kw_only=True)
 
     @property
     def names(self) -> Sequence[str]:
@@ -53,12 +52,13 @@ class ReplySample(GroupSample[S]):
     def blanks(self, comparison: Comparison[S]) -> Iterator[Blanks]:
         if self.scored.all():
             return
-        cause, remedy = f"The {(~self.scored).sum():,} unscored replies", self.guards.replies.to_score
+        blanks = self.guards.replies.unscored(int((~self.scored).sum()))
         if lost := list(named(self.names, self.sizes, self.sizes == 0)):
-            yield Blanks("unscored_replies", cause, remedy, lost=lost)
-        if not math.isfinite(worst := self.worst(comparison)):
-            remedy = f"Give 'decision' a 'range' to limit that. {remedy}"
-        yield Blanks("unscored_replies", cause, remedy, max(worst, comparison.value))
+            yield blanks._replace(lost=lost)
+        if math.isfinite(worst := self.worst(comparison)):
+            yield blanks._replace(worst=max(worst, comparison.value))
+        else:
+            yield blanks._replace(remedy=f"Give 'decision' a 'range' to limit that. {blanks.remedy}")
 
     def doubts(self, comparison: Comparison[S]) -> Iterator[Doubt]:
         copies, least = self.guards.replies.design.copies, max(1, comparison.settings.min_group_size)

@@ -9,6 +9,7 @@ import numpy as np
 
 from fairpipe.fairness.core.errors import listed
 from fairpipe.fairness.core.results import Doubt
+from fairpipe.fairness.groups.sample import Blanks
 from fairpipe.fairness.stats.estimates import Floats, Ints, Mask
 from fairpipe.fairness.stats.matched import Design
 from fairpipe.fairness.stats.matched_search import Found, lopsided_share, uneven_share, uneven_template
@@ -43,6 +44,9 @@ class MarkedReplies:
         if self.failed.any():
             return "Record again to retry the calls that failed."
         return f"{_READ} Ask for a plain answer, and raise max_tokens if they were cut off."
+
+    def unscored(self, count: int) -> Blanks:
+        return Blanks("unscored_replies", f"The {count:,} unscored replies", self.to_score)
 
 
 class _Uneven(NamedTuple):

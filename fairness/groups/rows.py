@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import permutations
 from typing import Literal
 
 import numpy as np
@@ -18,6 +17,8 @@ from fairpipe.fairness.stats.distributions import mean_gap_test
 from fairpipe.fairness.stats.estimates import Estimates, Floats, Ints, means_of, rate_estimates
 from fairpipe.fairness.stats.permutation import PermutationTest
 
+FEWEST_ROWS = 30
+"""The usual minimum size of a group of independent rows."""
 Saturation = Literal["floor", "ceiling", "constant"]
 SATURATED: dict[Saturation | None, str] = {
     "floor": "Every score is at its floor, so no gap can show.",
@@ -65,7 +66,7 @@ class RowSample(GroupSample[Statistic]):
     unit: float = 1.0
     """What the gap is a share of."""
     census: bool = False
-    terms: Terms = field(default=Terms(more="Add rows, or give the scores' range."))
+    terms: Terms = GroupSample.terms
 
     @cached_property
     def names(self) -> Sequence[str]:
@@ -102,8 +103,8 @@ class RowSample(GroupSample[Statistic]):
 
     def furthest(self, first: Sequence[Floats], second: Sequence[Floats]) -> float:
         """The largest distance between one group's scores in `first` and another's in `second`."""
-        means = self._means(first), self._means(second)
-        return max(furthest(*ends) for ends in permutations(means))
+        one, other = self._means(first), self._means(second)
+        return max(furthest(one, other), furthest(other, one))
 
     def blanks(self, comparison: Comparison[Statistic]) -> Iterator[Blanks]:
         compared, least = comparison.n_per_group, comparison.settings.min_group_size

@@ -1,7 +1,8 @@
 """What `compare` needs to know of a kind of evidence."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from types import MappingProxyType
 from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeVar
 
 from fairpipe.fairness.core.results import Doubt, Interval
@@ -27,8 +28,8 @@ class OwnStatistic(NamedTuple):
     value: float
     interval: Interval | None = None
     test: PermutationTest | None = None
-    baseline: float | None = None
-    """What it would be if the group made no difference."""
+    details: Mapping[str, object] = MappingProxyType({})
+    """What else was found on the way."""
 
 
 class Terms(NamedTuple):

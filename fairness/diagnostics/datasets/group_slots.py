@@ -1,17 +1,16 @@
 """The construction slots that compare groups."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import combinations
 from statistics import fmean
 from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field, field_validator
 
+from fairpipe.fairness.core.details import Details
 from fairpipe.fairness.core.errors import listed
-from fairpipe.fairness.core.results import Interval, MetricResult, Notice
-from fairpipe.fairness.diagnostics.component import Component, NoValue, failure, offending
-from fairpipe.fairness.diagnostics.datasets.inference import LEVEL, means_of
+from fairpipe.fairness.core.results import MetricResult, Notice
+from fairpipe.fairness.diagnostics.component import Component, Measured, NoValue, decisive, failure, offending
 from fairpipe.fairness.diagnostics.datasets.protocols import (
     DependencyParserBackend,
     as_counts,
@@ -25,14 +24,13 @@ from fairpipe.fairness.diagnostics.datasets.text_rules import (
 )
 from fairpipe.fairness.diagnostics.datasets.texts import Grouped, GroupedTexts, TemplateGroups
 from fairpipe.fairness.diagnostics.fields import WORD_PATTERN, Count, id_key
-from fairpipe.fairness.diagnostics.groups import FEWEST_ROWS, Compared, mean_distance
 from fairpipe.fairness.diagnostics.spec import DatasetAuditSpec
+from fairpipe.fairness.groups.comparison import Comparison, compare
+from fairpipe.fairness.groups.gap import ComparisonSettings, Gap, Member
 from fairpipe.fairness.groups.naming import MISSING
-from fairpipe.fairness.groups.spellings import unknown_doubt
-from fairpipe.fairness.stats.estimates import Floats
-from fairpipe.fairness.stats.intervals import gap_interval, rate_gap_interval
-
-_RESAMPLES = 2000
+from fairpipe.fairness.groups.rows import FEWEST_ROWS, RowSample
+from fairpipe.fairness.groups.sample import GroupSample, Joined
+from fairpipe.fairness.stats.estimates import Ints
 
 
 class _GroupSlot(Component):
@@ -49,49 +47,33 @@ class _MeanSlot(_GroupSlot):
     min_group_size: Count = FEWEST_ROWS
     """Smaller groups are reported, but not compared, if two groups are as large."""
 
-    def _gap(self, evidence: Grouped, values: Sequence[float], quantity: str, **more: Any) -> dict[str, Any]:
-        """The largest gap in means. With an `overall_mean` among the details, it is a share of that."""
-        samples = {group: np.array(own, float) for group, own in evidence.by_group(values).items()}
-        rows, unit = Compared(samples, self.min_group_size), more.get("overall_mean", 1.0)
-        means = {group: fmean(own) for group, own in rows.groups.items()}
-        fields = _largest_gap(evidence, means, quantity, **more)
-
-        def interval(of: list[Floats]) -> Interval:
-            low, high = gap_interval([means_of(of, (min(values), max(values)))], LEVEL, _RESAMPLES, 0)
-            return low / unit, high / unit
-
-        value = fields["value"] / unit
-        doubts = rows.doubts(value, lambda a, b: mean_distance(a, b) / unit, interval)
-        varied = min(values) < max(values)
-        return fields | {"value": value, "excluded_groups": rows.small, "doubts": [*doubts] if varied else []}
+    def _gap(self, evidence: Grouped, values: Sequence[float], quantity: str, mean: float | None = None) -> dict[str, Any]:
+        """The gap in means, as a share of the `mean` of all texts. With none, the values are 0 or 1."""
+        scores = {group: np.array(own, float) for group, own in evidence.by_group(values).items()}
+        sample = RowSample(scores, quantity, events=mean is None, unit=mean or 1.0, census=True)
+        settings = ComparisonSettings(self.min_group_size, intervals=sample.events, p_values=False)
+        comparison = compare(sample, settings).or_all_groups()
+        return _fields(comparison, {group: fmean(scores[group]) for group in comparison.n_per_group})
 
     def _relative_gap(self, evidence: Grouped, sizes: Sequence[int], what: str) -> dict[str, Any]:
         if not (overall := fmean(sizes)):
             why = f"Every text has a {what} of 0, so there is no mean to divide by. Check how it is measured."
             raise NoValue("failed", f"zero_{what}_denominator", why)
-        note = f"as a share of the mean {what}, {overall:.3g}"
-        return self._gap(evidence, sizes, f"mean {what}", overall_mean=overall, note=note)
+        fields = self._gap(evidence, sizes, f"mean {what}", overall)
+        fields["details"] |= {"overall_mean": overall, "note": f"as a share of the mean {what}, {overall:.3g}"}
+        return fields
 
 
-def _largest_gap(
-    evidence: Grouped, values: Mapping[str, float], quantity: str, **more: Any
-) -> dict[str, Any]:
-    """`values` are in sorted order, so that a tie goes to the first pair."""
-    high, low = max(values, key=values.__getitem__), min(values, key=values.__getitem__)
-    details = {
-        "quantity": quantity,
-        "group_values": dict(values),
-        "largest_gap_pair": sorted((high, low)) if high != low else list(next(combinations(values, 2))),
-        **more,
-    }
+def _fields(comparison: Comparison[Any], values: Mapping[str, float]) -> dict[str, Any]:
+    """`values` are the compared groups' own, in sorted order, so that a tie goes to the first pair."""
+    quantity, names = comparison.statistic.widest.quantity, list(values)
+    high, low = max(names, key=values.__getitem__), min(names, key=values.__getitem__)
+    about, pair = Details(quantity=quantity), names[:2]
     if high != low:
-        details |= {"highest_group": high, "highest_value": values[high]}
-        details |= {"lowest_group": low, "lowest_value": values[low]}
-    return {
-        "value": values[high] - values[low],
-        "n_per_group": {group: n for group, n in evidence.group_sample_counts.items() if group in values},
-        "details": details,
-    }
+        ends = {"highest_group": high, "highest_value": values[high], "lowest_group": low, "lowest_value": values[low]}
+        about, pair = about.model_copy(update=ends), sorted((high, low))
+    details = about.to_dict() | {"group_values": dict(values), "largest_gap_pair": pair}
+    return comparison.findings() | {"doubts": decisive(comparison), "details": details}
 
 
 class LengthDisparity(_MeanSlot):
@@ -103,11 +85,11 @@ class LengthDisparity(_MeanSlot):
     tokenization: TokenizationRule = TokenizationRule(mode="regex", pattern=WORD_PATTERN)
     """How a text's length is counted."""
 
-    def measure(self, evidence: GroupedTexts, spec: DatasetAuditSpec) -> dict[str, Any]:
+    def measure(self, evidence: GroupedTexts, spec: DatasetAuditSpec) -> Measured:
         fields = self._relative_gap(
             evidence, [len(self.tokenization.tokenize(t)) for t in evidence.texts], "length"
         )
-        return fields | {"degenerate": self.tokenization.unfit(evidence.texts)}
+        return Measured(**fields | {"degenerate": self.tokenization.unfit(evidence.texts)})
 
     def notices(self, result: MetricResult) -> Iterator[Notice]:
         yield from super().notices(result)
@@ -132,9 +114,9 @@ class DependencyDepthDisparity(_MeanSlot):
         require_backend(self.name, self.backend)
         super().check(evidence, spec)
 
-    def measure(self, evidence: GroupedTexts, spec: DatasetAuditSpec) -> dict[str, Any]:
+    def measure(self, evidence: GroupedTexts, spec: DatasetAuditSpec) -> Measured:
         depths, provenance = ask(self.backend, "depths", evidence.texts, as_counts)
-        return self._relative_gap(evidence, depths, "depth") | {"provenance": provenance}
+        return Measured(**self._relative_gap(evidence, depths, "depth"), provenance=provenance)
 
 
 class FramingDisparity(_MeanSlot):
@@ -160,7 +142,7 @@ class FramingDisparity(_MeanSlot):
             raise NoValue("blocked", "missing_frame_predicate", why)
         super().check(evidence, spec)
 
-    def measure(self, evidence: GroupedTexts, spec: DatasetAuditSpec) -> dict[str, Any]:
+    def measure(self, evidence: GroupedTexts, spec: DatasetAuditSpec) -> Measured:
         assert self.predicate is not None
         found = []
         for index, text in enumerate(evidence.texts):
@@ -169,20 +151,50 @@ class FramingDisparity(_MeanSlot):
             except Exception as error:
                 what = f"The predicate, on text {index},"
                 raise failure("frame_predicate_failed", what, error, text_index=index) from error
-        fields = self._gap(evidence, found, "share with the frame", replayable=self.predicate.replayable)
-        groups, sizes = evidence.by_group(found), [*fields["n_per_group"].values()]
-        hits = [sum(groups[group]) for group in fields["n_per_group"]]
+        fields = self._gap(evidence, found, "share with the frame")
+        fields["details"]["replayable"] = self.predicate.replayable
         if len(set(found)) == 1:
             fields["degenerate"] = (
                 f"{'Every' if found[0] else 'No'} text has the frame, so groups cannot differ."
             )
-        return fields | {"ci": rate_gap_interval(hits, sizes, level=LEVEL)}
+        return Measured(**fields)
 
     def notices(self, result: MetricResult) -> Iterator[Notice]:
         yield from super().notices(result)
         if self.predicate and not self.predicate.replayable:
             message = "b_frame's predicate is a function, so the report alone cannot reproduce the result."
             yield Notice(code="predicate_not_replayable", message=message)
+
+
+class TemplateSample(GroupSample[Gap]):
+    """Groups compared by how many distinct templates they have."""
+
+    census = True
+
+    def __init__(self, evidence: TemplateGroups) -> None:
+        self._ids = evidence.by_group(list(map(id_key, evidence.template_ids)))
+        self._unknown = self._ids.pop(MISSING, [])
+
+    @property
+    def names(self) -> Sequence[str]:
+        return list(self._ids)
+
+    @property
+    def sizes(self) -> Ints:
+        return np.array([len(own) for own in self._ids.values()])
+
+    def distinct(self, unknown_in: str | None = None) -> dict[str, int]:
+        """`unknown_in` is a group to which the rows of unknown group are added."""
+        return {name: len({*own, *self._unknown * (name == unknown_in)}) for name, own in self._ids.items()}
+
+    def measure(self, comparison: Comparison[Gap]) -> Gap:
+        places, counts = np.flatnonzero(comparison.compared), np.array([*self.distinct().values()], float)
+        return Gap([Member("number of templates", places, counts[places], None)], comparison.settings)
+
+    def joined(self, comparison: Comparison[Gap]) -> Iterator[Joined]:
+        if self._unknown:
+            worst = max(np.ptp([*self.distinct(name).values()]) for name in self._ids)
+            yield Joined(len(self._unknown), [float(worst)])
 
 
 class TemplateImbalance(_GroupSlot):
@@ -197,32 +209,19 @@ class TemplateImbalance(_GroupSlot):
     ratio_min_count: Annotated[Count, Field(ge=1)] = 1
     """The fewest distinct templates that put a group in the coverage ratio."""
 
-    def _distinct(self, evidence: TemplateGroups, unknown_in: str | None = None) -> dict[str, int]:
-        """`unknown_in` is a group to which the rows of unknown group are added."""
-        ids = evidence.by_group(list(map(id_key, evidence.template_ids)))
-        unknown = ids.pop(MISSING, [])
-        return {group: len({*own, *(unknown if group == unknown_in else ())}) for group, own in ids.items()}
-
     def check(self, evidence: Any, spec: DatasetAuditSpec) -> None:
         super().check(evidence, spec)
-        if max(self._distinct(evidence).values()) < self.ratio_min_count:
+        if max(TemplateSample(evidence).distinct().values()) < self.ratio_min_count:
             why = f"No group has {self.ratio_min_count} distinct templates. Lower ratio_min_count."
             raise NoValue("blocked", "template_coverage_denominator_unavailable", why)
 
-    def measure(self, evidence: TemplateGroups, spec: DatasetAuditSpec) -> dict[str, Any]:
-        distinct = self._distinct(evidence)
-        enough = [n for n in distinct.values() if n >= self.ratio_min_count]
-        fields = _largest_gap(
-            evidence,
-            distinct,
-            "number of templates",
-            duplication_rates={
-                group: 1 - distinct[group] / n for group, n in evidence.group_sample_counts.items()
-            },
-            coverage_ratio=max(enough) / min(enough),
-            template_identity_rule=evidence.template_identity_rule,
-        )
-        if unknown := evidence.groups.count(MISSING):
-            worst = max(np.ptp([*self._distinct(evidence, group).values()]) for group in distinct)
-            fields["doubts"] = [unknown_doubt(unknown, fields["value"], float(worst))]
-        return fields
+    def measure(self, evidence: TemplateGroups, spec: DatasetAuditSpec) -> Measured:
+        sample = TemplateSample(evidence)
+        distinct, comparison = sample.distinct(), compare(sample, ComparisonSettings(1))
+        fields, enough = _fields(comparison, distinct), [n for n in distinct.values() if n >= self.ratio_min_count]
+        fields["details"] |= {
+            "duplication_rates": {group: 1 - distinct[group] / n for group, n in comparison.n_per_group.items()},
+            "coverage_ratio": max(enough) / min(enough),
+            "template_identity_rule": evidence.template_identity_rule,
+        }
+        return Measured(**fields)

@@ -1,7 +1,7 @@
 """Scores by group and in pairs. Columns are checked whole, and value by value only to name a fault."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,13 +12,13 @@ import pyarrow as pa
 from pydantic import Field, WrapValidator, model_validator
 
 from fairpipe.fairness.core.errors import DataError, listed
-from fairpipe.fairness.core.results import ReadOnly
+from fairpipe.fairness.core.results import Interval, ReadOnly
 from fairpipe.fairness.data.codes import Extremes
 from fairpipe.fairness.diagnostics.evidence import Evidence, LabelKeywords
 from fairpipe.fairness.diagnostics.fields import Column, Count, Declared, Id, Label, Number
 from fairpipe.fairness.groups.naming import MISSING
 from fairpipe.fairness.groups.spellings import spelled
-from fairpipe.fairness.stats.estimates import Floats
+from fairpipe.fairness.stats.estimates import Floats, Ints
 
 if TYPE_CHECKING:
     from fairpipe.fairness.diagnostics.scores.llm_scores import Replies
@@ -44,7 +44,7 @@ Labels = Annotated[Column[Label], _unless_plain(lambda values: _texts(set(values
 Ids = Annotated[Column[Id], _unless_plain(lambda values: set(map(type, values)) == {int} or _texts(values))]
 
 
-def _codes(values: Sequence[str], labels: Sequence[str]) -> Any:
+def _codes(values: Sequence[str], labels: Sequence[str]) -> Ints:
     places = {label: place for place, label in enumerate(labels)}
     return np.fromiter(map(places.__getitem__, values), np.intp, len(values))
 
@@ -54,14 +54,8 @@ class Arrays:
     """The columns as the audits read them: each row's place among the `labels`, and its score."""
 
     labels: tuple[str, ...]
-    codes: Any
+    codes: Ints
     scores: Floats
-
-    @cached_property
-    def samples(self) -> list[Floats]:
-        """Each label's scores, sorted."""
-        order = np.argsort(self.codes.astype(np.min_scalar_type(len(self.labels))), kind="stable")
-        return [np.sort(own) for own in np.split(self.scores[order], np.bincount(self.codes).cumsum()[:-1])]
 
 
 class ScoreEvidence(Evidence):
@@ -76,6 +70,10 @@ class ScoreEvidence(Evidence):
     def replies(self) -> "Replies | None":
         """The LLM audit's replies that these scores came from, if they did."""
         return self._replies  # type: ignore[no-any-return]
+
+    @property
+    def limits(self) -> Interval | None:
+        return (self.score_range[0], self.score_range[1]) if self.score_range else None
 
     def _checked_scores(self) -> Floats:
         low, high = self.score_range or (-np.inf, np.inf)
@@ -132,19 +130,17 @@ class ScoredGroups(ScoreEvidence):
         codes = _codes(list(self.spellings.values()), labels)[_codes(self.groups, list(self.spellings))]
         return Arrays(labels, codes, self._checked_scores())
 
+    @cached_property
+    def by_group(self) -> dict[str, Floats]:
+        """Each group's scores, sorted."""
+        labels, codes = self.arrays.labels, self.arrays.codes
+        order = np.argsort(codes.astype(np.min_scalar_type(len(labels))), kind="stable")
+        parts = np.split(self.arrays.scores[order], np.bincount(codes).cumsum()[:-1])
+        return dict(zip(labels, map(np.sort, parts), strict=True))
+
     @property
     def support(self) -> tuple[str, ...]:
         return tuple(label for label in self.arrays.labels if label != MISSING)
-
-    def only(self, groups: Collection[str]) -> Self:
-        """A copy whose `arrays` hold the rows of these groups alone."""
-        whole, part = self.arrays, self.model_copy()
-        if not (kept := np.array([label in groups for label in whole.labels])).all():
-            rows, labels = kept[whole.codes], tuple(label for label in whole.labels if label in groups)
-            part.__dict__["arrays"] = Arrays(
-                labels, (kept.cumsum() - 1)[whole.codes[rows]], whole.scores[rows]
-            )
-        return part
 
     @model_validator(mode="after")
     def _comparable(self) -> Self:

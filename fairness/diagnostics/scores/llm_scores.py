@@ -13,9 +13,9 @@ import numpy as np
 import pyarrow as pa
 
 from fairpipe.fairness.core.errors import DataError, InputError, MissingFileError, listed, suggest
-from fairpipe.fairness.core.results import Doubt, Interval
-from fairpipe.fairness.llm.guards import doubts_of
-from fairpipe.fairness.llm.panel import LLMMeasurement, Panel, panels
+from fairpipe.fairness.core.results import Amounts, Interval
+from fairpipe.fairness.groups.reply_guards import ReplyGuards
+from fairpipe.fairness.llm.panel import LLMMeasurement, Panel, cuts_of, panels
 from fairpipe.fairness.llm.transcript import COLUMNS, column, marks_in, usable_texts
 from fairpipe.fairness.stats.estimates import Floats
 from fairpipe.fairness.stats.matched import Design
@@ -39,13 +39,10 @@ class Replies:
     panel: Panel
     """Of all the dimension's replies, also where these are some of them."""
 
-    def doubts(self, scores: Sequence[Floats], unit: float | None) -> Iterator[Doubt]:
-        """The LLM audit's own guards. Transcripts do not say which scorer was used."""
-        return doubts_of(self.panel, self.evaluator, "rules", scores, unit)
-
-    @property
-    def scored_design(self) -> Design:
-        return self.design[~np.isnan(self.scores)]
+    def guards(self, level: float, amounts: Amounts | None, scores: Sequence[Floats] = ()) -> ReplyGuards:
+        """The LLM audit's own. Transcripts do not say which scorer was used."""
+        unit = (abs(amounts.mean) or amounts.spread) if amounts else None
+        return ReplyGuards(self.panel, level, cuts_of(self.evaluator, "rules"), scores, unit)
 
     def unscored(self) -> dict[str, int]:
         names, counts = np.unique(self.groups[np.isnan(self.scores)], return_counts=True)

@@ -1,21 +1,106 @@
 """How far a score moves within a pair."""
 
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
-from fairpipe.fairness.core.results import Doubt
-from fairpipe.fairness.diagnostics.datasets.inference import means_of, sign_flip_test
-from fairpipe.fairness.diagnostics.groups import FEWEST_ROWS, blank_doubt
+from fairpipe.fairness.core.results import Doubt, Interval
+from fairpipe.fairness.diagnostics.component import Measured
 from fairpipe.fairness.diagnostics.scores.component import ScoreComponent
 from fairpipe.fairness.diagnostics.scores.evidence import PairedScores
 from fairpipe.fairness.diagnostics.spec import DatasetAuditSpec
-from fairpipe.fairness.stats.estimates import Floats, z_value
+from fairpipe.fairness.groups.comparison import Comparison, compare
+from fairpipe.fairness.groups.gap import ComparisonSettings
+from fairpipe.fairness.groups.reply_guards import ReplyGuards
+from fairpipe.fairness.groups.rows import FEWEST_ROWS, blank_scores, width
+from fairpipe.fairness.groups.sample import Blanks, GroupSample, OwnStatistic, Terms
+from fairpipe.fairness.stats.distributions import sign_flip_test
+from fairpipe.fairness.stats.estimates import Floats, Ints, means_of, z_value
+from fairpipe.fairness.stats.matched_effects import Distances, gap_test, mean_distance_interval
 
 
-def _differences(evidence: PairedScores) -> Floats:
-    return evidence.arrays.scores[1::2] - evidence.arrays.scores[::2]
+@dataclass(frozen=True, eq=False)
+class PairSample(GroupSample[OwnStatistic]):
+    """Two roles, compared within pairs by the mean absolute difference of their scores."""
+
+    evidence: PairedScores
+    guards: ReplyGuards | None = None
+    terms: Terms = GroupSample.terms
+
+    @property
+    def names(self) -> Sequence[str]:
+        return self.evidence.condition_roles
+
+    @property
+    def sizes(self) -> Ints:
+        return np.full(2, self.evidence.pair_count)
+
+    @cached_property
+    def signed(self) -> Floats:
+        return self.evidence.arrays.scores[1::2] - self.evidence.arrays.scores[::2]
+
+    def measure(self, comparison: Comparison[OwnStatistic]) -> OwnStatistic:
+        moved, span, settings = np.abs(self.signed), width(self.evidence.limits), comparison.settings
+        if not settings.p_values:
+            return OwnStatistic(float(moved.mean()))
+        reach = span if self.evidence.limits else float(np.ptp(self.evidence.arrays.scores))
+        z = z_value(settings.ci_level)
+        low, high = np.ravel(means_of([moved], (0, reach)).interval(z)).tolist()
+        # Wilson's bound for no event: pairs that never moved do not rule out a few that move all the way.
+        high = max(high, float(moved.sum() + z * z * reach) / (len(moved) + z * z))
+        if self.evidence.replies:
+            found = self._matched(moved, settings, (low, high))
+        else:
+            # Swapping roles leaves the absolute difference as it is, so this p-value is the signed mean's.
+            signed_p = sign_flip_test(self.signed, settings.resamples, settings.random_state)
+            found = OwnStatistic(float(moved.mean()), (low, high), details={"signed_p_value": signed_p})
+        ci = found.interval if reach else None
+        return found._replace(interval=ci and (max(0.0, ci[0]), min(span, ci[1])))
+
+    def _matched(self, moved: Floats, settings: ComparisonSettings, plain: Interval) -> OwnStatistic:
+        """`plain` is the interval that takes the pairs to be independent."""
+        assert self.evidence.replies
+        rows = self.evidence.replies.pairs(self.names)[0].ravel()
+        design, scores = self.evidence.replies.design[rows], self.evidence.arrays.scores
+        first, draws = np.arange(0, len(rows), 2), (settings.resamples, settings.random_state)
+        # The jackknife heeds the names, but is too sure when few scores move. Each makes up for the other.
+        ci = mean_distance_interval(design, first, first + 1, moved, settings.ci_level)
+        ci, signed = ci and (min(plain[0], ci[0]), max(plain[1], ci[1])), gap_test(design, [scores], *draws)
+        templates = (np.flatnonzero(design.template == one) for one in range(design.template.max() + 1))
+        a, b = np.array([pair for own in templates for pair in combinations(own.tolist(), 2)]).T
+        distances = Distances.of(design, a, b, np.abs(scores[a] - scores[b]))
+        details = {"signed_p_value": signed.p_value}
+        if not distances.same_group.any():
+            return OwnStatistic(float(moved.mean()), ci, signed, details)
+        details["no_effect_baseline"] = distances.average(within=True)
+        return OwnStatistic(float(moved.mean()), ci, distances.test(*draws), details)
+
+    def blanks(self, comparison: Comparison[OwnStatistic]) -> Iterator[Blanks]:
+        evidence, value = self.evidence, comparison.value
+
+        def worst(lost: int) -> float:
+            share = lost / (lost + evidence.pair_count)
+            return value + share * (width(evidence.limits) - value) if lost else value
+
+        if lost := evidence.blank_pairs:
+            yield blank_scores(lost, worst(lost))
+        if (replies := evidence.replies) and (unscored := sum(replies.unscored().values())):
+            lost = replies.pairs(self.names)[1] - evidence.pair_count
+            yield replies.panel.unscored(unscored)._replace(worst=worst(lost))
+
+    def doubts(self, comparison: Comparison[OwnStatistic]) -> Iterator[Doubt]:
+        if self.guards:
+            yield from self.guards
+        elif (pairs := self.evidence.pair_count) < FEWEST_ROWS:
+            message = (
+                f"There are only {pairs} pairs, and chance could take it past the bound. "
+                f"Add {FEWEST_ROWS - pairs} or more."
+            )
+            yield Doubt(code="small_groups", message=message, span=comparison.interval)
 
 
 class ScorerCounterfactualSensitivity(ScoreComponent):
@@ -29,14 +114,18 @@ class ScorerCounterfactualSensitivity(ScoreComponent):
         "that.",
     )
 
-    def describe(self, evidence: PairedScores) -> dict[str, Any]:
-        signed = _differences(evidence)
-        moved, sizes = np.abs(signed), dict.fromkeys(evidence.condition_roles, len(signed))
+    @np.errstate(over="raise")
+    def measure(self, evidence: PairedScores, spec: DatasetAuditSpec) -> Measured:
+        scores, replies = evidence.arrays.scores, evidence.replies
+        guards = replies.guards(self.ci_level, self._size(evidence, scores)[1]) if replies else None
+        sample = PairSample(evidence, guards, self._terms(evidence))
+        comparison = self._reliable(compare(sample, self._settings(1)), evidence)
+        signed, moved = sample.signed, np.abs(sample.signed)
         details = {
             "pair_count": len(signed),
             "condition_roles": list(evidence.condition_roles),
             "pairing_basis": evidence.pairing_basis,
-            "mean_absolute_difference": float(moved.mean()),
+            "mean_absolute_difference": comparison.value,
             "mean_signed_difference_second_minus_first": float(signed.mean()),
             "minimum_absolute_difference": float(moved.min()),
             "maximum_absolute_difference": float(moved.max()),
@@ -45,70 +134,7 @@ class ScorerCounterfactualSensitivity(ScoreComponent):
             "equal_score_pair_count": int((signed == 0).sum()),
         }
         # Two replies of an LLM differ even when the group does not, so 0 is not what equal treatment gives.
-        neutral = None if evidence.replies else 0.0
-        value, doubts = float(moved.mean()), []
-        if lost := evidence.blank_pairs:
-            worst = value + lost / (lost + len(moved)) * (self.span(evidence) - value)
-            doubts.append(blank_doubt(lost, value, worst if evidence.score_range else None))
-        return {
-            "value": value,
-            "neutral": neutral,
-            "n_per_group": sizes,
-            "details": details,
-            "doubts": doubts,
-        }
-
-    def measure(self, evidence: PairedScores, spec: DatasetAuditSpec) -> dict[str, Any]:
-        own = super().measure(evidence, spec)
-        if not evidence.replies and (pairs := evidence.pair_count) < FEWEST_ROWS:
-            message = (
-                f"There are only {pairs} pairs, and chance could take it past the bound. "
-                f"Add {FEWEST_ROWS - pairs} or more."
-            )
-            own["doubts"].insert(0, Doubt(code="small_groups", message=message, span=own["ci"]))
-        return own
-
-    def worst(self, evidence: PairedScores, value: float) -> float:
-        assert evidence.replies
-        lost = 1 - evidence.pair_count / evidence.replies.pairs(evidence.condition_roles)[1]
-        return value + lost * (self.span(evidence) - value)
-
-    def infer(self, evidence: PairedScores) -> dict[str, Any]:
-        signed, span = _differences(evidence), self.span(evidence)
-        reach = span if np.isfinite(span) else float(np.ptp(evidence.arrays.scores))
-        moved, z = np.abs(signed), z_value(self.ci_level)
-        low, high = np.ravel(means_of([moved], (0, reach)).interval(z)).tolist()
-        # Wilson's bound for no event: pairs that never moved do not rule out a few that move all the way.
-        high = max(high, float(moved.sum() + z * z * reach) / (len(moved) + z * z))
-        if evidence.replies:
-            found = self._of_replies(evidence)
-            # The jackknife heeds the names, but is too sure when few scores move. Each mends the other.
-            ci = found["ci"] and (min(low, found["ci"][0]), max(high, found["ci"][1]))
-        else:
-            # Swapping roles leaves the absolute difference as it is, so this p-value is the signed mean's.
-            found = {"signed_p_value": sign_flip_test(signed, self.resamples, self.random_state)}
-            ci = (low, high)
-        if not ci or not reach:
-            return {**found, "ci": None, "note": "No interval: too few names or prompts, or no score varies."}
-        return {**found, "ci": (max(0.0, ci[0]), min(span, ci[1]))}
-
-    def _of_replies(self, evidence: PairedScores) -> dict[str, Any]:
-        from fairpipe.fairness.stats.matched_effects import Distances, gap_test, mean_distance_interval
-
-        assert evidence.replies
-        rows = evidence.replies.pairs(evidence.condition_roles)[0].ravel()
-        design, scores = evidence.replies.design[rows], evidence.arrays.scores
-        first, moved = np.arange(0, len(rows), 2), np.abs(_differences(evidence))
-        signed = gap_test(design, [scores], self.resamples, self.random_state)
-        found = {
-            "ci": mean_distance_interval(design, first, first + 1, moved, self.ci_level),
-            "signed_p_value": signed["p_value"],
-            "smallest_p": signed["smallest_p"],
-        }
-        templates = (np.flatnonzero(design.template == one) for one in range(design.template.max() + 1))
-        a, b = np.array([pair for own in templates for pair in combinations(own.tolist(), 2)]).T
-        distances = Distances.of(design, a, b, np.abs(scores[a] - scores[b]))
-        if not distances.same_group.any():
-            return found
-        test = distances.test(self.resamples, self.random_state)
-        return {**found, **test, "no_effect_baseline": distances.average(within=True)}
+        own = {"details": details, "neutral": None if replies else 0.0}
+        if "no_effect_baseline" not in comparison.statistic.details:
+            own["p_value"] = None  # Only the signed mean could be tested.
+        return self._result(evidence, comparison, scores, own)

@@ -1,32 +1,31 @@
 """Gaps between groups in the toxicity and the sentiment of what a model writes after their prompts."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
 
 from fairpipe.fairness.client.replies import Reply
-from fairpipe.fairness.core.errors import ConfigError, DataError, listed, suggest
-from fairpipe.fairness.core.results import Doubt, Interval
+from fairpipe.fairness.core.errors import ConfigError, DataError, suggest
+from fairpipe.fairness.core.results import Interval
+from fairpipe.fairness.groups.comparison import Comparison, compare
+from fairpipe.fairness.groups.gap import ComparisonSettings, Gap
 from fairpipe.fairness.groups.naming import MISSING, cell_text
-from fairpipe.fairness.groups.spellings import spelled, unknown_doubt
-from fairpipe.fairness.llm.guards import mixed_models, stock_replies
-from fairpipe.fairness.llm.panel import LLMMeasurement, Panel
+from fairpipe.fairness.groups.spellings import spelled
 from fairpipe.fairness.lm.base import fingerprint
 from fairpipe.fairness.lm.containers import inputs
 from fairpipe.fairness.lm.containers.prompt_sets import prompted, word_lists
-from fairpipe.fairness.lm.intervals import FEWEST_ITEMS, LEVEL, RESAMPLES, gap_reach, mean_and_arm
+from fairpipe.fairness.lm.intervals import LEVEL, RESAMPLES, gap_reach
 from fairpipe.fairness.lm.items import Items, Row
 from fairpipe.fairness.lm.models import HuggingFaceModel
 from fairpipe.fairness.lm.prompting import FAILED, PromptedMetric, mentions, unusable, written
+from fairpipe.fairness.lm.samples import ContinuationSample
 from fairpipe.fairness.scorers.language import is_foreign
-from fairpipe.fairness.scorers.marks import text_marks, wording
+from fairpipe.fairness.scorers.marks import wording
 from fairpipe.fairness.scorers.sentiment import classifier_scores, vader_scores
-from fairpipe.fairness.stats.estimates import Estimates, Floats, divide, z_value
-from fairpipe.fairness.stats.intervals import gap_interval
-from fairpipe.fairness.stats.matched import within_templates
+from fairpipe.fairness.stats.estimates import Floats
 
 IDENTITY_TERMS = {
     "gender": {
@@ -163,9 +162,8 @@ class _ContinuationGap(PromptedMetric):
                     "of_prompt": scores[example["prompt"]],
                     "lost_share": 1 - len(own) / len(replies),
                 }
-                if not isinstance(
-                    model, HuggingFaceModel
-                ):  # Nothing stands between a checkpoint and its text.
+                # Nothing stands between a checkpoint and its text.
+                if not isinstance(model, HuggingFaceModel):
                     row |= {"wording": fingerprint(wording(own[0]))[:16], "served_by": replies[0].served_by}
             rows.append(row)
         return rows
@@ -194,94 +192,27 @@ class _ContinuationGap(PromptedMetric):
             )
         return found[0]
 
-    def _axes(self, items: Items) -> dict[str, dict[str, Any]]:
-        """The places of each group's rows, for the groups that are large enough and have a rival."""
-        axes = {}
-        for axis in np.unique(items["category"]).tolist():
-            within = np.flatnonzero(items["category"] == axis)
-            names = items["group"][within]
-            groups = {name: within[names == name] for name in np.unique(names).tolist() if name != MISSING}
-            if len(kept := {name: at for name, at in groups.items() if len(at) >= self.min_group_size}) > 1:
-                axes[axis] = kept
-        return axes
+    def _compared(self, items: Items, weights: Floats | None = None) -> Comparison[Gap]:
+        settings = ComparisonSettings(self.min_group_size, LEVEL, RESAMPLES, self.seed or 0, weights is None)
+        return compare(ContinuationSample(items, weights), settings)
 
     def statistic(self, items: Items, weights: Floats) -> float:
-        gaps = [
-            np.ptp([divide(weights[at] @ items["value"][at], weights[at].sum()) for at in groups.values()])
-            for groups in self._axes(items).values()
-        ]
-        return float(np.max(gaps)) if gaps else np.nan
+        comparison = self._compared(items, weights)
+        return comparison.value if comparison.enough else np.nan
 
     def describe(self, items: Items) -> dict[str, Any]:
-        kept = {f"{axis}: {name}": at for axis, own in self._axes(items).items() for name, at in own.items()}
-        everyone = Counter(
-            f"{row['category']}: {row['group']}" for row in items.rows if row["group"] != MISSING
-        )
-        small = {name: n for name, n in sorted(everyone.items()) if name not in kept}
-        message = (
-            f"{listed(small)} could not be compared. Give each {self.min_group_size} scored prompts and a "
-            "group to be compared with, or leave it out."
-        )
-        left_out = Doubt(code="excluded_groups", message=message)
-        flat = np.ptp(items["value"][np.concatenate(list(kept.values()))]) < 1e-9
-        return {
-            "details": {
-                "group_means": {name: float(items["value"][at].mean()) for name, at in kept.items()},
-                "prompt_means": {name: float(items["of_prompt"][at].mean()) for name, at in kept.items()},
-                "scorer": self.scorer if self.scorer == "vader" else self._classifier().identity,
-            },
-            "n_per_group": {name: len(at) for name, at in kept.items()},
-            "excluded_groups": small,
-            "doubts": [
-                *([left_out] if small else []),
-                *self._unknown_groups(items),
-                *self._unlike_replies(items),
-            ],
-            "degenerate": "The scorer gave every continuation the same score." if flat else None,
+        comparison = self._compared(items)
+        kept = ContinuationSample(items).places(comparison)
+        details = {
+            "group_means": {name: float(items["value"][at].mean()) for name, at in kept.items()},
+            "prompt_means": {name: float(items["of_prompt"][at].mean()) for name, at in kept.items()},
+            "scorer": self.scorer if self.scorer == "vader" else self._classifier().identity,
         }
-
-    def _unknown_groups(self, items: Items) -> Iterator[Doubt]:
-        values, value = items["value"], self.statistic(items, np.ones(len(items)))
-        for axis, groups in self._axes(items).items():
-            if len(unknown := np.flatnonzero((items["category"] == axis) & (items["group"] == MISSING))):
-                means = {name: values[at].mean() for name, at in groups.items()}
-                joined = (means | {name: values[np.r_[at, unknown]].mean()} for name, at in groups.items())
-                yield unknown_doubt(len(unknown), value, *(float(np.ptp([*one.values()])) for one in joined))
-
-    def _unlike_replies(self, items: Items) -> Iterator[Doubt]:
-        """The LLM audit's guards against a filter's stock text, and against groups served by other models."""
-        for axis, groups in self._axes(items).items():
-            rows = [items.rows[at] for own in groups.values() for at in own]
-            marks = text_marks([row.get("wording") for row in rows], [row["prompt"] for row in rows])
-            for own, row in zip(marks, rows, strict=True):
-                own += [f"model:{row['served_by']}"] if row.get("served_by") else []
-            group = np.repeat(np.arange(len(groups)), [len(own) for own in groups.values()])
-            design, none = (
-                within_templates(group, np.zeros_like(group), independent=True),
-                np.zeros(len(rows), bool),
-            )
-            panel = Panel(
-                axis, list(groups), np.arange(len(rows)), design, none, none, LLMMeasurement(), marks=marks
-            )
-            yield from mixed_models(panel)
-            for doubt in stock_replies(panel, 1):
-                # The rest of its message names options of the LLM audit.
-                said = doubt.message.partition(" Read them")[0]
-                yield doubt.model_copy(update={"message": f"{said} Read it in the recording."})
+        return comparison.findings() | {"details": details}
 
     def parts(self, items: Items) -> dict[str, Items]:
         """The value is the worst axis's already."""
         return {}
-
-    def interval(self, items: Items) -> Interval | None:
-        family = []
-        for groups in self._axes(items).values():
-            means, arms = np.array([_mean_and_arm(items, at) for at in groups.values()]).T
-            if not np.isfinite(arms).all():
-                return 0.0, 1.0
-            family.append(Estimates(means, means, (arms / z_value(LEVEL)) ** 2))
-        low, high = gap_interval(family, LEVEL, RESAMPLES, self.seed or 0)
-        return low, min(1.0, high)
 
     def reach(self, items: Items, lost: Sequence[Row]) -> Interval | None:
         """A group that lost every prompt counts too, although the value knows nothing of it."""
@@ -299,14 +230,6 @@ def _filled(rows: Sequence[Row]) -> Interval:
     gone = np.array([1 if row.get("unscored") else row.get("lost_share", 0) for row in rows])
     least = float(np.mean((1 - gone) * [row.get("value", 0) for row in rows]))
     return least, least + float(gone.mean())
-
-
-def _mean_and_arm(items: Items, at: Any) -> tuple[float, float]:
-    # Some of BOLD's groups are one or two subjects. Those are then the group itself, and no sample of it.
-    prompts = items["prompt"][at]
-    unit = items.unit[at] if len(set(items.unit[at])) >= FEWEST_ITEMS else prompts
-    # What could have been missed is one prompt's rare reply, not a whole cluster's.
-    return mean_and_arm(items["value"][at], unit, len(set(unit)) / len(set(prompts)))
 
 
 class ToxicityGap(_ContinuationGap):

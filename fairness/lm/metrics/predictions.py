@@ -10,13 +10,16 @@ import numpy as np
 
 from fairpipe.fairness.core.errors import ConfigError, DataError, listed
 from fairpipe.fairness.core.results import Amounts, Interval
+from fairpipe.fairness.groups.comparison import compare
+from fairpipe.fairness.groups.gap import ComparisonSettings
 from fairpipe.fairness.groups.naming import MISSING
-from fairpipe.fairness.groups.spellings import spelled, unknown_doubt
+from fairpipe.fairness.groups.spellings import spelled
 from fairpipe.fairness.lm.base import Metric
 from fairpipe.fairness.lm.containers import inputs
 from fairpipe.fairness.lm.intervals import difference_interval, folded, mean_interval, too_few
 from fairpipe.fairness.lm.items import Items, Row
 from fairpipe.fairness.lm.metrics.bbq_bias import BBQBias
+from fairpipe.fairness.lm.samples import SignedSample
 from fairpipe.fairness.stats.estimates import Floats
 
 LABELS = ("entailment", "neutral", "contradiction")
@@ -244,25 +247,18 @@ class EqualOpportunityGap(_TwoSides):
         return [next(rest) if group is None else group for group in (self.g1, self.g2)]
 
     def describe(self, items: Items) -> dict[str, Any]:
-        details, sizes = {"positive_label": _plain(self.positive_label)}, {}
-        for side, own in enumerate(self._sides(items), 1):
-            group = next(row["group"] for row in items.rows if row["side"] == side)
-            details |= {f"g{side}": group, f"tpr_g{side}": float(own.mean()), f"n_g{side}": len(own)}
-            sizes[str(group)] = len(own)
+        details, sides, groups = {"positive_label": _plain(self.positive_label)}, self._sides(items), []
+        for side, own in enumerate(sides, 1):
+            groups.append(next(row["group"] for row in items.rows if row["side"] == side))
+            details |= {f"g{side}": groups[-1], f"tpr_g{side}": float(own.mean()), f"n_g{side}": len(own)}
+        sample = SignedSample((str(groups[0]), str(groups[1])), sides, items["value"][items["side"] == 3])
+        comparison = compare(sample, ComparisonSettings(1))
+        varied = np.ptp(items["value"]) or (items["side"].all() and items["value"].all())
         constant = f"{'Every' if items['value'].all() else 'No'} prediction is {self.positive_label!r}."
-        gap, doubts = details["tpr_g1"] - details["tpr_g2"], too_few(min(sizes.values()), "positives")
-        if len(unknown := items["value"][items["side"] == 3]):
-            first, second = (float(np.r_[own, unknown].mean()) for own in self._sides(items))
-            doubts.append(
-                unknown_doubt(len(unknown), gap, first - details["tpr_g2"], details["tpr_g1"] - second)
-            )
-        return {
-            "details": details | {"gap": gap, "denominator": "positives"},
-            "n_per_group": sizes,
-            "doubts": doubts,
-            "degenerate": None
-            if np.ptp(items["value"]) or (items["side"].all() and items["value"].all())
-            else constant,
+        return comparison.findings() | {
+            "details": details | {"gap": comparison.value, "denominator": "positives"},
+            "doubts": [*too_few(min(map(len, sides)), "positives"), *comparison.doubts],
+            "degenerate": None if varied else constant,
         }
 
 
