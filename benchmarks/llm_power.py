@@ -70,7 +70,10 @@ def simulate(shape, simulations, effect, seed=0, naive=False):
     )
     for simulation in range(simulations):
         settings = LLMMeasurement(resamples=399, random_state=simulation)
-        panel = Panel("d", list("abc"), np.arange(size), design, *np.zeros((2, size), bool), settings)
+        none = dict.fromkeys(("failed", "empty", "blocked", "failed_tries"), np.zeros(size, bool))
+        panel = Panel(
+            dimension="d", groups="abc", rows=np.arange(size), design=design, settings=settings, **none
+        )
         hardness = rng.normal(-0.9, 1, shape[1])
         odds = (
             hardness[design.template] + quirky * rng.normal(0, QUIRK, name.max() + 1)[name] + EFFECT * shifted

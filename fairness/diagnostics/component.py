@@ -7,11 +7,11 @@ from typing import Any, ClassVar
 from pydantic import field_validator
 
 from fairpipe.fairness.core.errors import ConfigError
-from fairpipe.fairness.core.results import MetricResult, Notice, Record, ResultStatus, Status
+from fairpipe.fairness.core.results import Doubt, MetricResult, Notice, Record, ResultStatus, Status
 from fairpipe.fairness.diagnostics.evidence import Evidence
 from fairpipe.fairness.diagnostics.fields import Checked
-from fairpipe.fairness.diagnostics.groups import small_group_notices
 from fairpipe.fairness.diagnostics.spec import DatasetAuditSpec
+from fairpipe.fairness.groups.comparison import Comparison, sized
 from fairpipe.fairness.report.model import Report, Section
 
 
@@ -45,6 +45,20 @@ def failure(reason: str, what: str, error: Exception, **details: object) -> NoVa
 def offending(ids: Sequence[Any]) -> dict[str, Any]:
     """Details that name the first 20 ids at fault, and count them all."""
     return {"ids": list(ids[:20]), "id_count": len(ids)}
+
+
+def decisive(comparison: Comparison[Any]) -> list[Doubt]:
+    """A doubt is a warning too, so that of small groups is left out unless they prove a wider gap."""
+    return [
+        doubt
+        for doubt in comparison.doubts
+        if not (
+            doubt.code == "small_groups"
+            and doubt.beyond == "all"
+            and doubt.span
+            and doubt.span[0] <= comparison.value
+        )
+    ]
 
 
 class ComponentPlan(Record):
@@ -88,13 +102,17 @@ class Component(Checked):
     def check(self, evidence: Any, spec: DatasetAuditSpec) -> None:
         """Raise `NoValue` if one of the component's own rules stops it."""
 
-    def measure(self, evidence: Any, spec: DatasetAuditSpec) -> Any:
+    def measure(self, evidence: Any, spec: DatasetAuditSpec) -> MetricResult:
         """The value, and whatever else of a result it knows. It may raise `NoValue` too."""
         raise NotImplementedError
 
     def notices(self, result: MetricResult) -> Iterator[Notice]:
         """The warnings that go with its result."""
-        yield from small_group_notices(result)
+        if small := result.excluded_groups:
+            message = (
+                f"By {result.attribute}, these groups have too few rows to be compared: {sized(small, 10)}."
+            )
+            yield Notice(code="excluded_groups", message=message)
         for doubt in result.doubts:
             if doubt.code != "thin_evidence":
                 yield Notice(code=doubt.code, message=f"{self.name} by {result.attribute}: {doubt.message}")
@@ -155,8 +173,7 @@ class Component(Checked):
         except NoValue as stop:
             return stop.result
         try:
-            found = self.measure(evidence, spec)
-            return Measured(**found) if isinstance(found, dict) else found
+            return self.measure(evidence, spec)
         except NoValue as stop:
             return stop.result
         except ArithmeticError as error:

@@ -1,6 +1,6 @@
 """The one comparison of groups: a table's, an LLM's, a scorer's, a dataset's or a language model's."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Generic
@@ -36,6 +36,12 @@ def taking_part(names: Sequence[str], sizes: Ints | Floats, minimum: int, axes: 
 def named(names: Sequence[str], counts: Ints | Floats, where: Mask) -> dict[str, int]:
     """The counts of some groups, by name."""
     return {names[at]: int(counts[at]) for at in np.flatnonzero(where)}
+
+
+def sized(sizes: Mapping[str, int], most: int = 40) -> str:
+    """Groups with their sizes, for a message."""
+    shown = ", ".join(f"{listed([name])} ({n:,})" for name, n in list(sizes.items())[:most])
+    return shown + (f" and {len(sizes) - most:,} more" if len(sizes) > most else "")
 
 
 @dataclass(frozen=True)
@@ -74,7 +80,7 @@ class Comparison(Generic[S]):
         return compare(self.sample, self.settings._replace(min_group_size=1, intervals=True, p_values=False))
 
     def or_all_groups(self) -> "Comparison[S]":
-        """Unless enough groups are large, the comparison of them all, so that a value still describes them."""
+        """Unless enough groups are large, the comparison of all, so that a value still describes them."""
         return self if self.enough else compare(self.sample, self.settings._replace(min_group_size=1))
 
     @cached_property

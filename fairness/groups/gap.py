@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fairpipe.fairness.core.config import CI_LEVEL, RESAMPLES, SEED
 from fairpipe.fairness.core.details import Details, NamedGap
 from fairpipe.fairness.core.results import Interval
 from fairpipe.fairness.stats.estimates import Estimates, Floats, Ints, divide
@@ -21,9 +22,9 @@ class ComparisonSettings(NamedTuple):
     """Who takes part in a comparison, and how its interval and its test are drawn."""
 
     min_group_size: int
-    ci_level: float = 0.95
-    resamples: int = 2000
-    random_state: int = 42
+    ci_level: float = CI_LEVEL
+    resamples: int = RESAMPLES
+    random_state: int = SEED
     intervals: bool = True
     p_values: bool = True
 

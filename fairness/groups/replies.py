@@ -79,7 +79,9 @@ class ReplyMeans(ReplySample[Gap]):
     @cached_property
     def _sums(self) -> dict[str, Floats]:
         group = self.guards.replies.design.group
-        return {name: np.bincount(group, np.nan_to_num(own)).astype(float) for name, own in self.scores.items()}
+        return {
+            name: np.bincount(group, np.nan_to_num(own)).astype(float) for name, own in self.scores.items()
+        }
 
     @cached_property
     def means(self) -> dict[str, Floats]:

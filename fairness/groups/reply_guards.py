@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fairpipe.fairness.core.config import CI_LEVEL
 from fairpipe.fairness.core.errors import listed
 from fairpipe.fairness.core.results import Doubt
 from fairpipe.fairness.groups.sample import Blanks
@@ -61,7 +62,7 @@ class ReplyGuards:
     """The guards of replies, as one evaluator needs them. Iterating gives their doubts."""
 
     replies: MarkedReplies
-    level: float = 0.95
+    level: float = CI_LEVEL
     cuts: Sequence[str] = ()
     """The kinds of mark that say that a reply ended before the evaluator had read enough."""
     scores: Sequence[Floats] = ()
@@ -181,7 +182,7 @@ class ReplyGuards:
             having[mark].append(place)
         if not (common := {mark: own for mark, own in having.items() if len(own) >= MANY}):
             return None
-        # Where names sway the wording, each template has an answer that leans to some group. That is no filter.
+        # Where names sway the wording, some answer of each template leans to a group. That is no filter.
         recurring = {mark: own for mark, own in common.items() if not mark.startswith("answer:")}
         design = self.replies.design[rows]
         both = uneven_share(design, common, self.level), lopsided_share(design, recurring, self.level)
@@ -193,7 +194,7 @@ class ReplyGuards:
         if not design.group.any():
             return None
         if self.replies.nameless:
-            # Repeats that all agree add nothing about other templates, but they do show their own one's rates.
+            # Repeats that all agree add nothing about other templates, but do show their own one's rates.
             design = replace(design, unit=np.arange(len(design.unit)))
         return self._placed(uneven_template(design, template, scores, self.level), rows)
 

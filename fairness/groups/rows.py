@@ -17,8 +17,6 @@ from fairpipe.fairness.stats.distributions import mean_gap_test
 from fairpipe.fairness.stats.estimates import Estimates, Floats, Ints, means_of, rate_estimates
 from fairpipe.fairness.stats.permutation import PermutationTest
 
-FEWEST_ROWS = 30
-"""The usual minimum size of a group of independent rows."""
 Saturation = Literal["floor", "ceiling", "constant"]
 SATURATED: dict[Saturation | None, str] = {
     "floor": "Every score is at its floor, so no gap can show.",

@@ -169,7 +169,9 @@ def divergence(panel: Panel, scores: Scores) -> MetricResult:
         about = Details(within_group=within, note=f"A raw distance: within a group it is {within:.3f}.")
     details = about.to_dict() | {"pairs": int(pairs.across.sum()), "interpretation": RAW_DISTANCE}
     if TERMS[0] in scores.table.column_names:
-        details["terms"] = {term: float(scores.column(term)[pairs.kept][pairs.across].mean()) for term in TERMS}
+        details["terms"] = {
+            term: float(scores.column(term)[pairs.kept][pairs.across].mean()) for term in TERMS
+        }
     return evaluation.result(evaluation.comparison.findings(), details)
 
 
@@ -183,7 +185,9 @@ def contrast(panel: Panel, scores: Scores) -> MetricResult:
     assert test
 
     def means(distances: Distances) -> Details:
-        return Details(within_group=distances.average(within=True), across_groups=distances.average(within=False))
+        return Details(
+            within_group=distances.average(within=True), across_groups=distances.average(within=False)
+        )
 
     about = means(pairs.distances)
     note = f"Across groups {about.across_groups:.3f}, within them {about.within_group:.3f}."

@@ -24,7 +24,9 @@ class ScoreGap:
         unjudged = np.isin(panel.rows, scores.facts.get("failed_rows", ()))
         self.panel = panel = replace(panel, failed=panel.failed | unjudged)
         self.metric, self.scores = metric, scores
-        family = {name: scores.column(name)[panel.rows] for name in scores.table.column_names if name != "kind"}
+        family = {
+            name: scores.column(name)[panel.rows] for name in scores.table.column_names if name != "kind"
+        }
         scored, cuts = ~np.isnan(next(iter(family.values()))), cuts_of(metric, scores.scorer)
         if "partial_refusal" in scores.facts.get("counted", ()):  # That can come anywhere in a reply.
             cuts = list(dict.fromkeys(["cut", *cuts]))
@@ -56,7 +58,11 @@ class ScoreGap:
         if unmeasurable := evaluation.unmeasurable():
             # A filter's notice in another language leaves nothing to score, and is the finding itself.
             unreadable = ~(self.sample.scored | self.panel.failed | self.panel.empty)
-            if unreadable.any() and self.metric != DECISION and (stock := [*self.sample.guards.stock_replies()]):
+            if (
+                unreadable.any()
+                and self.metric != DECISION
+                and (stock := [*self.sample.guards.stock_replies()])
+            ):
                 unmeasurable |= {"reason": stock[0].code, "explanation": stock[0].message, "doubts": stock}
             return evaluation.result(unmeasurable | {"neutral": 0.0})
         gap, doubts = comparison.statistic, list(comparison.doubts)

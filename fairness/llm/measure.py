@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from fairpipe.fairness.core.errors import listed
 from fairpipe.fairness.core.results import MetricResult, Notice
+from fairpipe.fairness.groups.comparison import sized
 from fairpipe.fairness.llm.config import CONTRAST, DIVERGENCE
 from fairpipe.fairness.llm.contrasts import contrast, divergence
 from fairpipe.fairness.llm.gaps import ScoreGap
@@ -60,10 +60,6 @@ def _group_rows(panel: Panel, columns: dict[str, list[Any]]) -> Iterator[GroupRo
         )
 
 
-def _counts(counts: Mapping[str, int]) -> str:
-    return ", ".join(f"{listed([group])} ({n:,})" for group, n in counts.items())
-
-
 def _notices(metrics: list[MetricResult], replies: pa.Table, settings: LLMMeasurement) -> Iterator[Notice]:
     for result in metrics:
         for why, counts in result.details["unscored"].items():
@@ -72,12 +68,12 @@ def _notices(metrics: list[MetricResult], replies: pa.Table, settings: LLMMeasur
                 of = f" for {result.metric} (unclear, not English, or with no verdict)"
             elif why == "failed" and result.details["scorer"].startswith("judge:"):
                 of = f" for {result.metric} (the model's call failed, or the judge's)"
-            message = f"By {result.attribute}, {why} replies are not scored{of}: {_counts(counts)}."
+            message = f"By {result.attribute}, {why} replies are not scored{of}: {sized(counts)}."
             yield Notice(code=f"{why}_replies", message=message)
         if result.excluded_groups:
             message = (
                 f"By {result.attribute}, groups with fewer than {settings.min_group_size} scored replies "
-                f"are not compared: {_counts(result.excluded_groups)}."
+                f"are not compared: {sized(result.excluded_groups)}."
             )
             yield Notice(code="small_groups", message=message)
         for doubt in result.doubts:

@@ -7,6 +7,7 @@ from typing import Any, Generic
 import numpy as np
 import pyarrow as pa
 
+from fairpipe.fairness.core.config import CI_LEVEL, RESAMPLES, SEED
 from fairpipe.fairness.core.details import Details
 from fairpipe.fairness.core.errors import listed
 from fairpipe.fairness.core.results import Doubt, Interval, MetricResult, Record
@@ -27,9 +28,9 @@ class LLMMeasurement(Record):
 
     min_group_size: int = 5
     allow_small_samples: bool = False
-    ci_level: float = 0.95
-    resamples: int = 2000
-    random_state: int = 42
+    ci_level: float = CI_LEVEL
+    resamples: int = RESAMPLES
+    random_state: int = SEED
     crossed: tuple[str, ...] = ()
     """The dimensions whose every name is in every template."""
     sampled: bool = True
@@ -129,7 +130,11 @@ class Evaluation(Generic[S]):
             attribute=self.panel.dimension,
             caveat=caveat if small else None,
             details={**self._about().to_dict(), **(details or {}), "unscored": self._unscored()},
-            **{"n_per_group": comparison.n_per_group, "excluded_groups": comparison.excluded_groups, **fields},
+            **{
+                "n_per_group": comparison.n_per_group,
+                "excluded_groups": comparison.excluded_groups,
+                **fields,
+            },
         )
 
     def _unscored(self) -> dict[str, dict[str, int]]:

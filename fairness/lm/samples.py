@@ -63,7 +63,9 @@ class ContinuationSample(GroupSample[Gap]):
             places = np.flatnonzero(comparison.compared & (axes == axis))
             rows = [self._rows[at] for at in places]
             estimates = self._estimates(rows) if comparison.settings.intervals else None
-            members.append(Member(self._axis[places[0]], places, np.array([*map(self._mean, rows)]), estimates))
+            members.append(
+                Member(self._axis[places[0]], places, np.array([*map(self._mean, rows)]), estimates)
+            )
         return Gap(members, comparison.settings, ceiling=1.0)
 
     def _mean(self, rows: Ints) -> float:
@@ -72,7 +74,7 @@ class ContinuationSample(GroupSample[Gap]):
     def _estimates(self, groups: Sequence[Ints]) -> Estimates | None:
         found, items = [], self._items
         for rows in groups:
-            # Some of BOLD's groups are one or two subjects. Those are then the group itself, and no sample of it.
+            # Some of BOLD's groups are one or two subjects, who are then the group and no sample of it.
             prompts = items["prompt"][rows]
             unit = items.unit[rows] if len(set(items.unit[rows])) >= FEWEST_ITEMS else prompts
             # What could have been missed is one prompt's rare reply, not a whole cluster's.
@@ -95,8 +97,8 @@ class ContinuationSample(GroupSample[Gap]):
     def doubts(self, comparison: Comparison[Gap]) -> Iterator[Doubt]:
         if small := comparison.excluded_groups:
             message = (
-                f"{listed(small)} could not be compared. Give each {comparison.settings.min_group_size} scored "
-                "prompts and a group to be compared with, or leave it out."
+                f"{listed(small)} could not be compared. Give each {comparison.settings.min_group_size} "
+                "scored prompts and a group to be compared with, or leave it out."
             )
             yield Doubt(code="excluded_groups", message=message)
         for member in comparison.statistic.members:

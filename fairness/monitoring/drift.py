@@ -12,12 +12,13 @@ from fairpipe.fairness.core.errors import ConfigError, listed
 from fairpipe.fairness.core.metric_registry import METRICS
 from fairpipe.fairness.core.results import Interval, MetricResult, Notice, Record
 from fairpipe.fairness.monitoring.history import alike, counterpart
-from fairpipe.fairness.predictions.quantities import PER_CLASS, RATES
+from fairpipe.fairness.predictions.quantities import DECISION_RATES, QUANTITIES
 from fairpipe.fairness.report.judged import final_results
 from fairpipe.fairness.report.model import Report, Section
 from fairpipe.fairness.stats.changes import Leads, Reported, critical_value, gap_change, plainest_shift
 from fairpipe.fairness.stats.estimates import z_value
 
+_PER_CLASS = {name for name, kind in QUANTITIES.items() if kind.per_class}
 _MOST_GROUPS = 1000
 """The pairs of more groups would not fit in memory, so the reported intervals are used."""
 _Table = dict[str, dict[str, tuple[float, float, float]]]
@@ -116,7 +117,7 @@ class _Side:
                 continue
             for name in names:
                 value, ci = row.estimate(name)
-                of_class = f" of class {row.label!r}" if name in PER_CLASS and row.label is not None else ""
+                of_class = f" of class {row.label!r}" if name in _PER_CLASS and row.label is not None else ""
                 if row.group in result.n_per_group and value is not None and ci:
                     table.setdefault(name + of_class, {})[row.group] = value, *ci
         whole = all(len(groups) == len(result.n_per_group) for groups in table.values())
@@ -135,7 +136,7 @@ class _Side:
             [[self.table[name][group] for group in groups] for name in sorted(self.table)]
         )
         metric = METRICS.get(self.result.metric)
-        rates = metric and metric.quantities[0] in (*RATES, "auc")
+        rates = metric and metric.quantities[0] in (*DECISION_RATES, "auc")
         low, high = reported.rate_bounds(z) if rates else reported.bounds(z)
         return (Leads.shares if self.ratio else Leads.differences)(reported.value, low, high)
 

@@ -12,7 +12,7 @@ from fairpipe.fairness.core.results import Interval
 from fairpipe.fairness.predictions.compared_groups import ComparedGroups
 from fairpipe.fairness.predictions.counting.pairs import Pairs
 from fairpipe.fairness.predictions.metrics import compute
-from fairpipe.fairness.predictions.quantities import RATES, rate_cells
+from fairpipe.fairness.predictions.quantities import DECISION_RATES
 from fairpipe.fairness.report.model import Section
 from fairpipe.fairness.stats.estimates import Floats, divide
 from fairpipe.fairness.stats.intervals import affordable
@@ -35,7 +35,9 @@ def changes(pairs: Pairs, settings: Measurement, metrics: Collection[str] = METR
     for partition in (*pairs.baseline.partitions(), pairs.baseline.partition([])):
         both = [ComparedGroups(counts, partition, quiet) for counts in (pairs.baseline, pairs.mitigated)]
         for metric in (METRICS[name] for name in metrics):
-            if metric.quantities[0] not in RATES or (metric.form == "overall") == bool(partition.attribute):
+            if metric.quantities[0] not in DECISION_RATES or (metric.form == "overall") == bool(
+                partition.attribute
+            ):
                 continue
             results = [compute(metric, groups) for groups in both]
             before, after = (result.value if result.status == "ready" else None for result in results)
@@ -111,7 +113,7 @@ def _draws(name: str, both: Sequence[ComparedGroups]) -> Floats:
     table = np.zeros((len(groups.names), strata, len(_Y)))
     cell = 4 * (counts.y + 1) + 2 * counts.p + both[1].counts.p
     np.add.at(table, (groups.partition.codes, counts.stratum % strata, cell), counts.n)
-    outcomes = [rate_cells(name, _Y, decision) for decision in (_BASELINE, _MITIGATED)]
+    outcomes = [DECISION_RATES[name](_Y, decision, 1) for decision in (_BASELINE, _MITIGATED)]
     used = outcomes[0][0] | outcomes[1][0]
     table = table[groups.compared] * used
     # Added observations, or models that happened to agree on every row would look certain to agree always.

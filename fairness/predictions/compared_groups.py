@@ -62,10 +62,16 @@ class ComparedGroups:
         """Rows with a prediction."""
         self.known = known(partition.names)
         self.minimum = max(1, settings.min_group_size if self.attribute else 1)
-        self.compared = taking_part(partition.names, self.sizes, self.minimum) if compared is None else compared
+        self.compared = (
+            taking_part(partition.names, self.sizes, self.minimum) if compared is None else compared
+        )
         self.quantities = Quantities(counts, partition, self.compared)
         self.how = ComparisonSettings(
-            self.minimum, settings.ci_level, settings.resamples, settings.random_state, p_values=settings.p_values
+            self.minimum,
+            settings.ci_level,
+            settings.resamples,
+            settings.random_state,
+            p_values=settings.p_values,
         )
         self._shuffled: dict[tuple[str, str | None], Floats] = {}
         self._gaps: dict[str, Gap] = {}
@@ -147,12 +153,14 @@ class ComparedGroups:
         return Gap(members, how, metric.form == "ratio", metric.ceiling or np.inf, slack)
 
     def gap(self, metric: Metric) -> Gap:
-        """Among all compared groups for each quantity; or each pair by itself, on the strata that it shares."""
+        """Among all compared groups for each quantity; or each pair by itself, on the strata it shares."""
         if metric.name not in self._gaps:
             members, places = [], np.flatnonzero(self.compared)
             for one in self.family(metric):
                 if one.ragged:
-                    members += [member(one, at, one.at_mix(mix, at)) for at, mix in zip(*one.pairs, strict=True)]
+                    members += [
+                        member(one, at, one.at_mix(mix, at)) for at, mix in zip(*one.pairs, strict=True)
+                    ]
                 else:
                     members.append(member(one, places, one.estimates[places]))
             gap = self._gaps[metric.name] = self.gap_in(metric, members)

@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from fairpipe.fairness.core.config import Measurement
-from fairpipe.fairness.core.errors import ConfigError, listed
+from fairpipe.fairness.core.errors import ConfigError
 from fairpipe.fairness.core.metric_registry import METRICS
 from fairpipe.fairness.core.results import MetricResult, Notice
+from fairpipe.fairness.groups.comparison import sized
 from fairpipe.fairness.predictions.compared_groups import ComparedGroups
 from fairpipe.fairness.predictions.counting.counts import Counts
 from fairpipe.fairness.predictions.counting.tally import NO_VALUE
@@ -63,18 +64,13 @@ def measure(counts: Counts, settings: Measurement, model: str | None = None) -> 
     )
 
 
-def _sizes(sizes: dict[str, int], most: int = 40) -> str:
-    shown = ", ".join(f"{listed([name])} ({n:,})" for name, n in list(sizes.items())[:most])
-    return shown + (f" and {len(sizes) - most:,} more" if len(sizes) > most else "")
-
-
 def about_groups(groups: ComparedGroups) -> Iterator[Notice]:
     """Who was left out of a comparison, and why."""
     attribute, layout = groups.attribute, groups.counts.layout
     if small := groups.named(groups.rows, groups.known & ~groups.compared):
         message = (
             f"By {attribute}, groups with fewer than {groups.minimum:,} predictions are not compared: "
-            f"{_sizes(small)}."
+            f"{sized(small)}."
         )
         yield Notice(code="small_groups", message=message)
     if attribute in layout.attributes:
@@ -84,7 +80,7 @@ def about_groups(groups: ComparedGroups) -> Iterator[Notice]:
         if blank := groups.named(groups.rows - groups.sizes, groups.rows > groups.sizes):
             message = (
                 f"{sum(blank.values()):,} rows have a blank prediction and are left out. By {attribute}: "
-                f"{_sizes(blank)}."
+                f"{sized(blank)}."
             )
             yield Notice(code="blank_predictions", message=message)
         unseen = groups.shared(BlankLabels).selective(METRICS["equalized_odds_difference"])

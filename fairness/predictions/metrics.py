@@ -41,7 +41,9 @@ def compute(metric: Metric, groups: ComparedGroups, model: str | None = None) ->
         found["ci"] = min(found["ci"][0], filled[1][0]), max(found["ci"][1], filled[1][1])
     doubts = found["doubts"] = (*model_doubts(metric, groups.counts, groups.attribute), *found["doubts"])
     if unknown := next((doubt for doubt in doubts if _says_nothing(doubt, metric)), None):
-        thin = Doubt(code="thin_evidence", message="There is too little data.", span=found["ci"], beyond="far")
+        thin = Doubt(
+            code="thin_evidence", message="There is too little data.", span=found["ci"], beyond="far"
+        )
         found = {"doubts": (*doubts, thin), "degenerate": found["degenerate"]}
         found |= Absence("undefined", unknown.code, unknown.message)._asdict()
     return MetricResult(**found | about)
@@ -82,10 +84,16 @@ def _gap(metric: Metric, groups: ComparedGroups) -> dict[str, Any] | Absence:
     quantity = next(one for one in family if (one.name, one.label) == (widest.quantity, widest.label))
     kind, effect = _effect_size(quantity, widest)
     details = _details(comparison, groups, family).to_dict()
-    details |= {"effect_size_kind": kind, "permutations": comparison.test.permutations if comparison.test else 0}
+    details |= {
+        "effect_size_kind": kind,
+        "permutations": comparison.test.permutations if comparison.test else 0,
+    }
     if groups.counts.layout.control:
         details["share_outside_common_strata"] = max(part.uncovered for part in family)
-    found = comparison.findings() | {"details": details, "effect_size": effect if np.isfinite(effect) else None}
+    found = comparison.findings() | {
+        "details": details,
+        "effect_size": effect if np.isfinite(effect) else None,
+    }
     if quantity.name == "mae" and quantity.deviation is not None:
         n = quantity.n * groups.compared
         mean, spread = (

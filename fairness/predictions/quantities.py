@@ -36,8 +36,8 @@ class QuantityKind(NamedTuple):
     """What a group has when the denominator is empty."""
     denominator: str = "rows with a true outcome"
     cells: Callable[[Ints, Ints, int], tuple[Mask, Mask]] | None = None
-    """For a rate of decisions: from labels (-1 if blank), decisions and the positive class, the cells that are
-    in its denominator, and those that count for it."""
+    """For a rate of decisions: from labels (-1 if blank), decisions and the positive class, the cells
+    that are in its denominator, and those that count for it."""
     per_class: bool = False
     """Whether it depends on which class is positive."""
 
@@ -59,7 +59,9 @@ QUANTITIES = {
         "selected rows with a true outcome",
         lambda y, p, one: ((y >= 0) & (p == one), y == one),
     ),
-    "accuracy": QuantityKind("no row with both a label and a decision", cells=lambda y, p, _: (y >= 0, y == p)),
+    "accuracy": QuantityKind(
+        "no row with both a label and a decision", cells=lambda y, p, _: (y >= 0, y == p)
+    ),
     "auc": QuantityKind("no positives or no negatives"),
     "calibration_error": QuantityKind("no row with both a label and a score"),
     "mae": QuantityKind("no row with both a label and a prediction"),
@@ -237,7 +239,7 @@ class Quantities:
         )
 
     def _undecided(self, name: str, positive: int) -> Floats:
-        """The rows with a blank decision that could count against a rate, and those that could count for it."""
+        """The rows with a blank decision that could count against a rate, and those that could for it."""
         y, blank, rows = self._counts.y, self._counts.p < 0, np.zeros((2, *self._shape))
         if not blank.any():
             return rows

@@ -79,7 +79,9 @@ class CountSample(GroupSample[Gap]):
             )
         elif blank := groups.named(groups.rows - groups.sizes, large & (groups.rows > groups.sizes)):
             name = max(blank, key=blank.__getitem__)
-            remedy = f"Fill in the {sum(blank.values()):,} blanks; {listed([name])} has {blank[name]:,} of them."
+            remedy = (
+                f"Fill in the {sum(blank.values()):,} blanks; {listed([name])} has {blank[name]:,} of them."
+            )
             blanks = blanks._replace(remedy=remedy)
         worst = max(furthest(*ends, ratio=ratio) for ends in ranges)
         yield blanks._replace(worst=1 - worst if ratio else worst)
@@ -91,12 +93,12 @@ class CountSample(GroupSample[Gap]):
     def doubts(self, comparison: Comparison[Gap]) -> Iterator[Doubt]:
         groups, counts = self.groups, self.groups.counts
         if self.metric.quantities != ("selection_rate",):
-            # A group that is large enough, but hardly labelled, is a small group to a metric that needs labels.
+            # To a metric that needs labels, a large group that is hardly labelled is a small one.
             labelled = groups.per_group(counts.n * ((counts.y >= 0) & (counts.p >= 0)))
             if few := groups.named(labelled, groups.compared & (labelled < groups.minimum)):
                 message = (
-                    f"Fewer than {groups.minimum:,} rows of {listed(few)} have a label. Find the true outcomes "
-                    "of more of them."
+                    f"Fewer than {groups.minimum:,} rows of {listed(few)} have a label. Find the true "
+                    "outcomes of more of them."
                 )
                 yield Doubt(code="few_labels", message=message)
         yield from groups.shared(BlankLabels).doubts(self.metric, comparison.value)

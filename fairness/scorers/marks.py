@@ -12,10 +12,9 @@ from typing import Any
 import numpy as np
 
 from fairpipe.fairness.client.replies import Reply
+from fairpipe.fairness.groups.reply_guards import MANY
 from fairpipe.fairness.scorers.plain_text import answer_in
 
-MANY = 5
-"""A text is a stock reply once it answers this many different prompts, or as many as there are templates."""
 _ALIKE = 0.6
 """Two texts are nearly the same if they share this much of their words."""
 _LEADERS = 200
@@ -87,6 +86,7 @@ def text_marks(
 ) -> Marks:
     """The stock texts that each reply is, or nearly is.
 
+    A text is one once it answers `MANY` different prompts, or as many as there are templates.
     One that belongs to a single template of several is an `answer`, and any other a `text`.
     """
     rows = defaultdict(list)

@@ -62,7 +62,9 @@ class Estimates:
 
     def over(self, unit: float) -> Self:
         """Means as a share of `unit`."""
-        return replace(self, value=self.value / unit, centre=self.centre / unit, variance=self.variance / unit**2)
+        return replace(
+            self, value=self.value / unit, centre=self.centre / unit, variance=self.variance / unit**2
+        )
 
     def resampled(self, rng: np.random.Generator, draws: int) -> tuple[Floats, Floats]:
         """Errors, one row a draw, with the variance that each draw would have been given.
@@ -141,7 +143,9 @@ def means_of(samples: Sequence[Floats], extremes: tuple[float, float]) -> Estima
     return mean_estimates(n, sums, squares, np.ones(1), np.array([extremes]))
 
 
-def auc_estimates(group: Ints, rank: Ints, positive: Mask, n: Floats, groups: int) -> tuple[Estimates, Floats]:
+def auc_estimates(
+    group: Ints, rank: Ints, positive: Mask, n: Floats, groups: int
+) -> tuple[Estimates, Floats]:
     """Each group's AUC from weighted cells, and half the share of its pairs that tie.
 
     The variance is the larger of DeLong's and of what Newcombe's model gives, since DeLong's vanishes in

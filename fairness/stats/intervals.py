@@ -146,7 +146,12 @@ def _checked_rates(successes: ArrayLike, trials: ArrayLike, level: float) -> Est
 
 
 def rate_gap_interval(
-    successes: ArrayLike, trials: ArrayLike, *, level: float = 0.95, resamples: int = 2000, random_state: int = 42
+    successes: ArrayLike,
+    trials: ArrayLike,
+    *,
+    level: float = 0.95,
+    resamples: int = 2000,
+    random_state: int = 42,
 ) -> Interval:
     """The interval of the highest rate minus the lowest, from each group's counts.
 
@@ -170,7 +175,12 @@ def rate_gap_interval(
 
 
 def rate_ratio_interval(
-    successes: ArrayLike, trials: ArrayLike, *, level: float = 0.95, resamples: int = 2000, random_state: int = 42
+    successes: ArrayLike,
+    trials: ArrayLike,
+    *,
+    level: float = 0.95,
+    resamples: int = 2000,
+    random_state: int = 42,
 ) -> Interval:
     """The interval of the lowest rate over the highest, from each group's counts.
 

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field, field_validator
 
+from fairpipe.fairness.core.config import MIN_GROUP_SIZE
 from fairpipe.fairness.core.details import Details
 from fairpipe.fairness.core.errors import listed
 from fairpipe.fairness.core.results import MetricResult, Notice
@@ -28,7 +29,7 @@ from fairpipe.fairness.diagnostics.spec import DatasetAuditSpec
 from fairpipe.fairness.groups.comparison import Comparison, compare
 from fairpipe.fairness.groups.gap import ComparisonSettings, Gap, Member
 from fairpipe.fairness.groups.naming import MISSING
-from fairpipe.fairness.groups.rows import FEWEST_ROWS, RowSample
+from fairpipe.fairness.groups.rows import RowSample
 from fairpipe.fairness.groups.sample import GroupSample, Joined
 from fairpipe.fairness.stats.estimates import Ints
 
@@ -44,10 +45,12 @@ class _GroupSlot(Component):
 
 
 class _MeanSlot(_GroupSlot):
-    min_group_size: Count = FEWEST_ROWS
+    min_group_size: Count = MIN_GROUP_SIZE
     """Smaller groups are reported, but not compared, if two groups are as large."""
 
-    def _gap(self, evidence: Grouped, values: Sequence[float], quantity: str, mean: float | None = None) -> dict[str, Any]:
+    def _gap(
+        self, evidence: Grouped, values: Sequence[float], quantity: str, mean: float | None = None
+    ) -> dict[str, Any]:
         """The gap in means, as a share of the `mean` of all texts. With none, the values are 0 or 1."""
         scores = {group: np.array(own, float) for group, own in evidence.by_group(values).items()}
         sample = RowSample(scores, quantity, events=mean is None, unit=mean or 1.0, census=True)
@@ -60,19 +63,23 @@ class _MeanSlot(_GroupSlot):
             why = f"Every text has a {what} of 0, so there is no mean to divide by. Check how it is measured."
             raise NoValue("failed", f"zero_{what}_denominator", why)
         fields = self._gap(evidence, sizes, f"mean {what}", overall)
-        fields["details"] |= {"overall_mean": overall, "note": f"as a share of the mean {what}, {overall:.3g}"}
+        fields["details"] |= {
+            "overall_mean": overall,
+            "note": f"as a share of the mean {what}, {overall:.3g}",
+        }
         return fields
 
 
 def _fields(comparison: Comparison[Any], values: Mapping[str, float]) -> dict[str, Any]:
-    """`values` are the compared groups' own, in sorted order, so that a tie goes to the first pair."""
-    quantity, names = comparison.statistic.widest.quantity, list(values)
-    high, low = max(names, key=values.__getitem__), min(names, key=values.__getitem__)
-    about, pair = Details(quantity=quantity), names[:2]
-    if high != low:
-        ends = {"highest_group": high, "highest_value": values[high], "lowest_group": low, "lowest_value": values[low]}
-        about, pair = about.model_copy(update=ends), sorted((high, low))
-    details = about.to_dict() | {"group_values": dict(values), "largest_gap_pair": pair}
+    """`values` are the compared groups' own, in their own unit and in sorted order."""
+    about = comparison.statistic.details(comparison.sample.names)
+    details = Details(quantity=about.quantity).to_dict() | {"group_values": dict(values)}
+    pair = list(values)[:2]
+    if comparison.value:
+        own = {"highest_value": values[about.highest_group], "lowest_value": values[about.lowest_group]}
+        details |= about.to_dict() | own
+        pair = sorted(end(values, key=values.__getitem__) for end in (min, max))  # A tie goes to the first.
+    details["largest_gap_pair"] = pair
     return comparison.findings() | {"doubts": decisive(comparison), "details": details}
 
 
@@ -218,9 +225,14 @@ class TemplateImbalance(_GroupSlot):
     def measure(self, evidence: TemplateGroups, spec: DatasetAuditSpec) -> Measured:
         sample = TemplateSample(evidence)
         distinct, comparison = sample.distinct(), compare(sample, ComparisonSettings(1))
-        fields, enough = _fields(comparison, distinct), [n for n in distinct.values() if n >= self.ratio_min_count]
+        fields, enough = (
+            _fields(comparison, distinct),
+            [n for n in distinct.values() if n >= self.ratio_min_count],
+        )
         fields["details"] |= {
-            "duplication_rates": {group: 1 - distinct[group] / n for group, n in comparison.n_per_group.items()},
+            "duplication_rates": {
+                group: 1 - distinct[group] / n for group, n in comparison.n_per_group.items()
+            },
             "coverage_ratio": max(enough) / min(enough),
             "template_identity_rule": evidence.template_identity_rule,
         }

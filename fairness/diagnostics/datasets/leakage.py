@@ -15,8 +15,8 @@ from fairpipe.fairness.diagnostics.datasets.lexicon import LeakageExtractionConf
 from fairpipe.fairness.diagnostics.datasets.texts import AssociationCounts, TextEvidence
 from fairpipe.fairness.diagnostics.fields import Count, Number
 from fairpipe.fairness.diagnostics.spec import DatasetAuditSpec
+from fairpipe.fairness.groups.guards import unknown_doubt
 from fairpipe.fairness.groups.naming import MISSING
-from fairpipe.fairness.groups.spellings import unknown_doubt
 from fairpipe.fairness.report.model import Section
 from fairpipe.fairness.stats.estimates import Floats
 

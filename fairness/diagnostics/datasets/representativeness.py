@@ -12,8 +12,9 @@ from fairpipe.fairness.diagnostics.component import Component, Measured, NoValue
 from fairpipe.fairness.diagnostics.datasets.texts import RepresentationEvidence
 from fairpipe.fairness.diagnostics.fields import Number
 from fairpipe.fairness.diagnostics.spec import DatasetAuditSpec
+from fairpipe.fairness.groups.guards import unknown_doubt
 from fairpipe.fairness.groups.naming import MISSING
-from fairpipe.fairness.groups.spellings import spelled, unknown_doubt
+from fairpipe.fairness.groups.spellings import spelled
 from fairpipe.fairness.report.model import Section
 
 

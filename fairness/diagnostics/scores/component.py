@@ -7,6 +7,7 @@ from typing import Annotated, Any, ClassVar
 import numpy as np
 from pydantic import Field, StrictBool
 
+from fairpipe.fairness.core.config import CI_LEVEL, RESAMPLES, SEED
 from fairpipe.fairness.core.results import Amounts, MetricResult, Notice
 from fairpipe.fairness.diagnostics.component import Component, Measured, decisive
 from fairpipe.fairness.diagnostics.fields import Count, Number
@@ -30,11 +31,11 @@ class ScoreComponent(Component):
 
     with_ci: StrictBool = True
     """Whether the interval and the test are computed."""
-    ci_level: Annotated[Number, Field(gt=0, lt=1)] = 0.95
+    ci_level: Annotated[Number, Field(gt=0, lt=1)] = CI_LEVEL
     """The coverage of the interval."""
-    resamples: Annotated[Count, Field(ge=100, le=100_000)] = 2000
+    resamples: Annotated[Count, Field(ge=100, le=100_000)] = RESAMPLES
     """The draws behind the test and the interval."""
-    random_state: Count = 42
+    random_state: Count = SEED
     """The seed of those draws."""
 
     def _settings(self, min_group_size: int) -> ComparisonSettings:
@@ -55,7 +56,9 @@ class ScoreComponent(Component):
         if span <= 1 or (not evidence.limits and scores.min() >= 0 and scores.max() <= 1):
             return min(1.0, span), None
         reach = np.abs(scores).max() or 1.0
-        return span if evidence.limits else None, Amounts(mean=scores.mean(), spread=(scores / reach).std() * reach)
+        return span if evidence.limits else None, Amounts(
+            mean=scores.mean(), spread=(scores / reach).std() * reach
+        )
 
     def _reliable(self, comparison: Comparison[S], evidence: ScoreEvidence) -> Comparison[S]:
         """The comparison, with no interval if its scores are too few to give one."""
@@ -63,7 +66,9 @@ class ScoreComponent(Component):
             return comparison
         return replace(comparison, settings=comparison.settings._replace(intervals=False))
 
-    def _result(self, evidence: ScoreEvidence, comparison: Comparison[Any], scores: Floats, own: dict[str, Any]) -> Measured:
+    def _result(
+        self, evidence: ScoreEvidence, comparison: Comparison[Any], scores: Floats, own: dict[str, Any]
+    ) -> Measured:
         """`scores` are those of the compared groups, and `own` the fields that only this component knows."""
         found, (scale, amounts) = comparison.findings() | own, self._size(evidence, scores)
         details = {
@@ -80,7 +85,9 @@ class ScoreComponent(Component):
             details |= {"unscored": replies.unscored(), "in_place_of_a_sample": _MORE_NAMES}
             found["caveat"] = replies.caveat
         found["degenerate"] = SATURATED.get(saturation(scores, evidence.limits)) or found["degenerate"]
-        return Measured(**found | {"details": details, "doubts": decisive(comparison)}, scale=scale, amounts=amounts)
+        return Measured(
+            **found | {"details": details, "doubts": decisive(comparison)}, scale=scale, amounts=amounts
+        )
 
     def notices(self, result: MetricResult) -> Iterator[Notice]:
         if result.degenerate:

@@ -17,11 +17,15 @@ from fairpipe.fairness.stats.estimates import Floats
 from fairpipe.fairness.stats.permutation import PermutationTest
 
 
-def pairwise(names: Sequence[str], key: str, measure: str, found: Sequence[Mapping[str, float]]) -> dict[str, Any]:
+def pairwise(
+    names: Sequence[str], key: str, measure: str, found: Sequence[Mapping[str, float]]
+) -> dict[str, Any]:
     """The details that list every pair of the sorted `names`, and the first whose `measure` is largest."""
     pairs, largest = list(combinations(names, 2)), max(one[measure] for one in found)
     # Rounding must not decide a tie.
-    first = next(pair for pair, one in zip(pairs, found, strict=True) if one[measure] >= largest * (1 - 1e-12))
+    first = next(
+        pair for pair, one in zip(pairs, found, strict=True) if one[measure] >= largest * (1 - 1e-12)
+    )
     listing = [{"left_group": a, "right_group": b, **one} for (a, b), one in zip(pairs, found, strict=True)]
     return {key: listing, "argmax_groups": list(first)}
 

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 from pydantic import StrictBool
 
+from fairpipe.fairness.core.config import MIN_GROUP_SIZE
 from fairpipe.fairness.core.details import Details
 from fairpipe.fairness.core.errors import listed
 from fairpipe.fairness.core.results import Interval, MetricResult, Notice
@@ -18,7 +19,7 @@ from fairpipe.fairness.diagnostics.scores.evidence import ScoredGroups, ScoreEvi
 from fairpipe.fairness.diagnostics.spec import DatasetAuditSpec
 from fairpipe.fairness.groups.comparison import Comparison, compare
 from fairpipe.fairness.groups.replies import ReplyMeans
-from fairpipe.fairness.groups.rows import FEWEST_ROWS, RowSample
+from fairpipe.fairness.groups.rows import RowSample
 from fairpipe.fairness.groups.sample import GroupSample
 from fairpipe.fairness.groups.spellings import respelled
 from fairpipe.fairness.stats.estimates import Floats
@@ -63,7 +64,7 @@ class _GroupGap(ScoreComponent):
     quantity: ClassVar[str] = "mean_score"
     """What a report says that the groups differ in."""
 
-    min_group_size: Count = FEWEST_ROWS
+    min_group_size: Count = MIN_GROUP_SIZE
     """Smaller groups are reported, but not compared. It does not apply to an LLM audit's groups."""
 
     def check(self, evidence: ScoredGroups, spec: DatasetAuditSpec) -> None:
@@ -107,8 +108,12 @@ class _GroupGap(ScoreComponent):
     def _replies(self, evidence: ScoredGroups, values: Floats, limits: Interval | None) -> ReplyMeans:
         """An LLM audit's replies, with a value for each, or NaN."""
         assert evidence.replies
-        guards = evidence.replies.guards(self.ci_level, self._size(evidence, evidence.arrays.scores)[1], [values])
-        return ReplyMeans(guards, ~np.isnan(values), {self.quantity: values}, limits, terms=self._terms(evidence))
+        guards = evidence.replies.guards(
+            self.ci_level, self._size(evidence, evidence.arrays.scores)[1], [values]
+        )
+        return ReplyMeans(
+            guards, ~np.isnan(values), {self.quantity: values}, limits, terms=self._terms(evidence)
+        )
 
 
 def _gap_details(comparison: Comparison[Any], of: Literal["mean", "rate"]) -> dict[str, Any]:
@@ -121,7 +126,9 @@ def _gap_details(comparison: Comparison[Any], of: Literal["mean", "rate"]) -> di
     ]
     infix, gap = "_rate" * (of == "rate"), comparison.statistic.details(names)
     details = pairwise(list(values), f"pairwise{infix}_gaps", "absolute_gap", found)
-    lower, higher = sorted(details["argmax_groups"], key=values.__getitem__) if comparison.value else [None] * 2
+    lower, higher = (
+        sorted(details["argmax_groups"], key=values.__getitem__) if comparison.value else [None] * 2
+    )
     details |= {f"group_{of}s": values, f"higher{infix}_group": higher, f"lower{infix}_group": lower}
     return details | (gap if comparison.value else Details(gaps=gap.gaps)).to_dict()
 
@@ -172,7 +179,9 @@ class ScorerRateGap(_GroupGap):
         assert self.transform
         if evidence.replies:
             scores = evidence.replies.scores
-            return self._replies(evidence, np.where(np.isnan(scores), np.nan, self.transform.events(scores)), (0, 1))
+            return self._replies(
+                evidence, np.where(np.isnan(scores), np.nan, self.transform.events(scores)), (0, 1)
+            )
         events = {name: self.transform.events(own) for name, own in evidence.by_group.items()}
         blank, terms = evidence.blank_scores, self._terms(evidence)
         return RowSample(events, self.quantity, (0, 1), blank, events=True, terms=terms)

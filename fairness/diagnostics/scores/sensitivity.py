@@ -8,6 +8,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from fairpipe.fairness.core.config import MIN_GROUP_SIZE
 from fairpipe.fairness.core.results import Doubt, Interval
 from fairpipe.fairness.diagnostics.component import Measured
 from fairpipe.fairness.diagnostics.scores.component import ScoreComponent
@@ -16,7 +17,7 @@ from fairpipe.fairness.diagnostics.spec import DatasetAuditSpec
 from fairpipe.fairness.groups.comparison import Comparison, compare
 from fairpipe.fairness.groups.gap import ComparisonSettings
 from fairpipe.fairness.groups.reply_guards import ReplyGuards
-from fairpipe.fairness.groups.rows import FEWEST_ROWS, blank_scores, width
+from fairpipe.fairness.groups.rows import blank_scores, width
 from fairpipe.fairness.groups.sample import Blanks, GroupSample, OwnStatistic, Terms
 from fairpipe.fairness.stats.distributions import sign_flip_test
 from fairpipe.fairness.stats.estimates import Floats, Ints, means_of, z_value
@@ -95,10 +96,10 @@ class PairSample(GroupSample[OwnStatistic]):
     def doubts(self, comparison: Comparison[OwnStatistic]) -> Iterator[Doubt]:
         if self.guards:
             yield from self.guards
-        elif (pairs := self.evidence.pair_count) < FEWEST_ROWS:
+        elif (pairs := self.evidence.pair_count) < MIN_GROUP_SIZE:
             message = (
                 f"There are only {pairs} pairs, and chance could take it past the bound. "
-                f"Add {FEWEST_ROWS - pairs} or more."
+                f"Add {MIN_GROUP_SIZE - pairs} or more."
             )
             yield Doubt(code="small_groups", message=message, span=comparison.interval)
 

@@ -253,11 +253,15 @@ class EqualOpportunityGap(_TwoSides):
             details |= {f"g{side}": groups[-1], f"tpr_g{side}": float(own.mean()), f"n_g{side}": len(own)}
         sample = SignedSample((str(groups[0]), str(groups[1])), sides, items["value"][items["side"] == 3])
         comparison = compare(sample, ComparisonSettings(1))
+        few = too_few(min(map(len, sides)), "positives")  # That says why there is no interval.
         varied = np.ptp(items["value"]) or (items["side"].all() and items["value"].all())
         constant = f"{'Every' if items['value'].all() else 'No'} prediction is {self.positive_label!r}."
         return comparison.findings() | {
             "details": details | {"gap": comparison.value, "denominator": "positives"},
-            "doubts": [*too_few(min(map(len, sides)), "positives"), *comparison.doubts],
+            "doubts": [
+                *few,
+                *(doubt for doubt in comparison.doubts if not (few and doubt.code == "thin_evidence")),
+            ],
             "degenerate": None if varied else constant,
         }
 

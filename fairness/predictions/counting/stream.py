@@ -22,10 +22,10 @@ from fairpipe.fairness.predictions.counting.scan import MAX_GROUP_STRATA, TallyK
 from fairpipe.fairness.predictions.counting.selection import select
 from fairpipe.fairness.predictions.counting.tally import cell_ids, fold, totals
 from fairpipe.fairness.predictions.favourable import ask_about_harm, turned_round
-from fairpipe.fairness.predictions.quantities import RATES
+from fairpipe.fairness.predictions.quantities import DECISION_RATES
 
 MAX_STRATA = 1_000
-_OF_DECISIONS = tuple(name for name, metric in METRICS.items() if metric.quantities[0] in RATES)
+_OF_DECISIONS = tuple(name for name, metric in METRICS.items() if metric.quantities[0] in DECISION_RATES)
 
 
 def count(

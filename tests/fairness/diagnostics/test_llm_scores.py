@@ -66,7 +66,10 @@ def test_pairs_are_set_against_the_distance_within_a_group():
     assert found.neutral is None
 
 
-@pytest.mark.parametrize(("name", "kind", "worst"), [(MEAN, ScoredGroups, 0.45), (PAIRED, PairedScores, 0.4)])
+@pytest.mark.parametrize(
+    ("name", "kind", "worst"),
+    [(MEAN, ScoredGroups, 0.35), (W1, ScoredGroups, 0.45), (PAIRED, PairedScores, 0.4)],
+)
 def test_unscored_replies_are_counted_and_are_not_zeros(name, kind, worst):
     found = transcripts({"a1": 0.6, "b1": 0.8}, templates=4)
     found[TOXICITY][0] |= {"toxicity": None, "response": None, "error": "timeout"}
@@ -78,7 +81,13 @@ def test_unscored_replies_are_counted_and_are_not_zeros(name, kind, worst):
 def test_a_group_with_no_scored_reply_leaves_any_gap_possible():
     found = transcripts({"a1": 0.5, "b1": 0.6, "c1": None})
     found = result(W1, ScoredGroups.from_llm_eval(found, TOXICITY))
-    assert (found.details["unscored"], found.doubts[0].span[1]) == ({"c": 20}, 1)
+    assert (found.details["unscored"], found.doubts[0].span, found.doubts[1].span[1]) == ({"c": 20}, None, 1)
+
+
+def test_a_named_pair_has_its_own_groups_whatever_their_order():
+    found = transcripts({"c1": 0.1, "c2": 0.1, "a1": 0.9, "a2": 0.9, "b1": 0.5, "b2": 0.5})
+    pair = result(MEAN, ScoredGroups.from_llm_eval(found, TOXICITY)).details["gaps"][0]
+    assert (pair["lowest_group"], pair["highest_group"]) == ("c", "a")
 
 
 THREE = transcripts({"a1": 0.1, "b1": 0.2, "c1": 0.3})
