@@ -17,12 +17,12 @@ from fairpipe.fairness.predictions.counting.counts import Counts
 from fairpipe.fairness.predictions.counting.pairs import Pairs
 from fairpipe.fairness.predictions.counting.stream import count
 from fairpipe.fairness.predictions.measure import measure
-from fairpipe.fairness.predictions.quantities import LACKS, RATES
+from fairpipe.fairness.predictions.quantities import DECISION_RATES, QUANTITIES
 from fairpipe.fairness.report.model import GroupRow, Report
 from fairpipe.fairness.storage.evidence import details_of
 from fairpipe.fairness.training.held_out import count_decided, load_rows
 
-_OF_SCORES = tuple(name for name in LACKS if name not in RATES)
+_OF_SCORES = tuple(name for name in QUANTITIES if name not in DECISION_RATES)
 
 
 def recount(table: Table, config: PipelineConfig, options: Mapping[str, Any], model: bytes | None) -> Counts:
@@ -81,7 +81,7 @@ def _measured(table: pa.Table, settings: Measurement, model: str | None) -> Repo
         )
 
     left = {
-        "metrics": tuple(r for r in report.metrics if METRICS[r.metric].quantities[0] in RATES),
+        "metrics": tuple(r for r in report.metrics if METRICS[r.metric].quantities[0] in DECISION_RATES),
         "groups": tuple(map(decided, report.groups)),
         "sections": () if counts.layout.regression else report.sections,
     }

@@ -35,7 +35,7 @@ def taking_part(names: Sequence[str], sizes: Ints | Floats, minimum: int, axes: 
 
 def named(names: Sequence[str], counts: Ints | Floats, where: Mask) -> dict[str, int]:
     """The counts of some groups, by name."""
-    return {names[at]: int(counts[at]) for at in np.flatnonzero(where)}
+    return {names[at]: int(counts[at]) for at in np.flatnonzero(where).tolist()}
 
 
 def sized(sizes: Mapping[str, int], most: int = 40) -> str:

@@ -86,7 +86,7 @@ class RowSample(GroupSample[Statistic]):
 
     def _means(self, samples: Sequence[Floats]) -> Floats:
         # Extended precision, so that equal means do not differ by rounding.
-        return np.array([own.mean(dtype=np.longdouble) for own in samples], float) / self.unit
+        return np.array([float(own.mean(dtype=np.longdouble)) / self.unit for own in samples])
 
     def _estimates(self, samples: Sequence[Floats]) -> Estimates | None:
         if self.events:

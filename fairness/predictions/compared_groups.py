@@ -29,19 +29,21 @@ class Absence(NamedTuple):
     explanation: str
 
 
-_ABSENCES = {
-    reason: Absence(status, reason, explanation)
-    for status, reason, explanation in (
-        ("not_applicable", "regression", "It needs decisions, and this is a regression. Give a cut-off."),
-        ("not_applicable", "not_regression", "It needs numeric predictions: --score with no cut-off."),
-        ("blocked", "no_decisions", "It needs decisions. Give the predictions, or a cut-off."),
-        ("blocked", "no_labels", "It needs the true outcomes. Give them with --y-true."),
-        ("not_applicable", "multiclass", "It needs two classes. Pick one with --positive-label."),
-        ("blocked", "no_scores", "It needs scores. Give them with --score."),
-        ("not_applicable", "stratified", "AUCs are not compared within strata. Leave --control out."),
-        ("not_applicable", "not_probabilities", "It needs scores that are probabilities, from 0 to 1."),
-    )
+_ABSENCES: dict[str, tuple[Status, str]] = {
+    "regression": ("not_applicable", "It needs decisions, and this is a regression. Give a cut-off."),
+    "not_regression": ("not_applicable", "It needs numeric predictions: --score with no cut-off."),
+    "no_decisions": ("blocked", "It needs decisions. Give the predictions, or a cut-off."),
+    "no_labels": ("blocked", "It needs the true outcomes. Give them with --y-true."),
+    "multiclass": ("not_applicable", "It needs two classes. Pick one with --positive-label."),
+    "no_scores": ("blocked", "It needs scores. Give them with --score."),
+    "stratified": ("not_applicable", "AUCs are not compared within strata. Leave --control out."),
+    "not_probabilities": ("not_applicable", "It needs scores that are probabilities, from 0 to 1."),
 }
+
+
+def _absent(reason: str) -> Absence:
+    status, explanation = _ABSENCES[reason]
+    return Absence(status, reason, explanation)
 
 
 def member(quantity: Quantity, places: Ints, estimates: Estimates) -> Member:
@@ -102,19 +104,19 @@ class ComparedGroups:
         """Why this data cannot give a quantity at all."""
         counts, layout = self.counts, self.counts.layout
         if layout.regression != (quantity == "mae"):
-            return _ABSENCES["regression" if layout.regression else "not_regression"]
+            return _absent("regression" if layout.regression else "not_regression")
         if quantity in DECISION_RATES and not layout.decided:
-            return _ABSENCES["no_decisions"]
+            return _absent("no_decisions")
         if quantity != "selection_rate" and not layout.labelled:
-            return _ABSENCES["no_labels"]
+            return _absent("no_labels")
         if quantity not in ("auc", "calibration_error"):
             return None
         if layout.classes or not layout.scored:
-            return _ABSENCES["multiclass" if layout.classes else "no_scores"]
+            return _absent("multiclass" if layout.classes else "no_scores")
         if quantity == "auc":
-            return _ABSENCES["stratified"] if layout.control and self.attribute else None
+            return _absent("stratified") if layout.control and self.attribute else None
         scores = (counts.total / counts.n)[counts.rank != NO_VALUE]
-        return None if np.all((scores >= 0) & (scores <= 1 + 1e-12)) else _ABSENCES["not_probabilities"]
+        return None if np.all((scores >= 0) & (scores <= 1 + 1e-12)) else _absent("not_probabilities")
 
     @cached_property
     def degenerate(self) -> str | None:

@@ -34,7 +34,10 @@ class CountSample(GroupSample[Gap]):
         return self._sizes
 
     def measure(self, comparison: Comparison[Gap]) -> Gap:
-        return self.groups.gap(self.metric)
+        groups = self.groups
+        if (comparison.compared != groups.compared).any():
+            groups = ComparedGroups(groups.counts, groups.partition, groups.settings, comparison.compared)
+        return groups.gap(self.metric)
 
     def test(self, comparison: Comparison[Gap]) -> PermutationTest:
         """Of the family's most striking gap."""

@@ -77,14 +77,23 @@ class ReplyDistributions(ReplySample[OwnStatistic]):
     """An LLM audit's replies."""
 
     means: ReplyMeans
-    by_group: Mapping[str, Floats]
-    """The scored ones, sorted."""
 
     def measure(self, comparison: Comparison[OwnStatistic]) -> OwnStatistic:
-        (scores,), design = self.means.scores.values(), self.guards.replies.design
-        shuffle = partial(matched_wasserstein_test, design[self.scored], scores[self.scored])
+        (scores,), design, used = (
+            self.means.scores.values(),
+            self.guards.replies.design,
+            self.used(comparison),
+        )
+        by_group = {
+            name: np.sort(scores[used & (design.group == self.names.index(name))])
+            for name in sorted(comparison.n_per_group)
+        }
+        shuffle = partial(matched_wasserstein_test, design[used], scores[used])
         means = compare(self.means, comparison.settings).statistic
-        return _largest_area(self.by_group, comparison, means, width(self.means.limits), shuffle)
+        return _largest_area(by_group, comparison, means, width(self.means.limits), shuffle)
+
+    def put_back(self, comparison: Comparison[OwnStatistic]) -> Sequence[Statistic]:
+        return self.means.put_back(compare(self.means, comparison.settings))
 
     def worst(self, comparison: Comparison[OwnStatistic]) -> float:
         """A group's unscored share can move its distribution by that share of the range."""

@@ -77,7 +77,8 @@ class _GroupGap(ScoreComponent):
         large = self._comparison(evidence)
         comparison = self._reliable(large.or_all_groups(), evidence)
         sizes = dict(sorted(comparison.n_per_group.items()))
-        own = self._describe(comparison) | {"n_per_group": sizes}
+        own = self._describe(comparison)
+        own["n_per_group"] = sizes
         own["details"] |= {"support": list(sizes), "group_counts": sizes, "denominator": "rows"}
         if changed := {label: name for label, name in evidence.spellings.items() if label != name}:
             own["details"]["spellings"] = changed
@@ -126,9 +127,8 @@ def _gap_details(comparison: Comparison[Any], of: Literal["mean", "rate"]) -> di
     ]
     infix, gap = "_rate" * (of == "rate"), comparison.statistic.details(names)
     details = pairwise(list(values), f"pairwise{infix}_gaps", "absolute_gap", found)
-    lower, higher = (
-        sorted(details["argmax_groups"], key=values.__getitem__) if comparison.value else [None] * 2
-    )
+    ends: list[str] = sorted(details["argmax_groups"], key=values.__getitem__)
+    lower, higher = ends if comparison.value else (None, None)
     details |= {f"group_{of}s": values, f"higher{infix}_group": higher, f"lower{infix}_group": lower}
     return details | (gap if comparison.value else Details(gaps=gap.gaps)).to_dict()
 
@@ -211,5 +211,5 @@ class ScorerWasserstein1Gap(_GroupGap):
         scores, terms = evidence.by_group, self._terms(evidence)
         if evidence.replies:
             means = self._replies(evidence, evidence.replies.scores, evidence.limits)
-            return ReplyDistributions(means.guards, means.scored, means, scores, terms=terms)
+            return ReplyDistributions(means.guards, means.scored, means, terms=terms)
         return RowDistributions(scores, self.quantity, evidence.limits, evidence.blank_scores, terms=terms)
