@@ -20,7 +20,7 @@ from fairpipe.fairness.core.metric_registry import DEFAULT_METRIC, one_rule
 from fairpipe.fairness.core.pipeline_config import Step, Training
 from fairpipe.fairness.training import fitting as training
 from fairpipe.fairness.training.features import prepare
-from fairpipe.fairness.training.mitigation.aim import Aim
+from fairpipe.fairness.training.mitigation.aim import Aim, Tuning
 from fairpipe.fairness.training.mitigation.methods import apply_steps, build_model
 
 ADULT = "age workclass fnlwgt education years married job relation race sex gain loss hours country y"
@@ -66,7 +66,7 @@ def one_split(frame, attribute, features, seed):
     for name, (steps, method) in METHODS.items():
         settings, began = Training(target_column="y", method=method), time.perf_counter()
         estimator = training.make_estimator(settings, True, seed)
-        applied = apply_steps(train, plan, steps, {}, aim=AIM, estimator=estimator, random_state=seed)
+        applied = apply_steps(train, plan, steps, {}, Tuning(aim=AIM, training=settings, random_state=seed))
         model, _ = build_model(train, plan, settings, applied, AIM, seed)
         yield row(name, time.perf_counter() - began, model.predict(test))
 

@@ -10,10 +10,10 @@ import pyarrow as pa
 
 from fairpipe.fairness.core.config import Grouping
 from fairpipe.fairness.core.pipeline_config import Step, Training
-from fairpipe.fairness.core.results import Notice, Record
+from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.core.settings import Names
 from fairpipe.fairness.data.arrays import release_memory
-from fairpipe.fairness.models.decision import Decision
+from fairpipe.fairness.models.decision import DecisionRule
 from fairpipe.fairness.models.formats import skops_files
 from fairpipe.fairness.predictions.columns import ROW
 from fairpipe.fairness.predictions.counting.counts import Counts
@@ -21,7 +21,7 @@ from fairpipe.fairness.report.model import Report, Section
 from fairpipe.fairness.storage.store import Artifact, Output
 from fairpipe.fairness.storage.tracking.run import SavedModel
 from fairpipe.fairness.training.held_out import count_decided, load_rows
-from fairpipe.fairness.training.mitigation.aim import Aim
+from fairpipe.fairness.training.mitigation.aim import Aim, Tuning
 from fairpipe.tasks.dataset import Dataset
 from fairpipe.tasks.metrics import counted
 from fairpipe.tasks.stage import stage
@@ -137,27 +137,13 @@ def detect(features: Artifact, benchmarks: Benchmarks, proxy_threshold: float, a
     return Output(summary=f"{len(found.warnings)} warnings.", findings=found)
 
 
-class Tuning(Record):
-    """What `TunedReweighting` needs to know of the audit."""
-
-    aim: Aim
-    training: Training
-    random_state: int
-    run: str | None
-    """Keeps the result from being served again, where the estimator is the user's own code."""
-
-
 @stage
 def reweight(features: Artifact, steps: list[Step], benchmarks: Benchmarks, tuning: Tuning | None) -> Output:
     """Fit the pipeline's steps on the training rows. The table holds their weights, if they give any."""
-    from fairpipe.fairness.training.fitting import make_estimator
     from fairpipe.fairness.training.mitigation.methods import apply_steps
 
-    prepared, shared = load_prepared(features), {}
-    if tuning:
-        estimator = make_estimator(tuning.training, True, tuning.random_state)
-        shared = {"aim": tuning.aim, "estimator": estimator, "random_state": tuning.random_state}
-    applied = apply_steps(prepared.train, prepared.plan, steps, benchmarks, **shared)
+    prepared = load_prepared(features)
+    applied = apply_steps(prepared.train, prepared.plan, steps, benchmarks, tuning)
     details = {
         "dropped": applied.dropped,
         "repairs": [b64encode(skops_files.dumps(r)).decode() for r in applied.repairs],
@@ -177,7 +163,7 @@ def train(
     features: Artifact,
     steps: Artifact | None,
     training: Training,
-    decision: Decision,
+    decision: DecisionRule,
     random_state: int,
     aim: Aim | None,
     run: str | None,
@@ -212,10 +198,10 @@ def train(
 @stage
 def predict(model: Artifact, features: Artifact) -> Output:
     """Decide on the held-out rows with the model as it was saved, so that what is judged is what ships."""
-    from fairpipe.fairness.training import fitting as models
+    from fairpipe.fairness.training import fitting
 
     prepared = load_prepared(features)
-    decided = models.predict(load_trained(model), prepared.test, prepared.plan)
+    decided = fitting.predict(load_trained(model), prepared.test, prepared.plan)
     return Output(pa.Table.from_pandas(decided, preserve_index=False), f"Decided {len(decided):,} rows.")
 
 
@@ -224,7 +210,7 @@ def count_held_out(
     decided: Artifact,
     model: Artifact,
     grouping: Grouping,
-    decision: Decision,
+    decision: DecisionRule,
     min_group_size: int,
     baseline: Artifact | None,
 ) -> Output:

@@ -24,15 +24,15 @@ def folded(label: object) -> str:
     return name_key(str(label))
 
 
-def find_column(labels: Iterable[Any], name: str, asked_by: str) -> Any:
+def find_column(labels: Iterable[Any], name: str, asked_by: str, error: type[DataError] = DataError) -> Any:
     """The label that `name` means, ignoring case and space where that is unambiguous."""
     for spell in (str, folded):
         if len(found := [label for label in labels if spell(label) == spell(name)]) == 1:
             return found[0]
         if found:
-            raise DataError(f"{asked_by} names {name!r}, which several columns match. Rename all but one.")
+            raise error(f"{asked_by} names {name!r}, which several columns match. Rename all but one.")
     hint = suggest(str(name), map(str, labels))
-    raise DataError(f"{asked_by} names column {name!r}, which is not among those at hand. {hint}")
+    raise error(f"{asked_by} names column {name!r}, which is not among those at hand. {hint}")
 
 
 def is_numeric(values: "pd.Series[Any]") -> bool:

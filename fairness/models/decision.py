@@ -4,7 +4,7 @@ from fairpipe.fairness.core.pipeline_config import Training
 from fairpipe.fairness.core.results import Record
 
 
-class Decision(Record):
+class DecisionRule(Record):
     """A cut-off or a share to select, if either is chosen, and which decision is the favourable one."""
 
     cutoff: float | None = None
@@ -12,7 +12,7 @@ class Decision(Record):
     lower_is_better: bool = False
 
     @classmethod
-    def of(cls, training: Training | None, lower_is_better: bool) -> "Decision":
+    def of(cls, training: Training | None, lower_is_better: bool) -> "DecisionRule":
         keys = training.model_dump(include={"cutoff", "select_rate"}) if training else {}
         return cls(**keys, lower_is_better=lower_is_better)
 

@@ -7,7 +7,7 @@ from pydantic import ValidationError
 from fairpipe.fairness.core.errors import DataError
 from fairpipe.fairness.core.results import Record
 from fairpipe.fairness.core.settings import Names
-from fairpipe.fairness.models.decision import Decision
+from fairpipe.fairness.models.decision import DecisionRule
 from fairpipe.fairness.models.training_rows import TrainingRows
 
 _ATTRIBUTE = "fairpipe_lineage_"
@@ -19,7 +19,7 @@ class Lineage(Record):
     format_version: Literal[1, 2] = 2
     """From 2, the file names our classes by their public module."""
     positive_label: Names | None = None
-    decision: Decision = Decision()
+    decision: DecisionRule = DecisionRule()
     rows: tuple[TrainingRows, ...] = ()
 
     def attach(self, model: Any) -> None:

@@ -34,7 +34,7 @@ _KINDS: Kinds = {
 
 
 @dataclass(frozen=True)
-class Origin:
+class TrainingRun:
     """What the audit that trained a model recorded of it."""
 
     data_digest: str
@@ -50,7 +50,7 @@ class ModelFile:
     format: ModelFormat = field(repr=False)
     signature: dict[str, str] = field(default_factory=dict)
     """The input columns of an MLflow signature, each with its type."""
-    origin: Origin | None = None
+    origin: TrainingRun | None = None
 
     @cached_property
     def digest(self) -> str:
@@ -99,7 +99,7 @@ def find_model(given: str) -> ModelFile:
     with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
         manifest, config = (json.loads((path.parent / name).read_bytes()) for name in (MANIFEST, CONFIG))
         if manifest["sha256"][MODEL] == model.digest:
-            return replace(model, origin=Origin(manifest["data_digest"], config.get("positive_label")))
+            return replace(model, origin=TrainingRun(manifest["data_digest"], config.get("positive_label")))
     return model
 
 
@@ -166,7 +166,7 @@ def _downloaded(uri: str) -> ModelFile:
             model = _read(path, uri)
             with suppress(Exception):  # The model may have no run, or outlive it.
                 run = client.get_run(read_yaml(path / "MLmodel")["run_id"]).data
-                origin = Origin(run.tags["fairpipe.data_digest"], run.params.get("positive_label"))
+                origin = TrainingRun(run.tags["fairpipe.data_digest"], run.params.get("positive_label"))
                 return replace(model, origin=origin)
             return model
     except FairpipeError:

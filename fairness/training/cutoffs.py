@@ -1,16 +1,46 @@
-"""Making a fitted estimator decide as the config says: at a cut-off, or by selecting a share of the rows."""
+"""Fitting an estimator to encoded rows, and making it decide at a cut-off or select a share of them."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import FixedThresholdClassifier
 
-from fairpipe.fairness.models.decision import Decision
+from fairpipe.fairness.models.decision import DecisionRule
 from fairpipe.fairness.stats.estimates import Floats
+
+Labels = NDArray[np.int8]
+Rows = NDArray[np.intp]
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Encoded rows, dense or sparse, with the labels and weights that an estimator is given."""
+
+    matrix: Any
+    y: Labels
+    weights: Floats | None = None
+
+    def __getitem__(self, rows: Rows) -> "Examples":
+        return Examples(self.matrix[rows], self.y[rows], None if self.weights is None else self.weights[rows])
+
+    def weighed(self, weights: Floats) -> "Examples":
+        """With these weights too. A row with a negative one is learnt with the opposite label."""
+        weights = weights if self.weights is None else weights * self.weights
+        return Examples(self.matrix, self.y ^ (weights < 0), np.abs(weights))
+
+    def fit(self, estimator: Any) -> Any:
+        weighted = {} if self.weights is None else {"sample_weight": self.weights}
+        return estimator.fit(self.matrix, self.y, **weighted)
+
+
+def dense(matrix: Any) -> Floats:
+    return np.asarray(matrix.toarray() if sparse.issparse(matrix) else matrix)
 
 
 def scores_of(fitted: Any, matrix: Any) -> Floats:
@@ -25,22 +55,19 @@ def remembers(fitted: Any, matrix: Any) -> bool:
     return not hasattr(fitted, "coef_") or matrix.shape[0] < 20 * matrix.shape[1]
 
 
-def folds(strata: Any, random_state: int) -> Iterator[tuple[Any, Any]]:
+def folds(strata: NDArray[np.integer[Any]], seed: int) -> Iterator[tuple[Rows, Rows]]:
     """Three times the rows to fit on and the rows to decide, each with its share of every stratum."""
-    fold = np.empty(len(strata), dtype=int)
-    fold[np.lexsort((np.random.default_rng(random_state).random(len(strata)), strata))] = (
-        np.arange(len(strata)) % 3
-    )
+    order = np.lexsort((np.random.default_rng(seed).random(len(strata)), strata))
+    fold = np.argsort(order) % 3
     for number in range(3):
         yield np.flatnonzero(fold != number), np.flatnonzero(fold == number)
 
 
-def scores_as_new(fitted: Any, matrix: Any, y: Any, weights: Any, strata: Any, seed: int) -> Floats:
+def scores_as_new(fitted: Any, examples: Examples, strata: NDArray[np.integer[Any]], seed: int) -> Floats:
     """The scores of a model's training rows, as new rows like them would get."""
-    scores = scores_of(fitted, matrix)
-    for fit, held_out in folds(strata, seed) if remembers(fitted, matrix) else ():
-        weighted = {} if weights is None else {"sample_weight": weights[fit]}
-        scores[held_out] = scores_of(clone(fitted).fit(matrix[fit], y[fit], **weighted), matrix[held_out])
+    scores = scores_of(fitted, examples.matrix)
+    for fit, held_out in folds(strata, seed) if remembers(fitted, examples.matrix) else ():
+        scores[held_out] = scores_of(examples[fit].fit(clone(fitted)), examples.matrix[held_out])
     return scores
 
 
@@ -53,15 +80,13 @@ def cut_for(scores: Floats, share: float) -> float:
     return float(distinct[below : below + 2].mean())
 
 
-def decided(scores: Floats, decision: Decision) -> NDArray[np.bool_]:
-    return scores >= (decision.cutoff or cut_for(scores, decision.share_of_ones))
-
-
-def with_cutoff(fitted: Any, matrix: Any, y: Any, weights: Any, decision: Decision, seed: int) -> Any:
+def with_cutoff(fitted: Any, examples: Examples, decision: DecisionRule, seed: int) -> Any:
     """The estimator with a fixed cut-off, so that no row's decision depends on the rows beside it."""
     if not decision.given:
         return fitted
     cutoff = decision.cutoff or cut_for(
-        scores_as_new(fitted, matrix, y, weights, y, seed), decision.share_of_ones
+        scores_as_new(fitted, examples, examples.y, seed), decision.share_of_ones
     )
-    return FixedThresholdClassifier(FrozenEstimator(fitted), threshold=cutoff).fit(matrix, y)
+    return FixedThresholdClassifier(FrozenEstimator(fitted), threshold=cutoff).fit(
+        examples.matrix, examples.y
+    )

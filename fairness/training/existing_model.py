@@ -20,7 +20,7 @@ from fairpipe.fairness.data.arrays import as_text
 from fairpipe.fairness.data.table import Table
 from fairpipe.fairness.groups.naming import assign_groups, cell_text
 from fairpipe.fairness.models.columns import folded
-from fairpipe.fairness.models.decision import Decision
+from fairpipe.fairness.models.decision import DecisionRule
 from fairpipe.fairness.models.model_files import ModelFile
 from fairpipe.fairness.models.predictor import Predictor
 from fairpipe.fairness.models.training_rows import holds_training_rows
@@ -60,7 +60,7 @@ def decide(
     model = file.predictor(asked.trusted)
     inputs = _inputs(model, table, features, grouping.sensitive)
     rows, lineage = _audited_columns(table, asked, grouping), model.lineage
-    wanted = Decision(cutoff=asked.cutoff, select_rate=asked.select_rate, lower_is_better=lower_is_better)
+    wanted = DecisionRule(cutoff=asked.cutoff, select_rate=asked.select_rate, lower_is_better=lower_is_better)
     if lineage and lineage.decision == wanted:
         # It was made for this decision, and cutting its scores again would undo its groups' thresholds.
         asked = asked.model_copy(update={"cutoff": None, "select_rate": None})

@@ -1,6 +1,6 @@
 """Splitting a table into training and held-out rows, and choosing the columns that a model learns from."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +14,7 @@ from fairpipe.fairness.core.results import Notice, Record
 from fairpipe.fairness.core.settings import Names
 from fairpipe.fairness.data.numbers import readings
 from fairpipe.fairness.groups.naming import assign_groups
-from fairpipe.fairness.models.columns import as_feature, is_identifier, is_numeric
+from fairpipe.fairness.models.columns import Groups, as_feature, is_identifier, is_numeric
 from fairpipe.fairness.models.number_spellings import Spelling
 from fairpipe.fairness.predictions.columns import GROUP_PREFIX, RESERVED_PREFIX, ROW
 from fairpipe.fairness.predictions.counting.labels import binary_labels
@@ -154,7 +154,7 @@ def screen_out(columns: pd.DataFrame, y: NDArray[np.bool_], rows: int) -> tuple[
 
 
 def _choose_numeric(
-    train: pd.DataFrame, y: NDArray[np.bool_], rows: int, groups: Mapping[str, NDArray[np.object_]]
+    train: pd.DataFrame, y: NDArray[np.bool_], rows: int, groups: Groups
 ) -> tuple[list[str], list[Notice]]:
     left_out, notices = screen_out(train, y, rows)
     found = find_stand_ins(train.drop(columns=list(left_out)), groups)
@@ -244,7 +244,7 @@ def _check_request(
     frame: pd.DataFrame, grouping: Grouping, target: str, features: list[str] | None, train_size: float
 ) -> None:
     if not 0 < train_size < 1:
-        raise ConfigError(f"--train-size is a share of the rows, between 0 and 1, but is {train_size}.")
+        raise ConfigError(f"`train_size` is a share of the rows, between 0 and 1, but is {train_size}.")
     if features == []:
         raise ConfigError("'features' is empty. List columns there, or leave it out to use the numeric ones.")
     for key, names in (("features", features or []), ("sensitive", grouping.sensitive)):
@@ -281,7 +281,7 @@ def _split(
     if any(len(np.unique(y[part & (y >= 0)])) < 2 for part in (held_out, ~held_out)):
         raise DataError(
             f"the rarer outcome has {np.bincount(y[y >= 0]).min():,} rows, too few to be among both the "
-            f"training and the held-out rows at a --train-size of {train_size}. Give more rows, or a size "
+            f"training and the held-out rows at a `train_size` of {train_size}. Give more rows, or a size "
             "nearer 0.5."
         )
     return held_out

@@ -1,4 +1,4 @@
-"""Training a classifier with its preprocessing, and asking it for its decisions.
+"""The parts of a model that an audit trains: the estimator that the config names, and its preprocessing.
 
 A weighted model is made of scikit-learn and NumPy parts only, so it loads where fairpipe is not installed.
 """
@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy.sparse import vstack
 from sklearn.compose import ColumnTransformer
 from sklearn.impute import SimpleImputer
@@ -22,7 +21,6 @@ from sklearn.utils.validation import has_fit_parameter
 
 from fairpipe.fairness.core.errors import (
     ConfigError,
-    DataError,
     FairpipeError,
     listed,
     suggest,
@@ -61,34 +59,39 @@ def check_training(training: Training, weighted: bool) -> None:
         )
 
 
-def train(
-    train: pd.DataFrame,
-    plan: FeaturePlan,
-    training: Training,
-    weights: NDArray[np.float64] | None,
-    random_state: int,
-) -> Pipeline:
-    """Fit a model on prepared training rows. It predicts on raw rows.
-
-    A row with a negative weight is learnt with the opposite label.
-    """
-    estimator = make_estimator(training, weights is not None, random_state)
-    labels, weights = taught(train[plan.target].to_numpy(), weights)
-    extra = {} if weights is None else {"sample_weight": weights}
-    prepare, matrix = encoded(train, plan, estimator)
-    with fitting(training.estimator):
-        return Pipeline([("prepare", prepare), ("classify", estimator.fit(matrix, labels, **extra))])
-
-
-def taught(labels: Any, weights: NDArray[np.float64] | None) -> tuple[Any, NDArray[np.float64] | None]:
-    """The labels and weights that an estimator is given for signed weights."""
-    if weights is None:
-        return labels, None
-    if len(weights) != len(labels):
-        raise DataError(
-            f"there are {len(weights):,} weights for {len(labels):,} training rows. Give one each."
+def make_estimator(training: Training, weighted: bool, random_state: int) -> Any:
+    name = training.estimator
+    path, defaults = ESTIMATORS.get(name, (name, {}))
+    module, _, attribute = path.replace(":", ".").rpartition(".")
+    if not module:
+        hint = suggest(name, ESTIMATORS)
+        raise ConfigError(f"training.estimator {name!r} is neither a known name nor an import path. {hint}")
+    try:
+        kind = getattr(importlib.import_module(module), attribute)
+        # Checked before the call, so that a config cannot run just any function.
+        if not (isinstance(kind, type) and all(hasattr(kind, m) for m in ("fit", "predict", "get_params"))):
+            raise TypeError("it is not a scikit-learn estimator")
+        estimator = kind()
+    except (ImportError, AttributeError, TypeError, SyntaxError) as error:
+        remedy = f"Give the import path of an installed classifier, or one of {listed(ESTIMATORS)}."
+        if isinstance(error, ModuleNotFoundError) and "." not in str(error.name):
+            remedy = how_to_install(error.name)
+        raise ConfigError(
+            f"training.estimator {name!r} cannot be used: {first_line(error)}. {remedy}"
+        ) from None
+    if estimator_type(estimator) not in ("classifier", None):
+        raise ConfigError(f"training.estimator {name!r} is not a classifier. Choose one that is.")
+    if weighted and not has_fit_parameter(estimator, "sample_weight"):
+        raise ConfigError(
+            f"training.estimator {name!r} cannot take sample weights, so the pipeline would have no effect. "
+            f"Choose one that can, such as {listed(ESTIMATORS)}."
         )
-    return labels ^ (weights < 0), np.abs(weights)
+    accepted = estimator.get_params()
+    for key in training.params:
+        if key not in accepted:
+            raise ConfigError(f"training.params: {name} has no parameter {key!r}. {suggest(key, accepted)}")
+    seed = {"random_state": random_state % 2**32} if "random_state" in accepted else {}
+    return estimator.set_params(**defaults | seed | training.params)
 
 
 def encoded(train: pd.DataFrame, plan: FeaturePlan, estimator: Any) -> tuple[ColumnTransformer, Any]:
@@ -126,9 +129,8 @@ def fitting(name: str) -> Iterator[None]:
             ) from None
 
 
-def training_notices(model: Pipeline) -> list[Notice]:
+def training_notices(estimator: Any) -> list[Notice]:
     """What a report must say about how the fit went. Warnings cannot tell: threads share their filters."""
-    estimator = model[-1]
     limit, used = getattr(estimator, "max_iter", None) or -1, getattr(estimator, "n_iter_", None)
     # Boosting runs all its iterations by design.
     if used is None or not 0 < limit <= np.max(used) or "Boost" in type(estimator).__name__:
@@ -188,38 +190,3 @@ def _reading(spelling: Spelling | None) -> Iterator[Any]:
     for old, new in spelling.edits:
         yield FunctionTransformer(np.strings.replace, kw_args={"old": old, "new": new})
     yield _as("float64")
-
-
-def make_estimator(training: Training, weighted: bool, random_state: int) -> Any:
-    name = training.estimator
-    path, defaults = ESTIMATORS.get(name, (name, {}))
-    module, _, attribute = path.replace(":", ".").rpartition(".")
-    if not module:
-        hint = suggest(name, ESTIMATORS)
-        raise ConfigError(f"training.estimator {name!r} is neither a known name nor an import path. {hint}")
-    try:
-        kind = getattr(importlib.import_module(module), attribute)
-        # Checked before the call, so that a config cannot run just any function.
-        if not (isinstance(kind, type) and all(hasattr(kind, m) for m in ("fit", "predict", "get_params"))):
-            raise TypeError("it is not a scikit-learn estimator")
-        estimator = kind()
-    except (ImportError, AttributeError, TypeError, SyntaxError) as error:
-        remedy = f"Give the import path of an installed classifier, or one of {listed(ESTIMATORS)}."
-        if isinstance(error, ModuleNotFoundError) and "." not in str(error.name):
-            remedy = how_to_install(error.name)
-        raise ConfigError(
-            f"training.estimator {name!r} cannot be used: {first_line(error)}. {remedy}"
-        ) from None
-    if estimator_type(estimator) not in ("classifier", None):
-        raise ConfigError(f"training.estimator {name!r} is not a classifier. Choose one that is.")
-    if weighted and not has_fit_parameter(estimator, "sample_weight"):
-        raise ConfigError(
-            f"training.estimator {name!r} cannot take sample weights, so the pipeline would have no effect. "
-            f"Choose one that can, such as {listed(ESTIMATORS)}."
-        )
-    accepted = estimator.get_params()
-    for key in training.params:
-        if key not in accepted:
-            raise ConfigError(f"training.params: {name} has no parameter {key!r}. {suggest(key, accepted)}")
-    seed = {"random_state": random_state % 2**32} if "random_state" in accepted else {}
-    return estimator.set_params(**defaults | seed | training.params)

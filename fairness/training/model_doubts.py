@@ -7,7 +7,7 @@ import numpy as np
 from fairpipe.fairness.core.config import Measurement
 from fairpipe.fairness.core.metric_registry import CONDITIONS, METRICS
 from fairpipe.fairness.core.results import Doubt, Notice
-from fairpipe.fairness.models.decision import Decision
+from fairpipe.fairness.models.decision import DecisionRule
 from fairpipe.fairness.predictions.counting.counts import Counts, ModelDoubt
 from fairpipe.fairness.predictions.cutoff_curve import cut_at, gaps, is_cut
 
@@ -39,7 +39,9 @@ def cutoff_doubts(counts: Counts, min_group_size: int, *, trained: bool = False)
     return list(_elsewhere(counts, 0.5, min_group_size, cause, remedy, trained))
 
 
-def with_doubts(counts: Counts, notices: Iterable[Notice], decision: Decision, min_group_size: int) -> Counts:
+def with_doubts(
+    counts: Counts, notices: Iterable[Notice], decision: DecisionRule, min_group_size: int
+) -> Counts:
     """The held-out counts of a model that was trained here, whose training gave the `notices`."""
     doubts, said = feature_doubts(notices), list(counts.layout.notices)
     selected, asked = counts.selection_rate, decision.select_rate

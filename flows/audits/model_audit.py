@@ -8,13 +8,13 @@ from pydantic import Field
 
 from fairpipe.fairness.core.pipeline_config import UNMITIGATED, Candidate
 from fairpipe.fairness.core.results import Notice
-from fairpipe.fairness.models.decision import Decision
+from fairpipe.fairness.models.decision import DecisionRule
 from fairpipe.fairness.models.own_code import training_key
 from fairpipe.fairness.predictions.columns import resolve_columns
 from fairpipe.fairness.predictions.favourable import ask_about_harm
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.storage.store import Artifact
-from fairpipe.fairness.training.mitigation.aim import Aim, cut_metrics
+from fairpipe.fairness.training.mitigation.aim import Aim, Tuning, cut_metrics
 from fairpipe.flows.audits._tabular import TabularAudit, TabularOptions
 from fairpipe.flows.options import Flag
 from fairpipe.tasks import comparison
@@ -120,13 +120,13 @@ class ModelAudit(TabularAudit[ModelOptions]):
             min_group_size=settings.min_group_size,
             held_out_share=(1 - train_size) / train_size,
             ci_level=settings.ci_level,
-            decision=Decision.of(self.training, config.lower_is_better),
+            decision=DecisionRule.of(self.training, config.lower_is_better),
         )
         run, weights = training_key(training), None
         # A stage gets the policy only if it aims at it, so that a new threshold leaves the others cached.
         if steps := candidate.pipeline:
             tuned = any(step.transformer == "TunedReweighting" for step in steps)
-            tuning = stages.Tuning(aim=aim, training=training, random_state=seed, run=run) if tuned else None
+            tuning = Tuning(aim=aim, training=training, random_state=seed, run=run) if tuned else None
             reweight = stages.reweight.labelled(None if label == "mitigated" else label)
             weights = reweight(features, steps, config.benchmarks, tuning)
         aimed = None if training.method == "weighted" else aim

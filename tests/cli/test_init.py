@@ -10,8 +10,7 @@ from fairpipe.fairness.core.pipeline_config import load_config
 from fairpipe.fairness.data.table import open_table
 from fairpipe.fairness.predictions.columns import resolve_columns
 from fairpipe.fairness.training.features import prepare
-from fairpipe.fairness.training.fitting import train
-from fairpipe.fairness.training.mitigation.methods import apply_steps
+from fairpipe.fairness.training.mitigation.methods import apply_steps, build_model
 from fairpipe.fixtures.lending import generate_lending
 
 LOANS = generate_lending(400)
@@ -43,13 +42,8 @@ def trains(text):
     split = prepare(
         table.to_pandas(), grouping=config.grouping(), target=target, **given, train_size=0.8, random_state=0
     )
-    train(
-        split.train,
-        split.plan,
-        config.training,
-        apply_steps(split.train, split.plan, config.pipeline, {}).weights,
-        0,
-    )
+    applied = apply_steps(split.train, split.plan, config.pipeline, {})
+    build_model(split.train, split.plan, config.training, applied, None, 0)
     return config
 
 

@@ -1,10 +1,12 @@
 """What a mitigation aims at. It is light, because a cached run builds one too."""
 
+from fairpipe.fairness.core.config import CI_LEVEL, MIN_GROUP_SIZE, SEED
 from fairpipe.fairness.core.errors import ConfigError, listed
 from fairpipe.fairness.core.metric_registry import CONDITIONS, DEFAULT_METRIC, METRICS
+from fairpipe.fairness.core.pipeline_config import Training
 from fairpipe.fairness.core.policy import Policy, Rule
 from fairpipe.fairness.core.results import Record
-from fairpipe.fairness.models.decision import Decision
+from fairpipe.fairness.models.decision import DecisionRule
 
 MARGIN = 1.0
 """In standard errors: a gap at its target then passes on new rows five times in six."""
@@ -19,11 +21,11 @@ class Aim(Record):
     """A policy, and how it will be judged."""
 
     policy: Policy
-    min_group_size: int = 30
+    min_group_size: int = MIN_GROUP_SIZE
     held_out_share: float = 0.25
     """The number of rows that the gate will see, for each training row."""
-    ci_level: float = 0.95
-    decision: Decision = Decision()
+    ci_level: float = CI_LEVEL
+    decision: DecisionRule = DecisionRule()
 
     def rules(self) -> list[Rule]:
         """The rules to aim at, each with only its bound on unfairness: a gap's `max`, or a ratio's `min`."""
@@ -35,3 +37,13 @@ class Aim(Record):
         raise ConfigError(
             f"the policy has no rule that a mitigation can aim at. Add one on {listed(CONDITIONS)}."
         )
+
+
+class Tuning(Record):
+    """What `TunedReweighting` needs to know of the audit."""
+
+    aim: Aim
+    training: Training | None
+    random_state: int = SEED
+    run: str | None = None
+    """Keeps a stage's result from being served again, where the estimator is the user's own code."""

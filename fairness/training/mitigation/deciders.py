@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 from scipy.special import expit, logit
 from sklearn.base import BaseEstimator, clone
 
@@ -13,24 +12,25 @@ from fairpipe.fairness.core.policy import Policy
 from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.groups.naming import MISSING
 from fairpipe.fairness.models.classifiers import RandomisedMix, threshold_keys
-from fairpipe.fairness.models.decision import Decision
+from fairpipe.fairness.models.decision import DecisionRule
 from fairpipe.fairness.report.model import Report, Section
 from fairpipe.fairness.stats.estimates import Floats, divide
-from fairpipe.fairness.training.cutoffs import cut_for, scores_as_new, with_cutoff
+from fairpipe.fairness.training.cutoffs import Examples, cut_for, dense, scores_as_new, with_cutoff
+from fairpipe.fairness.training.inputs import intersections
 from fairpipe.fairness.training.mitigation.aim import MARGIN, Aim
 from fairpipe.fairness.training.mitigation.goal import Goal
-from fairpipe.fairness.training.mitigation.goal_search import Search
+from fairpipe.fairness.training.mitigation.goal_search import GoalSearch
 
 
 def group_thresholds(
-    estimator: Any, matrix: Any, y: Any, weights: Any, groups: pd.DataFrame, aim: Aim, seed: int
+    estimator: Any, examples: Examples, groups: pd.DataFrame, aim: Aim, seed: int
 ) -> tuple[dict[str, float], float, Report]:
     """The most accurate thresholds on a fitted estimator's probabilities that meet the policy.
 
     The second result is the threshold of a group that the training rows lack.
     """
-    goal, decision = Goal(groups, y, aim), aim.decision
-    chance = scores_as_new(estimator, matrix, y, weights, goal.cell, seed)
+    goal, decision = Goal(groups, examples.y, aim), aim.decision
+    chance = scores_as_new(estimator, examples, goal.cell, seed)
     common = cut_for(chance, decision.share_of_ones) if decision.select_rate else decision.cutoff or 0.5
     goal.cut_at(common)
 
@@ -46,19 +46,16 @@ def group_thresholds(
         return found
 
     def membership() -> Floats:
-        rows = np.random.default_rng(seed).permutation(len(y))[: min(30_000, 10_000_000 // len(goal.n))]
-        of_label = np.where(
-            goal.label != decision.lower_is_better, chance[rows, None], 1 - chance[rows, None]
-        )
+        rows = goal.sample(seed)
+        of_one = chance[rows, None]
+        of_label = np.where(goal.label != decision.lower_is_better, of_one, 1 - of_one)
         return np.asarray((goal.group[rows, None] == goal.group_of_cell) * of_label)
 
-    search = Search(goal, lambda gains: chance >= thresholds(gains)[goal.group], membership, MARGIN)
+    search = GoalSearch(goal, lambda gains: chance >= thresholds(gains)[goal.group], membership, MARGIN)
     first = groups.iloc[np.unique(goal.group, return_index=True)[1]]
     chosen = thresholds(search.chosen.gains).tolist()
     names = first.fillna(MISSING).agg(" & ".join, axis=1)
-    rows = tuple(
-        {"group": name, "threshold": threshold} for name, threshold in zip(names, chosen, strict=True)
-    )
+    rows = tuple({"group": name, "threshold": own} for name, own in zip(names, chosen, strict=True))
     message = (
         f"The model has a threshold for each group, so it reads {' and '.join(groups.columns)} when it "
         "decides, and treats two people with the same score differently. The law forbids that in some "
@@ -74,14 +71,14 @@ def group_thresholds(
 class _Oracle(BaseEstimator):  # type: ignore[misc]
     """The estimator as fairlearn must see it: a 1 is favourable, and each fit selects the given share."""
 
-    def __init__(self, estimator: Any, decision: Decision, seed: int) -> None:
+    def __init__(self, estimator: Any, decision: DecisionRule, seed: int) -> None:
         self.estimator, self.decision, self.seed = estimator, decision, seed
 
     def fit(self, X: Any, y: Any, sample_weight: Any) -> "_Oracle":
-        y, weights = np.asarray(y) ^ self.decision.lower_is_better, np.asarray(sample_weight)
-        self.model_ = clone(self.estimator).fit(X, y, sample_weight=weights)
+        examples = Examples(X, np.asarray(y) ^ self.decision.lower_is_better, np.asarray(sample_weight))
+        self.model_ = examples.fit(clone(self.estimator))
         if self.decision.select_rate:  # A cut-off is in the weights already, as the errors' costs.
-            self.model_ = with_cutoff(self.model_, X, y, weights, self.decision, self.seed)
+            self.model_ = with_cutoff(self.model_, examples, self.decision, self.seed)
         return self
 
     def predict(self, X: Any) -> Any:
@@ -95,13 +92,13 @@ class _Oracle(BaseEstimator):  # type: ignore[misc]
 
 
 def reduction(
-    estimator: Any, matrix: Any, y: Any, groups: pd.DataFrame, aim: Aim, seed: int
+    estimator: Any, examples: Examples, groups: pd.DataFrame, aim: Aim, seed: int
 ) -> tuple[RandomisedMix, Report]:
     """fairlearn's ExponentiatedGradient, held to the policy's first rule on groups."""
     from fairlearn import reductions
 
-    goal, decision = Goal(groups, y, aim), aim.decision
-    plain = with_cutoff(clone(estimator).fit(matrix, y), matrix, y, None, decision, seed)
+    goal, decision, matrix = Goal(groups, examples.y, aim), aim.decision, examples.matrix
+    plain = with_cutoff(examples.fit(clone(estimator)), examples, decision, seed)
     if decision.select_rate:
         chance = plain.threshold if hasattr(plain, "predict_proba") else expit(plain.threshold)
         goal.cut_at(np.clip(chance, 0.01, 0.99))
@@ -119,18 +116,16 @@ def reduction(
         constraint = moment(ratio_bound=float(np.sqrt(rule.min or 0)), ratio_bound_slack=0.0)
     else:
         share = family.sizes.max() / family.sizes.sum() if len(family.sizes) == 2 else 0.5
-        limit = Goal(groups, y, aim.model_copy(update={"policy": Policy(rules=[rule])})).bounds(
-            baseline if decision.given else goal.label, MARGIN
-        )
+        alone = Goal(groups, examples.y, aim.model_copy(update={"policy": Policy(rules=[rule])}))
+        limit = alone.bounds(baseline if decision.given else goal.label, MARGIN)
         constraint = moment(difference_bound=float(limit.limits[:-2].min() * share))
     columns = [name for name in groups.columns if name == family.attribute] or list(groups.columns)
-    codes = groups.groupby(columns, dropna=False).ngroup()
+    codes = pd.Series(intersections(groups[columns]))
     # A group that the gate will not compare must not bind the others.
     codes = codes.where(codes.map(codes.value_counts()) >= aim.min_group_size, codes.mode()[0])
     oracle, costs = _Oracle(estimator, decision, seed), {"fp": 2 * goal.cutoff, "fn": 2 - 2 * goal.cutoff}
     fitted = reductions.ExponentiatedGradient(oracle, constraint, objective=reductions.ErrorRate(costs=costs))
-    dense = matrix.toarray() if sparse.issparse(matrix) else matrix
-    fitted.fit(dense, goal.label[goal.cell], sensitive_features=codes.to_numpy())
+    fitted.fit(dense(matrix), goal.label[goal.cell], sensitive_features=codes.to_numpy())
     used = fitted.weights_[fitted.weights_ > 0]
     message = (
         f"The model is a mix of {len(used)}, and draws one for each decision, so the same person can get "
@@ -141,9 +136,7 @@ def reduction(
     if len(aim.rules()) > 1:
         message = f"The reduction aimed at {rule.metric} alone. The gate still judges the other rules."
         notices.append(Notice(code="rules_not_tuned", message=message))
-    mix = RandomisedMix(
-        [oracle.unwrapped(fitted.predictors_[index]) for index in used.index], used.tolist(), seed
-    )
+    mix = RandomisedMix(list(map(oracle.unwrapped, fitted.predictors_[used.index])), used.tolist(), seed)
     selected = goal.selected(mix.predict(matrix))
     if not goal.useful(selected, baseline):
         message = (

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy import sparse
 
 from fairpipe.fairness.core.errors import ConfigError, DataError, suggest
@@ -13,7 +14,11 @@ from fairpipe.fairness.core.gate import attribute_parts
 from fairpipe.fairness.core.metric_registry import CONDITIONS
 from fairpipe.fairness.core.policy import Rule
 from fairpipe.fairness.stats.estimates import Floats, z_value
+from fairpipe.fairness.training.cutoffs import Labels
+from fairpipe.fairness.training.inputs import intersections
 from fairpipe.fairness.training.mitigation.aim import Aim
+
+_SAMPLE_ROWS, _SAMPLE_CELLS = 30_000, 10_000_000
 
 
 @dataclass(frozen=True)
@@ -22,7 +27,7 @@ class Family:
 
     rule: Rule
     attribute: str
-    rates: Any
+    rates: sparse.csr_array
     """Takes the cells' selection rates to the groups'."""
     sizes: Floats
 
@@ -34,18 +39,16 @@ class Family:
 
     def holds(self, selected: Floats) -> bool:
         value = self.value(selected)
-        return (
-            value <= self.rule.max + 1e-12
-            if self.rule.max is not None
-            else value >= (self.rule.min or 0) - 1e-12
-        )
+        if self.rule.max is not None:
+            return value <= self.rule.max + 1e-12
+        return value >= (self.rule.min or 0) - 1e-12
 
 
 @dataclass(frozen=True)
 class Bounds:
     """`rows @ selected <= limits`. `room` is how far equal groups are from the policy's own bound."""
 
-    rows: Any
+    rows: sparse.csr_array
     limits: Floats
     room: Floats
     short_of_margin: bool
@@ -59,20 +62,20 @@ class Goal:
     It is given labels and decisions as the table writes them. In what it gives, 1 is the favourable outcome.
     """
 
-    def __init__(self, groups: pd.DataFrame, y: Any, aim: Aim) -> None:
-        self.aim, y = aim, np.asarray(y) ^ aim.decision.lower_is_better
-        self.group = groups.groupby(list(groups.columns), dropna=False).ngroup().to_numpy()
+    def __init__(self, groups: pd.DataFrame, y: Labels, aim: Aim) -> None:
+        self.aim, y = aim, y ^ aim.decision.lower_is_better
+        self.group = intersections(groups)
         _, first, self.cell, self.n = np.unique(
             self.group * 2 + y, return_index=True, return_inverse=True, return_counts=True
         )
-        self.label, self.group_of_cell = np.asarray(y)[first], self.group[first]
+        self.label, self.group_of_cell = y[first], self.group[first]
         self.share, self.sign = self.n / self.n.sum(), 2.0 * self.label - 1
         self.cut_at(aim.decision.cutoff or 0.5)
         self.families = [one for rule in aim.rules() for one in self._families(rule, groups.iloc[first])]
         if not self.families:
             raise DataError(
                 f"no two groups have {aim.min_group_size:,} training rows and the labels that the policy "
-                "compares, so there is nothing to mitigate. Give more rows, or lower --min-group-size."
+                "compares, so there is nothing to mitigate. Give more rows, or lower `min_group_size`."
             )
 
     def cut_at(self, cutoff: float) -> None:
@@ -105,6 +108,11 @@ class Goal:
                 if len(sizes := rows.sum(axis=1)) > 1:
                     yield Family(rule, attribute, sparse.csr_array(rows / sizes[:, None]), sizes)
 
+    def sample(self, seed: int, width: int = 0) -> NDArray[np.intp]:
+        """As many rows as the search can afford, with a value for each cell or each of `width` features."""
+        most = min(_SAMPLE_ROWS, _SAMPLE_CELLS // max(len(self.n), width))
+        return np.random.default_rng(seed).permutation(len(self.cell))[:most]
+
     def selected(self, decisions: Any) -> Floats:
         ones = np.bincount(self.cell, decisions, len(self.n)) / self.n
         return 1 - ones if self.aim.decision.lower_is_better else ones
@@ -123,10 +131,12 @@ class Goal:
         return max(values) if rule.max is not None else min(values)
 
     def holds(self, selected: Floats) -> bool:
-        """Whether the policy itself is met, with its floors on accuracy and with no margin."""
+        """Whether the policy itself is met, with its minimums of accuracy and with no margin."""
         overall = {"accuracy": self.accuracy(selected), "balanced_accuracy": (1 + self.lift(selected)) / 2}
-        floors = all(overall[r.metric] >= (r.min or 0) for r in self.aim.policy.rules if r.metric in overall)
-        return floors and all(family.holds(selected) for family in self.families)
+        accurate = all(
+            overall[r.metric] >= (r.min or 0) for r in self.aim.policy.rules if r.metric in overall
+        )
+        return accurate and all(family.holds(selected) for family in self.families)
 
     def lift(self, selected: Floats) -> float:
         """The true positive rate less the false positive rate: 0 for a coin."""

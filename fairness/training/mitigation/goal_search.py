@@ -39,7 +39,7 @@ class Trial:
     useful: bool
 
 
-class Search:
+class GoalSearch:
     """`decide` fits a model to the cells' gains and returns its decisions on the training rows.
 
     `membership` has, for a sample of those rows, the chance of each cell as far as a model can tell.
@@ -65,11 +65,8 @@ class Search:
         if any(self.goal.holds(trial.selected) for trial in useful):
             return nearest
         # No accuracy is given up for being nearer by less than the noise, when the policy is missed anyway.
-        near = [
-            trial
-            for trial in useful
-            if trial.excess <= max(nearest.excess, 0) + self.bounds.noise * (nearest.excess > 0)
-        ]
+        slack = nearest.excess + self.bounds.noise if nearest.excess > 0 else 0
+        near = [trial for trial in useful if trial.excess <= slack]
         return max(near, key=lambda trial: trial.worth)
 
     def _run(self) -> None:
@@ -134,11 +131,9 @@ class Search:
         rates = np.array([trial.selected for trial in self.trials]).T
         loss = [-trial.worth for trial in self.trials]
         mix = linprog(loss, sparse.csr_array(self.bounds.rows @ rates), limits, [np.ones(len(loss))], [1])
-        return (
-            (mix.x @ np.array([trial.gains for trial in self.trials]), -mix.fun)
-            if mix.success
-            else (None, -np.inf)
-        )
+        if not mix.success:
+            return None, -np.inf
+        return mix.x @ np.array([trial.gains for trial in self.trials]), -mix.fun
 
     def findings(self) -> Report:
         """The frontier, and what the reader must know of the choice."""

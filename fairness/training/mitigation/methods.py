@@ -13,19 +13,19 @@ from fairpipe.fairness.core.errors import ConfigError, listed
 from fairpipe.fairness.core.pipeline_config import Step, Training
 from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.models.classifiers import GroupThresholds
-from fairpipe.fairness.models.decision import Decision
+from fairpipe.fairness.models.decision import DecisionRule
 from fairpipe.fairness.models.number_spellings import Spelling
 from fairpipe.fairness.models.training_rows import copied_share
 from fairpipe.fairness.report.model import Report
-from fairpipe.fairness.training import fitting as models
-from fairpipe.fairness.training.cutoffs import with_cutoff
+from fairpipe.fairness.stats.estimates import Floats
+from fairpipe.fairness.training.cutoffs import Examples, with_cutoff
 from fairpipe.fairness.training.features import FeaturePlan, Prepared, group_names
-from fairpipe.fairness.training.mitigation.aim import Aim
+from fairpipe.fairness.training.fitting import encoded, fitting, make_estimator, training_notices
+from fairpipe.fairness.training.inputs import Benchmarks
+from fairpipe.fairness.training.mitigation.aim import Aim, Tuning
 from fairpipe.fairness.training.mitigation.deciders import group_thresholds, reduction
-from fairpipe.fairness.training.mitigation.pipeline import apply_pipeline, transformers
+from fairpipe.fairness.training.mitigation.pipeline import Shared, apply_pipeline, transformers
 from fairpipe.fairness.training.mitigation.repair import DisparateImpactRemover
-from fairpipe.fairness.training.mitigation.reweighting import Weights
-from fairpipe.fairness.training.mitigation.transformer_inputs import Benchmarks
 from fairpipe.fairness.training.screens.leakage import label_copies
 from fairpipe.fairness.training.screens.stand_ins import undeclared
 
@@ -34,16 +34,20 @@ from fairpipe.fairness.training.screens.stand_ins import undeclared
 class Applied:
     """What the steps do to a model: its rows' weights, the features it loses, and the repairs it carries."""
 
-    weights: Weights | None = None
+    weights: Floats | None = None
     dropped: Sequence[str] = ()
     repairs: Sequence[DisparateImpactRemover] = ()
     findings: Report = field(default_factory=Report)
 
 
 def apply_steps(
-    train: pd.DataFrame, plan: FeaturePlan, steps: Sequence[Step], benchmarks: Benchmarks, **tuning: Any
+    train: pd.DataFrame,
+    plan: FeaturePlan,
+    steps: Sequence[Step],
+    benchmarks: Benchmarks,
+    tuning: Tuning | None = None,
 ) -> Applied:
-    """Fit the steps on prepared training rows. `tuning` is what `TunedReweighting` takes from the audit."""
+    """Fit the steps on prepared training rows."""
     own = {key for step in steps if step.transformer == "TunedReweighting" for key in step.params}
     if barred := own & {"features", "label"}:
         raise ConfigError(
@@ -56,10 +60,10 @@ def apply_steps(
             "policy, and 'the policy' under 'Accuracy and fairness' means that target."
         )
         notices.append(Notice(code="rules_not_tuned", message=message))
-    shared = {"label": plan.target, "features": plan.features, "bins": plan.bins, **tuning}
-    fitted = transformers(steps, plan.sensitive, benchmarks, **shared)
+    shared = Shared(plan.sensitive, benchmarks, plan.target, plan.features, plan.bins)
+    fitted = transformers(steps, shared, tuning)
     result = apply_pipeline(Pipeline(fitted), train)
-    findings = (step.findings() for _, step in fitted if hasattr(step, "findings"))
+    findings = (step.findings() for _, step in fitted)
     return Applied(
         result.sample_weight,
         [name for name in plan.features if name not in result.data],
@@ -75,47 +79,39 @@ def build_model(
     applied: Applied,
     aim: Aim | None,
     seed: int,
-    decision: Decision = Decision(),  # noqa: B008
+    decision: DecisionRule = DecisionRule(),  # noqa: B008
 ) -> tuple[Any, Report]:
     """The model, which predicts on raw rows, and what a report must say of it."""
-    plan, groups, y = plan.without(applied.dropped), group_names(train), train[plan.target].to_numpy()
-    groups, findings = groups[list(plan.sensitive)], Report()
+    plan, groups, thresholds = plan.without(applied.dropped), group_names(train)[list(plan.sensitive)], None
     for repair in applied.repairs:
         train = repair.transform(train)
         for one in repair.repairs_:
             one["blanks"] = list(plan.spellings.get(one["column"], Spelling()).blanks)
-    if training.method == "reductions":
-        assert aim
-        estimator = models.make_estimator(training, True, seed)
-        prepare, matrix = models.encoded(train, plan, estimator)
-        with models.fitting(training.estimator):
-            mix, found = reduction(estimator, matrix, y, groups, aim, seed)
-        findings = findings.merged(found)
-        model = Pipeline([("prepare", prepare), ("classify", mix)])
-    else:
-        model = models.train(train, plan, training, applied.weights, seed)
-    findings = findings.extended(warnings=models.training_notices(model))
-    thresholds = None
-    if training.method == "thresholds":
-        assert aim
-        matrix = model["prepare"].transform(train[plan.features])
-        with models.fitting(training.estimator):
-            thresholds, common, found = group_thresholds(
-                model[-1], matrix, y, applied.weights, groups, aim, seed
-            )
-        findings = findings.merged(found)
-    elif training.method == "weighted" and decision.given:
-        matrix, taught = model["prepare"].transform(train[plan.features]), models.taught(y, applied.weights)
-        with models.fitting(training.estimator):
-            model.set_params(classify=with_cutoff(model[-1], matrix, *taught, decision, seed))
+    estimator = make_estimator(training, applied.weights is not None or training.method == "reductions", seed)
+    prepare, matrix = encoded(train, plan, estimator)
+    examples = Examples(matrix, train[plan.target].to_numpy())
+    if applied.weights is not None:
+        examples = examples.weighed(applied.weights)
+    with fitting(training.estimator):
+        if training.method == "reductions":
+            assert aim
+            estimator, findings = reduction(estimator, examples, groups, aim, seed)
+        else:
+            estimator = examples.fit(estimator)
+            findings = Report(warnings=tuple(training_notices(estimator)))
+        if training.method == "thresholds":
+            assert aim
+            thresholds, common, found = group_thresholds(estimator, examples, groups, aim, seed)
+            findings = findings.merged(found)
+        elif training.method == "weighted":
+            estimator = with_cutoff(estimator, examples, decision, seed)
     if applied.repairs:
         needed = [name for repair in applied.repairs for name in (*repair.features_, *repair.attributes_)]
         applied.repairs[0].feature_names_in_ = np.array(
-            list(dict.fromkeys([*plan.features, *needed])), dtype=object
+            list(dict.fromkeys([*plan.features, *needed])), object
         )
-        model = Pipeline(
-            [*((f"repair_{n}", repair) for n, repair in enumerate(applied.repairs)), *model.steps]
-        )
+    repairs = [(f"repair_{number}", repair) for number, repair in enumerate(applied.repairs)]
+    model = Pipeline([*repairs, ("prepare", prepare), ("classify", estimator)])
     if thresholds is not None:
         model = GroupThresholds(model, list(plan.sensitive), dict(plan.bins), thresholds, common)
     return model, findings.extended(provenance=_selected(plan.target, training, decision))
@@ -138,7 +134,7 @@ def objections(prepared: Prepared, training: Training, dropped: Sequence[str]) -
         yield Notice(code="training_rows", message=message)
 
 
-def _selected(target: str, training: Training, decision: Decision) -> dict[str, str]:
+def _selected(target: str, training: Training, decision: DecisionRule) -> dict[str, str]:
     """What a report must say that being selected means, where it is not to be predicted a 1."""
     if decision.select_rate:
         which = "least" if decision.lower_is_better else "most"

@@ -14,24 +14,26 @@ from sklearn.pipeline import Pipeline
 from fairpipe.fairness.core.config import Grouping
 from fairpipe.fairness.core.errors import ConfigError, DataError, suggest
 from fairpipe.fairness.core.pipeline_config import Method, PipelineConfig, Step
+from fairpipe.fairness.core.settings import Names
 from fairpipe.fairness.groups.naming import Assignment, assign_groups, is_unknown
-from fairpipe.fairness.models.columns import find_column, folded
-from fairpipe.fairness.models.decision import Decision
+from fairpipe.fairness.models.columns import Groups, find_column, folded
+from fairpipe.fairness.models.decision import DecisionRule
 from fairpipe.fairness.predictions.columns import GROUP_PREFIX
+from fairpipe.fairness.stats.estimates import Floats
 from fairpipe.fairness.training.fitting import make_estimator
-from fairpipe.fairness.training.mitigation.aim import Aim
+from fairpipe.fairness.training.inputs import Benchmarks, Bins, labels_of
+from fairpipe.fairness.training.mitigation.aim import Aim, Tuning
 from fairpipe.fairness.training.mitigation.proxies import ProxyDropper
 from fairpipe.fairness.training.mitigation.repair import DisparateImpactRemover
 from fairpipe.fairness.training.mitigation.reweighting import (
     InstanceReweighting,
     KamiranCaldersReweighing,
     Reweighter,
-    Weights,
 )
-from fairpipe.fairness.training.mitigation.transformer_inputs import Benchmarks, labels_of
+from fairpipe.fairness.training.mitigation.transformer import Transformer
 from fairpipe.fairness.training.mitigation.tuned import TunedReweighting
 
-TRANSFORMERS: dict[str, Any] = {
+TRANSFORMERS: dict[str, type[Transformer]] = {
     kind.__name__: kind
     for kind in (
         InstanceReweighting,
@@ -50,10 +52,18 @@ _REPLACED = {
 
 @dataclass(frozen=True, eq=False)
 class PipelineResult:
-    """The transformed rows, and their weights: None when nothing reweighted."""
+    """What `apply_pipeline` returns.
+
+    Attributes:
+        data: The transformed rows.
+        sample_weight: Their weights, or None when nothing reweighted.
+        transformers_applied: The steps' names.
+        metadata: The weights again. After `TunedReweighting`, whose weights can be negative, `"labels"` holds
+            the 0/1 labels to train on with their absolute values.
+    """
 
     data: pd.DataFrame
-    sample_weight: Weights | None
+    sample_weight: Floats | None
     transformers_applied: tuple[str, ...]
     metadata: dict[str, Any]
 
@@ -66,6 +76,18 @@ class PipelineResult:
         return iter((self.data, self.metadata))
 
 
+@dataclass(frozen=True)
+class Shared:
+    """What each step takes from the config, if it has such a parameter and does not set its own."""
+
+    sensitive: Sequence[str]
+    benchmarks: Benchmarks
+    label: str | None = None
+    features: list[str] | None = None
+    bins: Bins | None = None
+    positive_label: Names | None = None
+
+
 class GroupFilter(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """Keep the rows of the config's `groups`."""
 
@@ -75,27 +97,18 @@ class GroupFilter(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def fit(self, X: pd.DataFrame, y: Any = None) -> Self:
         return self
 
-    def keeps(self, X: pd.DataFrame) -> Any:
-        return self._assigned(X).keep
+    def transform(self, X: pd.DataFrame) -> pd.DataFrame:
+        return X.loc[self.assigned(X).keep]
 
-    def named_back(self, X: pd.DataFrame) -> dict[str, Any]:
-        """The groups as an audit's rows carry them, if the steps would take one of them for a blank."""
-        if not any(is_unknown(str(name)) for names in self.grouping.groups.values() for name in names):
-            return {}
-        return {GROUP_PREFIX + attribute: names for attribute, names in self._assigned(X).names.items()}
-
-    def _assigned(self, X: pd.DataFrame) -> Assignment:
+    def assigned(self, X: pd.DataFrame) -> Assignment:
         names = (*self.grouping.sensitive, *self.grouping.groups, *self.grouping.bins)
         columns = pd.DataFrame({name: X[find_column(X, name, "the config")] for name in names})
         return assign_groups(columns, self.grouping.model_copy(update={"control": None}))
 
-    def transform(self, X: pd.DataFrame) -> Any:
-        return X[self.keeps(X)]
-
 
 def check_steps(steps: Sequence[Step], method: Method = "weighted") -> bool:
     """Refuse an unknown transformer, a bad parameter or a bad order. Return whether any step weighs rows."""
-    built = [step for _, step in transformers(steps, ["attribute"], {})]
+    built = [step for _, step in transformers(steps, Shared(["attribute"], {}))]
     weighs = any(isinstance(step, Reweighter) for step in built)
     if any(isinstance(step, TunedReweighting) for step in built[:-1]):
         raise ConfigError(
@@ -111,27 +124,43 @@ def check_steps(steps: Sequence[Step], method: Method = "weighted") -> bool:
 
 
 def build_pipeline(config: PipelineConfig) -> Pipeline:
-    """The config's transformers as a scikit-learn pipeline, for `apply_pipeline`."""
+    """Build the config's transformers, for `apply_pipeline`, which has an example.
+
+    Args:
+        config: From `load_config`. Each step takes its groups, features and label, unless it sets its own.
+
+    Returns:
+        An unfitted scikit-learn pipeline.
+    """
     check_steps(config.pipeline)
-    shared: dict[str, Any] = {key: getattr(config, key) for key in ("features", "bins", "positive_label")}
-    shared["label"] = config.training and config.training.target_column
-    if any(step.transformer == TunedReweighting.__name__ for step in config.pipeline):
-        shared["aim"] = Aim(
-            policy=config.gate_policy(),
-            ci_level=1 - config.alpha,
-            decision=Decision.of(config.training, config.lower_is_better),
-        )
-        shared["estimator"] = config.training and make_estimator(config.training, True, 42)
-    steps = transformers(config.pipeline, config.sensitive, config.benchmarks, **shared)
+    label = config.training.target_column if config.training else None
+    shared = Shared(
+        config.sensitive, config.benchmarks, label, config.features, config.bins, config.positive_label
+    )
+    decision = DecisionRule.of(config.training, config.lower_is_better)
+    aim = Aim(policy=config.gate_policy(), ci_level=1 - config.alpha, decision=decision)
+    steps = transformers(config.pipeline, shared, Tuning(aim=aim, training=config.training))
     return Pipeline([*([("(groups)", GroupFilter(config.grouping()))] if config.groups else []), *steps])
 
 
 def apply_pipeline(pipeline: Pipeline, df: pd.DataFrame, y: Any = None, fit: bool = True) -> PipelineResult:
     """Run a pipeline over a table, which is not modified. Chained weights multiply.
 
-    Rows outside the config's `groups` are left out. Weights belong to the rows that were fitted, so
-    with `fit=False` there are none. `TunedReweighting`'s can be negative; then `metadata["labels"]` holds
-    the 0/1 labels to train on, with the weights' absolute values.
+    Args:
+        pipeline: From `build_pipeline`. Rows outside the config's `groups` are left out.
+        df: The table.
+        y: The labels, in place of the config's target. A Series is matched by its index.
+        fit: False reuses the fitted steps. Weights belong to the rows that were fitted, so there are none.
+
+    Returns:
+        The transformed rows and their weights.
+
+    Examples:
+        >>> import pandas as pd
+        >>> from fairpipe import load_config
+        >>> config = load_config(text="{sensitive: sex, pipeline: [{transformer: InstanceReweighting}]}")
+        >>> apply_pipeline(build_pipeline(config), pd.DataFrame({"sex": [*"fmm"]})).sample_weight.tolist()
+        [1.5, 0.75, 0.75]
     """
     if not isinstance(df, pd.DataFrame):
         raise DataError(
@@ -140,11 +169,15 @@ def apply_pipeline(pipeline: Pipeline, df: pd.DataFrame, y: Any = None, fit: boo
     data, labels = df.copy(deep=False), None if y is None else labels_of(y, df)
     weights, applied = None, []
     metadata: dict[str, Any] = {}
-    named: dict[str, Any] = {}
+    named: Groups = {}
     for name, step in pipeline.steps:
         if isinstance(step, GroupFilter):
-            keep, named = step.keeps(data), step.named_back(data)
-            data, labels = data.assign(**named)[keep], None if labels is None else labels[keep]
+            assignment = step.assigned(data)
+            # Rows carry their groups, as an audit's do, if the steps would take one of them for a blank.
+            if any(is_unknown(group) for kept in step.grouping.groups.values() for group in kept):
+                named = {GROUP_PREFIX + attribute: names for attribute, names in assignment.names.items()}
+            data = data.assign(**named)[assignment.keep]
+            labels = None if labels is None else labels[assignment.keep]
         elif step not in (None, "passthrough"):
             if fit:
                 _fit(step, data, labels, weights, dropped=set(df.columns) - set(data.columns))
@@ -158,7 +191,7 @@ def apply_pipeline(pipeline: Pipeline, df: pd.DataFrame, y: Any = None, fit: boo
     return PipelineResult(data.drop(columns=list(named)), weights, tuple(applied), metadata)
 
 
-def _fit(step: Any, data: pd.DataFrame, labels: Any, weights: Weights | None, dropped: set[Any]) -> None:
+def _fit(step: Any, data: pd.DataFrame, labels: Any, weights: Floats | None, dropped: set[Any]) -> None:
     """Fit a step on those of its features that earlier steps have left."""
     features = getattr(step, "features", None)
     if narrowed := bool(dropped and isinstance(features, list)):
@@ -171,9 +204,9 @@ def _fit(step: Any, data: pd.DataFrame, labels: Any, weights: Weights | None, dr
 
 
 def transformers(
-    steps: Sequence[Step], sensitive: Sequence[str], benchmarks: Benchmarks, **given: Any
+    steps: Sequence[Step], shared: Shared, tuning: Tuning | None = None
 ) -> list[tuple[str, Any]]:
-    """The steps by name. Each takes those of `given` that it has a parameter for, unless it sets its own."""
+    """The steps by name."""
     built: dict[str, Any] = {}
     for number, step in enumerate(steps):
         where = f"pipeline[{number}]"
@@ -188,11 +221,14 @@ def transformers(
                     f"{where}: {step.transformer} has no parameter {key!r}. {suggest(key, accepted)}"
                 )
         # A step may weigh on some of the attributes, and then takes only their benchmarks.
-        own = {folded(name) for name in np.ravel(step.params.get("sensitive", sensitive))}
-        others = {name for name in sensitive if folded(name) not in own}
-        shares = {name: given for name, given in benchmarks.items() if name not in others}
-        shared = {"sensitive": list(sensitive), "benchmarks": shares or None, **given}
-        transformer = kind(**{k: v for k, v in shared.items() if k in parameters} | step.params)
+        own = {folded(name) for name in np.ravel(step.params.get("sensitive", shared.sensitive))}
+        others = {name for name in shared.sensitive if folded(name) not in own}
+        shares = {name: given for name, given in shared.benchmarks.items() if name not in others}
+        given = vars(shared) | {"sensitive": list(shared.sensitive), "benchmarks": shares or None}
+        if tuning and kind is TunedReweighting:
+            estimator = tuning.training and make_estimator(tuning.training, True, tuning.random_state)
+            given |= {"aim": tuning.aim, "estimator": estimator, "random_state": tuning.random_state}
+        transformer = kind(**{key: given[key] for key in parameters.keys() & given.keys()} | step.params)
         try:
             transformer.check_params()
         except ConfigError as error:

@@ -1,83 +1,73 @@
 """`ProxyDropper`: removing the columns that predict the group."""
 
-from numbers import Integral, Real
+from dataclasses import KW_ONLY
+from numbers import Integral
 from typing import Any, Self
 
 import pandas as pd
-from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from fairpipe.fairness.core.errors import ConfigError, DataError, listed
+from fairpipe.fairness.core.errors import DataError, listed
 from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.models.columns import groups_of
-from fairpipe.fairness.models.formats.skops_files import PUBLIC_MODULE
 from fairpipe.fairness.report.model import Report
-from fairpipe.fairness.training.mitigation.transformer_inputs import (
+from fairpipe.fairness.training.inputs import (
     Bins,
-    Names,
-    check_features,
+    Columns,
     check_table,
     feature_columns,
-    own_grouping,
 )
-from fairpipe.fairness.training.screens.proxy_screen import DEFAULT_THRESHOLD, screen_proxies
+from fairpipe.fairness.training.mitigation.transformer import Transformer, transformer
+from fairpipe.fairness.training.screens.proxy_screen import PROXY_THRESHOLD, screen_proxies
 
 _ALPHA = 0.05
 
 
-class ProxyDropper(TransformerMixin, BaseEstimator):  # type: ignore[misc]
+@transformer
+class ProxyDropper(Transformer):
     """Drop the features whose strength as a proxy reaches `threshold`, the strongest first.
 
-    The scale is that of `run_detectors`. The label, the sensitive columns and the last feature stay.
+    The label, the sensitive columns and the last feature stay. After `fit`, `dropped_` lists those that go.
+
+    Args:
+        sensitive: The columns that define the groups.
+        threshold: A strength from 0 to 1, on the scale of `run_detectors`.
+        max_drop: The most columns to drop.
+        features: The columns to measure. By default, all.
+        label: The column of labels.
+        bins: The cut points of each numeric attribute.
+
+    Examples:
+        >>> import pandas as pd
+        >>> rows = pd.DataFrame({"sex": [*"ffmm"] * 50, "title": [*"aabb"] * 50, "grade": [1, 2] * 100})
+        >>> ProxyDropper("sex").fit(rows).dropped_
+        ['title']
     """
 
-    __module__ = PUBLIC_MODULE
-
-    def __init__(
-        self,
-        sensitive: Names,
-        threshold: float = DEFAULT_THRESHOLD,
-        max_drop: int | None = None,
-        *,
-        features: Names = None,
-        label: str | None = None,
-        bins: Bins | None = None,
-    ) -> None:
-        self.sensitive = sensitive
-        self.threshold = threshold
-        self.max_drop = max_drop
-        self.features = features
-        self.label = label
-        self.bins = bins
+    sensitive: Columns
+    threshold: float = PROXY_THRESHOLD
+    max_drop: int | None = None
+    _: KW_ONLY
+    features: Columns | None = None
+    label: str | None = None
+    bins: Bins | None = None
 
     def check_params(self) -> None:
-        """Refuse a parameter that no table could make right."""
-        own_grouping("ProxyDropper", self.sensitive, self.bins)
-        check_features(self.features)
-        threshold: object = self.threshold
-        if isinstance(threshold, bool) or not (isinstance(threshold, Real) and 0 <= float(threshold) <= 1):
-            raise ConfigError(f"threshold should be a strength from 0 to 1, but is {threshold!r}.")
-        most: object = self.max_drop
-        if most is not None and (
-            isinstance(most, bool) or not (isinstance(most, Integral) and int(most) >= 0)
-        ):
-            raise ConfigError(
-                f"max_drop should be a count of columns, or null for no limit, but is {most!r}."
-            )
+        super().check_params()
+        self._check_number("threshold", "a strength from 0 to 1", 0, 1)
+        if self.max_drop is not None:
+            self._check_number("max_drop", "a count of columns, or null for no limit", 0, kind=Integral)
 
     def fit(self, X: pd.DataFrame, y: Any = None) -> Self:
         """Choose the columns to drop."""
-        self.check_params()
-        check_table("ProxyDropper", X)
-        grouping = own_grouping("ProxyDropper", self.sensitive, self.bins)
-        groups = groups_of(X, grouping).names
+        grouping = self._check_fit(X)
         spared = [*grouping.sensitive, self.label, getattr(y, "name", None)]
         columns, notices = feature_columns(X, self.features, spared)
         if not columns:
             raise DataError(
                 "ProxyDropper has only the label and sensitive columns. Give it other 'features'."
             )
-        screen = screen_proxies(X, groups, columns, self.threshold, _ALPHA)
+        screen = screen_proxies(X, groups_of(X, grouping).names, columns, self.threshold, _ALPHA)
         flagged = list(dict.fromkeys(proxy.column for proxy in screen.ranked if proxy.flagged))
         measured = {proxy.column for proxy in screen.ranked}
         self.dropped_: list[Any] = flagged[: self.max_drop][: len(measured) - 1]
@@ -97,17 +87,11 @@ class ProxyDropper(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             message = f"Nothing was dropped: no feature was shown to reach a strength of {self.threshold:g}."
             notices.append(Notice(code="no_proxy_dropped", message=message))
         if kept := flagged[len(self.dropped_) :]:
-            why = (
-                f"max_drop is {self.max_drop}"
-                if self.max_drop == len(self.dropped_)
-                else "a model needs a feature"
-            )
-            notices.append(
-                Notice(code="proxy_kept", message=f"Kept though flagged, as {why}: {listed(kept, 50)}.")
-            )
-        dropped = {column: column in self.dropped_ for column in columns}
-        section = screen.section("dropped_proxies", "Proxies dropped", dropped=dropped)
-        # As text, so that a fitted step can be saved without trusting the report's types.
+            capped = self.max_drop == len(self.dropped_)
+            why = f"max_drop is {self.max_drop}" if capped else "a model needs a feature"
+            message = f"Kept though flagged, as {why}: {listed(kept, 50)}."
+            notices.append(Notice(code="proxy_kept", message=message))
+        section = screen.section("dropped_proxies", "Proxies dropped", self.dropped_)
         self.findings_ = Report(sections=(section,), warnings=(*screen.notices, *notices)).to_json()
         return self
 
@@ -116,8 +100,3 @@ class ProxyDropper(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         check_table("ProxyDropper", X, rows=False)
         return X.drop(columns=self.dropped_, errors="ignore")
-
-    def findings(self) -> Report:
-        """Each feature's strength, and whether it was dropped."""
-        check_is_fitted(self)
-        return Report.model_validate_json(self.findings_)

@@ -5,21 +5,21 @@ From Feldman and others, "Certifying and removing disparate impact" (2015).
 
 import json
 from collections.abc import Sequence
-from numbers import Integral, Real
-from typing import Any, Self
+from dataclasses import KW_ONLY
+from numbers import Integral
+from typing import Any, NotRequired, Self, TypedDict
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from fairpipe.fairness.core.config import Grouping
-from fairpipe.fairness.core.errors import ConfigError, DataError, listed
+from fairpipe.fairness.core.errors import DataError, listed
 from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.data.table import table_from_frame
 from fairpipe.fairness.groups.naming import group_key
 from fairpipe.fairness.models.columns import (
+    Groups,
     as_feature,
     find_column,
     fitted_groups,
@@ -27,79 +27,83 @@ from fairpipe.fairness.models.columns import (
     is_identifier,
     is_numeric,
 )
-from fairpipe.fairness.models.formats.skops_files import PUBLIC_MODULE
 from fairpipe.fairness.report.model import Report, Section
 from fairpipe.fairness.stats.estimates import Floats
-from fairpipe.fairness.training.mitigation.transformer_inputs import (
+from fairpipe.fairness.training.inputs import (
     Bins,
-    Names,
-    check_features,
+    Columns,
     check_table,
     feature_columns,
-    own_grouping,
 )
-from fairpipe.fairness.training.screens.proxy_screen import DEFAULT_THRESHOLD, SCALE
-from fairpipe.fairness.training.screens.proxy_strength import GroupSample
+from fairpipe.fairness.training.mitigation.transformer import Transformer, transformer
+from fairpipe.fairness.training.screens.proxy_screen import PROXY_THRESHOLD, SCALE
+from fairpipe.fairness.training.screens.proxy_strength import ProxySample
 
 _NAME = "DisparateImpactRemover"
 _KNOTS = 1000
 Members = dict[str, NDArray[np.intp]]
 
 
-class DisparateImpactRemover(TransformerMixin, BaseEstimator):  # type: ignore[misc]
+class Repair(TypedDict):
+    """One column's. It is a plain container, so that skops has no further type to trust."""
+
+    column: str
+    maps: dict[str, Floats]
+    levels: Floats
+    halfway: str
+    blanks: NotRequired[list[str]]
+    """The cells that stood for a blank in the table of an audit."""
+
+
+@transformer
+class DisparateImpactRemover(Transformer):
     """Move each value towards the groups' median value at the rank that it has in its own group.
 
-    Order within a group is kept, and equal values stay equal. Over several attributes, a group is an
-    intersection. Blanks stay, as do the rows of a group that is blank, unseen or under `min_group_size`.
+    Order within a group is kept, and equal values stay equal. Blanks stay, as do the rows of a group that is
+    blank, unseen or too small.
+
+    Args:
+        features: The columns to repair. By default, the numeric ones, except flags and identifiers.
+        sensitive: The columns that define the groups. Over several, a group is an intersection.
+        repair_level: How far values move, from 0 (not at all) to 1 (all the way).
+        min_group_size: The fewest values with which a group is repaired.
+        label: The column of labels, which is never repaired.
+        bins: The cut points of each numeric attribute.
+
+    Examples:
+        >>> import pandas as pd
+        >>> rows = pd.DataFrame({"sex": [*"f" * 30, *"m" * 30], "pay": [*range(30), *range(10, 40)]})
+        >>> repaired = DisparateImpactRemover("pay", "sex").fit_transform(rows)
+        >>> repaired.groupby("sex").pay.mean().round(1).tolist()
+        [19.5, 19.5]
     """
 
-    __module__ = PUBLIC_MODULE
-
-    def __init__(
-        self,
-        features: Names = None,
-        sensitive: Names = None,
-        repair_level: float = 1.0,
-        *,
-        min_group_size: int = 20,
-        label: str | None = None,
-        bins: Bins | None = None,
-    ) -> None:
-        self.features = features
-        self.sensitive = sensitive
-        self.repair_level = repair_level
-        self.min_group_size = min_group_size
-        self.label = label
-        self.bins = bins
+    features: Columns | None = None
+    sensitive: Columns | None = None
+    repair_level: float = 1.0
+    _: KW_ONLY
+    min_group_size: int = 20
+    label: str | None = None
+    bins: Bins | None = None
 
     def check_params(self) -> None:
-        """Refuse a parameter that no table could make right."""
-        self._grouping()
-        check_features(self.features)
-        level: object = self.repair_level
-        if isinstance(level, bool) or not (isinstance(level, Real) and 0 <= float(level) <= 1):
-            raise ConfigError(f"repair_level should be a number from 0 (none) to 1 (full), but is {level!r}.")
-        size: object = self.min_group_size
-        if not (isinstance(size, Integral) and int(size) >= 1):
-            raise ConfigError(f"min_group_size should be a count of at least 1, but is {size!r}.")
+        super().check_params()
+        self._check_number("repair_level", "a number from 0 (none) to 1 (full)", 0, 1)
+        self._check_number("min_group_size", "a count of at least 1", 1, kind=Integral)
 
     def fit(self, X: pd.DataFrame, y: Any = None) -> Self:
         """Learn each group's distribution of each numeric feature."""
-        self.check_params()
-        check_table(_NAME, X)
-        grouping = self._grouping()
+        grouping = self._check_fit(X)
         groups = groups_of(X, grouping).names
         members = _members(groups)
         columns, notices = self._numeric(X, [*grouping.sensitive, self.label, getattr(y, "name", None)])
-        # Plain containers only, so that skops has no further type to trust.
-        repairs: list[dict[str, Any]] = []
+        repairs: list[Repair] = []
         for column in columns:
             values = _numbers(X, column)
             finite = {key: values[rows][np.isfinite(values[rows])] for key, rows in members.items()}
             samples = {key: np.sort(own) for key, own in finite.items() if len(own) >= self.min_group_size}
             if len(samples) > 1:
-                repair = {"column": str(column), "maps": _maps(samples), "levels": _levels(values)}
-                repairs.append(repair | {"halfway": _halfway(samples, repair)})
+                repairs.append(_learnt(str(column), samples, _levels(values)))
         if not repairs:
             raise DataError(
                 f"{_NAME} needs two groups of {listed(grouping.sensitive)} with {self.min_group_size} values "
@@ -126,14 +130,6 @@ class DisparateImpactRemover(TransformerMixin, BaseEstimator):  # type: ignore[m
             repaired[column] = self._repaired(_numbers(X, column, repair.get("blanks", ())), members, repair)
         return repaired
 
-    def findings(self) -> Report:
-        """How far each feature was moved, and how well it predicts the group before and after."""
-        check_is_fitted(self)
-        return Report.model_validate_json(self.findings_)
-
-    def _grouping(self) -> Grouping:
-        return own_grouping(_NAME, self.sensitive, self.bins)
-
     def _numeric(self, X: pd.DataFrame, spared: list[Any]) -> tuple[list[Any], list[Notice]]:
         named, notices = feature_columns(X, self.features, spared)
         columns = [name for name in named if is_numeric(X[name])]
@@ -157,7 +153,7 @@ class DisparateImpactRemover(TransformerMixin, BaseEstimator):  # type: ignore[m
             )
         return columns, notices
 
-    def _repaired(self, values: Floats, members: Members, repair: dict[str, Any]) -> Floats:
+    def _repaired(self, values: Floats, members: Members, repair: Repair) -> Floats:
         result = values.copy()
         for key in members.keys() & repair["maps"].keys():
             rows = members[key][np.isfinite(values[members[key]])]
@@ -167,8 +163,8 @@ class DisparateImpactRemover(TransformerMixin, BaseEstimator):  # type: ignore[m
             result[rows] = np.where(target == own, own, blend)
         return result
 
-    def _report(self, X: pd.DataFrame, groups: dict[str, NDArray[np.object_]], members: Members) -> Report:
-        samples = {attribute: GroupSample(names, 0.05) for attribute, names in groups.items()}
+    def _report(self, X: pd.DataFrame, groups: Groups, members: Members) -> Report:
+        samples = {attribute: ProxySample(names, 0.05) for attribute, names in groups.items()}
         rows, remaining, left = [], [], 0
         for repair in self.repairs_:
             name = repair["column"]
@@ -185,7 +181,7 @@ class DisparateImpactRemover(TransformerMixin, BaseEstimator):  # type: ignore[m
                     was, now = (sample.alone(pd.Series(values[sample.rows])) for values in (before, after))
                     row |= {"strength_before": was.value, "strength_before_ci": was.ci}
                     row |= {"strength_after": now.value, "strength_after_ci": now.ci}
-                    if now.value >= DEFAULT_THRESHOLD and now.ci[0] > 0:
+                    if now.value >= PROXY_THRESHOLD and now.ci[0] > 0:
                         remaining.append(name)
                 rows.append(row)
         messages = {
@@ -213,7 +209,7 @@ class DisparateImpactRemover(TransformerMixin, BaseEstimator):  # type: ignore[m
         )
 
 
-def _members(groups: dict[str, NDArray[np.object_]]) -> Members:
+def _members(groups: Groups) -> Members:
     """The rows of each intersection, under a key that no spelling or dtype changes."""
     cells = pd.DataFrame(groups).dropna()
     positions = cells.index.to_numpy()
@@ -224,7 +220,6 @@ def _members(groups: dict[str, NDArray[np.object_]]) -> Members:
 
 
 def _numbers(X: pd.DataFrame, column: Any, blanks: Sequence[str] = ()) -> Floats:
-    """`blanks` are the cells that stood for one in the table of an audit."""
     raw = X[column].mask(X[column].astype("str").str.strip().isin(blanks)) if blanks else X[column]
     if (values := as_feature(raw, parse=True)).dtype.kind != "f":
         values = as_feature(table_from_frame(values.to_frame(str(column))).to_pandas()[str(column)])
@@ -248,7 +243,7 @@ def _maps(samples: dict[str, Floats]) -> dict[str, Floats]:
     return maps
 
 
-def _target(own: Floats, key: str, repair: dict[str, Any]) -> Floats:
+def _target(own: Floats, key: str, repair: Repair) -> Floats:
     """A group's values, fully repaired."""
     target, levels = np.interp(own, *repair["maps"][key]), repair["levels"]
     if not len(levels):
@@ -260,14 +255,15 @@ def _target(own: Floats, key: str, repair: dict[str, Any]) -> Floats:
     return np.asarray(levels[halfway[repair["halfway"]]])
 
 
-def _halfway(samples: dict[str, Floats], repair: dict[str, Any]) -> str:
-    """Where a target midway between two levels goes: two groups one step apart meet only if one gives way."""
+def _learnt(column: str, samples: dict[str, Floats], levels: Floats) -> Repair:
+    """Where a target is midway between two levels, two groups one step apart meet only if one gives way."""
 
-    def gap(way: str) -> float:
-        means = [_target(own, key, repair | {"halfway": way}).mean() for key, own in samples.items()]
-        return round(float(np.ptp(means)), 9)
+    def gap(repair: Repair) -> float:
+        return round(float(np.ptp([_target(own, key, repair).mean() for key, own in samples.items()])), 9)
 
-    return min(("stay", "down", "up"), key=gap) if len(repair["levels"]) else "stay"
+    maps, ways = _maps(samples), ("stay", "down", "up")
+    repairs = [Repair(column=column, maps=maps, levels=levels, halfway=way) for way in ways]
+    return min(repairs, key=gap) if len(levels) else repairs[0]
 
 
 def _levels(values: Floats) -> Floats:

@@ -1,63 +1,49 @@
 """Transformers that weigh rows. They leave the table as it is, and put the weights in `sample_weight_`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from dataclasses import KW_ONLY
 from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator, TransformerMixin
 
 from fairpipe.fairness.core.errors import ConfigError, DataError, listed, suggest
-from fairpipe.fairness.groups.naming import cell_text, group_key
+from fairpipe.fairness.groups.naming import group_key
 from fairpipe.fairness.models.columns import find_column, groups_of
-from fairpipe.fairness.models.formats.skops_files import PUBLIC_MODULE
-from fairpipe.fairness.predictions.counting.labels import label_key
+from fairpipe.fairness.stats.estimates import Floats
 from fairpipe.fairness.training.features import group_names
-from fairpipe.fairness.training.mitigation.transformer_inputs import (
+from fairpipe.fairness.training.inputs import (
     SHARE_ROUNDING,
     Benchmarks,
     Bins,
-    check_table,
+    Columns,
+    intersections,
+    label_keys,
     labels_of,
-    own_grouping,
 )
+from fairpipe.fairness.training.mitigation.transformer import Transformer, transformer
 
-Weights = NDArray[np.float64]
-MAX_CLASSES = 20
+_MOST_CLASSES = 20
 
 
-class Reweighter(TransformerMixin, BaseEstimator):  # type: ignore[misc]
-    """What every reweighter shares: reading the groups, and capping the weights."""
+class Reweighter(Transformer):
+    """What every reweighter shares: reading the groups and the labels."""
 
-    sensitive: str | Sequence[str]
-    max_weight: float | None
-    bins: Bins | None
-
-    def fit(self, X: pd.DataFrame, y: Any = None) -> Self:
-        """Weigh the rows of `X`."""
-        self.check_params()
-        check_table(type(self).__name__, X)
-        groups = self._groups(X)
-        self.sample_weight_: Weights = np.minimum(self._weigh(groups, X, y), self.max_weight or np.inf)
-        return self
+    sample_weight_: Floats
 
     def transform(self, X: pd.DataFrame) -> pd.DataFrame:
         """Return `X` unchanged."""
         return X
 
     def check_params(self) -> None:
-        """Refuse a parameter that no table could make right."""
-        own_grouping(type(self).__name__, self.sensitive, self.bins)
-        cap: object = self.max_weight
-        if cap is not None and not (isinstance(cap, Real) and float(cap) >= 1):
-            raise ConfigError(
-                f"max_weight should be a number of at least 1, or null for no cap, but is {cap!r}."
-            )
+        super().check_params()
+        if getattr(self, "max_weight", None) is not None:
+            self._check_number("max_weight", "a number of at least 1, or null for no cap", 1)
 
     def _groups(self, X: pd.DataFrame) -> pd.DataFrame:
-        grouping = own_grouping(type(self).__name__, self.sensitive, self.bins)
+        grouping = self._check_fit(X)
         # An audit's rows bring their groups with them, named on the whole table.
         if len((named := group_names(X)).columns):
             return pd.DataFrame(
@@ -65,31 +51,38 @@ class Reweighter(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             )
         return pd.DataFrame(groups_of(X, grouping).names)
 
-    def _weigh(self, groups: pd.DataFrame, X: pd.DataFrame, y: Any) -> Weights:
-        raise NotImplementedError
+    def _labels(self, X: pd.DataFrame, y: Any) -> "pd.Series[Any]":
+        if y is None and self.label is None:
+            raise ConfigError(
+                f"{type(self).__name__} needs the labels. "
+                "Set training.target_column or its 'label' parameter, or pass y."
+            )
+        return X[find_column(X, self.label, "label")] if y is None else labels_of(y, X)  # type: ignore[no-any-return]
 
 
+@transformer
 class InstanceReweighting(Reweighter):
     """Give every group the same total weight, or the share that `benchmarks` sets for it.
 
-    Over several attributes it balances their intersections; with benchmarks, it meets each attribute's
-    shares. Rows whose group is blank keep a weight of 1. Before the cap, the weights average 1.
+    Rows whose group is blank keep a weight of 1. Before the cap, the weights average 1.
+
+    Args:
+        sensitive: The columns that define the groups. Over several, their intersections are balanced.
+        benchmarks: Attribute to group to its share. Each attribute's shares are then met.
+        max_weight: The cap on a weight, or None.
+        bins: The cut points of each numeric attribute.
+
+    Examples:
+        >>> import pandas as pd
+        >>> InstanceReweighting("sex").fit(pd.DataFrame({"sex": [*"fmmmm"]})).sample_weight_.tolist()
+        [2.5, 0.625, 0.625, 0.625, 0.625]
     """
 
-    __module__ = PUBLIC_MODULE
-
-    def __init__(
-        self,
-        sensitive: str | Sequence[str],
-        benchmarks: Benchmarks | None = None,
-        max_weight: float | None = 10.0,
-        *,
-        bins: Bins | None = None,
-    ) -> None:
-        self.sensitive = sensitive
-        self.benchmarks = benchmarks
-        self.max_weight = max_weight
-        self.bins = bins
+    sensitive: Columns
+    benchmarks: Benchmarks | None = None
+    max_weight: float | None = 10.0
+    _: KW_ONLY
+    bins: Bins | None = None
 
     def check_params(self) -> None:
         super().check_params()
@@ -97,52 +90,55 @@ class InstanceReweighting(Reweighter):
         if not isinstance(given, Mapping) or not all(map(_are_shares, given.values())):
             raise ConfigError("benchmarks should map each attribute to its groups' shares, from 0 to 1.")
 
-    def _weigh(self, groups: pd.DataFrame, X: pd.DataFrame, y: Any) -> Weights:
+    def fit(self, X: pd.DataFrame, y: Any = None) -> Self:
+        """Weigh the rows of `X`."""
+        groups = self._groups(X)
         benchmarks = {find_column(groups, n, "benchmarks"): s for n, s in (self.benchmarks or {}).items()}
         weights = np.ones(len(groups))
         known = groups.notna().all(axis=1).to_numpy()
         if known.any():
-            cell = _cells(groups[known])
+            cell = intersections(groups[known])
             sizes = np.bincount(cell)
             cells = groups[known].iloc[np.unique(cell, return_index=True)[1]]
             shares = _rake(cells, sizes, benchmarks) if benchmarks else 1 / len(sizes)
             weights[known] = (shares * sizes.sum() / sizes)[cell]
-        return weights
+        self.sample_weight_ = np.minimum(weights, self.max_weight or np.inf)
+        return self
 
 
+@transformer
 class KamiranCaldersReweighing(Reweighter):
     """Make group and label independent, with the weight `n_group · n_label / (n · n_cell)`.
 
-    The labels are `y`, or else the column `label`. Over several attributes, a group is an intersection.
     From Kamiran and Calders, "Data preprocessing techniques for classification without discrimination".
+
+    Args:
+        sensitive: The columns that define the groups. Over several, a group is an intersection.
+        label: The column of labels, unless `fit` is given `y`.
+        max_weight: The cap on a weight, or None.
+        bins: The cut points of each numeric attribute.
+
+    Examples:
+        >>> import pandas as pd
+        >>> rows = pd.DataFrame({"sex": [*"fffmmm"], "hired": [1, 0, 0, 1, 1, 0]})
+        >>> KamiranCaldersReweighing("sex", "hired").fit(rows).sample_weight_.tolist()
+        [1.5, 0.75, 0.75, 0.75, 0.75, 1.5]
     """
 
-    __module__ = PUBLIC_MODULE
+    sensitive: Columns
+    label: str | None = None
+    max_weight: float | None = None
+    _: KW_ONLY
+    bins: Bins | None = None
 
-    def __init__(
-        self,
-        sensitive: str | Sequence[str],
-        label: str | None = None,
-        max_weight: float | None = None,
-        *,
-        bins: Bins | None = None,
-    ) -> None:
-        self.sensitive = sensitive
-        self.label = label
-        self.max_weight = max_weight
-        self.bins = bins
-
-    def _weigh(self, groups: pd.DataFrame, X: pd.DataFrame, y: Any) -> Weights:
-        if y is None and self.label is None:
-            raise ConfigError(
-                "KamiranCaldersReweighing needs the labels. "
-                "Set training.target_column or its 'label' parameter, or pass y."
-            )
-        labels = X[find_column(X, str(self.label), "label")] if y is None else labels_of(y, X)
-        label, group = _classes(labels, f"column {self.label!r}" if y is None else "y"), _cells(groups)
-        cell = group * MAX_CLASSES + label
+    def fit(self, X: pd.DataFrame, y: Any = None) -> Self:
+        """Weigh the rows of `X`."""
+        group = intersections(self._groups(X))
+        label = _classes(self._labels(X, y), f"column {self.label!r}" if y is None else "y")
+        cell = group * _MOST_CLASSES + label
         n_group, n_label, n_cell = (np.bincount(codes)[codes].astype(float) for codes in (group, label, cell))
-        return np.asarray(n_group * n_label / (len(cell) * n_cell))
+        self.sample_weight_ = np.minimum(n_group * n_label / (len(cell) * n_cell), self.max_weight or np.inf)
+        return self
 
 
 def _are_shares(shares: object) -> bool:
@@ -151,24 +147,17 @@ def _are_shares(shares: object) -> bool:
     )
 
 
-def _cells(groups: pd.DataFrame) -> NDArray[np.intp]:
-    return np.asarray(groups.groupby(list(groups.columns), dropna=False).ngroup(), dtype=np.intp)
-
-
 def _classes(labels: "pd.Series[Any]", source: str) -> NDArray[np.intp]:
-    codes, values = pd.factorize(labels)
-    # The key after the last is for code -1, a missing value.
-    keys = np.array([*(label_key(cell_text(value)) or "" for value in values), ""], dtype=object)
-    if blank := int((keys == "")[codes].sum()):
+    codes, classes = pd.factorize(label_keys(labels))
+    if blank := int((codes < 0).sum()):
         raise DataError(f"{source} is blank in {blank:,} rows, which cannot be weighed. Fill or remove them.")
-    classes, merged = np.unique(keys[:-1], return_inverse=True)
-    if not 2 <= len(classes) <= MAX_CLASSES:
+    if not 2 <= len(classes) <= _MOST_CLASSES:
         found = "only one class" if len(classes) == 1 else f"{len(classes):,} different values"
-        raise DataError(f"{source} has {found}. Reweighing needs labels of 2 to {MAX_CLASSES} classes.")
-    return np.asarray(merged[codes])
+        raise DataError(f"{source} has {found}. Reweighing needs labels of 2 to {_MOST_CLASSES} classes.")
+    return codes
 
 
-def _rake(cells: pd.DataFrame, sizes: NDArray[np.intp], benchmarks: Benchmarks) -> Weights:
+def _rake(cells: pd.DataFrame, sizes: NDArray[np.intp], benchmarks: Benchmarks) -> Floats:
     """The cells' shares, scaled to each attribute's targets in turn until all are met."""
     shares = sizes / sizes.sum()
     margins = []
@@ -190,7 +179,7 @@ def _rake(cells: pd.DataFrame, sizes: NDArray[np.intp], benchmarks: Benchmarks) 
     return np.asarray(shares)
 
 
-def _targets(attribute: str, names: list[str], observed: Any, given: Mapping[str, float] | None) -> Weights:
+def _targets(attribute: str, names: list[str], observed: Floats, given: Mapping[str, float] | None) -> Floats:
     if not given:
         return np.full(len(names), 1 / len(names))
     shares = {group_key(str(name)): share for name, share in given.items()}

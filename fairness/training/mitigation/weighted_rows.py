@@ -12,8 +12,9 @@ from fairpipe.fairness.data.table import Table
 from fairpipe.fairness.groups.naming import MISSING, Assignment, assign_groups
 from fairpipe.fairness.predictions.columns import resolve_groups
 from fairpipe.fairness.report.model import Report, Section
+from fairpipe.fairness.stats.estimates import Floats
 from fairpipe.fairness.training.mitigation.pipeline import apply_pipeline, build_pipeline
-from fairpipe.fairness.training.mitigation.reweighting import Weights
+from fairpipe.fairness.training.mitigation.transformer import Transformer
 from fairpipe.fairness.training.screens.detectors import run_detectors
 
 WEIGHT = "sample_weight"
@@ -53,7 +54,7 @@ def transform_table(
     report = Report(
         title="Pipeline report", sections=(_weights(weights, assignment, config),), warnings=tuple(notices)
     )
-    parts = [step.findings() for _, step in pipeline.steps if hasattr(step, "findings")]
+    parts = [step.findings() for _, step in pipeline.steps if isinstance(step, Transformer)]
     found = run_detectors(frame, config) if detectors else None
     for part in filter(None, [*parts, found]):
         report = report.extended(warnings=part.warnings, sections=part.sections)
@@ -72,7 +73,7 @@ def _plain_numbers(values: "pd.Series[Any]") -> "pd.Series[Any]":
     return values.astype("Int64") if ((filled % 1 == 0) & (filled.abs() < 2**53)).all() else values
 
 
-def _weights(weights: Weights, assignment: Assignment, config: PipelineConfig) -> Section:
+def _weights(weights: Floats, assignment: Assignment, config: PipelineConfig) -> Section:
     """A negative weight counts by its size: its sign only says which label to train on."""
     signed, sizes = bool((weights < 0).any()), np.abs(weights)
     rows: list[dict[str, Any]] = []

@@ -11,7 +11,7 @@ from fairpipe.fairness.core.pipeline_config import PipelineConfig
 from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.models.columns import find_column, groups_of
 from fairpipe.fairness.report.model import Report, Section
-from fairpipe.fairness.training.mitigation.transformer_inputs import Benchmarks, check_table, feature_columns
+from fairpipe.fairness.training.inputs import Benchmarks, check_table, feature_columns
 from fairpipe.fairness.training.screens.proxy_screen import ProxyScreen, figures, screen_proxies
 from fairpipe.fairness.training.screens.representation import NOTE, representation
 
@@ -51,14 +51,25 @@ class DetectorReport(Report):
         return [dict(row) for section in self.sections if section.key == key for row in section.rows]
 
 
-def run_detectors(
-    df: pd.DataFrame, config: PipelineConfig | None = None, *, cfg: PipelineConfig | None = None
-) -> DetectorReport:
+def run_detectors(df: pd.DataFrame, config: PipelineConfig) -> DetectorReport:
     """Compare the groups' shares with `benchmarks`, and rank `features`, or else all columns, as proxies.
 
-    `cfg` is the name that fairpipe 0.12 has for `config`.
+    Args:
+        df: The table.
+        config: From `load_config`.
+
+    Returns:
+        A report, whose rows are also in `representation` and `proxies`.
+
+    Examples:
+        >>> import pandas as pd
+        >>> from fairpipe import load_config
+        >>> rows = pd.DataFrame({"sex": [*"ffmm"] * 50, "title": [*"aabb"] * 50, "grade": [1, 2] * 100})
+        >>> report = run_detectors(rows, load_config(obj={"sensitive": "sex"}))
+        >>> [(row["feature"], row["flagged"]) for row in report.proxies]
+        [('title', True), ('grade', False)]
     """
-    if not isinstance(config := config or cfg, PipelineConfig):
+    if not isinstance(config, PipelineConfig):
         raise ConfigError("run_detectors needs a config. Read one with load_config.")
     check_table("run_detectors", df)
     label = config.training.target_column if config.training else None
@@ -74,7 +85,7 @@ def run_detectors(
 def detect(
     frame: pd.DataFrame,
     grouping: Grouping,
-    benchmarks: Benchmarks | None,
+    benchmarks: Benchmarks,
     candidates: list[str] | None,
     label: str | None,
     proxy_threshold: float,
@@ -82,11 +93,8 @@ def detect(
 ) -> Report:
     """The sections `representation`, `proxies` and `proxies_together`, on the rows that `grouping` keeps."""
     assignment = groups_of(frame, grouping)
-    attributes = pd.DataFrame(columns=list(assignment.names))
-    shares = {
-        find_column(attributes, name, "benchmarks"): given for name, given in (benchmarks or {}).items()
-    }
-    filtered = {find_column(attributes, name, "groups") for name in grouping.groups}
+    shares = {find_column(assignment.names, name, "benchmarks"): benchmarks[name] for name in benchmarks}
+    filtered = {find_column(assignment.names, name, "groups") for name in grouping.groups}
     rows, notices = [], list(assignment.notices)
     for attribute, names in assignment.names.items():
         kept, given = names[assignment.keep], shares.get(attribute, {})

@@ -1,21 +1,20 @@
 """Ranking a table's columns as proxies for its groups."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from fairpipe.fairness.core.errors import listed
 from fairpipe.fairness.core.results import Notice
-from fairpipe.fairness.models.columns import as_feature, is_identifier
+from fairpipe.fairness.models.columns import Groups, as_feature, is_identifier
 from fairpipe.fairness.report.model import Section
-from fairpipe.fairness.training.screens.proxy_strength import MAX_GROUPS, MIN_GROUP, GroupSample, Strength
+from fairpipe.fairness.training.screens.proxy_strength import MAX_GROUPS, MIN_GROUP, ProxySample, Strength
 
-DEFAULT_THRESHOLD = 0.15
+PROXY_THRESHOLD = 0.15
 """Below about this, Cliff's delta, which a strength equals for an ordered column, is called negligible."""
 SCALE = (
     "Strength is 2 × AUC - 1 for telling the group shown from the others, on rows that were not fitted: "
@@ -53,8 +52,8 @@ class ProxyScreen:
     ignored: dict[Any, str] = field(default_factory=dict)
     notices: list[Notice] = field(default_factory=list)
 
-    def section(self, key: str, title: str, **more: Mapping[Any, Any]) -> Section:
-        """The ranking. Each of `more` is a further field, by column."""
+    def section(self, key: str, title: str, dropped: Collection[Any] | None = None) -> Section:
+        """The ranking, with whether each column was `dropped` if any could be."""
         note = (
             f"{SCALE} A column is flagged when it reaches {self.threshold:g} and chance does not explain it."
         )
@@ -64,7 +63,7 @@ class ProxyScreen:
             )
         rows = [
             {"attribute": p.attribute, "feature": str(p.column), **figures(p.strength), "flagged": p.flagged}
-            | {name: values[p.column] for name, values in more.items()}
+            | ({} if dropped is None else {"dropped": p.column in dropped})
             for p in self.ranked
         ]
         return Section(key=key, title=title, note=note, rows=tuple(rows))
@@ -76,7 +75,7 @@ def figures(strength: Strength) -> dict[str, Any]:
 
 def screen_proxies(
     frame: pd.DataFrame,
-    groups: Mapping[str, NDArray[np.object_]],
+    groups: Groups,
     columns: Sequence[Any],
     threshold: float,
     alpha: float,
@@ -86,7 +85,7 @@ def screen_proxies(
     """Measure `columns` against each attribute, on the rows where `groups` names a group."""
     screen = ProxyScreen(threshold)
     for attribute, names in groups.items():
-        sample = GroupSample(names, alpha)
+        sample = ProxySample(names, alpha)
         if not sample.targets:
             message = (
                 f"No proxy of {attribute!r} was looked for: that takes a group of {MIN_GROUP} rows, and "
@@ -103,7 +102,7 @@ def screen_proxies(
         usable = {}
         for column in columns:
             raw = frame[column].iloc[sample.rows]
-            if reason := why_ignored(str(column), raw, len(frame)):
+            if reason := _why_ignored(str(column), raw, len(frame)):
                 screen.ignored[column] = reason
             else:
                 usable[column] = _values(raw)
@@ -128,7 +127,7 @@ def _values(raw: "pd.Series[Any]") -> "pd.Series[Any]":
     return values
 
 
-def why_ignored(name: str, raw: "pd.Series[Any]", rows: int) -> str | None:
+def _why_ignored(name: str, raw: "pd.Series[Any]", rows: int) -> str | None:
     """What kind of column this is, if it is one that says nothing, or only which row this is."""
     first = raw.dropna().iloc[:200]
     if not all(map(pd.api.types.is_scalar, first)):

@@ -35,7 +35,7 @@ class Strength:
     p_value: float
 
 
-class GroupSample:
+class ProxySample:
     """A seeded sample of the rows whose group is known, in two halves that each score the other."""
 
     def __init__(self, names: NDArray[np.object_], alpha: float) -> None:

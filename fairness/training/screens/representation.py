@@ -11,7 +11,7 @@ from scipy.stats import binom, binomtest
 from fairpipe.fairness.core.errors import ConfigError, listed, suggest
 from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.groups.naming import MISSING, group_key
-from fairpipe.fairness.training.mitigation.transformer_inputs import SHARE_ROUNDING
+from fairpipe.fairness.training.inputs import SHARE_ROUNDING
 
 MATERIAL = 0.8
 """A share is materially off when the smaller of it and its benchmark is under this part of the larger."""

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from fairpipe.fairness.core.errors import listed
 from fairpipe.fairness.core.results import Notice
+from fairpipe.fairness.models.columns import Groups
 
 SETTLES = 0.95
 """Of two equal groups, this is being right for 39 rows in 40."""
@@ -38,8 +39,8 @@ class StandIn:
         return f"{listed(self.columns)} {verb} away {self.attribute!r}"
 
 
-def find_stand_ins(features: pd.DataFrame, groups: Mapping[str, NDArray[np.object_]]) -> list[StandIn]:
-    """`groups` has each attribute's group for each row of `features`, with a blank where unknown."""
+def find_stand_ins(features: pd.DataFrame, groups: Groups) -> list[StandIn]:
+    """Those among the `features`, whose rows are the rows of `groups`."""
     found = []
     for attribute, names in groups.items():
         rows = np.random.default_rng(0).permutation(np.flatnonzero(pd.notna(names)))[:SAMPLE]
@@ -54,9 +55,7 @@ def find_stand_ins(features: pd.DataFrame, groups: Mapping[str, NDArray[np.objec
     return found
 
 
-def undeclared(
-    features: pd.DataFrame, groups: Mapping[str, NDArray[np.object_]], declared: Collection[str]
-) -> Iterator[Notice]:
+def undeclared(features: pd.DataFrame, groups: Groups, declared: Collection[str]) -> Iterator[Notice]:
     """A model's stand-ins for those attributes that its config has not `declared` as features."""
     hidden = {attribute: names for attribute, names in groups.items() if attribute not in declared}
     given = [StandIn(attribute, (attribute,)) for attribute in hidden if attribute in features]

@@ -18,8 +18,10 @@ from fairpipe.fairness.core.environment import switch_off_telemetry
 from fairpipe.fairness.core.errors import ConfigError, DataValidationError, listed, suggest
 from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.core.settings import Names
-from fairpipe.fairness.groups.naming import assign_groups, cell_text
-from fairpipe.fairness.predictions.counting.labels import binary_labels, label_key
+from fairpipe.fairness.groups.naming import assign_groups
+from fairpipe.fairness.models.columns import find_column
+from fairpipe.fairness.predictions.counting.labels import binary_labels
+from fairpipe.fairness.training.inputs import label_keys
 
 _COLUMN_KEYS = ("column", "column_A", "column_B", "column_list")
 
@@ -47,54 +49,45 @@ def validate_table(
     if fatal:
         more = f"; and {len(fatal) - 3} more" if len(fatal) > 3 else ""
         raise DataValidationError(
-            f"the data failed validation: {'; '.join(fatal[:3])}{more}. Mend the data, or the 'expectations'."
+            f"the data failed validation: {'; '.join(fatal[:3])}{more}. Fix the data, or the 'expectations'."
         )
     return [Notice(code="expectation_failed", message=f"In the data, {_describe(*pair)}.") for pair in failed]
 
 
 def _check_columns(frame: pd.DataFrame, names: list[str]) -> None:
     suite = [_gx().expectations.ExpectColumnToExist(column=name) for name in names]
-    for number, _ in _failures(frame.head(0), suite):
-        hint = suggest(names[number], map(str, frame.columns))
-        raise DataValidationError(f"the table has no column {names[number]!r}. {hint}")
+    for name, result in zip(names, _results(frame.head(0), suite), strict=True):
+        if not result.success:
+            raise DataValidationError(f"the table has no column {name!r}. {suggest(name, map(str, frame))}")
 
 
 def _check_labels_and_groups(
-    frame: pd.DataFrame, grouping: Grouping, target: str, floor: int, positive_label: Names | None
+    frame: pd.DataFrame, grouping: Grouping, target: str, min_group_size: int, positive_label: Names | None
 ) -> None:
     """Check the rows that will be audited, with spellings merged and small groups blanked."""
     assignment = assign_groups(frame, grouping)
-    codes, values = pd.factorize(frame[target][assignment.keep])
-    keys = np.array([*(label_key(cell_text(value)) for value in values), None], dtype=object)
-    audited = {"label": pd.Series(keys[codes])}
+    audited = {"label": label_keys(labels := frame[target][assignment.keep])}
     if positive_label is not None and audited["label"].nunique() > 2:
-        coded = pd.Series(binary_labels(frame[target][assignment.keep], target, positive_label))
+        coded = pd.Series(binary_labels(labels, target, positive_label))
         audited["label"] = coded.where(coded >= 0)
-    expect = _gx().expectations
-    checks = [
-        (
-            expect.ExpectColumnUniqueValueCountToBeBetween(column="label", min_value=2, max_value=2),
-            (
-                f"the target {target!r} has",
-                "class",
-                "It needs two: check training.target_column, or name the positive ones in positive_label.",
-            ),
-        ),
-    ]
     for number, attribute in enumerate(grouping.sensitive):
         names = pd.Series(assignment.names[attribute][assignment.keep])
-        audited[f"group_{number}"] = names.where(names.groupby(names).transform("size") >= floor)
-        remedy = "A comparison needs two: lower --min-group-size, or merge values with 'bins'."
-        checks.append(
-            (
-                expect.ExpectColumnUniqueValueCountToBeBetween(column=f"group_{number}", min_value=2),
-                (f"at {floor:,} rows or more, column {attribute!r} has", "group", remedy),
-            )
+        audited[f"group_{number}"] = names.where(names.groupby(names).transform("size") >= min_group_size)
+    distinct = _gx().expectations.ExpectColumnUniqueValueCountToBeBetween
+    suite = [distinct(column=name, min_value=2, max_value=2 if name == "label" else None) for name in audited]
+    classes, *groups = _results(pd.DataFrame(audited), suite)
+    if not classes.success:
+        raise DataValidationError(
+            f"the target {target!r} has {_counted(classes.result.get('observed_value', 0), 'class')}. "
+            "It needs two: check training.target_column, or name the positive ones in positive_label."
         )
-    for number, result in _failures(pd.DataFrame(audited), [expectation for expectation, _ in checks]):
-        cause, unit, remedy = checks[number][1]
-        count = result.result.get("unexpected_count", result.result.get("observed_value", 0))
-        raise DataValidationError(f"{cause} {_counted(count, unit)}. {remedy}")
+    for attribute, result in zip(grouping.sensitive, groups, strict=True):
+        if not result.success:
+            raise DataValidationError(
+                f"at {min_group_size:,} rows or more, column {attribute!r} has "
+                f"{_counted(result.result.get('observed_value', 0), 'group')}. "
+                "A comparison needs two: lower `min_group_size`, or merge values with 'bins'."
+            )
 
 
 def _expectation(given: dict[str, Any], where: str, frame: pd.DataFrame) -> Any:
@@ -115,24 +108,17 @@ def _expectation(given: dict[str, Any], where: str, frame: pd.DataFrame) -> Any:
         if key not in kind.__fields__:
             raise ConfigError(f"{where}: {name} takes no {key!r}. {suggest(str(key), kind.__fields__)}")
         if key in _COLUMN_KEYS:
-            spelled = [_spelled(str(column), frame, where) for column in np.ravel(value)]
+            spelled = [
+                find_column(frame, str(column), where, DataValidationError) for column in np.ravel(value)
+            ]
             arguments[key] = spelled if isinstance(value, list) else spelled[0]
     try:
         return kind(**arguments)
     except Exception as error:  # Its validators raise errors of several unrelated families.
         first = error.errors()[0] if hasattr(error, "errors") else {"loc": [name], "msg": str(error)}
         key = str(first["loc"][0]).replace("__root__", name)
-        raise ConfigError(
-            f"{where}: {key}: {' '.join(str(first['msg']).split()).rstrip('.')}. Mend it."
-        ) from None
-
-
-def _spelled(name: str, frame: pd.DataFrame, where: str) -> str:
-    near = [column for column in frame.columns if column.strip().casefold() == name.strip().casefold()]
-    if name not in near and len(near) != 1:
-        hint = suggest(name, frame.columns)
-        raise DataValidationError(f"{where} names column {name!r}, which the table does not have. {hint}")
-    return name if name in near else near[0]
+        problem = " ".join(str(first["msg"]).split()).rstrip(".")
+        raise ConfigError(f"{where}: {key}: {problem}. Fix it.") from None
 
 
 def _columns(expectation: Any) -> list[str]:
@@ -171,11 +157,6 @@ def _describe(expectation: Any, result: Any) -> str:
 
 def _counted(count: int, unit: str) -> str:
     return f"{count:,} {unit}" + ("" if count == 1 else "es" if unit.endswith("s") else "s")
-
-
-def _failures(frame: pd.DataFrame, expectations: list[Any]) -> list[tuple[int, Any]]:
-    """Each failed expectation's position and result, in order."""
-    return [(number, one) for number, one in enumerate(_results(frame, expectations)) if not one.success]
 
 
 def _results(frame: pd.DataFrame, expectations: list[Any]) -> list[Any]:

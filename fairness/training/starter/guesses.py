@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from fairpipe.fairness.core.config import MIN_GROUP_SIZE
 from fairpipe.fairness.core.errors import listed
 from fairpipe.fairness.groups.naming import cell_text, is_unknown
 from fairpipe.fairness.models.columns import is_numeric
@@ -15,7 +16,6 @@ from fairpipe.fairness.training.starter.vocabulary import says
 
 MAX_LEVELS = 25
 """Text with more values is more likely a name, a date or a description than a category."""
-MIN_GROUP = 30
 AGE_BINS = [25, 45]
 
 
@@ -104,7 +104,7 @@ def cut_points(values: "pd.Series[Any]") -> list[float]:
 
 def comparable(values: "pd.Series[Any]") -> bool:
     counts = values.value_counts()
-    return len(counts) <= MAX_LEVELS and int((counts >= MIN_GROUP).sum()) >= 2
+    return len(counts) <= MAX_LEVELS and int((counts >= MIN_GROUP_SIZE).sum()) >= 2
 
 
 def _looks_like_ages(values: "pd.Series[Any]") -> bool:

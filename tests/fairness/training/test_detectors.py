@@ -9,7 +9,7 @@ from fairpipe import load_config, load_data
 from fairpipe.fairness.core.errors import ConfigError, DataError
 from fairpipe.fairness.training.mitigation.proxies import ProxyDropper
 from fairpipe.fairness.training.screens.detectors import run_detectors
-from fairpipe.fairness.training.screens.proxy_strength import GroupSample
+from fairpipe.fairness.training.screens.proxy_strength import ProxySample
 
 TWO = {"race": ["African-American", "Caucasian"]}
 HONEST = ["age", "priors_count", "juv_fel_count", "juv_misd_count", "juv_other_count", "c_charge_degree"]
@@ -52,7 +52,7 @@ def test_strengths_match_theory_and_the_label_is_no_proxy(people):
 
 def test_the_interval_covers_the_true_strength():
     rng, names = np.random.default_rng(1), np.array(["a"] * 700 + ["b"] * 300, dtype=object)
-    sample = GroupSample(names, 0.05)
+    sample = ProxySample(names, 0.05)
     shift = 0.6 * (names[sample.rows] == "b")
     intervals = np.array([sample.alone(pd.Series(shift + rng.normal(size=1000))).ci for _ in range(200)])
     assert ((intervals[:, 0] <= shifted(0.6)) & (shifted(0.6) <= intervals[:, 1])).mean() >= 0.92
@@ -176,7 +176,7 @@ def test_absent_misspelled_filtered_and_partial_benchmarks():
 
 
 def test_the_calls_of_0_12_work(people):
-    report = run_detectors(df=people, cfg=load_config(obj={"sensitive": "g", "proxy_threshold": 0.6}))
+    report = run_detectors(df=people, config=load_config(obj={"sensitive": "g", "proxy_threshold": 0.6}))
     assert json.loads(json.dumps(report.to_dict()))["body"]["summary"]["proxy_flags"] == 2
     assert report.meta["alpha"] == 0.05
 

@@ -15,9 +15,9 @@ from fairpipe.fairness.predictions.columns import ROW, SCORE, Y_PRED, Y_TRUE
 from fairpipe.fairness.training.features import prepare
 from fairpipe.fairness.training.fitting import (
     predict,
-    train,
     training_notices,
 )
+from fairpipe.fairness.training.mitigation.methods import Applied, build_model
 
 SPLIT = {"positive_label": None, "train_size": 0.8, "random_state": 42}
 
@@ -43,7 +43,9 @@ def split(csv):
 
 
 def fitted(split, weights=None, **training):
-    return train(split.train, split.plan, Training(target_column="y", **training), weights, 0)
+    return build_model(
+        split.train, split.plan, Training(target_column="y", **training), Applied(weights), None, 0
+    )[0]
 
 
 @pytest.mark.parametrize(
@@ -94,10 +96,10 @@ def test_an_estimator_without_probabilities_has_no_score(split):
 
 
 def test_not_converging_is_a_notice_not_a_warning(split, recwarn):
-    assert [notice.code for notice in training_notices(fitted(split, params={"max_iter": 1}))] == [
+    assert [notice.code for notice in training_notices(fitted(split, params={"max_iter": 1})[-1])] == [
         "not_converged"
     ]
-    assert training_notices(fitted(split)) == []
+    assert training_notices(fitted(split)[-1]) == []
     assert not recwarn
 
 

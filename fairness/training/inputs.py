@@ -1,38 +1,25 @@
-"""What every transformer reads from the table that it is given: its columns, groups and labels."""
+"""What transformers and screens read from the table that they are given: its features and labels."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from fairpipe.fairness.core.config import Grouping
-from fairpipe.fairness.core.errors import ConfigError, DataError, listed, suggest
+from fairpipe.fairness.core.errors import DataError, listed, suggest
 from fairpipe.fairness.core.results import Notice
-from fairpipe.fairness.core.settings import as_list, build
+from fairpipe.fairness.core.settings import as_list
+from fairpipe.fairness.groups.naming import cell_text
 from fairpipe.fairness.models.columns import find_column, folded
 from fairpipe.fairness.predictions.columns import RESERVED_PREFIX
+from fairpipe.fairness.predictions.counting.labels import label_key
 
-Names = str | Sequence[str] | None
+Columns = str | Sequence[str]
 Bins = Mapping[str, Sequence[float]]
 Benchmarks = Mapping[str, Mapping[str, float]]
 SHARE_ROUNDING = 0.02
 """How far published shares may be from adding up to 1."""
-
-
-def own_grouping(owner: str, sensitive: Names, bins: Bins | None) -> Grouping:
-    """A transformer's attributes, with only their own cut points."""
-    if sensitive is None:
-        raise ConfigError(f"{owner} needs the groups. Name their columns in 'sensitive'.")
-    grouping = build(Grouping, {"sensitive": sensitive, "bins": bins}, owner)
-    own = set(map(folded, grouping.sensitive))
-    return grouping.model_copy(update={"bins": {n: c for n, c in grouping.bins.items() if folded(n) in own}})
-
-
-def check_features(features: object) -> None:
-    names = as_list(features)
-    if names is not None and not (pd.api.types.is_list_like(names) and len(names)):
-        raise ConfigError(f"features should list column names, or be left out, but is {features!r}.")
 
 
 def check_table(owner: str, X: object, *, rows: bool = True) -> None:
@@ -53,8 +40,22 @@ def labels_of(y: Any, frame: pd.DataFrame) -> "pd.Series[Any]":
     return y.reindex(frame.index)
 
 
+def label_keys(labels: "pd.Series[Any]") -> "pd.Series[Any]":
+    """The labels with their spellings merged, and None for a blank."""
+    codes, values = pd.factorize(labels)
+    # The key after the last is for code -1, a missing value.
+    return pd.Series(
+        np.array([*(label_key(cell_text(value)) for value in values), None], dtype=object)[codes]
+    )
+
+
+def intersections(groups: pd.DataFrame) -> NDArray[np.intp]:
+    """A code for each row's combination of groups. A blank is a group too."""
+    return np.asarray(groups.groupby(list(groups.columns), dropna=False).ngroup(), dtype=np.intp)
+
+
 def feature_columns(
-    frame: pd.DataFrame, features: Names, spared: Sequence[object]
+    frame: pd.DataFrame, features: Columns | None, spared: Sequence[object]
 ) -> tuple[list[Any], list[Notice]]:
     """The columns that `features` names, or else all, without the `spared` ones."""
     never = {folded(name) for name in spared if name is not None}
