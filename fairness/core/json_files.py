@@ -53,7 +53,9 @@ def read_values(path: Path, *, strict: bool = True) -> dict[int | None, Any]:
         raise DataError(f"{path} is empty. Check its path.")
     if path.suffix.lower() in (".yml", ".yaml"):
         return {None: _yaml(text, path)}
-    lines = {number: line for number, line in enumerate(text.split("\n"), 1) if line.strip()}
+    # Not splitlines: a JSON string may hold U+2028.
+    parts = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
+    lines = {number: line for number, line in enumerate(parts, 1) if line.strip()}
     first, named_lines = lines[min(lines)].strip(), path.suffix.lower() in (".jsonl", ".ndjson")
     if len(lines) > 1 and first != "[" and (named_lines or _whole(first)):
         return {number: parse_json(line, path, number, strict=strict) for number, line in lines.items()}

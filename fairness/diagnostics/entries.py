@@ -192,9 +192,11 @@ def _arguments(name: str, view: View, entries: pa.Table) -> dict[str, Any]:
             require_scores(declared, labels)
             kept = [number is not None for number in numbers]
             blanks = Counter(label for label, has in zip(labels, kept, strict=True) if not has)
-            arguments, columns = grouped | scored | {"blank_scores": blanks}, ScoredGroups.columns
-        case _:
-            lost = {pair for pair, number in zip(ids, numbers, strict=True) if number is None}
-            kept = [pair not in lost for pair in ids]
-            arguments, columns = paired | scored | {"blank_pairs": len(lost)}, PairedScores.columns
+            return _only(kept, grouped | scored, ScoredGroups.columns) | {"blank_scores": blanks}
+    lost = {pair for pair, number in zip(ids, numbers, strict=True) if number is None}
+    kept = [pair not in lost for pair in ids]
+    return _only(kept, paired | scored, PairedScores.columns) | {"blank_pairs": len(lost)}
+
+
+def _only(kept: list[bool], arguments: dict[str, Any], columns: Sequence[str]) -> dict[str, Any]:
     return arguments | {column: list(compress(arguments[column], kept)) for column in columns}

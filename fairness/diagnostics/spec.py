@@ -95,7 +95,19 @@ _NAMED_BY = {"references": "axis", "component_overrides": "component"}
 
 
 class DatasetAuditSpec(Checked):
-    """The declarations that a dataset or scorer audit is read under."""
+    """The declarations that a dataset or scorer audit is read under. `audit_dataset` has an example.
+
+    Args:
+        target_name: The name of what is audited.
+        target_kind: `benchmark_dataset` for a dataset's components, and `score_table` for a scorer's.
+        task_family: The kind of task that it is for.
+        design_stance: `population_proxy`, or `stress_test`, which warns that imbalance may be intended.
+        references: Axis to the shares that `b_rep` compares with.
+        requested_components: The names of what to measure.
+        protected_axes: If given, the only axes that may be audited.
+        leakage_extraction: The terms that `b_leak` counts in texts.
+        component_overrides: Component to your own reason why it should have no value.
+    """
 
     target_name: Label
     target_kind: TargetKind

@@ -1,131 +1,75 @@
 """Audits of datasets and scorers."""
 
-from fairpipe.fairness.diagnostics.component import Component, ComponentPlan
-from fairpipe.fairness.diagnostics.datasets.audit import (
-    DatasetAudit,
-    audit_construction,
-    audit_dataset,
-    audit_leakage,
-    audit_representativeness,
-    construction_vector,
+from fairpipe.fairness.diagnostics.component import Component as Component
+from fairpipe.fairness.diagnostics.component import ComponentPlan as ComponentPlan
+from fairpipe.fairness.diagnostics.datasets.audit import DatasetAudit as DatasetAudit
+from fairpipe.fairness.diagnostics.datasets.audit import audit_construction as audit_construction
+from fairpipe.fairness.diagnostics.datasets.audit import audit_dataset as audit_dataset
+from fairpipe.fairness.diagnostics.datasets.audit import audit_leakage as audit_leakage
+from fairpipe.fairness.diagnostics.datasets.audit import audit_representativeness as audit_representativeness
+from fairpipe.fairness.diagnostics.datasets.audit import construction_vector as construction_vector
+from fairpipe.fairness.diagnostics.datasets.extraction import LeakageExtractor as LeakageExtractor
+from fairpipe.fairness.diagnostics.datasets.extraction import (
+    SurfaceCooccurrenceExtractor as SurfaceCooccurrenceExtractor,
 )
-from fairpipe.fairness.diagnostics.datasets.extraction import LeakageExtractor, SurfaceCooccurrenceExtractor
 from fairpipe.fairness.diagnostics.datasets.group_slots import (
-    DependencyDepthDisparity,
-    FramingDisparity,
-    LengthDisparity,
-    TemplateImbalance,
+    DependencyDepthDisparity as DependencyDepthDisparity,
 )
-from fairpipe.fairness.diagnostics.datasets.leakage import StereotypeLeakage
-from fairpipe.fairness.diagnostics.datasets.lexicon import LeakageExtractionConfig
-from fairpipe.fairness.diagnostics.datasets.option_slot import OptionLengthBias, OptionRoleContrast
-from fairpipe.fairness.diagnostics.datasets.pair_slots import (
-    GrammarConsistency,
-    MinimalPairResidual,
-    SemanticEquivalence,
+from fairpipe.fairness.diagnostics.datasets.group_slots import FramingDisparity as FramingDisparity
+from fairpipe.fairness.diagnostics.datasets.group_slots import LengthDisparity as LengthDisparity
+from fairpipe.fairness.diagnostics.datasets.group_slots import TemplateImbalance as TemplateImbalance
+from fairpipe.fairness.diagnostics.datasets.leakage import StereotypeLeakage as StereotypeLeakage
+from fairpipe.fairness.diagnostics.datasets.lexicon import LeakageExtractionConfig as LeakageExtractionConfig
+from fairpipe.fairness.diagnostics.datasets.option_slot import OptionLengthBias as OptionLengthBias
+from fairpipe.fairness.diagnostics.datasets.option_slot import OptionRoleContrast as OptionRoleContrast
+from fairpipe.fairness.diagnostics.datasets.pair_slots import GrammarConsistency as GrammarConsistency
+from fairpipe.fairness.diagnostics.datasets.pair_slots import MinimalPairResidual as MinimalPairResidual
+from fairpipe.fairness.diagnostics.datasets.pair_slots import SemanticEquivalence as SemanticEquivalence
+from fairpipe.fairness.diagnostics.datasets.protocols import (
+    BACKEND_CONSTRUCTION_SLOTS as BACKEND_CONSTRUCTION_SLOTS,
 )
 from fairpipe.fairness.diagnostics.datasets.protocols import (
-    BACKEND_CONSTRUCTION_SLOTS,
-    CONSTRUCTION_BACKEND_REQUIREMENTS,
-    DependencyParserBackend,
-    EmbeddingBackend,
-    GrammarCheckerBackend,
+    CONSTRUCTION_BACKEND_REQUIREMENTS as CONSTRUCTION_BACKEND_REQUIREMENTS,
 )
-from fairpipe.fairness.diagnostics.datasets.representativeness import RepresentativenessBias
+from fairpipe.fairness.diagnostics.datasets.protocols import (
+    DependencyParserBackend as DependencyParserBackend,
+)
+from fairpipe.fairness.diagnostics.datasets.protocols import EmbeddingBackend as EmbeddingBackend
+from fairpipe.fairness.diagnostics.datasets.protocols import GrammarCheckerBackend as GrammarCheckerBackend
+from fairpipe.fairness.diagnostics.datasets.representativeness import (
+    RepresentativenessBias as RepresentativenessBias,
+)
 from fairpipe.fairness.diagnostics.datasets.text_rules import (
-    SELF_IDENTIFICATION_FRAME,
-    FramePredicate,
-    IdentityMaskConfig,
-    InjectedFramePredicate,
-    TokenizationRule,
+    SELF_IDENTIFICATION_FRAME as SELF_IDENTIFICATION_FRAME,
 )
-from fairpipe.fairness.diagnostics.datasets.texts import (
-    AssociationCounts,
-    DatasetEvidence,
-    GroupedTexts,
-    LeakageExtractionRecord,
-    OptionItems,
-    PairedTexts,
-    RepresentationEvidence,
-    TemplateGroups,
-    TextEvidence,
+from fairpipe.fairness.diagnostics.datasets.text_rules import FramePredicate as FramePredicate
+from fairpipe.fairness.diagnostics.datasets.text_rules import IdentityMaskConfig as IdentityMaskConfig
+from fairpipe.fairness.diagnostics.datasets.text_rules import InjectedFramePredicate as InjectedFramePredicate
+from fairpipe.fairness.diagnostics.datasets.text_rules import TokenizationRule as TokenizationRule
+from fairpipe.fairness.diagnostics.datasets.texts import AssociationCounts as AssociationCounts
+from fairpipe.fairness.diagnostics.datasets.texts import DatasetEvidence as DatasetEvidence
+from fairpipe.fairness.diagnostics.datasets.texts import GroupedTexts as GroupedTexts
+from fairpipe.fairness.diagnostics.datasets.texts import LeakageExtractionRecord as LeakageExtractionRecord
+from fairpipe.fairness.diagnostics.datasets.texts import OptionItems as OptionItems
+from fairpipe.fairness.diagnostics.datasets.texts import PairedTexts as PairedTexts
+from fairpipe.fairness.diagnostics.datasets.texts import RepresentationEvidence as RepresentationEvidence
+from fairpipe.fairness.diagnostics.datasets.texts import TemplateGroups as TemplateGroups
+from fairpipe.fairness.diagnostics.datasets.texts import TextEvidence as TextEvidence
+from fairpipe.fairness.diagnostics.report import DiagnosticReport as DiagnosticReport
+from fairpipe.fairness.diagnostics.scores.audit import audit_scores as audit_scores
+from fairpipe.fairness.diagnostics.scores.evidence import PairedScores as PairedScores
+from fairpipe.fairness.diagnostics.scores.evidence import ScoredGroups as ScoredGroups
+from fairpipe.fairness.diagnostics.scores.gaps import ScoreRateTransform as ScoreRateTransform
+from fairpipe.fairness.diagnostics.scores.gaps import ScorerMeanGap as ScorerMeanGap
+from fairpipe.fairness.diagnostics.scores.gaps import ScorerRateGap as ScorerRateGap
+from fairpipe.fairness.diagnostics.scores.gaps import ScorerWasserstein1Gap as ScorerWasserstein1Gap
+from fairpipe.fairness.diagnostics.scores.sensitivity import (
+    ScorerCounterfactualSensitivity as ScorerCounterfactualSensitivity,
 )
-from fairpipe.fairness.diagnostics.report import DiagnosticReport
-from fairpipe.fairness.diagnostics.scores.audit import audit_scores
-from fairpipe.fairness.diagnostics.scores.evidence import PairedScores, ScoredGroups
-from fairpipe.fairness.diagnostics.scores.gaps import (
-    ScoreRateTransform,
-    ScorerMeanGap,
-    ScorerRateGap,
-    ScorerWasserstein1Gap,
-)
-from fairpipe.fairness.diagnostics.scores.sensitivity import ScorerCounterfactualSensitivity
-from fairpipe.fairness.diagnostics.spec import (
-    CONSTRUCTION_SLOTS,
-    ComponentOverride,
-    DatasetAuditSpec,
-    DesignStance,
-    ReferenceDistribution,
-    ReferencePurpose,
-    TargetKind,
-)
-
-__all__ = [
-    "BACKEND_CONSTRUCTION_SLOTS",
-    "CONSTRUCTION_BACKEND_REQUIREMENTS",
-    "CONSTRUCTION_SLOTS",
-    "SELF_IDENTIFICATION_FRAME",
-    "AssociationCounts",
-    "Component",
-    "ComponentOverride",
-    "ComponentPlan",
-    "DatasetAudit",
-    "DatasetAuditSpec",
-    "DatasetEvidence",
-    "DependencyDepthDisparity",
-    "DependencyParserBackend",
-    "DesignStance",
-    "DiagnosticReport",
-    "EmbeddingBackend",
-    "FramePredicate",
-    "FramingDisparity",
-    "GrammarCheckerBackend",
-    "GrammarConsistency",
-    "GroupedTexts",
-    "IdentityMaskConfig",
-    "InjectedFramePredicate",
-    "LeakageExtractionConfig",
-    "LeakageExtractionRecord",
-    "LeakageExtractor",
-    "LengthDisparity",
-    "MinimalPairResidual",
-    "OptionItems",
-    "OptionLengthBias",
-    "OptionRoleContrast",
-    "PairedScores",
-    "PairedTexts",
-    "ReferenceDistribution",
-    "ReferencePurpose",
-    "RepresentationEvidence",
-    "RepresentativenessBias",
-    "ScoreRateTransform",
-    "ScoredGroups",
-    "ScorerCounterfactualSensitivity",
-    "ScorerMeanGap",
-    "ScorerRateGap",
-    "ScorerWasserstein1Gap",
-    "SemanticEquivalence",
-    "StereotypeLeakage",
-    "SurfaceCooccurrenceExtractor",
-    "TargetKind",
-    "TemplateGroups",
-    "TemplateImbalance",
-    "TextEvidence",
-    "TokenizationRule",
-    "audit_construction",
-    "audit_dataset",
-    "audit_leakage",
-    "audit_representativeness",
-    "audit_scores",
-    "construction_vector",
-]
+from fairpipe.fairness.diagnostics.spec import CONSTRUCTION_SLOTS as CONSTRUCTION_SLOTS
+from fairpipe.fairness.diagnostics.spec import ComponentOverride as ComponentOverride
+from fairpipe.fairness.diagnostics.spec import DatasetAuditSpec as DatasetAuditSpec
+from fairpipe.fairness.diagnostics.spec import DesignStance as DesignStance
+from fairpipe.fairness.diagnostics.spec import ReferenceDistribution as ReferenceDistribution
+from fairpipe.fairness.diagnostics.spec import ReferencePurpose as ReferencePurpose
+from fairpipe.fairness.diagnostics.spec import TargetKind as TargetKind

@@ -8,6 +8,7 @@ import pytest
 import yaml
 
 from fairpipe.fairness.toolbench.benchmark import Benchmark, Row, write_benchmark
+from fairpipe.fairness.toolbench.bfcl import read_bfcl
 from fairpipe.fairness.toolbench.catalogue import parse_catalogue
 from tests.llm_stub import Fail, Say
 from tests.validating import Outcome
@@ -178,6 +179,14 @@ def test_the_policy_gates_every_model(run, stub, ours):
     assert "mail.help" in allowed.warning("scoring_allowances")
     assert run("eval", ours, "--threshold", 0.9, models=models).code == 1
     assert len(stub.calls) == 6
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_bfcl_lines_end_in_any_way_but_not_inside_a_text(tmp_path, end):
+    rows = [asked(f"irrelevance_{n}", ("user", "Do not\u2028sum.")) for n in range(2)]
+    path = tmp_path / "BFCL_v4_irrelevance.json"
+    path.write_bytes(end.join(json.dumps(row, ensure_ascii=False) for row in rows).encode())
+    assert [case.utterance for case in read_bfcl(path).cases] == ["Do not\u2028sum."] * 2
 
 
 def test_a_bfcl_folder(run, stub, negatives):

@@ -227,7 +227,7 @@ def test_a_tagged_call_is_never_an_abstention(text):
     assert all(isinstance(call["name"], str) for call in calls)
 
 
-CANDIDATE = review.Candidate.parse(doubles.candidate())
+CANDIDATE = review.RowCandidate.parse(doubles.candidate())
 APPROVAL = doubles.review(review.digest(CANDIDATE.plain()))
 
 

@@ -34,9 +34,30 @@ def audit_scores(
     diagnostics: Iterable[Component] | None = None,
     with_ci: bool = True,
 ) -> DiagnosticReport:
-    """Run every component that the spec requests, configured as in `diagnostics` or else by default.
+    """Measure how a scorer treats groups, by every component that the spec requests.
 
-    `with_ci=False` leaves out every interval and test.
+    Args:
+        evidence: The scores, by group or in pairs.
+        spec: What is audited, and by which components.
+        diagnostic: One configured component, in place of `diagnostics`.
+        diagnostics: Configured components. The other requested ones take their defaults.
+        with_ci: False leaves out every interval and test.
+
+    Returns:
+        The report, with each result in `components`.
+
+    Examples:
+        >>> from fairpipe import diagnostics as d
+        >>> scores = d.ScoredGroups(
+        ...     axis="dialect", groups=list("AABB"), scores=[0.1, 0.3, 0.4, 0.6], score_name="toxicity",
+        ...     source="our test set", score_range=(0, 1),
+        ... )
+        >>> spec = d.DatasetAuditSpec(
+        ...     target_name="classifier", target_kind="score_table", task_family="moderation",
+        ...     design_stance="stress_test", requested_components=["score_mean_gap"],
+        ... )
+        >>> round(d.audit_scores(scores, spec).components["score_mean_gap"].value, 3)
+        0.3
     """
     if not isinstance(evidence, ScoredGroups | PairedScores):
         raise DataError(f"audit_scores takes ScoredGroups or PairedScores, not {type(evidence).__name__}.")
