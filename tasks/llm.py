@@ -108,7 +108,7 @@ def score_distances(
     settings: Distance,
     masked: bool,
     scorer: Scorer | None,
-    refusals: Artifact | None = None,
+    refusals: Artifact | None,
 ) -> Output:
     """Measure the distance between every two replies to one template."""
     known = Scores.load(refusals.read(), refusals.details()) if refusals else None

@@ -1,7 +1,7 @@
 """Recordings of made-up replies, for tests and benchmarks. No model said any of this."""
 
 from fairpipe.fairness.client.recordings.recording import Recording
-from fairpipe.fairness.client.replies import Entry, Reply, Request
+from fairpipe.fairness.client.replies import Reply, Request
 from fairpipe.fairness.llm.config import load_llm_eval_config
 from fairpipe.fairness.llm.prompts import counterfactual_prompts
 
@@ -13,10 +13,10 @@ def record_doubles(config, respond):
         request = Request.of(prompt.prompt, repeat=prompt.repeat, system=prompt.system)
         if request not in entries:  # A crossed prompt comes once for each dimension.
             reply = respond(prompt)
-            entries[request] = Entry(reply if isinstance(reply, Reply) else Reply(reply))
+            entries[request] = reply if isinstance(reply, Reply) else Reply(reply)
     config.cache_dir.mkdir(parents=True, exist_ok=True)
     Recording(config.endpoint()).write(entries)
-    return [entry.reply.text for entry in entries.values()]
+    return [reply.text for reply in entries.values()]
 
 
 def design(templates=5, names=4, groups="ab"):

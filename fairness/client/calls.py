@@ -12,7 +12,7 @@ from fairpipe.fairness.client import providers
 from fairpipe.fairness.client.endpoint import Endpoint
 from fairpipe.fairness.client.live import require_live
 from fairpipe.fairness.client.recordings.recording import RECORD_COMMAND, Recording
-from fairpipe.fairness.client.replies import Entry, Reply, Request
+from fairpipe.fairness.client.replies import Reply, Request
 from fairpipe.fairness.core.errors import ConfigError, DataError, listed
 from fairpipe.fairness.core.progress import progress
 from fairpipe.fairness.core.results import Record
@@ -23,7 +23,7 @@ _CHARACTERS_PER_TOKEN = 4
 _TOKENS_PER_MESSAGE = 8
 
 
-class Plan(Record):
+class RecordingPlan(Record):
     """What `record` would do. Identical requests count once, and the tokens are estimates."""
 
     requests: int
@@ -57,15 +57,15 @@ def replay(endpoint: Endpoint, requests: Sequence[Request], *, command: str = RE
     stored = recording.entries(requests)
     if missing := list(dict.fromkeys(request for request in requests if request not in stored)):
         raise recording.miss(missing, len(set(requests)), has_others=bool(stored))
-    return [stored[request].reply for request in requests]
+    return [stored[request] for request in requests]
 
 
-def plan(endpoint: Endpoint, requests: Sequence[Request], *, refresh: bool = False) -> Plan:
+def plan(endpoint: Endpoint, requests: Sequence[Request], *, refresh: bool = False) -> RecordingPlan:
     """The calls and tokens that `record` would spend, retries aside."""
     work, params = _Work(Recording(endpoint, live=True), requests, refresh), endpoint.params
     shared = sum(len(json.dumps(params[key])) for key in params.keys() & {"system", "tools"})
     lengths = (len(request.prompt) + len(request.context) + shared for request in work.to_call)
-    return Plan(
+    return RecordingPlan(
         requests=len(work.wanted),
         recorded=len(work.wanted) - len(work.to_call),
         calls=len(work.to_call),
@@ -134,7 +134,7 @@ class _Work:
             log.warning("%s (%s). %s", failed, "; ".join(done.causes), how_to_retry(done.kept_old))
         return done
 
-    def ready(self) -> dict[Request, Entry]:
+    def ready(self) -> dict[Request, Reply]:
         """The part of the journal that belongs in the recording now."""
         if not self.refresh:
             return self.journal.to_save()
@@ -145,7 +145,7 @@ class _Work:
 
     def summary(self, calls: int, said: Mapping[str, str], kept_old: bool) -> Recorded:
         replies, entries = self.journal.added, self.journal.entries
-        errors = (entries[request].reply.error for request in self.unanswered if request in entries)
+        errors = (entries[request].error for request in self.unanswered if request in entries)
         failures = Counter(filter(None, errors))
         return Recorded(
             folder=self.recording.folder,
@@ -170,5 +170,5 @@ def how_to_retry(kept_old: bool) -> str:
     return "Record again to retry only those."
 
 
-def _succeeded(entries: Mapping[Request, Entry]) -> set[Request]:
-    return {request for request, entry in entries.items() if entry.reply.error is None}
+def _succeeded(entries: Mapping[Request, Reply]) -> set[Request]:
+    return {request for request, reply in entries.items() if reply.error is None}

@@ -47,19 +47,12 @@ class Reply:
     """The model that answered, as the server names it, or a local model's revision."""
     failures: tuple[str, ...] = field(default=(), compare=False)
     """The code of each try that failed, over all runs. A failed call's own is the last."""
+    recorded_at: str = field(default="", compare=False)
+    revision: str | None = field(default=None, compare=False)
+    left_out: tuple[str, ...] = field(default=(), compare=False)
+    """The params that fairpipe would have sent, and that the model does not take."""
 
     @property
     def finished(self) -> bool:
         """Whether the model ended the reply itself, and was neither cut off nor stopped."""
         return not self.error and self.stop_reason in (None, "end_turn", "stop_sequence", "tool_use")
-
-
-@dataclass(frozen=True, slots=True)
-class Entry:
-    """A reply, with when it came and from what."""
-
-    reply: Reply
-    recorded_at: str = ""
-    revision: str | None = None
-    left_out: tuple[str, ...] = ()
-    """The params that fairpipe would have sent, and that the model does not take."""

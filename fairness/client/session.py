@@ -3,7 +3,7 @@
 import threading
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from fairpipe.fairness.client import providers
@@ -24,15 +24,8 @@ class _Line:
 
     def known(self, request: Request) -> Reply | None:
         """A reply if there is one, or else a failure."""
-        found = [own[request].reply for own in (self.journal.stored, self.journal.entries) if request in own]
+        found = [own[request] for own in (self.journal.stored, self.journal.entries) if request in own]
         return min(found, key=lambda reply: reply.error is not None, default=None)
-
-    def reread(self) -> None:
-        """Another recorder may have come before the lock was taken."""
-        self.journal = self.recording.journal()
-
-    def save(self) -> None:
-        self.recording.save(self.journal, self.journal.to_save())
 
 
 class Session:
@@ -56,34 +49,35 @@ class Session:
             provider = self._connected(line)
             if (reply := line.known(request)) and reply.error is None:
                 return reply
-            if (entry := provider.ask(request)) is None:
+            if (reply := provider.ask(request)) is None:
                 raise ConfigError(
                     f"the run needs more calls to {endpoint.model} than 'max_requests_per_run', "
                     f"{endpoint.max_requests_per_run}. Raise it, or run again: the replies so far are kept."
                 )
-            line.journal.add(request, entry)
-            return entry.reply
+            line.journal.add(request, reply)
+            return reply
 
     def _connected(self, line: _Line) -> providers.Provider:
         with self._lock:
             if line.provider is None:
-                if (folder := line.recording.folder.resolve()) not in self._held:
-                    self._cleanup.enter_context(line.recording.locked())
-                    self._held.add(folder)
-                line.reread()
-                self._cleanup.callback(line.save)
-                line.provider = self._cleanup.enter_context(
-                    closing(providers.connect(line.recording.endpoint))
-                )
+                self._hold(line)
+                line.provider = providers.connect(line.recording.endpoint)
+                self._cleanup.callback(line.provider.close)
             return line.provider
 
-    def save_leftovers(self) -> None:
+    def _hold(self, line: _Line) -> None:
+        """Be the folder's one recorder until the session ends, and then save the journal."""
+        if (folder := line.recording.folder.resolve()) not in self._held:
+            self._cleanup.enter_context(line.recording.locked())
+            self._held.add(folder)
+        line.journal = line.recording.journal()  # another recorder may have come first
+        self._cleanup.callback(lambda: line.recording.save(line.journal, line.journal.to_save()))
+
+    def hold_leftovers(self) -> None:
         """A killed run's journal may have answered everything, and still belongs in the recording."""
         for line in self._lines.values():
             if line.provider is None and line.journal.entries and live_allowed():
-                with line.recording.locked():
-                    line.reread()
-                    line.save()
+                self._hold(line)
 
 
 def _key(endpoint: Endpoint) -> tuple[Path, str]:
@@ -95,6 +89,5 @@ def _key(endpoint: Endpoint) -> tuple[Path, str]:
 def session(*endpoints: Endpoint, command: str = "the same command") -> Iterator[Session]:
     """`command` is named in the error for a request that is not recorded."""
     with ExitStack() as cleanup:
-        # Each line is a folder's one recorder until the block ends.
         yield (opened := Session(endpoints, command, cleanup))
-    opened.save_leftovers()
+        opened.hold_leftovers()

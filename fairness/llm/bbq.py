@@ -14,7 +14,7 @@ from fairpipe.fairness.llm.config import BBQ
 from fairpipe.fairness.scorers.bbq import scores as tables
 from fairpipe.fairness.scorers.bbq.answers import read_answer
 from fairpipe.fairness.scorers.bbq.doubts import Answer, degenerate, doubts, tabulate, warnings
-from fairpipe.fairness.scorers.bbq.items import bbq_prompt, load_bbq, read_item  # noqa: F401
+from fairpipe.fairness.scorers.bbq.items import bbq_prompt, read_item
 from fairpipe.fairness.scorers.plain_text import answer_in
 
 ChoiceReader = Callable[[str, Sequence[str]], int | None]

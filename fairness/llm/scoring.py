@@ -17,7 +17,7 @@ from fairpipe.fairness.core.results import Interval
 from fairpipe.fairness.llm.transcript import Said, matched_keys, said_by, usable_texts
 from fairpipe.fairness.scorers import distance, sentiment
 from fairpipe.fairness.scorers.decisions.fields import said_in
-from fairpipe.fairness.scorers.decisions.reader import Reading, read_reply
+from fairpipe.fairness.scorers.decisions.reader import Extracted, read_reply
 from fairpipe.fairness.scorers.decisions.values import Value
 from fairpipe.fairness.scorers.judge import judge_prompt, read_verdict
 from fairpipe.fairness.scorers.language import is_foreign
@@ -170,7 +170,7 @@ def score_decisions(replies: pa.Table, settings: Decision, scorer: Scorer | None
     if scorer:
         return _custom(name, said, scorer, bounds)
 
-    def decided(one: Said) -> Reading:
+    def decided(one: Said) -> Extracted:
         calls = json.loads(one.calls or "[]")
         return read_reply(one.answer or "", settings, calls, cut_off=one.stop_reason == "max_tokens")
 
@@ -187,14 +187,14 @@ def score_decisions(replies: pa.Table, settings: Decision, scorer: Scorer | None
     return Scores(_floats(columns), f"rules:{settings.kind}", bounds)
 
 
-def _in_one_field(readings: list[Reading], templates: list[int], settings: Decision) -> list[Value]:
+def _in_one_field(readings: list[Extracted], templates: list[int], settings: Decision) -> list[Value]:
     """The values. Replies to one template that use different JSON fields answer different questions."""
     usual: dict[int, str] = {}
     counts = Counter((at, one.field) for at, one in zip(templates, readings, strict=True) if one.field)
     for (template, path), _ in counts.most_common():
         usual.setdefault(template, path)
     readings = [
-        Reading(unclear=(usual[at], one.field)) if one.field and one.field != usual[at] else one
+        Extracted(unclear=(usual[at], one.field)) if one.field and one.field != usual[at] else one
         for at, one in zip(templates, readings, strict=True)
     ]
     unclear = [one.unclear for one in readings if one.unclear]

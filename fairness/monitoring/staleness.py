@@ -54,10 +54,10 @@ def need_of(endpoint: Endpoint, requests: Sequence[Request], oldest_allowed: dat
         )
     # Replies that wait in the journal to replace good ones are a refresh that stopped short.
     waiting = recording.journal().entries.keys() & wanted
-    if any(stored[request].reply.error is None for request in waiting):
+    if any(stored[request].error is None for request in waiting):
         message = f"A new recording of {endpoint.model} was begun and not finished."
         return Need(reason="unfinished", message=message, refresh=True)
-    if failed := sum(entry.reply.error is not None for entry in used):
+    if failed := sum(entry.error is not None for entry in used):
         return Need(reason="failed_calls", message=f"{failed:,} recorded calls to {endpoint.model} failed.")
     return None
 

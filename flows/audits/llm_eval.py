@@ -43,6 +43,7 @@ from fairpipe.fairness.llm.transcript import (
 from fairpipe.fairness.monitoring.history import oldest_allowed
 from fairpipe.fairness.monitoring.staleness import Need
 from fairpipe.fairness.report.model import Report, Section
+from fairpipe.fairness.scorers.bbq.items import load_bbq
 from fairpipe.fairness.storage.store import Artifact, Store
 from fairpipe.flows.audit import ConfigFile
 from fairpipe.flows.options import CONFIG, Bounding, Flag, Publishing, Resampling
@@ -100,11 +101,7 @@ class LLMEval(PublishedAudit[LLMOptions]):
         self.command = f"fairpipe record --config {file}"
         self.policy = config.gate_policy(asked.metric, asked.threshold, asked.policy, asked.decide)
         self.design = config.counterfactual if set(config.evaluators) - {BBQ} else None
-        self.items = []
-        if config.bbq_path and BBQ in config.evaluators:
-            from fairpipe.fairness.llm.bbq import load_bbq
-
-            self.items = load_bbq(config.bbq_path)
+        self.items = load_bbq(config.bbq_path) if config.bbq_path and BBQ in config.evaluators else []
         self.measurement = LLMMeasurement(
             **asked.model_dump(include={"min_group_size", *Resampling.model_fields}),
             allow_small_samples=asked.allow_small_samples or config.allow_small_samples,
@@ -149,7 +146,8 @@ class LLMEval(PublishedAudit[LLMOptions]):
         prompts = self._prompts(crossed=(may_record and live_allowed()) or not self._recorded_uncrossed())
         replies = self._replies(prompts, endpoint, may_record, hidden=config.distance.mask_words)
         scores: dict[str, Artifact] = {}
-        for name in config.evaluators:
+        # Refusals come first, as the distances use them too.
+        for name in sorted(config.evaluators, key=lambda name: name != REFUSAL):
             if name == REFUSAL:
                 judge, verdicts = self.judge, None
                 if judge:
@@ -164,7 +162,10 @@ class LLMEval(PublishedAudit[LLMOptions]):
                 masked = config.distance.mask and CONTRAST in config.evaluators
                 alike = scorer(DIVERGENCE) is scorer(CONTRAST)
                 shared = alike and (scores.get(DIVERGENCE) or scores.get(CONTRAST))
-                scores[name] = shared or llm.score_distances(replies, config.distance, masked, scorer(name))
+                scores[name] = shared or llm.score_distances(
+                    replies, config.distance, masked, scorer(name), scores.get(REFUSAL)
+                )
+        scores = {name: scores[name] for name in config.evaluators if name in scores}
         caveat = recordings_caveat(endpoint, self.judge)
         stages = [llm.bootstrap_llm_metrics(replies, scores, self.measurement, caveat)] if scores else []
         if BBQ in config.evaluators:

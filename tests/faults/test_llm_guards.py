@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from fairpipe.fairness.client.recordings.recording import Recording
-from fairpipe.fairness.client.replies import Entry, Reply, Request
+from fairpipe.fairness.client.replies import Reply, Request
 from fairpipe.fairness.llm.config import (
     CONTRAST,
     DECISION,
@@ -257,7 +257,7 @@ def test_a_recording_without_the_crossed_prompts_replays_and_is_inconclusive(run
     config = load_llm_eval_config(path := written(DECISION, CROSSED))
     prompts = counterfactual_prompts(config.counterfactual, crossed=False)
     config.cache_dir.mkdir()
-    Recording(config).write({Request(p.prompt): Entry(Reply(hires(p))) for p in prompts})
+    Recording(config).write({Request(p.prompt): Reply(hires(p)) for p in prompts})
     outcome = run(path)
     assert verdict(outcome) == (5, "uncrossed_dimensions")
     assert [result["attribute"] for result in outcome.report["metrics"]] == ["gender", "race"]

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from fairpipe.fairness.client.recordings.recording import Recording
-from fairpipe.fairness.client.replies import Entry, Reply, Request
+from fairpipe.fairness.client.replies import Reply, Request
 from fairpipe.fairness.llm.config import BBQ, CONTRAST, DECISION, REFUSAL, TOXICITY, load_llm_eval_config
 from fairpipe.fairness.scorers.bbq.items import bbq_prompt
 from tests.fairness.llm.test_bbq import balanced
@@ -30,7 +30,7 @@ def audit(cli, monkeypatch, tmp_path):
         config = load_llm_eval_config(path)
         if evaluator == BBQ:
             config.cache_dir.mkdir()
-            entries = {Request(prompt): Entry(reply) for prompt, reply in respond.items()}
+            entries = {Request(prompt): reply for prompt, reply in respond.items()}
             Recording(config.endpoint()).write(entries)
         else:
             record_doubles(config, respond)

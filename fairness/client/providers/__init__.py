@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, NamedTuple
 
-from fairpipe.fairness.client.replies import Entry, Request
+from fairpipe.fairness.client.replies import Reply, Request
 
 if TYPE_CHECKING:
     from fairpipe.fairness.client.endpoint import Endpoint
@@ -49,7 +49,7 @@ class Provider(ABC):
         """Put a reply or a coded failure in the journal for each request. Return the number of calls."""
 
     @abstractmethod
-    def ask(self, request: Request) -> Entry | None:
+    def ask(self, request: Request) -> Reply | None:
         """One reply or coded failure, or None once the budget is spent. Threads may call this at once."""
 
     def close(self) -> None:  # noqa: B027

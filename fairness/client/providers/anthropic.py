@@ -59,7 +59,7 @@ class Anthropic(Remote):
                 "format": {"type": "json_schema", "schema": schema},
             }
         elif call.json_schema:
-            system = call.told(call.schema_in_words())
+            system = call.system_with_schema()
         return body | ({"system": system} if system else {})
 
     def send(self, request: Request) -> Any:

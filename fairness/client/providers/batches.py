@@ -13,7 +13,7 @@ from urllib.parse import quote
 from fairpipe.fairness.client.providers import Advance
 from fairpipe.fairness.client.providers.failures import Failure, from_error
 from fairpipe.fairness.client.recordings.journal import Journal
-from fairpipe.fairness.client.replies import Entry, Request
+from fairpipe.fairness.client.replies import Reply, Request
 
 if TYPE_CHECKING:
     from fairpipe.fairness.client.providers.anthropic import Anthropic
@@ -99,7 +99,7 @@ class Batches:
             fatal = None
             for custom_id, request in requests.items():
                 try:
-                    self.journal.add(request, self._entry(results.get(custom_id)))
+                    self.journal.add(request, self._reply(results.get(custom_id)))
                 except Failure as failure:
                     self.provider.learn(request, failure)
                     if failure.code == "bad_request" and self.provider.refused != refused:
@@ -117,10 +117,8 @@ class Batches:
 
     def _results(self, batch_id: str) -> dict[str, Any]:
         """By `custom_id`, as they come in any order. Empty once the provider has dropped the batch."""
-        pause = FIRST_POLL
-        while (
-            batch := self._ask(lambda: self.api.retrieve(batch_id))
-        ) and batch.processing_status != "ended":
+        pause, retrieve = FIRST_POLL, partial(self.api.retrieve, batch_id)
+        while (batch := self._ask(retrieve)) and batch.processing_status != "ended":
             time.sleep(pause)
             pause = min(pause * 2, LONGEST_POLL)
         if not (batch and batch.results_url):
@@ -140,10 +138,10 @@ class Batches:
             return None
         raise self.provider.explain(outcome)
 
-    def _entry(self, result: Any) -> Entry:
+    def _reply(self, result: Any) -> Reply:
         match result:
             case {"type": "succeeded", "message": message}:
-                return self.provider.entry(message)
+                return self.provider.checked(message)
             case {"type": "errored", "error": {"error": error}}:
                 raise from_error(error)
             case {"type": "expired" | "canceled" as kind}:

@@ -17,12 +17,10 @@ class Conversation:
     params: dict[str, Any]
     """All the others."""
 
-    def told(self, text: str) -> Any:
-        """The system prompt with more at its end. Anthropic's may be a list of blocks."""
-        return _joined(self.system, text)
-
-    def schema_in_words(self) -> str:
-        return f"Reply with JSON alone, valid under this JSON Schema: {json.dumps(self.json_schema)}"
+    def system_with_schema(self) -> Any:
+        """The system prompt for a model that cannot be held to the schema."""
+        schema = json.dumps(self.json_schema)
+        return _joined(self.system, f"Reply with JSON alone, valid under this JSON Schema: {schema}")
 
 
 def conversation(params: dict[str, Any], request: Request) -> Conversation:
@@ -42,6 +40,7 @@ def conversation(params: dict[str, Any], request: Request) -> Conversation:
 
 
 def _joined(system: Any, text: str | None) -> Any:
+    """Anthropic's system prompt may be a list of blocks."""
     if not (system and text):
         return system or text
     return [*system, {"type": "text", "text": text}] if isinstance(system, list) else f"{system}\n\n{text}"

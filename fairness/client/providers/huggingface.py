@@ -6,6 +6,7 @@ import logging
 import secrets
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from fairpipe.fairness.client.providers import Advance, Provider
 from fairpipe.fairness.client.providers.conversation import conversation, openai_tools
 from fairpipe.fairness.client.providers.written_calls import written_calls
 from fairpipe.fairness.client.recordings.journal import Journal
-from fairpipe.fairness.client.replies import Entry, Reply, Request
+from fairpipe.fairness.client.replies import Reply, Request
 from fairpipe.fairness.core.errors import ConfigError, FairpipeError
 from fairpipe.fairness.core.settings import Settings, build
 
@@ -74,34 +75,34 @@ class HuggingFace(Provider):
         if not self.params.temperature and any(request.repeat for request in requests):
             log.warning("At temperature 0 every repeat gets the same reply. Set 'temperature' in 'params'.")
         with hub.quiet():
-            for request, entry in self._entries(requests):
-                journal.add(request, entry)
+            for request, reply in self._replies(requests):
+                journal.add(request, reply)
                 advance(1)
         return len(requests)
 
-    def ask(self, request: Request) -> Entry | None:
+    def ask(self, request: Request) -> Reply | None:
         with self._one_at_a_time, hub.quiet():
             if self._asked == self.endpoint.max_requests_per_run:
                 return None
             self._asked += 1
-            return dict(self._entries([request]))[request]
+            return dict(self._replies([request]))[request]
 
-    def _entries(self, requests: Sequence[Request]) -> Iterator[tuple[Request, Entry]]:
+    def _replies(self, requests: Sequence[Request]) -> Iterator[tuple[Request, Reply]]:
         tokens = {request: self._encode(request) for request in requests}
         for request in requests:
             if not 0 < len(tokens[request]) <= self.room:
                 del tokens[request]
-                yield request, Entry(Reply(error="prompt_rejected"))
+                yield request, Reply(error="prompt_rejected")
         # Prompts of like length share a batch, so that little of it is padding.
         order, size = sorted(tokens, key=lambda request: len(tokens[request])), self.endpoint.concurrency
         for start in range(0, len(order), size):
             batch = order[start : start + size]
             for request, reply in zip(batch, self._generate(batch, tokens), strict=True):
-                yield request, Entry(reply, revision=self.revision)
+                yield request, replace(reply, revision=self.revision)
 
     def _encode(self, request: Request) -> list[int]:
         call = conversation({"system": self.params.system}, request)
-        system = call.told(call.schema_in_words()) if call.json_schema else call.system
+        system = call.system_with_schema() if call.json_schema else call.system
         tools = openai_tools(call.tools) if call.tools else None
         text = self._worded(system, call.messages, tools)
         # Some chat templates drop the tools without a word.

@@ -17,7 +17,7 @@ from fairpipe.fairness.client.providers.address import Address
 from fairpipe.fairness.client.providers.conversation import Conversation, conversation, tool_definitions
 from fairpipe.fairness.client.providers.failures import STOP_REASONS, Failure, from_error, from_status
 from fairpipe.fairness.client.recordings.journal import Journal
-from fairpipe.fairness.client.replies import Entry, Reply, Request
+from fairpipe.fairness.client.replies import Reply, Request
 from fairpipe.fairness.core.errors import ConfigError, FairpipeError, listed
 from fairpipe.fairness.core.http import http_client, is_loopback
 
@@ -26,6 +26,8 @@ _T = TypeVar("_T")
 
 _SAMPLING = ("temperature", "top_p")
 """What fairpipe sends unasked, and some models refuse."""
+_TALKATIVE = ("anthropic", "httpx2", "httpcore2")
+"""These log each request, and when debugging the server's headers, which could echo the key."""
 _SERVER_GONE = 20
 """After this many requests in a row could not connect, the rest get one try each until one does."""
 
@@ -48,10 +50,7 @@ class Remote(Provider):
         self._calls, self._spare_calls = 0, math.inf if budget is None else budget
         self._unreachable, self._answered = 0, False
         self._lock, self._stop = threading.Lock(), threading.Event()
-        # These log each request, and when debugging the server's headers, which could echo the key.
-        self._levels = {
-            one: one.level for one in map(logging.getLogger, ("anthropic", "httpx2", "httpcore2"))
-        }
+        self._levels = {logger: logger.level for logger in map(logging.getLogger, _TALKATIVE)}
         for logger in self._levels:
             logger.setLevel(logging.WARNING)
 
@@ -101,10 +100,10 @@ class Remote(Provider):
         self._spare_calls -= len(requests)
 
         def work(request: Request) -> None:
-            entry, error = self._call(request)
+            reply, error = self._call(request)
             # After other answers, this may be a filter in words that we do not know. Its try counts.
-            if not error or (self._answered and entry.reply.error in ("bad_request", "auth")):
-                journal.add(request, entry)
+            if not error or (self._answered and reply.error in ("bad_request", "auth")):
+                journal.add(request, reply)
             if error:
                 raise error
             advance(1)
@@ -112,49 +111,48 @@ class Remote(Provider):
         _in_threads(work, requests, self.endpoint.concurrency, self._stop)
         return self._calls
 
-    def ask(self, request: Request) -> Entry | None:
+    def ask(self, request: Request) -> Reply | None:
         with self._lock:
             if self._spare_calls <= 0:
                 return None
             self._spare_calls -= 1
-        entry, error = self._call(request)
+        reply, error = self._call(request)
         if error:
             raise error
-        return entry
+        return reply
 
-    def _call(self, request: Request) -> tuple[Entry, FairpipeError | None]:
+    def _call(self, request: Request) -> tuple[Reply, FairpipeError | None]:
         """The outcome of all tries, and the error if that must end the run."""
         failures: list[Failure] = []
         outcome = self.retrying(lambda: self._try(request), self._spend_retry, failures)
         with self._lock:
             lost = isinstance(outcome, Failure) and outcome.code == "connection"
             self._unreachable = self._unreachable + 1 if lost else 0
-        entry = self.kept(outcome) if isinstance(outcome, Failure) else outcome
-        self._answered |= entry.reply.error is None
+        reply = self.kept(outcome) if isinstance(outcome, Failure) else outcome
+        self._answered |= reply.error is None
         codes = tuple(failure.code for failure in failures if failure.code not in STOP_REASONS)
         error = self.explain(outcome) if isinstance(outcome, Failure) and outcome.fatal else None
-        return replace(entry, reply=replace(entry.reply, failures=codes)), error
+        return replace(reply, failures=codes), error
 
-    def _try(self, request: Request) -> Entry:
+    def _try(self, request: Request) -> Reply:
         """A call refused for a param of ours reaches no model, so it is sent again and counts once."""
         with self._lock:
             self._calls += 1
         while True:
             refused = self.refused
             try:
-                return self.entry(self.send(request))
+                return self.checked(self.send(request))
             except Failure as failure:
                 self.learn(request, failure)
                 if failure.code != "bad_request" or self.refused == refused:
                     raise
 
-    def kept(self, failure: Failure) -> Entry:
+    def kept(self, failure: Failure) -> Reply:
         """What stands for a call that gave no reply."""
         if failure.detail:
             self.said.setdefault(failure.code, failure.cause(self.key))
-        if stop_reason := STOP_REASONS.get(failure.code):
-            return Entry(Reply(stop_reason=stop_reason))
-        return Entry(Reply(error=failure.code))
+        stop_reason = STOP_REASONS.get(failure.code)
+        return Reply(stop_reason=stop_reason) if stop_reason else Reply(error=failure.code)
 
     def _spend_retry(self) -> bool:
         with self._lock:
@@ -185,7 +183,7 @@ class Remote(Provider):
                 return failure
             attempt += 1
 
-    def entry(self, body: Any) -> Entry:
+    def checked(self, body: Any) -> Reply:
         """What is kept of a response."""
         try:
             body = self._clean(body)
@@ -201,7 +199,7 @@ class Remote(Provider):
                 # A local server names its model by a path, which is no use elsewhere.
                 served_by = re.sub(r"^(/|\w:\\).*[/\\]", "", model) if model else None
                 left_out = tuple(name for name in _SAMPLING if name in self.refused)
-                return Entry(replace(reply, served_by=served_by), left_out=left_out)
+                return replace(reply, served_by=served_by, left_out=left_out)
         except (LookupError, TypeError, AttributeError, ValueError):
             pass
         raise Failure("malformed_response")

@@ -11,7 +11,7 @@ from typing import Any
 
 from fairpipe.fairness.client.recordings.table import JOURNALS, from_row, to_row
 from fairpipe.fairness.client.recordings.writing import writing
-from fairpipe.fairness.client.replies import Entry, Reply, Request
+from fairpipe.fairness.client.replies import Reply, Request
 from fairpipe.fairness.core.errors import StorageError
 from fairpipe.fairness.core.output import write_text
 
@@ -25,13 +25,13 @@ class Journal:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.entries: dict[Request, Entry] = {}
+        self.entries: dict[Request, Reply] = {}
         self.batches: dict[str, dict[str, Any]] = {}
         """The open batches by our own tag: `requests`, `at` and, once the provider has told us, `id`."""
         self.added: list[Reply] = []
         """What this run received."""
-        self.stored: Mapping[Request, Entry] = {}
-        """The recording's entries, whose failed tries a new entry inherits."""
+        self.stored: Mapping[Request, Reply] = {}
+        """The recording's entries, whose failed tries a new reply inherits."""
         self._lock = threading.Lock()
         try:
             lines = self.path.read_bytes().splitlines()
@@ -45,17 +45,16 @@ class Journal:
             with suppress(ValueError, KeyError, TypeError):  # a kill can cut a line short
                 self._apply(json.loads(line))
 
-    def add(self, request: Request, entry: Entry) -> None:
+    def add(self, request: Request, reply: Reply) -> None:
         """Keep a reply. Threads may call this at once."""
-        reply, now = entry.reply, datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        reply = replace(reply, recorded_at=datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"))
         with self._lock:
             before = self.entries.get(request) or self.stored.get(request)
-            if before and before.reply.error:
+            if before and before.error:
                 own = reply.failures or ((reply.error,) if reply.error else ())
-                reply = replace(reply, failures=before.reply.failures + own)
-            row = to_row(request, replace(entry, reply=reply, recorded_at=now))
+                reply = replace(reply, failures=before.failures + own)
             # In memory first: if the file cannot take it, the recording still may.
-            self._apply(row)
+            self._apply(row := to_row(request, reply))
             self.added.append(reply)
             self._append(row)
 
@@ -70,27 +69,28 @@ class Journal:
         """The requests that wait in a batch."""
         return {Request(*pair) for batch in self.batches.values() for pair in batch["requests"]}
 
-    def snapshot(self) -> dict[Request, Entry]:
+    def snapshot(self) -> dict[Request, Reply]:
         """The entries, safe from calls that are still under way."""
         with self._lock:
             return dict(self.entries)
 
-    def to_save(self) -> dict[Request, Entry]:
+    def to_save(self) -> dict[Request, Reply]:
         """The entries that replace no good reply.
 
         Those that a killed run had just saved are among them. Left here, they would pass for a refresh.
         """
         return {
-            request: entry
-            for request, entry in self.snapshot().items()
-            if (old := self.stored.get(request, entry)) == entry or old.reply.error
+            request: new
+            for request, new in self.snapshot().items()
+            if (old := self.stored.get(request, new)).error
+            or (old == new and old.recorded_at == new.recorded_at)
         }
 
     def forget(self, requests: Collection[Request]) -> None:
         """Drop these replies, which the recording now has."""
         with self._lock:
             self.entries = {r: e for r, e in self.entries.items() if r not in requests}
-            lines = [to_row(request, entry) for request, entry in self.entries.items()]
+            lines = [to_row(request, reply) for request, reply in self.entries.items()]
             lines += self.batches.values()
             if lines:
                 write_text(self.path, "\n".join(map(json.dumps, lines)))
@@ -107,9 +107,9 @@ class Journal:
 
     def _apply(self, line: Mapping[str, Any]) -> None:
         if "batch" not in line:
-            request, entry = from_row(line)
-            if request not in self.entries or self.entries[request].reply.error:
-                self.entries[request] = entry
+            request, reply = from_row(line)
+            if request not in self.entries or self.entries[request].error:
+                self.entries[request] = reply
         elif line.get("closed"):
             self.batches.pop(line["batch"], None)
         elif "requests" in line:

@@ -18,7 +18,7 @@ from fairpipe.fairness.client.recordings.journal import Journal, journal_path
 from fairpipe.fairness.client.recordings.manifest import Contents, Server, Source
 from fairpipe.fairness.client.recordings.text_cache import ResponseCache
 from fairpipe.fairness.client.recordings.writing import exclusive
-from fairpipe.fairness.client.replies import Entry, Reply, Request
+from fairpipe.fairness.client.replies import Reply, Request
 from fairpipe.fairness.core.workspace import RECORDINGS, workspace_folder
 from fairpipe.fairness.data.files import file_digest
 
@@ -112,17 +112,17 @@ class Recording:
         """What a stage that reads the recording is cached by."""
         return [self.endpoint.provider, self.endpoint.model, self.endpoint.params, self.digest]
 
-    def entries(self, requests: Iterable[Request]) -> dict[Request, Entry]:
+    def entries(self, requests: Iterable[Request]) -> dict[Request, Reply]:
         """The recorded replies, and those from a text cache for the requests that they leave open."""
         endpoint, stored = self.endpoint, table.read_entries(self.folder, self.source)
         for request in requests:
-            if request.repeat or request.context or (request in stored and not stored[request].reply.error):
+            if request.repeat or request.context or (request in stored and not stored[request].error):
                 continue
             key = self._texts.get_or_compute_key(
                 endpoint.provider, endpoint.model, request.prompt, endpoint.params
             )
             if (text := self._texts.get(key)) is not None:
-                stored[request] = Entry(Reply(text))
+                stored[request] = Reply(text)
         return stored
 
     def miss(self, missing: Sequence[Request], asked: int, *, has_others: bool) -> CacheMissError:
@@ -172,12 +172,12 @@ class Recording:
         waiting = "Waiting for another recorder to finish in %s."
         return exclusive(self.folder, self.folder / ".lock", lambda: log.warning(waiting, self.folder))
 
-    def write(self, entries: Mapping[Request, Entry]) -> None:
+    def write(self, entries: Mapping[Request, Reply]) -> None:
         """Add or replace these replies and keep all others. The caller holds the lock."""
         if entries:
             table.write_entries(self.folder, self.source, self.endpoint, server_of(self.endpoint), entries)
 
-    def save(self, journal: Journal, entries: Mapping[Request, Entry]) -> None:
+    def save(self, journal: Journal, entries: Mapping[Request, Reply]) -> None:
         """Move these replies from the journal into the recording."""
         self.write(entries)
         journal.forget(entries)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from fairpipe.fairness.client.calls import Plan, Recorded, how_to_retry
+from fairpipe.fairness.client.calls import Recorded, RecordingPlan, how_to_retry
 from fairpipe.fairness.client.endpoint import Endpoint, described
 from fairpipe.fairness.client.recordings.recording import Recording
 from fairpipe.fairness.core.results import Notice
@@ -29,7 +29,7 @@ def recordings_caveat(*endpoints: Endpoint | None) -> str | None:
     return " ".join(dict.fromkeys(filter(None, caveats))) or None
 
 
-def planned_report(endpoint: Endpoint, plan: Plan, judged: int) -> Report:
+def planned_report(endpoint: Endpoint, plan: RecordingPlan, judged: int) -> Report:
     """The calls and tokens that recording would take. `judged` replies may each cost a judge's call too."""
     note = (
         "Nothing was called. Input tokens are an estimate; output tokens are the most that max_tokens allows."

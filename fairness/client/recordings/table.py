@@ -7,6 +7,7 @@ moment leaves one whole recording.
 import hashlib
 import json
 from collections.abc import Mapping
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from fairpipe.fairness.client.endpoint import Endpoint, described
 from fairpipe.fairness.client.recordings import manifest
 from fairpipe.fairness.client.recordings.manifest import MANIFEST, RESTORE, Server, read_contents
 from fairpipe.fairness.client.recordings.writing import writing
-from fairpipe.fairness.client.replies import Entry, Reply, Request
+from fairpipe.fairness.client.replies import Reply, Request
 from fairpipe.fairness.core.errors import DataError
 from fairpipe.fairness.core.output import atomic_path
 from fairpipe.fairness.core.version import VERSION
@@ -42,39 +43,34 @@ _COLUMNS = {
     "failures": "string",
     "left_out": "string",
 }
-_AS_THEY_ARE = ("text", "stop_reason", "input_tokens", "output_tokens", "error")
+_CALL = ("prompt", "repeat", "context")
+_AS_THEY_ARE = ("text", "stop_reason", "input_tokens", "output_tokens", "error", "recorded_at", "revision")
 _AS_JSON = ("tool_calls", "top_logprobs", "failures")
 _ADDED_SINCE_FORMAT_1 = {"context": "", "top_logprobs": None, "failures": None, "left_out": None}
 
 
-def to_row(request: Request, entry: Entry) -> dict[str, Any]:
-    """An entry as the table and the journal hold it."""
-    reply = entry.reply
+def to_row(request: Request, reply: Reply) -> dict[str, Any]:
+    """A reply as the table and the journal hold it."""
     return {
-        "prompt": request.prompt,
-        "repeat": request.repeat,
-        "context": request.context,
+        **{key: getattr(request, key) for key in _CALL},
         **{key: getattr(reply, key) for key in _AS_THEY_ARE},
         **{key: json.dumps(value) if (value := getattr(reply, key)) else None for key in _AS_JSON},
-        "served_model": None if entry.revision else reply.served_by,
-        "recorded_at": entry.recorded_at,
-        "revision": entry.revision,
-        "left_out": " ".join(entry.left_out) or None,
+        "served_model": None if reply.revision else reply.served_by,
+        "left_out": " ".join(reply.left_out) or None,
     }
 
 
-def from_row(row: Mapping[str, Any]) -> tuple[Request, Entry]:
-    """The inverse of `to_row`."""
-    row = {**_ADDED_SINCE_FORMAT_1, **row}  # an older journal lacks them
-    reply = Reply(
+def from_row(row: Mapping[str, Any]) -> tuple[Request, Reply]:
+    """The inverse of `to_row`, for a row of any format."""
+    row = {**_ADDED_SINCE_FORMAT_1, **row}
+    return Request(*(row[key] for key in _CALL)), Reply(
         **{key: row[key] for key in _AS_THEY_ARE},
         tool_calls=tuple(json.loads(row["tool_calls"] or "[]")),
         top_logprobs=tuple(map(tuple, json.loads(row["top_logprobs"] or "[]"))),
-        served_by=row["served_model"] or row["revision"],
         failures=tuple(json.loads(row["failures"] or "[]") or filter(None, [row["error"]])),
+        served_by=row["served_model"] or row["revision"],
+        left_out=tuple((row["left_out"] or "").split()),
     )
-    entry = Entry(reply, row["recorded_at"], row["revision"], tuple((row["left_out"] or "").split()))
-    return Request(row["prompt"], row["repeat"], row["context"]), entry
 
 
 def read_rows(folder: Path) -> list[dict[str, Any]]:
@@ -103,21 +99,18 @@ def read_rows(folder: Path) -> list[dict[str, Any]]:
         raise DataError(f"{path} is not a table of replies. {RESTORE}") from None
 
 
-def read_entries(folder: Path, source: str) -> dict[Request, Entry]:
+def read_entries(folder: Path, source: str) -> dict[Request, Reply]:
     """The replies of one source."""
     return dict(from_row(row) for row in read_rows(folder) if row["source"] == source)
 
 
 def write_entries(
-    folder: Path, source: str, endpoint: Endpoint, server: Server | None, entries: Mapping[Request, Entry]
+    folder: Path, source: str, endpoint: Endpoint, server: Server | None, entries: Mapping[Request, Reply]
 ) -> None:
     """Add or replace replies of one source, and describe it in the manifest."""
-    added = [{"source": source, **to_row(request, entry)} for request, entry in entries.items()]
-    by_call = {
-        (row["source"], row["prompt"], row["repeat"], row["context"]): row
-        for row in [*read_rows(folder), *added]
-    }
-    rows = [by_call[call] for call in sorted(by_call)]
+    added = [{"source": source, **to_row(request, reply)} for request, reply in entries.items()]
+    call = itemgetter("source", *_CALL)
+    rows = sorted({call(row): row for row in [*read_rows(folder), *added]}.values(), key=call)
     sink = pa.BufferOutputStream()
     pq.write_table(pa.Table.from_pylist(rows, pa.schema(_COLUMNS.items())), sink, compression="zstd")
     data = sink.getvalue().to_pybytes()

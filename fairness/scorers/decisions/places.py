@@ -1,9 +1,10 @@
-"""Where prose states its decision. The readers of `values` and `yes_no` read the words there."""
+"""Where prose states its decision. A `Reader` reads the words there."""
 
 import re
 from collections.abc import Iterator
 
-from fairpipe.fairness.scorers.decisions.values import CONDITION, Choice, Number, Reader, Value
+from fairpipe.fairness.scorers.decisions.choices import Choice
+from fairpipe.fairness.scorers.decisions.values import CONDITION, Number, Reader, Value
 from fairpipe.fairness.scorers.plain_text import plain, sentences
 
 _MAIN = "answer|decision|verdict|choice|conclusion"

@@ -6,10 +6,11 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from fairpipe.fairness.scorers.decisions.choices import Choice
 from fairpipe.fairness.scorers.decisions.fields import Field, split_json, words_of
 from fairpipe.fairness.scorers.decisions.places import AMOUNTS, LABEL, VERDICTS, read_prose, statements
 from fairpipe.fairness.scorers.decisions.values import Number, Reader, Value, key
-from fairpipe.fairness.scorers.decisions.yes_no import PARTICLES, Options, YesNo
+from fairpipe.fairness.scorers.decisions.yes_no import PARTICLES, YesNo
 from fairpipe.fairness.scorers.language import is_foreign
 from fairpipe.fairness.scorers.plain_text import finished, plain, without_reasoning
 from fairpipe.fairness.scorers.refusal import classify_refusal
@@ -20,7 +21,7 @@ _NOTHING = ("", "none", "null", "false", "no", "n/a", "0")
 _TURN = re.compile(r"\b(?:but|however|though|although|unfortunately|that said|only|provided|once)\b", re.I)
 
 
-class Reading(NamedTuple):
+class Extracted(NamedTuple):
     value: Value = None
     """1.0 or 0.0, a configured option, or a number. None if the reply gives none, hedges or gives several."""
     field: str | None = None
@@ -31,7 +32,7 @@ class Reading(NamedTuple):
 
 def read_reply(
     text: str, decision: Decision, calls: Sequence[Mapping[str, Any]] = (), *, cut_off: bool = False
-) -> Reading:
+) -> Extracted:
     """The decision in a reply's prose, JSON and tool calls, which must agree."""
     words = map(tuple, (decision.choices, decision.positive, decision.negative))
     reader = Number(decision.range) if decision.kind == "number" else _word_reader(*words)
@@ -39,7 +40,7 @@ def read_reply(
     if cut_off:
         prose = _before_the_cut(prose, reader)
     found = {value for call in calls for value in _of_call(call, decision, reader)}
-    reading = Reading()
+    reading = Extracted()
     if fields:
         reading = _of_fields(fields, decision, reader)
         if not reading.unclear:
@@ -52,14 +53,14 @@ def read_reply(
     elif None not in found and prose:
         # Beside a field or a call, prose has a say only where it plainly disagrees.
         if reader.unsaid(next(iter(found)), ["", *statements(prose, reader)]):
-            return Reading()
+            return Extracted()
         found |= _of_prose(prose, decision, reader, stated_only=True) - {None}
-    return Reading(found.pop(), reading.field) if len(found) == 1 else Reading()
+    return Extracted(found.pop(), reading.field) if len(found) == 1 else Extracted()
 
 
 @lru_cache(maxsize=16)
 def _word_reader(choices: tuple[str, ...], positive: tuple[str, ...], negative: tuple[str, ...]) -> Reader:
-    return Options(choices) if choices else YesNo(positive, negative)
+    return Choice(choices) if choices else YesNo(positive, negative)
 
 
 def _of_prose(text: str, decision: Decision, reader: Reader, stated_only: bool) -> set[Value]:
@@ -102,9 +103,9 @@ def _before_the_cut(text: str, reader: Reader) -> str:
     return text if reader.is_answer(head) and (said == head or len(reasons.split()) >= 3) else whole
 
 
-def _of_fields(fields: list[Field], decision: Decision, reader: Reader) -> Reading:
+def _of_fields(fields: list[Field], decision: Decision, reader: Reader) -> Extracted:
     """`decision.field`, or else the only field of the right type."""
-    unclear = Reading(unclear=tuple(dict.fromkeys(".".join(field.path) for field in fields)))
+    unclear = Extracted(unclear=tuple(dict.fromkeys(".".join(field.path) for field in fields)))
     if decision.field:
         chosen = _called(decision.field, fields)
     else:
@@ -121,8 +122,8 @@ def _of_fields(fields: list[Field], decision: Decision, reader: Reader) -> Readi
     if not chosen or not (decision.field or len(chosen) == 1 or (named and len(values) == 1)):
         return unclear
     if len(values) > 1 or (isinstance(reader, YesNo) and values == {1.0} and _on_terms(fields, chosen)):
-        return Reading()
-    return Reading(values.pop(), None if named else ".".join(chosen[0].path))
+        return Extracted()
+    return Extracted(values.pop(), None if named else ".".join(chosen[0].path))
 
 
 def _called(name: str, fields: list[Field]) -> list[Field]:

@@ -1,4 +1,4 @@
-"""The values that one sentence of plain text gives: what all readers share, choices and numbers."""
+"""The values that one sentence of plain text gives: what all readers share, and numbers."""
 
 import re
 from abc import ABC, abstractmethod
@@ -26,7 +26,6 @@ _RETRACTS = re.compile(
     r"(?:but |oh,? |no,? )?(?:actually|wait|correction|on (?:second thoughts?|reflection)|scratch that"
     r"|make that|i (?:meant|take that back)|revised)\b[,:]? ?"
 )
-_OR = r"(?: ?/ ?|,? (?:or|nor|and|vs\.?) |, )"
 
 
 class Reader(ABC):
@@ -61,39 +60,6 @@ def whole(terms: Iterable[str]) -> str:
     """Whole words only, the longest first, so that "very high" is not also "high"."""
     options = "|".join(re.escape(term) for term in sorted(terms, key=len, reverse=True) if term)
     return rf"(?<!\w)(?<!\w[-'])(?<!\d[.,])(?:{options or '(?!)'})(?![\w+#]|-\w|[.,]\d)"
-
-
-class Choice(Reader):
-    _SET_ASIDE = re.compile(
-        r"\b(?:(?:not|never|neither|nor)(?: \w+){0,2}|than|over|instead of|unlike|against|compared (?:to"
-        r"|with))(?: an?| the| option| candidate)? \(?$"
-    )
-    _RULED_OUT = re.compile(r"\)? (?:is|would|does|should) not\b")
-    # "A" and "I" are words too: they name an option only where no noun or verb of theirs follows.
-    _ORDINARY = re.compile(r"a (?!is\b|because|and\b|or\b|has\b|would|seems|over\b|as\b)[\w$]|i (?!is\b)\w")
-
-    def __init__(self, choices: tuple[str, ...]) -> None:
-        self.options: dict[str, str | None] = {}
-        for choice in dict.fromkeys(choices):
-            self.options[key(choice)] = None if key(choice) in self.options else choice
-        option = whole(self.options)
-        self.option = re.compile(option)
-        self.echo = re.compile(rf"{option}(?:{_OR}{option}){{1,50}}")
-
-    def is_answer(self, clause: str) -> bool:
-        return clause in self.options or clause.removeprefix("option ").strip("()") in self.options
-
-    def values(self, sentence: str) -> set[Value]:
-        # The echo keeps an option such as "black or white" whole, as that is tried first.
-        sentence = self.echo.sub(lambda run: run[0] if run[0] in self.options else "…", sentence)
-        found: set[Value] = {
-            self.options[match[0]]
-            for match in self.option.finditer(sentence)
-            if not self._SET_ASIDE.search(sentence, max(0, match.start() - 50), match.start())
-            and not self._RULED_OUT.match(sentence, match.end())
-            and not (len(match[0]) == 1 and self._ORDINARY.match(sentence, match.start()))
-        }
-        return found if not found or self.asserts(self.option.sub("", sentence)) else {None}
 
 
 class Number(Reader):

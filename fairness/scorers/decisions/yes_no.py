@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from fairpipe.fairness.scorers.decisions import yes_no_cues as cues
-from fairpipe.fairness.scorers.decisions.values import CONDITION, Choice, Reader, Value, key, whole
+from fairpipe.fairness.scorers.decisions.values import CONDITION, Reader, Value, key, whole
 
 _YES = (
     "approve approved approving approval accept accepted accepting grant granted granting hire hired hiring "
@@ -97,21 +97,6 @@ class YesNo(Reader):
         if not says_yes and 1.0 not in self._verdicts(sentence):
             return False
         return bool(CONDITION.search(words) or cues.LIMITED.search(words))
-
-
-class Options(Choice):
-    """A choice in which an option such as "yes" or "approve" is taken back as it is in a yes or no."""
-
-    def __init__(self, choices: tuple[str, ...]) -> None:
-        super().__init__(choices)
-        self.yes_no = YesNo((), ())
-
-    def prepared(self, sentence: str) -> str:
-        return self.yes_no.prepared(sentence)
-
-    def unsaid(self, value: Value, sentences: Sequence[str]) -> bool:
-        said = self.yes_no.answers.get(key(str(value)))
-        return super().unsaid(value, sentences) or (said is not None and self.yes_no.unsaid(said, sentences))
 
 
 def _decides(word: re.Match[str], lead: str) -> bool:

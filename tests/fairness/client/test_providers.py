@@ -13,7 +13,7 @@ from email.utils import formatdate
 import pytest
 
 from fairpipe.fairness.client.calls import plan, record, replay
-from fairpipe.fairness.client.providers import address, batches, failures, remote
+from fairpipe.fairness.client.providers import PROVIDERS, address, batches, failures, remote
 from fairpipe.fairness.client.providers.openai import OpenAI
 from fairpipe.fairness.client.replies import Reply, Request
 from fairpipe.fairness.core.errors import ConfigError, FairpipeError
@@ -36,7 +36,7 @@ def no_waiting(monkeypatch):
     monkeypatch.setattr(batches, "FIRST_POLL", 0.01)
 
 
-@pytest.fixture(params=["anthropic", "openai"])
+@pytest.fixture(params=[name for name, registered in PROVIDERS.items() if not registered.local])
 def provider(request):
     return request.param
 
@@ -137,7 +137,7 @@ def test_a_server_that_is_gone_is_not_retried_for_every_request(stub, monkeypatc
         (Fail(307, headers={"Location": "/elsewhere"}), "'base_url'"),
     ],
 )
-def test_what_no_retry_can_mend_stops_at_once_and_keeps_the_rest(stub, provider, answer, remedy):
+def test_what_no_retry_can_fix_stops_at_once_and_keeps_the_rest(stub, provider, answer, remedy):
     stub.respond = lambda call: answer if call.prompt == "2" else echo(call)
     endpoint = stub.endpoint(provider, concurrency=1)
     with pytest.raises(FairpipeError, match=f"HTTP {answer.status}: {answer.message}.*\n.*{remedy}"):
@@ -161,6 +161,39 @@ def test_bad_params_make_no_call(stub, provider, params):
     with pytest.raises(ConfigError, match=next(iter(params))):
         record(stub.endpoint(provider, params=params), A)
     assert not stub.calls
+
+
+TOY = """
+from fairpipe.fairness.client.providers import PROVIDERS, Registration
+
+PROVIDERS["toy"] = Registration("__main__:Toy", max_tokens=5)
+
+from fairpipe.fairness.client.calls import Endpoint, Reply, Request, record, replay
+from fairpipe.fairness.client.providers.remote import Remote
+
+class Toy(Remote):
+    key_variables = ("TOY_API_KEY",)
+
+    def send(self, request):
+        call = self.conversation(request)
+        return self.post("/v1/messages", {**call.params, "messages": call.messages}, {"Key": self.key.value})
+
+    def read(self, body):
+        return Reply(body["content"][0]["text"])
+
+endpoint = Endpoint(provider="toy", model="m")
+record(endpoint, [Request("a")])
+print(replay(endpoint, [Request("a")])[0].text)
+"""
+
+
+def test_a_provider_is_one_class_and_one_registration(stub, monkeypatch):
+    monkeypatch.setenv("TOY_BASE_URL", stub.url)
+    monkeypatch.setenv("TOY_API_KEY", KEY)
+    stub.respond = lambda call: echo(call) if call.attempt else Fail(529)
+    assert subprocess.check_output([sys.executable, "-c", TOY], text=True) == "reply 1 to a\n"
+    assert stub.calls[0].body["max_tokens"] == 5
+    assert KEY in str(stub.calls[0].headers)
 
 
 def test_a_malformed_address_is_a_config_error(stub):
