@@ -72,7 +72,7 @@ class _Verifier(Inspection):
             self.note("data", "left out", "No data was given, so the evidence is taken as it is.")
             return
         if str(report.about.audit).startswith(_WITHOUT_TABLE):
-            raise ConfigError("an LLM audit or a benchmark has no table to check. Leave `data` out.")
+            raise ConfigError("an LLM audit or a benchmark has no table to check. Leave --data out.")
         reading, needs = {}, []
         with self.checking("config"):
             saved = self.read_json(CONFIG)
