@@ -4,7 +4,7 @@ import math
 import warnings
 from collections.abc import Iterable, Mapping
 from numbers import Real
-from typing import Protocol, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
 from fairpipe.fairness.core.errors import ConfigError, GateError, InputError
 from fairpipe.fairness.core.gate import GateResult, apply_gate
@@ -150,7 +150,7 @@ def _checked(rule: Rule) -> Rule:
     return rule
 
 
-def _results(value: object, named: Metrics | None) -> list[MetricResult]:
+def _results(value: Any, named: Metrics | None) -> list[MetricResult]:
     if isinstance(value, Real):
         name = as_list(named or "the value")[0]
         if math.isfinite(value):

@@ -15,14 +15,7 @@ from fairpipe.fairness.core.version import VERSION
 from fairpipe.fairness.data.files import file_digest
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.storage.evidence import RECORD
-from fairpipe.fairness.storage.folder import (
-    CONFIG,
-    DRAFT,
-    EVIDENCE,
-    FORMAT_VERSION,
-    MANIFEST,
-    REPORTS,
-)
+from fairpipe.fairness.storage.folder import CONFIG, DRAFT, EVIDENCE, FORMAT_VERSION, MANIFEST, REPORTS
 from fairpipe.fairness.storage.store import code_digest, libraries
 
 
@@ -50,10 +43,11 @@ class Inspection:
         return self.paths[name].read_bytes()
 
     def read_json(self, name: str) -> Any:
+        content = self.read(name)
         try:
-            return json.loads(self.read(name))
+            return json.loads(content)
         except ValueError:
-            raise InputError(f"{name} is {'not JSON' if name in self.paths else 'missing'}.") from None
+            raise InputError(f"{name} is not JSON.") from None
 
     def note(self, name: str, outcome: Outcome, detail: str) -> None:
         self.checks.append(Check(name, outcome, detail))

@@ -6,28 +6,26 @@ from typing import Any, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 
-class View(BaseModel):
-    """The keys of a mapping that fairpipe itself reads. Each is optional, so that an older report opens."""
+class TypedView(BaseModel):
+    """The keys of a mapping that fairpipe itself reads. It ignores the others."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", validate_by_name=True, defer_build=True)
+    model_config = ConfigDict(frozen=True, validate_by_name=True, defer_build=True)
 
     @classmethod
     def read(cls, mapping: Mapping[str, Any]) -> Self:
         """A user's own metric may use one of these keys for something else, which is then left out."""
-        keys = (field.alias or name for name, field in cls.model_fields.items())
-        known = {key: mapping[key] for key in keys if key in mapping}
         try:
-            return cls.model_validate(known)
+            return cls.model_validate(mapping, by_name=False)
         except ValidationError as error:
             unfit = {problem["loc"][0] for problem in error.errors()}
-            return cls.model_validate({key: value for key, value in known.items() if key not in unfit})
+            return cls.model_validate({key: mapping[key] for key in mapping.keys() - unfit}, by_name=False)
 
     def to_dict(self) -> dict[str, Any]:
         """The fields that have a value, under their keys in the mapping."""
         return self.model_dump(mode="json", by_alias=True, exclude_defaults=True)
 
 
-class Extremes(View):
+class GapEnds(TypedView):
     """The two groups that a gap lies between, and the quantity in which they differ."""
 
     quantity: str | None = None
@@ -39,7 +37,7 @@ class Extremes(View):
     lowest_value: float | None = None
 
 
-class NamedGap(Extremes):
+class NamedGap(GapEnds):
     """One pair among three or more groups, with an interval that holds for all pairs at once."""
 
     value: float
@@ -47,7 +45,7 @@ class NamedGap(Extremes):
     proven: bool | None = None
 
 
-class Details(Extremes):
+class Details(GapEnds):
     """What the gate, the views and the test for drift read from a result's `details`."""
 
     gaps: tuple[NamedGap, ...] = ()
@@ -77,16 +75,14 @@ class Details(Extremes):
     across_groups: float | None = None
 
 
-class Search(BaseModel):
+class SearchGoal(TypedView):
     """The rule that a search among models aimed at."""
-
-    model_config = ConfigDict(frozen=True, defer_build=True)
 
     metric: str = "gap"
     bound: float | None = None
 
 
-class Provenance(View):
+class Provenance(TypedView):
     """What the views and the checks read from a report's `provenance`."""
 
     audit: str | None = None
@@ -101,7 +97,7 @@ class Provenance(View):
     target: str | None = None
     held_out_rows: int | None = None
     method: str | None = None
-    tuning: Search | None = None
-    comparison: Search | None = None
+    tuning: SearchGoal | None = None
+    comparison: SearchGoal | None = None
     llm: dict[str, Any] | None = None
     """The provenance of an LLM audit that is part of this report."""

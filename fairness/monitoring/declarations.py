@@ -10,10 +10,9 @@ from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from fairpipe.fairness.core.errors import suggest
 from fairpipe.fairness.core.locations import expand_home
-from fairpipe.fairness.core.settings import Settings, Text, Texts, build
-from fairpipe.fairness.core.yaml_files import read_yaml
+from fairpipe.fairness.core.settings import Settings, Text, Texts, load_settings
 from fairpipe.fairness.monitoring.history import read_report
-from fairpipe.fairness.monitoring.watch import NAME, Watch
+from fairpipe.fairness.monitoring.watch import AUDIT_NAME, Watch
 
 DEFAULT_FILE = Path("audits.yml")
 ON_DEMAND = "on-demand"
@@ -122,7 +121,7 @@ class Audits(Settings):
     @model_validator(mode="after")
     def _usable_names(self) -> Self:
         for name in self.audits:
-            if name == ON_DEMAND or not re.fullmatch(NAME, name):
+            if name == ON_DEMAND or not re.fullmatch(AUDIT_NAME, name):
                 raise ValueError(
                     f"{name!r} cannot name an audit. Use up to 64 letters, digits, - and _, and not "
                     f"{ON_DEMAND!r}."
@@ -138,7 +137,7 @@ def load_audits(path: Path | None) -> dict[str, DeployedAudit]:
     """The audits by name, with the file's defaults filled in and paths made absolute."""
     if path is None:
         return {}
-    declared = build(Audits, read_yaml(path), str(path))
+    declared = load_settings(Audits, path)
 
     def located(given: str | Path) -> Path:
         return Path(os.path.normpath(path.absolute().parent / expand_home(Path(given))))

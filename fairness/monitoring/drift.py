@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -53,9 +52,9 @@ def movements(before: Report, after: Report, alpha: float = 0.01) -> list[Moveme
     obstacles = [_obstacle(*both) for both in sides]
     share = alpha / max(1, obstacles.count(None))
     return [
-        _compared(old, new, share)
+        (_by_groups if old.table and new.table else _by_intervals)(old, new, share)
         if old and not why
-        else _movement(new, before=old and old.value, after=new.value, note=f"Not compared: {why}")
+        else new.movement(old and old.value, new.value, note=f"Not compared: {why}")
         for (old, new), why in zip(sides, obstacles, strict=True)
     ]
 
@@ -127,6 +126,26 @@ class _Side:
     def value(self) -> float | None:
         return self.result.value if self.result.status == "ready" else None
 
+    def movement(
+        self,
+        before: float | None,
+        after: float | None,
+        change: float | None = None,
+        ci: Interval | None = None,
+        note: str | None = None,
+    ) -> Movement:
+        return Movement(
+            metric=self.result.metric,
+            attribute=self.result.attribute,
+            model=self.result.model if len(alike(self.result, self.report)) > 1 else None,
+            before=before,
+            after=after,
+            change=change,
+            ci=ci,
+            moved=ci is not None and (ci[0] > 0 or ci[1] < 0),
+            note=note,
+        )
+
     def reported(self, cells: ArrayLike) -> Reported:
         value, low, high = np.moveaxis(np.array(cells, dtype=float), -1, 0)
         return Reported(value, low, high, self.report.about.ci_level or 0.95)
@@ -168,16 +187,6 @@ def _obstacle(old: _Side | None, new: _Side) -> str | None:
     return f"only one report compares {listed(sorted(groups ^ others))}." if groups != others else None
 
 
-def _movement(side: _Side, **fields: Any) -> Movement:
-    result = side.result
-    model = result.model if len(alike(result, side.report)) > 1 else None
-    return Movement(metric=result.metric, attribute=result.attribute, model=model, **fields)
-
-
-def _compared(old: _Side, new: _Side, alpha: float) -> Movement:
-    return (_by_groups if old.table and new.table else _by_intervals)(old, new, alpha)
-
-
 def _by_groups(old: _Side, new: _Side, alpha: float) -> Movement:
     had, has = old.result.n_per_group.keys(), new.result.n_per_group.keys()
     groups = sorted(had & has)
@@ -204,19 +213,15 @@ def _by_groups(old: _Side, new: _Side, alpha: float) -> Movement:
             f"These figures are over the {len(groups)} groups that both reports compare, without "
             f"{listed(sorted(had ^ has))}."
         )
-    moved = ci[0] > 0 or ci[1] < 0
-    note = " ".join(notes) or None
-    return _movement(new, before=before, after=after, change=change, ci=ci, moved=moved, note=note)
+    return new.movement(before, after, change, ci, " ".join(notes) or None)
 
 
 def _by_intervals(old: _Side, new: _Side, alpha: float) -> Movement:
     before, after, z = old.result.value, new.result.value, z_value(1 - alpha)
-    ends = [side.reported([side.value, *(side.result.ci or ())]).bounds(z) for side in (old, new)]
+    ends = [side.reported([side.result.value, *(side.result.ci or ())]).bounds(z) for side in (old, new)]
     change, arm = after - before, float(np.hypot(*((high - low) / 2 for low, high in ends)))
-    moved = abs(change) > arm
-    note = _direction(before, new, arm) if moved else None
-    ci = change - arm, change + arm
-    return _movement(new, before=before, after=after, change=change, ci=ci, moved=moved, note=note)
+    note = _direction(before, new, arm) if abs(change) > arm else None
+    return new.movement(before, after, change, (change - arm, change + arm), note)
 
 
 def _direction(before: float, new: _Side, arm: float) -> str | None:

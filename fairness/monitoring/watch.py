@@ -6,7 +6,7 @@ from pydantic import Field
 
 from fairpipe.fairness.core.settings import Settings
 
-NAME = r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$"
+AUDIT_NAME = r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$"
 
 DRIFTED = "fairpipe.audit.drifted"
 NOT_PASSED = "fairpipe.audit.not-passed"
@@ -25,7 +25,7 @@ def resource_id(audit: str) -> str:
 class Watch(Settings):
     """Compare each run with earlier ones, and tell someone of a failed gate or of drift."""
 
-    name: str = Field(pattern=NAME, description="Runs under one name are compared with each other.")
+    name: str = Field(pattern=AUDIT_NAME, description="Runs under one name are compared with each other.")
     reference: Path | None = Field(None, description="A pinned output folder or report.json to compare with.")
     drift_alpha: float = Field(0.01, gt=0, le=0.5, description="The chance of a false alarm per comparison.")
     notify: list[str] = Field([], description="Prefect blocks (webhook/NAME), or $VARIABLE for a URL in it.")

@@ -46,7 +46,7 @@ class Estimate:
 
 
 @dataclass(frozen=True)
-class Intervals:
+class IntervalChart:
     """Estimates on one axis. Their numbers are in a table too, so a view may leave the chart out."""
 
     title: str
@@ -89,14 +89,14 @@ class Quotes:
 
 
 @dataclass(frozen=True)
-class Detail:
+class Foldable:
     """What is for look-up. The terminal leaves it out, and on a screen the page folds all but a chapter."""
 
     heading: Heading
     blocks: Sequence["Block"]
 
 
-Block = Heading | Paragraph | Bullets | Grid | Intervals | Scatter | Quotes | Detail
+Block = Heading | Paragraph | Bullets | Grid | IntervalChart | Scatter | Quotes | Foldable
 
 
 def printable(text: str) -> str:

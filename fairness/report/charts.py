@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from fairpipe.fairness.core.results import MetricResult
-from fairpipe.fairness.report.blocks import Block, Estimate, Intervals
+from fairpipe.fairness.report.blocks import Block, Estimate, IntervalChart
 from fairpipe.fairness.report.judged import allowed, final_results, is_evidence, judged
 from fairpipe.fairness.report.model import GroupRow, Report
 from fairpipe.fairness.report.sentences import RATE_SENTENCES
@@ -20,12 +20,12 @@ def chart(
     note: str = "",
     reference: float | None = None,
     percent: bool = False,
-) -> Iterator[Intervals]:
+) -> Iterator[IntervalChart]:
     """A chart of the first estimates, unless none has a value."""
     if len(rows) > MAX_MARKS:
         note += f" {len(rows) - MAX_MARKS:,} more values are not drawn."
     if any(row.value is not None for row in rows):
-        yield Intervals(title, rows[:MAX_MARKS], note.strip(), reference, percent)
+        yield IntervalChart(title, rows[:MAX_MARKS], note.strip(), reference, percent)
 
 
 def group_charts(report: Report) -> Iterator[Block]:

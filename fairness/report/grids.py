@@ -5,7 +5,7 @@ from itertools import groupby
 
 from fairpipe.fairness.core.details import Details
 from fairpipe.fairness.core.results import MetricResult
-from fairpipe.fairness.report.blocks import Block, Bullets, Detail, Grid, Heading, Paragraph
+from fairpipe.fairness.report.blocks import Block, Bullets, Foldable, Grid, Heading, Paragraph
 from fairpipe.fairness.report.model import GroupRow
 from fairpipe.fairness.report.wording import SPELLINGS, cell, heading, number, scope
 
@@ -23,9 +23,9 @@ def grid(rows: Sequence[dict[str, str]]) -> Iterator[Block]:
         yield Paragraph(f"{len(rows) - MAX_ROWS:,} more rows are in the JSON report.")
 
 
-def group_tables(rows: Sequence[GroupRow]) -> Iterator[Detail]:
+def group_tables(rows: Sequence[GroupRow]) -> Iterator[Foldable]:
     for key, own in groupby(rows, lambda row: (row.attribute, row.model)):
-        yield Detail(Heading(scope(*key), 3), [*grid([_group_cells(row) for row in own])])
+        yield Foldable(Heading(scope(*key), 3), [*grid([_group_cells(row) for row in own])])
 
 
 def _group_cells(row: GroupRow) -> dict[str, str]:
@@ -54,10 +54,10 @@ def metric_tables(results: Sequence[MetricResult], interval: str) -> Iterator[Bl
         else:
             shown.append(result)
     for key, own in groupby(shown, lambda result: (result.attribute, result.model)):
-        yield Detail(Heading(scope(*key), 3), [*grid([_metric_cells(result, interval) for result in own])])
+        yield Foldable(Heading(scope(*key), 3), [*grid([_metric_cells(result, interval) for result in own])])
     if absent:
         items = [Paragraph(f"{', '.join(names)}: {why}") for why, names in absent.items()]
-        yield Detail(Heading("Not measured", 3), [Bullets(items)])
+        yield Foldable(Heading("Not measured", 3), [Bullets(items)])
 
 
 def _metric_cells(result: MetricResult, interval: str) -> dict[str, str]:

@@ -7,7 +7,7 @@ from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
-from fairpipe.fairness.report.blocks import Intervals, printable
+from fairpipe.fairness.report.blocks import IntervalChart, printable
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.report.outline import body, summary
 
@@ -17,7 +17,7 @@ def _text(text: str) -> str:
     return re.sub("[\u0590-\u08ff]”", "\\g<0>\u200e", printable(text))
 
 
-class Axis:
+class ChartAxis:
     """Round ticks, and values as percentages of the length, so that a chart fits any width."""
 
     def __init__(self, values: Iterable[float | None], percent: bool = False) -> None:
@@ -37,10 +37,10 @@ class Axis:
         return round(100 - share if flipped else share, 2)
 
 
-def _axis(chart: Intervals) -> Axis:
+def _axis(chart: IntervalChart) -> ChartAxis:
     values = (value for row in chart.rows for value in (row.value, *(row.ci or ()), *(row.allowed or ())))
     # Rates start at 0, so that a small gap looks small.
-    return Axis([*values, 0.0 if chart.percent else chart.reference], chart.percent)
+    return ChartAxis([*values, 0.0 if chart.percent else chart.reference], chart.percent)
 
 
 @cache
@@ -54,7 +54,7 @@ def _template() -> Template:
         keep_trailing_newline=True,
     )
     environment.filters |= {"text": _text, "kind": lambda block: type(block).__name__, "axis": _axis}
-    environment.globals["Axis"] = Axis
+    environment.globals["ChartAxis"] = ChartAxis
     return environment.get_template("report.html.j2")
 
 

@@ -8,9 +8,9 @@ from fairpipe.fairness.core.results import MetricResult
 from fairpipe.fairness.report.blocks import (
     Block,
     Bullets,
-    Detail,
+    Foldable,
     Heading,
-    Intervals,
+    IntervalChart,
     Paragraph,
     Quotes,
     Scatter,
@@ -40,7 +40,7 @@ def _block(block: Block) -> str:
         return _paragraph(block)
     if isinstance(block, Bullets):
         return "\n".join(f"- {_paragraph(item)}" for item in block.items)
-    if isinstance(block, Detail):
+    if isinstance(block, Foldable):
         return _blocks([block.heading, *block.blocks])
     if isinstance(block, Scatter):
         return escape(block.description)
@@ -48,7 +48,7 @@ def _block(block: Block) -> str:
         # Markdown goes to Prefect, to CI logs and into pull requests, where no reply belongs.
         speakers = " against ".join(speaker for speaker, _ in block.sides)
         return escape(f"{block.title}, {speakers}. The replies are in the HTML report.")
-    if isinstance(block, Intervals):
+    if isinstance(block, IntervalChart):
         return ""
     header, *rows = ("| " + " | ".join(map(escape, row)) + " |" for row in (block.header, *block.rows))
     return "\n".join([header, "|---" * len(block.header) + "|", *rows])

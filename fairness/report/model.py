@@ -5,12 +5,12 @@ from typing import Any, Literal, TypeVar
 
 from pydantic import ConfigDict
 
-from fairpipe.fairness.core.details import Provenance, View
+from fairpipe.fairness.core.details import Provenance, TypedView
 from fairpipe.fairness.core.gate import GateResult, apply_gate
 from fairpipe.fairness.core.policy import Policy
 from fairpipe.fairness.core.results import Interval, MetricResult, Notice, Record
 
-_Row = TypeVar("_Row", bound=View)
+_Row = TypeVar("_Row", bound=TypedView)
 Cell = str | int | float | bool | None
 EVERY_MODEL = "*"
 """In place of a model's name: the gate judges them all."""

@@ -7,7 +7,7 @@ from fairpipe.fairness.core.gate import GateResult
 from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.report import charts, grids
 from fairpipe.fairness.report.advice import next_steps
-from fairpipe.fairness.report.blocks import Block, Bullets, Detail, Heading, Paragraph
+from fairpipe.fairness.report.blocks import Block, Bullets, Foldable, Heading, Paragraph
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.report.sections import CHARTS, section_blocks
 from fairpipe.fairness.report.sentences import before_and_after, findings
@@ -74,7 +74,7 @@ def body(report: Report) -> Iterator[Block]:
     if report.metrics:
         every = [*grids.metric_tables(report.metrics, interval.capitalize())]
         if report.gate:
-            yield Detail(Heading("Metrics"), every)
+            yield Foldable(Heading("Metrics"), every)
         else:
             yield from (Heading("Metrics"), *charts.metric_charts(report), *every)
     rest = [section for section in report.sections if section.key not in _FIRST_SECTIONS]
@@ -84,7 +84,7 @@ def body(report: Report) -> Iterator[Block]:
     yield from _listed("Caveats", (Paragraph(caveat, "*") for caveat in caveats))
     facts = [Paragraph(plain(v), f"{key}:") for key, v in report.provenance.items() if v is not None]
     if facts:
-        yield Detail(Heading("Provenance"), [Bullets(facts)])
+        yield Foldable(Heading("Provenance"), [Bullets(facts)])
 
 
 def _verdict(gate: GateResult | None) -> Paragraph:

@@ -2,11 +2,11 @@
 
 from pydantic import Field
 
-from fairpipe.fairness.core.details import View
+from fairpipe.fairness.core.details import TypedView
 from fairpipe.fairness.core.results import Interval
 
 
-class ChangeRow(View):
+class ChangeRow(TypedView):
     """In `changes`: a metric before and after mitigation."""
 
     metric: str
@@ -17,7 +17,7 @@ class ChangeRow(View):
     change_ci: Interval | None = None
 
 
-class CutoffRow(View):
+class CutoffRow(TypedView):
     """In `cutoffs`: a gap at one cut-off."""
 
     metric: str
@@ -29,7 +29,7 @@ class CutoffRow(View):
     in_use: bool
 
 
-class TrialRow(View):
+class TrialRow(TypedView):
     """In `frontier` and `candidates`: a model that was tried."""
 
     model: str
@@ -40,7 +40,7 @@ class TrialRow(View):
     chosen: bool
 
 
-class DistanceRow(View):
+class DistanceRow(TypedView):
     """In `distances`: how far apart two replies are on average."""
 
     attribute: str
@@ -48,7 +48,7 @@ class DistanceRow(View):
     across_groups: float | None = None
 
 
-class ReplyPairRow(View):
+class ReplyPairRow(TypedView):
     """In `reply_pairs`: two replies to one template."""
 
     attribute: str

@@ -3,12 +3,12 @@
 import math
 from collections.abc import Callable, Iterator
 
-from fairpipe.fairness.core.details import Search
+from fairpipe.fairness.core.details import SearchGoal
 from fairpipe.fairness.report.blocks import (
     Block,
     Curves,
-    Detail,
     Estimate,
+    Foldable,
     Heading,
     Paragraph,
     Point,
@@ -36,9 +36,9 @@ def section_blocks(section: Section, report: Report) -> list[Block]:
         # Candidates are read by name, adverse impact was asked for, and with no results the table is all.
         wanted = section.key in ("candidates", "adverse_impact") or not report.metrics
         folded = not wanted and (drawn or len(section.rows) > _SHORT_TABLE)
-        blocks += [Detail(Heading(f"Table: {section.title}", 3), table)] if folded else table
+        blocks += [Foldable(Heading(f"Table: {section.title}", 3), table)] if folded else table
     top = Heading(section.title)
-    return [Detail(top, blocks)] if section.key.startswith(_BACKGROUND) else [top, *blocks]
+    return [Foldable(top, blocks)] if section.key.startswith(_BACKGROUND) else [top, *blocks]
 
 
 def _changes(section: Section, report: Report) -> Iterator[Block]:
@@ -80,7 +80,7 @@ def _cutoffs(section: Section, report: Report) -> Iterator[Block]:
         yield Curves(said, x_title, heading(metric), points, spans.get((metric, attribute)))
 
 
-def _trade_off(section: Section, part: str, search: Search | None) -> Iterator[Block]:
+def _trade_off(section: Section, part: str, search: SearchGoal | None) -> Iterator[Block]:
     points = [
         Point(row.model, row.gap, row.accuracy, row.meets_policy or row.verdict == "pass", row.chosen)
         for row in section.rows_as(TrialRow)
@@ -88,7 +88,7 @@ def _trade_off(section: Section, part: str, search: Search | None) -> Iterator[B
     ]
     if not points:
         return
-    search, good = search or Search(), sum(point.good for point in points)
+    search, good = search or SearchGoal(), sum(point.good for point in points)
     said = [f"Models that meet the policy on the {part} rows: {good} of {len(section.rows)}."]
     named = [("chosen", point) for point in points if point.chosen]
     if not (best := max(points, key=lambda point: point.y)).chosen:

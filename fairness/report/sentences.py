@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from fairpipe.fairness.core.details import Extremes, NamedGap
+from fairpipe.fairness.core.details import GapEnds, NamedGap
 from fairpipe.fairness.core.gate import EXIT_CODES, NO_PASS, RuleResult
 from fairpipe.fairness.core.results import Interval, MetricResult
 from fairpipe.fairness.report.blocks import Paragraph
@@ -81,7 +81,7 @@ def _finding(report: Report, result: MetricResult, rule: RuleResult | None = Non
 
 def _measured(report: Report, result: MetricResult, rule: RuleResult | None) -> Iterator[str]:
     """Among several groups, the gaps that are proven come first. The rule judges the widest."""
-    ends = result.about.model_dump(include=set(Extremes.model_fields))
+    ends = result.about.model_dump(include=set(GapEnds.model_fields))
     widest, *others = result.about.gaps or [NamedGap(value=result.value, ci=result.ci, **ends)]
     if others and not widest.proven:
         yield from (f"{_who(report, result, gap)} {_how_much(report, result, gap)}" for gap in others)
@@ -98,7 +98,7 @@ def _measured(report: Report, result: MetricResult, rule: RuleResult | None) -> 
     yield from _how_sure(result, rule)
 
 
-def _who(report: Report, result: MetricResult, gap: Extremes, widest: str = "") -> str:
+def _who(report: Report, result: MetricResult, gap: GapEnds, widest: str = "") -> str:
     about, quantity = result.about, gap.quantity or "value"
     if about.across_groups is not None and about.within_group is not None:
         return (

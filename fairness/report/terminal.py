@@ -12,7 +12,7 @@ from fairpipe.fairness.report.blocks import (
     Bullets,
     Grid,
     Heading,
-    Intervals,
+    IntervalChart,
     Paragraph,
     Scatter,
     printable,
@@ -57,7 +57,7 @@ def _print(console: Console, block: Block) -> None:
         console.print(Text(printable(block.description)))
     elif isinstance(block, Bullets):
         console.print(_list([(Text("-"), _text(item)) for item in block.items], 1))
-    elif isinstance(block, Intervals):
+    elif isinstance(block, IntervalChart):
         console.print(_text(Paragraph(block.note, f"{block.title}.")))
         rows = [(row.label, row.series, row.text) for row in block.rows]
         console.print(_list([[Text(printable(cell)) for cell in row] for row in rows], 2))

@@ -21,7 +21,7 @@ def check_outputs(inputs: Iterable[object], files: Files, folder: Path | None = 
     taken: dict[Path, str] = {}
     if folder is not None:
         _check_output_folder(folder := expand_home(folder), read)
-        taken = {(folder / name).resolve(): "a file of --output-dir" for name in (CONFIG, MANIFEST, MODEL)}
+        taken = {(folder / name).resolve(): "a file of `output_dir`" for name in (CONFIG, MANIFEST, MODEL)}
     for option, given in files.items():
         if given is None or (path := expand_home(given)).is_char_device() or path.is_fifo():
             continue
@@ -43,7 +43,7 @@ def _check_output_folder(folder: Path, read: list[Path]) -> None:
     saved = [] if (folder / MANIFEST).exists() else [CONFIG]
     for path in (folder / name for name in (*REPORTS, MODEL, *saved)):
         if any(_same(path, one) for one in read):
-            raise ConfigError(f"--output-dir would replace {path}, which is an input. Choose another folder.")
+            raise ConfigError(f"`output_dir` would replace {path}, which is an input. Choose another folder.")
     check_replaceable(folder, config_is_read=any(_same(folder / CONFIG, one) for one in read))
 
 
