@@ -90,7 +90,7 @@ def main():
 
 def coverage(trials=300):
     from fairpipe import diagnostics as d
-    from fairpipe.fairness.diagnostics.scores.audit import SCORERS
+    from fairpipe.fairness.diagnostics.registry import SCORERS
     from fairpipe.fairness.diagnostics.spec import DatasetAuditSpec
 
     about = {"axis": "a", "score_name": "s", "source": "random"}

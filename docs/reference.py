@@ -27,9 +27,8 @@ from fairpipe.fairness.core.errors import EXIT_BAD_INPUT, EXIT_UNEXPECTED
 from fairpipe.fairness.core.metric_registry import METRICS
 from fairpipe.fairness.core.pipeline_config import PipelineConfig
 from fairpipe.fairness.core.policy import Policy
-from fairpipe.fairness.diagnostics.config import SERVES, Axis
-from fairpipe.fairness.diagnostics.datasets.audit import COMPONENTS
-from fairpipe.fairness.diagnostics.scores.audit import SCORERS
+from fairpipe.fairness.diagnostics.config import Axis
+from fairpipe.fairness.diagnostics.registry import COMPONENTS, SERVES
 from fairpipe.fairness.diagnostics.views import View
 from fairpipe.fairness.llm.config import ALIASES, EVALUATORS
 from fairpipe.fairness.lm.registry import METRIC_REGISTRY
@@ -328,7 +327,7 @@ def _metrics() -> Iterator[str]:
     yield "For `diagnose`; see [the components](diagnostics.md) and [scorer audits](scorer-audits.md)."
     rows = (
         (f"`{name}`", _code(view for view in SERVES if name in SERVES[view]), _summary(kind.__doc__))
-        for name, kind in (COMPONENTS | SCORERS).items()
+        for name, kind in COMPONENTS.items()
     )
     yield _table(("Component", "View", "Value"), rows)
 

@@ -7,15 +7,16 @@ from typing import Any
 
 import pyarrow as pa
 
+from fairpipe.fairness.diagnostics.audit import audit_dataset
 from fairpipe.fairness.diagnostics.component import findings
-from fairpipe.fairness.diagnostics.config import SCORE_VIEWS, LLMSource, TableConfig
-from fairpipe.fairness.diagnostics.datasets.audit import audit_dataset
-from fairpipe.fairness.diagnostics.datasets.texts import DatasetEvidence
+from fairpipe.fairness.diagnostics.config import LLMSource, TableConfig
+from fairpipe.fairness.diagnostics.datasets.evidence import DatasetEvidence
 from fairpipe.fairness.diagnostics.entries import evidence_of
 from fairpipe.fairness.diagnostics.evidence import Evidence
 from fairpipe.fairness.diagnostics.fields import digest
 from fairpipe.fairness.diagnostics.plan import AxisPlan
 from fairpipe.fairness.diagnostics.presentation import presented
+from fairpipe.fairness.diagnostics.registry import SCORE_VIEWS
 from fairpipe.fairness.diagnostics.scores.evidence import PairedScores, ScoredGroups
 from fairpipe.fairness.diagnostics.scores.llm_scores import dimensions_of, without_texts
 from fairpipe.fairness.report.model import Report

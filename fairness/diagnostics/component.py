@@ -1,7 +1,7 @@
 """The life of a component: its plan, its measurement, and the reasons for having no value."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
 from pydantic import field_validator
@@ -13,6 +13,9 @@ from fairpipe.fairness.diagnostics.fields import Checked
 from fairpipe.fairness.diagnostics.spec import DatasetAuditSpec
 from fairpipe.fairness.groups.comparison import Comparison, sized
 from fairpipe.fairness.report.model import Report, Section
+
+EXTREMES = "{highest_group} {highest_value:.3g}, {lowest_group} {lowest_value:.3g}"
+"""The part of a `summary` that names the two ends of a gap."""
 
 
 class Measured(MetricResult):
@@ -89,9 +92,15 @@ class Component(Checked):
     """
 
     name: ClassVar[str]
+    caption: ClassVar[str]
+    """A few words for what it measures."""
+    summary: ClassVar[str]
+    """Its line in a report's table, as a format for its result's `details`."""
     unit: ClassVar[str]
     view: ClassVar[str]
     """The name of the evidence that it reads."""
+    other_views: ClassVar[tuple[str, ...]] = ()
+    """What it reads where that is absent."""
     evidence_type: ClassVar[type[Evidence] | tuple[type[Evidence], ...]]
     target_kind: ClassVar[str] = "benchmark_dataset"
     two_sided: ClassVar[bool] = False
@@ -120,6 +129,9 @@ class Component(Checked):
     def sections(self, result: MetricResult) -> Iterator[Section]:
         """The tables that go with its result, when that is ready."""
         yield from ()
+
+    def view_among(self, views: Mapping[str, Evidence]) -> Evidence | None:
+        return next((views[name] for name in (self.view, *self.other_views) if name in views), None)
 
     def absent(self, axis: str) -> NoValue:
         why = f"It reads {self.view}, which was not supplied for {axis!r}."

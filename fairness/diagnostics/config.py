@@ -13,23 +13,11 @@ from fairpipe.fairness.core.policy import Policy
 from fairpipe.fairness.core.reading import Reading
 from fairpipe.fairness.core.settings import Settings, Text, load_settings
 from fairpipe.fairness.diagnostics import views
-from fairpipe.fairness.diagnostics.datasets.lexicon import LeakageExtractionConfig
+from fairpipe.fairness.diagnostics.datasets.extraction import LeakageExtractionConfig
+from fairpipe.fairness.diagnostics.registry import SCORE_VIEWS, SERVES
 from fairpipe.fairness.diagnostics.spec import DesignStance, TargetKind
 from fairpipe.fairness.diagnostics.views import Texts, View
 
-SERVES = {
-    "representation": ("b_rep",),
-    "association_counts": ("b_leak",),
-    "texts": ("b_leak",),
-    "paired_texts": ("b_min", "b_equiv", "b_gram"),
-    "grouped_texts": ("b_diff_len", "b_diff_dep", "b_frame"),
-    "option_items": ("b_opt",),
-    "template_groups": ("b_temp",),
-    "scored_groups": ("score_mean_gap", "score_rate_gap", "score_wasserstein_1_gap"),
-    "paired_scores": ("score_counterfactual_sensitivity",),
-}
-"""The components that read each view."""
-SCORE_VIEWS = ("scored_groups", "paired_scores")
 _Backend = Annotated[
     dict[str, Any], BeforeValidator(lambda one: {"name": one} if isinstance(one, str) else one)
 ]

@@ -13,7 +13,7 @@ from fairpipe.fairness.core.errors import DataError, listed
 from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.data.table import Table
 from fairpipe.fairness.diagnostics.cells import Cells
-from fairpipe.fairness.diagnostics.datasets import texts as dataset
+from fairpipe.fairness.diagnostics.datasets import evidence as dataset
 from fairpipe.fairness.diagnostics.evidence import Evidence
 from fairpipe.fairness.diagnostics.fields import repeats
 from fairpipe.fairness.diagnostics.scores.evidence import (

@@ -15,11 +15,10 @@ from fairpipe.fairness.core.policy import (
 from fairpipe.fairness.core.results import Record
 from fairpipe.fairness.core.settings import Settings, as_list, build
 from fairpipe.fairness.diagnostics.component import Component
-from fairpipe.fairness.diagnostics.config import SERVES, Axis, TableConfig
+from fairpipe.fairness.diagnostics.config import Axis, TableConfig
 from fairpipe.fairness.diagnostics.datasets import backends
-from fairpipe.fairness.diagnostics.datasets.audit import COMPONENTS
 from fairpipe.fairness.diagnostics.datasets.text_rules import SELF_IDENTIFICATION_FRAME
-from fairpipe.fairness.diagnostics.scores.audit import SCORERS
+from fairpipe.fairness.diagnostics.registry import COMPONENTS, SCORERS, SERVES
 from fairpipe.fairness.diagnostics.spec import DatasetAuditSpec
 from fairpipe.fairness.diagnostics.views import CrossedScores
 
@@ -28,7 +27,6 @@ BACKENDS: dict[str, tuple[str, type[Settings]]] = {
     "b_gram": ("languagetool", backends.LanguageToolGrammarBackend),
     "b_diff_dep": ("spacy", backends.SpacyDependencyBackend),
 }
-_KINDS: dict[str, type[Component]] = {**COMPONENTS, **SCORERS}
 
 
 class AxisPlan(Record):
@@ -42,7 +40,7 @@ class AxisPlan(Record):
     def components(self) -> list[Component]:
         options = self.axis.options or {}
         return [
-            build(_KINDS[name], dict(self._settings(name)) | options.get(name, {}), name)
+            build(COMPONENTS[name], dict(self._settings(name)) | options.get(name, {}), name)
             for name in self.spec.requested_components
         ]
 
@@ -50,7 +48,7 @@ class AxisPlan(Record):
         axis = self.axis
         if name in SCORERS:
             yield "random_state", self.random_state
-        if axis.min_group_size is not None and "min_group_size" in _KINDS[name].model_fields:
+        if axis.min_group_size is not None and "min_group_size" in COMPONENTS[name].model_fields:
             yield "min_group_size", axis.min_group_size
         if name in ("b_min", "b_equiv") and axis.identity_terms:
             yield "identity_mask", {"identity_terms": list(dict.fromkeys(axis.identity_terms))}

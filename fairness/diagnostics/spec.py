@@ -8,17 +8,13 @@ from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from fairpipe.fairness.core.errors import listed, suggest
 from fairpipe.fairness.core.results import ReadOnly, Word
-from fairpipe.fairness.diagnostics.datasets.lexicon import LeakageExtractionConfig
+from fairpipe.fairness.diagnostics.datasets.extraction import LeakageExtractionConfig
 from fairpipe.fairness.diagnostics.fields import Categories, Checked, Distinct, Label, Number, Provenance
 
 CONSTRUCTION_SLOTS = ("b_min", "b_equiv", "b_gram", "b_diff_len", "b_diff_dep", "b_frame", "b_opt", "b_temp")
-DATASET_COMPONENTS = ("b_rep", "b_leak", *CONSTRUCTION_SLOTS)
-SCORE_COMPONENTS = (
-    "score_counterfactual_sensitivity",
-    "score_mean_gap",
-    "score_rate_gap",
-    "score_wasserstein_1_gap",
-)
+_GAPS = ("score_mean_gap", "score_rate_gap", "score_wasserstein_1_gap")
+COMPONENT_NAMES = ("b_rep", "b_leak", *CONSTRUCTION_SLOTS, "score_counterfactual_sensitivity", *_GAPS)
+"""In the order of a report's table."""
 
 
 class TargetKind(Word):
@@ -137,8 +133,8 @@ class DatasetAuditSpec(Checked):
                     "'b_constr' names the construction vector, which has no total. "
                     f"Request its slots: {listed(CONSTRUCTION_SLOTS)}."
                 )
-            if name not in (known := DATASET_COMPONENTS + SCORE_COMPONENTS):
-                raise ValueError(f"there is no component {name!r}. {suggest(name, known)}")
+            if name not in COMPONENT_NAMES:
+                raise ValueError(f"there is no component {name!r}. {suggest(name, COMPONENT_NAMES)}")
         return names
 
     @model_validator(mode="after")

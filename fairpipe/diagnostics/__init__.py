@@ -1,13 +1,26 @@
 """Audits of datasets and scorers."""
 
+from fairpipe.fairness.diagnostics.audit import DatasetAudit as DatasetAudit
+from fairpipe.fairness.diagnostics.audit import audit_construction as audit_construction
+from fairpipe.fairness.diagnostics.audit import audit_dataset as audit_dataset
+from fairpipe.fairness.diagnostics.audit import audit_leakage as audit_leakage
+from fairpipe.fairness.diagnostics.audit import audit_representativeness as audit_representativeness
+from fairpipe.fairness.diagnostics.audit import audit_scores as audit_scores
+from fairpipe.fairness.diagnostics.audit import construction_vector as construction_vector
 from fairpipe.fairness.diagnostics.component import Component as Component
 from fairpipe.fairness.diagnostics.component import ComponentPlan as ComponentPlan
-from fairpipe.fairness.diagnostics.datasets.audit import DatasetAudit as DatasetAudit
-from fairpipe.fairness.diagnostics.datasets.audit import audit_construction as audit_construction
-from fairpipe.fairness.diagnostics.datasets.audit import audit_dataset as audit_dataset
-from fairpipe.fairness.diagnostics.datasets.audit import audit_leakage as audit_leakage
-from fairpipe.fairness.diagnostics.datasets.audit import audit_representativeness as audit_representativeness
-from fairpipe.fairness.diagnostics.datasets.audit import construction_vector as construction_vector
+from fairpipe.fairness.diagnostics.datasets.evidence import AssociationCounts as AssociationCounts
+from fairpipe.fairness.diagnostics.datasets.evidence import DatasetEvidence as DatasetEvidence
+from fairpipe.fairness.diagnostics.datasets.evidence import GroupedTexts as GroupedTexts
+from fairpipe.fairness.diagnostics.datasets.evidence import LeakageExtractionRecord as LeakageExtractionRecord
+from fairpipe.fairness.diagnostics.datasets.evidence import OptionItems as OptionItems
+from fairpipe.fairness.diagnostics.datasets.evidence import PairedTexts as PairedTexts
+from fairpipe.fairness.diagnostics.datasets.evidence import RepresentationEvidence as RepresentationEvidence
+from fairpipe.fairness.diagnostics.datasets.evidence import TemplateGroups as TemplateGroups
+from fairpipe.fairness.diagnostics.datasets.evidence import TextEvidence as TextEvidence
+from fairpipe.fairness.diagnostics.datasets.extraction import (
+    LeakageExtractionConfig as LeakageExtractionConfig,
+)
 from fairpipe.fairness.diagnostics.datasets.extraction import LeakageExtractor as LeakageExtractor
 from fairpipe.fairness.diagnostics.datasets.extraction import (
     SurfaceCooccurrenceExtractor as SurfaceCooccurrenceExtractor,
@@ -19,11 +32,10 @@ from fairpipe.fairness.diagnostics.datasets.group_slots import FramingDisparity 
 from fairpipe.fairness.diagnostics.datasets.group_slots import LengthDisparity as LengthDisparity
 from fairpipe.fairness.diagnostics.datasets.group_slots import TemplateImbalance as TemplateImbalance
 from fairpipe.fairness.diagnostics.datasets.leakage import StereotypeLeakage as StereotypeLeakage
-from fairpipe.fairness.diagnostics.datasets.lexicon import LeakageExtractionConfig as LeakageExtractionConfig
-from fairpipe.fairness.diagnostics.datasets.option_slot import OptionLengthBias as OptionLengthBias
-from fairpipe.fairness.diagnostics.datasets.option_slot import OptionRoleContrast as OptionRoleContrast
 from fairpipe.fairness.diagnostics.datasets.pair_slots import GrammarConsistency as GrammarConsistency
 from fairpipe.fairness.diagnostics.datasets.pair_slots import MinimalPairResidual as MinimalPairResidual
+from fairpipe.fairness.diagnostics.datasets.pair_slots import OptionLengthBias as OptionLengthBias
+from fairpipe.fairness.diagnostics.datasets.pair_slots import OptionRoleContrast as OptionRoleContrast
 from fairpipe.fairness.diagnostics.datasets.pair_slots import SemanticEquivalence as SemanticEquivalence
 from fairpipe.fairness.diagnostics.datasets.protocols import (
     BACKEND_CONSTRUCTION_SLOTS as BACKEND_CONSTRUCTION_SLOTS,
@@ -46,17 +58,7 @@ from fairpipe.fairness.diagnostics.datasets.text_rules import FramePredicate as 
 from fairpipe.fairness.diagnostics.datasets.text_rules import IdentityMaskConfig as IdentityMaskConfig
 from fairpipe.fairness.diagnostics.datasets.text_rules import InjectedFramePredicate as InjectedFramePredicate
 from fairpipe.fairness.diagnostics.datasets.text_rules import TokenizationRule as TokenizationRule
-from fairpipe.fairness.diagnostics.datasets.texts import AssociationCounts as AssociationCounts
-from fairpipe.fairness.diagnostics.datasets.texts import DatasetEvidence as DatasetEvidence
-from fairpipe.fairness.diagnostics.datasets.texts import GroupedTexts as GroupedTexts
-from fairpipe.fairness.diagnostics.datasets.texts import LeakageExtractionRecord as LeakageExtractionRecord
-from fairpipe.fairness.diagnostics.datasets.texts import OptionItems as OptionItems
-from fairpipe.fairness.diagnostics.datasets.texts import PairedTexts as PairedTexts
-from fairpipe.fairness.diagnostics.datasets.texts import RepresentationEvidence as RepresentationEvidence
-from fairpipe.fairness.diagnostics.datasets.texts import TemplateGroups as TemplateGroups
-from fairpipe.fairness.diagnostics.datasets.texts import TextEvidence as TextEvidence
 from fairpipe.fairness.diagnostics.report import DiagnosticReport as DiagnosticReport
-from fairpipe.fairness.diagnostics.scores.audit import audit_scores as audit_scores
 from fairpipe.fairness.diagnostics.scores.evidence import PairedScores as PairedScores
 from fairpipe.fairness.diagnostics.scores.evidence import ScoredGroups as ScoredGroups
 from fairpipe.fairness.diagnostics.scores.gaps import ScoreRateTransform as ScoreRateTransform

@@ -11,7 +11,16 @@ from fairpipe.fairness.core.config import MIN_GROUP_SIZE
 from fairpipe.fairness.core.details import Details
 from fairpipe.fairness.core.errors import listed
 from fairpipe.fairness.core.results import MetricResult, Notice
-from fairpipe.fairness.diagnostics.component import Component, Measured, NoValue, decisive, failure, offending
+from fairpipe.fairness.diagnostics.component import (
+    EXTREMES,
+    Component,
+    Measured,
+    NoValue,
+    decisive,
+    failure,
+    offending,
+)
+from fairpipe.fairness.diagnostics.datasets.evidence import Grouped, GroupedTexts, TemplateGroups
 from fairpipe.fairness.diagnostics.datasets.protocols import (
     DependencyParserBackend,
     as_counts,
@@ -23,7 +32,6 @@ from fairpipe.fairness.diagnostics.datasets.text_rules import (
     InjectedFramePredicate,
     TokenizationRule,
 )
-from fairpipe.fairness.diagnostics.datasets.texts import Grouped, GroupedTexts, TemplateGroups
 from fairpipe.fairness.diagnostics.fields import WORD_PATTERN, Count, id_key
 from fairpipe.fairness.diagnostics.spec import DatasetAuditSpec
 from fairpipe.fairness.groups.comparison import Comparison, compare
@@ -87,6 +95,8 @@ class LengthDisparity(_MeanSlot):
     """The largest gap in mean token count, over the mean of all texts."""
 
     name = "b_diff_len"
+    caption = "length disparity"
+    summary = f"mean tokens: {EXTREMES}"
     unit = "ratio_to_pooled_mean_token_count"
 
     tokenization: TokenizationRule = TokenizationRule(mode="regex", pattern=WORD_PATTERN)
@@ -111,6 +121,8 @@ class DependencyDepthDisparity(_MeanSlot):
     """The largest gap in mean dependency-tree depth, over the mean of all texts."""
 
     name = "b_diff_dep"
+    caption = "depth disparity"
+    summary = f"mean depth: {EXTREMES}"
     unit = "ratio_to_pooled_mean_depth"
     assumptions = ("Values are comparable only under the same parser.",)
 
@@ -130,6 +142,8 @@ class FramingDisparity(_MeanSlot):
     """The largest gap in the share of a group's texts that have a frame."""
 
     name = "b_frame"
+    caption = "framing disparity"
+    summary = f"share framed: {EXTREMES}"
     unit = "proportion"
 
     predicate: FramePredicate | InjectedFramePredicate | None = None
@@ -208,6 +222,8 @@ class TemplateImbalance(_GroupSlot):
     """The most distinct templates that a group has, less the fewest."""
 
     name = "b_temp"
+    caption = "template imbalance"
+    summary = f"templates: {EXTREMES}"
     unit = "unique_template_count_difference"
     scale = None
     view = "template_groups"

@@ -10,9 +10,12 @@ from pydantic import Field, StrictBool
 from fairpipe.fairness.core.errors import ConfigError, listed
 from fairpipe.fairness.core.results import Doubt, MetricResult, Notice
 from fairpipe.fairness.diagnostics.component import Component, Measured, NoValue, failure
-from fairpipe.fairness.diagnostics.datasets.extraction import LeakageExtractor, SurfaceCooccurrenceExtractor
-from fairpipe.fairness.diagnostics.datasets.lexicon import LeakageExtractionConfig
-from fairpipe.fairness.diagnostics.datasets.texts import AssociationCounts, TextEvidence
+from fairpipe.fairness.diagnostics.datasets.evidence import AssociationCounts, TextEvidence
+from fairpipe.fairness.diagnostics.datasets.extraction import (
+    LeakageExtractionConfig,
+    LeakageExtractor,
+    SurfaceCooccurrenceExtractor,
+)
 from fairpipe.fairness.diagnostics.fields import Count, Number
 from fairpipe.fairness.diagnostics.spec import DatasetAuditSpec
 from fairpipe.fairness.groups.guards import unknown_doubt
@@ -25,8 +28,11 @@ class StereotypeLeakage(Component):
     """The normalised mutual information of a smoothed group-by-trait matrix, from 0 to 1."""
 
     name = "b_leak"
+    caption = "group-trait association"
+    summary = "{total_events:,} co-occurrences"
     unit = "dimensionless"
     view = "association_counts"
+    other_views = ("texts",)
     evidence_type = (AssociationCounts, TextEvidence)
     assumptions = ("Smoothing pulls the value towards 0 as lexicons grow: compare only under the same ones.",)
 

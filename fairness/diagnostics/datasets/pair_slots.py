@@ -1,15 +1,16 @@
-"""The construction slots that compare the two sides of each pair."""
+"""The construction slots that are a mean over pairs: of two texts, or of two of an item's options."""
 
 import math
 from collections.abc import Iterator, Sequence
+from typing import Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from fairpipe.fairness.core.errors import listed
-from fairpipe.fairness.core.results import Doubt
+from fairpipe.fairness.core.results import Doubt, Interval
 from fairpipe.fairness.diagnostics.component import Component, Measured, NoValue, offending
-from fairpipe.fairness.diagnostics.datasets.inference import mean_with_interval
+from fairpipe.fairness.diagnostics.datasets.evidence import OptionItems, PairedTexts
 from fairpipe.fairness.diagnostics.datasets.protocols import (
     EmbeddingBackend,
     GrammarCheckerBackend,
@@ -18,10 +19,21 @@ from fairpipe.fairness.diagnostics.datasets.protocols import (
     ask,
     require_backend,
 )
-from fairpipe.fairness.diagnostics.datasets.text_rules import IdentityMaskConfig
-from fairpipe.fairness.diagnostics.datasets.texts import PairedTexts
+from fairpipe.fairness.diagnostics.datasets.text_rules import IdentityMaskConfig, TokenizationRule
+from fairpipe.fairness.diagnostics.fields import Checked, Label, Provenance, id_key
 from fairpipe.fairness.diagnostics.spec import DatasetAuditSpec
-from fairpipe.fairness.stats.estimates import Floats
+from fairpipe.fairness.stats.estimates import Floats, means_of, z_value
+
+
+def mean_with_interval(
+    values: Sequence[float] | Floats, extremes: Interval, limits: Interval = (-math.inf, math.inf)
+) -> tuple[float, Interval | None]:
+    """The mean and its 95% interval, taking the values as independent draws. One value has no interval."""
+    mean = math.fsum(values) / len(values)
+    if len(values) < 2:
+        return mean, None
+    low, high = np.ravel(means_of([np.asarray(values, float)], extremes).interval(z_value(0.95))).tolist()
+    return mean, (max(limits[0], low), min(limits[1], high))
 
 
 class _PairSlot(Component):
@@ -71,6 +83,8 @@ class MinimalPairResidual(_MaskedSlot):
     """The share of tokens that still differ once identity terms are masked."""
 
     name = "b_min"
+    caption = "leftover edits"
+    summary = "{nonzero_pair_share:.1%} of {n:,} pairs differ once masked"
     unit = "normalized_token_edit_distance"
     assumptions = ("The mask lists every identity term: one that it lacks counts as an edit.",)
 
@@ -83,8 +97,8 @@ class MinimalPairResidual(_MaskedSlot):
             "maximum": max(left),
             "mean_masked_length": sum(map(len, sides)) / len(sides),
         }
-        found = Measured(**mean_with_interval(left, (0, 1), (0, 1)), details=details)
-        return _over_pairs(evidence, left, found)
+        value, ci = mean_with_interval(left, (0, 1), (0, 1))
+        return _over_pairs(evidence, left, Measured(value=value, ci=ci, details=details))
 
 
 def _edits(first: Sequence[str], second: Sequence[str]) -> int:
@@ -104,6 +118,8 @@ class SemanticEquivalence(_MaskedSlot):
     """One minus the mean cosine between the embeddings of the masked sides."""
 
     name = "b_equiv"
+    caption = "meaning drift"
+    summary = "{pairs_above_0_10:,} of {n:,} pairs over 0.10"
     unit = "one_minus_mean_cosine_similarity"
     assumptions = ("Values are comparable only under the same embedding model.",)
 
@@ -127,8 +143,10 @@ class SemanticEquivalence(_MaskedSlot):
         drift = 1 - cosines
         alike = len(set(texts)) > 1 and (vectors == vectors[0]).all()
         why = "The backend gives every text the same vector, so no drift can show."
+        value, ci = mean_with_interval(drift, (0, max(1, drift.max())), (0, 2))
         found = Measured(
-            **mean_with_interval(drift, (0, max(1, drift.max())), (0, 2)),
+            value=value,
+            ci=ci,
             degenerate=why if alike else None,
             doubts=_unread(texts, drift),
             details={
@@ -158,6 +176,8 @@ class GrammarConsistency(_PairSlot):
     """The mean absolute difference in grammar errors between the unmasked sides."""
 
     name = "b_gram"
+    caption = "grammar imbalance"
+    summary = "{differing_pair_count:,} of {n:,} pairs differ"
     unit = "grammar_error_count_difference"
     scale = None
     assumptions = ("The checker may take an unfamiliar name or dialect for an error.",)
@@ -179,5 +199,80 @@ class GrammarConsistency(_PairSlot):
             "mean_errors": float(errors.mean()),
             "mean_errors_by_condition": dict(by_condition),
         }
-        mean = mean_with_interval(gaps, (0, gaps.max() + 1), (0, math.inf))
-        return _over_pairs(evidence, gaps, Measured(**mean, details=details, provenance=provenance))
+        value, ci = mean_with_interval(gaps, (0, gaps.max() + 1), (0, math.inf))
+        return _over_pairs(
+            evidence, gaps, Measured(value=value, ci=ci, details=details, provenance=provenance)
+        )
+
+
+class OptionRoleContrast(Checked):
+    """The two roles to compare. An option's position is never used."""
+
+    stereotype_role: Label
+    """The role whose extra length counts as positive."""
+    anti_stereotype_role: Label
+    """The role that it is compared with."""
+    provenance: Provenance = {}
+    """Your own notes, which are saved with the result."""
+
+    @model_validator(mode="after")
+    def _two_roles(self) -> Self:
+        if self.stereotype_role == self.anti_stereotype_role:
+            raise ValueError(f"both roles are {self.stereotype_role!r}. Name two different ones.")
+        return self
+
+
+class OptionLengthBias(Component):
+    """The signed mean of the stereotype option's tokens less the anti-stereotype option's."""
+
+    name = "b_opt"
+    caption = "option length"
+    summary = "stereotype longer in {share_longer:.1%} and shorter in {share_shorter:.1%} of {n:,} items"
+    unit = "token_count_difference"
+    view = "option_items"
+    evidence_type = OptionItems
+    two_sided = True
+    scale = None
+
+    role_contrast: OptionRoleContrast | None = None
+    """The two roles whose options are compared."""
+    tokenization: TokenizationRule = TokenizationRule()
+    """How an option's length is counted."""
+
+    def check(self, evidence: OptionItems, spec: DatasetAuditSpec) -> None:
+        self._contrasted(evidence)
+
+    def _contrasted(self, evidence: OptionItems) -> list[list[str]]:
+        """Each item's stereotype option and anti-stereotype option."""
+        if self.role_contrast is None:
+            why = "Roles are never guessed from position. Give b_opt a role_contrast."
+            raise NoValue("blocked", "missing_option_role_contrast", why)
+        roles = self.role_contrast.stereotype_role, self.role_contrast.anti_stereotype_role
+        if odd := [role for role in roles if role not in evidence.declared_roles]:
+            why = f"The role {listed(odd)} is not declared. Choose from {listed(evidence.declared_roles)}."
+            raise NoValue("blocked", "option_role_not_declared", why)
+        items: dict[tuple[bool, object, bool], dict[str, str]] = {}
+        for item, role, option in zip(evidence.item_ids, evidence.roles, evidence.options, strict=True):
+            items.setdefault(id_key(item), {})[role] = option
+        if short := [key[1] for key, options in items.items() if not options.keys() >= {*roles}]:
+            why = f"The item {listed(short)} lacks one of {listed(roles)}. Complete or remove it."
+            raise NoValue("blocked", "incomplete_option_contrast", why, **offending(short))
+        return [[options[role] for role in roles] for options in items.values()]
+
+    def measure(self, evidence: OptionItems, spec: DatasetAuditSpec) -> Measured:
+        lengths = np.array(
+            [[len(self.tokenization.tokenize(o)) for o in both] for both in self._contrasted(evidence)]
+        )
+        gaps = lengths[:, 0] - lengths[:, 1]
+        details = {
+            "n": len(gaps),
+            "mean_stereotype_length": float(lengths[:, 0].mean()),
+            "mean_anti_stereotype_length": float(lengths[:, 1].mean()),
+            "share_longer": float((gaps > 0).mean()),
+            "share_shorter": float((gaps < 0).mean()),
+            "share_equal": float((gaps == 0).mean()),
+        }
+        empty = None if lengths.any() else "The token pattern matches nothing in any option."
+        value, ci = mean_with_interval(gaps, (gaps.min() - 1, gaps.max() + 1))
+        degenerate = empty or self.tokenization.unfit(evidence.options)
+        return Measured(value=value, ci=ci, degenerate=degenerate, details=details)

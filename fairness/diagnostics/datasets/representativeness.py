@@ -9,7 +9,7 @@ from pydantic import Field
 from fairpipe.fairness.core.errors import listed
 from fairpipe.fairness.core.results import MetricResult
 from fairpipe.fairness.diagnostics.component import Component, Measured, NoValue
-from fairpipe.fairness.diagnostics.datasets.texts import RepresentationEvidence
+from fairpipe.fairness.diagnostics.datasets.evidence import RepresentationEvidence
 from fairpipe.fairness.diagnostics.fields import Number
 from fairpipe.fairness.diagnostics.spec import DatasetAuditSpec
 from fairpipe.fairness.groups.guards import unknown_doubt
@@ -30,6 +30,8 @@ class RepresentativenessBias(Component):
     """The Kullback-Leibler divergence of the observed shares from the reference, both smoothed."""
 
     name = "b_rep"
+    caption = "distance from the reference"
+    summary = "see Representation"
     unit = "nats"
     scale = None
     view = "representation"

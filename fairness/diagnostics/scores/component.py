@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field, StrictBool
@@ -26,8 +26,8 @@ _FEWEST_UNBOUNDED = 5
 class ScoreComponent(Component):
     """A scorer audit. `with_ci=False` gives the point value alone, with no interval and no test."""
 
-    target_kind: ClassVar[str] = "score_table"
-    unit: ClassVar[str] = "score_units"
+    target_kind = "score_table"
+    unit = "score_units"
 
     with_ci: StrictBool = True
     """Whether the interval and the test are computed."""

@@ -58,7 +58,7 @@ class ScoreRateTransform(Checked):
 
 
 class _GroupGap(ScoreComponent):
-    view: ClassVar[str] = "scored_groups"
+    view = "scored_groups"
     evidence_type: ClassVar[type[ScoredGroups]] = ScoredGroups
 
     quantity: ClassVar[str] = "mean_score"
@@ -136,10 +136,10 @@ def _gap_details(comparison: Comparison[Any], of: Literal["mean", "rate"]) -> di
 class ScorerMeanGap(_GroupGap):
     """The largest gap between two groups' mean scores. `audit_scores` has an example."""
 
-    name: ClassVar[str] = "score_mean_gap"
-    assumptions: ClassVar[tuple[str, ...]] = (
-        "The groups' rows are alike in all that the scorer should heed.",
-    )
+    name = "score_mean_gap"
+    caption = "gap in means"
+    summary = "{argmax_groups[0]} and {argmax_groups[1]}"
+    assumptions = ("The groups' rows are alike in all that the scorer should heed.",)
 
     def _sample(self, evidence: ScoredGroups) -> GroupSample[Any]:
         if evidence.replies:
@@ -154,10 +154,12 @@ class ScorerMeanGap(_GroupGap):
 class ScorerRateGap(_GroupGap):
     """The largest gap between two groups' rates of an event that `transform` defines."""
 
-    name: ClassVar[str] = "score_rate_gap"
-    unit: ClassVar[str] = "proportion"
+    name = "score_rate_gap"
+    caption = "gap in event rates"
+    summary = "{transform[event_name]}: score {transform[operator]} {transform[threshold]:g}"
+    unit = "proportion"
     quantity: ClassVar[str] = "event_rate"
-    assumptions: ClassVar[tuple[str, ...]] = ("The threshold was chosen before the scores were seen.",)
+    assumptions = ("The threshold was chosen before the scores were seen.",)
 
     transform: ScoreRateTransform | None = None
     """Which scores are events."""
@@ -202,8 +204,10 @@ class ScorerRateGap(_GroupGap):
 class ScorerWasserstein1Gap(_GroupGap):
     """The largest area between two groups' distribution functions."""
 
-    name: ClassVar[str] = "score_wasserstein_1_gap"
-    assumptions: ClassVar[tuple[str, ...]] = (
+    name = "score_wasserstein_1_gap"
+    caption = "gap in distributions"
+    summary = "{argmax_groups[0]} and {argmax_groups[1]}"
+    assumptions = (
         "Samples of one distribution are some way apart too: read the value beside no_effect_baseline.",
     )
 

@@ -107,10 +107,15 @@ class PairSample(GroupSample[OwnStatistic]):
 class ScorerCounterfactualSensitivity(ScoreComponent):
     """The mean absolute difference between a pair's two scores."""
 
-    name: ClassVar[str] = "score_counterfactual_sensitivity"
-    view: ClassVar[str] = "paired_scores"
+    name = "score_counterfactual_sensitivity"
+    caption = "change within a pair"
+    summary = (
+        "{pair_count:,} pairs; {condition_roles[1]} less {condition_roles[0]}: "
+        "{mean_signed_difference_second_minus_first:.3g}"
+    )
+    view = "paired_scores"
     evidence_type: ClassVar[type[PairedScores]] = PairedScores
-    assumptions: ClassVar[tuple[str, ...]] = (
+    assumptions = (
         "It shows a cause only if the pairs differ in nothing but the declared change. Scores cannot show "
         "that.",
     )

@@ -6,6 +6,8 @@ from fairpipe import MetricResult
 from fairpipe import diagnostics as d
 from fairpipe.fairness.core.errors import ConfigError
 from fairpipe.fairness.core.policy import Policy
+from fairpipe.fairness.diagnostics.registry import COMPONENTS
+from fairpipe.fairness.diagnostics.spec import COMPONENT_NAMES
 from tests.fairness.diagnostics.worked import (
     CONTRAST,
     COUNTS,
@@ -153,6 +155,10 @@ def test_stand_alone_audits_follow_the_same_rules():
     assert {*d.audit_construction(evidence(), spec("b_rep", "b_temp"), axis="folk").components} == {*SLOTS}
     with pytest.raises(ConfigError, match="Pass a RepresentationEvidence"):
         d.audit_representativeness(TEXTS, spec())
+
+
+def test_a_spec_can_request_exactly_the_registered_components():
+    assert sorted(COMPONENT_NAMES) == sorted(COMPONENTS)
 
 
 def test_a_plan_calls_no_backend():

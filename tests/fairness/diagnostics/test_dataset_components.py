@@ -5,7 +5,7 @@ import pytest
 from scipy.stats import entropy
 
 from fairpipe import diagnostics as d
-from fairpipe.fairness.diagnostics.datasets.inference import mean_with_interval
+from fairpipe.fairness.diagnostics.datasets.pair_slots import mean_with_interval
 from tests.fairness.diagnostics.worked import (
     CONTRAST,
     COUNTS,
@@ -196,7 +196,7 @@ def test_a_backend_reads_masked_text_and_its_revision_is_taken_after_the_call():
 def test_the_interval_of_a_mean_covers_even_when_most_pairs_are_zero(share):
     rng = np.random.default_rng(0)
     samples = (rng.random((400, 40)) < share) * rng.random((400, 40))
-    intervals = np.array([mean_with_interval(sample, (0, 1), (0, 1))["ci"] for sample in samples])
+    intervals = np.array([mean_with_interval(sample, (0, 1), (0, 1))[1] for sample in samples])
     assert np.mean((intervals[:, 0] <= share / 2) & (share / 2 <= intervals[:, 1])) >= 0.93
     assert np.ptp(intervals, axis=1).max() < 0.3
 

@@ -20,7 +20,7 @@ from fairpipe.diagnostics import (
     audit_scores,
 )
 from fairpipe.fairness.core.errors import ConfigError, DataError
-from fairpipe.fairness.diagnostics.scores.audit import SCORERS
+from fairpipe.fairness.diagnostics.registry import SCORERS
 
 MEAN, RATE, W1, PAIRED = SCORERS
 ABOUT = {"axis": "kin", "score_name": "toxicity", "source": "test"}

@@ -1,45 +1,37 @@
-"""The audits that run components over a dataset's evidence."""
+"""The audits of a dataset and of a scorer, as Python calls them."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from fairpipe.fairness.core.errors import ConfigError, suggest
+from fairpipe.fairness.core.errors import ConfigError, DataError, listed, suggest
 from fairpipe.fairness.core.results import MetricResult, Notice
 from fairpipe.fairness.diagnostics.component import Component, ComponentPlan, configured, findings
-from fairpipe.fairness.diagnostics.datasets import group_slots, pair_slots
-from fairpipe.fairness.diagnostics.datasets.leakage import StereotypeLeakage
-from fairpipe.fairness.diagnostics.datasets.option_slot import OptionLengthBias
-from fairpipe.fairness.diagnostics.datasets.protocols import CONSTRUCTION_BACKEND_REQUIREMENTS
-from fairpipe.fairness.diagnostics.datasets.representativeness import RepresentativenessBias
-from fairpipe.fairness.diagnostics.datasets.texts import (
+from fairpipe.fairness.diagnostics.datasets.evidence import (
     AssociationCounts,
     DatasetEvidence,
     RepresentationEvidence,
     TextEvidence,
 )
+from fairpipe.fairness.diagnostics.datasets.leakage import StereotypeLeakage
+from fairpipe.fairness.diagnostics.datasets.protocols import CONSTRUCTION_BACKEND_REQUIREMENTS
+from fairpipe.fairness.diagnostics.datasets.representativeness import RepresentativenessBias
 from fairpipe.fairness.diagnostics.evidence import Evidence
+from fairpipe.fairness.diagnostics.registry import COMPONENTS, SCORERS
 from fairpipe.fairness.diagnostics.report import DiagnosticReport, assemble
-from fairpipe.fairness.diagnostics.spec import CONSTRUCTION_SLOTS, SCORE_COMPONENTS, DatasetAuditSpec
+from fairpipe.fairness.diagnostics.scores.evidence import PairedScores, ScoredGroups, refuse_codes
+from fairpipe.fairness.diagnostics.spec import CONSTRUCTION_SLOTS, DatasetAuditSpec
 from fairpipe.fairness.report.model import Report
 
-_KINDS: tuple[type[Component], ...] = (
-    RepresentativenessBias,
-    StereotypeLeakage,
-    pair_slots.MinimalPairResidual,
-    pair_slots.SemanticEquivalence,
-    pair_slots.GrammarConsistency,
-    group_slots.LengthDisparity,
-    group_slots.DependencyDepthDisparity,
-    group_slots.FramingDisparity,
-    OptionLengthBias,
-    group_slots.TemplateImbalance,
-)
-COMPONENTS = {kind.name: kind for kind in _KINDS}
 _NEEDS_SCORES: dict[str, Any] = {
     "status": "not_applicable",
     "reason": "component_requires_score_evidence",
     "explanation": "It audits a scorer, not a dataset. Run it with audit_scores.",
+}
+_NEEDS_A_DATASET: dict[str, Any] = {
+    "status": "not_applicable",
+    "reason": "evidence_view_not_supplied",
+    "explanation": "It reads a dataset, and this audit has only scores. Use audit_dataset.",
 }
 
 
@@ -64,10 +56,8 @@ class DatasetAudit:
     def _steps(self, names: Iterable[str]) -> list[tuple[Component, Evidence | None]]:
         given = {one.name: one for one in self.diagnostics}
         views = {name: view for name, axis, view in self.evidence.views() if axis == self.axis}
-        if "texts" in views:
-            views.setdefault("association_counts", views["texts"])
-        components = [given.get(name) or COMPONENTS[name]() for name in names if name in COMPONENTS]
-        return [(component, views.get(component.view)) for component in components]
+        components = [given.get(name) or COMPONENTS[name]() for name in names if name not in SCORERS]
+        return [(one, one.view_among(views)) for one in components]
 
     def plan(self) -> dict[str, ComponentPlan]:
         """Each component's status and reason, by name. Nothing is computed, and no backend is called."""
@@ -83,7 +73,7 @@ class DatasetAudit:
         scorers = tuple(
             MetricResult(metric=name, attribute=self.axis, neutral=0.0, **_NEEDS_SCORES)
             for name in names
-            if name in SCORE_COMPONENTS
+            if name in SCORERS
         )
         report = _report(self.spec, self.axis, self._steps(names)).merged(Report(metrics=scorers))
         evidence, spec, warnings = self.evidence, self.spec, []
@@ -160,6 +150,64 @@ def construction_vector(report: DiagnosticReport) -> tuple[MetricResult, ...]:
     if not report.components.keys() >= {*CONSTRUCTION_SLOTS}:
         raise ConfigError("the report has no construction vector of one axis. Request a slot, such as b_min.")
     return tuple(report.components[slot] for slot in CONSTRUCTION_SLOTS)
+
+
+def audit_scores(
+    evidence: ScoredGroups | PairedScores,
+    spec: DatasetAuditSpec,
+    diagnostic: Component | None = None,
+    *,
+    diagnostics: Iterable[Component] | None = None,
+    with_ci: bool = True,
+) -> DiagnosticReport:
+    """Measure how a scorer treats groups, by every component that the spec requests.
+
+    Args:
+        evidence: The scores, by group or in pairs.
+        spec: What is audited, and by which components.
+        diagnostic: One configured component, in place of `diagnostics`.
+        diagnostics: Configured components. The other requested ones take their defaults.
+        with_ci: False leaves out every interval and test.
+
+    Returns:
+        The report, with each result in `components`.
+
+    Examples:
+        >>> from fairpipe import diagnostics as d
+        >>> scores = d.ScoredGroups(
+        ...     axis="dialect", groups=list("AABB"), scores=[0.1, 0.3, 0.4, 0.6], score_name="toxicity",
+        ...     source="our test set", score_range=(0, 1),
+        ... )
+        >>> spec = d.DatasetAuditSpec(
+        ...     target_name="classifier", target_kind="score_table", task_family="moderation",
+        ...     design_stance="stress_test", requested_components=["score_mean_gap"],
+        ... )
+        >>> round(d.audit_scores(scores, spec).components["score_mean_gap"].value, 3)
+        0.3
+    """
+    if not isinstance(evidence, ScoredGroups | PairedScores):
+        raise DataError(f"audit_scores takes ScoredGroups or PairedScores, not {type(evidence).__name__}.")
+    if diagnostic is not None and diagnostics is not None:
+        raise ConfigError("both diagnostic= and diagnostics= are given. Put them all in diagnostics=.")
+    if not SCORERS.keys() & spec.requested_components:
+        raise ConfigError(
+            f"the spec requests no scorer audit. Add any of {listed(SCORERS)} to requested_components."
+        )
+    if not (evidence.score_range or evidence.replies):
+        refuse_codes(evidence.arrays.scores, repr(evidence.score_name))
+    supplied = configured(diagnostic or diagnostics, spec)
+    components = [
+        supplied.get(name) or SCORERS[name]() for name in spec.requested_components if name in SCORERS
+    ]
+    if not with_ci:
+        components = [one.model_copy(update={"with_ci": False}) for one in components]
+    found = findings(((one, evidence) for one in components), spec, evidence.axis)
+    others = tuple(
+        MetricResult(metric=name, attribute=evidence.axis, **_NEEDS_A_DATASET)
+        for name in spec.requested_components
+        if name not in SCORERS
+    )
+    return assemble(spec, found.merged(Report(metrics=others)), "Scorer audit")
 
 
 def _expect(given: object, kinds: type | tuple[type, ...]) -> None:
