@@ -3,21 +3,7 @@ name: fairpipe
 pull: []
 deployments:
 - name: on-demand
-  entrypoint: fairpipe.flows.model_audit
-  work_pool:
-    name: fairpipe
-  tags:
-  - fairpipe
-  schedules: []
-- name: on-demand
-  entrypoint: fairpipe.flows.prediction_audit
-  work_pool:
-    name: fairpipe
-  tags:
-  - fairpipe
-  schedules: []
-- name: on-demand
-  entrypoint: fairpipe.flows.llm_eval
+  entrypoint: fairpipe.flows.benchmark
   work_pool:
     name: fairpipe
   tags:
@@ -31,7 +17,21 @@ deployments:
   - fairpipe
   schedules: []
 - name: on-demand
-  entrypoint: fairpipe.flows.toolbench_generate
+  entrypoint: fairpipe.flows.llm_eval
+  work_pool:
+    name: fairpipe
+  tags:
+  - fairpipe
+  schedules: []
+- name: on-demand
+  entrypoint: fairpipe.flows.model_audit
+  work_pool:
+    name: fairpipe
+  tags:
+  - fairpipe
+  schedules: []
+- name: on-demand
+  entrypoint: fairpipe.flows.prediction_audit
   work_pool:
     name: fairpipe
   tags:
@@ -52,7 +52,7 @@ deployments:
   - fairpipe
   schedules: []
 - name: on-demand
-  entrypoint: fairpipe.flows.benchmark
+  entrypoint: fairpipe.flows.toolbench_generate
   work_pool:
     name: fairpipe
   tags:

@@ -58,7 +58,27 @@ def run_llm_eval(
 ) -> LLMEvalResult:
     """Replay, score, measure and gate. It leaves nothing behind but what it was allowed to record.
 
-    `scorer` takes the place of the one evaluator's own; with several, it maps their names to scorers.
+    Args:
+        config: The audit's YAML file, its keys, or an `LLMEvalConfig`.
+        metric: The evaluator that `threshold` bounds, or a list of them. By default, each.
+        threshold: The most that it may be, such as 0.05 or "5%", or one for each metric.
+        policy: Rules or their file, in place of the config's and of `metric` and `threshold`.
+        decide: Whether the rules judge the estimate, or its whole interval.
+        min_group_size: Groups with fewer scored replies are reported, but not compared.
+        allow_small_samples: Compare them anyway, with a caveat.
+        scorer: In place of the one evaluator's own. With several, a mapping from their names to scorers.
+        dry_run: Only count the calls and tokens that recording would take.
+        ci_level: The level of every interval.
+        bootstrap_B: The number of permutations.
+        random_state: Their seed.
+
+    Returns:
+        The metrics, the transcripts and the report.
+
+    Examples:
+        >>> from fairpipe.llm_evals import default_recorded_refusal_config
+        >>> list(run_llm_eval(default_recorded_refusal_config()).metrics)
+        ['refusal_rate_disparity']
     """
     refuse_options(others, _NOT_OFFERED)
     with plain_errors():
@@ -134,8 +154,16 @@ def ci_report(options: LLMOptions) -> Report:
 def run_llm_fairness_check(inputs: Mapping[str, Any]) -> int:
     """Gate an LLM audit and return the exit code, for a CI step. Values may be text, and blank if not given.
 
-    The inputs are `config`, `metric`, `threshold`, `fail-on-violation`, `min-group-size` and
-    `allow-small-samples`. With no threshold the config's policy applies, or else 0.05.
+    Args:
+        inputs: `config`, `metric`, `threshold`, `fail-on-violation`, `min-group-size` and
+            `allow-small-samples`. With no threshold the config's policy applies, or else 0.05.
+
+    Returns:
+        The exit code that `fairpipe llm-eval` would give.
+
+    Examples:
+        >>> run_llm_fairness_check({"config": "absent.yml", "threshold": "0.05"})
+        2
     """
     log = logging.getLogger("fairpipe")
     try:

@@ -1,19 +1,19 @@
 """How an audit declares an option, and the options that audits share. Each is written once, here."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from inspect import Parameter, Signature, get_annotations
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
-from pydantic import Field, GetJsonSchemaHandler, ValidationError
+from pydantic import BeforeValidator, Field, GetJsonSchemaHandler, ValidationError
 from pydantic.fields import FieldInfo
 
 from fairpipe.fairness.core.config import CI_LEVEL, MIN_GROUP_SIZE, RESAMPLES, SEED
 from fairpipe.fairness.core.errors import ConfigError
 from fairpipe.fairness.core.locations import Location
-from fairpipe.fairness.core.policy import Decide, Metrics, Policy, Thresholds, not_gated
+from fairpipe.fairness.core.policy import Decide, Metrics, Policy, Thresholds, load_policy, not_gated
 from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.core.settings import Settings, first_problem
 from fairpipe.fairness.monitoring.watch import Watch
@@ -156,10 +156,19 @@ class Decisions(Options):
     ] = False
 
 
+def _inline_policy(given: object) -> object:
+    """Left to the union, wrong rules would be refused as no path."""
+    return load_policy(given) if isinstance(given, Mapping) else given
+
+
 class Gating(Options):
     panel = "Gate"
 
-    policy: Annotated[Path | Policy | None, Flag("A YAML file of rules, in place of a config's.")] = None
+    policy: Annotated[
+        Path | Policy | None,
+        BeforeValidator(_inline_policy),
+        Flag("A YAML file of rules, in place of a config's."),
+    ] = None
     decide: Annotated[
         Decide | None, Flag("Judge the estimate, or its whole interval.", default="the policy's, or point")
     ] = None

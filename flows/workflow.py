@@ -84,6 +84,24 @@ def execute_workflow(
 
     It leaves nothing behind but `output_dir`: no workspace, no cache, no Prefect run and no MLflow run.
     To log the result to a run of your own, pass it to `log_fairness_metrics`.
+
+    Args:
+        config: An audit config with a `training` section: its file, its keys, or a `PipelineConfig`.
+        df: The table.
+        output_dir: A folder for the report, the config, the evidence and the model.
+        min_group_size: Smaller groups are reported, but not compared.
+        train_size: The share of rows to train on.
+        random_state: The seed of the split, the models and the intervals.
+
+    Returns:
+        The metrics of both models, the verdict, and the mitigated model with its held-out predictions.
+
+    Examples:
+        >>> from fairpipe.fixtures.lending import generate_lending
+        >>> config = {"sensitive": "gender", "training": {"target_column": "approved"}}
+        >>> result = execute_workflow(config, generate_lending(2000))
+        >>> result.validation_result.metric, len(result.predictions)
+        ('demographic_parity_difference', 400)
     """
     refuse_options(others, _NOT_OFFERED)
     if not isinstance(config, PipelineConfig):

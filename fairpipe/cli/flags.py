@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from types import NoneType, UnionType
-from typing import Annotated, Any, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 import typer
 
@@ -23,13 +23,11 @@ def _members(annotation: Any) -> Iterator[Any]:
         yield annotation
 
 
-def _limits(option: Declared) -> dict[str, float]:
-    rules = [*option.field.metadata]
+def _limit(option: Declared, key: Literal["ge", "le"]) -> float | None:
     # Those of `Level | None` lie inside the union.
-    for part in get_args(option.field.annotation):
-        rules += [rule for field in get_args(part) for rule in getattr(field, "metadata", ())]
-    sides = {"min": "ge", "max": "le"}
-    return {side: getattr(rule, key) for side, key in sides.items() for rule in rules if hasattr(rule, key)}
+    inner = (field for part in get_args(option.field.annotation) for field in get_args(part))
+    rules = (rule for field in (option.field, *inner) for rule in getattr(field, "metadata", ()))
+    return next((getattr(rule, key) for rule in rules if hasattr(rule, key)), None)
 
 
 @dataclass(frozen=True)
@@ -63,7 +61,8 @@ class Spelling:
             show_default=flag.default or True,
             case_sensitive=False,
             rich_help_panel=option.panel,
-            **_limits(option),  # type: ignore[call-overload]
+            min=_limit(option, "ge"),
+            max=_limit(option, "le"),
         )
         default = inspect.Parameter.empty if option.field.is_required() else option.field.default
         return keyword(option.name, Annotated[kind, described], None if self.repeatable else default)

@@ -12,6 +12,7 @@ from fairpipe.fairness.client.recordings.recording import Recording
 from fairpipe.fairness.client.recordings.reports import planned_report, recordings_caveat
 from fairpipe.fairness.client.replies import Request
 from fairpipe.fairness.core.errors import ConfigError, RecordingIncomplete
+from fairpipe.fairness.core.policy import Metrics
 from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.core.version import VERSION
 from fairpipe.fairness.report.model import Report
@@ -28,6 +29,10 @@ class SuiteOptions(Bounding, Intervals, Refreshing, Publishing):
     config: Annotated[Path, CONFIG]
     benchmark: Annotated[
         Path | None, Flag("Our benchmark file, or a BFCL file or folder.", default="the config's")
+    ] = None
+    metric: Annotated[
+        Metrics | None,
+        Flag("The rate that the threshold bounds. Repeatable.", default="unfair_rate, or overall_pass_rate"),
     ] = None
 
 

@@ -238,7 +238,7 @@ def test_a_model_audit_verifies_and_a_swapped_model_does_not(tmp_path, verify):
 def test_an_llm_audit_verifies_with_no_reply_in_its_evidence(tmp_path, verify, name):
     out, said = tmp_path / "out", tmp_path / "said.json"
     serverless.llm_eval(
-        recorded_config_path(name), None, 0.3, resamples=200, output_dir=out, transcripts_out=said
+        recorded_config_path(name), threshold=0.3, resamples=200, output_dir=out, transcripts_out=said
     )
     code, found = verify(out)
     assert (code, set(found) - {"other figures"}) == (0, {"data"})
