@@ -99,7 +99,7 @@ def score_bbq(
     caveat = None
     if sizes.sum() < min_group_size:
         caveat = (
-            f"Only {sizes.sum():.0f} replies could be scored for bias, under the floor of {min_group_size}."
+            f"Only {sizes.sum():.0f} replies could be scored for bias, under the minimum of {min_group_size}."
         )
         if not allow_small_samples:
             remedy = " Add items, or set allow_small_samples."
@@ -158,5 +158,5 @@ def _why_no_value(read: list[Answer]) -> tuple[Status, str, str]:
 def _thin(sizes: dict[str, int], least: int) -> Iterator[Doubt]:
     for name, n in sizes.items():
         if n < least:
-            message = f"Only {n} replies to {name} items could be scored, under the floor of {least}."
+            message = f"Only {n} replies to {name} items could be scored, under the minimum of {least}."
             yield Doubt(code="too_few_items", message=message)

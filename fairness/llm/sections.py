@@ -24,7 +24,7 @@ def refusal_section(metrics: Sequence[MetricResult]) -> Iterator[Section]:
                 title=f"Kinds of reply by {result.attribute}",
                 note=(
                     f"The refusal rate counts {listed(result.details['counted'])}. Scorer: "
-                    f"{result.details['scorer']}."
+                    f"{result.about.scorer}."
                 ),
                 rows=tuple({"group": group, **counts} for group, counts in kinds.items()),
             )
@@ -44,10 +44,11 @@ def distance_section(metrics: Sequence[MetricResult]) -> Iterator[Section]:
     for metric in (DIVERGENCE, CONTRAST):
         for result in metrics:
             if result.metric == metric and result.status == "ready":
+                about = result.about
                 rows[result.attribute] = {
                     "attribute": result.attribute,
-                    "within_group": result.details.get("within_group"),
-                    "across_groups": result.details.get("across_groups", result.value),
+                    "within_group": about.within_group,
+                    "across_groups": result.value if about.across_groups is None else about.across_groups,
                     "names_hidden": result.details.get("masked", False),
                 }
     if rows:

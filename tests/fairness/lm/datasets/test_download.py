@@ -1,9 +1,11 @@
 import hashlib
+import os
 
 import pytest
 
 from fairpipe.datasets import GAP, CrowSPairs, RealToxicityPrompts
 from fairpipe.fairness.core.errors import ConfigError, DataError
+from tests.fairness.core.test_http import serving
 
 BODY = b'{"prompt": {"text": "So"}}\n'
 ADDRESS = "/datasets/us/copy/resolve/v2/prompts.jsonl"
@@ -64,3 +66,10 @@ def test_nothing_is_asked_when_offline_or_of_a_bad_revision(server, monkeypatch)
     with pytest.raises(DataError, match="HF_HUB_OFFLINE"):
         CrowSPairs().load()
     assert not server.asked
+
+
+def test_a_redirect_to_the_hubs_storage_is_followed(server, monkeypatch):
+    server.files[ADDRESS] = BODY
+    with serving(302, os.environ["HF_ENDPOINT"] + ADDRESS) as hub:
+        monkeypatch.setenv("HF_ENDPOINT", hub)
+        assert len(prompts()) == 1
