@@ -20,6 +20,7 @@ from fairpipe.diagnostics.backends import (
 )
 from fairpipe.fairness.core.errors import ConfigError, FairpipeError
 from fairpipe.fairness.diagnostics.datasets.backends import URL_VARIABLE, BackendUnavailable
+from tests.fairness.diagnostics.worked import pairs, run
 
 
 @pytest.fixture(autouse=True)
@@ -53,23 +54,7 @@ def languagetool():
 
 
 def grammar_slot(backend):
-    evidence = diagnostics.PairedTexts(
-        axis="kin",
-        source="test",
-        pair_ids=[1, 1],
-        conditions=["a", "b"],
-        texts=["the elf", "teh dwarf & teh axe"],
-        condition_roles=["a", "b"],
-        pairing_basis="swap",
-    )
-    spec = diagnostics.DatasetAuditSpec(
-        target_name="t",
-        target_kind="benchmark_dataset",
-        task_family="f",
-        design_stance="stress_test",
-        requested_components=["b_gram"],
-    )
-    return diagnostics.GrammarConsistency(backend=backend).compute(evidence, spec)
+    return run(diagnostics.GrammarConsistency(backend=backend), pairs("the elf", "teh dwarf & teh axe"))
 
 
 def test_making_a_backend_loads_nothing():

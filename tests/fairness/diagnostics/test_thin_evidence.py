@@ -5,20 +5,13 @@ import pytest
 from fairpipe import diagnostics as d
 from fairpipe.fairness.core.policy import Policy, Rule
 from tests.fairness.diagnostics.test_llm_scores import TOXICITY, transcripts
+from tests.fairness.diagnostics.worked import spec
+
+MEAN_GAP = spec("score_mean_gap", target_kind="score_table")
 
 
 def verdict(report, metric):
     return report.gated(Policy(rules=[Rule(metric=metric, max=0.05)])).gate.status
-
-
-def spec(kind, component):
-    return d.DatasetAuditSpec(
-        target_name="t",
-        target_kind=kind,
-        task_family="f",
-        design_stance="stress_test",
-        requested_components=[component],
-    )
 
 
 @pytest.mark.parametrize(
@@ -35,15 +28,13 @@ def test_leakage(he, she, status):
         axis="g", source="s", group_terms=list(counts), trait_terms=traits, counts=counts, counting_basis="b"
     )
     evidence = d.DatasetEvidence(target_name="t", association_counts={"g": table})
-    assert (
-        verdict(d.audit_dataset(evidence, spec("benchmark_dataset", "b_leak"), axis="g"), "b_leak") == status
-    )
+    assert verdict(d.audit_dataset(evidence, spec("b_leak"), axis="g"), "b_leak") == status
 
 
 @pytest.mark.parametrize("with_ci", [True, False])
 def test_one_score_a_group(with_ci):
     scores = d.ScoredGroups(axis="g", groups=["a", "b"], scores=[0.5, 0.51], score_name="n", source="s")
-    report = d.audit_scores(scores, spec("score_table", "score_mean_gap"), with_ci=with_ci)
+    report = d.audit_scores(scores, MEAN_GAP, with_ci=with_ci)
     assert verdict(report, "score_mean_gap") == "undefined"
 
 
@@ -51,9 +42,7 @@ def test_scores_without_an_interval_do_not_pass():
     scores = d.ScoredGroups(
         axis="g", groups=["a", "b"] * 500, scores=[0.2, 0.2, 0.4, 0.4] * 250, score_name="n", source="s"
     )
-    reports = [
-        d.audit_scores(scores, spec("score_table", "score_mean_gap"), with_ci=on) for on in (True, False)
-    ]
+    reports = [d.audit_scores(scores, MEAN_GAP, with_ci=on) for on in (True, False)]
     assert [verdict(report, "score_mean_gap") for report in reports] == ["pass", "inconclusive"]
 
 
@@ -74,7 +63,7 @@ def test_one_name_a_group(with_ci):
     replies = transcripts({"a1": 0.5, "b1": 0.51}, templates=40)
     report = d.audit_scores(
         d.ScoredGroups.from_llm_eval(replies, TOXICITY),
-        spec("score_table", "score_mean_gap"),
+        MEAN_GAP,
         with_ci=with_ci,
     )
     assert verdict(report, "score_mean_gap") == "inconclusive"
