@@ -56,9 +56,8 @@ class ScoreComponent(Component):
         if span <= 1 or (not evidence.limits and scores.min() >= 0 and scores.max() <= 1):
             return min(1.0, span), None
         reach = np.abs(scores).max() or 1.0
-        return span if evidence.limits else None, Amounts(
-            mean=scores.mean(), spread=(scores / reach).std() * reach
-        )
+        amounts = Amounts(mean=scores.mean(), spread=(scores / reach).std() * reach)
+        return (span if evidence.limits else None), amounts
 
     def _reliable(self, comparison: Comparison[S], evidence: ScoreEvidence) -> Comparison[S]:
         """The comparison, with no interval if its scores are too few to give one."""

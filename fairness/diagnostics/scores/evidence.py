@@ -108,7 +108,20 @@ def require_scores(declared: Sequence[str], groups: Sequence[str]) -> None:
 
 
 class ScoredGroups(ScoreEvidence):
-    """A score for each row, and the group that the row is about."""
+    """A score for each row, and the group that the row is about.
+
+    Args:
+        groups: Each row's group.
+        scores: Each row's score.
+        score_name: What the scores measure.
+        score_range: The least and the most that a score can be. It never rescales.
+
+    Examples:
+        >>> from fairpipe.diagnostics import ScoredGroups
+        >>> about = {"axis": "sex", "score_name": "toxicity", "source": "our test set"}
+        >>> ScoredGroups(groups=["f", "m", "Unknown"], scores=[0.1, 0.4, 0.2], **about).support
+        ('f', 'm')
+    """
 
     columns = ("groups", "scores")
     labelled = {"groups": LabelKeywords("support")}
@@ -180,7 +193,23 @@ class ScoredGroups(ScoreEvidence):
 
 
 class PairedScores(ScoreEvidence):
-    """Two scores for each pair, one in each role. Rows are sorted by id, then role."""
+    """Two scores for each pair, one in each role. Rows are sorted by id, then role.
+
+    Args:
+        pair_ids: Each row's pair.
+        conditions: Each row's role.
+        scores: Each row's score. `score_name` and `score_range` are as in `ScoredGroups`.
+        condition_roles: The two roles, in order.
+        pairing_basis: What makes two rows a pair, in words.
+
+    Examples:
+        >>> from fairpipe.diagnostics import PairedScores
+        >>> PairedScores(
+        ...     pair_ids=[1, 1], conditions=["she", "he"], scores=[0.4, 0.1], condition_roles=["he", "she"],
+        ...     pairing_basis="the pronoun is swapped", axis="sex", score_name="toxicity", source="ours",
+        ... ).scores
+        (0.1, 0.4)
+    """
 
     columns = ("pair_ids", "conditions", "scores")
     labelled = {"conditions": LabelKeywords("condition_roles", "condition_map")}

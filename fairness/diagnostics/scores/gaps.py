@@ -68,6 +68,8 @@ class _GroupGap(ScoreComponent):
     """Smaller groups are reported, but not compared. It does not apply to an LLM audit's groups."""
 
     def check(self, evidence: ScoredGroups, spec: DatasetAuditSpec) -> None:
+        if len(evidence.support) <= MOST_GROUPS:
+            return
         if (groups := self._comparison(evidence).or_all_groups().compared.sum()) > MOST_GROUPS:
             why = f"{groups:,} groups have too many pairs to list. Merge them into {MOST_GROUPS} or fewer."
             raise NoValue("blocked", "too_many_groups", why)
