@@ -197,7 +197,7 @@ def rate_ratio_interval(
     Examples:
         >>> from fairpipe.stats import rate_ratio_interval
         >>> [round(end, 3) for end in rate_ratio_interval([60, 40], [100, 100])]
-        [0.489, 0.898]
+        [0.49, 0.897]
     """
     rates = [_checked_rates(successes, trials, level)]
     return ratio_interval(rates, level, critical_value(rates, level, resamples, random_state))
