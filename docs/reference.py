@@ -374,7 +374,7 @@ def _environment() -> Iterator[str]:
 def _exit_codes() -> Iterator[str]:
     meanings = [
         *((code, f"`{s}`: {VERDICTS[s]}") for s, code in gate.EXIT_CODES.items()),
-        *((code, f"`{s}`, from [`verify`](verify.md)") for s, code in checks.EXIT_CODES.items()),
+        *((code, f"`{s}`, from [`verify`](verify.md)") for s, code in checks.VERIFY_EXIT_CODES.items()),
         (0, "nothing was gated"),
         (EXIT_BAD_INPUT, "bad input, or a `record` in which a call failed"),
         (EXIT_UNEXPECTED, "a fault in fairpipe"),

@@ -10,7 +10,7 @@ from fairpipe.fairness.report.model import Report, Section
 
 Status = Literal["verified", "mismatch", "incomplete"]
 Outcome = Literal["agrees", "differs", "superseded", "not checked", "left out"]
-EXIT_CODES: dict[Status, int] = {"verified": 0, "mismatch": 6, "incomplete": 7}
+VERIFY_EXIT_CODES: dict[Status, int] = {"verified": 0, "mismatch": 6, "incomplete": 7}
 _MEANINGS: dict[Status, str] = {
     "verified": "Everything that was checked agrees. That is not a pass: the audit's own verdict stands.",
     "mismatch": "The folder, or the data, is not as the audit left it. Do not rely on its report.",
@@ -48,7 +48,7 @@ class Verification:
 
     @property
     def exit_code(self) -> int:
-        return EXIT_CODES[self.status]
+        return VERIFY_EXIT_CODES[self.status]
 
     def report(self) -> Report:
         rows = tuple({"check": c.name, "outcome": c.outcome, "detail": c.detail} for c in self.checks)

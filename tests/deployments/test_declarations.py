@@ -52,6 +52,12 @@ def test_the_config_picks_the_flow_and_the_file_gives_the_defaults(export, tmp_p
     assert entries["llm_eval", "chat"]["parameters"]["watch"] == {"name": "chat"}
 
 
+def test_a_policy_file_is_relative_to_the_audits_file(export, tmp_path):
+    (tmp_path / "rules.yml").write_text("rules: [{metric: demographic_parity_difference, max: 0.1}]")
+    entries = export({"loans": {"config": "loans.yml", "options": {"policy": "rules.yml"}}}).entries
+    assert entries["prediction_audit", "loans"]["parameters"]["policy"] == str(tmp_path / "rules.yml")
+
+
 @pytest.mark.parametrize(
     ("audit", "message"),
     [
