@@ -29,7 +29,7 @@ from fairpipe.fairness.service.limits import MIB, Limits, TooLargeError
 from fairpipe.fairness.service.results import save_result
 from fairpipe.fairness.storage.store import Store
 from fairpipe.fairness.training.mitigation.pipeline import check_steps
-from fairpipe.fairness.training.mitigation.weighted_rows import WEIGHT, weigh_table
+from fairpipe.fairness.training.mitigation.weighted_rows import WEIGHT, transform_table
 from fairpipe.flows import audits
 from fairpipe.flows.audit import Audit
 from fairpipe.flows.audits.llm_eval import LLMEval
@@ -115,7 +115,8 @@ def workflow(parts: Path, limits: Limits) -> dict[str, Any]:
 def pipeline(parts: Path, limits: Limits) -> dict[str, Any]:
     config, data = _config_and_data(parts, limits)
     check_steps(config.pipeline)
-    rows, report = weigh_table(open_table(data, **config.reading(), needs=config.named_columns()), config)
+    table = open_table(data, **config.reading(), needs=config.named_columns())
+    rows, report, _ = transform_table(table, config)
     answer = {"rows": rows.index.tolist(), WEIGHT: rows[WEIGHT].tolist(), "columns": list(rows.columns[:-1])}
     # Cells that no step changed are still the upload's text, which the client has.
     repaired = rows.drop(columns=WEIGHT).select_dtypes("number")

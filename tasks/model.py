@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     import pandas as pd
     from sklearn.pipeline import Pipeline
 
+    from fairpipe.fairness.models.lineage import Lineage
     from fairpipe.fairness.training.features import Prepared
 
 Benchmarks = dict[str, dict[str, float]]
@@ -102,13 +103,14 @@ def prepare_features(
     prepared.plan = prepared.plan.model_copy(update={"spellings": spellings})
     rows = sketch_rows(frame, prepared.plan.features, prepared.train[ROW].to_numpy())
     del frame
-    return prepared_output(prepared, Lineage(positive_label=positive_label, rows=tuple(rows)).model_dump())
+    return prepared_output(prepared, Lineage(positive_label=positive_label, rows=tuple(rows)))
 
 
-def prepared_output(prepared: "Prepared", lineage: dict[str, Any] | None = None) -> Output:
+def prepared_output(prepared: "Prepared", lineage: "Lineage | None" = None) -> Output:
     import pandas as pd
 
     plan, training, held_out = prepared.plan, len(prepared.train), len(prepared.test)
+    carried = lineage.model_dump() if lineage else {}
     facts = {
         "target": plan.target,
         "features": plan.features,
@@ -119,7 +121,7 @@ def prepared_output(prepared: "Prepared", lineage: dict[str, Any] | None = None)
         pa.Table.from_pandas(pd.concat([prepared.train, prepared.test]), preserve_index=False),
         f"{len(plan.features):,} features, {training:,} training rows and {held_out:,} held out.",
         Report(warnings=plan.notices, provenance=facts),
-        {"plan": plan.model_dump(mode="json"), "training_rows": training, "lineage": lineage or {}},
+        {"plan": plan.model_dump(mode="json"), "training_rows": training, "lineage": carried},
     )
 
 

@@ -25,7 +25,7 @@ class _Fitted(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
 
 class RandomisedMix(_Fitted):
-    """Decides each row by one of its models, drawn by their shares."""
+    """What `reductions` trains: each row is decided by one of `models`, drawn by their `shares`."""
 
     __module__ = PUBLIC_MODULE
 
@@ -40,7 +40,7 @@ class RandomisedMix(_Fitted):
 
 
 class GroupThresholds(_Fitted):
-    """Gives a raw row a 1 if the model's probability reaches its group's threshold, or else the `default`."""
+    """What `thresholds` trains: a row gets a 1 at its group's threshold, or else at the `default`."""
 
     __module__ = PUBLIC_MODULE
     default = 0.5  # A file may have none of its own.

@@ -35,9 +35,8 @@ def changes(pairs: Pairs, settings: Measurement, metrics: Collection[str] = METR
     for partition in (*pairs.baseline.partitions(), pairs.baseline.partition([])):
         both = [ComparedGroups(counts, partition, quiet) for counts in (pairs.baseline, pairs.mitigated)]
         for metric in (METRICS[name] for name in metrics):
-            if metric.quantities[0] not in DECISION_RATES or (metric.form == "overall") == bool(
-                partition.attribute
-            ):
+            overall = metric.form == "overall"
+            if metric.quantities[0] not in DECISION_RATES or overall == bool(partition.attribute):
                 continue
             results = [compute(metric, groups) for groups in both]
             before, after = (result.value if result.status == "ready" else None for result in results)

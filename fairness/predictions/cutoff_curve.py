@@ -73,10 +73,8 @@ def curve(models: Mapping[str, Counts], metrics: Sequence[str], settings: Measur
                 }
                 for result in gaps(cut, metrics, estimates)
             ]
+    if not rows:
+        return None
     note = "Any gap shrinks as more people get the same decision, so a verdict holds only at its cut-off."
     rows.sort(key=lambda row: (row["metric"], row["attribute"]))
-    return (
-        Section(key="cutoffs", title="The gap at other cut-offs", note=note, rows=tuple(rows))
-        if rows
-        else None
-    )
+    return Section(key="cutoffs", title="The gap at other cut-offs", note=note, rows=tuple(rows))

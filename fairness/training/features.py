@@ -19,7 +19,7 @@ from fairpipe.fairness.models.number_spellings import Spelling
 from fairpipe.fairness.predictions.columns import GROUP_PREFIX, RESERVED_PREFIX, ROW
 from fairpipe.fairness.predictions.counting.labels import binary_labels
 from fairpipe.fairness.training.screens.leakage import screen
-from fairpipe.fairness.training.screens.stand_ins import find_stand_ins
+from fairpipe.fairness.training.screens.stand_ins import giveaways
 
 MAX_CATEGORIES = 100
 """The commonest values of a text column get an indicator each; the rest are encoded as a blank is."""
@@ -38,11 +38,9 @@ class FeaturePlan(Record):
     notices: tuple[Notice, ...] = ()
 
     def without(self, dropped: Collection[str]) -> "FeaturePlan":
-        kept = {
-            kind: tuple(n for n in getattr(self, kind) if n not in dropped)
-            for kind in ("numeric", "categorical")
-        }
-        return self.model_copy(update=kept)
+        numeric = tuple(name for name in self.numeric if name not in dropped)
+        categorical = tuple(name for name in self.categorical if name not in dropped)
+        return self.model_copy(update={"numeric": numeric, "categorical": categorical})
 
     @property
     def features(self) -> list[str]:
@@ -98,11 +96,11 @@ def prepare(
     if blank := int((y < 0).sum()):
         message = f"The target {target!r} is blank in {blank:,} rows. The models learnt from the others."
         notices.append(Notice(code="blank_labels", message=message))
-    if infinite := {name: count for name in chosen if (count := _infinite(rows[name]))}:
-        name, count = next(iter(infinite.items()))
-        raise DataError(
-            f"column {name!r} is infinite in {count:,} rows. Blank those, or leave it out of 'features'."
-        )
+    for name in chosen:
+        if rows[name].dtype.kind == "f" and (count := int(np.isinf(rows[name]).sum())):
+            raise DataError(
+                f"column {name!r} is infinite in {count:,} rows. Blank those, or leave it out of 'features'."
+            )
     if used := [name for name in chosen if name in grouping.sensitive]:
         message = f"The model sees {listed(used)} when it decides, which the law forbids in some uses."
         notices.append(Notice(code="sensitive_feature", message=message))
@@ -122,12 +120,10 @@ def prepare(
 
 def with_validation(prepared: Prepared, share: float, random_state: int) -> Prepared:
     """The training rows alone, with a share of them held out in their turn."""
-    rows, groups = prepared.train, group_names(prepared.train)
-    strata = [groups[name].to_numpy() for name in sorted(prepared.plan.sensitive)]
-    held_out = _split(rows[prepared.plan.target].to_numpy(), strata, 1 - share, random_state)
-    return Prepared(
-        rows[~held_out].reset_index(drop=True), rows[held_out].reset_index(drop=True), prepared.plan
-    )
+    rows, plan, groups = prepared.train, prepared.plan, group_names(prepared.train)
+    strata = [groups[name].to_numpy() for name in sorted(plan.sensitive)]
+    held_out = _split(rows[plan.target].to_numpy(), strata, 1 - share, random_state)
+    return Prepared(rows[~held_out].reset_index(drop=True), rows[held_out].reset_index(drop=True), plan)
 
 
 def group_names(rows: pd.DataFrame) -> pd.DataFrame:
@@ -157,9 +153,7 @@ def _choose_numeric(
     train: pd.DataFrame, y: NDArray[np.bool_], rows: int, groups: Groups
 ) -> tuple[list[str], list[Notice]]:
     left_out, notices = screen_out(train, y, rows)
-    found = find_stand_ins(train.drop(columns=list(left_out)), groups)
-    telling = {name: f"gives away {one.attribute!r}" for one in found for name in one.columns}
-    if telling:
+    if telling := giveaways(train.drop(columns=list(left_out)), groups):
         message = f"Left out of the features: {_reasons(telling)}."
         notices.append(Notice(code="stand_ins_left_out", message=message))
     chosen = [name for name in train.columns if name not in left_out | telling]
@@ -218,11 +212,8 @@ def _refuse_amounts_as_text(values: "pd.Series[Any]", most_words: int) -> None:
 def _encoding_problem(values: "pd.Series[Any]") -> str | None:
     if not values.count():
         return "is empty in the training rows, so the model learns nothing from it"
-    if values.dtype.kind == "f":
-        return None
-    counts = values.value_counts()
-    if len(counts) > MAX_CATEGORIES:
-        return f"has {len(counts):,} different values; only the {MAX_CATEGORIES} commonest are told apart"
+    if values.dtype.kind != "f" and (distinct := values.nunique()) > MAX_CATEGORIES:
+        return f"has {distinct:,} different values; only the {MAX_CATEGORIES} commonest are told apart"
     return None
 
 
@@ -234,10 +225,6 @@ def _strong_notices(strong: dict[str, str]) -> list[Notice]:
 def _reasons(columns: dict[str, str], most: int = 200) -> str:
     shown = ", ".join(f"{name!r} ({reason})" for name, reason in list(columns.items())[:most])
     return shown + (f" and {len(columns) - most:,} more" if len(columns) > most else "")
-
-
-def _infinite(values: "pd.Series[Any]") -> int:
-    return int(np.isinf(values).sum()) if values.dtype.kind == "f" else 0
 
 
 def _check_request(

@@ -142,11 +142,11 @@ def training_notices(estimator: Any) -> list[Notice]:
 def predict(model: Any, test: pd.DataFrame, plan: FeaturePlan) -> pd.DataFrame:
     """The groups, labels, decisions and (where the model has them) probabilities of prepared rows."""
     predicted, labels = EstimatorPredictor(model, "that was trained").predict(test), test[plan.target]
-    found = {ROW: test[ROW], Y_TRUE: labels.astype("Int8").mask(labels < 0)}
+    found = group_names(test).assign(**{ROW: test[ROW], Y_TRUE: labels.astype("Int8").mask(labels < 0)})
     found[Y_PRED] = predicted.decisions.astype(np.int8)
     if predicted.scores is not None:
         found[SCORE] = predicted.scores[:, 1]
-    return group_names(test).assign(**found)
+    return found
 
 
 def _preprocessing(train: pd.DataFrame, plan: FeaturePlan, estimator: Any) -> ColumnTransformer:

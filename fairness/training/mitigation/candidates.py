@@ -1,7 +1,7 @@
 """Choosing among the mitigations of a comparison, by their reports on the validation rows."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from fairpipe.fairness.core.gate import RuleResult
 from fairpipe.fairness.core.metric_registry import METRICS
@@ -15,17 +15,20 @@ def choose(trials: Mapping[str, Report]) -> tuple[str, Report]:
     """The most accurate candidate that passes. With none, the one whose worst rule is nearest its bound."""
     usual = _selected(trials[UNMITIGATED])
     lopsided = {name for name, one in trials.items() if is_lopsided(_selected(one), usual)}
-    chosen = min(trials, key=lambda name: (name in lopsided, *_rank(trials[name])))
-    rules = {name: report.gate.rules if report.gate else () for name, report in trials.items()}
-    lead = next((rule for rule in rules[chosen] if rule.attribute), rules[chosen][0])
+    gates = {name: report.gate for name, report in trials.items() if report.gate}
+
+    def rank(name: str) -> tuple[bool, bool, float, float]:
+        worst = max(0.0, *map(_excess, gates[name].rules))
+        return name in lopsided, not _met(gates[name].rules), worst, -(_accuracy(trials[name]) or 0)
+
+    rules = gates[chosen := min(trials, key=rank)].rules
+    lead = next((rule for rule in rules if rule.attribute), rules[0])
     rows = tuple(
         {
             "model": name,
-            "gap": max((rule for rule in rules[name] if rule.metric == lead.metric), key=_excess).value,
+            "gap": max((rule for rule in gates[name].rules if rule.metric == lead.metric), key=_excess).value,
             "accuracy": _accuracy(report),
-            "verdict": "selects too few or too many"
-            if name in lopsided
-            else report.gate and report.gate.status,
+            "verdict": "selects too few or too many" if name in lopsided else gates[name].status,
             "chosen": name == chosen,
         }
         for name, report in trials.items()
@@ -36,24 +39,17 @@ def choose(trials: Mapping[str, Report]) -> tuple[str, Report]:
         "held-out rows."
     )
     message = f"No candidate passed on the validation rows. The nearest, {chosen}, was chosen."
-    passed = _met(trials[chosen])
     bound = getattr(lead, METRICS[lead.metric].bound)
     return chosen, Report(
         sections=(Section(key="candidates", title="Mitigations compared", note=note, rows=rows),),
-        warnings=() if passed else (Notice(code="policy_not_met", message=message),),
+        warnings=() if _met(rules) else (Notice(code="policy_not_met", message=message),),
         provenance={"comparison": {"chosen": chosen, "metric": lead.metric, "bound": bound}},
     )
 
 
-def _rank(report: Report) -> tuple[bool, float, float]:
-    assert report.gate
-    return not _met(report), max(0.0, *map(_excess, report.gate.rules)), -(_accuracy(report) or 0)
-
-
-def _met(report: Report) -> bool:
+def _met(rules: Iterable[RuleResult]) -> bool:
     """Validation rows only choose, so their being few is held against no candidate."""
-    assert report.gate
-    return all(rule.passed or rule.reason == "thin_evidence" for rule in report.gate.rules)
+    return all(rule.passed or rule.reason == "thin_evidence" for rule in rules)
 
 
 def _excess(rule: RuleResult) -> float:

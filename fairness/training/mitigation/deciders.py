@@ -117,7 +117,7 @@ def reduction(
     else:
         share = family.sizes.max() / family.sizes.sum() if len(family.sizes) == 2 else 0.5
         alone = Goal(groups, examples.y, aim.model_copy(update={"policy": Policy(rules=[rule])}))
-        limit = alone.bounds(baseline if decision.given else goal.label, MARGIN)
+        limit = alone.bounds(baseline if decision.given else goal.label.astype(float), MARGIN)
         constraint = moment(difference_bound=float(limit.limits[:-2].min() * share))
     columns = [name for name in groups.columns if name == family.attribute] or list(groups.columns)
     codes = pd.Series(intersections(groups[columns]))

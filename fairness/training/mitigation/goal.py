@@ -38,10 +38,9 @@ class Family:
         return float(rates.min() / rates.max()) if rates.max() else 0.0
 
     def holds(self, selected: Floats) -> bool:
-        value = self.value(selected)
         if self.rule.max is not None:
-            return value <= self.rule.max + 1e-12
-        return value >= (self.rule.min or 0) - 1e-12
+            return self.value(selected) <= self.rule.max + 1e-12
+        return self.value(selected) >= (self.rule.min or 0) - 1e-12
 
 
 @dataclass(frozen=True)
@@ -86,15 +85,9 @@ class Goal:
     def _families(self, rule: Rule, cells: pd.DataFrame) -> Iterator[Family]:
         sets = [[name] for name in cells.columns] + ([list(cells.columns)] if cells.shape[1] > 1 else [])
         named = {" & ".join(names): names for names in sets}
-        wanted = [
-            name
-            for name in named
-            if not rule.attribute or attribute_parts(name) == attribute_parts(rule.attribute)
-        ]
-        if not wanted:
-            raise ConfigError(
-                f"a rule names the attribute {rule.attribute!r}. {suggest(str(rule.attribute), named)}"
-            )
+        asked = rule.attribute
+        if not (wanted := [n for n in named if not asked or attribute_parts(n) == attribute_parts(asked)]):
+            raise ConfigError(f"a rule names the attribute {asked!r}. {suggest(str(asked), named)}")
         for attribute in wanted:
             codes = cells.groupby(named[attribute]).ngroup().fillna(-1).to_numpy(dtype=int)
             members = codes == np.arange(codes.max() + 1)[:, None]
@@ -166,9 +159,8 @@ class Goal:
         for family in self.families:
             ahead, behind = np.nonzero(~np.eye(len(family.sizes), dtype=bool))
             rate = float(np.clip(np.average(family.rates @ baseline, weights=family.sizes), 0.01, 0.99))
-            factor, bound = (
-                (1.0, family.rule.max) if family.rule.max is not None else (family.rule.min or 0, 0.0)
-            )
+            # A gap and a ratio are both `factor * ahead - behind <= bound`. A rule has one of the two.
+            factor, bound = 1.0 if family.rule.min is None else family.rule.min, family.rule.max or 0.0
             room = max(bound + (1 - factor) * rate, 1e-3)
             error = np.sqrt(rate * (1 - rate) * (factor**2 / family.sizes[ahead] + 1 / family.sizes[behind]))
             held_out_error = error / np.sqrt(self.aim.held_out_share)
@@ -190,6 +182,5 @@ class Goal:
             low, high = rate - rooms[-1][0] / 10, rate + rooms[-1][0] / 10
         rows.append(sparse.csr_array(np.array([-self.share, self.share])))
         limits.append(np.array([-low, high]))
-        return Bounds(
-            sparse.vstack(rows).tocsr(), np.concatenate(limits), np.concatenate(rooms), short, noise
-        )
+        matrix = sparse.vstack(rows).tocsr()
+        return Bounds(matrix, np.concatenate(limits), np.concatenate(rooms), short, noise)

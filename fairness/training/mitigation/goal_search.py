@@ -119,7 +119,7 @@ class GoalSearch:
         def dual(prices: Floats) -> tuple[float, Floats]:
             gain, rates = self._expected(goal.gains - rows.T @ prices / goal.share)
             slope = limits - rows @ rates + _SOFTNESS * prices
-            return gain + prices @ (limits + _SOFTNESS * prices / 2), slope
+            return gain + float(prices @ (limits + _SOFTNESS * prices / 2)), slope
 
         positive = [(0, None)] * len(limits)
         options = {"maxiter": 200, "ftol": 1e-10, "gtol": 1e-4}

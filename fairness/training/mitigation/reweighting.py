@@ -57,7 +57,7 @@ class Reweighter(Transformer):
                 f"{type(self).__name__} needs the labels. "
                 "Set training.target_column or its 'label' parameter, or pass y."
             )
-        return X[find_column(X, self.label, "label")] if y is None else labels_of(y, X)  # type: ignore[no-any-return]
+        return X[find_column(X, self.label, "label")] if y is None else labels_of(y, X)
 
 
 @transformer
@@ -163,7 +163,7 @@ def _rake(cells: pd.DataFrame, sizes: NDArray[np.intp], benchmarks: Benchmarks) 
     margins = []
     for attribute in cells.columns:
         codes, names = pd.factorize(cells[attribute])
-        observed = np.bincount(codes, weights=shares)
+        observed = np.bincount(codes, weights=shares).astype(float)
         margins.append((codes, _targets(attribute, list(names), observed, benchmarks.get(attribute))))
     for _ in range(1000):
         for codes, targets in margins:

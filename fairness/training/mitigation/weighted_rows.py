@@ -1,6 +1,6 @@
 """A file's rows after the config's pipeline, with their weights, and the report of what was done."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -20,15 +20,15 @@ from fairpipe.fairness.training.screens.detectors import run_detectors
 WEIGHT = "sample_weight"
 
 
-def weigh_table(table: Table, config: PipelineConfig) -> tuple[pd.DataFrame, Report]:
-    """The rows and the report of `transform_table`."""
-    return transform_table(table, config)[:2]
+class WeightedRows(NamedTuple):
+    rows: pd.DataFrame
+    report: Report
+    detected: Report | None
+    """The detectors' part of the report."""
 
 
-def transform_table(
-    table: Table, config: PipelineConfig, *, detectors: bool = True
-) -> tuple[pd.DataFrame, Report, Report | None]:
-    """Apply the config's pipeline: the rows, the whole report, and the detectors' part of it.
+def transform_table(table: Table, config: PipelineConfig, *, detectors: bool = True) -> WeightedRows:
+    """Apply the config's pipeline to a file's rows.
 
     The detectors see the rows as they came. A column that no step changed keeps the file's text.
     """
@@ -51,9 +51,8 @@ def transform_table(
             "weight's absolute value; most estimators would refuse or misread the weight as it is."
         )
         notices.append(Notice(code="negative_weights", message=message))
-    report = Report(
-        title="Pipeline report", sections=(_weights(weights, assignment, config),), warnings=tuple(notices)
-    )
+    section = _weights(weights, assignment, config)
+    report = Report(title="Pipeline report", sections=(section,), warnings=tuple(notices))
     parts = [step.findings() for _, step in pipeline.steps if isinstance(step, Transformer)]
     found = run_detectors(frame, config) if detectors else None
     for part in filter(None, [*parts, found]):
@@ -64,7 +63,7 @@ def transform_table(
     for name in cells.columns:
         if not result.data[name].equals(frame.loc[assignment.keep, name]):
             cells[name] = _plain_numbers(result.data[name])
-    return cells.assign(**{WEIGHT: weights}), report.extended(provenance=provenance), found
+    return WeightedRows(cells.assign(**{WEIGHT: weights}), report.extended(provenance=provenance), found)
 
 
 def _plain_numbers(values: "pd.Series[Any]") -> "pd.Series[Any]":

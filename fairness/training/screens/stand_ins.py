@@ -55,6 +55,12 @@ def find_stand_ins(features: pd.DataFrame, groups: Groups) -> list[StandIn]:
     return found
 
 
+def giveaways(features: pd.DataFrame, groups: Groups) -> dict[str, str]:
+    """Each column of a stand-in, with the reason to leave it out."""
+    found = find_stand_ins(features, groups)
+    return {name: f"gives away {one.attribute!r}" for one in found for name in one.columns}
+
+
 def undeclared(features: pd.DataFrame, groups: Groups, declared: Collection[str]) -> Iterator[Notice]:
     """A model's stand-ins for those attributes that its config has not `declared` as features."""
     hidden = {attribute: names for attribute, names in groups.items() if attribute not in declared}

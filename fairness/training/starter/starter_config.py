@@ -19,7 +19,7 @@ from fairpipe.fairness.groups.naming import assign_groups
 from fairpipe.fairness.models.columns import as_feature, is_numeric
 from fairpipe.fairness.predictions.counting.labels import binary_labels
 from fairpipe.fairness.training.features import screen_out
-from fairpipe.fairness.training.screens.stand_ins import find_stand_ins
+from fairpipe.fairness.training.screens.stand_ins import giveaways
 from fairpipe.fairness.training.starter import guessed_outcomes as outcomes
 from fairpipe.fairness.training.starter import guesses
 from fairpipe.fairness.training.starter.guessed_outcomes import Outcomes
@@ -72,8 +72,7 @@ def starter_config(
         unfit = {name: "a protected attribute" for name in rest if name in attributes}
         unfit |= {name: "the decision itself" for name in rest if name == found.decision}
         groups = assign_groups(frame[chosen], Grouping(sensitive=chosen, bins=bins)).names if chosen else {}
-        for one in find_stand_ins(frame[rest], groups):
-            unfit |= dict.fromkeys(one.columns, f"gives away {one.attribute!r}")
+        unfit |= giveaways(frame[rest], groups)
         left_out = _left_out(table, frame[rest], _target(frame, found.target, positive_label), unfit)
         if found.target and (found.weight or len(left_out) == len(rest)):
             # With nothing to learn from, what can be audited is the table itself.
@@ -114,9 +113,8 @@ def _blank_codes(table: Table, frame: pd.DataFrame, sensitive: Sequence[str]) ->
 
 
 def _reading(table: Table, codes: dict[str, list[str]]) -> list[str]:
-    keys = table.reading.model_dump(exclude={"missing"}, exclude_defaults=True) | (
-        {"sheet": table.sheet} if table.sheet else {}
-    )
+    keys = table.reading.model_dump(exclude={"missing"}, exclude_defaults=True)
+    keys |= {"sheet": table.sheet} if table.sheet else {}
     missing = {table.resolve(name, "--missing"): given for name, given in table.reading.missing.items()}
     lines = [f"{key}: {_yaml(value)}" for key, value in keys.items()]
     if codes:
@@ -173,23 +171,17 @@ def _predictions(found: Outcomes) -> list[str]:
 
 
 def _training(frame: pd.DataFrame, found: Outcomes, positive: list[str]) -> list[str]:
-    why = (
-        found.target_why
-        if found.target
-        else f"No column looks like one. Run init again with --target and one of {_names(found.choices)}."
-    )
+    unknown = f"No column looks like one. Run init again with --target and one of {_names(found.choices)}."
     lines = [
-        _comment(f"The outcome to learn. {why}"),
+        _comment(f"The outcome to learn. {found.target_why if found.target else unknown}"),
         "training:",
         f"  target_column: {_yaml(found.target or CHOOSE)}",
         "  estimator: logistic_regression  # or gradient_boosting, random_forest, an import path",
     ]
     if decision := found.decision or (found.target if says(found.target or "", GRANTED) else None):
-        labels, sure = (
-            (positive, True)
-            if decision == found.target
-            else outcomes.guess_positive(frame[decision], decision)
-        )
+        labels, sure = positive, True
+        if decision != found.target:
+            labels, sure = outcomes.guess_positive(frame[decision], decision)
         share = outcomes.favourable_share(frame[decision], decision, labels) if sure else 0
         if 0 < (rate := float(f"{share:.3g}")) < 1:
             note = (
@@ -215,9 +207,8 @@ def _target(frame: pd.DataFrame, target: str | None, given: Names | None) -> NDA
             f"the target {target!r} does not have two classes. Name another with --target, or its positive "
             "values with --positive-label."
         )
-    return binary_labels(
-        frame[target], target, given or outcomes.guess_positive(frame[target], target)[0] or None
-    )
+    positive = given or outcomes.guess_positive(frame[target], target)[0] or None
+    return binary_labels(frame[target], target, positive)
 
 
 def _left_out(
