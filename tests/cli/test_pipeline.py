@@ -94,7 +94,8 @@ def test_the_detectors_can_be_left_out(run):
 
 
 def test_negative_weights_count_by_their_size(run, tmp_path, monkeypatch):
-    monkeypatch.setattr(InstanceReweighting, "_weigh", lambda *_: np.array([1.0, -2, 1, -3, 1]))
+    signed = np.array([1.0, -2, 1, -3, 1])
+    monkeypatch.setattr(InstanceReweighting, "fit", lambda self, *_: setattr(self, "sample_weight_", signed))
     report = run(STEP)
     rows = report["sections"][0]["rows"]
     assert [(row["weighted_share"], row["opposite_label"]) for row in rows] == [
