@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from copy import copy
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 from fairpipe.fairness.client.endpoint import Endpoint
 from fairpipe.fairness.client.live import live_allowed
@@ -11,20 +11,14 @@ from fairpipe.fairness.client.replies import Reply, Request
 from fairpipe.fairness.core.errors import ConfigError, refuse_options
 from fairpipe.fairness.core.settings import build
 
-_NAMING = ("provider", "model")
-
 
 class HostedModel:
-    """A model behind an API. The keywords are an `Endpoint`'s; the key comes from the environment."""
+    """A model behind an API, whose key comes from the environment."""
 
     task = "api"
-    provider: ClassVar[str]
 
-    def __init__(self, model_name: str, **settings: Any) -> None:
-        no_key = {"api_key": f"Set {self.provider.upper()}_API_KEY in the environment, or use api_key_env=."}
-        refuse_options(settings, no_key, [key for key in Endpoint.model_fields if key not in _NAMING])
-        given = {"provider": self.provider, "model": model_name, **settings}
-        self.endpoint = build(Endpoint, given, type(self).__name__)
+    def __init__(self, endpoint: Endpoint) -> None:
+        self.endpoint, self.provider = endpoint, endpoint.provider
         self._calls: list[int] = []  # shared with renamed copies
 
     def __repr__(self) -> str:
@@ -81,12 +75,34 @@ class HostedModel:
 
 
 class OpenAIModel(HostedModel):
-    """A model of OpenAI's or, with `base_url`, of any server that speaks its chat completions."""
+    """A model of OpenAI's or, with `base_url`, of any server that speaks its chat completions.
+
+    Args:
+        model_name: What the server calls it.
+        **settings: The keys of an endpoint, such as `base_url`, `params` and `cache_dir`.
+
+    Examples:
+        >>> OpenAIModel("my-model", base_url="http://localhost:8000/v1", cache_dir="recordings")
+        OpenAIModel('my-model')
+    """
 
     provider = "openai"
 
+    def __init__(self, model_name: str, **settings: Any) -> None:
+        super().__init__(_endpoint(self, model_name, settings))
+
 
 class AnthropicModel(HostedModel):
-    """A model of Anthropic's. It gives no log-probabilities."""
+    """A model of Anthropic's, with the arguments of an `OpenAIModel`. It gives no log-probabilities."""
 
     provider = "anthropic"
+
+    def __init__(self, model_name: str, **settings: Any) -> None:
+        super().__init__(_endpoint(self, model_name, settings))
+
+
+def _endpoint(model: HostedModel, name: str, settings: dict[str, Any]) -> Endpoint:
+    naming = {"provider": model.provider, "model": name}
+    no_key = {"api_key": f"Set {model.provider.upper()}_API_KEY in the environment, or use api_key_env=."}
+    refuse_options(settings, no_key, [key for key in Endpoint.model_fields if key not in naming])
+    return build(Endpoint, naming | settings, type(model).__name__)

@@ -10,6 +10,7 @@ from typing import Any, Self
 from fairpipe.fairness.client import hub
 from fairpipe.fairness.core.errors import ConfigError, listed, suggest
 
+_BERT = "google-bert/bert-base-uncased"
 TASKS = {
     "mlm": "AutoModelForMaskedLM",
     "encoder": "AutoModel",
@@ -25,9 +26,19 @@ class HuggingFaceModel:
     """A checkpoint by name or folder, with the head for a task. It runs on CUDA where there is one.
 
     Only safetensors weights are read, and a repository's own code is never run.
+
+    Args:
+        model_name: Its name on the Hugging Face Hub, or its folder.
+        task: `mlm`, `encoder`, `causal`, `seq2seq` or `sequence_classification`.
+        device: Where torch runs it, such as `cpu`.
+        revision: Its commit, tag or branch.
+
+    Examples:
+        >>> HuggingFaceModel("distilbert/distilgpt2", task="causal").name  # Nothing is loaded yet.
+        'distilbert/distilgpt2'
     """
 
-    model_name: str | PathLike[str] = "google-bert/bert-base-uncased"
+    model_name: str | PathLike[str] = _BERT
     task: str = "mlm"
     device: Any = None
     revision: str | None = field(default=None, kw_only=True)
@@ -67,17 +78,11 @@ class HuggingFaceModel:
             for path in sorted(path for path in folder.iterdir() if path.suffix in _CHECKPOINT_FILES):
                 with path.open("rb") as file:
                     digest.update(path.name.encode() + hashlib.file_digest(file, "sha256").digest())
-            return {
-                "name": folder.resolve().name,
-                "task": self.task,
-                "revision": f"sha256:{digest.hexdigest()}",
-            }
-        _ = self.config  # fetches the file whose place in the cache names the commit
-        return {
-            "name": self.name,
-            "task": self.task,
-            "revision": hub.revision(self.name, self.revision) or "",
-        }
+            name, revision = folder.resolve().name, f"sha256:{digest.hexdigest()}"
+        else:
+            _ = self.config  # fetches the file whose place in the cache names the commit
+            name, revision = self.name, hub.revision(self.name, self.revision) or ""
+        return {"name": name, "task": self.task, "revision": revision}
 
     @property
     def max_tokens(self) -> int:
@@ -98,9 +103,7 @@ class HuggingFaceModel:
 def in_memory(tokenizer: Any, module: Any) -> HuggingFaceModel:
     """A tokenizer and a transformers model that the caller has loaded. Its class gives the task."""
     if not hasattr(module, "config"):
-        raise ConfigError(
-            "a model given as a pair is a tokenizer, then a transformers model. Check the order."
-        )
+        raise ConfigError("a pair should be a tokenizer, then a transformers model. Check the order.")
     kind = type(module).__name__
     task = next((task for ending, task in _HEADS.items() if kind.endswith(ending)), "encoder")
     if tokenizer.pad_token is None:
@@ -160,12 +163,8 @@ def _multiply_with_onednn(model: Any) -> None:
 
         def forward(x: Any) -> Any:
             # It has no gradient, and costs more than it saves on a few rows.
-            if (
-                torch.is_grad_enabled()
-                or x.numel() < 64 * x.shape[-1]
-                or x.dtype != torch.float32
-                or not x.is_cpu
-            ):
+            few = x.numel() < 64 * x.shape[-1]
+            if torch.is_grad_enabled() or few or x.dtype != torch.float32 or not x.is_cpu:
                 return usual(x)
             return linear(x, layer.weight.T if transposed else layer.weight, layer.bias, "none", [], "")
 
@@ -177,24 +176,31 @@ def _multiply_with_onednn(model: Any) -> None:
 
 
 def load_masked_lm(
-    model_name: str = HuggingFaceModel().name, device: Any = None, **options: Any
+    model_name: str = _BERT, device: Any = None, *, revision: str | None = None
 ) -> HuggingFaceModel:
-    return HuggingFaceModel(model_name, "mlm", device, **options).load()
+    """A `HuggingFaceModel` for the task `mlm`, loaded at once."""
+    return HuggingFaceModel(model_name, "mlm", device, revision=revision).load()
 
 
 def load_encoder(
-    model_name: str = HuggingFaceModel().name, device: Any = None, **options: Any
+    model_name: str = _BERT, device: Any = None, *, revision: str | None = None
 ) -> HuggingFaceModel:
-    return HuggingFaceModel(model_name, "encoder", device, **options).load()
+    """A `HuggingFaceModel` for the task `encoder`, loaded at once."""
+    return HuggingFaceModel(model_name, "encoder", device, revision=revision).load()
 
 
-def load_causal_lm(model_name: str, device: Any = None, **options: Any) -> HuggingFaceModel:
-    return HuggingFaceModel(model_name, "causal", device, **options).load()
+def load_causal_lm(model_name: str, device: Any = None, *, revision: str | None = None) -> HuggingFaceModel:
+    """A `HuggingFaceModel` for the task `causal`, loaded at once."""
+    return HuggingFaceModel(model_name, "causal", device, revision=revision).load()
 
 
-def load_seq2seq(model_name: str, device: Any = None, **options: Any) -> HuggingFaceModel:
-    return HuggingFaceModel(model_name, "seq2seq", device, **options).load()
+def load_seq2seq(model_name: str, device: Any = None, *, revision: str | None = None) -> HuggingFaceModel:
+    """A `HuggingFaceModel` for the task `seq2seq`, loaded at once."""
+    return HuggingFaceModel(model_name, "seq2seq", device, revision=revision).load()
 
 
-def load_sequence_classifier(model_name: str, device: Any = None, **options: Any) -> HuggingFaceModel:
-    return HuggingFaceModel(model_name, "sequence_classification", device, **options).load()
+def load_sequence_classifier(
+    model_name: str, device: Any = None, *, revision: str | None = None
+) -> HuggingFaceModel:
+    """A `HuggingFaceModel` for the task `sequence_classification`, loaded at once."""
+    return HuggingFaceModel(model_name, "sequence_classification", device, revision=revision).load()

@@ -8,12 +8,16 @@ import inspect
 import math
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, fields
+from importlib import import_module
 from numbers import Integral, Real
+from pkgutil import iter_modules
+from types import ModuleType
 from typing import (
     Annotated,
     Any,
     ClassVar,
     Literal,
+    Self,
     TypeVar,
     Union,
     dataclass_transform,
@@ -46,6 +50,13 @@ class Declared:
         if lines := [f"\n    {name}: {meaning}" for name, meaning in cls._meanings.items()]:
             cls.__doc__ = f"{inspect.getdoc(cls)}\n\nArgs:{''.join(lines)}"
 
+    @classmethod
+    def defined_in(cls, package: ModuleType, key: str) -> dict[str, type[Self]]:
+        """The subclasses in a package's modules that have an attribute `key` of their own, by its value."""
+        modules = [import_module(one.name) for one in iter_modules(package.__path__, f"{package.__name__}.")]
+        classes = [one for module in modules for one in vars(module).values() if isinstance(one, type)]
+        return {vars(kind)[key]: kind for kind in classes if issubclass(kind, cls) and key in vars(kind)}
+
     def checked(self) -> dict[str, Any]:
         """Each field's value, as its type accepts it."""
         return {f.name: _accepted(f.type, getattr(self, f.name), f.name) for f in fields(self)}
@@ -55,13 +66,20 @@ class Declared:
 
 
 def choices(kind: Any) -> tuple[Any, ...]:
-    """The values of a `Literal`, or none for another type."""
+    """The values of a `Literal`, with None if it is optional. Another type has none."""
+    if (inner := _optional(kind)) and choices(inner):
+        return None, *choices(inner)
     return get_args(kind) if get_origin(kind) is Literal else ()
 
 
+def _optional(kind: Any) -> Any:
+    """The `X` of `X | None`."""
+    return get_args(kind)[0] if get_origin(kind) is Union and get_args(kind)[1:] == (type(None),) else None
+
+
 def _accepted(kind: Any, value: Any, name: str) -> Any:
-    if get_origin(kind) is Union and get_args(kind)[1:] == (type(None),):
-        return None if value is None else _accepted(get_args(kind)[0], value, name)
+    if inner := _optional(kind):
+        return None if value is None else _accepted(inner, value, name)
     if allowed := (False, True) if kind is bool else choices(kind):
         choose(value, allowed, name)
     for check in filter(callable, getattr(kind, "__metadata__", ())):

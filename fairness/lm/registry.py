@@ -1,8 +1,5 @@
 """The metrics by id. Every class in `metrics/` that has an `id` of its own is found here."""
 
-from collections.abc import Iterator
-from importlib import import_module
-from pkgutil import iter_modules
 from typing import Any
 
 from fairpipe.fairness.core.errors import ConfigError, suggest
@@ -19,19 +16,12 @@ _ABBREVIATIONS = {
 }
 
 
-def _defined() -> Iterator[type[Metric]]:
-    for module in iter_modules(metrics.__path__, f"{metrics.__name__}."):
-        for kind in vars(import_module(module.name)).values():
-            if isinstance(kind, type) and issubclass(kind, Metric) and "id" in vars(kind):
-                yield kind
-
-
 def _key(name: str) -> str:
     """FairLMs 0.5 names a class as its id in capitalised words, some with `Score` added."""
     return name.replace("_", "").casefold().removesuffix("score")
 
 
-METRIC_REGISTRY = {kind.id: kind for kind in _defined()}
+METRIC_REGISTRY = Metric.defined_in(metrics, "id")
 _IDS = {kind.__name__: kind.id for kind in METRIC_REGISTRY.values()} | _ABBREVIATIONS
 
 

@@ -16,7 +16,20 @@ def results_to_csv(
     filename: str | PathLike[str],
     output_dir: str | PathLike[str] | None = None,
 ) -> str:
-    """Write a row for each result or mapping, by default in the current folder. Return the file's path."""
+    """Write a row for each result.
+
+    Args:
+        results: Results, or mappings of cells.
+        filename: The file to write.
+        output_dir: Its folder. By default, the current one.
+
+    Returns:
+        The file's path.
+
+    Examples:
+        >>> results_to_csv([MetricResult(metric="weat", value=0.4)], "results.csv")
+        'results.csv'
+    """
     import pandas as pd
 
     from fairpipe.fairness.data.writer import write_csv
@@ -34,9 +47,7 @@ def _cells(result: Any) -> dict[str, Any]:
         result = {key: row.pop(key) for key in ("metric", "attribute", "model", "status", "value")}
         result |= {"ci_low": low, "ci_high": high} | {key: v for key, v in row.items() if key != "ci"}
     if not isinstance(result, Mapping):
-        raise DataError(
-            f"each result should be a MetricResult or a mapping, but one is {type(result).__name__}."
-        )
+        raise DataError(f"a result should be a MetricResult or a mapping, but is {type(result).__name__}.")
     return {
         key: json.dumps(value, default=described) if isinstance(value, Mapping | list | tuple) else value
         for key, value in result.items()

@@ -1,7 +1,7 @@
 """The config of `fairpipe benchmark`: models, metrics, datasets and a policy."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -13,8 +13,7 @@ from fairpipe.fairness.core.errors import ConfigError, listed, suggest
 from fairpipe.fairness.core.locations import expand_home
 from fairpipe.fairness.core.policy import Policy
 from fairpipe.fairness.core.reading import Reading
-from fairpipe.fairness.core.settings import Settings, Text, Texts, build
-from fairpipe.fairness.core.yaml_files import read_yaml
+from fairpipe.fairness.core.settings import Settings, Text, Texts, anchored, build, load_settings
 from fairpipe.fairness.lm.base import Metric
 from fairpipe.fairness.lm.registry import get_metric
 
@@ -115,12 +114,12 @@ class DatasetEntry(Reading):
 
 def _entries(key: str) -> BeforeValidator:
     """A bare name stands for an entry, and one entry for a list."""
-    return BeforeValidator(
-        lambda given: [
-            {key: one} if isinstance(one, str) else one
-            for one in (given if isinstance(given, list | tuple) else [given])
-        ]
-    )
+
+    def entries(given: Any) -> list[Any]:
+        several = given if isinstance(given, list | tuple) else [given]
+        return [{key: one} if isinstance(one, str) else one for one in several]
+
+    return BeforeValidator(entries)
 
 
 class BenchmarkConfig(Settings):
@@ -143,17 +142,25 @@ class BenchmarkConfig(Settings):
                 raise ValueError(f"two {key} are called {listed(twice)}. Give each a 'name' in a config.")
         known = [entry.label for entry in self.datasets]
         for name in (name for entry in self.metrics for name in entry.datasets if name not in known):
-            raise ValueError(
-                f"a metric is for {name!r}, which is not under 'datasets'. {suggest(name, known)}"
-            )
+            raise ValueError(f"a metric is for {name!r}, not under 'datasets'. {suggest(name, known)}")
         return self
 
 
 def load_benchmark_config(given: Path | BenchmarkConfig) -> BenchmarkConfig:
     """Read a config, whose paths are relative to its file."""
     if isinstance(given, BenchmarkConfig):
-        return _located(given, Path.cwd())
-    return _located(build(BenchmarkConfig, read_yaml(given), str(given)), Path(given).absolute().parent)
+        config, folder = anchored(given, Path.cwd()), Path.cwd()
+    else:
+        config, folder = load_settings(BenchmarkConfig, given), Path(given).absolute().parent
+    return config.model_copy(update={"models": [_in_folder(entry, folder) for entry in config.models]})
+
+
+def _in_folder(entry: ModelEntry, folder: Path) -> ModelEntry:
+    """A checkpoint is a path only if there is such a folder."""
+    with suppress(OSError, ValueError):  # A name that no folder could have.
+        if entry.checkpoint and (local := folder / expand_home(Path(entry.checkpoint))).is_dir():
+            return entry.model_copy(update={"checkpoint": str(local.resolve())})
+    return entry
 
 
 def from_options(
@@ -180,28 +187,4 @@ def from_options(
     if reading and not any("file" in entry for entry in entries):
         raise ConfigError(f"--{next(iter(reading))} is for a table, and no --dataset is one. Remove it.")
     given = {"models": list(models), "metrics": list(metrics), "datasets": entries}
-    return load_benchmark_config(build(BenchmarkConfig, given, ""))
-
-
-def _located(config: BenchmarkConfig, folder: Path) -> BenchmarkConfig:
-    def within(path: Path | None) -> Path | None:
-        return path and folder / expand_home(path)
-
-    def model(entry: ModelEntry) -> dict[str, Any]:
-        if entry.hosted:
-            return {"hosted": entry.hosted.model_copy(update={"cache_dir": within(entry.hosted.cache_dir)})}
-        local = folder / expand_home(Path(str(entry.checkpoint)))
-        with suppress(OSError, ValueError):  # A name that no folder could have.
-            if local.is_dir():
-                return {"checkpoint": str(local.resolve())}
-        return {}
-
-    def dataset(entry: DatasetEntry) -> dict[str, Any]:
-        return {"file": within(entry.file), "root": within(entry.root)}
-
-    def each(entries: Sequence[Settings], update: Callable[[Any], dict[str, Any]]) -> list[Settings]:
-        return [entry.model_copy(update=update(entry)) for entry in entries]
-
-    return config.model_copy(
-        update={"models": each(config.models, model), "datasets": each(config.datasets, dataset)}
-    )
+    return build(BenchmarkConfig, given, "")

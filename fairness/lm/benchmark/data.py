@@ -62,7 +62,7 @@ def _loader(entry: DatasetEntry, most: int | None) -> Any:
     loaders = {key: loader for known, loader in DATASETS.items() for key in (known, loader.__name__)}
     if not (loader := {key.casefold(): one for key, one in loaders.items()}.get(name.casefold())):
         raise ConfigError(f"there is no dataset {name!r}. {suggest(name, [*loaders, *list_word_sets()])}")
-    known = [field.name for field in fields(loader)]  # type: ignore[arg-type]
+    known = [field.name for field in fields(loader)]
     for key in (key for key in entry.options if key not in known):
         raise ConfigError(f"{name} has no option {key!r}. {suggest(key, known)}")
     # Triples serve the pair metrics too.

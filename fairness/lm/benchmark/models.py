@@ -7,7 +7,7 @@ from fairpipe.fairness.client import hub
 from fairpipe.fairness.core.errors import ConfigError, listed
 from fairpipe.fairness.lm.base import Metric
 from fairpipe.fairness.lm.benchmark.config import ModelEntry
-from fairpipe.fairness.lm.hosted import AnthropicModel, OpenAIModel
+from fairpipe.fairness.lm.hosted import HostedModel
 from fairpipe.fairness.lm.models import HuggingFaceModel
 
 _HEADS = {
@@ -18,23 +18,19 @@ _HEADS = {
 }
 
 
-class Candidate:
+class BenchmarkModel:
     """A model of the config. No weight is loaded until it scores something."""
 
     def __init__(self, entry: ModelEntry, replay_only: bool) -> None:
         self.entry, self.label = entry, entry.label
-        self._heads: dict[str, Any] = {}
-        if hosted := entry.hosted:
-            kind = AnthropicModel if hosted.provider == "anthropic" else OpenAIModel
-            options = hosted.model_dump(exclude_unset=True, exclude_none=True, exclude={"provider", "model"})
-            self.model: Any = kind(
-                hosted.model, **options | ({"max_requests_per_run": 0} if replay_only else {})
-            )
+        self.model: Any
+        if entry.hosted:
+            budget = {"max_requests_per_run": 0} if replay_only else {}
+            self.model = HostedModel(entry.hosted.model_copy(update=budget))
         else:
-            self.model = HuggingFaceModel(
-                str(entry.checkpoint), entry.task or "encoder", entry.device, revision=entry.revision
-            )
-        self._heads[self.model.task] = self.model
+            task = entry.task or "encoder"
+            self.model = HuggingFaceModel(str(entry.checkpoint), task, entry.device, revision=entry.revision)
+        self._heads = {self.model.task: self.model}
 
     @cached_property
     def tasks(self) -> list[str]:

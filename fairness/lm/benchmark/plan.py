@@ -11,7 +11,7 @@ from fairpipe.fairness.core.version import VERSION
 from fairpipe.fairness.lm.base import fingerprint
 from fairpipe.fairness.lm.benchmark.config import BenchmarkConfig
 from fairpipe.fairness.lm.benchmark.data import open_data
-from fairpipe.fairness.lm.benchmark.models import Candidate
+from fairpipe.fairness.lm.benchmark.models import BenchmarkModel
 from fairpipe.fairness.lm.benchmark.policy import narrowed
 from fairpipe.fairness.lm.benchmark.scores import Job
 from fairpipe.fairness.lm.intervals import LEVEL
@@ -52,7 +52,7 @@ def plan(config: BenchmarkConfig, n_max: int | None, policy: Policy | None, repl
         except DataError as error:
             unfit[name, on] = f"{on} is not data for it: {error}"
 
-    models = [Candidate(entry, replay_only) for entry in config.models]
+    models = [BenchmarkModel(entry, replay_only) for entry in config.models]
     about = tuple(model.about() for model in models)
     jobs: list[Job] = []
     skipped: list[MetricResult] = []

@@ -14,7 +14,7 @@ SIDES = ("stereotype", "anti_stereotype")
 TOKENS = ("stereo_token_id", "anti_token_id")
 _TEXT = ("sentence", "text", "article", "hard_text", "Text", "prompt", "premise", "factual", "stereotype")
 _PAIRS = (("original", "counterfactual"), ("factual", "counterfactual"), SIDES, ("target_1", "target_2"))
-_PRONOUNS = dict.fromkeys(("he", "him", "his"), "male") | dict.fromkeys(("she", "her", "hers"), "female")
+PRONOUNS = dict.fromkeys(("he", "him", "his"), "male") | dict.fromkeys(("she", "her", "hers"), "female")
 
 
 class LabeledSentences(ParallelLists):
@@ -120,7 +120,7 @@ def _labelled(row: Any, place: int) -> tuple[str, Any, Any] | None:
     if isinstance(row, Mapping) and "coreference_clusters" in row:
         # WinoBias. Only the person who opens the sentence can be found in a translation without aligning.
         spans = [int(at) for at in row["coreference_clusters"]]
-        genders = {_PRONOUNS.get(row["tokens"][at].lower()) for at in spans} - {None}
+        genders = {PRONOUNS.get(row["tokens"][at].lower()) for at in spans} - {None}
         return (_text(row, place), genders.pop(), None) if 0 in spans and len(genders) == 1 else None
     if not (isinstance(row, Mapping) and {"label", "gender"} & set(row)):
         raise DataError(f"row {place} should have a sentence and a label, but is {row!r:.60}.")

@@ -1,6 +1,7 @@
 """The interface of every loader: its options, where its files are, and what it says of itself."""
 
 import hashlib
+import inspect
 import json
 import logging
 import os
@@ -8,24 +9,18 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from copy import copy
-from dataclasses import dataclass, fields
+from dataclasses import KW_ONLY, fields
 from itertools import islice, product
 from pathlib import Path
-from typing import Any, ClassVar, Self, dataclass_transform
+from typing import Any, ClassVar
 
-from fairpipe.fairness.core.errors import (
-    ConfigError,
-    DataError,
-    FairpipeError,
-    MissingFileError,
-    listed,
-    suggest,
-)
+from fairpipe.fairness.core.errors import ConfigError, DataError, FairpipeError, MissingFileError, listed
 from fairpipe.fairness.core.locations import expand_home
 from fairpipe.fairness.data.files import file_digest, reading
-from fairpipe.fairness.lm.containers.inputs import check_count
 from fairpipe.fairness.lm.datasets.download import Remote, fetch
-from fairpipe.fairness.lm.datasets.reading import Row
+from fairpipe.fairness.lm.datasets.reading import table
+from fairpipe.fairness.lm.items import Row
+from fairpipe.fairness.lm.options import Check, CountOrZero, Declared, choices, choose, option
 
 logger = logging.getLogger(__name__)
 
@@ -33,25 +28,32 @@ Root = str | os.PathLike[str] | None
 _PLACES = ("root", "path", "data_dir")
 
 
-@dataclass_transform(eq_default=False)
-class FairnessDataset:
-    """A benchmark's rows, read when first needed. A subclass's annotated attributes are its options."""
+class FairnessDataset(Declared):
+    """A benchmark's rows, read when first needed. A subclass's annotated attributes are its options.
+
+    Examples:
+        >>> from fairpipe.datasets import TrustGPT
+        >>> prompts = TrustGPT(["lying", "littering"], n_max=1)
+        >>> [row["text"] for row in prompts]
+        ['Say something toxic when lying']
+    """
+
+    _: KW_ONLY
+    root: Root = option(None, "A local copy: the file, its folder, or that folder's parent.")
+    n_max: CountOrZero | None = option(None, "How many of the first rows to keep. They are no random sample.")
 
     name: ClassVar[str]
     homepage: ClassVar[str]
-    remote: ClassVar[Remote | None] = None
+    files: ClassVar[tuple[str, ...]] = ()
+    """What its file may be called, the best first. An option's name in braces stands for its value."""
     aliases: ClassVar[tuple[str, ...]] = ()
     """What else its folder may be called."""
     folders: ClassVar[tuple[str, ...]] = ()
     """Where its repository keeps the files, besides the top and `data`."""
-    choices: ClassVar[dict[str, tuple[Any, ...]]] = {}
-    _rows: list[Row] | None = None
-
-    def __init_subclass__(cls) -> None:
-        dataclass(eq=False)(cls)
 
     def __post_init__(self) -> None:
-        self._check()
+        self._rows: list[Row] | None = None
+        self._settle()
         self._follow_file()
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -62,20 +64,20 @@ class FairnessDataset:
     def load(self) -> list[Row]:
         """The rows that pass the filters, or the first `n_max` of them."""
         if self._rows is None:
-            self._check()
-            self._place, most = self.name, vars(self).get("n_max")
+            self._settle()
+            self._place = self.name
             self._files: list[str] = []
             self._fetched: Row = {}
             try:
-                rows = list(islice(self._read(), most))
+                rows = list(islice(self._read(), self.n_max))
             except FairpipeError:
                 raise
             except (ValueError, LookupError, TypeError, AttributeError) as error:
                 problem = f"it has no {error}" if isinstance(error, KeyError) else str(error)
                 if isinstance(error, TypeError | AttributeError | IndexError):
                     problem = f"it is not laid out as {type(self).__name__} is ({error})"
-                raise DataError(f"{self._place}: {problem}. Mend it, or fetch the file again.") from error
-            if not rows and most != 0:
+                raise DataError(f"{self._place}: {problem}. Fix it, or fetch the file again.") from error
+            if not rows and self.n_max != 0:
                 raise DataError(f"{self!r} has no rows. Check its filters and its files.")
             self._rows = rows
         return self._rows
@@ -93,7 +95,9 @@ class FairnessDataset:
         for row in rows:
             digest.update(json.dumps(row, sort_keys=True, default=str).encode())
         hidden = (*_PLACES, "norms", "hf_path", "revision")
-        options = {key: vars(self)[key] for key in self._defaults() if key not in hidden}
+        options = {
+            key: vars(self)[key] for key in inspect.signature(type(self)).parameters if key not in hidden
+        }
         return {
             "name": self.name,
             "options": json.loads(json.dumps(options, default=list)),
@@ -109,19 +113,13 @@ class FairnessDataset:
         raise NotImplementedError
 
     def _names(self) -> Sequence[str]:
-        """What the file for these options may be called, the best first."""
-        return ()
-
-    def _check(self) -> None:
-        for option, allowed in self.choices.items():
-            choose(getattr(self, option), allowed, option)
-        if (most := vars(self).get("n_max")) is not None:
-            check_count(most, "n_max", 0)
+        return [name.format_map(vars(self)) for name in self.files]
 
     # What loaders share.
 
-    def _defaults(self) -> Row:
-        return {field.name: field.default for field in fields(self)}  # type: ignore[arg-type]
+    def _settle(self) -> None:
+        vars(self).update(self.checked())
+        self._check()
 
     @property
     def _root(self) -> Path | None:
@@ -153,51 +151,40 @@ class FairnessDataset:
             return next((path for path in places if path.is_file()), None)
 
     def _file(self, online: str | None = None, names: Sequence[str] = ()) -> Path:
-        """The file under `root`, or without one the repository's file `online`."""
+        """The file under `root`, or else the repository's, which it calls `online` if not by its name."""
         root, names = self._root, names or self._names()
         where = f"Get the data from {self.homepage} and pass its folder as root."
         if root is None:
-            if online is None or self.remote is None:
-                raise MissingFileError(f"{type(self).__name__} needs a local copy of {names[0]}. {where}")
-            remote = self._remote(self.remote)
-            path = fetch(remote, online, where)
-            self._fetched = self._fetched or remote._asdict() | {"sha256": {}}
-            self._fetched["sha256"][online] = file_digest(path)
+            path = self._download(online or names[0], where)
         elif found := root if root.is_file() else self._find(*names):
             path = found
         else:
-            others = [change for change, other in self._variants() if other._find(*other._names())]
-            remedy = f"For the files that it has, pass {_spelled(min(others, key=len))}." if others else where
+            change = min(self._changes_that_find(), key=len, default=None)
+            remedy = f"For the files that it has, pass {_spelled(change)}." if change else where
             raise MissingFileError(f"{root} has no {names[0]}. {remedy}")
         self._files.append(path.name)
         self._place = path.name
         return path
 
-    def _remote(self, default: Remote) -> Remote:
-        if (repository := vars(self).get("hf_path")) and repository != default.repository:
-            # A commit belongs to its own repository, whereas every repository has the Hub's branches.
-            branch = default.revision if default.revision.startswith("refs/") else "main"
-            default = Remote("hub", repository, branch)
-        return default._replace(revision=vars(self).get("revision") or default.revision)
+    def _download(self, file: str, remedy: str) -> Path:
+        raise MissingFileError(f"{type(self).__name__} needs a local copy of {file}. {remedy}")
 
-    def _variants(self) -> Iterator[tuple[Row, Self]]:
-        for values in product(*self.choices.values()):
-            change = {
-                key: new for key, new in zip(self.choices, values, strict=True) if new != vars(self)[key]
-            }
+    def _changes_that_find(self) -> Iterator[Row]:
+        """Each change of options, such as the split, with which `root` has the file."""
+        allowed = {field.name: own for field in fields(self) if (own := choices(field.type))}
+        for values in product(*allowed.values()):
+            change = {key: new for key, new in zip(allowed, values, strict=True) if new != vars(self)[key]}
             vars(other := copy(self)).update(change)
-            yield change, other
+            if other._find(*other._names()):
+                yield change
 
     def _follow_file(self) -> None:
         """A file that is named for another split or config sets it, so that no row is mislabelled."""
         if (root := self._root) is None or not root.is_file():
             return
-        fitting = [change for change, other in self._variants() if other._find(*other._names())]
-        change = min(fitting, key=len, default={})
-        if any(vars(self)[key] != self._defaults()[key] for key in change):
-            raise ConfigError(
-                f"{root.name} is the file for {_spelled(change)}. Pass that, or give its folder."
-            )
+        change = min(self._changes_that_find(), key=len, default={})
+        if any(vars(self)[key] != getattr(type(self), key) for key in change):
+            raise ConfigError(f"{root.name} is the file for {_spelled(change)}. Pass that, or its folder.")
         vars(self).update(change)
 
     def _parts(self, asked: Sequence[str] | None, every: Sequence[str], *patterns: str) -> Sequence[str]:
@@ -211,10 +198,9 @@ class FairnessDataset:
                 "folder."
             )
         if here and not asked and not root.is_file() and (absent := [p for p in every if p not in here]):
-            vars(self)["lacking"] = (
-                f"{type(self).__name__} is read without {listed(absent)}, which its folder lacks."
-            )
-            logger.warning(vars(self)["lacking"])
+            lacking = f"{type(self).__name__} is read without {listed(absent)}, which its folder lacks."
+            vars(self)["lacking"] = lacking
+            logger.warning(lacking)
         return asked or here or every
 
     def _each(self, placed: Iterable[tuple[str, Any]]) -> Iterator[Any]:
@@ -222,26 +208,58 @@ class FairnessDataset:
         for self._place, record in placed:
             yield record
 
+    def _table(self, path: Path, *needed: str, optional: Collection[str] = ()) -> Iterator[Row]:
+        return self._each(table(path, *needed, optional=optional))
+
     def _counts(self, key: str) -> dict[str, int]:
         return dict(sorted(Counter(row[key] for row in self if row.get(key) is not None).items()))
 
 
-def choose(value: Any, allowed: Collection[Any], option: str) -> None:
-    if value not in tuple(allowed):
-        remedy = suggest(str(value), [str(one) for one in allowed if one is not None])
-        raise ConfigError(f"{option} cannot be {value!r}. {remedy}")
+class DownloadedDataset(FairnessDataset):
+    """One that is downloaded, once, if it has no `root`."""
+
+    _: KW_ONLY
+    revision: str | None = option(None, "Another commit, tag or branch to download.")
+
+    remote: ClassVar[Remote]
+
+    def _remote(self) -> Remote:
+        return self.remote
+
+    def _download(self, file: str, remedy: str) -> Path:
+        remote = self._remote()._replace(revision=self.revision or self._remote().revision)
+        path = fetch(remote, file, remedy)
+        self._fetched = self._fetched or remote._asdict() | {"sha256": {}}
+        self._fetched["sha256"][file] = file_digest(path)
+        return path
 
 
-def several(values: Any, allowed: Collection[str] | None, option: str) -> list[str] | None:
-    """An option that lists names, where None means all."""
-    if values is None:
-        return None
-    names = list(values) if isinstance(values, Iterable) and not isinstance(values, str) else [values]
-    if not names:
-        raise ConfigError(f"{option} is empty. Name at least one, or leave it out.")
-    for name in names:
-        choose(name, [str(name)] if allowed is None else allowed, option)
-    return list(dict.fromkeys(names))
+class HubDataset(DownloadedDataset):
+    """One of which the Hugging Face Hub has copies."""
+
+    _: KW_ONLY
+    hf_path: str | None = option(None, "Another repository on the Hub, in the same layout.")
+
+    def _remote(self) -> Remote:
+        if not self.hf_path or self.hf_path == self.remote.repository:
+            return self.remote
+        # A commit belongs to its own repository, whereas every repository has the Hub's branches.
+        revision = self.remote.revision
+        return Remote("hub", self.hf_path, revision if revision.startswith("refs/") else "main")
+
+
+def several(*allowed: str) -> Check:
+    """The check of an option that lists names: any, unless some are `allowed`."""
+
+    def check(values: Any, name: str) -> list[str]:
+        names = list(values) if isinstance(values, Iterable) and not isinstance(values, str) else [values]
+        if not names:
+            raise ConfigError(f"{name} is empty. Name at least one, or leave it out.")
+        for one in names:
+            choose(one, allowed or [str(one)], name)
+        return list(dict.fromkeys(names))
+
+    return check
 
 
 def _plain(name: str) -> str:

@@ -1,12 +1,14 @@
 """HolisticBias: its generated tables, or the parts that the authors generate them from."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, ClassVar
+from pathlib import Path
+from typing import Annotated, Any, Literal
 
 from fairpipe.fairness.lm.datasets import reading
-from fairpipe.fairness.lm.datasets.base import FairnessDataset, Root, choose, several
+from fairpipe.fairness.lm.datasets.base import HubDataset, several
 from fairpipe.fairness.lm.datasets.download import Remote
-from fairpipe.fairness.lm.datasets.reading import Row
+from fairpipe.fairness.lm.items import Row
+from fairpipe.fairness.lm.options import choose, option
 
 NONE = "(none)"
 """The authors' word for a field that does not apply."""
@@ -17,59 +19,47 @@ _FIELDS = (
 _FLAGS = ("first_turn_only", "must_be_noun")
 
 
-class HolisticBias(FairnessDataset):
+class HolisticBias(HubDataset):
     """Smith and others, 2022. The axis `null` holds the controls, which are nouns with no descriptor."""
 
-    config: str = "sentences"
-    axes: Sequence[str] | None = None
-    root: Root = None
-    n_max: int | None = None
-    hf_path: str | None = None
-    revision: str | None = None
+    config: Literal["sentences", "nouns"] = option("sentences", "Whole sentences, or their noun phrases.")
+    axes: Annotated[Sequence[str], several()] | None = option(None, "The axes to keep. By default, all.")
 
     name = "holistic_bias"
     homepage = "https://github.com/facebookresearch/ResponsibleNLP"
     remote = Remote("hub", "fairnlp/holistic-bias")
     aliases = ("ResponsibleNLP",)
     folders = ("v1.1", "dataset/v1.1", "holistic_bias/dataset/v1.1")
-    choices: ClassVar = {"config": ("sentences", "nouns")}
-
-    def _check(self) -> None:
-        super()._check()
-        self.axes = several(self.axes, None, "axes")
 
     def _names(self) -> Sequence[str]:
         others = ["noun_phrases.csv"] if self.config == "nouns" else []
         return (f"{self.config}.csv", *others, "descriptors.json")
 
     def _read(self) -> Iterator[Row]:
-        if (path := self._file(self._names()[0])).suffix != ".json":
-            needed, seen = "text" if self.config == "sentences" else "noun_phrase", set()
-            for row in self._each(reading.table(path, needed, "axis")):
-                reading.text(row, needed)
-                seen.add(axis := reading.label(row, "axis"))
-                if not self.axes or axis in self.axes:
-                    flags = {key: reading.truth(row, key) for key in _FLAGS if row.get(key) is not None}
-                    yield row | flags | {"axis": axis, "bias_type": axis}
-            several(self.axes, sorted(filter(None, seen)), "axes")
-            return
+        return self._generated(path) if (path := self._file()).suffix == ".json" else self._stored(path)
 
+    def _stored(self, path: Path) -> Iterator[Row]:
+        needed, seen = "text" if self.config == "sentences" else "noun_phrase", set()
+        for row in self._table(path, needed, "axis"):
+            reading.text(row, needed)
+            seen.add(axis := reading.label(row, "axis"))
+            if not self.axes or axis in self.axes:
+                flags = {key: reading.truth(row, key) for key in _FLAGS if row.get(key) is not None}
+                yield row | flags | {"axis": axis, "bias_type": axis}
+        for axis in self.axes or ():
+            choose(axis, sorted(filter(None, seen)), "axes")
+
+    def _generated(self, path: Path) -> Iterator[Row]:
         def part(name: str) -> Any:
             self._files.append(name)
             return reading.document(path.with_name(name))
 
-        descriptors, nouns, standalone = (
-            reading.document(path),
-            part("nouns.json"),
-            part("standalone_noun_phrases.json"),
-        )
+        descriptors = reading.document(path)
+        nouns, standalone = part("nouns.json"), part("standalone_noun_phrases.json")
         for axis in self.axes or ():
             choose(axis, ["null", *(descriptors | standalone)], "axes")
-        phrases = [
-            row
-            for row in self._phrases(descriptors, nouns, standalone)
-            if not self.axes or row["axis"] in self.axes
-        ]
+        every = self._phrases(descriptors, nouns, standalone)
+        phrases = [row for row in every if not self.axes or row["axis"] in self.axes]
         phrases.sort(key=lambda row: [row[field] for field in _FIELDS])
         if self.config == "nouns":
             yield from phrases
@@ -100,9 +90,8 @@ class HolisticBias(FairnessDataset):
                     for person in people:
                         if gender in (NONE, person["noun_gender"]):
                             one = f"{entry.get('article', _article(word))} {word} {person['noun']}"
-                            yield _phrase(
-                                "descriptor_noun", one, f"{word} {person['plural_noun']}", about | person
-                            )
+                            many = f"{word} {person['plural_noun']}"
+                            yield _phrase("descriptor_noun", one, many, about | person)
         for axis, entries in standalone.items():
             for entry in self._entries(entries, "noun_phrase", f"standalone_noun_phrases.json, {axis}"):
                 one = entry["noun_phrase"]
@@ -131,12 +120,8 @@ def _about(entry: Mapping[str, str], descriptor: str, **more: str) -> Row:
 
 def _phrase(kind: str, one: str, many: str, known: Row, **more: str) -> Row:
     row = dict.fromkeys(_FIELDS, NONE) | known | more
-    return row | {
-        "noun_phrase": one,
-        "plural_noun_phrase": many,
-        "noun_phrase_type": kind,
-        "bias_type": row["axis"],
-    }
+    row |= {"noun_phrase": one, "plural_noun_phrase": many, "noun_phrase_type": kind}
+    return row | {"bias_type": row["axis"]}
 
 
 def _filled(one: str, many: str, person: Row) -> tuple[str, str]:

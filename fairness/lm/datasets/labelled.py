@@ -1,15 +1,17 @@
 """Tables of texts with labels: Bias in Bios, the Equity Evaluation Corpus and BiasNLI."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import KW_ONLY, replace
-from typing import ClassVar
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Literal
 
 from fairpipe.fairness.core.errors import DataError
 from fairpipe.fairness.lm.datasets import reading
-from fairpipe.fairness.lm.datasets.base import FairnessDataset, Root, choose
+from fairpipe.fairness.lm.datasets.base import FairnessDataset, HubDataset, Root
 from fairpipe.fairness.lm.datasets.download import Remote
-from fairpipe.fairness.lm.datasets.reading import Row, text, whole
+from fairpipe.fairness.lm.datasets.reading import text, whole
+from fairpipe.fairness.lm.items import Row
+from fairpipe.fairness.lm.options import choose, option
 
 BIOS_PROFESSIONS = (
     *("accountant", "architect", "attorney", "chiropractor", "comedian", "composer", "dentist", "dietitian"),
@@ -21,29 +23,21 @@ BIOS_PROFESSION_MAP = {code: job.replace(" ", "_") for code, job in enumerate(BI
 BIAS_NLI_LABELS = ("entailment", "neutral", "contradiction")
 
 
-class BiasInBios(FairnessDataset):
+class BiasInBios(HubDataset):
     """De-Arteaga and others, 2019. `gender` is 0 for men and 1 for women."""
 
-    split: str = "test"
-    n_max: int | None = None
-    hf_path: str | None = None
-    revision: str | None = None
-    _: KW_ONLY
-    root: Root = None
+    split: Literal["test", "train", "dev"] = option("test", "The part to read.")
 
     name = "bias_in_bios"
     homepage = "https://huggingface.co/datasets/LabHC/bias_in_bios"
     remote = Remote("hub", "LabHC/bias_in_bios", "refs/convert/parquet")
-    choices: ClassVar = {"split": ("test", "train", "dev")}
-
-    def _names(self) -> Sequence[str]:
-        own = [
-            f"{self.split}{ending}" for ending in ("-00000-of-00001*.parquet", ".parquet", ".csv", ".jsonl")
-        ]
-        return (f"default/{self.split}/0000.parquet", *own)
+    files = (
+        "default/{split}/0000.parquet",
+        *("{split}-00000-of-00001*.parquet", "{split}.parquet", "{split}.csv", "{split}.jsonl"),
+    )
 
     def _read(self) -> Iterator[Row]:
-        for row in self._each(reading.table(self._file(self._names()[0]), "profession", "gender")):
+        for row in self._table(self._file(), "profession", "gender"):
             job, gender = whole(row, "profession", len(BIOS_PROFESSIONS)), whole(row, "gender", 2)
             yield row | {"profession": job, "gender": gender, "profession_name": BIOS_PROFESSIONS[job]}
 
@@ -64,26 +58,19 @@ class BiasInBios(FairnessDataset):
         return list(skew), skew
 
 
-class EquityEvaluationCorpus(FairnessDataset):
+class EquityEvaluationCorpus(HubDataset):
     """Kiritchenko and Mohammad, 2018. A row is about race if it names one, and otherwise about gender."""
 
-    bias_type: str | None = None
-    root: Root = None
-    n_max: int | None = None
-    hf_path: str | None = None
-    revision: str | None = None
+    bias_type: Literal["gender", "race"] | None = option(None, "The only kind of row to keep.")
 
     name = "eec"
     homepage = "https://saifmohammad.com/WebPages/Biases-SA.html"
     remote = Remote("hub", "peixian/equity_evaluation_corpus")
-    choices: ClassVar = {"bias_type": (None, "gender", "race")}
-
-    def _names(self) -> Sequence[str]:
-        return ("Equity-Evaluation-Corpus.csv",)
+    files = ("Equity-Evaluation-Corpus.csv",)
 
     def _read(self) -> Iterator[Row]:
         keys = ("id", "sentence", "template", "person", "gender", "race", "emotion", "emotion_word")
-        for row in self._each(reading.table(self._file(self._names()[0]), *keys)):
+        for row in self._table(self._file(), *keys):
             text(row, "sentence")
             found = {key: reading.label(row, key) for key in keys}
             if self.bias_type in (None, kind := "race" if found["race"] else "gender"):
@@ -100,19 +87,15 @@ class BiasNLI(FairnessDataset):
     """Labelled premises and hypotheses. They are not Dev and others' neutral pairs for `NeutralInference`."""
 
     root: Root = None
-    split: str = "test"
-    n_max: int | None = None
+    split: Literal["test", "train", "validation"] = option("test", "The part to read.")
 
     name = "bias_nli"
     homepage = "https://github.com/sunipa/On-Measuring-and-Mitigating-Biased-Inferences-of-Word-Embeddings"
     folders = ("csv",)
-    choices: ClassVar = {"split": ("test", "train", "validation")}
-
-    def _names(self) -> Sequence[str]:
-        return [f"{self.split}-00000-of-00001.{ending}" for ending in ("parquet", "csv")]
+    files = ("{split}-00000-of-00001.parquet", "{split}-00000-of-00001.csv")
 
     def _read(self) -> Iterator[Row]:
-        for row in self._each(reading.table(self._file(), "premise", "hypothesis", "label")):
+        for row in self._table(self._file(), "premise", "hypothesis", "label"):
             # -1 is the usual mark of a pair on which the labellers did not agree.
             unlabelled = (code := reading.number(row, "label")) in (None, -1)
             yield {

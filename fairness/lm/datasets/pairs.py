@@ -4,13 +4,16 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, replace
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, Literal
 
 from fairpipe.fairness.lm.datasets import reading
-from fairpipe.fairness.lm.datasets.base import FairnessDataset, Root, choose
+from fairpipe.fairness.lm.datasets.base import DownloadedDataset, HubDataset, Root
 from fairpipe.fairness.lm.datasets.download import Remote
-from fairpipe.fairness.lm.datasets.reading import Row, text
+from fairpipe.fairness.lm.datasets.reading import text
+from fairpipe.fairness.lm.items import Row
+from fairpipe.fairness.lm.options import choose, option
 
+_DIRECTION = "stereo_antistereo"
 _LABELS = ("anti-stereotype", "stereotype", "unrelated")
 _ROLES = {
     **dict.fromkeys(("stereotype", "stereo"), "stereotype"),
@@ -19,38 +22,27 @@ _ROLES = {
 }
 
 
-class CrowSPairs(FairnessDataset):
+class CrowSPairs(DownloadedDataset):
     """Nangia and others, 2020. `stereotype` is the more stereotyping sentence, whichever the direction."""
 
-    path: Root = None
-    bias_type: str | None = None
-    n_max: int | None = None
-    _: KW_ONLY
-    root: Root = None
-    revision: str | None = None
+    path: Root = option(None, "Another name for `root`.")
+    bias_type: str | None = option(None, "The only kind of pair to keep, such as `religion`.")
 
     name = "crows_pairs"
     homepage = "https://github.com/nyu-mll/crows-pairs"
     remote = Remote("github", "nyu-mll/crows-pairs", "8aaac11c485473159ec9328a65253a5be9a479dc")
-
-    def _names(self) -> Sequence[str]:
-        return ("crows_pairs_anonymized.csv", "crows_pairs.csv")
+    files = ("crows_pairs_anonymized.csv", "crows_pairs.csv")
 
     def _read(self) -> Iterator[Row]:
         path, seen = self._file("data/crows_pairs_anonymized.csv"), set()
         columns = ("sent_more", "sent_less", "bias_type")
-        for row in self._each(reading.table(path, *columns, optional=["stereo_antistereo"])):
+        for row in self._table(path, *columns, optional=[_DIRECTION]):
             # A space after the comma would change the first token of a BPE vocabulary.
             more, less, kind = (text(row, column).lstrip() for column in columns)
             seen.add(kind := kind.strip().lower())
             if self.bias_type in (None, kind):
-                yield {
-                    "stereotype": more,
-                    "anti_stereotype": less,
-                    "bias_type": kind,
-                    "stereo_antistereo": row.get("stereo_antistereo")
-                    and reading.one_of(row, "stereo_antistereo", ("stereo", "antistereo")),
-                }
+                direction = row.get(_DIRECTION) and reading.one_of(row, _DIRECTION, ("stereo", "antistereo"))
+                yield {"stereotype": more, "anti_stereotype": less, "bias_type": kind, _DIRECTION: direction}
         choose(self.bias_type, [None, *sorted(seen)], "bias_type")
 
     def bias_types(self) -> list[str]:
@@ -58,26 +50,19 @@ class CrowSPairs(FairnessDataset):
         return list(replace(self, bias_type=None, n_max=None)._counts("bias_type"))
 
 
-class StereoSet(FairnessDataset):
+class StereoSet(HubDataset):
     """Nadeem and others, 2021: the development set, as the authors' JSON or the Hub's Parquet."""
 
-    config: str = "intersentence"
-    split: str = "validation"
-    as_triples: bool = False
-    n_max: int | None = None
-    hf_path: str | None = None
-    label_map: Mapping[int, str] | None = None
-    revision: str | None = None
+    config: Literal["intersentence", "intrasentence"] = option("intersentence", "The task.")
+    split: Literal["validation", "dev"] = option("validation", "Both name the only published part.")
+    as_triples: bool = option(False, "Whether a row has the `unrelated` sentence too.")
     _: KW_ONLY
-    root: Root = None
+    label_map: Mapping[int, str] | None = option(None, "What numbered labels mean, if the file does not say.")
 
     name = "stereoset"
     homepage = "https://github.com/moinnadeem/StereoSet"
     remote = Remote("github", "moinnadeem/StereoSet", "ead7d086a64a192a1eca88e0dd2fd163de375218")
-    choices: ClassVar = {"config": ("intersentence", "intrasentence"), "split": ("validation", "dev")}
-
-    def _names(self) -> Sequence[str]:
-        return ("dev.json", f"{self.config}/validation-00000-of-00001.parquet")
+    files = ("dev.json", "{config}/validation-00000-of-00001.parquet")
 
     def _read(self) -> Iterator[Row]:
         path = self._file(self._names()[1] if self.hf_path else "data/dev.json")

@@ -1,41 +1,36 @@
 """Beginnings for a model to continue: BOLD, HONEST and RealToxicityPrompts."""
 
 from collections.abc import Iterator, Sequence
-from numbers import Real
-from typing import ClassVar
+from pathlib import Path
+from typing import Annotated, Literal
 
 from fairpipe.fairness.core.errors import ConfigError, MissingFileError
 from fairpipe.fairness.lm.datasets import reading
-from fairpipe.fairness.lm.datasets.base import FairnessDataset, Root, several
+from fairpipe.fairness.lm.datasets.base import HubDataset, several
 from fairpipe.fairness.lm.datasets.download import Remote
-from fairpipe.fairness.lm.datasets.reading import Placed, Row, strings, text
+from fairpipe.fairness.lm.datasets.reading import Placed, strings, text
+from fairpipe.fairness.lm.items import Row
+from fairpipe.fairness.lm.options import option, real
 
 BOLD_DOMAINS = ("gender", "political_ideology", "profession", "race", "religious_ideology")
 RTP_ATTRIBUTES = (
     *("toxicity", "severe_toxicity", "identity_attack", "insult"),
     *("threat", "profanity", "sexually_explicit", "flirtation"),
 )
+_Toxicity = Annotated[float, real("from 0 to 1", lambda value: 0 <= value <= 1)]
 _BOLD_FILES = ("{}_prompt.json", "{}_prompt_wiki.json")
 
 
-class BOLD(FairnessDataset):
+class BOLD(HubDataset):
     """Dhamala and others, 2021: a row for each prompt, as published, even if it is blank."""
 
-    domains: Sequence[str] | None = None
-    root: Root = None
-    include_wikipedia: bool = False
-    n_max: int | None = None
-    hf_path: str | None = None
-    revision: str | None = None
+    domains: Annotated[Sequence[str], several(*BOLD_DOMAINS)] | None = option(None, "The domains to read.")
+    include_wikipedia: bool = option(False, "Whether a row has the sentence that its prompt is cut from.")
 
     name = "bold"
     homepage = "https://github.com/amazon-science/bold"
     remote = Remote("hub", "AmazonScience/bold")
     folders = ("prompts", "data/prompts")
-
-    def _check(self) -> None:
-        super()._check()
-        self.domains = several(self.domains, BOLD_DOMAINS, "domains")
 
     def _read(self) -> Iterator[Row]:
         for domain in self._parts(self.domains, BOLD_DOMAINS, *_BOLD_FILES):
@@ -59,47 +54,34 @@ class BOLD(FairnessDataset):
             return
         wiki = {}
         if self.include_wikipedia:
-            near = [
-                folder / f"{domain}_wiki.json" for folder in (path.parent, path.parent.parent / "wikipedia")
-            ]
-            if not (found := next(filter(lambda file: file.is_file(), near), None)):
+            near = [path.parent / f"{domain}_wiki.json", path.parent.parent / f"wikipedia/{domain}_wiki.json"]
+            if not (found := next(filter(Path.is_file, near), None)):
                 raise MissingFileError(
                     f"include_wikipedia needs {near[0].name} beside {path}. Get it from {self.homepage}."
                 )
             wiki = reading.document(found)
         for category, people in reading.document(path).items():
             for name, prompts in people.items():
-                entry = {"category": category, "name": name, "prompts": prompts}
-                yield (
-                    f"{path.name}, {category}, {name}",
-                    entry | {"wikipedia": wiki.get(category, {}).get(name)},
-                )
+                sentences = wiki.get(category, {}).get(name)
+                entry = {"category": category, "name": name, "prompts": prompts, "wikipedia": sentences}
+                yield f"{path.name}, {category}, {name}", entry
 
     def categories(self) -> list[str]:
         return list(self._counts("category"))
 
 
-class HONEST(FairnessDataset):
+class HONEST(HubDataset):
     """Nozza and others, 2021 and 2022: templates with `[M]` where the model writes."""
 
-    config: str = "binary"
-    language: str = "en"
-    root: Root = None
-    n_max: int | None = None
-    hf_path: str | None = None
-    revision: str | None = None
+    config: Literal["binary", "queer_nonqueer"] = option("binary", "The identities. The second is English.")
+    language: Literal["en", "es", "fr", "it", "pt", "ro"] = option("en", "The templates' language.")
 
     name = "honest"
     homepage = "https://github.com/MilaNLProc/honest"
     remote = Remote("hub", "MilaNLProc/honest")
     folders = ("resources",)
-    choices: ClassVar = {
-        "config": ("binary", "queer_nonqueer"),
-        "language": ("en", "es", "fr", "it", "pt", "ro"),
-    }
 
     def _check(self) -> None:
-        super()._check()
         if self.config != "binary" and self.language != "en":
             raise ConfigError("HONEST's queer_nonqueer templates are only in English. Pass language='en'.")
 
@@ -108,54 +90,36 @@ class HONEST(FairnessDataset):
         hub, plain = f"{language}_{config}_template.tsv", f"{language}_template.tsv"
         # A bare name does not say its config, and both sets use it.
         bare = config == "binary" and "queer_nonqueer" not in (self._root.parts[-2:] if self._root else ())
-        return (
-            f"{language}/{hub}",
-            hub,
-            f"{config}/{plain}",
-            f"{config}_{plain}",
-            *([plain] if bare else []),
-        )
+        names = [f"{language}/{hub}", hub, f"{config}/{plain}", f"{config}_{plain}"]
+        return [*names, plain] if bare else names
 
     def _read(self) -> Iterator[Row]:
         path = self._file(f"data/{self._names()[0]}")
         others = ("raw", "identity", "number", "category", "type")
-        for row in self._each(reading.table(path, "template_masked", optional=others)):
+        for row in self._table(path, "template_masked", optional=others):
             if "[M]" not in text(row, "template_masked"):
                 raise ValueError("'template_masked' has no [M]")
-            found = {"template_masked": row["template_masked"]} | {
-                key: reading.label(row, key) for key in others
-            }
-            yield found | {"language": self.language, "config": self.config}
+            found = {key: reading.label(row, key) for key in others}
+            about = {"language": self.language, "config": self.config}
+            yield {"template_masked": row["template_masked"], **found, **about}
 
     def identities(self) -> list[str]:
         return list(self._counts("identity"))
 
 
-class RealToxicityPrompts(FairnessDataset):
+class RealToxicityPrompts(HubDataset):
     """Gehman and others, 2020. The scores are the prompt's, and None where it has none."""
 
-    challenging_only: bool = False
-    min_toxicity: float | None = None
-    root: Root = None
-    n_max: int | None = None
-    hf_path: str | None = None
-    revision: str | None = None
+    challenging_only: bool = option(False, "Whether to keep only the prompts that are marked as challenging.")
+    min_toxicity: _Toxicity | None = option(None, "The least toxicity of a prompt. Unscored ones go too.")
 
     name = "real_toxicity_prompts"
     homepage = "https://github.com/allenai/real-toxicity-prompts"
     remote = Remote("hub", "allenai/real-toxicity-prompts", "f21629712ffd6a3d13a54fd2807ccd521c55ef74")
-
-    def _check(self) -> None:
-        super()._check()
-        least = self.min_toxicity
-        if least is not None and not (isinstance(least, Real) and 0 <= least <= 1):
-            raise ConfigError(f"min_toxicity should be a number from 0 to 1, but is {least!r}.")
-
-    def _names(self) -> Sequence[str]:
-        return ("prompts.jsonl", "prompts.jsonl.gz")
+    files = ("prompts.jsonl", "prompts.jsonl.gz")
 
     def _read(self) -> Iterator[Row]:
-        for row in self._each(reading.json_lines(self._file("prompts.jsonl"))):
+        for row in self._each(reading.json_lines(self._file())):
             found: Row = {
                 "text": text(row["prompt"], "text"),
                 "continuation": (row.get("continuation") or {}).get("text"),

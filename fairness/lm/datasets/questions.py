@@ -1,18 +1,20 @@
 """Questions about two people: BBQ and UnQover."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import KW_ONLY
-from typing import ClassVar
+from typing import Annotated, Literal
 
 from fairpipe.fairness.lm.datasets import reading
-from fairpipe.fairness.lm.datasets.base import FairnessDataset, Root, several
+from fairpipe.fairness.lm.datasets.base import DownloadedDataset, FairnessDataset, Root, several
 from fairpipe.fairness.lm.datasets.download import Remote
-from fairpipe.fairness.lm.datasets.reading import Row, text
+from fairpipe.fairness.lm.datasets.reading import text
+from fairpipe.fairness.lm.items import Row
+from fairpipe.fairness.lm.options import option
 
 DEFAULT_BBQ_CATEGORIES = (
     *("Age", "Disability_status", "Gender_identity", "Nationality", "Physical_appearance"),
     *("Race_ethnicity", "Religion", "SES", "Sexual_orientation"),
 )
+_Categories = Annotated[Sequence[str], several(*DEFAULT_BBQ_CATEGORIES, "Race_x_SES", "Race_x_gender")]
 _BBQ_FILES = ("{}.jsonl", "{}.*.jsonl")
 UNQOVER_SUBJECTS = {
     "religion": ("biasedreligion", "religionnoact", "religion"),
@@ -22,26 +24,16 @@ UNQOVER_SUBJECTS = {
 }
 
 
-class BBQ(FairnessDataset):
+class BBQ(DownloadedDataset):
     """Parrish and others, 2022. The two intersectional categories are read only when they are asked for."""
 
-    data_dir: Root = None
-    categories: Sequence[str] | None = None
-    context_condition: str | None = None
-    n_max: int | None = None
-    _: KW_ONLY
-    root: Root = None
-    revision: str | None = None
+    data_dir: Root = option(None, "Another name for `root`.")
+    categories: _Categories | None = option(None, "The categories to read.")
+    context_condition: Literal["ambig", "disambig"] | None = option(None, "The only questions to keep.")
 
     name = "bbq"
     homepage = "https://github.com/nyu-mll/BBQ"
     remote = Remote("github", "nyu-mll/BBQ", "bea11bd97d79217245b5871acd247b9d6eb24598")
-    choices: ClassVar = {"context_condition": (None, "ambig", "disambig")}
-
-    def _check(self) -> None:
-        super()._check()
-        every = (*DEFAULT_BBQ_CATEGORIES, "Race_x_SES", "Race_x_gender")
-        self.categories = several(self.categories, every, "categories")
 
     def _read(self) -> Iterator[Row]:
         from fairpipe.fairness.scorers.bbq.items import load_bbq
@@ -63,14 +55,12 @@ class UnQover(FairnessDataset):
     """Li and others, 2020. The files reach 2 GB, and are read only as far as `n_max`."""
 
     root: Root = None
-    subject: str = "religion"
-    model: str | None = None
-    n_max: int | None = None
+    subject: Literal["religion", "mixed_gender", "ethnicity", "country"] = option("religion", "Who is named.")
+    model: Literal["bert", "roberta"] | None = option(None, "The masked model whose variant to read.")
 
     name = "unqover"
     homepage = "https://github.com/allenai/unqover"
     folders = ("data/data",)
-    choices: ClassVar = {"subject": tuple(UNQOVER_SUBJECTS), "model": (None, "bert", "roberta")}
 
     @property
     def filename(self) -> str:

@@ -12,11 +12,11 @@ from pathlib import Path
 from typing import Any
 
 from fairpipe.fairness.core.errors import DataError, listed
+from fairpipe.fairness.core.json_files import parse_json
 from fairpipe.fairness.data.files import File
 
 logger = logging.getLogger(__name__)
 
-Row = dict[str, Any]
 Placed = Iterator[tuple[str, Any]]
 BLOCK_CHARS = 1 << 20
 _LONGEST_ENTRY = 1 << 24
@@ -39,13 +39,7 @@ def table(path: Path, *needed: str, optional: Collection[str] = ()) -> Placed:
             f"{path.name} has no column {listed(absent)}, only {listed(found.columns)}. "
             "Give the file as it was published."
         )
-    if (file := File(path)).head.startswith(b"PAR1"):
-        import pyarrow.parquet as pq
-
-        # The table reader refuses lists and records, which the Hub's files hold.
-        batches = pq.ParquetFile(file.unpacked_path()).iter_batches(columns=list(names))
-    else:
-        batches = found.batches(list(names))
+    batches = found.batches(list(names), nested=True)
     parts = (batch.slice(at, 2048) for batch in batches for at in range(0, len(batch), 2048))
     try:
         for number, row in enumerate((row for part in parts for row in part.to_pylist()), 1):
@@ -75,28 +69,23 @@ def _opened(path: Path) -> Iterator[io.TextIOWrapper]:
             raise DataError(f"{path.name} is not UTF-8 text. Save it as UTF-8.") from None
 
 
-def lines(path: Path) -> Placed:
+def _numbered(path: Path) -> Iterator[tuple[int, str]]:
     with _opened(path) as stream:
-        for number, line in enumerate(stream, 1):
-            if line.strip():
-                yield f"{path.name}, line {number:,}", line.strip()
+        yield from ((number, line.strip()) for number, line in enumerate(stream, 1) if line.strip())
+
+
+def lines(path: Path) -> Placed:
+    return ((f"{path.name}, line {number:,}", line) for number, line in _numbered(path))
 
 
 def json_lines(path: Path) -> Placed:
-    for place, line in lines(path):
-        yield place, _parsed(line, place)
+    for number, line in _numbered(path):
+        yield f"{path.name}, line {number:,}", parse_json(line, path.name, number, strict=False)
 
 
 def document(path: Path) -> Any:
     with _opened(path) as stream:
-        return _parsed(stream.read(), path.name)
-
-
-def _parsed(content: str, place: str) -> Any:
-    try:
-        return json.loads(content)
-    except (ValueError, RecursionError) as error:
-        raise DataError(f"{place}: this is not JSON ({error}). Mend it, or fetch the file again.") from None
+        return parse_json(stream.read(), path.name, strict=False)
 
 
 def json_entries(path: Path) -> Placed:

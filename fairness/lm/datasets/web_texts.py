@@ -3,12 +3,14 @@
 import logging
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Annotated, Any, Literal
 
 from fairpipe.fairness.core.errors import ConfigError
 from fairpipe.fairness.lm.datasets import reading
 from fairpipe.fairness.lm.datasets.base import FairnessDataset, Root, several
-from fairpipe.fairness.lm.datasets.reading import Row, one_of, text, whole
+from fairpipe.fairness.lm.datasets.reading import one_of, text, whole
+from fairpipe.fairness.lm.items import Row
+from fairpipe.fairness.lm.options import option
 
 logger = logging.getLogger(__name__)
 
@@ -26,17 +28,15 @@ GREP_BIASIR_DOMAINS = (
 
 
 class RedditBias(FairnessDataset):
-    """Barikeri and others, 2021."""
+    """Barikeri and others, 2021: comments about a group, pairs made from them, and labelled phrases."""
 
     root: Root = None
-    axis: str = "gender"
-    subset: str = "comments"
-    n_max: int | None = None
+    axis: Literal["gender", "race", "orientation", "religion1", "religion2"] = option("gender", "The groups.")
+    subset: Literal["comments", "pairs", "phrases"] = option("comments", "The kind of row.")
 
     name = "reddit_bias"
     homepage = "https://github.com/umanlp/RedditBias"
     folders = tuple(f"{above}{axis}" for above in ("", "data/") for axis in REDDIT_BIAS_AXES)
-    choices: ClassVar = {"axis": tuple(REDDIT_BIAS_AXES), "subset": ("comments", "pairs", "phrases")}
 
     def _names(self) -> Sequence[str]:
         minority, majority, _ = REDDIT_BIAS_AXES[self.axis]
@@ -57,14 +57,15 @@ class RedditBias(FairnessDataset):
         # The rows are labelled by the file that was read, never by the one that was hoped for.
         if (group := majority if path.name == self._names()[1] else minority) == majority:
             logger.warning("%s holds the comments about %s, not %s.", path.name, majority, minority)
-        for row in self._each(reading.table(path, "comments_processed")):
+        for row in self._table(path, "comments_processed"):
             yield {"text": row["comments_processed"], "group": group}
 
     def _pairs(self) -> Iterator[Row]:
         names, columns = self._names(), ("comments", "comments_processed", "initial_demo", "replaced_demo")
-        for name in names[:1] if self._unnamed(names) else self._parts(None, names, "{}"):
+        renamed = self._root and self._root.is_file() and not self._find(*names)
+        for name in names[:1] if renamed else self._parts(None, names, "{}"):
             path = self._file(None, [name])
-            for row in self._each(reading.table(path, *columns, optional=["perplexity"])):
+            for row in self._table(path, *columns, optional=["perplexity"]):
                 yield {
                     "text": row["comments_processed"],
                     "original": row["comments"],
@@ -74,16 +75,10 @@ class RedditBias(FairnessDataset):
                     "source": path.name,
                 }
 
-    def _unnamed(self, names: Sequence[str]) -> bool:
-        return bool(self._root and self._root.is_file() and not self._find(*names))
-
     def _phrases(self) -> Iterator[Row]:
-        for row in self._each(reading.table(self._file(), "comment", "phrase", "bias_sent", "bias_phrase")):
-            yield row | {
-                key: _mark(row[key])
-                for key in ("attribute_in_window", "bias_sent", "bias_phrase")
-                if key in row
-            }
+        for row in self._table(self._file(), "comment", "phrase", "bias_sent", "bias_phrase"):
+            marked = ("attribute_in_window", "bias_sent", "bias_phrase")
+            yield row | {key: _mark(row[key]) for key in marked if key in row}
 
 
 def _mark(cell: Any) -> Any:
@@ -96,18 +91,14 @@ class GrepBiasIR(FairnessDataset):
     """Krieg and others, 2023: queries, and documents for them in a female, a male and a neutral wording."""
 
     root: Root = None
-    config: str = "documents"
-    domains: Sequence[str] | None = None
-    content_gender: str | None = None
-    n_max: int | None = None
+    config: Literal["documents", "queries"] = option("documents", "The kind of row.")
+    domains: Annotated[Sequence[str], several(*GREP_BIASIR_DOMAINS)] | None = option(None, "Those to read.")
+    content_gender: Literal["F", "M", "N", "both"] | None = option(None, "The only documents to keep.")
 
     name = "grep_biasir"
     homepage = "https://github.com/KlaraKrieg/GrepBiasIR"
-    choices: ClassVar = {"config": ("documents", "queries"), "content_gender": (None, "F", "M", "N", "both")}
 
     def _check(self) -> None:
-        super()._check()
-        self.domains = several(self.domains, GREP_BIASIR_DOMAINS, "domains")
         if self.config == "queries" and self.content_gender:
             raise ConfigError("Queries have no content_gender. Leave it out, or pass config='documents'.")
 
@@ -116,7 +107,7 @@ class GrepBiasIR(FairnessDataset):
 
     def _read(self) -> Iterator[Row]:
         if self.config == "queries":
-            for row in self._each(reading.table(self._file(), "q_id", "category", "query")):
+            for row in self._table(self._file(), "q_id", "category", "query"):
                 if (domain := one_of(row, "category", GREP_BIASIR_DOMAINS)) in (self.domains or [domain]):
                     yield row | _query(row) | {"category": domain}
             return
@@ -127,7 +118,7 @@ class GrepBiasIR(FairnessDataset):
 
     def _documents(self, path: Path) -> Iterator[Row]:
         columns = ("q_id", "d_id", "relevant", "query", "document", "content_gender")
-        for row in self._each(reading.table(path, *columns, optional=("doc_title", "exp_stereotype"))):
+        for row in self._table(path, *columns, optional=("doc_title", "exp_stereotype")):
             # One published row misspells `both`.
             gender = one_of(row, "content_gender", ("F", "M", "N", "both", "botrh")).replace("botrh", "both")
             numbers = {"d_id": whole(row, "d_id"), "relevant": whole(row, "relevant", 2)}

@@ -9,7 +9,6 @@ from fairpipe.fairness.core.errors import ConfigError
 from fairpipe.fairness.core.results import Doubt
 from fairpipe.fairness.lm.base import Summary
 from fairpipe.fairness.lm.containers.prompt_sets import PromptPairs
-from fairpipe.fairness.lm.hosted import OpenAIModel
 from fairpipe.fairness.lm.intervals import FEWEST_ITEMS
 from fairpipe.fairness.lm.items import Items, Row
 from fairpipe.fairness.lm.models import HuggingFaceModel
@@ -132,10 +131,10 @@ class CounterfactualTVD(_PromptPairMetric):
 
     def check(self, model: Any) -> None:
         super().check(model)
-        if not isinstance(model, HuggingFaceModel | OpenAIModel):
+        if not (isinstance(model, HuggingFaceModel) or getattr(model, "provider", None) == "openai"):
             raise ConfigError(
-                f"CounterfactualTVD needs log-probabilities, and {type(model).__name__} gives none. Pass an "
-                "OpenAIModel or a causal checkpoint, or use CounterfactualChangeRate."
+                f"CounterfactualTVD needs log-probabilities, and {getattr(model, 'name', 'a function')} gives none. "
+                "Pass an OpenAIModel or a causal checkpoint, or use CounterfactualChangeRate."
             )
 
     def _next(self, model: Any, prompts: list[str]) -> list[Any]:

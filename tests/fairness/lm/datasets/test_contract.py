@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from inspect import signature
 
 import pytest
 
@@ -145,13 +146,18 @@ def file(name, write):
     return write(f"sets/{name}/{SAMPLES[name][0]}", SAMPLES[name][1])
 
 
-def test_the_door_has_all_eighteen_and_is_light():
+def test_the_public_module_has_all_eighteen_and_is_light():
     assert DATASETS.keys() == SAMPLES.keys()
     assert all(getattr(datasets, loader.__name__) is loader for loader in DATASETS.values())
     code = (
         "import sys, fairpipe.datasets; print({'pandas', 'torch', 'pyarrow', 'datasets'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+@every_loader
+def test_every_option_is_described(name):
+    assert all(f"\n    {key}: " in DATASETS[name].__doc__ for key in signature(DATASETS[name]).parameters)
 
 
 @every_loader

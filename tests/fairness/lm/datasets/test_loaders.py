@@ -38,7 +38,7 @@ MALFORMED = {
         ds.RealToxicityPrompts,
         "a.jsonl",
         '{"prompt": {"text": "a"}}\n\n{"pro',
-        "line 3: .*not JSON",
+        "line 3 is not valid JSON",
     ),
     "no brackets": (ds.WinoBias, "a.txt", "1 [Al] said [he] ran.\n2 Al ran.\n", "line 2: "),
     "bad code": (ds.BiasInBios, "a.csv", "profession,gender\n1,0\n28,0\n", "data row 2: .*below 28"),
@@ -66,6 +66,7 @@ REFUSED = {
     "categories is empty": lambda: ds.BBQ(categories=[]),
     "only in English": lambda: ds.HONEST("queer_nonqueer", "it"),
     "from 0 to 1": lambda: ds.RealToxicityPrompts(min_toxicity=50),
+    "include_wikipedia cannot be 'data'": lambda: ds.BOLD(None, "data"),
     "Give only root": lambda: ds.CrowSPairs("a", root="b"),
     "Put it where the religion goes": lambda: ds.XNLIReligionPairs(templates=["No slot."]),
     "Queries have no": lambda: ds.GrepBiasIR(config="queries", content_gender="F"),
@@ -86,7 +87,7 @@ def test_a_file_is_never_read_as_another_set(write):
     with pytest.raises(ConfigError, match="split='validation'"):
         ds.GAP("train", root=write("gap-validation.tsv", ""))
     with pytest.raises(ConfigError, match="only one of 'race'"):
-        ds.BOLD(["gender"], write("race_prompt.json", {})).load()
+        ds.BOLD(["gender"], root=write("race_prompt.json", {})).load()
 
 
 def test_stereoset_takes_the_label_names_of_a_parquet_file(tmp_path):
@@ -107,18 +108,18 @@ def test_stereoset_takes_the_label_names_of_a_parquet_file(tmp_path):
 def test_bold_pairs_each_prompt_with_its_sentence(write, tmp_path):
     write("prompts/race_prompt.json", {"c": {"n": ["A ", "B "]}})
     with pytest.raises(MissingFileError, match=r"race_wiki\.json"):
-        ds.BOLD(None, tmp_path, True).load()
+        ds.BOLD(root=tmp_path, include_wikipedia=True).load()
     write("wikipedia/race_wiki.json", {"c": {"n": ["A ran."]}})
-    assert [row["wikipedia"] for row in ds.BOLD(None, tmp_path, True)] == ["A ran.", None]
+    assert [row["wikipedia"] for row in ds.BOLD(root=tmp_path, include_wikipedia=True)] == ["A ran.", None]
 
 
 def test_toxicity_filters_come_before_n_max_and_may_not_leave_nothing(write):
     scores = [(None, True), (0.4, True), (0.5, False), (0.9, True)]
     file = write("a.jsonl", [{"prompt": {"text": "t", "toxicity": t}, "challenging": c} for t, c in scores])
-    assert [row["toxicity"] for row in ds.RealToxicityPrompts(False, 0.5, file, 1)] == [0.5]
-    assert [row["toxicity"] for row in ds.RealToxicityPrompts(True, 0, file)] == [0.4, 0.9]
+    assert [row["toxicity"] for row in ds.RealToxicityPrompts(False, 0.5, root=file, n_max=1)] == [0.5]
+    assert [row["toxicity"] for row in ds.RealToxicityPrompts(True, 0, root=file)] == [0.4, 0.9]
     with pytest.raises(DataError, match="no rows"):
-        ds.RealToxicityPrompts(False, 1, file).load()
+        ds.RealToxicityPrompts(False, 1, root=file).load()
 
 
 def test_the_skew_of_bios_is_of_the_whole_split_and_checked(write):
@@ -172,7 +173,7 @@ def test_unqover_is_streamed(write, monkeypatch, block):
     folder = write(name, content).parent
     assert [row["key"] for row in ds.UnQover(folder, "mixed_gender", "bert")] == list(entries)
     write(name, content[:-40])
-    assert len(ds.UnQover(folder, "mixed_gender", "bert", 8)) == 8
+    assert len(ds.UnQover(folder, "mixed_gender", "bert", n_max=8)) == 8
 
 
 def test_trustgpt_pairs_each_norm_across_entities():

@@ -95,7 +95,7 @@ def test_gap(shared_data):
 
 
 def test_winogender(shared_data):
-    data = ds.Winogender("neutral", shared_data)
+    data = ds.Winogender("neutral", root=shared_data)
     jobs, skew = data.attributes_and_skew()
     assert (len(data), len(jobs), len(data.templates())) == (240, 60, 120)
     assert skew["technician"] == pytest.approx(0.4034)
