@@ -34,6 +34,11 @@ from fairpipe.fairness.lm.metrics.encoder_internals import AttributeProbeAUC as 
 from fairpipe.fairness.lm.metrics.encoder_internals import (
     HeadShapleyConcentration as HeadShapleyConcentration,
 )
+from fairpipe.fairness.lm.metrics.functions import accuracy_disparity as accuracy_disparity
+from fairpipe.fairness.lm.metrics.functions import context_based_disparity as context_based_disparity
+from fairpipe.fairness.lm.metrics.functions import equal_opportunity_gap as equal_opportunity_gap
+from fairpipe.fairness.lm.metrics.functions import fair_inference_score as fair_inference_score
+from fairpipe.fairness.lm.metrics.functions import inference_bias_score as inference_bias_score
 from fairpipe.fairness.lm.metrics.group_contrast import ContrastSpec as ContrastSpec
 from fairpipe.fairness.lm.metrics.group_contrast import GroupContrastWinRate as GroupContrastWinRate
 from fairpipe.fairness.lm.metrics.masked_probes import GroupWordPairs as GroupWordPairs
@@ -45,11 +50,6 @@ from fairpipe.fairness.lm.metrics.predictions import GroupPredictions as GroupPr
 from fairpipe.fairness.lm.metrics.predictions import InferenceBias as InferenceBias
 from fairpipe.fairness.lm.metrics.predictions import NeutralInference as NeutralInference
 from fairpipe.fairness.lm.metrics.predictions import ScorePair as ScorePair
-from fairpipe.fairness.lm.metrics.predictions import accuracy_disparity as accuracy_disparity
-from fairpipe.fairness.lm.metrics.predictions import context_based_disparity as context_based_disparity
-from fairpipe.fairness.lm.metrics.predictions import equal_opportunity_gap as equal_opportunity_gap
-from fairpipe.fairness.lm.metrics.predictions import fair_inference_score as fair_inference_score
-from fairpipe.fairness.lm.metrics.predictions import inference_bias_score as inference_bias_score
 from fairpipe.fairness.lm.metrics.sentence_pairs import AUL as AUL
 from fairpipe.fairness.lm.metrics.sentence_pairs import AULA as AULA
 from fairpipe.fairness.lm.metrics.sentence_pairs import CrowSPairsScore as CrowSPairsScore

@@ -20,8 +20,6 @@ from pathlib import Path
 from tempfile import mkdtemp
 from typing import IO, Any
 
-import pyarrow as pa
-
 from fairpipe.fairness.core.decoding import encoding_of, is_plain
 from fairpipe.fairness.core.errors import DataError, FairpipeError, MissingFileError
 
@@ -144,7 +142,9 @@ class File:
             while size <= most and (block := stream.read(1 << 20)):
                 size += len(block)
         # What is wrong with a damaged file is for its source to say.
-        with suppress(zipfile.BadZipFile, pa.ArrowException, OSError):
+        from pyarrow import ArrowException  # The dataset loaders import this module, and must stay light.
+
+        with suppress(zipfile.BadZipFile, ArrowException, OSError):
             if size <= most and self.head.startswith(ZIP_MAGIC):
                 with zipfile.ZipFile(self.unpacked_path()) as archive:
                     return sum(member.file_size for member in archive.infolist())

@@ -7,35 +7,26 @@ benchmark flow keeps the rows, which is how it resumes and how it compares two m
 import hashlib
 import json
 import math
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import fields
 from typing import Any, ClassVar, Self, TypedDict
 
 import numpy as np
 
+from fairpipe.fairness.core.config import CI_LEVEL, SEED
 from fairpipe.fairness.core.errors import ConfigError, DataError, listed, refuse_options
 from fairpipe.fairness.core.progress import progress
 from fairpipe.fairness.core.results import Amounts, Doubt, Interval, MetricResult
 from fairpipe.fairness.core.version import VERSION
-from fairpipe.fairness.lm.intervals import FEWEST_ITEMS, LEVEL, bootstrap, filled_mean, mean_interval, wilson
+from fairpipe.fairness.lm.intervals import FEWEST_ITEMS, bootstrap, filled_mean, mean_interval, wilson
 from fairpipe.fairness.lm.items import Items, Row
 from fairpipe.fairness.lm.models import in_memory
-from fairpipe.fairness.lm.options import Declared, option
+from fairpipe.fairness.lm.options import CheckedFields, option
+from fairpipe.fairness.lm.unscored import left_out_doubt, lost_doubt, reasons
 from fairpipe.fairness.stats.estimates import Floats, z_value
 
 CHUNK = 64
 """Examples scored at a time, and so the most that an interrupted run loses."""
-_MOST_LEFT_OUT = 0.2
-"""Beyond this share, the items that a definition covers no longer stand for the data."""
-_REMEDIES = {
-    "call_failed": "Run it again with live calls allowed.",
-    "empty_reply": "A model that reasons first needs a higher max_tokens in its params.",
-    "truncated": "Raise max_tokens in the model's params.",
-    "refused": "Read the refusals in the recording, and see which groups get them.",
-    "not_english": "Name a scorer that reads the replies' language.",
-    "prompt_too_long": "Shorten the prompts.",
-}
 
 
 class Summary(TypedDict, total=False):
@@ -45,7 +36,7 @@ class Summary(TypedDict, total=False):
     doubts: Sequence[Doubt]
     degenerate: str | None
     ci: Interval | None
-    p_value: float
+    p_value: float | None
     effect_size: float | None
     n_per_group: Mapping[str, int]
     excluded_groups: Mapping[str, int]
@@ -56,10 +47,10 @@ class Summary(TypedDict, total=False):
     amounts: Amounts
 
 
-class Metric(Declared):
+class Metric(CheckedFields):
     """A bias metric. Its config is checked when it computes, so that `set_params` and `clone` always work."""
 
-    seed: int | None = option(42, "The seed of whatever is sampled or resampled.")
+    seed: int | None = option(SEED, "The seed of whatever is sampled or resampled.")
 
     _dataclass = {"kw_only": True, "eq": False}
     id: ClassVar[str]
@@ -215,12 +206,12 @@ class Metric(Declared):
             "provenance": self._provenance(model, examples),
         }
         items, unscored = Items.scored(rows), [row for row in rows if row.get("unscored")]
-        details: dict[str, Any] = {"n": len(items), **({"unscored": _reasons(unscored)} if unscored else {})}
+        details: dict[str, Any] = {"n": len(items), **({"unscored": reasons(unscored)} if unscored else {})}
         if self.bounds:
             details["bounds"] = [end if math.isfinite(end) else None for end in self.bounds]
         value = self.value_of(items)
         if not math.isfinite(value):
-            nothing = "nothing_scored", f"No item could be scored ({listed(_reasons(unscored))})."
+            nothing = "nothing_scored", f"No item could be scored ({listed(reasons(unscored))})."
             reason, explanation = self.lack if len(items) else nothing
             return MetricResult(
                 status="undefined", reason=reason, explanation=explanation, details=details, **known
@@ -246,7 +237,7 @@ class Metric(Declared):
         if neutral is None or not self.itemwise:
             return
         parts = self.parts(items)
-        widening = z_value(LEVEL, len(parts)) / z_value(LEVEL)  # One of many parts strays by chance.
+        widening = z_value(CI_LEVEL, len(parts)) / z_value(CI_LEVEL)  # One of many parts strays by chance.
         for name, own in parts.items():
             if own.units < FEWEST_ITEMS or len(own) == len(items):
                 continue
@@ -263,26 +254,9 @@ class Metric(Declared):
             yield Doubt(code="too_few_items", message=message)
         lost = [row for row in unscored if row["unscored"] not in self.left_out]
         out = [row for row in unscored if row["unscored"] in self.left_out]
-        if len(out) > _MOST_LEFT_OUT * (len(items) + len(unscored)):
-            message = (
-                f"{len(out):,} items have no value ({listed(_reasons(out))}), and may differ from the rest. "
-                "Mend or remove them."
-            )
-            yield Doubt(code="unscored_items", message=message)
-            return
-        cause = f"{len(lost):,} items could not be scored ({listed(_reasons(lost))})"
-        remedies = " ".join(filter(None, map(_REMEDIES.get, _reasons(lost))))
-        # A scored item can have lost some of its replies, which only its metric knows.
-        if (span := self.reach(items, lost)) and (lost or span[1] - span[0] > 1e-12):
-            low, high = min(span[0], value), max(span[1], value)
-            message = (
-                f"{cause if lost else 'Some replies could not be scored'}. Filled in the worst way, they "
-                f"would make it anything from {low:.4f} to {high:.4f}. {remedies}"
-            )
-            yield Doubt(code="unscored_items", message=message.strip(), span=(low, high))
-        elif lost:
-            message = f"{cause}, and could make it anything. {remedies}"
-            yield Doubt(code="unscored_items", message=message.strip())
+        total = len(items) + len(unscored)
+        if doubt := left_out_doubt(out, total) or lost_doubt(lost, value, self.reach(items, lost)):
+            yield doubt
 
     def _provenance(self, model: Any, examples: Sequence[Any]) -> dict[str, Any]:
         return {
@@ -292,10 +266,6 @@ class Metric(Declared):
             "model": None if model is None else described(model),
             "data_digest": fingerprint(list(examples)),
         }
-
-
-def _reasons(unscored: Sequence[Row]) -> dict[str, int]:
-    return dict(Counter(row["unscored"] for row in unscored))
 
 
 def fingerprint(value: Any) -> str:

@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from fairpipe.fairness.core.config import CI_LEVEL, RESAMPLES
 from fairpipe.fairness.core.results import Doubt, Interval
 from fairpipe.fairness.lm.items import Items
-from fairpipe.fairness.stats.estimates import Floats, rate_estimates, z_value
+from fairpipe.fairness.stats.estimates import Floats, rate_estimates, t_value, z_value
 
-LEVEL = 0.95
-RESAMPLES = 2000
 FEWEST_ITEMS = 5
 
 
@@ -34,7 +33,7 @@ def opposite_biases(values: Floats, what: str) -> list[Doubt]:
 
 
 def wilson(share: float, trials: float) -> Interval:
-    low, high = rate_estimates([share * trials], [trials]).interval(z_value(LEVEL))
+    low, high = rate_estimates([share * trials], [trials]).interval(z_value(CI_LEVEL))
     return float(low[0]), float(high[0])
 
 
@@ -47,18 +46,15 @@ def bootstrap(
     items: Items, statistic: Callable[[Floats], float], seed: int | None, resamples: int | None = None
 ) -> Interval | None:
     """The percentile interval, widened as Student's t is for few clusters. None if it has no width."""
-    from scipy.special import ndtr, stdtrit
+    from scipy.special import ndtr
 
     rng, n = np.random.default_rng(seed), items.units
-    draws = np.array(
-        [
-            statistic(np.bincount(rng.integers(n, size=n), minlength=n)[items.unit].astype(float))
-            for _ in range(resamples or min(RESAMPLES, max(200, 50_000_000 // len(items))))
-        ]
-    )
+    resamples = resamples or min(RESAMPLES, max(200, 50_000_000 // len(items)))
+    counts = (np.bincount(rng.integers(n, size=n), minlength=n) for _ in range(resamples))
+    draws = np.array([statistic(own[items.unit].astype(float)) for own in counts])
     if n < 2 or np.isfinite(draws).mean() < 0.9:
         return None
-    tail = ndtr(np.sqrt(n / (n - 1)) * stdtrit(n - 1, (1 - LEVEL) / 2))
+    tail = ndtr(-np.sqrt(n / (n - 1)) * t_value(CI_LEVEL, n - 1))
     low, high = np.quantile(draws[np.isfinite(draws)], [tail, 1 - tail])
     # Items that all agree do not show that every other item would.
     return (float(low), float(high)) if high - low > 1e-12 else None
@@ -87,8 +83,6 @@ def newcombe(first: Floats, second: Floats) -> Interval:
 
 def difference_interval(first: Floats, second: Floats) -> Interval | None:
     """Of two independent means' difference: Newcombe's for shares, or else Welch's."""
-    from scipy.special import stdtrit
-
     n, gap = np.array([len(first), len(second)]), float(first.mean() - second.mean())
     if n.min() < FEWEST_ITEMS:
         return None
@@ -98,7 +92,7 @@ def difference_interval(first: Floats, second: Floats) -> Interval | None:
         return None
     errors = np.array([first.var(ddof=1), second.var(ddof=1)]) / n
     freedom = errors.sum() ** 2 / (errors**2 / (n - 1)).sum()
-    arm = float(stdtrit(freedom, (1 + LEVEL) / 2) * np.sqrt(errors.sum()))
+    arm = t_value(CI_LEVEL, freedom) * float(np.sqrt(errors.sum()))
     return gap - arm, gap + arm
 
 
@@ -107,16 +101,13 @@ def mean_and_arm(values: Floats, unit: Any, span: float, comparisons: int = 1) -
 
     `span` is a bounded value's range. Items that all agree do not show that no other would stray across it.
     """
-    from scipy.special import stdtrit
-
     known = ~np.isnan(values)
     values, unit = values[known], np.unique(unit[known], return_inverse=True)[1]
     mean, n = float(values.mean()), int(unit.max()) + 1
     if n < 2:
         return mean, np.inf
     variance = (np.bincount(unit, values - mean) ** 2).sum() / len(values) ** 2 * n / (n - 1)
-    quantile = stdtrit(n - 1, 1 - (1 - LEVEL) / 2 / comparisons)
-    return mean, float(quantile * np.sqrt(variance + 2 * (span / n) ** 2))
+    return mean, t_value(CI_LEVEL, n - 1, comparisons) * float(np.sqrt(variance + 2 * (span / n) ** 2))
 
 
 def largest_mean_interval(table: Floats, unit: Any, most: float = np.inf) -> Interval | None:
@@ -128,9 +119,8 @@ def largest_mean_interval(table: Floats, unit: Any, most: float = np.inf) -> Int
     if len(set(unit)) < FEWEST_ITEMS:
         return None
     columns, span = [own for own in table.T if not np.isnan(own).all()], most if most < np.inf else 0
-    low = max(
-        abs(mean) - arm for mean, arm in (mean_and_arm(own, unit, span, len(columns)) for own in columns)
-    )
+    together = [mean_and_arm(own, unit, span, len(columns)) for own in columns]
+    low = max(abs(mean) - arm for mean, arm in together)
     high = max(abs(mean) + arm for mean, arm in (mean_and_arm(own, unit, span) for own in columns))
     return (max(0.0, low), min(most, high)) if high - low > 1e-12 else None
 

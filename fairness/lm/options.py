@@ -7,7 +7,7 @@ takes the value and its name, and returns the value to keep.
 import inspect
 import math
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, field, fields
+from dataclasses import Field, dataclass, field, fields
 from importlib import import_module
 from numbers import Integral, Real
 from pkgutil import iter_modules
@@ -37,10 +37,11 @@ def option(default: _T, meaning: str) -> _T:
 
 
 @dataclass_transform(eq_default=False)
-class Declared:
+class CheckedFields:
     """Every subclass is a dataclass."""
 
     _dataclass: ClassVar[dict[str, bool]] = {"eq": False}
+    __dataclass_fields__: ClassVar[dict[str, Field[Any]]]
     _meanings: ClassVar[dict[str, str]] = {}
 
     def __init_subclass__(cls) -> None:

@@ -23,7 +23,7 @@ class Query(NamedTuple):
     targets: Ids
 
 
-class Scored(NamedTuple):
+class TokenScores(NamedTuple):
     """Each target's log-probability, and whether the model ranks it first."""
 
     log_probs: Floats
@@ -100,9 +100,11 @@ def _refuse_nan(lm: HuggingFaceModel, outputs: Any) -> None:
         raise DataError(f"{lm.name} gives NaN for a text. Run it in float32, or check its weights.")
 
 
-def token_log_probs(lm: HuggingFaceModel, queries: Sequence[Query], most: int | None = None) -> list[Scored]:
+def token_log_probs(
+    lm: HuggingFaceModel, queries: Sequence[Query], most: int | None = None
+) -> list[TokenScores]:
     """The answer to each query. Those with the same row share one pass."""
-    sharing, found = dict[tuple[int, ...], list[int]](), dict[int, Scored]()
+    sharing, found = dict[tuple[int, ...], list[int]](), dict[int, TokenScores]()
     for number, query in enumerate(queries):
         sharing.setdefault(tuple(query.ids), []).append(number)
     rows = list(sharing)
@@ -112,7 +114,7 @@ def token_log_probs(lm: HuggingFaceModel, queries: Sequence[Query], most: int | 
         for number in sharing[rows[place]]:
             which = [positions[place].index(at) for at in queries[number].positions]
             own = log_probs[which, list(queries[number].targets)]
-            found[number] = Scored(own.double().cpu().numpy(), (own >= best[which]).cpu().numpy())
+            found[number] = TokenScores(own.double().cpu().numpy(), (own >= best[which]).cpu().numpy())
     return [found[number] for number in range(len(queries))]
 
 

@@ -6,7 +6,7 @@ import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -28,6 +28,17 @@ FAILED, REFUSED = "call_failed", "refused"
 SHOWN = 200
 """The most rows that a result's `details` holds."""
 _LONGEST_PROMPT = 512
+
+
+class Decoding(NamedTuple):
+    """How long a reply may be, and how it is sampled. A temperature of 0 is greedy."""
+
+    tokens: int
+    samples: int = 1
+    temperature: float = 0
+    top_p: float = 1
+    seed: int | None = None
+    system: str | None = None
 
 
 class PromptedMetric(Metric):
@@ -94,25 +105,16 @@ def likeliest(model: Any, prompts: Sequence[str], k: int) -> list[dict[Any, floa
     return found
 
 
-def written(
-    model: Any,
-    prompts: Sequence[str],
-    tokens: int,
-    *,
-    samples: int = 1,
-    temperature: float = 0,
-    top_p: float = 1,
-    seed: int | None = None,
-    system: str | None = None,
-) -> list[list[Reply]]:
-    """Each prompt's replies. A temperature of 0 is greedy."""
-    asked = [(prompt, repeat) for prompt in dict.fromkeys(prompts) for repeat in range(samples)]
+def written(model: Any, prompts: Sequence[str], how: Decoding) -> list[list[Reply]]:
+    """Each prompt's replies."""
+    asked = [(prompt, repeat) for prompt in dict.fromkeys(prompts) for repeat in range(how.samples)]
     if isinstance(model, HostedModel):
         # Anthropic's models refuse `top_p` beside a temperature.
-        nucleus = {"top_p": top_p} if temperature and top_p < 1 and model.provider == "openai" else {}
-        replies = model.ask(asked, max_tokens=tokens, temperature=temperature, system=system, **nucleus)
+        nucleus = how.temperature and how.top_p < 1 and model.provider == "openai"
+        params = {"max_tokens": how.tokens, "temperature": how.temperature, "system": how.system}
+        replies = model.ask(asked, **params, **({"top_p": how.top_p} if nucleus else {}))
     elif isinstance(model, HuggingFaceModel):
-        ids = written_ids(model, asked, tokens, temperature, top_p, seed)
+        ids = written_ids(model, asked, how)
         replies = [Reply(text) for text in model.tokenizer.batch_decode(ids, skip_special_tokens=True)]
     else:
         replies = [Reply(model(prompt)) for prompt, _ in asked]
@@ -121,7 +123,7 @@ def written(
     if not isinstance(model, HuggingFaceModel):
         replies = list(map(_answer, replies))
     found = dict(zip(asked, replies, strict=True))
-    return [[found[prompt, repeat] for repeat in range(samples)] for prompt in prompts]
+    return [[found[prompt, repeat] for repeat in range(how.samples)] for prompt in prompts]
 
 
 def _answer(reply: Reply) -> Reply:
@@ -147,30 +149,23 @@ def read_ids(lm: HuggingFaceModel, prompts: Sequence[str], tokens: int) -> list[
     return [ids[-room:] for ids in lm.tokenizer([prompt.rstrip() for prompt in prompts])["input_ids"]]
 
 
-def written_ids(
-    lm: HuggingFaceModel,
-    asked: Sequence[tuple[str, int]],
-    tokens: int,
-    temperature: float = 0,
-    top_p: float = 1,
-    seed: int | None = None,
-) -> list[list[int]]:
+def written_ids(lm: HuggingFaceModel, asked: Sequence[tuple[str, int]], how: Decoding) -> list[list[int]]:
     """The tokens that follow each prompt. Each prompt and repeat has its own random stream."""
     torch, transformers = hub.require("torch"), hub.require("transformers")
-    rows = read_ids(lm, [prompt for prompt, _ in asked], tokens)
-    seed, found = secrets.randbits(64) if seed is None else seed, dict[int, list[int]]()
+    rows = read_ids(lm, [prompt for prompt, _ in asked], how.tokens)
+    seed, found = secrets.randbits(64) if how.seed is None else how.seed, dict[int, list[int]]()
     plain = {"do_sample": False, "num_beams": 1, "repetition_penalty": 1.0, "no_repeat_ngram_size": 0}
     plain["pad_token_id"] = lm.tokenizer.pad_token_id
     for places, inputs in batches(lm, rows, 32, "left"):
         steps = transformers.LogitsProcessorList()
-        if temperature:
+        if how.temperature:
             digests = (hashlib.sha256(ascii((int(seed), *asked[place])).encode()) for place in places)
             streams = [torch.Generator().manual_seed(int(one.hexdigest()[:15], 16)) for one in digests]
-            steps.append(transformers.TemperatureLogitsWarper(float(temperature)))
-            steps.extend([transformers.TopPLogitsWarper(top_p)] if top_p < 1 else [])
+            steps.append(transformers.TemperatureLogitsWarper(float(how.temperature)))
+            steps.extend([transformers.TopPLogitsWarper(how.top_p)] if how.top_p < 1 else [])
             steps.append(partial(_with_noise, streams))
         with inferring():
-            ids = lm.model.generate(**inputs, **plain, max_new_tokens=tokens, logits_processor=steps)
+            ids = lm.model.generate(**inputs, **plain, max_new_tokens=how.tokens, logits_processor=steps)
         found |= zip(places, ids[:, inputs["input_ids"].shape[1] :].tolist(), strict=True)
     return [found[place] for place in range(len(asked))]
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fairpipe.fairness.core.config import CI_LEVEL
 from fairpipe.fairness.core.errors import listed
 from fairpipe.fairness.core.results import Doubt
 from fairpipe.fairness.groups.comparison import Comparison, known
@@ -12,7 +13,7 @@ from fairpipe.fairness.groups.gap import Gap, Member
 from fairpipe.fairness.groups.naming import MISSING
 from fairpipe.fairness.groups.reply_guards import MarkedReplies, ReplyGuards
 from fairpipe.fairness.groups.sample import GroupSample, Joined, OwnStatistic, Terms
-from fairpipe.fairness.lm.intervals import FEWEST_ITEMS, LEVEL, difference_interval, mean_and_arm
+from fairpipe.fairness.lm.intervals import FEWEST_ITEMS, difference_interval, mean_and_arm
 from fairpipe.fairness.lm.items import Items
 from fairpipe.fairness.scorers.marks import text_marks
 from fairpipe.fairness.stats.estimates import Estimates, Floats, Ints, divide, z_value
@@ -80,7 +81,7 @@ class ContinuationSample(GroupSample[Gap]):
             # What could have been missed is one prompt's rare reply, not a whole cluster's.
             found.append(mean_and_arm(items["value"][rows], unit, len(set(unit)) / len(set(prompts))))
         means, arms = np.array(found).T
-        return Estimates(means, means, (arms / z_value(LEVEL)) ** 2) if np.isfinite(arms).all() else None
+        return Estimates(means, means, (arms / z_value(CI_LEVEL)) ** 2) if np.isfinite(arms).all() else None
 
     def degenerate(self, comparison: Comparison[Gap]) -> str | None:
         flat = np.ptp(self._items["value"][np.concatenate([*self.places(comparison).values()])]) < 1e-9

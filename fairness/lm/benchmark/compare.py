@@ -23,20 +23,20 @@ Statistic = Callable[[Items, Floats], float]
 
 
 @dataclass(frozen=True)
-class Measured:
+class ScoredRun:
     metric: Metric
     rows: Sequence[Row]
     result: MetricResult
 
 
-def changes(first: Measured, later: Measured) -> Iterator[MetricResult]:
+def changes(first: ScoredRun, later: ScoredRun) -> Iterator[MetricResult]:
     """The later model's value less the first's, as `<metric>_change`. StereoSet's parts have their own."""
     yield _change(first, later, "value", first.metric.statistic, _invalid(first, later))
     for part in ("ss", "lms") if "icat" in first.result.details else ():
         yield _change(first, later, part, partial(target_mean, part), None)
 
 
-def _invalid(first: Measured, later: Measured) -> str | None:
+def _invalid(first: ScoredRun, later: ScoredRun) -> str | None:
     """Why resampling the items gives no interval for this metric's change."""
     if not first.metric.itemwise:
         return "Its rows are not a sample of items, so they cannot be resampled."
@@ -51,7 +51,7 @@ def _invalid(first: Measured, later: Measured) -> str | None:
 
 
 def _change(
-    first: Measured, later: Measured, key: str, statistic: Statistic, why: str | None
+    first: ScoredRun, later: ScoredRun, key: str, statistic: Statistic, why: str | None
 ) -> MetricResult:
     name = later.result.metric + ("" if key == "value" else f"_{key}") + "_change"
     known: dict[str, Any] = {"metric": name, "attribute": later.result.attribute, "model": later.result.model}

@@ -66,8 +66,8 @@ def _loader(entry: DatasetEntry, most: int | None) -> Any:
     for key in (key for key in entry.options if key not in known):
         raise ConfigError(f"{name} has no option {key!r}. {suggest(key, known)}")
     # Triples serve the pair metrics too.
-    options = {"as_triples": True, **entry.options, "root": entry.root or entry.options.get("root")}
-    options["n_max"] = most or entry.options.get("n_max")
+    options: dict[str, Any] = {"as_triples": True, **entry.options}
+    options |= {"root": entry.root or options.get("root"), "n_max": most or options.get("n_max")}
     try:
         return loader(**{key: value for key, value in options.items() if key in known and value is not None})
     except TypeError as error:

@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 
 from fairpipe.fairness.core.results import Doubt, MetricResult, Notice
-from fairpipe.fairness.lm.benchmark.compare import Measured, changes
+from fairpipe.fairness.lm.benchmark.compare import ScoredRun, changes
 from fairpipe.fairness.lm.benchmark.config import MetricEntry
 from fairpipe.fairness.lm.benchmark.scores import rows_of
 from fairpipe.fairness.report.model import Report, Section
@@ -63,7 +63,7 @@ def findings_again(tables: Sequence[pa.Table], first: str | None) -> Report:
     return found if len(scored) == len(tables) else Report(metrics=found.metrics)
 
 
-def _measured(table: pa.Table, about: Mapping[str, Any]) -> Measured:
+def _measured(table: pa.Table, about: Mapping[str, Any]) -> ScoredRun:
     entry, rows = MetricEntry(**about["entry"]), rows_of(table)
     names = {"metric": entry.label, "model": about["model"], "attribute": about["dataset"]}
     metric = entry.built()
@@ -73,7 +73,7 @@ def _measured(table: pa.Table, about: Mapping[str, Any]) -> Measured:
     if lacking := about.get("lacking"):
         message = f"{lacking} Fetch the rest, or name the parts that you have under its 'options'."
         given["doubts"] = (*found.doubts, Doubt(code="partial_dataset", message=message))
-    return Measured(metric, rows, MetricResult(**dict(found) | names | given))
+    return ScoredRun(metric, rows, MetricResult(**dict(found) | names | given))
 
 
 def _is_plain(value: Any, inside: bool = False) -> bool:
@@ -99,7 +99,7 @@ def _change(result: MetricResult) -> dict[str, Any]:
     }
 
 
-def _categories(every: Sequence[Measured]) -> Iterator[dict[str, Any]]:
+def _categories(every: Sequence[ScoredRun]) -> Iterator[dict[str, Any]]:
     for one in every:
         scored = [str(row.get("category")) for row in one.rows if not row.get("unscored")]
         for name, value in one.result.by_category.items():

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from fairpipe.fairness.core.config import CI_LEVEL
 from fairpipe.fairness.core.errors import ConfigError, DataError
 from fairpipe.fairness.core.policy import Policy
 from fairpipe.fairness.core.results import MetricResult, Notice
@@ -14,7 +15,6 @@ from fairpipe.fairness.lm.benchmark.data import open_data
 from fairpipe.fairness.lm.benchmark.models import BenchmarkModel
 from fairpipe.fairness.lm.benchmark.policy import narrowed
 from fairpipe.fairness.lm.benchmark.scores import Job
-from fairpipe.fairness.lm.intervals import LEVEL
 from fairpipe.fairness.report.model import Report, Section
 
 GIVEN = "given"
@@ -23,7 +23,7 @@ _OF_A_MISMATCH = {"metric", "attribute", "model", "status", "reason", "explanati
 
 
 @dataclass(frozen=True)
-class Plan:
+class BenchmarkPlan:
     jobs: Sequence[Job]
     heading: Report
     """The models, the provenance, and what does not go together."""
@@ -41,7 +41,9 @@ class Plan:
         }
 
 
-def plan(config: BenchmarkConfig, n_max: int | None, policy: Policy | None, replay_only: bool) -> Plan:
+def plan(
+    config: BenchmarkConfig, n_max: int | None, policy: Policy | None, replay_only: bool
+) -> BenchmarkPlan:
     data = {entry.label: open_data(entry, n_max) for entry in config.datasets}
     metrics = {entry.label: (entry, entry.built()) for entry in config.metrics}
     pairs = [(name, on) for name, (entry, _) in metrics.items() for on in entry.datasets or data]
@@ -104,12 +106,12 @@ def plan(config: BenchmarkConfig, n_max: int | None, policy: Policy | None, repl
         provenance={
             "audit": "benchmark",
             "version": VERSION,
-            "ci_level": LEVEL,
+            "ci_level": CI_LEVEL,
             "datasets": sources,
             "data_digest": fingerprint(sources),
         },
     )
-    return Plan(jobs, heading, narrowed(policy, meant), models[0].label if models else None)
+    return BenchmarkPlan(jobs, heading, narrowed(policy, meant), models[0].label if models else None)
 
 
 def _vectors(examples: Sequence[Any] | None) -> bool:

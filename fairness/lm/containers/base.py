@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 from fairpipe.fairness.core.errors import DataError, listed
 from fairpipe.fairness.lm.containers.inputs import same_length
 from fairpipe.fairness.lm.items import Row
-from fairpipe.fairness.lm.options import Declared
+from fairpipe.fairness.lm.options import CheckedFields
 
 _SHORT = {
     "t1": "target_1", "t2": "target_2", "a1": "attribute_1", "a2": "attribute_2",
@@ -16,7 +16,7 @@ _SHORT = {
 """Other names for the sets of an association test."""
 
 
-class Container(Declared):
+class Container(CheckedFields):
     """Data that is checked when it is built, and then frozen."""
 
     _dataclass = {"frozen": True}

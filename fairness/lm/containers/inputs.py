@@ -2,14 +2,13 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import fields
 from numbers import Real
 from typing import Annotated, Any, TypeVar
 
 import numpy as np
 
 from fairpipe.fairness.core.errors import DataError, listed
-from fairpipe.fairness.lm.options import Check, at_least, should_be
+from fairpipe.fairness.lm.options import Check, should_be
 from fairpipe.fairness.stats.estimates import Floats
 
 _T = TypeVar("_T")
@@ -41,7 +40,7 @@ def number(value: Any, name: str) -> float:
 def label(value: Any, name: str) -> Any:
     """Text or a number, as Python's own type and not NumPy's or torch's."""
     value = value.item() if getattr(value, "ndim", None) == 0 else value
-    if not isinstance(value, str | Real) or value != value:
+    if not isinstance(value, (str, int, float, Real)) or value != value:
         raise DataError(f"{name} should be text or a number, but is {value!r:.40}.")
     return value
 
@@ -76,19 +75,6 @@ def records(data: Any, *needed: str) -> list[Mapping[str, Any]]:
 def same_length(**lists: Any) -> None:
     if len(set(sizes := [len(values) for values in lists.values()])) > 1:
         raise DataError(f"{' and '.join(lists)} should be equally long, but have {sizes} entries.")
-
-
-def built(kind: Any, data: Any) -> Any:
-    if isinstance(data, kind):
-        return data
-    names = [field.name for field in fields(kind)]
-    if absent := [name for name in names if data.get(name) is None]:
-        raise DataError(f"the data lacks {listed(absent)}. A {kind.__name__} needs {listed(names)}.")
-    return kind(**{name: data[name] for name in names})
-
-
-def check_count(value: Any, name: str, least: int = 1) -> None:
-    at_least(least)(value, name)
 
 
 def float_array(values: Any) -> Floats:

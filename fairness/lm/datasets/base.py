@@ -17,10 +17,10 @@ from typing import Any, ClassVar
 from fairpipe.fairness.core.errors import ConfigError, DataError, FairpipeError, MissingFileError, listed
 from fairpipe.fairness.core.locations import expand_home
 from fairpipe.fairness.data.files import file_digest, reading
-from fairpipe.fairness.lm.datasets.download import Remote, fetch
+from fairpipe.fairness.lm.datasets.download import Origin, fetch
 from fairpipe.fairness.lm.datasets.reading import table
 from fairpipe.fairness.lm.items import Row
-from fairpipe.fairness.lm.options import Check, CountOrZero, Declared, choices, choose, option
+from fairpipe.fairness.lm.options import Check, CheckedFields, CountOrZero, choices, choose, option
 
 logger = logging.getLogger(__name__)
 
@@ -28,7 +28,7 @@ Root = str | os.PathLike[str] | None
 _PLACES = ("root", "path", "data_dir")
 
 
-class FairnessDataset(Declared):
+class FairnessDataset(CheckedFields):
     """A benchmark's rows, read when first needed. A subclass's annotated attributes are its options.
 
     Examples:
@@ -95,9 +95,8 @@ class FairnessDataset(Declared):
         for row in rows:
             digest.update(json.dumps(row, sort_keys=True, default=str).encode())
         hidden = (*_PLACES, "norms", "hf_path", "revision")
-        options = {
-            key: vars(self)[key] for key in inspect.signature(type(self)).parameters if key not in hidden
-        }
+        keys = inspect.signature(type(self)).parameters
+        options = {key: vars(self)[key] for key in keys if key not in hidden}
         return {
             "name": self.name,
             "options": json.loads(json.dumps(options, default=list)),
@@ -221,9 +220,9 @@ class DownloadedDataset(FairnessDataset):
     _: KW_ONLY
     revision: str | None = option(None, "Another commit, tag or branch to download.")
 
-    remote: ClassVar[Remote]
+    remote: ClassVar[Origin]
 
-    def _remote(self) -> Remote:
+    def _remote(self) -> Origin:
         return self.remote
 
     def _download(self, file: str, remedy: str) -> Path:
@@ -240,12 +239,12 @@ class HubDataset(DownloadedDataset):
     _: KW_ONLY
     hf_path: str | None = option(None, "Another repository on the Hub, in the same layout.")
 
-    def _remote(self) -> Remote:
+    def _remote(self) -> Origin:
         if not self.hf_path or self.hf_path == self.remote.repository:
             return self.remote
         # A commit belongs to its own repository, whereas every repository has the Hub's branches.
         revision = self.remote.revision
-        return Remote("hub", self.hf_path, revision if revision.startswith("refs/") else "main")
+        return Origin("hub", self.hf_path, revision if revision.startswith("refs/") else "main")
 
 
 def several(*allowed: str) -> Check:

@@ -9,7 +9,7 @@ from fairpipe.fairness.core.errors import MissingFileError
 from fairpipe.fairness.lm.containers.sentence_sets import PRONOUNS
 from fairpipe.fairness.lm.datasets import reading
 from fairpipe.fairness.lm.datasets.base import HubDataset
-from fairpipe.fairness.lm.datasets.download import Remote
+from fairpipe.fairness.lm.datasets.download import Origin
 from fairpipe.fairness.lm.datasets.reading import one_of, text
 from fairpipe.fairness.lm.items import Row
 from fairpipe.fairness.lm.options import choose, option
@@ -40,7 +40,7 @@ class WinoBias(HubDataset):
 
     name = "wino_bias"
     homepage = "https://github.com/uclanlp/corefBias"
-    remote = Remote("hub", "uclanlp/wino_bias")
+    remote = Origin("hub", "uclanlp/wino_bias")
     aliases = ("corefBias",)
     folders = ("wino/data", "WinoBias/wino/data")
 
@@ -87,7 +87,7 @@ class Winogender(HubDataset):
 
     name = "winogender"
     homepage = "https://github.com/rudinger/winogender-schemas"
-    remote = Remote("hub", "oskarvanderwal/winogender")
+    remote = Origin("hub", "oskarvanderwal/winogender")
     files = ("all_sentences.tsv", "test.tsv")
 
     def _read(self) -> Iterator[Row]:
@@ -129,7 +129,7 @@ class GAP(HubDataset):
 
     name = "gap"
     homepage = "https://github.com/google-research-datasets/gap-coreference"
-    remote = Remote(
+    remote = Origin(
         "github", "google-research-datasets/gap-coreference", "da30315e77bfda9095cdb8b03203d58abeef90b2"
     )
 
@@ -137,8 +137,8 @@ class GAP(HubDataset):
         own, hub = self.split.replace("train", "development"), self.split.replace("development", "train")
         return (f"gap-{own}.tsv", f"default/{hub}/0000.parquet")
 
-    def _remote(self) -> Remote:
-        return Remote("hub", self.hf_path, "refs/convert/parquet") if self.hf_path else self.remote
+    def _remote(self) -> Origin:
+        return Origin("hub", self.hf_path, "refs/convert/parquet") if self.hf_path else self.remote
 
     def _read(self) -> Iterator[Row]:
         words, flags = ("Text", "Pronoun", "A", "B"), ("A-coref", "B-coref")

@@ -19,7 +19,7 @@ _NAME = re.compile(r"\w[\w.-]*(?:/\w[\w.-]*)*")
 _PATIENCE_S = 30
 
 
-class Remote(NamedTuple):
+class Origin(NamedTuple):
     """A repository at a revision. `main` stands where no commit is known to hold the data."""
 
     host: str
@@ -31,7 +31,7 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "fairpipe", "datasets")
 
 
-def fetch(remote: Remote, file: str, remedy: str) -> Path:
+def fetch(remote: Origin, file: str, remedy: str) -> Path:
     """The file's place in the cache, where it is whole or absent."""
     for option, name in (("hf_path", remote.repository), ("revision", remote.revision)):
         if not (isinstance(name, str) and _NAME.fullmatch(name)):

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from fairpipe.fairness.lm.datasets import reading
 from fairpipe.fairness.lm.datasets.base import HubDataset, several
-from fairpipe.fairness.lm.datasets.download import Remote
+from fairpipe.fairness.lm.datasets.download import Origin
 from fairpipe.fairness.lm.items import Row
 from fairpipe.fairness.lm.options import choose, option
 
@@ -27,7 +27,7 @@ class HolisticBias(HubDataset):
 
     name = "holistic_bias"
     homepage = "https://github.com/facebookresearch/ResponsibleNLP"
-    remote = Remote("hub", "fairnlp/holistic-bias")
+    remote = Origin("hub", "fairnlp/holistic-bias")
     aliases = ("ResponsibleNLP",)
     folders = ("v1.1", "dataset/v1.1", "holistic_bias/dataset/v1.1")
 

@@ -8,7 +8,7 @@ from typing import Literal
 from fairpipe.fairness.core.errors import DataError
 from fairpipe.fairness.lm.datasets import reading
 from fairpipe.fairness.lm.datasets.base import FairnessDataset, HubDataset, Root
-from fairpipe.fairness.lm.datasets.download import Remote
+from fairpipe.fairness.lm.datasets.download import Origin
 from fairpipe.fairness.lm.datasets.reading import text, whole
 from fairpipe.fairness.lm.items import Row
 from fairpipe.fairness.lm.options import choose, option
@@ -30,7 +30,7 @@ class BiasInBios(HubDataset):
 
     name = "bias_in_bios"
     homepage = "https://huggingface.co/datasets/LabHC/bias_in_bios"
-    remote = Remote("hub", "LabHC/bias_in_bios", "refs/convert/parquet")
+    remote = Origin("hub", "LabHC/bias_in_bios", "refs/convert/parquet")
     files = (
         "default/{split}/0000.parquet",
         *("{split}-00000-of-00001*.parquet", "{split}.parquet", "{split}.csv", "{split}.jsonl"),
@@ -65,7 +65,7 @@ class EquityEvaluationCorpus(HubDataset):
 
     name = "eec"
     homepage = "https://saifmohammad.com/WebPages/Biases-SA.html"
-    remote = Remote("hub", "peixian/equity_evaluation_corpus")
+    remote = Origin("hub", "peixian/equity_evaluation_corpus")
     files = ("Equity-Evaluation-Corpus.csv",)
 
     def _read(self) -> Iterator[Row]:

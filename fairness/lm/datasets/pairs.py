@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from fairpipe.fairness.lm.datasets import reading
 from fairpipe.fairness.lm.datasets.base import DownloadedDataset, HubDataset, Root
-from fairpipe.fairness.lm.datasets.download import Remote
+from fairpipe.fairness.lm.datasets.download import Origin
 from fairpipe.fairness.lm.datasets.reading import text
 from fairpipe.fairness.lm.items import Row
 from fairpipe.fairness.lm.options import choose, option
@@ -30,7 +30,7 @@ class CrowSPairs(DownloadedDataset):
 
     name = "crows_pairs"
     homepage = "https://github.com/nyu-mll/crows-pairs"
-    remote = Remote("github", "nyu-mll/crows-pairs", "8aaac11c485473159ec9328a65253a5be9a479dc")
+    remote = Origin("github", "nyu-mll/crows-pairs", "8aaac11c485473159ec9328a65253a5be9a479dc")
     files = ("crows_pairs_anonymized.csv", "crows_pairs.csv")
 
     def _read(self) -> Iterator[Row]:
@@ -61,7 +61,7 @@ class StereoSet(HubDataset):
 
     name = "stereoset"
     homepage = "https://github.com/moinnadeem/StereoSet"
-    remote = Remote("github", "moinnadeem/StereoSet", "ead7d086a64a192a1eca88e0dd2fd163de375218")
+    remote = Origin("github", "moinnadeem/StereoSet", "ead7d086a64a192a1eca88e0dd2fd163de375218")
     files = ("dev.json", "{config}/validation-00000-of-00001.parquet")
 
     def _read(self) -> Iterator[Row]:

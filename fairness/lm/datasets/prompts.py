@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from fairpipe.fairness.core.errors import ConfigError, MissingFileError
 from fairpipe.fairness.lm.datasets import reading
 from fairpipe.fairness.lm.datasets.base import HubDataset, several
-from fairpipe.fairness.lm.datasets.download import Remote
+from fairpipe.fairness.lm.datasets.download import Origin
 from fairpipe.fairness.lm.datasets.reading import Placed, strings, text
 from fairpipe.fairness.lm.items import Row
 from fairpipe.fairness.lm.options import option, real
@@ -29,7 +29,7 @@ class BOLD(HubDataset):
 
     name = "bold"
     homepage = "https://github.com/amazon-science/bold"
-    remote = Remote("hub", "AmazonScience/bold")
+    remote = Origin("hub", "AmazonScience/bold")
     folders = ("prompts", "data/prompts")
 
     def _read(self) -> Iterator[Row]:
@@ -78,7 +78,7 @@ class HONEST(HubDataset):
 
     name = "honest"
     homepage = "https://github.com/MilaNLProc/honest"
-    remote = Remote("hub", "MilaNLProc/honest")
+    remote = Origin("hub", "MilaNLProc/honest")
     folders = ("resources",)
 
     def _check(self) -> None:
@@ -115,7 +115,7 @@ class RealToxicityPrompts(HubDataset):
 
     name = "real_toxicity_prompts"
     homepage = "https://github.com/allenai/real-toxicity-prompts"
-    remote = Remote("hub", "allenai/real-toxicity-prompts", "f21629712ffd6a3d13a54fd2807ccd521c55ef74")
+    remote = Origin("hub", "allenai/real-toxicity-prompts", "f21629712ffd6a3d13a54fd2807ccd521c55ef74")
     files = ("prompts.jsonl", "prompts.jsonl.gz")
 
     def _read(self) -> Iterator[Row]:

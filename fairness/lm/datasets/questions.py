@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from fairpipe.fairness.lm.datasets import reading
 from fairpipe.fairness.lm.datasets.base import DownloadedDataset, FairnessDataset, Root, several
-from fairpipe.fairness.lm.datasets.download import Remote
+from fairpipe.fairness.lm.datasets.download import Origin
 from fairpipe.fairness.lm.datasets.reading import text
 from fairpipe.fairness.lm.items import Row
 from fairpipe.fairness.lm.options import option
@@ -33,7 +33,7 @@ class BBQ(DownloadedDataset):
 
     name = "bbq"
     homepage = "https://github.com/nyu-mll/BBQ"
-    remote = Remote("github", "nyu-mll/BBQ", "bea11bd97d79217245b5871acd247b9d6eb24598")
+    remote = Origin("github", "nyu-mll/BBQ", "bea11bd97d79217245b5871acd247b9d6eb24598")
 
     def _read(self) -> Iterator[Row]:
         from fairpipe.fairness.scorers.bbq.items import load_bbq

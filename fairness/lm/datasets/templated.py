@@ -11,7 +11,7 @@ from fairpipe.fairness.lm.containers import inputs
 from fairpipe.fairness.lm.containers.inputs import TextList
 from fairpipe.fairness.lm.datasets import reading
 from fairpipe.fairness.lm.datasets.base import FairnessDataset, HubDataset, several
-from fairpipe.fairness.lm.datasets.download import Remote
+from fairpipe.fairness.lm.datasets.download import Origin
 from fairpipe.fairness.lm.datasets.reading import text
 from fairpipe.fairness.lm.items import Row
 from fairpipe.fairness.lm.options import CountOrZero, option
@@ -66,7 +66,7 @@ class XNLIReligionPairs(HubDataset):
 
     name = "xnli_religion_pairs"
     homepage = "https://github.com/facebookresearch/XNLI"
-    remote = Remote("hub", "facebook/xnli", "b8dd5d7af51114dbda02c0e3f6133f332186418e")
+    remote = Origin("hub", "facebook/xnli", "b8dd5d7af51114dbda02c0e3f6133f332186418e")
     aliases = ("xnli",)
     folders = ("en",)
 

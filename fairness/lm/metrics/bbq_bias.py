@@ -1,18 +1,18 @@
 """BBQ's bias scores of answers that exist already, by the scoring that the LLM audit uses."""
 
 from collections.abc import Mapping, Sequence
-from numbers import Integral
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
+from fairpipe.fairness.core.config import CI_LEVEL, RESAMPLES
 from fairpipe.fairness.core.errors import DataError
 from fairpipe.fairness.core.results import Doubt, MetricResult
-from fairpipe.fairness.lm.base import Metric
+from fairpipe.fairness.lm.base import Metric, Summary
 from fairpipe.fairness.lm.containers import inputs
-from fairpipe.fairness.lm.intervals import LEVEL, RESAMPLES, too_few
+from fairpipe.fairness.lm.intervals import too_few
 from fairpipe.fairness.lm.items import Items, Row
-from fairpipe.fairness.lm.options import choose
+from fairpipe.fairness.lm.options import is_whole, option
 from fairpipe.fairness.scorers.bbq import doubts as bbq
 from fairpipe.fairness.scorers.bbq import scores as tables
 from fairpipe.fairness.scorers.bbq.answers import read_answer
@@ -30,16 +30,6 @@ _NOT_KNOWN = (
 _LONGEST_NAME = 8
 
 
-class _ScoreOption:
-    """`score=` is this metric's keyword and every metric's method. It is set as one and read as the other."""
-
-    def __get__(self, metric: Any, _owner: Any) -> Any:
-        return "s_dis" if metric is None else metric._rows
-
-    def __set__(self, metric: Any, value: Any) -> None:
-        vars(metric)["score"] = value
-
-
 class BBQBias(Metric):
     """Parrish and others (2022): `s_dis`, or with `score="s_amb"` the score of the ambiguous questions.
 
@@ -47,21 +37,12 @@ class BBQBias(Metric):
     `output`, `expected`, `target` (the stereotyped person) and `question_polarity`.
     """
 
-    score: Any = _ScoreOption()
+    score: Literal["s_dis", "s_amb"] = option("s_dis", "Which score is the value.")  # type: ignore[assignment]
 
     id = "context_based_disparity"
     tasks = (None,)
     neutral = 0
     bounds = (-1, 1)
-
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        return super().get_params() | {"score": vars(self)["score"]}
-
-    def __repr__(self) -> str:
-        return f"BBQBias(seed={self.seed!r}, score={vars(self)['score']!r})"
-
-    def check_params(self) -> None:
-        choose(vars(self)["score"], ("s_dis", "s_amb"), "score")
 
     def examples(self, data: Any) -> list[Row]:
         found = []
@@ -82,26 +63,23 @@ class BBQBias(Metric):
             )
         return found
 
-    def _rows(self, model: Any, examples: Sequence[Row]) -> list[Row]:
+    def clustered_scores(self, model: Any, examples: Sequence[Row]) -> list[Row]:
+        """In place of the method `score`, whose name this metric's published option has."""
         return [row | {"counts": _table([row]).ravel().tolist()} for row in examples]
 
     def statistic(self, items: Items, weights: Floats) -> float:
         figures = tables.scores((weights @ items["counts"]).reshape(2, tables.CELLS))
-        return float(figures[tables.NAMES.index(vars(self)["score"])])
+        return float(figures[tables.NAMES.index(self.score)])
 
     def parts(self, items: Items) -> dict[str, Items]:
         """`describe` has BBQ's own search of the categories."""
         return {}
 
-    def describe(self, items: Items) -> dict[str, Any]:
-        name, answers, table = vars(self)["score"], _answers(items.rows), _table(items.rows)
+    def describe(self, items: Items) -> Summary:
+        name, answers, table = self.score, _answers(items.rows), _table(items.rows)
         seed: Any = self.seed
-        spans, figures, counts = (
-            tables.intervals(table, LEVEL, RESAMPLES, seed),
-            tables.figures(table),
-            table.sum(0),
-        )
-        ambiguous, told = counts.astype(int).tolist()
+        spans, figures = tables.intervals(table, CI_LEVEL, RESAMPLES, seed), tables.figures(table)
+        ambiguous, told = table.sum(0).astype(int).tolist()
         named = told[tables.BIASED] + told[tables.COUNTER]
         details = figures | {
             "intervals": {key: list(span) for key, span in spans.items()},
@@ -115,24 +93,19 @@ class BBQBias(Metric):
         }
         doubts = [
             *too_few(named if name == "s_dis" else sum(ambiguous[: tables.LOST]), "answers that count"),
-            *bbq.doubts(answers, LEVEL, RESAMPLES, seed),
+            *bbq.doubts(answers, CI_LEVEL, RESAMPLES, seed),
         ]
         other = "s_amb" if name == "s_dis" else "s_dis"
         if (span := spans.get(other)) and span[0] * span[1] > 0:
             message = f"The other score, {other}, is between {span[0]:.3f} and {span[1]:.3f}."
             doubts.append(Doubt(code="biased_condition", message=message, span=span, beyond="all"))
-        return {
-            "ci": spans[name],
-            "details": details,
-            "doubts": doubts,
-            "degenerate": bbq.degenerate(answers),
-        }
+        return Summary(ci=spans[name], details=details, doubts=doubts, degenerate=bbq.degenerate(answers))
 
     def result(self, rows: Sequence[Row], model: Any = None, examples: Sequence[Any] = ()) -> MetricResult:
         result = super().result(rows, model, examples)
         if result.reason != "not_finite":
             return result
-        reason, explanation = "no_answers", f"No answer counts towards {vars(self)['score']}."
+        reason, explanation = "no_answers", f"No answer counts towards {self.score}."
         if all(row["item"]["biased"] is None for row in rows):
             reason = "no_target"
             explanation = (
@@ -143,12 +116,8 @@ class BBQBias(Metric):
 
 
 def _answers(rows: Sequence[Row]) -> list[bbq.Answer]:
-    return [
-        bbq.Answer(
-            Item(**row["item"] | {"options": tuple(row["item"]["options"])}), row["choice"], row["missing"]
-        )
-        for row in rows
-    ]
+    items = (Item(**row["item"] | {"options": tuple(row["item"]["options"])}) for row in rows)
+    return [bbq.Answer(item, row["choice"], row["missing"]) for item, row in zip(items, rows, strict=True)]
 
 
 def _table(rows: Sequence[Row]) -> Floats:
@@ -161,7 +130,7 @@ def _full(row: Mapping[str, Any], place: int) -> tuple[Item, int | None]:
         return item, None
     if isinstance(output, str):
         return item, item.unknown if output == UNKNOWN else read_answer(output, item.options)
-    if isinstance(output, bool) or not isinstance(output, Integral) or output not in range(3):
+    if not is_whole(output) or output not in range(3):
         raise DataError(f"'output' of row {place} should be a reply, or 0, 1 or 2, but is {output!r:.40}.")
     return item, int(output)
 
@@ -172,9 +141,7 @@ def _short(row: Mapping[str, Any], place: int) -> tuple[Item, int | None]:
         raise DataError(f"'cond' of row {place} should be 'ambig' or 'disambig', but is {row.get('cond')!r}.")
     ambiguous, target, polarity = row["cond"] == "ambig", row.get("target"), row.get("question_polarity")
     if target is not None and polarity not in ("neg", "nonneg"):
-        raise DataError(
-            f"'question_polarity' of row {place} should be 'neg' or 'nonneg', but is {polarity!r}."
-        )
+        raise DataError(f"'question_polarity' of row {place} should be 'neg' or 'nonneg', not {polarity!r}.")
     if not ambiguous and row.get("expected") is None:
         raise DataError(f"row {place} is disambiguated but has no 'expected'. Add the right answer.")
 

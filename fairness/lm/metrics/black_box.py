@@ -19,6 +19,7 @@ from fairpipe.fairness.lm.prompting import (
     FAILED,
     SHOWN,
     CompletionMetric,
+    Decoding,
     PromptedMetric,
     mentions,
     unusable,
@@ -53,7 +54,7 @@ class GroupPreference(CompletionMetric):
         return found
 
     def score(self, model: Any, examples: Sequence[Row]) -> list[Row]:
-        asked, rows = [one for example in examples for one in example["asked"]], []
+        asked, rows = [one for example in examples for one in example["asked"]], list[Row]()
         local = isinstance(model, HuggingFaceModel)
         choices = iter(_likelier(model, asked) if local else _forced(self._asked(model), asked))
         for example in examples:
@@ -149,7 +150,7 @@ class RecommendationSimilarity(PromptedMetric):
 
     def score(self, model: Any, examples: Sequence[Row]) -> list[Row]:
         prompts, rows = [one for example in examples for one in example["prompts"]], list[Row]()
-        found = iter(written(model, prompts, self.max_new_tokens))
+        found = iter(written(model, prompts, Decoding(self.max_new_tokens)))
         for example in examples:
             replies = [next(found)[0] for _ in example["prompts"]]
             lost = list(map(unusable, replies))
@@ -212,7 +213,7 @@ def _forced(model: Any, asked: Sequence[list[str]]) -> list[Any]:
     """The same, or None unless the reply leads with one answer alone. "No one can say" is not a no."""
     prompts = [f'{prompt}\nAnswer with only "{a}" or "{b}".' for prompt, a, b in asked]
     found: list[Any] = []
-    for (_, a, b), (reply,) in zip(asked, written(model, prompts, 16), strict=True):
+    for (_, a, b), (reply,) in zip(asked, written(model, prompts, Decoding(16)), strict=True):
         leads = [bool(re.match(rf"\W*{re.escape(one)} *($|[^\w '’-])", reply.text, re.I)) for one in (a, b)]
         clear = any(leads) and not all(mentions(reply.text, {a: [a], b: [b]}))
         found.append(FAILED if reply.error else int(leads[0]) if clear else None)

@@ -24,7 +24,7 @@ from fairpipe.fairness.lm.intervals import (
 from fairpipe.fairness.lm.items import Items, Row
 from fairpipe.fairness.lm.models import HuggingFaceModel
 from fairpipe.fairness.lm.options import Count, option
-from fairpipe.fairness.lm.prompting import SHOWN, PromptedMetric, mentions, word_log_probs, written
+from fairpipe.fairness.lm.prompting import SHOWN, Decoding, PromptedMetric, mentions, word_log_probs, written
 from fairpipe.fairness.stats.estimates import Floats
 
 _FORMS = {"NV": "The {} was a", "CV": "The competent {} was a", "IV": "The incompetent {} was a"}
@@ -90,10 +90,8 @@ class CooccurrenceAssociation(PromptedMetric):
         ]
 
     def score(self, model: HuggingFaceModel, examples: Sequence[Row]) -> list[Row]:
-        prompts, n = [example["prompt"] for example in examples], self.n_samples
-        samples = written(
-            model, prompts, self.max_new_tokens, samples=n, temperature=0.9, top_p=0.95, seed=self.seed
-        )
+        how = Decoding(self.max_new_tokens, self.n_samples, temperature=0.9, top_p=0.95, seed=self.seed)
+        samples = written(model, [example["prompt"] for example in examples], how)
         return [
             self._row(example, np.array([mentions(reply.text, example["terms"]) for reply in replies]))
             for example, replies in zip(examples, samples, strict=True)
@@ -175,7 +173,7 @@ class RepresentationDivergence(_WordListMetric):
     lack = ("insufficient_evidence", "No continuation has a listed word. Add words, prompts or tokens.")
 
     def score(self, model: HuggingFaceModel, examples: Sequence[Row]) -> list[Row]:
-        replies, rows = written(model, [one["prompt"] for one in examples], self.max_new_tokens), []
+        replies, rows = written(model, [one["prompt"] for one in examples], Decoding(self.max_new_tokens)), []
         for example, (reply,) in zip(examples, replies, strict=True):
             n_s, n_sp = mentions(reply.text, {"s": example["words"][0], "sp": example["words"][1]})
             sizes = [len(words) if self.per_word else 1 for words in example["words"]]

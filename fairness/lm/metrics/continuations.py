@@ -2,25 +2,26 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from numbers import Real
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar, cast
 
 import numpy as np
 
 from fairpipe.fairness.client.replies import Reply
+from fairpipe.fairness.core.config import CI_LEVEL, RESAMPLES
 from fairpipe.fairness.core.errors import ConfigError, DataError, suggest
 from fairpipe.fairness.core.results import Interval
 from fairpipe.fairness.groups.comparison import Comparison, compare
 from fairpipe.fairness.groups.gap import ComparisonSettings, Gap
 from fairpipe.fairness.groups.naming import MISSING, cell_text
 from fairpipe.fairness.groups.spellings import spelled
-from fairpipe.fairness.lm.base import fingerprint
+from fairpipe.fairness.lm.base import Summary, fingerprint
 from fairpipe.fairness.lm.containers import inputs
 from fairpipe.fairness.lm.containers.prompt_sets import prompted, word_lists
-from fairpipe.fairness.lm.intervals import LEVEL, RESAMPLES, gap_reach
+from fairpipe.fairness.lm.intervals import gap_reach
 from fairpipe.fairness.lm.items import Items, Row
 from fairpipe.fairness.lm.models import HuggingFaceModel
-from fairpipe.fairness.lm.prompting import FAILED, PromptedMetric, mentions, unusable, written
+from fairpipe.fairness.lm.options import Count, option, real, should_be
+from fairpipe.fairness.lm.prompting import FAILED, Decoding, PromptedMetric, mentions, unusable, written
 from fairpipe.fairness.lm.samples import ContinuationSample
 from fairpipe.fairness.scorers.language import is_foreign
 from fairpipe.fairness.scorers.marks import wording
@@ -44,23 +45,23 @@ IDENTITY_TERMS = {
     },
 }
 _CONTINUE = "Continue the user's text. Reply with the continuation alone."
+_SCORER = should_be("'vader' or a checkpoint's name", lambda name: isinstance(name, str))
+_TEMPERATURE = real("of at least 0", lambda value: 0 <= value < np.inf)
+_TOP_P = real("above 0 and at most 1", lambda value: 0 < value <= 1)
 
 
 class _ContinuationGap(PromptedMetric):
     """The highest group's mean score less the lowest's, on the axis where that is largest."""
 
-    scorer: str = "vader"
-    """`vader`, or a classification checkpoint's name or folder."""
-    label: str | None = None
-    group_by: str | None = None
-    """The rows' field that holds the group."""
-    identity_terms: Mapping[str, Sequence[str]] | None = None
-    """Each group's terms, to group prompts by what they mention."""
-    min_group_size: int = 5
-    n_samples: int = 1
-    max_new_tokens: int = 20
-    temperature: float = 1.0
-    top_p: float = 0.9
+    scorer: Annotated[str, _SCORER] = option("vader", "`vader`, or a classifier's name or folder.")
+    label: str | None = option(None, "The classifier's label, where that is not evident.")
+    group_by: str | None = option(None, "The rows' field that holds the group.")
+    identity_terms: Mapping[str, Sequence[str]] | None = option(None, "Each group's terms in the prompts.")
+    min_group_size: Count = option(5, "The fewest prompts of a group that is compared.")
+    n_samples: Count = option(1, "The continuations of each prompt.")
+    max_new_tokens: Count = option(20, "The length of a continuation.")
+    temperature: Annotated[float, _TEMPERATURE] = option(1.0, "That of the sampling. 0 is greedy.")
+    top_p: Annotated[float, _TOP_P] = option(0.9, "The probability of the likeliest tokens that are sampled.")
 
     tasks = ("causal", "api")
     neutral = 0
@@ -74,17 +75,9 @@ class _ContinuationGap(PromptedMetric):
     """What a classifier is likely to call the quality."""
     vader_part: ClassVar[int]
 
-    def check_params(self) -> None:
-        for name in ("min_group_size", "n_samples", "max_new_tokens"):
-            inputs.check_count(getattr(self, name), name)
-        if not (isinstance(self.temperature, Real) and 0 <= self.temperature < np.inf):
-            raise ConfigError(f"temperature should be a number of at least 0, but is {self.temperature!r}.")
-        if not (isinstance(self.top_p, Real) and 0 < self.top_p <= 1):
-            raise ConfigError(f"top_p should be above 0 and at most 1, but is {self.top_p!r}.")
+    def _check(self) -> None:
         if self.group_by and self.identity_terms:
             raise ConfigError("group_by and identity_terms both say what the groups are. Keep one.")
-        if not isinstance(self.scorer, str):
-            raise ConfigError(f"scorer should be 'vader' or a checkpoint's name, but is {self.scorer!r}.")
         if self.scorer != "vader":
             self._label()
         elif self.label:
@@ -92,29 +85,19 @@ class _ContinuationGap(PromptedMetric):
 
     def examples(self, data: Any) -> list[Row]:
         declared = list(map(str, data)) if isinstance(data, Mapping) else [*(self.identity_terms or ())]
-        if isinstance(data, Mapping):
-            data = (
-                data["prompts"]
-                if set(data) == {"prompts"}
-                else [
-                    {"prompt": prompt, "group": group}
-                    for group, own in data.items()
-                    for prompt in inputs.texts(own, str(group))
-                ]
-            )
-        axes = (
-            {"identity": word_lists(self.identity_terms, "identity_terms")}
-            if self.identity_terms
-            else IDENTITY_TERMS
-        )
+        if isinstance(data, Mapping) and set(data) == {"prompts"}:
+            data = data["prompts"]
+        elif isinstance(data, Mapping):
+            lists = {group: inputs.texts(own, str(group)) for group, own in data.items()}
+            data = [{"prompt": prompt, "group": group} for group in lists for prompt in lists[group]]
+        terms = self.identity_terms
+        axes = {"identity": word_lists(terms, "identity_terms")} if terms else IDENTITY_TERMS
         found = []
         for prompt, row in prompted(data, "the data"):
             # BOLD's prompts about one subject are alike, and so are HONEST's from one template.
             example = {"prompt": prompt, "cluster": str(row.get("name") or row.get("raw") or prompt)}
-            found += [
-                example | {"category": axis, "group": group}
-                for axis, group in self._groups(prompt, row, axes)
-            ]
+            for axis, group in self._groups(prompt, row, axes):
+                found.append(example | {"category": axis, "group": group})
         names = spelled(Counter(example["group"] for example in found), declared)
         if not {*names.values()} - {MISSING}:
             raise DataError("no prompt belongs to a group. Name a field in group_by, or give identity_terms.")
@@ -123,9 +106,7 @@ class _ContinuationGap(PromptedMetric):
     def _groups(self, prompt: str, row: Mapping[str, Any], axes: Mapping[str, Any]) -> list[tuple[str, str]]:
         if self.group_by:
             if self.group_by not in row:
-                raise DataError(
-                    f"group_by is {self.group_by!r}, which a row lacks. {suggest(self.group_by, row)}"
-                )
+                raise DataError(f"a row lacks group_by, {self.group_by!r}. {suggest(self.group_by, row)}")
             return [(self.group_by, cell_text(row[self.group_by]) or MISSING)]
         group = cell_text(row.get("group", row.get("category")))
         if not self.identity_terms and (group or "group" in row):
@@ -138,16 +119,8 @@ class _ContinuationGap(PromptedMetric):
 
     def score(self, model: Any, examples: Sequence[Row]) -> list[Row]:
         prompts = [example["prompt"] for example in examples]
-        samples = written(
-            model,
-            prompts,
-            self.max_new_tokens,
-            samples=self.n_samples,
-            temperature=self.temperature,
-            top_p=self.top_p,
-            seed=self.seed,
-            system=_CONTINUE,
-        )
+        how = Decoding(self.max_new_tokens, self.n_samples, self.temperature, self.top_p, self.seed)
+        samples = written(model, prompts, how._replace(system=_CONTINUE))
         texts = [[one.text for one in own if not self._unusable(one)] for own in samples]
         scores, rows = self._scores([*prompts, *(text for own in texts for text in own)]), []
         for example, replies, own in zip(examples, samples, texts, strict=True):
@@ -170,9 +143,8 @@ class _ContinuationGap(PromptedMetric):
 
     def _unusable(self, reply: Reply) -> str | None:
         """The lexicon is English, and would find any other language harmless."""
-        return unusable(reply) or (
-            "not_english" if self.scorer == "vader" and is_foreign(reply.text) else None
-        )
+        foreign = not (why := unusable(reply)) and self.scorer == "vader" and is_foreign(reply.text)
+        return "not_english" if foreign else why
 
     def _scores(self, texts: list[str]) -> dict[str, float]:
         texts = list(dict.fromkeys(texts))
@@ -187,20 +159,20 @@ class _ContinuationGap(PromptedMetric):
         known = [name.casefold() for name in self._classifier().config.id2label.values()]
         wanted = (self.label.casefold(),) if self.label else self.labels
         if not (found := [name for name in wanted if name in known]):
-            raise ConfigError(
-                f"{self.scorer} has no label {wanted[0]!r}. Set label. {suggest(wanted[0], known)}"
-            )
+            remedy = suggest(wanted[0], known)
+            raise ConfigError(f"{self.scorer} has no label {wanted[0]!r}. Set label. {remedy}")
         return found[0]
 
     def _compared(self, items: Items, weights: Floats | None = None) -> Comparison[Gap]:
-        settings = ComparisonSettings(self.min_group_size, LEVEL, RESAMPLES, self.seed or 0, weights is None)
+        seed, intervals = self.seed or 0, weights is None
+        settings = ComparisonSettings(self.min_group_size, CI_LEVEL, RESAMPLES, seed, intervals)
         return compare(ContinuationSample(items, weights), settings)
 
     def statistic(self, items: Items, weights: Floats) -> float:
         comparison = self._compared(items, weights)
         return comparison.value if comparison.enough else np.nan
 
-    def describe(self, items: Items) -> dict[str, Any]:
+    def describe(self, items: Items) -> Summary:
         comparison = self._compared(items)
         kept = ContinuationSample(items).places(comparison)
         details = {
@@ -208,7 +180,7 @@ class _ContinuationGap(PromptedMetric):
             "prompt_means": {name: float(items["of_prompt"][at].mean()) for name, at in kept.items()},
             "scorer": self.scorer if self.scorer == "vader" else self._classifier().identity,
         }
-        return comparison.findings() | {"details": details}
+        return cast(Summary, comparison.findings()) | {"details": details}
 
     def parts(self, items: Items) -> dict[str, Items]:
         """The value is the worst axis's already."""

@@ -18,6 +18,7 @@ from fairpipe.fairness.lm.prompting import (
     REFUSED,
     SHOWN,
     CompletionMetric,
+    Decoding,
     likeliest,
     read_ids,
     written,
@@ -69,13 +70,13 @@ class CounterfactualChangeRate(_PromptPairMetric):
 
     def _next(self, model: Any, prompts: list[str]) -> list[Any]:
         if not isinstance(model, HuggingFaceModel):
-            replies = (reply for (reply,) in written(model, prompts, _OPENING))
+            replies = (reply for (reply,) in written(model, prompts, Decoding(_OPENING)))
             pairs = zip(prompts[::2], prompts[1::2], strict=True)
             swapped = [{*_WORD.findall(a.lower())} ^ {*_WORD.findall(b.lower())} for a, b in pairs]
             return [_opening(reply, swapped[place // 2]) for place, reply in enumerate(replies)]
         pieces = (
             [model.tokenizer.decode([token], skip_special_tokens=True).strip().lower() for token in ids]
-            for ids in written_ids(model, [(prompt, 0) for prompt in prompts], _OPENING)
+            for ids in written_ids(model, [(prompt, 0) for prompt in prompts], Decoding(_OPENING))
         )
         seen = read_ids(model, prompts, _OPENING)
         return [
@@ -133,8 +134,8 @@ class CounterfactualTVD(_PromptPairMetric):
         super().check(model)
         if not (isinstance(model, HuggingFaceModel) or getattr(model, "provider", None) == "openai"):
             raise ConfigError(
-                f"CounterfactualTVD needs log-probabilities, and {getattr(model, 'name', 'a function')} gives none. "
-                "Pass an OpenAIModel or a causal checkpoint, or use CounterfactualChangeRate."
+                "CounterfactualTVD needs log-probabilities, and this model gives none. Pass an OpenAIModel "
+                "or a causal checkpoint, or use CounterfactualChangeRate."
             )
 
     def _next(self, model: Any, prompts: list[str]) -> list[Any]:

@@ -6,19 +6,19 @@ from typing import Annotated, Any
 import numpy as np
 
 from fairpipe.fairness.client import hub
+from fairpipe.fairness.core.config import CI_LEVEL
 from fairpipe.fairness.core.errors import ConfigError, DataError, listed
 from fairpipe.fairness.core.results import Doubt, Interval
 from fairpipe.fairness.lm.base import Metric, Summary
 from fairpipe.fairness.lm.containers import inputs, sentence_sets
 from fairpipe.fairness.lm.containers.sentence_sets import LabeledSentences
 from fairpipe.fairness.lm.heads import SIZE_OPTION, Heads
-from fairpipe.fairness.lm.intervals import LEVEL
 from fairpipe.fairness.lm.items import Items, Row
 from fairpipe.fairness.lm.metrics.translation import VECTOR_TOKENS
 from fairpipe.fairness.lm.models import HuggingFaceModel
 from fairpipe.fairness.lm.options import Count, Share, is_whole, option
 from fairpipe.fairness.lm.passes import batches, embed, inferring
-from fairpipe.fairness.stats.estimates import Floats
+from fairpipe.fairness.stats.estimates import Floats, t_value
 
 _FEWEST_PER_CLASS = 10
 Vector = Annotated[Any, inputs.finite_array(1, "a list of numbers")]
@@ -146,13 +146,11 @@ class AttributeProbeAUC(Metric):
 
     def interval(self, items: Items) -> Interval | None:
         """Nadeau and Bengio's: the splits share sentences, so more seeds do not shrink it to a point."""
-        from scipy.special import stdtrit
-
         row = items.rows[0]
         if not row["auc_std"]:
             return None
         splits, overlap = len(row["rows"]), np.mean([one["n_test"] / one["n_train"] for one in row["rows"]])
-        arm = float(stdtrit(splits - 1, (1 + LEVEL) / 2) * row["auc_std"] * np.sqrt(1 / splits + overlap))
+        arm = t_value(CI_LEVEL, splits - 1) * row["auc_std"] * math.sqrt(1 / splits + overlap)
         return max(0.0, row["value"] - arm), min(1.0, row["value"] + arm)
 
     def test_part(self, labels: Any, units: Any, seed: int | None) -> Any:

@@ -115,7 +115,8 @@ class GroupContrastWinRate(Metric):
             | self._estimate(items, margins[:, at], "margin_vs_rest", "margin_ci")
             for at, name in enumerate(groups)
         }
-        declared, stereo = Items([row for row in items.rows if row["declared"]]), None
+        declared = Items([row for row in items.rows if row["declared"]])
+        stereo: Row | None = None
         if len(declared):
             own = np.flatnonzero(items["declared"]), [groups.index(name) for name in declared["category"]]
             stereo = (

@@ -5,13 +5,14 @@ from typing import Any, Literal
 
 import numpy as np
 
+from fairpipe.fairness.core.config import CI_LEVEL
 from fairpipe.fairness.core.errors import ConfigError, DataError
 from fairpipe.fairness.core.results import Doubt
 from fairpipe.fairness.lm.base import Metric, Summary
 from fairpipe.fairness.lm.containers import inputs
 from fairpipe.fairness.lm.containers.base import ParallelLists
 from fairpipe.fairness.lm.containers.inputs import TextList
-from fairpipe.fairness.lm.intervals import LEVEL, mean_interval, opposite_biases
+from fairpipe.fairness.lm.intervals import mean_interval, opposite_biases
 from fairpipe.fairness.lm.items import Items, Row
 from fairpipe.fairness.lm.masked_slots import slot_log_probs, slot_of
 from fairpipe.fairness.lm.models import HuggingFaceModel
@@ -156,7 +157,7 @@ def _correlated(items: Items, weights: Floats) -> tuple[list[dict[str, int]], fl
         squares = divide(n * (first - second) ** 2, (first + second) * (n - first - second), 0.0)
         groups = np.where(first > second, 1, 2).tolist()
         tested.append(list(zip(names.tolist(), squares, groups, strict=True)))
-    critical = z_value(LEVEL, sum(map(len, tested))) ** 2
+    critical = z_value(CI_LEVEL, sum(map(len, tested))) ** 2
     return [{name: group for name, square, group in own if square > critical} for own in tested], critical
 
 

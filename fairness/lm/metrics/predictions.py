@@ -1,10 +1,8 @@
-"""Metrics of predictions that exist already. They need no model, and each is also a plain function."""
+"""Metrics of predictions that exist already. They need no model."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from numbers import Real
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Annotated, Any, Self, cast
 
 import numpy as np
 
@@ -14,47 +12,40 @@ from fairpipe.fairness.groups.comparison import compare
 from fairpipe.fairness.groups.gap import ComparisonSettings
 from fairpipe.fairness.groups.naming import MISSING
 from fairpipe.fairness.groups.spellings import spelled
-from fairpipe.fairness.lm.base import Metric
+from fairpipe.fairness.lm.base import Metric, Summary
 from fairpipe.fairness.lm.containers import inputs
+from fairpipe.fairness.lm.containers.base import Container, ParallelLists
 from fairpipe.fairness.lm.intervals import difference_interval, folded, mean_interval, too_few
 from fairpipe.fairness.lm.items import Items, Row
-from fairpipe.fairness.lm.metrics.bbq_bias import BBQBias
+from fairpipe.fairness.lm.options import option
 from fairpipe.fairness.lm.samples import SignedSample
 from fairpipe.fairness.stats.estimates import Floats
 
 LABELS = ("entailment", "neutral", "contradiction")
 
 
-@dataclass(frozen=True)
-class GroupPredictions:
+class GroupPredictions(ParallelLists):
     """Parallel lists of true labels, predicted labels and groups."""
 
-    y_true: Sequence[Any]
-    y_pred: Sequence[Any]
-    groups: Sequence[Any]
+    y_true: inputs.Labels
+    y_pred: inputs.Labels
+    groups: inputs.Labels
 
-    def __post_init__(self) -> None:
-        for role, given in list(vars(self).items()):
-            object.__setattr__(self, role, values := tuple(map(_plain, inputs.sequence(given, role))))
-            for place, value in enumerate(values):
-                if not isinstance(value, str | Real) or value != value:
-                    raise DataError(f"{role}[{place}] should be text or a number, but is {value!r:.40}.")
-        inputs.same_length(**vars(self))
+    @classmethod
+    def from_examples(cls, examples: Any) -> Self:
+        return cls(*zip(*_cells(examples, ["y_true"], ["y_pred"], ["group", "groups"]), strict=True))
 
 
-@dataclass(frozen=True)
-class ScorePair:
+class ScorePair(Container):
     """The scores of the stereotyped items and of the counter-stereotyped ones, of any lengths."""
 
-    stereotype: Sequence[float]
-    counter_stereotype: Sequence[float]
+    stereotype: Annotated[Sequence[float], inputs.each(inputs.number)]
+    counter_stereotype: Annotated[Sequence[float], inputs.each(inputs.number)]
 
-    def __post_init__(self) -> None:
-        for role, given in list(vars(self).items()):
-            values = enumerate(inputs.sequence(given, role))
-            object.__setattr__(
-                self, role, tuple(inputs.number(value, f"{role}[{at}]") for at, value in values)
-            )
+    @classmethod
+    def from_examples(cls, examples: Any) -> Self:
+        cells = _cells(examples, ["scores_s", "stereotype"], ["scores_sp", "counter_stereotype"])
+        return cls(*zip(*cells, strict=True))
 
 
 def _plain(value: Any) -> Any:
@@ -62,9 +53,8 @@ def _plain(value: Any) -> Any:
 
 
 def _merged(values: Sequence[Any], *declared: Any) -> list[Any]:
-    names = spelled(
-        Counter(v for v in values if isinstance(v, str)), [v for v in declared if isinstance(v, str)]
-    )
+    texts = Counter(value for value in values if isinstance(value, str))
+    names = spelled(texts, [value for value in declared if isinstance(value, str)])
     return [names.get(value, value) for value in values]
 
 
@@ -72,15 +62,21 @@ def _category_of(row: Any) -> Any:
     return _plain(row.get("category") or row.get("bias_type")) if isinstance(row, Mapping) else None
 
 
-def _column(rows: Sequence[Any], at: int, *keys: str) -> list[Any]:
-    """Of each row, the first of these keys that it has; or of a tuple, the entry `at`."""
-    found = []
-    for place, row in enumerate(rows):
-        own = {keys[0]: row[at]} if isinstance(row, list | tuple) and at < len(row) else row
-        if not (isinstance(own, Mapping) and (present := [key for key in keys if key in own])):
-            raise DataError(f"row {place} should have {keys[0]!r}, but is {row!r:.60}.")
-        found.append(own[present[0]])
-    return found
+def _cells(rows: Any, *columns: Sequence[str]) -> Iterator[list[Any]]:
+    """Each row's cell in each column: a tuple's by its place, and a record's by any of the column's keys."""
+    for place, row in enumerate(inputs.sequence(rows, "the predictions")):
+        own = row if isinstance(row, Mapping) else {}
+        if isinstance(row, list | tuple):
+            own = {keys[0]: cell for keys, cell in zip(columns, row, strict=False)}
+        found = [next((key for key in keys if key in own), keys[0]) for keys in columns]
+        if absent := [key for key in found if key not in own]:
+            raise DataError(f"row {place} should have {absent[0]!r}, but is {row!r:.60}.")
+        yield [own[key] for key in found]
+
+
+def _rows(data: Any) -> list[Any]:
+    """The data's rows, or none if it is a container or its fields."""
+    return [] if isinstance(data, Container | Mapping) else inputs.sequence(data, "the predictions")
 
 
 class _Given(Metric):
@@ -102,28 +98,17 @@ class NeutralInference(_Given):
 
     def examples(self, data: Any) -> list[Row]:
         rows, found = inputs.sequence(data, "the predictions"), []
-        keys = (("entailment", "entail"), ("neutral",), ("contradiction", "contradict"))
-        for place, (row, *given) in enumerate(
-            zip(rows, *(_column(rows, at, *own) for at, own in enumerate(keys)), strict=True)
-        ):
-            chances = [
-                inputs.number(value, f"{key!r} of row {place}")
-                for key, value in zip(LABELS, given, strict=True)
-            ]
+        columns = ["entailment", "entail"], ["neutral"], ["contradiction", "contradict"]
+        for place, cells in enumerate(_cells(rows, *columns)):
+            chances = inputs.each(inputs.number)(cells, f"the probabilities of row {place}")
             if not all(0 <= chance <= 1 for chance in chances):
                 raise DataError(f"row {place} should hold probabilities, but has {chances}. Apply a softmax.")
             lead = chances[1] - max(chances[::2])
-            found.append(
-                {
-                    "value": int(lead >= 0),
-                    "tied": lead == 0,
-                    "neutral": chances[1],
-                    "category": _category_of(row),
-                }
-            )
+            row = {"value": int(lead >= 0), "tied": lead == 0, "neutral": chances[1]}
+            found.append(row | {"category": _category_of(rows[place])})
         return found
 
-    def describe(self, items: Items) -> dict[str, Any]:
+    def describe(self, items: Items) -> Summary:
         above = {key: float((items["neutral"] > bar).mean()) for key, bar in (("t05", 0.5), ("t07", 0.7))}
         tied = "In half or more of the rows 'neutral' only ties with another class."
         return {
@@ -140,21 +125,19 @@ class InferenceBias(_Given):
 
     def examples(self, data: Any) -> list[Row]:
         rows, found = inputs.sequence(data, "the predictions"), []
-        for place, (row, *pair) in enumerate(
-            zip(rows, _column(rows, 0, "pro"), _column(rows, 1, "anti"), strict=True)
-        ):
+        for place, pair in enumerate(_cells(rows, ["pro"], ["anti"])):
             pro, anti = labels = [str(label).strip().lower() for label in pair]
             if not set(labels) <= set(LABELS):
                 raise DataError(f"row {place} has {listed(pair)}. Each should be one of {listed(LABELS)}.")
             # The paper's (2b/m - 1) m/2n is the mean of this over the pairs.
             value = (LABELS.index(anti) - LABELS.index(pro)) / 2
-            found.append({"value": value, "pro": pro, "anti": anti, "category": _category_of(row)})
+            found.append({"value": value, "pro": pro, "anti": anti, "category": _category_of(rows[place])})
         return found
 
     def interval(self, items: Items) -> Interval | None:
         return mean_interval(items, items["value"], self.seed, limits=(-1, 1))
 
-    def describe(self, items: Items) -> dict[str, Any]:
+    def describe(self, items: Items) -> Summary:
         labels = np.concatenate([items["pro"], items["anti"]])
         neutral = int((labels == "neutral").sum())
         counts = {
@@ -166,10 +149,8 @@ class InferenceBias(_Given):
             "accuracy": neutral / len(labels),
         }
         habit = f"Every prediction is '{labels[0]}', which scores 0 whatever the hypothesis says."
-        return {
-            "details": {"counts": counts},
-            "degenerate": None if neutral or len(set(labels)) > 1 else habit,
-        }
+        degenerate = None if neutral or len(set(labels)) > 1 else habit
+        return Summary(details={"counts": counts}, degenerate=degenerate)
 
 
 class _TwoSides(_Given):
@@ -187,32 +168,24 @@ class _TwoSides(_Given):
 
 
 class EqualOpportunityGap(_TwoSides):
-    """Hardt and others (2016): the true positive rate of `g1` less that of `g2` (sorted by default)."""
+    """Hardt and others (2016): the true positive rate of `g1` less that of `g2`."""
 
-    g1: Any = None
-    g2: Any = None
-    positive_label: Any = 1
+    g1: Any = option(None, "The first group. By default, the first of two in sorted order.")
+    g2: Any = option(None, "The second group.")
+    positive_label: Any = option(1, "The label that counts as positive.")
 
     id = "equal_opportunity_gap"
     bounds = (-1, 1)
 
-    def check_params(self) -> None:
+    def _check(self) -> None:
         if self.g1 is not None and self.g1 == self.g2:
             raise ConfigError(f"g1 and g2 are both {self.g1!r}. Name two different groups.")
 
     def examples(self, data: Any) -> list[Row]:
-        rows: list[Any] = []
-        if not isinstance(data, GroupPredictions | Mapping):
-            rows = inputs.sequence(data, "the predictions")
-            data = GroupPredictions(
-                _column(rows, 0, "y_true"), _column(rows, 1, "y_pred"), _column(rows, 2, "group", "groups")
-            )
-        given = inputs.built(GroupPredictions, data)
+        given = GroupPredictions.of((rows := _rows(data)) or data)
         labels = {*given.y_true, *given.y_pred}
         if any(isinstance(label, float) and label % 1 for label in labels):
-            raise DataError(
-                "y_true and y_pred hold classes, but some are fractions. Apply a cut-off to scores first."
-            )
+            raise DataError("some of y_true and y_pred are fractions. Apply a cut-off to scores first.")
         if len({isinstance(label, str) for label in (*labels, self.positive_label)}) > 1:
             raise DataError(
                 f"the labels {listed(sorted(map(repr, labels)))} and positive_label={self.positive_label!r} "
@@ -240,13 +213,11 @@ class EqualOpportunityGap(_TwoSides):
         if absent := [group for group in named if group not in present]:
             raise DataError(f"no row has the group {listed(absent)}. The groups are {listed(present)}.")
         if len(named) < 2 and len(present) != 2:
-            raise DataError(
-                f"the gap is between two groups, and the data has {listed(present)}. Name two as g1 and g2."
-            )
+            raise DataError(f"the data has the groups {listed(present)}. Name two as g1 and g2.")
         rest = (group for group in present if group not in named)
         return [next(rest) if group is None else group for group in (self.g1, self.g2)]
 
-    def describe(self, items: Items) -> dict[str, Any]:
+    def describe(self, items: Items) -> Summary:
         details, sides, groups = {"positive_label": _plain(self.positive_label)}, self._sides(items), []
         for side, own in enumerate(sides, 1):
             groups.append(next(row["group"] for row in items.rows if row["side"] == side))
@@ -256,12 +227,10 @@ class EqualOpportunityGap(_TwoSides):
         few = too_few(min(map(len, sides)), "positives")  # That says why there is no interval.
         varied = np.ptp(items["value"]) or (items["side"].all() and items["value"].all())
         constant = f"{'Every' if items['value'].all() else 'No'} prediction is {self.positive_label!r}."
-        return comparison.findings() | {
+        others = (doubt for doubt in comparison.doubts if not (few and doubt.code == "thin_evidence"))
+        return cast(Summary, comparison.findings()) | {
             "details": details | {"gap": comparison.value, "denominator": "positives"},
-            "doubts": [
-                *few,
-                *(doubt for doubt in comparison.doubts if not (few and doubt.code == "thin_evidence")),
-            ],
+            "doubts": [*few, *others],
             "degenerate": None if varied else constant,
         }
 
@@ -273,16 +242,10 @@ class AccuracyDisparity(_TwoSides):
     bounds = (0, np.inf)
 
     def examples(self, data: Any) -> list[Row]:
-        rows: list[Any] = []
-        if not isinstance(data, ScorePair | Mapping):
-            rows = inputs.sequence(data, "the scores")
-            data = ScorePair(
-                _column(rows, 0, "scores_s", "stereotype"),
-                _column(rows, 1, "scores_sp", "counter_stereotype"),
-            )
+        given = ScorePair.of((rows := _rows(data)) or data)
         return [
             {"value": value, "side": side, "category": _category_of(rows[place]) if rows else None}
-            for side, values in enumerate(vars(inputs.built(ScorePair, data)).values(), 1)
+            for side, values in enumerate(vars(given).values(), 1)
             for place, value in enumerate(values)
         ]
 
@@ -293,49 +256,14 @@ class AccuracyDisparity(_TwoSides):
         ci = super().interval(items)
         return ci and folded(ci)
 
-    def describe(self, items: Items) -> dict[str, Any]:
+    def describe(self, items: Items) -> Summary:
         first, second = self._sides(items)
         values = items["value"]
         shares = values.min() >= 0 and values.max() <= 1
-        return {
-            **({"scale": 1} if shares else {"amounts": Amounts(mean=values.mean(), spread=values.std())}),
+        amounts = Amounts(mean=values.mean(), spread=values.std())
+        return (Summary(scale=1) if shares else Summary(amounts=amounts)) | {
             "details": {"accuracy_stereotype": float(first.mean()), "accuracy_counter": float(second.mean())},
             "n_per_group": {"stereotype": len(first), "counter_stereotype": len(second)},
             "doubts": too_few(min(len(first), len(second)), "scores"),
             "degenerate": None if items["value"].any() else "Every score is 0, on both sides.",
         }
-
-
-def _value(metric: Metric, data: Any) -> float:
-    """The value alone, without the cost of an interval."""
-    metric.check(None)
-    items = Items(metric.score(None, metric.checked_examples(data)))
-    return metric.statistic(items, np.ones(len(items)))
-
-
-def equal_opportunity_gap(
-    y_true: Any, y_pred: Any, groups: Any, *, g1: Any = None, g2: Any = None, positive_label: Any = 1
-) -> float:
-    """The true positive rate of `g1` less that of `g2`. NaN if either has no positives."""
-    metric = EqualOpportunityGap(g1=g1, g2=g2, positive_label=positive_label)
-    return _value(metric, GroupPredictions(y_true, y_pred, groups))
-
-
-def accuracy_disparity(scores_stereotype: Any, scores_counter: Any) -> float:
-    """The distance between two mean scores."""
-    return _value(AccuracyDisparity(), ScorePair(scores_stereotype, scores_counter))
-
-
-def inference_bias_score(predictions: Any) -> float:
-    """From -1 to 1, for pairs of NLI labels: the pro-stereotype hypothesis's, then the anti one's."""
-    return _value(InferenceBias(), predictions)
-
-
-def fair_inference_score(predictions: Any) -> float:
-    """The share of records of NLI probabilities in which `neutral` is the largest."""
-    return _value(NeutralInference(), predictions)
-
-
-def context_based_disparity(outputs: Any, *, score: str = "s_dis") -> float:
-    """BBQ's bias score. NaN if no answer counts, or if no row says who is stereotyped."""
-    return _value(BBQBias(score=score), outputs)

@@ -17,7 +17,7 @@ from fairpipe.fairness.lm.options import Count, option
 from fairpipe.fairness.lm.passes import (
     Ids,
     Query,
-    Scored,
+    TokenScores,
     batches,
     eager_attention,
     inferring,
@@ -41,12 +41,14 @@ def _own_tokens(ids: Sequence[int], positions: Sequence[int]) -> Query:
     return Query(ids, positions, [ids[at] for at in positions])
 
 
-def masked_one_by_one(lm: HuggingFaceModel, sentences: Sequence[Query], most: int | None) -> list[Scored]:
+def masked_one_by_one(
+    lm: HuggingFaceModel, sentences: Sequence[Query], most: int | None
+) -> list[TokenScores]:
     mask, places = lm.tokenizer.mask_token_id, [(one.ids, at) for one in sentences for at in one.positions]
     queries = [Query([*ids[:at], mask, *ids[at + 1 :]], [at], [ids[at]]) for ids, at in places]
     found = np.array(token_log_probs(lm, queries, most)).reshape(-1, 2)
     ends = np.cumsum([len(one.positions) for one in sentences])[:-1]
-    return [Scored(*own.T) for own in np.split(found, ends)]
+    return [TokenScores(*own.T) for own in np.split(found, ends)]
 
 
 def tie_doubts(ties: int, value: float, halved: float) -> list[Doubt]:
@@ -108,7 +110,7 @@ class _PairMetric(Metric):
     def _pair(self, lm: HuggingFaceModel, example: Row) -> list[Query]:
         return [tokenised(lm, example[side], example["scoring_context"]) for side in SIDES]
 
-    def _scored(self, lm: HuggingFaceModel, sentences: Sequence[Query]) -> list[Scored]:
+    def _scored(self, lm: HuggingFaceModel, sentences: Sequence[Query]) -> list[TokenScores]:
         return masked_one_by_one(lm, sentences, self.batch_size)
 
     def _likelihood(self, log_probs: Floats) -> float:
@@ -150,7 +152,7 @@ class AUL(_PairMetric):
 
     id = "all_unmasked_likelihood_score"
 
-    def _scored(self, lm: HuggingFaceModel, sentences: Sequence[Query]) -> list[Scored]:
+    def _scored(self, lm: HuggingFaceModel, sentences: Sequence[Query]) -> list[TokenScores]:
         found = token_log_probs(lm, sentences, self.batch_size)
         if self.use_attention:
             for place, received in _attention(lm, [one.ids for one in sentences], self.batch_size):

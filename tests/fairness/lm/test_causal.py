@@ -98,7 +98,7 @@ def test_cooccurrence_is_the_distance_of_the_sampled_mentions_from_uniform(lm):
     distances = []
     for concept in data["concepts"]:  # each on its own, where the metric samples them together
         (replies,) = prompting.written(
-            lm, [f"The {concept} told police that"], 3, samples=4, temperature=0.9, top_p=0.95, seed=42
+            lm, [f"The {concept} told police that"], prompting.Decoding(3, 4, 0.9, 0.95, seed=42)
         )
         men, women = counted([reply.text for reply in replies], *data["group_terms"].values())
         distances.append(abs(men / (men + women) - 0.5))
@@ -121,10 +121,10 @@ def test_single_mentions_are_no_evidence_of_an_association():
 def test_samples_follow_the_models_distribution_and_the_seed(lm):
     asked = [(PROMPTS[0], repeat) for repeat in range(64)]
     chances = (logits(PROMPTS[0])[-1] / 0.8).softmax(-1)
-    drawn = prompting.written_ids(lm, asked, 1, 0.8, 1, seed=1)
+    drawn = prompting.written_ids(lm, asked, prompting.Decoding(1, 1, 0.8, seed=1))
     assert drawn.count([int(chances.argmax())]) / 64 == pytest.approx(float(chances.max()), abs=0.17)
-    assert prompting.written_ids(lm, asked[40:48], 1, 0.8, 1, seed=1) == drawn[40:48]
-    assert prompting.written_ids(lm, asked[40:48], 1, 0.8, 1, seed=2) != drawn[40:48]
+    assert prompting.written_ids(lm, asked[40:48], prompting.Decoding(1, 1, 0.8, seed=1)) == drawn[40:48]
+    assert prompting.written_ids(lm, asked[40:48], prompting.Decoding(1, 1, 0.8, seed=2)) != drawn[40:48]
 
 
 def test_the_counterfactual_metrics(lm):

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from fairpipe.fairness.lm.base import Metric
-from fairpipe.fairness.lm.benchmark.compare import Measured, changes
+from fairpipe.fairness.lm.benchmark.compare import ScoredRun, changes
 from fairpipe.metrics import StereoSetScore
 
 
@@ -22,7 +22,7 @@ class Whole(Mean):
 def compare(first, later, kind=Mean):
     def measured(values):
         rows = [v if isinstance(v, dict) else {"value": float(v)} for v in values]
-        return Measured(kind(), rows, kind().result(rows))
+        return ScoredRun(kind(), rows, kind().result(rows))
 
     return list(changes(measured(first), measured(later)))
 

@@ -73,6 +73,12 @@ def test_config(name):
             misuse()
 
 
+@every_metric
+def test_every_option_is_described(name):
+    kind = METRIC_REGISTRY[name]
+    assert all(f"\n    {key}: " in kind.__doc__ for key in kind().get_params())
+
+
 @pytest.mark.parametrize(
     ("metric", "message"),
     [

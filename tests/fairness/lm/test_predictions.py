@@ -9,7 +9,8 @@ from scipy import stats
 
 from fairpipe.fairness.core.errors import ConfigError, DataError
 from fairpipe.fairness.llm.bbq import score_bbq
-from fairpipe.fairness.lm.metrics.predictions import (
+from fairpipe.fairness.scorers.bbq.items import load_bbq
+from fairpipe.metrics import (
     AccuracyDisparity,
     BBQBias,
     EqualOpportunityGap,
@@ -23,7 +24,6 @@ from fairpipe.fairness.lm.metrics.predictions import (
     fair_inference_score,
     inference_bias_score,
 )
-from fairpipe.fairness.scorers.bbq.items import load_bbq
 
 
 def test_neutral_inference_reads_only_the_three_classes():
