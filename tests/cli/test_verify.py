@@ -271,7 +271,7 @@ def test_only_the_build_that_wrote_a_folder_calls_other_wording_a_change(
 ):
     monkeypatch.setattr("fairpipe.fairness.report.model.Report.to_markdown", lambda report: "Reworded.")
     if build:
-        monkeypatch.setattr("fairpipe.fairness.checks.verify.code_digest", lambda: build)
+        monkeypatch.setattr("fairpipe.fairness.checks.inspection.code_digest", lambda: build)
     assert verify(out)[0] == code
 
 
