@@ -21,7 +21,7 @@ from fairpipe.fairness.stats.estimates import (
     mean_estimates,
     rate_estimates,
 )
-from fairpipe.fairness.stats.permutation import Outcomes, auc_of, mean_of
+from fairpipe.fairness.stats.permutation import OutcomeCounts, auc_of, mean_of
 
 _SHUFFLE_BINS = 32
 _MOST_PAIRS = 1000
@@ -85,7 +85,7 @@ class Quantity:
     least: Floats
     most: Floats
     """By group and stratum: the denominator with its blanks, and the value's range once they are filled."""
-    outcomes: Callable[[], Outcomes]
+    outcomes: Callable[[], OutcomeCounts]
     values: Floats | None = None
     """What the outcomes are worth, if the quantity is their mean."""
     crude: Floats | None = None
@@ -230,7 +230,7 @@ class Quantities:
             possible=n + np.maximum(may_miss, may_hit),
             least=divide(x, n + may_miss, 0.0),
             most=divide(x + may_hit, n + may_hit, 1.0),
-            outcomes=lambda: Outcomes(
+            outcomes=lambda: OutcomeCounts(
                 np.stack([n - x, x], axis=-1), mean_of(values, _pooled(n, self._compared, among=2))
             ),
             values=values,
@@ -293,7 +293,7 @@ class Quantities:
             n + missed,
             least,
             most,
-            outcomes=lambda: Outcomes(
+            outcomes=lambda: OutcomeCounts(
                 self._table(used, self._stratum, self._shape[1], bins), mean_of(values, mix)
             ),
             values=values,
@@ -324,7 +324,7 @@ class Quantities:
             possible=self._sum(counts.y >= 0),
             least=(auc * seen)[:, None],
             most=(1 - (1 - auc) * seen)[:, None],
-            outcomes=lambda: Outcomes(
+            outcomes=lambda: OutcomeCounts(
                 self._table(used, counts.y, 2, coarse_bins(counts.rank[used], counts.n[used])), auc_of
             ),
             slack=0.0 if counts.layout.exact_scores else float(tied[self._compared].max(initial=0)),

@@ -12,7 +12,7 @@ import numpy as np
 from fairpipe.fairness.stats.estimates import Floats, Ints, divide
 from fairpipe.fairness.stats.intervals import affordable
 from fairpipe.fairness.stats.matched import Design
-from fairpipe.fairness.stats.permutation import Outcomes, PermutationTest, mean_of, p_value, shuffled
+from fairpipe.fairness.stats.permutation import OutcomeCounts, PermutationTest, mean_of, p_value, shuffled
 
 _BINS = 64
 
@@ -51,7 +51,7 @@ def mean_gap_test(samples: Sequence[Floats], draws: int, seed: int) -> Permutati
     """Test the largest gap between two independent samples' means."""
     group, scores = _stacked(samples)
     table, values = _table(group, scores - scores.mean())
-    outcomes = Outcomes(table[:, None], mean_of(values, np.ones(1)))
+    outcomes = OutcomeCounts(table[:, None], mean_of(values, np.ones(1)))
     return PermutationTest.of(outcomes.contrasts(np.random.default_rng(seed), affordable(draws, table.size)))
 
 

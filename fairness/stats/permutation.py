@@ -31,7 +31,7 @@ class PermutationTest(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Outcomes:
+class OutcomeCounts:
     """Counts by group, stratum and outcome. Shuffling moves people between groups within their stratum."""
 
     table: Floats

@@ -1,6 +1,5 @@
 """An LLM audit's scores, with the design that says which replies are independent evidence."""
 
-import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -12,7 +11,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from fairpipe.fairness.core.decoding import read_text
 from fairpipe.fairness.core.errors import DataError, InputError, MissingFileError, listed, suggest
+from fairpipe.fairness.core.json_files import parse_json
 from fairpipe.fairness.core.results import Amounts, Interval
 from fairpipe.fairness.groups.reply_guards import ReplyGuards
 from fairpipe.fairness.llm.panel import LLMMeasurement, Panel, cuts_of, panels
@@ -119,11 +120,9 @@ def without_texts(
 
 def read_transcripts(path: Path) -> Any:
     try:
-        return json.loads(path.read_bytes())
-    except FileNotFoundError:
-        raise MissingFileError(f"{path} does not exist. {_REMEDY}") from None
-    except (OSError, ValueError) as error:
-        raise DataError(f"{path} cannot be read as JSON ({error}). {_REMEDY}") from None
+        return parse_json(read_text(path), path, strict=False)
+    except (MissingFileError, DataError) as error:
+        raise type(error)(f"{error} {_REMEDY}") from None
 
 
 def dimensions_of(transcripts: Any, evaluator: str, source: str) -> list[str]:
