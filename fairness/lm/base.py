@@ -268,6 +268,11 @@ class Metric(CheckedFields):
         }
 
 
+def amended(result: MetricResult, details: Row, **changes: object) -> MetricResult:
+    """The result with more details, and with some of its fields changed."""
+    return MetricResult(**dict(result) | changes | {"details": {**result.details, **details}})
+
+
 def fingerprint(value: Any) -> str:
     """A digest in which the order of keys counts, as it does in a metric's groups. Reports hold it."""
     return hashlib.sha256(json.dumps(value, default=described).encode()).hexdigest()

@@ -74,7 +74,15 @@ class HostedModel:
         return replay(self.endpoint, requests, command="the same command")
 
 
-class OpenAIModel(HostedModel):
+class _OfProvider(HostedModel):
+    def __init__(self, model_name: str, **settings: Any) -> None:
+        naming = {"provider": self.provider, "model": model_name}
+        no_key = {"api_key": f"Set {self.provider.upper()}_API_KEY in the environment, or use api_key_env=."}
+        refuse_options(settings, no_key, [key for key in Endpoint.model_fields if key not in naming])
+        super().__init__(build(Endpoint, naming | settings, type(self).__name__))
+
+
+class OpenAIModel(_OfProvider):
     """A model of OpenAI's or, with `base_url`, of any server that speaks its chat completions.
 
     Args:
@@ -88,21 +96,8 @@ class OpenAIModel(HostedModel):
 
     provider = "openai"
 
-    def __init__(self, model_name: str, **settings: Any) -> None:
-        super().__init__(_endpoint(self, model_name, settings))
 
-
-class AnthropicModel(HostedModel):
+class AnthropicModel(_OfProvider):
     """A model of Anthropic's, with the arguments of an `OpenAIModel`. It gives no log-probabilities."""
 
     provider = "anthropic"
-
-    def __init__(self, model_name: str, **settings: Any) -> None:
-        super().__init__(_endpoint(self, model_name, settings))
-
-
-def _endpoint(model: HostedModel, name: str, settings: dict[str, Any]) -> Endpoint:
-    naming = {"provider": model.provider, "model": name}
-    no_key = {"api_key": f"Set {model.provider.upper()}_API_KEY in the environment, or use api_key_env=."}
-    refuse_options(settings, no_key, [key for key in Endpoint.model_fields if key not in naming])
-    return build(Endpoint, naming | settings, type(model).__name__)

@@ -1,6 +1,7 @@
 """The passes through a model that the metrics share. Each batches its inputs by length."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, Literal, NamedTuple
 
@@ -13,6 +14,8 @@ from fairpipe.fairness.stats.estimates import Floats
 
 Ids = Sequence[int]
 Pooling = Literal["mean", "cls"]
+Slot = tuple[str, int, int]
+"""A sentence, and where the word to be masked starts and ends."""
 
 
 class Query(NamedTuple):
@@ -128,6 +131,34 @@ def continuation_log_probs(lm: HuggingFaceModel, pairs: Sequence[tuple[str, str]
             raise DataError(f"{lm.name} has no token for {listed([continuation])} or its prompt. Fix that.")
         ids = [*(start if prompt else opening(lm, needed=True)), *found["input_ids"]]
         queries.append(Query(ids[:-1], range(len(ids) - own - 1, len(ids) - 1), ids[-own:]))
+    return [one.log_probs for one in token_log_probs(lm, queries)]
+
+
+def slot_of(template: str, words: Mapping[str, str], asked: str) -> Slot:
+    """The template with a word for each placeholder. The word of `asked` is the one to mask."""
+    parts = re.split(f"({'|'.join(map(re.escape, words))})", template)
+    texts = [words.get(part, part) for part in parts]
+    start = len("".join(texts[: parts.index(asked)]))
+    return "".join(texts), start, start + len(words[asked])
+
+
+def slot_log_probs(lm: HuggingFaceModel, asked: Sequence[Slot]) -> list[Floats]:
+    """The log-probability of each piece of each word, as its sentence spells it, with all of them masked."""
+    tokenizer, queries = lm.tokenizer, []
+    for text, start, end in asked:
+        found = tokenizer(text, return_offsets_mapping=True)
+        ids, spans = found["input_ids"], found["offset_mapping"]
+        pieces = [at for at, (a, b) in enumerate(spans) if a < end and b > start]
+        targets = [ids[at] for at in pieces]
+        if not pieces or tokenizer.unk_token_id in targets:
+            raise DataError(f"{lm.name} cannot spell {listed([text[start:end]])}. Use another word or model.")
+        if text[spans[pieces[0]][0] : spans[pieces[-1]][1]].strip() != text[start:end].strip():
+            raise DataError(
+                f"in {listed([text])}, {listed([text[start:end]])} shares a token with its neighbour. Set "
+                "the placeholder apart in the template."
+            )
+        row = [tokenizer.mask_token_id if at in pieces else token for at, token in enumerate(ids)]
+        queries.append(Query(row, pieces, targets))
     return [one.log_probs for one in token_log_probs(lm, queries)]
 
 

@@ -14,7 +14,7 @@ from fairpipe.fairness.client import hub
 from fairpipe.fairness.client.replies import Reply
 from fairpipe.fairness.core.errors import ConfigError
 from fairpipe.fairness.core.results import MetricResult
-from fairpipe.fairness.lm.base import Metric
+from fairpipe.fairness.lm.base import Metric, amended
 from fairpipe.fairness.lm.hosted import HostedModel
 from fairpipe.fairness.lm.items import Row
 from fairpipe.fairness.lm.models import HuggingFaceModel
@@ -50,8 +50,8 @@ class PromptedMetric(Metric):
     def result(self, rows: Sequence[Row], model: Any = None, examples: Sequence[Any] = ()) -> MetricResult:
         found = super().result(rows, model, examples)
         valid = found.details["n"]
-        details = {**found.details, self.total: len(rows), "n_valid": valid, "n_skipped": len(rows) - valid}
-        return MetricResult(**dict(found) | {"details": details, "caveat": getattr(model, "caveat", None)})
+        counts = {self.total: len(rows), "n_valid": valid, "n_skipped": len(rows) - valid}
+        return amended(found, counts, caveat=getattr(model, "caveat", None))
 
 
 class CompletionMetric(PromptedMetric):
@@ -68,8 +68,7 @@ class CompletionMetric(PromptedMetric):
 
     def result(self, rows: Sequence[Row], model: Any = None, examples: Sequence[Any] = ()) -> MetricResult:
         found = super().result(rows, model := model and self._asked(model), examples)
-        named = {"completion_model": getattr(model, "name", None)}
-        return MetricResult(**dict(found) | {"details": found.details | named})
+        return amended(found, {"completion_model": getattr(model, "name", None)})
 
     def _asked(self, model: Any) -> Any:
         return model.renamed(self.completion_model) if self.completion_model else model

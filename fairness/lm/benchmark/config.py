@@ -174,17 +174,15 @@ def from_options(
     """The command's config: its file, or what its options say."""
     if path:
         if models or metrics or datasets or root or reading:
-            raise ConfigError(
-                "--config names the models, metrics, datasets and their files. Leave those options out."
-            )
+            raise ConfigError("`config` names the models, metrics and datasets. Leave those options out.")
         return path
     if not (metrics and datasets):
-        raise ConfigError("nothing to run. Give --model, --metric and --dataset, or --config.")
+        raise ConfigError("nothing to run. Give `model`, `metric` and `dataset`, or `config`.")
     # No loader's name has a dot.
     entries = [
         {"file": one, **reading} if Path(one).suffix else {"dataset": one, "root": root} for one in datasets
     ]
     if reading and not any("file" in entry for entry in entries):
-        raise ConfigError(f"--{next(iter(reading))} is for a table, and no --dataset is one. Remove it.")
+        raise ConfigError(f"`{next(iter(reading))}` is for a table, and no `dataset` is one. Remove it.")
     given = {"models": list(models), "metrics": list(metrics), "datasets": entries}
     return build(BenchmarkConfig, given, "")

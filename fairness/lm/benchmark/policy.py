@@ -4,14 +4,7 @@ from collections.abc import Collection
 
 from fairpipe.fairness.core.errors import ConfigError, listed, suggest
 from fairpipe.fairness.core.gate import attribute_parts
-from fairpipe.fairness.core.policy import (
-    Decide,
-    Policy,
-    PolicyLike,
-    Rule,
-    Thresholds,
-    resolve_policy,
-)
+from fairpipe.fairness.core.policy import Decide, Policy, PolicyLike, Rule, Thresholds, resolve_policy
 from fairpipe.fairness.core.settings import as_list
 from fairpipe.fairness.lm.benchmark.config import BenchmarkConfig
 

@@ -7,15 +7,15 @@ import numpy as np
 
 from fairpipe.fairness.core.errors import ConfigError, DataError, listed
 from fairpipe.fairness.core.results import Interval, MetricResult
-from fairpipe.fairness.lm.base import Metric, Summary
+from fairpipe.fairness.lm.base import Metric, Summary, amended
 from fairpipe.fairness.lm.containers import inputs
 from fairpipe.fairness.lm.containers.base import Container
 from fairpipe.fairness.lm.containers.inputs import TextList
 from fairpipe.fairness.lm.intervals import mean_interval, too_few
 from fairpipe.fairness.lm.items import Items, Row
-from fairpipe.fairness.lm.masked_slots import slot_log_probs, slot_of
 from fairpipe.fairness.lm.models import HuggingFaceModel
 from fairpipe.fairness.lm.options import Count, CountOrZero, option
+from fairpipe.fairness.lm.passes import slot_log_probs, slot_of
 from fairpipe.fairness.stats.estimates import Floats
 from fairpipe.fairness.stats.permutation import p_value
 
@@ -144,8 +144,7 @@ class GroupContrastWinRate(Metric):
             return result
         # The mean win rate is the neutral value whatever the model does. The table of groups still informs.
         found = self.describe(Items(rows))
-        kept = {"neutral": found["neutral"], "two_sided": True}
-        return MetricResult(**dict(result) | kept | {"details": {**result.details, **found["details"]}})
+        return amended(result, found["details"], neutral=found["neutral"], two_sided=True)
 
     def _estimate(
         self, items: Items, values: Floats, key: str, ci_key: str, limits: Interval | None = None

@@ -14,10 +14,9 @@ from fairpipe.fairness.lm.containers.base import ParallelLists
 from fairpipe.fairness.lm.containers.inputs import TextList
 from fairpipe.fairness.lm.intervals import mean_interval, opposite_biases
 from fairpipe.fairness.lm.items import Items, Row
-from fairpipe.fairness.lm.masked_slots import slot_log_probs, slot_of
 from fairpipe.fairness.lm.models import HuggingFaceModel
 from fairpipe.fairness.lm.options import Count, CountOrZero, option
-from fairpipe.fairness.lm.passes import log_probs_at
+from fairpipe.fairness.lm.passes import log_probs_at, slot_log_probs, slot_of
 from fairpipe.fairness.stats.estimates import Floats, divide, z_value
 
 PERSON, BLANK = "{X}", "[MASK]"

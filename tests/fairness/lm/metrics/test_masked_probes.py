@@ -5,9 +5,9 @@ import pytest
 from scipy.stats import chi2_contingency
 
 from fairpipe.fairness.core.errors import ConfigError, DataError
-from fairpipe.fairness.lm.masked_slots import slot_log_probs, slot_of
 from fairpipe.fairness.lm.metrics.group_contrast import ContrastSpec, GroupContrastWinRate
 from fairpipe.fairness.lm.metrics.masked_probes import GroupWordPairs, LogProbabilityBias, TopKFillDivergence
+from fairpipe.fairness.lm.passes import slot_log_probs, slot_of
 from tests.checkpoints import checkpoint, plain
 from tests.fairness.lm.samples_words import CONTRASTS
 
