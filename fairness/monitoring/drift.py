@@ -54,7 +54,7 @@ def movements(before: Report, after: Report, alpha: float = 0.01) -> list[Moveme
     return [
         (_by_groups if old.table and new.table else _by_intervals)(old, new, share)
         if old and not why
-        else new.movement(old and old.value, new.value, note=f"Not compared: {why}")
+        else new.movement(old.value if old else None, new.value, note=f"Not compared: {why}")
         for (old, new), why in zip(sides, obstacles, strict=True)
     ]
 
