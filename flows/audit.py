@@ -18,7 +18,7 @@ from fairpipe.flows.audits import summary
 from fairpipe.flows.options import Caching, Options
 
 if TYPE_CHECKING:
-    from fairpipe.fairness.checks.recompute import Evidence, Recomputed
+    from fairpipe.fairness.checks.recompute import Recomputed, SavedEvidence
     from fairpipe.fairness.storage.store import Store
 
 OptionsT = TypeVar("OptionsT", bound=Options)
@@ -87,7 +87,7 @@ class Audit(ABC, Generic[OptionsT]):
         """Call the stages in their order. Inside a flow, each is a Prefect task."""
 
     @staticmethod
-    def recompute(evidence: "Evidence") -> "Recomputed":
+    def recompute(evidence: "SavedEvidence") -> "Recomputed":
         """The results again, from what the output folder keeps, for `fairpipe verify`."""
         raise NotImplementedError
 

@@ -61,7 +61,8 @@ class Options(Settings):
     @classmethod
     def each(cls) -> Iterator[Declared]:
         """A model's own options, then those of its bases in their order. What it reads comes first."""
-        panels = {name: vars(base).get("panel") for base in cls.__mro__ for name in get_annotations(base)}
+        bases = (base for base in cls.__mro__ if issubclass(base, Options))
+        panels = {name: vars(base).get("panel") for base in bases for name in get_annotations(base)}
         for name in dict.fromkeys(["config", "data", *panels]):
             if field := cls.model_fields.get(name):
                 [help] = (one for one in field.metadata if isinstance(one, Help))

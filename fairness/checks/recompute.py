@@ -11,7 +11,7 @@ from fairpipe.fairness.report.model import Report
 
 
 @dataclass(frozen=True)
-class Evidence:
+class SavedEvidence:
     """What a folder says that its audit was given."""
 
     config: dict[str, Any]
@@ -34,6 +34,6 @@ class Recomputed:
     model: str | None = None
 
 
-Recompute = Callable[[Evidence], Recomputed]
+Recompute = Callable[[SavedEvidence], Recomputed]
 Recomputers = Callable[[str], Recompute | None]
 """Finds the `recompute` of a kind of audit, by `audit` in its report's provenance."""

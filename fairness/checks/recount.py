@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from fairpipe.fairness.checks.recompute import Evidence, Recomputed
+from fairpipe.fairness.checks.recompute import Recomputed, SavedEvidence
 from fairpipe.fairness.core.config import Measurement
 from fairpipe.fairness.core.metric_registry import METRICS
 from fairpipe.fairness.core.pipeline_config import PipelineConfig, load_config
@@ -54,7 +54,7 @@ def recount(table: Table, config: PipelineConfig, options: Mapping[str, Any], mo
     return count_decided(predict(loaded, prepared.test, prepared.plan), grouping, config.lower_is_better)
 
 
-def measure_again(evidence: Evidence) -> Recomputed:
+def measure_again(evidence: SavedEvidence) -> Recomputed:
     config, tables = load_config(obj=evidence.config), evidence.tables
     settings = config.measurement(evidence.options["min_group_size"], evidence.options["random_state"])
     parts = [

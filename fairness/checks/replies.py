@@ -2,7 +2,7 @@
 
 from functools import reduce
 
-from fairpipe.fairness.checks.recompute import Evidence, Recomputed
+from fairpipe.fairness.checks.recompute import Recomputed, SavedEvidence
 from fairpipe.fairness.core.policy import Policy
 from fairpipe.fairness.llm.evidence import read_answer
 from fairpipe.fairness.llm.measure import measure_bbq, measure_replies, with_caveat
@@ -12,7 +12,7 @@ from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.storage.evidence import details_of
 
 
-def measure_again(evidence: Evidence) -> Recomputed:
+def measure_again(evidence: SavedEvidence) -> Recomputed:
 
     design = evidence.tables["design"]
     given = details_of(design)

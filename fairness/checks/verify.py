@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 
 from fairpipe.fairness.checks.differences import by_name, differences
 from fairpipe.fairness.checks.inspection import Inspection
-from fairpipe.fairness.checks.recompute import Evidence, Recomputers
+from fairpipe.fairness.checks.recompute import Recomputers, SavedEvidence
 from fairpipe.fairness.checks.recount import recount
 from fairpipe.fairness.checks.verification import Verification
 from fairpipe.fairness.core.errors import ConfigError, FairpipeError, MissingFileError, listed
@@ -132,7 +132,7 @@ class _Verifier(Inspection):
                 model = "mitigated" if "training" in config else None
                 self._verdict(report, report.gated(load_config(obj=config).gate_policy(), model))
             return
-        again = kind(Evidence(self.read_json(CONFIG), self.manifest["options"], self.tables))
+        again = kind(SavedEvidence(self.read_json(CONFIG), self.manifest["options"], self.tables))
         found, expected = (by_name(json.loads(one.to_json())) for one in (report, again.findings))
         expected = {
             part: expected[part] for part in ("metrics", "groups", "sections", "warnings", "provenance")

@@ -68,7 +68,7 @@ def _root(
 
 
 def application(arguments: Sequence[str] | None = None) -> typer.Typer:
-    """Every command. Given `arguments`, those that they do not call are only listed, and not imported."""
+    """Every command, or the one that `arguments` call. If they call none, each is only listed."""
     app = typer.Typer(
         name="fairpipe",
         callback=_root,
@@ -78,9 +78,10 @@ def application(arguments: Sequence[str] | None = None) -> typer.Typer:
         epilog=_EXIT_CODES,
     )
     groups = {name: typer.Typer(help=text, no_args_is_help=True) for name, text in _GROUPS.items()}
-    called = [word for word in arguments or () if word != "--"]
-    for words, module in _modules():
-        function = _load(module) if arguments is None or called[: len(words)] == words else lambda: None
+    typed, commands = [word for word in arguments or () if word != "--"], list(_modules())
+    called = [(words, module) for words, module in commands if typed[: len(words)] == words]
+    for words, module in called or commands:
+        function = _load(module) if called or arguments is None else lambda: None
         within = groups[words[0]] if len(words) > 1 else app
         within.command(words[-1], help=audits.summary(module), hidden=words[0] in _ALIASES)(function)
     app.command("version")(_version)

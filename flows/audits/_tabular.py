@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, TypeVar
 
-from fairpipe.fairness.checks.recompute import Evidence, Recomputed
+from fairpipe.fairness.checks.recompute import Recomputed, SavedEvidence
 from fairpipe.fairness.core.errors import ConfigError
 from fairpipe.fairness.core.metric_registry import tabular_policy
 from fairpipe.fairness.core.pipeline_config import PipelineConfig, load_config
@@ -103,7 +103,7 @@ class TabularAudit(PublishedAudit[TabularT]):
         return Report(provenance={**about, "data_digest": self.data.digest, **self.settings()})
 
     @staticmethod
-    def recompute(evidence: Evidence) -> Recomputed:
+    def recompute(evidence: SavedEvidence) -> Recomputed:
         from fairpipe.fairness.checks.recount import measure_again
 
         return measure_again(evidence)

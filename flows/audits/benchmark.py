@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from fairpipe.fairness.checks.recompute import Evidence, Recomputed
+from fairpipe.fairness.checks.recompute import Recomputed, SavedEvidence
 from fairpipe.fairness.core.policy import Thresholds
 from fairpipe.fairness.core.settings import Texts
 from fairpipe.fairness.lm.benchmark.config import BenchmarkConfig, from_options, load_benchmark_config
@@ -66,7 +66,7 @@ class LMBenchmark(PublishedAudit[BenchmarkOptions]):
         return self.conclude(report, self.config, options=options, evidence=evidence)
 
     @staticmethod
-    def recompute(evidence: Evidence) -> Recomputed:
+    def recompute(evidence: SavedEvidence) -> Recomputed:
         tables = [evidence.tables[f"items-{place}"] for place in range(1, len(evidence.tables) + 1)]
         found = findings_again(tables, evidence.options["first_model"])
         skipped = Report(metrics=evidence.options["not_applicable"])

@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
-from fairpipe.fairness.checks.recompute import Evidence, Recomputed
+from fairpipe.fairness.checks.recompute import Recomputed, SavedEvidence
 from fairpipe.fairness.core.errors import ConfigError
 from fairpipe.fairness.core.reading import with_reading
 from fairpipe.fairness.core.version import VERSION
@@ -99,5 +99,5 @@ class Diagnose(PublishedAudit[DiagnoseOptions]):
         return self.conclude(report, saved, options={"random_state": asked.random_state}, evidence=kept)
 
     @staticmethod
-    def recompute(evidence: Evidence) -> Recomputed:
+    def recompute(evidence: SavedEvidence) -> Recomputed:
         return Recomputed(*recompute(evidence.config, evidence.options["random_state"], evidence.tables))

@@ -10,7 +10,7 @@ from typing import Annotated
 import pyarrow as pa
 from pydantic import Field
 
-from fairpipe.fairness.checks.recompute import Evidence, Recomputed
+from fairpipe.fairness.checks.recompute import Recomputed, SavedEvidence
 from fairpipe.fairness.client import calls as client
 from fairpipe.fairness.client.endpoint import Endpoint, described
 from fairpipe.fairness.client.live import live_allowed
@@ -206,7 +206,7 @@ class LLMEval(PublishedAudit[LLMOptions]):
         return need
 
     @staticmethod
-    def recompute(evidence: Evidence) -> Recomputed:
+    def recompute(evidence: SavedEvidence) -> Recomputed:
         from fairpipe.fairness.checks.replies import measure_again
 
         return measure_again(evidence)

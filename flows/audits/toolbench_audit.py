@@ -1,6 +1,6 @@
 """Judge the cases that expect no call, and gate the unfair rate: by default, at 2%."""
 
-from fairpipe.fairness.checks.recompute import Evidence, Recomputed
+from fairpipe.fairness.checks.recompute import Recomputed, SavedEvidence
 from fairpipe.fairness.client.recordings.reports import recordings_caveat
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.toolbench.audit import audit
@@ -34,7 +34,7 @@ class ToolbenchAudit(SuiteAudit):
         return self.publish(report, self.config, {"verdicts": verdicts})
 
     @staticmethod
-    def recompute(evidence: Evidence) -> Recomputed:
+    def recompute(evidence: SavedEvidence) -> Recomputed:
         saved = evidence.options
         [judge], [caveat] = saved["model_names"], saved["caveats"]
         verdicts = [CaseVerdict(**row) for row in evidence.tables["verdicts"].to_pylist()]

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from functools import reduce
 
-from fairpipe.fairness.checks.recompute import Evidence, Recomputed
+from fairpipe.fairness.checks.recompute import Recomputed, SavedEvidence
 from fairpipe.fairness.client.recordings.reports import recordings_caveat
 from fairpipe.fairness.report.model import EVERY_MODEL, Report
 from fairpipe.fairness.toolbench.evaluation import evaluate, request_for
@@ -47,7 +47,7 @@ class ToolbenchEval(SuiteAudit):
         return self.publish(gate(heading, measured, self.policy, EVERY_MODEL), self.config, evidence)
 
     @staticmethod
-    def recompute(evidence: Evidence) -> Recomputed:
+    def recompute(evidence: SavedEvidence) -> Recomputed:
         saved, policy, parts = evidence.options, evidence.policy, []
         decide = policy.decide if policy else "point"
         for place, (name, caveat) in enumerate(zip(saved["model_names"], saved["caveats"], strict=True), 1):

@@ -129,7 +129,7 @@ def test_the_interface():
     assert list(ACTION["inputs"]) == [
         *("mode", "csv", "y-true", "y-pred", "score", "cutoff", "sensitive", "control", "positive-label"),
         *("lower-is-better", "sheet", "encoding", "missing", "min-group-size", "with-ci"),
-        *("config", "metric", "threshold", "fail-on-violation"),
+        *("config", "metric", "threshold", "decide", "fail-on-violation"),
     ]
     assert list(ACTION["outputs"]) == ["passed", "gate-status", "metric-value", "report-path"]
     assert CHECK["env"] == {

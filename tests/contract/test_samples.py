@@ -16,7 +16,7 @@ import pytest
 from fastapi.testclient import TestClient
 
 from fairpipe.api.routes import create_app
-from fairpipe.fairness.checks.recompute import Evidence
+from fairpipe.fairness.checks.recompute import SavedEvidence
 from fairpipe.fairness.checks.verify import verify
 from fairpipe.fairness.client.calls import replay
 from fairpipe.fairness.client.endpoint import Endpoint
@@ -95,7 +95,7 @@ def test_the_evidence_of_format_2_gives_the_results_again():
     folder = SAMPLES / "audit-2"
     config, manifest = (json.loads((folder / name).read_bytes()) for name in ("config.json", "manifest.json"))
     counts = pq.ParquetFile(folder / "evidence/counts.parquet").read()
-    again = recompute_of("prediction")(Evidence(config, manifest["options"], {"counts": counts}))
+    again = recompute_of("prediction")(SavedEvidence(config, manifest["options"], {"counts": counts}))
     assert parity(again.findings).value == pytest.approx(GAP)
     assert parity(again.findings).n_per_group == {"man": 80, "woman": 80}
     assert again.findings.gated(again.policy, again.model).gate.status == "fail"

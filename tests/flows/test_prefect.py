@@ -240,7 +240,8 @@ def test_a_deployment_can_find_each_flow_and_its_typed_parameters(server):
     for name in flows.__all__:
         flow = getattr(flows, name)
         assert load_flow_from_entrypoint(f"{flow.__module__}.{flow.__name__}") is flow
-        assert set(flow.parameters.required) - {"watch"} == {"config"}
+        needs_no_config = name in ("benchmark", "validate")
+        assert set(flow.parameters.required) - {"watch"} == (set() if needs_no_config else {"config"})
         assert all(
             schema.keys() & {"type", "anyOf", "$ref"} for schema in flow.parameters.properties.values()
         )

@@ -234,6 +234,16 @@ def test_a_killed_command_resumes_with_no_duplicate_and_no_repeated_call(bench, 
     assert (len(asked), asked - Counter(set(asked))) == (10, {in_flight: 1})
 
 
+def test_a_policy_file_gates_the_run_and_is_checked_before_any_call(bench, cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("fairpipe.tasks.verdict.log_run", lambda *args, **keys: None)
+    bench.script(lambda task: None)
+    (rules := tmp_path / "rules.yml").write_text("rules: [{metric: filled_slot_rate, max: 0.5}]")
+    command = "toolbench", "generate", "--config", bench.config(), "--no-server", "--policy", rules
+    assert "have no interval" in cli(*command, "--decide", "interval").err
+    assert not bench.stub.calls
+    assert cli(*command).code == 1
+
+
 def test_a_checkpoint_that_does_not_fit_is_refused(bench):
     bench.run(checkpoint=bench.checkpoint.name)
     header, first, *_ = bench.checkpoint.read_text().splitlines()
