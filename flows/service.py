@@ -11,7 +11,7 @@ from fairpipe.fairness.core.errors import ConfigError
 from fairpipe.fairness.core.metric_registry import (
     DEFAULT_METRIC,
     REGRESSION_METRIC,
-    Metric,
+    TabularMetric,
     resolve_metric,
     tabular_policy,
 )
@@ -99,7 +99,7 @@ def validate(parts: Path, limits: Limits) -> dict[str, Any]:
     return save_result(report.gated(policy))
 
 
-def _reads(metric: Metric) -> str:
+def _reads(metric: TabularMetric) -> str:
     if metric.name == REGRESSION_METRIC:
         return "estimates"
     return "scores" if {"auc", "calibration_error"} & set(metric.quantities) else "decisions"

@@ -18,7 +18,7 @@ class Dataset:
 
     @cached_property
     def digest(self) -> str:
-        return self.table.digest()
+        return self.table.fingerprint()
 
     @property
     def identity(self) -> object:

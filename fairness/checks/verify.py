@@ -83,7 +83,7 @@ class _Verifier(Inspection):
 
                 needs = named_columns(saved)
         table = open_table(data, **reading, needs=needs)
-        same = table.digest() == self.manifest.get("data_digest") == report.about.data_digest
+        same = table.fingerprint() == self.manifest.get("data_digest") == report.about.data_digest
         self.judge("data", [] if same else [f"{table.name} is not the audited file"], "It has its digest.")
         with self.checking("recount"):
             if report.about.audit not in ("dataset", "scorer"):

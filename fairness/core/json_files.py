@@ -8,7 +8,7 @@ from typing import Any
 
 from fairpipe.fairness.core.decoding import read_text
 from fairpipe.fairness.core.errors import DataError
-from fairpipe.fairness.core.yaml_files import parse_yaml_value
+from fairpipe.fairness.core.yaml_files import parse_yaml
 
 
 def strict_json(text: str) -> Any:
@@ -79,7 +79,7 @@ def _whole(line: str) -> bool:
 
 
 def _yaml(text: str, path: Path) -> Any:
-    value = parse_yaml_value(text, str(path))
+    value = parse_yaml(text, str(path))
     try:
         return strict_json(json.dumps(value))
     except (TypeError, ValueError) as error:

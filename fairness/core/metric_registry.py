@@ -21,7 +21,7 @@ REGRESSION_METRIC = "mae_parity_difference"
 
 
 @dataclass(frozen=True)
-class Metric:
+class TabularMetric:
     """A metric compares per-group quantities between groups, or averages them over all rows."""
 
     name: str
@@ -42,19 +42,19 @@ class Metric:
 METRICS = {
     metric.name: metric
     for metric in (
-        Metric(DEFAULT_METRIC, ("selection_rate",)),
-        Metric("demographic_parity_ratio", ("selection_rate",), "ratio"),
-        Metric("equalized_odds_difference", ("tpr", "fpr")),
-        Metric("equal_opportunity_difference", ("tpr",)),
-        Metric("false_positive_rate_difference", ("fpr",)),
-        Metric("predictive_parity_difference", ("precision",)),
-        Metric("accuracy_parity_difference", ("accuracy",)),
-        Metric("calibration_difference", ("calibration_error",), ceiling=2.0),
-        Metric("auc_difference", ("auc",)),
-        Metric(REGRESSION_METRIC, ("mae",), ceiling=None),
-        Metric("accuracy", ("accuracy",), "overall"),
-        Metric("balanced_accuracy", ("tpr",), "overall"),
-        Metric("roc_auc", ("auc",), "overall"),
+        TabularMetric(DEFAULT_METRIC, ("selection_rate",)),
+        TabularMetric("demographic_parity_ratio", ("selection_rate",), "ratio"),
+        TabularMetric("equalized_odds_difference", ("tpr", "fpr")),
+        TabularMetric("equal_opportunity_difference", ("tpr",)),
+        TabularMetric("false_positive_rate_difference", ("fpr",)),
+        TabularMetric("predictive_parity_difference", ("precision",)),
+        TabularMetric("accuracy_parity_difference", ("accuracy",)),
+        TabularMetric("calibration_difference", ("calibration_error",), ceiling=2.0),
+        TabularMetric("auc_difference", ("auc",)),
+        TabularMetric(REGRESSION_METRIC, ("mae",), ceiling=None),
+        TabularMetric("accuracy", ("accuracy",), "overall"),
+        TabularMetric("balanced_accuracy", ("tpr",), "overall"),
+        TabularMetric("roc_auc", ("auc",), "overall"),
     )
 }
 CONDITIONS: dict[str, tuple[int | None, ...]] = {
@@ -67,7 +67,7 @@ CONDITIONS: dict[str, tuple[int | None, ...]] = {
 """The metrics that a mitigation can aim at. Each compares selection rates: of all rows, or of a label's."""
 
 
-def resolve_metric(name: str) -> Metric:
+def resolve_metric(name: str) -> TabularMetric:
     """The metric of that name, or an error with a suggestion."""
     if not isinstance(name, str) or name not in METRICS:
         raise ConfigError(f"there is no metric {name!r}. {suggest(str(name), METRICS)}")
@@ -100,12 +100,6 @@ def one_rule(metric: str, threshold: Threshold, decide: Decide = "point") -> Pol
     """The policy that a metric and a threshold stand for."""
     policy = tabular_policy(metric, threshold, decide=decide)
     assert policy is not None
-    return policy
-
-
-def check_policy(policy: Policy) -> Policy:
-    for rule in policy.rules:
-        check_rule(rule)
     return policy
 
 

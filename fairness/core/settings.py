@@ -9,8 +9,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, TypeAdapter, Valida
 
 from fairpipe.fairness.core.errors import ConfigError, suggest
 from fairpipe.fairness.core.locations import expand_home
-from fairpipe.fairness.core.yaml_files import parse_yaml, read_yaml, settle
-from fairpipe.fairness.core.yaml_scalars import as_typed
+from fairpipe.fairness.core.yaml_files import parse_keys, read_keys, settle
 
 _M = TypeVar("_M", bound=BaseModel)
 
@@ -82,10 +81,10 @@ def load_settings(
         raise ConfigError("a config is read from exactly one of path, text= and obj=.")
     source = "the config" if path is None else str(path)
     if path is not None:
-        keys, folder = read_yaml(path), folder or Path(path).parent
+        keys, folder = read_keys(path), folder or Path(path).parent
     else:
-        keys = parse_yaml(text, source) if text is not None else dict(obj or {})
-    config = build(model, select(as_typed(keys), source) if select else keys, source)
+        keys = parse_keys(text, source) if text is not None else dict(obj or {})
+    config = build(model, select(keys, source) if select else keys, source)
     return config if folder is None else anchored(config, folder)
 
 

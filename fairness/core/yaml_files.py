@@ -1,14 +1,21 @@
-"""Reading users' YAML, with limits on its size and shape."""
+"""Reading users' YAML, with limits on its size and shape.
+
+`1.10`, `true` and `null` are values under one key and names under another. So parsing keeps each as a
+`Scalar`, and `settle` decides by the key's type.
+"""
 
 import re
 from collections import Counter
+from collections.abc import Iterator
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from types import NoneType, UnionType
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Union, get_args, get_origin
+
+from pydantic import BaseModel
 
 from fairpipe.fairness.core.decoding import decode
 from fairpipe.fairness.core.errors import ConfigError, MissingFileError
-from fairpipe.fairness.core.yaml_scalars import Scalar, plain, settled
 
 if TYPE_CHECKING:
     import yaml
@@ -28,8 +35,23 @@ _SCALARS = {
 }
 
 
+class Scalar(str):
+    """The text of an unquoted scalar, as typed, with the `value` that YAML reads in it."""
+
+    value: object
+
+    def __bool__(self) -> bool:
+        return bool(self.value)
+
+
 def read_yaml(path: str | PathLike[str]) -> dict[str, Any]:
-    """Read a YAML file whose top level is a mapping."""
+    """A YAML file's keys, with plain values."""
+    keys: dict[str, Any] = settle(read_keys(path), Any, str(path))
+    return keys
+
+
+def read_keys(path: str | PathLike[str]) -> dict[str, Any]:
+    """`parse_keys` for a file."""
     try:
         with Path(path).open("rb") as file:
             raw = file.read(MAX_BYTES + 1)
@@ -38,26 +60,26 @@ def read_yaml(path: str | PathLike[str]) -> dict[str, Any]:
     except OSError as error:
         raise ConfigError(f"{path} cannot be read ({error.strerror}). Give a readable YAML file.") from None
     _check_size(len(raw), str(path))
-    return parse_yaml(decode(raw, str(path)), str(path))
+    return parse_keys(decode(raw, str(path)), str(path))
 
 
-def parse_yaml(text: str, source: str) -> dict[str, Any]:
-    """Parse YAML text whose top level is a mapping. `source` names it in errors."""
-    if not isinstance(data := plain(_parse(text, source)), dict):
-        found = "is empty" if data is None else "does not hold keys and values"
+def parse_keys(text: str, source: str) -> dict[str, Any]:
+    """The mapping that the text must be, not yet settled. `source` names it in errors."""
+    if not isinstance(data := _parse(text, source), dict):
+        found = "is empty" if settle(data, Any, source) is None else "does not hold keys and values"
         raise ConfigError(f"{source} {found}. Write it as lines of `key: value`.")
     return data
 
 
-def parse_yaml_value(text: str, source: str) -> Any:
+def parse_yaml(text: str, source: str) -> Any:
     """Any YAML, as plain values."""
     return settle(_parse(text, source), Any, source)
 
 
 def settle(data: Any, annotation: Any, source: str) -> Any:
-    """`settled`, with errors that name the source."""
+    """`data` with each scalar made the text or the value that `annotation` asks for."""
     try:
-        return settled(data, annotation)
+        return _settled(data, annotation)
     except ValueError as error:
         raise ConfigError(f"{source or 'the config'}: {error}") from None
     except RecursionError:
@@ -136,3 +158,41 @@ def _check_shape(root: "yaml.Node", source: str) -> None:
                 f"{source} holds over {MAX_VALUES:,} values once its aliases are expanded. Use fewer."
             )
         pending += [(*path, child) for child in children]
+
+
+def _settled(data: Any, annotation: Any) -> Any:
+    if not isinstance(data, Scalar | dict | list):
+        return data
+    kinds = list(_kinds(annotation))
+    if isinstance(data, dict):
+        return _settled_mapping(data, kinds)
+    items = [item for kind in kinds if get_origin(kind) in (list, tuple) for item in get_args(kind)[:1]]
+    if isinstance(data, list):
+        return [_settled(item, items[0] if items else Any) for item in data]
+    # One name may stand where a list of them is meant.
+    kinds += [kind for item in items for kind in _kinds(item)]
+    valued = NoneType in kinds if data.value is None else any(kind in (bool, int, float) for kind in kinds)
+    return str(data) if len(data) and not valued and (str in kinds or Path in kinds) else data.value
+
+
+def _settled_mapping(data: dict[Any, Any], kinds: list[Any]) -> dict[Any, Any]:
+    models = [kind for kind in kinds if isinstance(kind, type) and issubclass(kind, BaseModel)]
+    fields = {name: field for model in reversed(models) for name, field in model.model_fields.items()}
+    keys, values = next((get_args(kind) for kind in kinds if get_origin(kind) is dict), (Any, Any))
+    found = {}
+    for key, value in data.items():
+        field = fields.get(key)
+        if (name := _settled(key, str if models else keys)) in found:
+            raise ValueError(f"it has the key {name!r} twice, written differently. Keep one of them.")
+        left_out = field and not field.is_required() and isinstance(value, Scalar) and value.value is None
+        found[name] = None if left_out else _settled(value, field.annotation if field else values)
+    return found
+
+
+def _kinds(annotation: Any) -> Iterator[Any]:
+    """The types that an annotation allows."""
+    if (origin := get_origin(annotation)) in (Annotated, Union, UnionType):
+        for inner in get_args(annotation)[: 1 if origin is Annotated else None]:
+            yield from _kinds(inner)
+    else:
+        yield annotation

@@ -228,7 +228,7 @@ class Table:
             return found["." if "." in text and self._source.delimiter is None else self._mark]
         return next(iter(found.values()), None)
 
-    def digest(self) -> str:
+    def fingerprint(self) -> str:
         """The SHA-256 of the content. It shares no state with reading, so another thread may call it."""
         return self._source.fingerprint()
 

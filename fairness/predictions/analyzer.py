@@ -9,7 +9,7 @@ import pandas as pd
 
 from fairpipe.fairness.core.config import MIN_GROUP_SIZE, Measurement
 from fairpipe.fairness.core.errors import ConfigError, refuse_options
-from fairpipe.fairness.core.metric_registry import METRICS, Metric
+from fairpipe.fairness.core.metric_registry import METRICS, TabularMetric
 from fairpipe.fairness.core.results import Doubt, MetricResult
 from fairpipe.fairness.core.settings import build
 from fairpipe.fairness.predictions.analyzer_inputs import BoundColumns, Keywords, count_arrays
@@ -161,7 +161,7 @@ class FairnessAnalyzer:
         arrays = {"y_true": y_true, "y_pred": y_pred, "sensitive": sensitive, "y_score": y_score}
         return measure(count_arrays(None, arrays, self._bound, chosen), self._settings(chosen))
 
-    def _measure(self, metric: Metric, options: Keywords, arrays: Mapping[str, Any]) -> MetricResult:
+    def _measure(self, metric: TabularMetric, options: Keywords, arrays: Mapping[str, Any]) -> MetricResult:
         chosen = self._chosen(options)
         counts = count_arrays(metric, arrays, self._bound, chosen)
         places = [] if metric.form == "overall" else list(range(len(counts.groups)))

@@ -8,7 +8,7 @@ import pandas as pd
 
 from fairpipe.fairness.core.config import Grouping, Predictions
 from fairpipe.fairness.core.errors import ConfigError, DataError
-from fairpipe.fairness.core.metric_registry import REGRESSION_METRIC, Metric
+from fairpipe.fairness.core.metric_registry import REGRESSION_METRIC, TabularMetric
 from fairpipe.fairness.core.settings import Names, build
 from fairpipe.fairness.data.table import Missing, table_from_frame
 from fairpipe.fairness.predictions.counting.counts import Counts
@@ -77,7 +77,7 @@ class BoundColumns:
 
 
 def count_arrays(
-    metric: Metric | None, given: Mapping[str, Any], bound: BoundColumns, options: Keywords
+    metric: TabularMetric | None, given: Mapping[str, Any], bound: BoundColumns, options: Keywords
 ) -> Counts:
     """The counts for one metric, or for a report. `given` has each argument of the method, or None for it."""
     scores_are: Literal["estimates", "ranks"] | None = None

@@ -7,7 +7,7 @@ import numpy as np
 
 from fairpipe.fairness.core.config import Measurement
 from fairpipe.fairness.core.errors import listed
-from fairpipe.fairness.core.metric_registry import METRICS, Metric
+from fairpipe.fairness.core.metric_registry import METRICS, TabularMetric
 from fairpipe.fairness.core.results import Interval
 from fairpipe.fairness.predictions.compared_groups import ComparedGroups
 from fairpipe.fairness.predictions.counting.pairs import Pairs
@@ -71,7 +71,7 @@ def _note(settings: Measurement, unpaired: Sequence[str], empty: Sequence[str], 
     return note
 
 
-def _can_pair(metric: Metric, both: Sequence[ComparedGroups]) -> bool:
+def _can_pair(metric: TabularMetric, both: Sequence[ComparedGroups]) -> bool:
     if any(quantity.ragged for groups in both for quantity in groups.family(metric)):
         return False
     compared = both[0].compared
@@ -80,13 +80,13 @@ def _can_pair(metric: Metric, both: Sequence[ComparedGroups]) -> bool:
     return compared.sum() <= MOST_GROUPS and (metric.form != "ratio" or round(selected) >= FEWEST_SELECTED)
 
 
-def _unpaired(metric: Metric, both: Sequence[ComparedGroups]) -> Interval:
+def _unpaired(metric: TabularMetric, both: Sequence[ComparedGroups]) -> Interval:
     """Each model's own interval at half the error rate. That holds however the two are related."""
     before, after = (groups.estimate(metric, comparisons=2)[1] for groups in both)
     return after[0] - before[1], after[1] - before[0]
 
 
-def _paired(metric: Metric, both: Sequence[ComparedGroups]) -> Interval:
+def _paired(metric: TabularMetric, both: Sequence[ComparedGroups]) -> Interval:
     balanced = metric.name == "balanced_accuracy"
     names = ("tpr", "fpr") if balanced else metric.quantities
     models = []

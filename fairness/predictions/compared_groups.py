@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from fairpipe.fairness.core.config import Measurement
-from fairpipe.fairness.core.metric_registry import Metric
+from fairpipe.fairness.core.metric_registry import TabularMetric
 from fairpipe.fairness.core.results import Interval, Status
 from fairpipe.fairness.groups.comparison import known, named, taking_part
 from fairpipe.fairness.groups.gap import ComparisonSettings, Gap, Member, apart, furthest
@@ -137,12 +137,12 @@ class ComparedGroups:
             return f"The model gives everybody{whom} the class {counts.layout.classes[decisions[0]]!r}."
         return f"The model selects {'everybody' if decisions[0] else 'nobody'}{whom}."
 
-    def shows_nothing(self, metric: Metric) -> str | None:
+    def shows_nothing(self, metric: TabularMetric) -> str | None:
         """That, or for a metric of scores, that they never vary."""
         flat = self.counts.layout.constant_scores and metric.quantities[0] not in DECISION_RATES
         return self.degenerate or ("The model gives everybody the same score." if flat else None)
 
-    def family(self, metric: Metric) -> list[Quantity]:
+    def family(self, metric: TabularMetric) -> list[Quantity]:
         if metric.name == "balanced_accuracy":
             # Each class's recall. A class that only the model has used has none.
             classes = self.counts.layout.classes
@@ -150,11 +150,11 @@ class ComparedGroups:
             return [self.quantities.one("tpr", code) for code in codes]
         return [quantity for name in metric.quantities for quantity in self.quantities[name]]
 
-    def gap_in(self, metric: Metric, members: list[Member], comparisons: int = 1) -> Gap:
+    def gap_in(self, metric: TabularMetric, members: list[Member], comparisons: int = 1) -> Gap:
         how, slack = self.how.corrected(comparisons), self.family(metric)[0].slack
         return Gap(members, how, metric.form == "ratio", metric.ceiling or np.inf, slack)
 
-    def gap(self, metric: Metric) -> Gap:
+    def gap(self, metric: TabularMetric) -> Gap:
         """Among all compared groups for each quantity; or each pair by itself, on the strata it shares."""
         if metric.name not in self._gaps:
             members, places = [], np.flatnonzero(self.compared)
@@ -172,7 +172,7 @@ class ComparedGroups:
             )
         return self._gaps[metric.name]
 
-    def estimate(self, metric: Metric, comparisons: int = 1) -> tuple[float, Interval]:
+    def estimate(self, metric: TabularMetric, comparisons: int = 1) -> tuple[float, Interval]:
         """The metric's value and its interval."""
         if metric.form != "overall":
             gap = self.gap(metric)
@@ -187,7 +187,9 @@ class ComparedGroups:
         value = float(values.mean())
         return value, (max(0.0, value - down), min(1.0, value + up))
 
-    def span(self, metric: Metric, ranges: list[tuple[Floats, Floats]], also: Ints | None = None) -> Interval:
+    def span(
+        self, metric: TabularMetric, ranges: list[tuple[Floats, Floats]], also: Ints | None = None
+    ) -> Interval:
         """The metric's least and most, were each group's quantities anywhere in these ranges.
 
         `also` are the places of groups that take part although they are not compared.

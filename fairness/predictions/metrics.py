@@ -6,7 +6,7 @@ import numpy as np
 
 from fairpipe.fairness.core.details import Details
 from fairpipe.fairness.core.errors import listed
-from fairpipe.fairness.core.metric_registry import Metric
+from fairpipe.fairness.core.metric_registry import TabularMetric
 from fairpipe.fairness.core.results import Amounts, Doubt, MetricResult
 from fairpipe.fairness.groups.comparison import Comparison, compare
 from fairpipe.fairness.groups.gap import Gap, Member
@@ -21,7 +21,7 @@ from fairpipe.fairness.stats.estimates import divide
 _OPEN = 0.1
 
 
-def compute(metric: Metric, groups: ComparedGroups, model: str | None = None) -> MetricResult:
+def compute(metric: TabularMetric, groups: ComparedGroups, model: str | None = None) -> MetricResult:
     """A gap between the groups, or for a metric over all rows, the value of their one group."""
     about: dict[str, Any] = {"metric": metric.name, "attribute": groups.attribute, "model": model}
     if groups.attribute:
@@ -49,14 +49,14 @@ def compute(metric: Metric, groups: ComparedGroups, model: str | None = None) ->
     return MetricResult(**found | about)
 
 
-def _says_nothing(doubt: Doubt, metric: Metric) -> bool:
+def _says_nothing(doubt: Doubt, metric: TabularMetric) -> bool:
     """Whether the missing labels leave the value so open that it would mislead even with no rule."""
     if not (doubt.undefines and doubt.span):
         return False
     return doubt.span[1] - doubt.span[0] > _OPEN and (metric.form == "overall" or doubt.span[0] == 0)
 
 
-def _overall(metric: Metric, groups: ComparedGroups) -> dict[str, Any] | Absence:
+def _overall(metric: TabularMetric, groups: ComparedGroups) -> dict[str, Any] | Absence:
     family = groups.family(metric)
     if not (family and all(quantity.n[0] for quantity in family)):
         lack = QUANTITIES["auc" if metric.name == "balanced_accuracy" else metric.quantities[0]].lack
@@ -76,7 +76,7 @@ def _overall(metric: Metric, groups: ComparedGroups) -> dict[str, Any] | Absence
     }
 
 
-def _gap(metric: Metric, groups: ComparedGroups) -> dict[str, Any] | Absence:
+def _gap(metric: TabularMetric, groups: ComparedGroups) -> dict[str, Any] | Absence:
     comparison, family = compare(CountSample(metric, groups), groups.how), groups.family(metric)
     if absence := _undefined(metric, groups, comparison):
         return absence
@@ -103,7 +103,7 @@ def _gap(metric: Metric, groups: ComparedGroups) -> dict[str, Any] | Absence:
     return found
 
 
-def _undefined(metric: Metric, groups: ComparedGroups, comparison: Comparison[Gap]) -> Absence | None:
+def _undefined(metric: TabularMetric, groups: ComparedGroups, comparison: Comparison[Gap]) -> Absence | None:
     if not comparison.enough:
         why = comparison.shortfall("rows with a prediction")
         advice = (

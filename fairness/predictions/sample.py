@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from fairpipe.fairness.core.errors import listed
-from fairpipe.fairness.core.metric_registry import Metric
+from fairpipe.fairness.core.metric_registry import TabularMetric
 from fairpipe.fairness.core.results import Doubt
 from fairpipe.fairness.groups.comparison import Comparison
 from fairpipe.fairness.groups.gap import Gap, furthest
@@ -20,7 +20,7 @@ from fairpipe.fairness.stats.permutation import PermutationTest
 class CountSample(GroupSample[Gap]):
     """The groups of a table, as one metric sees them."""
 
-    def __init__(self, metric: Metric, groups: ComparedGroups) -> None:
+    def __init__(self, metric: TabularMetric, groups: ComparedGroups) -> None:
         self.metric, self.groups, self.family = metric, groups, groups.family(metric)
         self.terms = Terms(minimum="--min-group-size", attribute=groups.attribute)
         self._sizes = groups.sizes.astype(np.int64)

@@ -99,7 +99,7 @@ class Validate(Audit[ValidateOptions]):
         cuts = {"groups": asked.groups, "bins": asked.bins}
         grouping = build(Grouping, {"sensitive": sensitive, "control": control or None, **cuts}, "")
         with ThreadPoolExecutor(1) as pool:
-            digest = pool.submit(table.digest)
+            digest = pool.submit(table.fingerprint)
             counts = count(
                 table, self.predictions, grouping, asked.positive_label, lower_is_better=asked.lower_is_better
             )

@@ -41,7 +41,7 @@ def open_data(entry: DatasetEntry, n_max: int | None) -> Data:
         table = open_table(entry.file, **entry.reading())
         rows = inputs.sequence(table.to_pandas(), table.name)[:most]
         columns = {key: _without_trailing_blanks([row[key] for row in rows]) for key in rows[0]}
-        about = {"file": table.name, "n": len(rows), "digest": table.digest()}
+        about = {"file": table.name, "n": len(rows), "digest": table.fingerprint()}
         about |= {key: value for key, value in entry.reading().items() if value}
         forms = [rows, columns, *(columns.values() if len(columns) == 1 else ())]
         return Data(forms, about, table.notices, frozenset(columns))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fairpipe.fairness.core.errors import listed
-from fairpipe.fairness.core.metric_registry import Metric
+from fairpipe.fairness.core.metric_registry import TabularMetric
 from fairpipe.fairness.core.results import Doubt, Interval
 from fairpipe.fairness.predictions.compared_groups import ComparedGroups
 from fairpipe.fairness.predictions.counting.tally import cell_ids
@@ -104,7 +104,7 @@ class BlankLabels:
         share = np.where(self.open, 1, half * (counts.y < 0) * (counts.p >= 0))
         return [self._filled(share, y) for y in self.extremes()]
 
-    def filled(self, metric: Metric) -> tuple[float, Interval] | None:
+    def filled(self, metric: TabularMetric) -> tuple[float, Interval] | None:
         """The metric with the blanks at the rate of their group and decision, if that can change it."""
         # Precision reads one decision, so filling at that decision's own rate leaves it as it is.
         if metric.quantities == ("precision",) or not self._needed(metric, self.blank - self.unseen).any():
@@ -113,14 +113,14 @@ class BlankLabels:
             self._estimates[metric.name] = self.typical.estimate(metric)
         return self._estimates[metric.name]
 
-    def _reach(self, metric: Metric, fillings: list[ComparedGroups]) -> Interval:
+    def _reach(self, metric: TabularMetric, fillings: list[ComparedGroups]) -> Interval:
         ranges = []
         for quantity in self.groups.family(metric):
             values = np.array([filled.quantities.like(quantity).value for filled in fillings])
             ranges.append((np.fmin.reduce(values), np.fmax.reduce(values)))
         return self.groups.span(metric, ranges)
 
-    def _needed(self, metric: Metric, rows: Floats) -> Floats:
+    def _needed(self, metric: TabularMetric, rows: Floats) -> Floats:
         """Those of `rows` that the metric would read."""
         reads = self.groups.compared[:, None] * (metric.quantities != ("selection_rate",))
         if metric.quantities == ("precision",) and self._kinds == 2:
@@ -139,7 +139,7 @@ class BlankLabels:
     def _of(self, where: Any) -> str:
         return f" of {listed(self.groups.names[where])}" if self.groups.attribute else ""
 
-    def selective(self, metric: Metric) -> str | None:
+    def selective(self, metric: TabularMetric) -> str | None:
         """The sentence that names the cells which the metric needs, and which have no label."""
         if not (unseen := self._needed(metric, self.unseen)).any():
             return None
@@ -166,7 +166,7 @@ class BlankLabels:
         whose = self._rows(int(at[1])) + self._of([at[0]])
         return f"{self.blank[at]:,.0f} of the {rows[at]:,.0f} {whose} have no true outcome"
 
-    def doubts(self, metric: Metric, value: float) -> Iterator[Doubt]:
+    def doubts(self, metric: TabularMetric, value: float) -> Iterator[Doubt]:
         if message := self.selective(metric):
             span = self._reach(metric, self._unseen_filled)
             yield Doubt(code=SELECTIVE, message=message, span=span, undefines=True)

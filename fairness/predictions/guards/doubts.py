@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fairpipe.fairness.core.metric_registry import Metric
+from fairpipe.fairness.core.metric_registry import TabularMetric
 from fairpipe.fairness.core.results import Doubt
 from fairpipe.fairness.predictions.counting.counts import Counts
 from fairpipe.fairness.predictions.quantities import DECISION_RATES
@@ -15,7 +15,7 @@ def is_lopsided(selected: float, *usual: float) -> bool:
     return not min(usual) / 2 <= selected <= (1 + max(usual)) / 2
 
 
-def model_doubts(metric: Metric, counts: Counts, attribute: str | None = None) -> Iterator[Doubt]:
+def model_doubts(metric: TabularMetric, counts: Counts, attribute: str | None = None) -> Iterator[Doubt]:
     if counts.layout.trained_on_rows:
         message = "The model was trained on rows of this very table. Audit it on other rows."
         yield Doubt(code="training_rows", message=message)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fairpipe.fairness.core.metric_registry import Metric
+from fairpipe.fairness.core.metric_registry import TabularMetric
 from fairpipe.fairness.predictions.compared_groups import ComparedGroups
 from fairpipe.fairness.predictions.counting.counts import Counts
 from fairpipe.fairness.predictions.counting.tally import NO_VALUE, cell_ids, fold
@@ -69,7 +69,7 @@ class UnknownGroups:
         most[small], least[small] = (np.where(self._split, together.value, end)[small] for end in ends)
         return least, most
 
-    def worst(self, metric: Metric) -> float:
+    def worst(self, metric: TabularMetric) -> float:
         """The metric, if they all belong to the group in which they do most harm."""
         groups = self.groups
         small = np.flatnonzero(groups.known & ~groups.compared & (self._joined.sizes >= groups.minimum))

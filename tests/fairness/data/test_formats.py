@@ -49,7 +49,10 @@ def test_a_file_is_known_by_the_digest_of_its_bytes_and_loses_its_index(tmp_path
     SAVERS[form](pd.DataFrame(PEOPLE), path)
     path.write_bytes(pack(path.read_bytes()))
     table = open_table(path)
-    assert (table.digest(), table.columns) == (hashlib.sha256(path.read_bytes()).hexdigest(), list(PEOPLE))
+    assert (table.fingerprint(), table.columns) == (
+        hashlib.sha256(path.read_bytes()).hexdigest(),
+        list(PEOPLE),
+    )
 
 
 @pytest.mark.parametrize("form", ["csv", "parquet"])
@@ -122,9 +125,9 @@ def test_a_parquet_folder_with_partitions_and_differing_schemas(tmp_path):
     }
     assert cells(table, ["g"]) == {"g": ["007", "A/B", ""]}
     assert [notice.code for notice in table.notices] == ["differing_schemas"]
-    before = table.digest()
+    before = table.fingerprint()
     (tmp_path / "g=007").rename(tmp_path / "g=008")
-    assert open_table(tmp_path).digest() != before
+    assert open_table(tmp_path).fingerprint() != before
 
 
 def test_folders_that_are_no_plain_table(tmp_path):
@@ -191,8 +194,12 @@ def test_a_frame_of_awkward_columns():
         "bins": ["(0.5, 2.5]", "(2.5, 4.5]", None],
         "7": [0.5, None, 1],
     }
-    digest = table_from_frame(frame[1:]).digest()
-    assert digest == table_from_frame(frame[1:].copy()).digest() != table_from_frame(frame[:2]).digest()
+    digest = table_from_frame(frame[1:]).fingerprint()
+    assert (
+        digest
+        == table_from_frame(frame[1:].copy()).fingerprint()
+        != table_from_frame(frame[:2]).fingerprint()
+    )
     with pytest.raises(DataError, match="no rows"):
         cells(table_from_frame(frame[:0]))
 

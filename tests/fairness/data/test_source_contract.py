@@ -100,9 +100,14 @@ def test_its_partitions_hold_each_row_once(store):
 
 def test_its_fingerprint_follows_the_content(store):
     table = open_table(data := store(PEOPLE))
-    before = table.digest()
+    before = table.fingerprint()
     cells(table, list(PEOPLE))
-    assert before == table.digest() == open_table(data).digest() != open_table(store(OTHERS)).digest()
+    assert (
+        before
+        == table.fingerprint()
+        == open_table(data).fingerprint()
+        != open_table(store(OTHERS)).fingerprint()
+    )
 
 
 def test_other_rows_are_never_read_under_the_old_fingerprint(store):
