@@ -20,14 +20,14 @@ _MEANS = {"%": "e-2", "−": "-", "(": "-"}
 _MOST_WORDS = 100
 
 
-class Spelling(Record):
+class NumberSpelling(Record):
     """The cells that are blanks, and the edits that leave a plain number of any other."""
 
     blanks: tuple[str, ...] = ()
     edits: tuple[tuple[str, str], ...] = ()
 
 
-def learn_spellings(table: Table, frame: "pd.DataFrame", columns: Sequence[str]) -> dict[str, Spelling]:
+def learn_spellings(table: Table, frame: "pd.DataFrame", columns: Sequence[str]) -> dict[str, NumberSpelling]:
     """For those of the numeric columns that pandas would not read as they are in `frame`."""
     columns = [name for name in columns if name in table.columns and frame[name].dtype.kind != "b"]
     read: dict[str, dict[str, float]] = {name: {} for name in columns}
@@ -42,7 +42,7 @@ def learn_spellings(table: Table, frame: "pd.DataFrame", columns: Sequence[str])
         start += len(batch)
     codes = {table.resolve(name, "missing"): given for name, given in (table.reading.missing or {}).items()}
     found = {name: _spelling(read[name], codes.get(name, ())) for name in columns}
-    return {name: spelling for name, spelling in found.items() if spelling != Spelling()}
+    return {name: spelling for name, spelling in found.items() if spelling != NumberSpelling()}
 
 
 def _is_plain(text: pa.Array) -> bool:
@@ -51,7 +51,7 @@ def _is_plain(text: pa.Array) -> bool:
     return False
 
 
-def _spelling(read: dict[str, float], codes: Sequence[object]) -> Spelling:
+def _spelling(read: dict[str, float], codes: Sequence[object]) -> NumberSpelling:
     words = sorted(text for text, value in read.items() if np.isnan(value) and text not in PANDAS_BLANKS)
     blanks = [*words[:_MOST_WORDS], *map(str, codes)]
     for code in codes:
@@ -66,8 +66,8 @@ def _spelling(read: dict[str, float], codes: Sequence[object]) -> Spelling:
     # No edit can drop the point of 1.234,5 and spare that of 1234.5, so such text stays an error.
     for edits in ([], [*marks, (",", "")], [*marks, (",", ".")]):
         if _gives({"nan": np.nan, **numbers}, edits):
-            return Spelling(blanks=tuple(dict.fromkeys(blanks)), edits=tuple(edits))
-    return Spelling(blanks=tuple(dict.fromkeys(blanks)))
+            return NumberSpelling(blanks=tuple(dict.fromkeys(blanks)), edits=tuple(edits))
+    return NumberSpelling(blanks=tuple(dict.fromkeys(blanks)))
 
 
 def _gives(numbers: dict[str, float], edits: Sequence[tuple[str, str]]) -> bool:

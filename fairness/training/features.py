@@ -15,7 +15,7 @@ from fairpipe.fairness.core.settings import Names
 from fairpipe.fairness.data.numbers import readings
 from fairpipe.fairness.groups.naming import assign_groups
 from fairpipe.fairness.models.columns import Groups, as_feature, is_identifier, is_numeric
-from fairpipe.fairness.models.number_spellings import Spelling
+from fairpipe.fairness.models.number_spellings import NumberSpelling
 from fairpipe.fairness.predictions.columns import GROUP_PREFIX, RESERVED_PREFIX, ROW
 from fairpipe.fairness.predictions.counting.labels import binary_labels
 from fairpipe.fairness.training.screens.leakage import screen
@@ -34,7 +34,7 @@ class FeaturePlan(Record):
     target: str
     sensitive: tuple[str, ...]
     bins: dict[str, list[float]] = {}
-    spellings: dict[str, Spelling] = {}
+    spellings: dict[str, NumberSpelling] = {}
     notices: tuple[Notice, ...] = ()
 
     def without(self, dropped: Collection[str]) -> "FeaturePlan":

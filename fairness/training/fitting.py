@@ -30,7 +30,7 @@ from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.data.arrays import release_memory
 from fairpipe.fairness.data.blanks import PANDAS_BLANKS
 from fairpipe.fairness.models.estimators import EstimatorPredictor, estimator_type
-from fairpipe.fairness.models.number_spellings import Spelling
+from fairpipe.fairness.models.number_spellings import NumberSpelling
 from fairpipe.fairness.models.own_code import first_line, how_to_install
 from fairpipe.fairness.predictions.columns import ROW, SCORE, Y_PRED, Y_TRUE
 from fairpipe.fairness.training.features import MAX_CATEGORIES, FeaturePlan, group_names
@@ -177,7 +177,7 @@ def _as(dtype: str) -> FunctionTransformer:
     return FunctionTransformer(np.require, kw_args={"dtype": dtype})
 
 
-def _reading(spelling: Spelling | None) -> Iterator[Any]:
+def _reading(spelling: NumberSpelling | None) -> Iterator[Any]:
     """Steps from a column as its table writes it, or as numbers, to numbers. Other text stays an error."""
     if spelling is None:
         return

@@ -14,7 +14,7 @@ from fairpipe.fairness.core.pipeline_config import Step, Training
 from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.models.classifiers import GroupThresholds
 from fairpipe.fairness.models.decision import DecisionRule
-from fairpipe.fairness.models.number_spellings import Spelling
+from fairpipe.fairness.models.number_spellings import NumberSpelling
 from fairpipe.fairness.models.training_rows import copied_share
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.stats.estimates import Floats
@@ -86,7 +86,7 @@ def build_model(
     for repair in applied.repairs:
         train = repair.transform(train)
         for one in repair.repairs_:
-            one["blanks"] = list(plan.spellings.get(one["column"], Spelling()).blanks)
+            one["blanks"] = list(plan.spellings.get(one["column"], NumberSpelling()).blanks)
     estimator = make_estimator(training, applied.weights is not None or training.method == "reductions", seed)
     prepare, matrix = encoded(train, plan, estimator)
     examples = Examples(matrix, train[plan.target].to_numpy())
