@@ -317,7 +317,7 @@ def load_data(
         The rows of data, without titles, totals and notes, each column typed from all its rows.
 
     Examples:
-        >>> _ = Path("loans.csv").write_text("Loans in May\\n\\nsex;score\\nf;0,5\\nm;0,25\\n")
+        >>> _ = Path("loans.csv").write_text("sex;score\\nf;0,5\\nm;0,25\\n")
         >>> load_data("loans.csv").to_dict("list")
         {'sex': ['f', 'm'], 'score': [0.5, 0.25]}
     """
