@@ -43,7 +43,7 @@ class Flag(Help):
 
 
 @dataclass(frozen=True)
-class Declared:
+class OptionField:
     """One option of a model."""
 
     name: str
@@ -59,14 +59,14 @@ class Options(Settings):
     """The heading, in a command's help, of the fields that this very class declares."""
 
     @classmethod
-    def each(cls) -> Iterator[Declared]:
+    def each(cls) -> Iterator[OptionField]:
         """A model's own options, then those of its bases in their order. What it reads comes first."""
         bases = (base for base in cls.__mro__ if issubclass(base, Options))
         panels = {name: vars(base).get("panel") for base in bases for name in get_annotations(base)}
         for name in dict.fromkeys(["config", "data", *panels]):
             if field := cls.model_fields.get(name):
                 [help] = (one for one in field.metadata if isinstance(one, Help))
-                yield Declared(name, field, help, panels[name])
+                yield OptionField(name, field, help, panels[name])
 
     @classmethod
     def signature(cls) -> Signature:

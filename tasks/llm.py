@@ -1,7 +1,9 @@
 """The stages of an LLM audit, from a config's prompts to metrics."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from functools import cached_property
+
+import pyarrow as pa
 
 from fairpipe.fairness.client import calls as client
 from fairpipe.fairness.client.endpoint import Endpoint
@@ -11,32 +13,39 @@ from fairpipe.fairness.client.replies import Request
 from fairpipe.fairness.core.digests import digest
 from fairpipe.fairness.core.policy import Policy
 from fairpipe.fairness.llm import scoring
-from fairpipe.fairness.llm.config import Counterfactual
+from fairpipe.fairness.llm.config import BBQ, LLMEvalConfig
 from fairpipe.fairness.llm.evidence import without_text
 from fairpipe.fairness.llm.measure import measure_bbq, measure_replies, with_caveat
 from fairpipe.fairness.llm.panel import LLMMeasurement
 from fairpipe.fairness.llm.scoring import Scorer, Scores
 from fairpipe.fairness.llm.transcript import counterfactual_rows, prompt_table, requests_of, with_replies
+from fairpipe.fairness.scorers.bbq.items import load_bbq
 from fairpipe.fairness.scorers.settings import Decision, Distance, Toxicity
 from fairpipe.fairness.storage.store import Artifact, Output
 from fairpipe.tasks.metrics import measured
 from fairpipe.tasks.stage import Done, stage, step
 
 
-class Items:
-    """BBQ items as the input of a stage, known by their content."""
+class PromptPlan:
+    """What a config asks, as the input of a stage. BBQ's items are known by their content."""
 
-    def __init__(self, items: list[dict[str, Any]]) -> None:
-        self.items = items
-        self.identity = digest(items)
+    def __init__(self, config: LLMEvalConfig) -> None:
+        self.design = config.counterfactual if set(config.evaluators) - {BBQ} else None
+        self._items = load_bbq(config.bbq_path) if config.bbq_path and BBQ in config.evaluators else []
+        self._asked = config.repeats, config.system_template
+
+    @cached_property
+    def identity(self) -> object:
+        return [self.design, digest(self._items), *self._asked]
+
+    def table(self, crossed: bool = True) -> pa.Table:
+        return prompt_table(self.design, self._items, *self._asked, crossed)
 
 
 @stage
-def build_prompts(
-    design: Counterfactual | None, bbq: Items, repeats: int, system: str | None, crossed: bool = True
-) -> Output:
+def build_prompts(plan: PromptPlan, crossed: bool = True) -> Output:
     """Fill in the templates for each group, and word the BBQ items."""
-    prompts = prompt_table(design, bbq.items, repeats, system, crossed)
+    prompts = plan.table(crossed)
     return Output(prompts, f"{len(set(requests_of(prompts))):,} prompts.")
 
 

@@ -11,7 +11,7 @@ import typer
 from fairpipe.fairness.core.settings import build
 from fairpipe.flows.audit import OptionsT, signed
 from fairpipe.flows.option_text import assignments, split_list
-from fairpipe.flows.options import Declared, Flag, Options
+from fairpipe.flows.options import Flag, OptionField, Options
 
 
 def _members(annotation: Any) -> Iterator[Any]:
@@ -23,7 +23,7 @@ def _members(annotation: Any) -> Iterator[Any]:
         yield annotation
 
 
-def _limit(option: Declared, key: Literal["ge", "le"]) -> float | None:
+def _limit(option: OptionField, key: Literal["ge", "le"]) -> float | None:
     # Those of `Level | None` lie inside the union.
     inner = (field for part in get_args(option.field.annotation) for field in get_args(part))
     rules = (rule for field in (option.field, *inner) for rule in getattr(field, "metadata", ()))
@@ -31,10 +31,10 @@ def _limit(option: Declared, key: Literal["ge", "le"]) -> float | None:
 
 
 @dataclass(frozen=True)
-class Spelling:
+class OptionText:
     """How one option is written as text."""
 
-    option: Declared
+    option: OptionField
     flag: Flag
 
     def _holds(self, *containers: type) -> bool:
@@ -72,8 +72,8 @@ def keyword(name: str, annotation: Any, default: Any) -> inspect.Parameter:
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
 
 
-def spellings(model: type[Options]) -> dict[str, Spelling]:
-    return {one.name: Spelling(one, one.help) for one in model.each() if isinstance(one.help, Flag)}
+def spellings(model: type[Options]) -> dict[str, OptionText]:
+    return {one.name: OptionText(one, one.help) for one in model.each() if isinstance(one.help, Flag)}
 
 
 def read_options(model: type[OptionsT], texts: Mapping[str, Any], source: str = "") -> OptionsT:

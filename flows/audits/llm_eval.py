@@ -7,7 +7,6 @@ from datetime import datetime
 from pathlib import Path
 from typing import Annotated
 
-import pyarrow as pa
 from pydantic import Field
 
 from fairpipe.fairness.checks.recompute import Recomputed, SavedEvidence
@@ -35,7 +34,6 @@ from fairpipe.fairness.llm.panel import LLMMeasurement
 from fairpipe.fairness.llm.scoring import Scorer
 from fairpipe.fairness.llm.transcript import (
     counterfactual_rows,
-    prompt_table,
     requests_of,
     transcripts,
     write_transcripts,
@@ -43,7 +41,6 @@ from fairpipe.fairness.llm.transcript import (
 from fairpipe.fairness.monitoring.history import oldest_allowed
 from fairpipe.fairness.monitoring.staleness import Need
 from fairpipe.fairness.report.model import Report, Section
-from fairpipe.fairness.scorers.bbq.items import load_bbq
 from fairpipe.fairness.storage.store import Artifact, Store
 from fairpipe.flows.audit import ConfigFile
 from fairpipe.flows.options import CONFIG, Bounding, Flag, Publishing, Resampling
@@ -100,12 +97,11 @@ class LLMEval(PublishedAudit[LLMOptions]):
         file = shlex.quote(str(given)) if isinstance(given, Path) else "FILE"
         self.command = f"fairpipe record --config {file}"
         self.policy = config.gate_policy(asked.metric, asked.threshold, asked.policy, asked.decide)
-        self.design = config.counterfactual if set(config.evaluators) - {BBQ} else None
-        self.items = load_bbq(config.bbq_path) if config.bbq_path and BBQ in config.evaluators else []
+        self.prompts = llm.PromptPlan(config)
         self.measurement = LLMMeasurement(
             **asked.model_dump(include={"min_group_size", *Resampling.model_fields}),
             allow_small_samples=asked.allow_small_samples or config.allow_small_samples,
-            crossed=tuple(self.design.names) if self.design else (),
+            crossed=tuple(self.prompts.design.names) if self.prompts.design else (),
             sampled=config.params.get("temperature") != 0,
         )
         self.notices = asked.idle(self.policy)
@@ -142,9 +138,20 @@ class LLMEval(PublishedAudit[LLMOptions]):
         return self.publish(self.measure(may_record=watch is None))
 
     def measure(self, may_record: bool = True) -> Scored:
-        config, endpoint, scorer = self.config, self.config.endpoint(), self.scorers.get
-        prompts = self._prompts(crossed=(may_record and live_allowed()) or not self._recorded_uncrossed())
+        config, endpoint = self.config, self.config.endpoint()
+        crossed = (may_record and live_allowed()) or not self._recorded_uncrossed()
+        prompts = llm.build_prompts(self.prompts, crossed)
         replies = self._replies(prompts, endpoint, may_record, hidden=config.distance.mask_words)
+        scores, caveat = self._scores(replies, may_record), recordings_caveat(endpoint, self.judge)
+        stages = [llm.bootstrap_llm_metrics(replies, scores, self.measurement, caveat)] if scores else []
+        if BBQ in config.evaluators:
+            stages.append(llm.score_bbq(replies, self.measurement, caveat, self.scorers.get(BBQ)))
+        opening = heading(endpoint, self.measurement.options())
+        opening = opening.extended(warnings=self.notices, provenance=described(config))
+        return Scored(gate(opening, stages, self.policy), replies, scores)
+
+    def _scores(self, replies: Artifact, may_record: bool) -> dict[str, Artifact]:
+        config, scorer = self.config, self.scorers.get
         scores: dict[str, Artifact] = {}
         # Refusals come first, as the distances use them too.
         for name in sorted(config.evaluators, key=lambda name: name != REFUSAL):
@@ -165,15 +172,7 @@ class LLMEval(PublishedAudit[LLMOptions]):
                 scores[name] = shared or llm.score_distances(
                     replies, config.distance, masked, scorer(name), scores.get(REFUSAL)
                 )
-        scores = {name: scores[name] for name in config.evaluators if name in scores}
-        caveat = recordings_caveat(endpoint, self.judge)
-        stages = [llm.bootstrap_llm_metrics(replies, scores, self.measurement, caveat)] if scores else []
-        if BBQ in config.evaluators:
-            stages.append(llm.score_bbq(replies, self.measurement, caveat, scorer(BBQ)))
-        opening = heading(endpoint, self.measurement.options()).extended(
-            warnings=self.notices, provenance=described(config)
-        )
-        return Scored(gate(opening, stages, self.policy), replies, scores)
+        return {name: scores[name] for name in config.evaluators if name in scores}
 
     def publish(self, scored: Scored, sections: Sequence[Section] = ()) -> Report:
         """The folder gets the scores and the design. Replies can quote anything, and it is handed over."""
@@ -190,7 +189,7 @@ class LLMEval(PublishedAudit[LLMOptions]):
         return self._saved_as_markdown(self.conclude(report, self.config, options=options, evidence=evidence))
 
     def record(self, refresh: bool, refresh_judge: bool) -> list[tuple[Endpoint, client.Recorded]]:
-        prompts, endpoint = self._prompts(), self.config.endpoint()
+        prompts, endpoint = llm.build_prompts(self.prompts), self.config.endpoint()
         done = [(endpoint, own := llm.record_replies(prompts, endpoint, refresh))]
         if judge := self.judge:
             asked, again = self._judge_prompts(prompts), refresh_judge and not own.kept_old
@@ -199,7 +198,7 @@ class LLMEval(PublishedAudit[LLMOptions]):
 
     def recording_need(self, oldest: datetime | None) -> Need | None:
         """Why the model's recording, or else its judge's, has to be made again."""
-        need = inspect_recording(prompts := self._prompts(), self.config.endpoint(), oldest)
+        need = inspect_recording(prompts := llm.build_prompts(self.prompts), self.config.endpoint(), oldest)
         if need is None and self.judge:
             need = inspect_recording.labelled("judge")(self._judge_prompts(prompts), self.judge, None)
             return need and need.model_copy(update={"of_judge": True})
@@ -210,18 +209,6 @@ class LLMEval(PublishedAudit[LLMOptions]):
         from fairpipe.fairness.checks.replies import measure_again
 
         return measure_again(evidence)
-
-    def _prompts(self, crossed: bool = True) -> Artifact:
-        config = self.config
-        return llm.build_prompts(
-            self.design, llm.Items(self.items), config.repeats, config.system_template, crossed
-        )
-
-    def _prompt_table(self, crossed: bool) -> pa.Table:
-        """The prompts, with no stage and no store."""
-        return prompt_table(
-            self.design, self.items, self.config.repeats, self.config.system_template, crossed
-        )
 
     def _judge_prompts(self, prompts: Artifact) -> Artifact:
         return llm.build_judge_prompts(self._replies(prompts, self.config.endpoint(), may_record=False))
@@ -239,19 +226,19 @@ class LLMEval(PublishedAudit[LLMOptions]):
         return llm.replay.labelled(label)(prompts, Recording(endpoint, self.command), list(hidden))
 
     def _planned(self, refresh: bool) -> Report:
-        prompts, endpoint = self._prompt_table(crossed=True), self.config.endpoint()
+        prompts, endpoint = self.prompts.table(), self.config.endpoint()
         judged = len(set(requests_of(counterfactual_rows(prompts)))) if self.judge else 0
         return planned_report(endpoint, client.plan(endpoint, requests_of(prompts), refresh=refresh), judged)
 
     def _recorded_uncrossed(self) -> bool:
         """Whether the recording varies one dimension at a time, and lacks the prompts that cross them."""
-        endpoint = self.config.endpoint()
+        endpoint, design = self.config.endpoint(), self.prompts.design
 
         def recorded(crossed: bool) -> bool:
-            requests = requests_of(self._prompt_table(crossed))
+            requests = requests_of(self.prompts.table(crossed))
             return Recording(endpoint).entries(requests).keys() >= set(requests)
 
-        several = self.design is not None and len(self.design.dimensions) > 1
+        several = design is not None and len(design.dimensions) > 1
         return several and not recorded(True) and recorded(False)
 
     def _saved_as_markdown(self, report: Report) -> Report:

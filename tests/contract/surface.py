@@ -1,13 +1,15 @@
 """The public interface as sorted lines. Regenerate with `python -m tests.contract.surface`.
 
-A line is `kind name: promise`. Annotations and whatever is inherited from a library are left out, so the text
-is the same on every machine and Python version.
+Of Python's names, only those that the user docs show are in it. A line is `kind name: promise`.
+Annotations and whatever is inherited from a library are left out, so the text is the same on every machine
+and Python version.
 """
 
 import dataclasses
 import inspect
 import json
 import pkgutil
+import re
 import warnings
 from collections.abc import Mapping
 from enum import Enum, EnumType
@@ -28,7 +30,7 @@ from fairpipe.flows import audits
 
 SNAPSHOT = Path(__file__).with_name("surface.txt")
 REGENERATE = "python -m tests.contract.surface"
-NOT_DOORS = {"__main__", "api", "cli", "fairness", "fixtures", "flows", "tasks"}
+NOT_PUBLIC = {"__main__", "api", "cli", "fairness", "fixtures", "flows", "tasks"}
 LIMITS = Limits(folder=None, body_bytes=1 << 20, memory_bytes=1 << 30, seconds=10, workers=1)
 
 
@@ -99,17 +101,17 @@ def class_entries(name, cls):
 
 
 def python_entries():
-    found = {module.name for module in pkgutil.iter_modules(fairpipe.__path__)} - NOT_DOORS
+    found = {module.name for module in pkgutil.iter_modules(fairpipe.__path__)} - NOT_PUBLIC
     first_names = {}
-    for door in ["fairpipe", *(f"fairpipe.{name}" for name in sorted({*found, "diagnostics.backends"}))]:
-        module = import_module(door)
+    for public in ["fairpipe", *(f"fairpipe.{name}" for name in sorted({*found, "diagnostics.backends"}))]:
+        module = import_module(public)
         exported = getattr(module, "__all__", None) or [key for key in vars(module) if key[0] != "_"]
         for key in sorted(exported):
-            name, thing = f"{door}.{key}", getattr(module, key)
+            name, thing = f"{public}.{key}", getattr(module, key)
             if inspect.isclass(thing):
                 # A class is described once, under the name that it was given where it is defined.
                 if key != thing.__name__ and thing.__name__ in exported:
-                    yield f"python {name}", f"same as {door}.{thing.__name__}"
+                    yield f"python {name}", f"same as {public}.{thing.__name__}"
                 elif (first := first_names.setdefault(thing, name)) != name:
                     yield f"python {name}", f"same as {first}"
                 else:
@@ -121,6 +123,18 @@ def python_entries():
                 yield from ((f"python {name}[{shown(one)}]", "key") for one in thing)
             else:
                 yield f"python {name}", "module" if inspect.ismodule(thing) else "value"
+
+
+def documented(entries):
+    """Those whose every part is a word of some code in the user docs."""
+    root = SNAPSHOT.parents[2]
+    pages = [
+        root / "README.md",
+        *(page for page in (root / "docs").glob("*.md") if page.stem != "architecture"),
+    ]
+    code = (found[0] for page in pages for found in re.finditer(r"(?s)(`+).+?\1", page.read_text("utf-8")))
+    words = set(re.findall(r"\w+", " ".join(code)))
+    return [(name, promise) for name, promise in entries if words >= set(re.findall(r"\w+", name)[1:])]
 
 
 def choices(annotation):
@@ -174,7 +188,7 @@ def route_entries():
 
 def surface():
     commands = command_entries(typer.main.get_command(application()), "fairpipe")
-    return dict([*python_entries(), *commands, *flow_entries(), *route_entries()])
+    return dict([*documented(python_entries()), *commands, *flow_entries(), *route_entries()])
 
 
 def promised():

@@ -103,14 +103,14 @@ def test_a_signature_holds_kinds_and_defaults_but_nothing_of_the_machine(actual)
     assert [name for name, promise in actual.items() if re.search(r" at 0x|<path>", promise)] == []
 
 
-@pytest.mark.parametrize("door", NAMES, ids=lambda door: f"fairpipe{door}")
-def test_the_fixed_python_names_exist(door):
-    module = import_module(f"fairpipe{door}")
+@pytest.mark.parametrize("public", NAMES, ids=lambda public: f"fairpipe{public}")
+def test_the_fixed_python_names_exist(public):
+    module = import_module(f"fairpipe{public}")
 
     def find(name):
         return reduce(lambda owner, part: getattr(owner, part, None), name.split("."), module)
 
-    assert [name for name in NAMES[door].split() if find(name) is None] == []
+    assert [name for name in NAMES[public].split() if find(name) is None] == []
 
 
 @pytest.mark.parametrize("command", COMMANDS)
