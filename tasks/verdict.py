@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial, reduce
 from pathlib import Path
 from typing import Any
@@ -41,17 +41,17 @@ class Publication:
     name: str
     """Names the Prefect artifact."""
     config: dict[str, Any]
-    config_folder: Path
+    config_folder: Path = Path()
     """MLflow gets the config's paths as seen from here."""
-    options: dict[str, Any]
+    options: dict[str, Any] = field(default_factory=dict)
     """Settings that change the result and are not in the config."""
-    output_dir: Path | None
-    mlflow_experiment: str | None
+    output_dir: Path | None = None
+    mlflow_experiment: str | None = None
     """With none, MLflow is left alone."""
-    mlflow_run_name: str | None
-    evidence: Mapping[str, Artifact]
+    mlflow_run_name: str | None = None
+    evidence: Mapping[str, Artifact] = field(default_factory=dict)
     """What `fairpipe verify` recomputes the results from, by name."""
-    trials: Mapping[str, Report]
+    trials: Mapping[str, Report] = field(default_factory=dict)
     """The candidates of a comparison, each as it was gated on the validation rows."""
 
 
