@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import islice, zip_longest
+from itertools import groupby, islice, zip_longest
 from statistics import median_high
 from typing import TYPE_CHECKING
 
@@ -61,8 +61,14 @@ def _is_value(cell: str) -> bool:
     )
 
 
+def _has_header(rows: Sequence[Row], width: int) -> bool:
+    """Whether some run of rows of this width starts with words above a value."""
+    runs = (list(run) for length, run in groupby(rows, len) if length == width)
+    return any(run[1:] and any(map(_is_value, run[1])) and not any(map(_is_value, run[0])) for run in runs)
+
+
 def find_delimiter(text: str) -> str:
-    """The delimiter that splits the first rows most evenly, and into the cleanest numbers."""
+    """The delimiter that splits the first rows most evenly, header too, and into the cleanest numbers."""
 
     def merit(delimiter: str) -> tuple[float, ...]:
         rows = [row for _, row in _sample(text, delimiter, 2 * _MOST_TITLES)]
@@ -70,12 +76,15 @@ def find_delimiter(text: str) -> str:
             return (False, delimiter == ",")
         fits = [len(row) == width for row in rows]
         split = [len(row) > 1 for row in rows[fits.index(True) :]]
-        if sum(split) <= len(split) / 2 or (delimiter == " " and sum(fits) < 0.8 * len(split)):
+        mostly = sum(fits) >= 0.8 * len(split)
+        if sum(split) <= len(split) / 2 or (delimiter == " " and not mostly):
             return (False, False)
         cells = [cell for row in [row for row in rows if len(row) == width][-5:] for cell in row]
         clean = sum(map(_is_value, cells)) / len(cells)
         uncut = sum(cell.count('"') % 2 for cell in cells) < len(cells)  # No quoted cell was cut in two.
-        return (True, uncut, all(fits), delimiter != " ", sum(fits) >= 0.8 * len(split), clean, sum(fits))
+        # Decimal commas split the data evenly too, and would leave its header among the titles.
+        headed = _has_header(rows, width)
+        return (True, uncut, all(fits), delimiter != " ", headed, mostly, clean, sum(fits))
 
     return max((d for d in "\t;|, " if d in text or d == ","), key=merit)
 

@@ -137,6 +137,17 @@ def test_people_at_the_end_are_not_taken_for_a_footer(table_of, last, count):
     assert rows(table) == CLEAN + [last] * count
 
 
+@pytest.mark.parametrize("above", ["", "Title\n\n", "Title\n", "Scores, by sex\n\n", "Scores\nMay, 2024\n\n"])
+@pytest.mark.parametrize("delimiter", ";\t|")
+@pytest.mark.parametrize(("header", "words"), [(["sex"], []), (["sex", "town"], ["Ulm"])])
+@pytest.mark.parametrize("times", [1, 10])
+def test_decimal_commas_under_a_title_are_no_delimiter(table_of, above, delimiter, header, words, times):
+    lines = [[*header, "score"], *[["f", *words, "0,5"], ["m", *words, "0,25"]] * times]
+    table = table_of(above + "\n".join(map(delimiter.join, lines)))
+    assert table.columns == lines[0]
+    assert rows(table, ["score"]) == [["f", *words, 0.5], ["m", *words, 0.25]] * times
+
+
 def test_a_summary_word_is_a_name_when_data_follows(table_of):
     assert rows(table_of("g,y,s\n" + BODY + "Mean,1,1\n" + BODY)) == [*CLEAN, ["Mean", "1", "1"], *CLEAN]
 
