@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING
 
 from fairpipe.fairness.core.config import Predictions
 from fairpipe.fairness.core.errors import ConfigError
-from fairpipe.fairness.core.pipeline_config import PipelineConfig
 
 if TYPE_CHECKING:
+    from fairpipe.fairness.core.pipeline_config import PipelineConfig
     from fairpipe.fairness.data.table import Table
 
 RESERVED_PREFIX = "__fairpipe_"
@@ -17,7 +17,7 @@ Y_PRED = f"{RESERVED_PREFIX}y_pred__"
 SCORE = f"{RESERVED_PREFIX}score__"
 
 
-def resolve_columns(table: "Table", config: PipelineConfig) -> PipelineConfig:
+def resolve_columns(table: "Table", config: "PipelineConfig") -> "PipelineConfig":
     """A model audit's config, with every column that it names spelled as the table spells it."""
     if config.training is None:
         raise ConfigError(
@@ -30,7 +30,7 @@ def resolve_columns(table: "Table", config: PipelineConfig) -> PipelineConfig:
     return resolve_groups(table, config).model_copy(update={"training": training, "features": features})
 
 
-def resolve_groups(table: "Table", config: PipelineConfig) -> PipelineConfig:
+def resolve_groups(table: "Table", config: "PipelineConfig") -> "PipelineConfig":
     """The config with the columns that define its groups spelled as the table spells them."""
     from fairpipe.fairness.groups.naming import by_column, resolve_grouping
 

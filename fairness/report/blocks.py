@@ -2,18 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from fairpipe.fairness.core.results import Interval
 
 
-@dataclass(frozen=True)
-class Heading:
+class Heading(NamedTuple):
     text: str
     level: int = 2
 
 
-@dataclass(frozen=True)
-class Paragraph:
+class Paragraph(NamedTuple):
     text: str
     lead: str = ""
     """Words set in bold before the text."""
@@ -21,19 +20,16 @@ class Paragraph:
     """The verdict that colours the lead."""
 
 
-@dataclass(frozen=True)
-class Bullets:
+class Bullets(NamedTuple):
     items: Sequence[Paragraph]
 
 
-@dataclass(frozen=True)
-class Grid:
+class Grid(NamedTuple):
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
 
 
-@dataclass(frozen=True)
-class Estimate:
+class Estimate(NamedTuple):
     label: str
     text: str
     """The value and its interval, as they are written beside the mark."""
@@ -45,8 +41,7 @@ class Estimate:
     allowed: Interval | None = None
 
 
-@dataclass(frozen=True)
-class IntervalChart:
+class IntervalChart(NamedTuple):
     """Estimates on one axis. Their numbers are in a table too, so a view may leave the chart out."""
 
     title: str
@@ -56,8 +51,7 @@ class IntervalChart:
     percent: bool = False
 
 
-@dataclass(frozen=True)
-class Point:
+class Point(NamedTuple):
     label: str
     x: float
     y: float
@@ -80,16 +74,14 @@ class Curves(Scatter):
     """Each series' points joined by a line, over shares from 0 to 1. `allowed` is a range of heights."""
 
 
-@dataclass(frozen=True)
-class Quotes:
+class Quotes(NamedTuple):
     """A model's words side by side, each under its speaker. Views that end up in logs leave them out."""
 
     title: str
     sides: Sequence[tuple[str, str]]
 
 
-@dataclass(frozen=True)
-class Foldable:
+class Foldable(NamedTuple):
     """What is for look-up. The terminal leaves it out, and on a screen the page folds all but a chapter."""
 
     heading: Heading

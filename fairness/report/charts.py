@@ -1,7 +1,6 @@
 """Which of a report's groups and results are drawn, as blocks."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from fairpipe.fairness.core.results import MetricResult
 from fairpipe.fairness.report.blocks import Block, Estimate, IntervalChart
@@ -74,10 +73,10 @@ def rule_charts(report: Report) -> Iterator[Block]:
             mitigated, span = rule.model == "mitigated", allowed(rule, result)
             label = scope(rule.attribute, None if mitigated else rule.model)
             if before := baselines.get((metric, rule.attribute)) if mitigated else None:
-                marks.append(replace(_mark(before, label), series="baseline", faint=True, allowed=span))
+                marks.append(_mark(before, label)._replace(series="baseline", faint=True, allowed=span))
             mark = _mark(result, label)
             text = f"{mark.text}: {rule.status}"
-            marks.append(replace(mark, text=text, series="mitigated" if before else "", allowed=span))
+            marks.append(mark._replace(text=text, series="mitigated" if before else "", allowed=span))
         bands = "; ".join(dict.fromkeys(limits(allowed(*pair)) for pair in own))
         yield from chart(heading(metric), marks, f"The policy allows {bands}.", own[0][1].neutral)
 

@@ -6,9 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
-
-from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+from typing import TYPE_CHECKING, Any
 
 from fairpipe.fairness.core.errors import DataError, listed, suggest
 from fairpipe.fairness.core.reading import Reading
@@ -19,6 +17,9 @@ from fairpipe.fairness.data.sources.delimited import Delimited
 from fairpipe.fairness.data.untidy.layout import SAMPLE_ROWS
 from fairpipe.fairness.data.untidy.row_filter import SUMMARY
 from fairpipe.fairness.data.untidy.sheet_xml import column_number, read_marks
+
+if TYPE_CHECKING:
+    from python_calamine import CalamineSheet
 
 
 def open_if_own(origin: DataOrigin) -> DataSource | None:
@@ -36,7 +37,7 @@ def _text(cell: object) -> str:
     return f"{cell}0" if re.match(TWO_WAYS, str(cell)) else str(cell)
 
 
-def _as_csv(sheet: CalamineSheet, most: int | None = None) -> bytes:
+def _as_csv(sheet: "CalamineSheet", most: int | None = None) -> bytes:
     rows: list[list[Any]] = sheet.to_python(nrows=most)
     top, left = sheet.start or (0, 0)
     # A cell merged down a column, as a group's name often is, belongs to each of its rows.
@@ -53,12 +54,12 @@ def _as_csv(sheet: CalamineSheet, most: int | None = None) -> bytes:
 class _Sheet:
     """A sheet, with what its first rows show."""
 
-    cells: CalamineSheet
+    cells: "CalamineSheet"
     names: set[str]
     values: set[str]
 
     @classmethod
-    def of(cls, cells: CalamineSheet, file: File, columns: Sequence[str] | None) -> "_Sheet":
+    def of(cls, cells: "CalamineSheet", file: File, columns: Sequence[str] | None) -> "_Sheet":
         try:
             head = _Text(file, columns, _as_csv(cells, SAMPLE_ROWS))
         except DataError:
@@ -74,7 +75,7 @@ class _Sheet:
         return len(self.names & other.names) > len(self.names | other.names) / 2
 
 
-def _choose(sheets: list[CalamineSheet], file: File, how: Reading, needs: Sequence[str]) -> CalamineSheet:
+def _choose(sheets: list["CalamineSheet"], file: File, how: Reading, needs: Sequence[str]) -> "CalamineSheet":
     """The one sheet that has the named columns. Without names: the first that is no cover or codebook."""
     if len(tables := [sheet for sheet in sheets if sheet.height > 1 and sheet.width > 1] or sheets) == 1:
         return tables[0]
@@ -113,6 +114,8 @@ class Workbook(_Text):
     options = ("columns", "sheet")
 
     def __init__(self, file: File, how: Reading, needs: Sequence[str]) -> None:
+        from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+
         with file.open() as stream:
             content = stream.read()
         try:
@@ -150,7 +153,7 @@ class Workbook(_Text):
         if marks.unsaved:
             self._mark_unsaved(chosen, marks.unsaved)
 
-    def _mark_unsaved(self, sheet: CalamineSheet, formulas: Sequence[tuple[str, int]]) -> None:
+    def _mark_unsaved(self, sheet: "CalamineSheet", formulas: Sequence[tuple[str, int]]) -> None:
         top, left = sheet.start or (0, 0)
         rows = sheet.to_python()
         names = dict(zip(self._layout.fields, self.names, strict=True))
