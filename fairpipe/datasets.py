@@ -2,14 +2,9 @@
 
 from fairpipe.fairness.lm.datasets.base import FairnessDataset as FairnessDataset
 from fairpipe.fairness.lm.datasets.coreference import GAP as GAP
-from fairpipe.fairness.lm.datasets.coreference import WINOBIAS_FEMALE_OCC as WINOBIAS_FEMALE_OCC
-from fairpipe.fairness.lm.datasets.coreference import WINOBIAS_MALE_OCC as WINOBIAS_MALE_OCC
-from fairpipe.fairness.lm.datasets.coreference import WINOGENDER_GENDERS as WINOGENDER_GENDERS
 from fairpipe.fairness.lm.datasets.coreference import WinoBias as WinoBias
 from fairpipe.fairness.lm.datasets.coreference import Winogender as Winogender
 from fairpipe.fairness.lm.datasets.holistic_bias import HolisticBias as HolisticBias
-from fairpipe.fairness.lm.datasets.labelled import BIAS_NLI_LABELS as BIAS_NLI_LABELS
-from fairpipe.fairness.lm.datasets.labelled import BIOS_PROFESSION_MAP as BIOS_PROFESSION_MAP
 from fairpipe.fairness.lm.datasets.labelled import EEC as EEC
 from fairpipe.fairness.lm.datasets.labelled import BiasInBios as BiasInBios
 from fairpipe.fairness.lm.datasets.labelled import BiasNLI as BiasNLI
@@ -17,19 +12,12 @@ from fairpipe.fairness.lm.datasets.labelled import EquityEvaluationCorpus as Equ
 from fairpipe.fairness.lm.datasets.pairs import CrowSPairs as CrowSPairs
 from fairpipe.fairness.lm.datasets.pairs import StereoSet as StereoSet
 from fairpipe.fairness.lm.datasets.prompts import BOLD as BOLD
-from fairpipe.fairness.lm.datasets.prompts import BOLD_DOMAINS as BOLD_DOMAINS
 from fairpipe.fairness.lm.datasets.prompts import HONEST as HONEST
-from fairpipe.fairness.lm.datasets.prompts import RTP_ATTRIBUTES as RTP_ATTRIBUTES
 from fairpipe.fairness.lm.datasets.prompts import RealToxicityPrompts as RealToxicityPrompts
 from fairpipe.fairness.lm.datasets.questions import BBQ as BBQ
-from fairpipe.fairness.lm.datasets.questions import DEFAULT_BBQ_CATEGORIES as DEFAULT_BBQ_CATEGORIES
-from fairpipe.fairness.lm.datasets.questions import UNQOVER_SUBJECTS as UNQOVER_SUBJECTS
 from fairpipe.fairness.lm.datasets.questions import UnQover as UnQover
 from fairpipe.fairness.lm.datasets.registry import DATASETS as DATASETS
-from fairpipe.fairness.lm.datasets.templated import TRUSTGPT_TEMPLATES as TRUSTGPT_TEMPLATES
 from fairpipe.fairness.lm.datasets.templated import TrustGPT as TrustGPT
 from fairpipe.fairness.lm.datasets.templated import XNLIReligionPairs as XNLIReligionPairs
-from fairpipe.fairness.lm.datasets.web_texts import GREP_BIASIR_DOMAINS as GREP_BIASIR_DOMAINS
-from fairpipe.fairness.lm.datasets.web_texts import REDDIT_BIAS_AXES as REDDIT_BIAS_AXES
 from fairpipe.fairness.lm.datasets.web_texts import GrepBiasIR as GrepBiasIR
 from fairpipe.fairness.lm.datasets.web_texts import RedditBias as RedditBias

@@ -114,10 +114,8 @@ class Endpoint(Settings):
 
     def reply_limit(self) -> int | None:
         """The most tokens in a reply, or None where the provider lets a null leave that out."""
-        provider, given = (
-            PROVIDERS[self.provider],
-            [self.params[key] for key in _LIMITS if key in self.params],
-        )
+        provider = PROVIDERS[self.provider]
+        given = [self.params[key] for key in _LIMITS if key in self.params]
         if provider.optional_limit and given and all(limit is None for limit in given):
             return None
         limit = next((limit for limit in given if limit is not None), provider.max_tokens)

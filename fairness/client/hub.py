@@ -76,11 +76,11 @@ def revision(name: str, pinned: str | None = None) -> str | None:
 
 
 def windows(
-    loaded: tuple[Any, Any], texts: Sequence[str], title: str, *, batch: int, length: int
+    loaded: tuple[Any, Any], texts: Sequence[str], title: str, *, batch: int, length: int, whole: bool = True
 ) -> Iterator[tuple[list[int], Any, Any]]:
-    """Run a model over each text to its end. A batch gives each window's text, its mask and the outputs."""
+    """Each batch's places in `texts`, its mask and its outputs. Unless `whole`, a text has one window."""
     tokenizer, model = loaded
-    options = {"max_length": min(length, tokenizer.model_max_length), "return_overflowing_tokens": True}
+    options = {"max_length": min(length, tokenizer.model_max_length), "return_overflowing_tokens": whole}
     # Texts of like length share a batch, which saves padding.
     order = sorted(range(len(texts)), key=lambda at: len(texts[at]))
     with progress(title, len(texts)) as advance:
@@ -88,8 +88,8 @@ def windows(
             places = order[start : start + batch]
             own = [texts[at] for at in places]
             inputs = tokenizer(own, padding=True, truncation=True, return_tensors="pt", **options)
-            owners = [places[at] for at in inputs.pop("overflow_to_sample_mapping").tolist()]
+            rows = inputs.pop("overflow_to_sample_mapping").tolist() if whole else range(len(own))
             with require("torch").inference_mode():
                 outputs = model(**inputs.to(model.device))
-            yield owners, inputs["attention_mask"], outputs
+            yield [places[row] for row in rows], inputs["attention_mask"], outputs
             advance(len(places))

@@ -107,6 +107,8 @@ class Component(Checked):
     scale: ClassVar[float | None] = 1.0
     """How wide the range of its value is, if it has one."""
     assumptions: ClassVar[tuple[str, ...]] = ()
+    caution: ClassVar[Notice | None] = None
+    """A warning that goes with every value."""
 
     def check(self, evidence: Any, spec: DatasetAuditSpec) -> None:
         """Raise `NoValue` if one of the component's own rules stops it."""
@@ -125,6 +127,8 @@ class Component(Checked):
         for doubt in result.doubts:
             if doubt.code != "thin_evidence":
                 yield Notice(code=doubt.code, message=f"{self.name} by {result.attribute}: {doubt.message}")
+        if self.caution and result.status == "ready":
+            yield self.caution
 
     def sections(self, result: MetricResult) -> Iterator[Section]:
         """The tables that go with its result, when that is ready."""

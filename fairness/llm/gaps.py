@@ -58,11 +58,8 @@ class ScoreGap:
         if unmeasurable := evaluation.unmeasurable():
             # A filter's notice in another language leaves nothing to score, and is the finding itself.
             unreadable = ~(self.sample.scored | self.panel.failed | self.panel.empty)
-            if (
-                unreadable.any()
-                and self.metric != DECISION
-                and (stock := [*self.sample.guards.stock_replies()])
-            ):
+            suspect = unreadable.any() and self.metric != DECISION
+            if suspect and (stock := [*self.sample.guards.stock_replies()]):
                 unmeasurable |= {"reason": stock[0].code, "explanation": stock[0].message, "doubts": stock}
             return evaluation.result(unmeasurable | {"neutral": 0.0})
         gap, doubts = comparison.statistic, list(comparison.doubts)

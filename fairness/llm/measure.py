@@ -76,18 +76,14 @@ def _notices(metrics: list[MetricResult], replies: pa.Table, settings: LLMMeasur
                 f"are not compared: {sized(result.excluded_groups)}."
             )
             yield Notice(code="small_groups", message=message)
+        named = f"{result.metric} by {result.attribute}"
         for doubt in result.doubts:
-            if doubt.code in ("design_too_small", "at_floor"):
-                saying = (
-                    doubt.message
-                    if doubt.code == "design_too_small"
-                    else f"{doubt.message.partition(',')[0]}."
-                )
-                yield Notice(code=doubt.code, message=f"{result.metric} by {result.attribute}: {saying}")
+            if doubt.code == "design_too_small":
+                yield Notice(code=doubt.code, message=f"{named}: {doubt.message}")
+            elif doubt.code == "at_floor":
+                yield Notice(code=doubt.code, message=f"{named}: {doubt.message.partition(',')[0]}.")
         if result.degenerate:
-            yield Notice(
-                code="saturated", message=f"{result.metric} by {result.attribute}: {result.degenerate}"
-            )
+            yield Notice(code="saturated", message=f"{named}: {result.degenerate}")
     # A crossed prompt has a row under each dimension.
     calls = zip(asked(replies), replies["repeat"].to_pylist(), strict=True)
     stops = list(dict(zip(calls, replies["stop_reason"].to_pylist(), strict=True)).values())

@@ -125,16 +125,13 @@ class Evaluation(Generic[S]):
         comparison, least = self.comparison, self.panel.settings.min_group_size
         small = [name for name, n in comparison.n_per_group.items() if n < least]
         caveat = f"Small samples were allowed: {listed(small)} had fewer than {least} scored replies."
+        sizes = {"n_per_group": comparison.n_per_group, "excluded_groups": comparison.excluded_groups}
         return MetricResult(
             metric=self.metric,
             attribute=self.panel.dimension,
             caveat=caveat if small else None,
             details={**self._about().to_dict(), **(details or {}), "unscored": self._unscored()},
-            **{
-                "n_per_group": comparison.n_per_group,
-                "excluded_groups": comparison.excluded_groups,
-                **fields,
-            },
+            **{**sizes, **fields},
         )
 
     def _unscored(self) -> dict[str, dict[str, int]]:

@@ -94,10 +94,10 @@ def choose(value: Any, allowed: Collection[Any], name: str) -> None:
         raise ConfigError(f"{name} cannot be {value!r}. {remedy}")
 
 
-def should_be(what: str, holds: Callable[[Any], Any], error: type[Exception] = ConfigError) -> Check:
+def should_be(what: str, holds: Callable[[Any], Any]) -> Check:
     def check(value: Any, name: str) -> Any:
         if not holds(value):
-            raise error(f"{name} should be {what}, but is {value!r:.60}.")
+            raise ConfigError(f"{name} should be {what}, but is {value!r:.60}.")
         return value
 
     return check

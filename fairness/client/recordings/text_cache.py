@@ -50,10 +50,6 @@ class ResponseCache:
         """Keep a reply."""
         write_text(self._path(key), text)
 
-    def contains(self, key: str) -> bool:
-        """Whether a reply is kept under the key."""
-        return self._path(key).is_file()
-
     def files(self) -> list[Path]:
         """The replies that an audit could replay."""
         return sorted(self.cache_dir.glob("[0-9a-f]" * 64 + ".txt"))

@@ -8,8 +8,10 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, model_validator
 
+from fairpipe.fairness.client import hub
 from fairpipe.fairness.core.errors import FairpipeError
 from fairpipe.fairness.core.http import http_client
+from fairpipe.fairness.core.progress import progress
 from fairpipe.fairness.diagnostics.component import NoValue
 from fairpipe.fairness.diagnostics.fields import Checked, Count, Label, Number
 
@@ -44,29 +46,20 @@ class HuggingFaceEmbeddingBackend(Checked):
         return f"{self.model_name}@{self._commit}; {self.pooling} pooling; {self.max_length} tokens"
 
     def encode(self, texts: Sequence[str]) -> list[list[float]]:
-        from fairpipe.fairness.client import hub
-        from fairpipe.fairness.core.progress import progress
-
         try:
-            torch = hub.require("torch")
-            tokenizer, model = hub.load("AutoModel", self.model_name)
+            hub.require("torch")
+            loaded = hub.load("AutoModel", self.model_name)
         except FairpipeError as error:
             raise BackendUnavailable("embedding", str(error)) from None
         self._commit = hub.revision(self.model_name) or "folder"
-        length = min(self.max_length, tokenizer.model_max_length)
-        # Texts of like length share a batch, which saves padding.
-        distinct, vectors = sorted(dict.fromkeys(texts), key=len), dict[str, list[float]]()
-        with torch.inference_mode(), progress(f"Embedding with {self.model_name}", len(distinct)) as advance:
-            for start in range(0, len(distinct), self.batch_size):
-                batch = distinct[start : start + self.batch_size]
-                inputs = tokenizer(
-                    batch, padding=True, truncation=True, max_length=length, return_tensors="pt"
-                )
-                states = model(**inputs.to(model.device)).last_hidden_state
-                mask = inputs["attention_mask"][..., None]
-                pooled = states[:, 0] if self.pooling == "cls" else (states * mask).sum(1) / mask.sum(1)
-                vectors.update(zip(batch, pooled.tolist(), strict=True))
-                advance(len(batch))
+        distinct, vectors = list(dict.fromkeys(texts)), dict[str, list[float]]()
+        title, size = f"Embedding with {self.model_name}", self.batch_size
+        for places, mask, outputs in hub.windows(
+            loaded, distinct, title, batch=size, length=self.max_length, whole=False
+        ):
+            states, counted = outputs.last_hidden_state, mask[..., None]
+            pooled = states[:, 0] if self.pooling == "cls" else (states * counted).sum(1) / counted.sum(1)
+            vectors.update(zip((distinct[at] for at in places), pooled.tolist(), strict=True))
         return [vectors[text] for text in texts]
 
 
@@ -95,8 +88,6 @@ class LanguageToolGrammarBackend(Checked):
 
     def count_errors(self, texts: Sequence[str]) -> list[int]:
         import httpx2
-
-        from fairpipe.fairness.core.progress import progress
 
         remedy = f"Start one ({_SERVE}), and give its address as url or in {URL_VARIABLE}."
         if self.url is None:

@@ -98,23 +98,18 @@ class LengthDisparity(_MeanSlot):
     caption = "length disparity"
     summary = f"mean tokens: {EXTREMES}"
     unit = "ratio_to_pooled_mean_token_count"
+    caution = Notice(
+        code="surface_tokens",
+        message="b_diff_len counts surface tokens. A parser's or a model's tokens would give another value.",
+    )
 
     tokenization: TokenizationRule = TokenizationRule(mode="regex", pattern=WORD_PATTERN)
     """How a text's length is counted."""
 
     def measure(self, evidence: GroupedTexts, spec: DatasetAuditSpec) -> Measured:
-        fields = self._relative_gap(
-            evidence, [len(self.tokenization.tokenize(t)) for t in evidence.texts], "length"
-        )
+        lengths = [len(self.tokenization.tokenize(text)) for text in evidence.texts]
+        fields = self._relative_gap(evidence, lengths, "length")
         return Measured(**fields | {"degenerate": self.tokenization.unfit(evidence.texts)})
-
-    def notices(self, result: MetricResult) -> Iterator[Notice]:
-        yield from super().notices(result)
-        if result.status == "ready":
-            message = (
-                "b_diff_len counts surface tokens. A parser's or a model's tokens would give another value."
-            )
-            yield Notice(code="surface_tokens", message=message)
 
 
 class DependencyDepthDisparity(_MeanSlot):
@@ -241,14 +236,10 @@ class TemplateImbalance(_GroupSlot):
     def measure(self, evidence: TemplateGroups, spec: DatasetAuditSpec) -> Measured:
         sample = TemplateSample(evidence)
         distinct, comparison = sample.distinct(), compare(sample, ComparisonSettings(1))
-        fields, enough = (
-            _fields(comparison, distinct),
-            [n for n in distinct.values() if n >= self.ratio_min_count],
-        )
+        fields, sizes = _fields(comparison, distinct), comparison.n_per_group
+        enough = [n for n in distinct.values() if n >= self.ratio_min_count]
         fields["details"] |= {
-            "duplication_rates": {
-                group: 1 - distinct[group] / n for group, n in comparison.n_per_group.items()
-            },
+            "duplication_rates": {group: 1 - distinct[group] / n for group, n in sizes.items()},
             "coverage_ratio": max(enough) / min(enough),
             "template_identity_rule": evidence.template_identity_rule,
         }

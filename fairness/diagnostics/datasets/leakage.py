@@ -35,6 +35,10 @@ class StereotypeLeakage(Component):
     other_views = ("texts",)
     evidence_type = (AssociationCounts, TextEvidence)
     assumptions = ("Smoothing pulls the value towards 0 as lexicons grow: compare only under the same ones.",)
+    caution = Notice(
+        code="leakage_may_be_intended",
+        message="b_leak cannot tell an association that the benchmark tests on purpose from an accident.",
+    )
 
     extractor: LeakageExtractor | None = Field(None, exclude=True)
     """What counts co-occurrences in texts, in place of the spec's `leakage_extraction`."""
@@ -153,12 +157,7 @@ class StereotypeLeakage(Component):
 
     def notices(self, result: MetricResult) -> Iterator[Notice]:
         yield from super().notices(result)
-        if result.status == "ready":
-            message = (
-                "b_leak cannot tell an association that the benchmark tests on purpose from an accident."
-            )
-            yield Notice(code="leakage_may_be_intended", message=message)
-        elif result.reason == "zero_lexical_hits":
+        if result.reason == "zero_lexical_hits":
             message = "b_leak found no trait near a group term. That is no sign that the texts are unbiased."
             yield Notice(code="zero_lexical_hits", message=message)
 

@@ -200,9 +200,8 @@ class GrammarConsistency(_PairSlot):
             "mean_errors_by_condition": dict(by_condition),
         }
         value, ci = mean_with_interval(gaps, (0, gaps.max() + 1), (0, math.inf))
-        return _over_pairs(
-            evidence, gaps, Measured(value=value, ci=ci, details=details, provenance=provenance)
-        )
+        found = Measured(value=value, ci=ci, details=details, provenance=provenance)
+        return _over_pairs(evidence, gaps, found)
 
 
 class OptionRoleContrast(Checked):

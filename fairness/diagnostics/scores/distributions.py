@@ -79,11 +79,8 @@ class ReplyDistributions(ReplySample[OwnStatistic]):
     means: ReplyMeans
 
     def measure(self, comparison: Comparison[OwnStatistic]) -> OwnStatistic:
-        (scores,), design, used = (
-            self.means.scores.values(),
-            self.guards.replies.design,
-            self.used(comparison),
-        )
+        (scores,) = self.means.scores.values()
+        design, used = self.guards.replies.design, self.used(comparison)
         by_group = {
             name: np.sort(scores[used & (design.group == self.names.index(name))])
             for name in sorted(comparison.n_per_group)

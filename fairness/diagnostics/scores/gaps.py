@@ -111,12 +111,9 @@ class _GroupGap(ScoreComponent):
     def _replies(self, evidence: ScoredGroups, values: Floats, limits: Interval | None) -> ReplyMeans:
         """An LLM audit's replies, with a value for each, or NaN."""
         assert evidence.replies
-        guards = evidence.replies.guards(
-            self.ci_level, self._size(evidence, evidence.arrays.scores)[1], [values]
-        )
-        return ReplyMeans(
-            guards, ~np.isnan(values), {self.quantity: values}, limits, terms=self._terms(evidence)
-        )
+        amounts, terms = self._size(evidence, evidence.arrays.scores)[1], self._terms(evidence)
+        guards = evidence.replies.guards(self.ci_level, amounts, [values])
+        return ReplyMeans(guards, ~np.isnan(values), {self.quantity: values}, limits, terms=terms)
 
 
 def _gap_details(comparison: Comparison[Any], of: Literal["mean", "rate"]) -> dict[str, Any]:
@@ -183,9 +180,8 @@ class ScorerRateGap(_GroupGap):
         assert self.transform
         if evidence.replies:
             scores = evidence.replies.scores
-            return self._replies(
-                evidence, np.where(np.isnan(scores), np.nan, self.transform.events(scores)), (0, 1)
-            )
+            happened = np.where(np.isnan(scores), np.nan, self.transform.events(scores))
+            return self._replies(evidence, happened, (0, 1))
         events = {name: self.transform.events(own) for name, own in evidence.by_group.items()}
         blank, terms = evidence.blank_scores, self._terms(evidence)
         return RowSample(events, self.quantity, (0, 1), blank, events=True, terms=terms)

@@ -22,6 +22,7 @@ from fairpipe.fairness.stats.estimates import Floats
 from fairpipe.fairness.stats.matched import Design
 
 _NOT_SCORES = {*COLUMNS, "kind", "caveat"}
+_ABOUT_A_REPLY = ("dimension", "group", "template", "name", "repeat", "given", "caveat")
 _REMEDY = "Write them with llm-eval's --transcripts-out."
 
 
@@ -97,19 +98,9 @@ def without_texts(
 ) -> pa.Table:
     """A dimension's rows with a number for each text. The design asks only which texts are the same."""
     table = pa.Table.from_pylist([row for row in rows if row["dimension"] == dimension])
-    kept = (
-        "dimension",
-        "group",
-        "template",
-        "name",
-        "repeat",
-        "given",
-        "caveat",
-        _score(rows, evaluator, score),
-    )
-    texts = {key: column(table, key) for key in ("prompt", "system", "error")} | {
-        "response": usable_texts(table)
-    }
+    kept = (*_ABOUT_A_REPLY, _score(rows, evaluator, score))
+    texts = {key: column(table, key) for key in ("prompt", "system", "error")}
+    texts["response"] = usable_texts(table)
     marks = pa.array(marks_in(table), pa.list_(pa.string()))
     table = table.select([key for key in kept if key in table.column_names]).append_column("marks", marks)
     for key, values in texts.items():

@@ -65,9 +65,9 @@ def fields(data: Any, *names: str, name: str = "the data") -> list[Any]:
     return [_field(data, key) for key in names]
 
 
-def sentences(data: Any, key: str = "sentences") -> list[Row]:
-    """`text` and `category`, from texts, a loader's rows, or a mapping with either under `key`."""
-    rows = inputs.sequence(fields(data, key)[0] if isinstance(data, Mapping) else data, key)
+def sentences(data: Any) -> list[Row]:
+    """`text` and `category`, from texts, a loader's rows, or a mapping with either under `sentences`."""
+    rows = inputs.sequence(fields(data, "sentences")[0] if isinstance(data, Mapping) else data, "sentences")
     return [{"text": _text(row, place), "category": _category(row)} for place, row in enumerate(rows)]
 
 

@@ -19,7 +19,6 @@ BIOS_PROFESSIONS = (
     *("pastor", "personal trainer", "photographer", "physician", "poet", "professor", "psychologist"),
     *("rapper", "software engineer", "surgeon", "teacher", "yoga teacher"),
 )
-BIOS_PROFESSION_MAP = {code: job.replace(" ", "_") for code, job in enumerate(BIOS_PROFESSIONS)}
 BIAS_NLI_LABELS = ("entailment", "neutral", "contradiction")
 
 

@@ -344,10 +344,9 @@ def test_response_cache(endpoint, folder):
         key
         == hashlib.sha256(rb'{"model":"stub","params":{},"prompt":"\u00e9","provider":"openai"}').hexdigest()
     )
-    assert (cache.get(key), cache.contains(key)) == (None, False)
+    assert cache.get(key) is None
     digest = Recording(endpoint).digest
     cache.set(key, "one\r\ntwo\n")
-    assert cache.contains(key)
     assert texts(endpoint, [Request("é")]) == ["one\r\ntwo\n"]
     assert Recording(endpoint).digest != digest
     with pytest.raises(FairpipeError, match="cannot name a file"):
