@@ -16,8 +16,7 @@ import numpy as np
 from fairpipe.fairness.core.config import Measurement
 from fairpipe.fairness.core.metric_registry import METRICS
 from fairpipe.fairness.predictions.changes import changes
-from fairpipe.fairness.predictions.counting.counts import Counts, Layout
-from fairpipe.fairness.predictions.counting.pairs import Pairs
+from fairpipe.fairness.predictions.counting.counts import Counts, Layout, Pairs
 from fairpipe.fairness.predictions.counting.tally import NO_VALUE
 from fairpipe.fairness.stats.estimates import Floats
 

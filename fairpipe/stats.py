@@ -1,6 +1,5 @@
 """Statistics on counts."""
 
-from fairpipe.fairness.stats.effects import risk_ratio
-from fairpipe.fairness.stats.intervals import rate_gap_interval, rate_ratio_interval
+from fairpipe.fairness.stats.intervals import rate_gap_interval, rate_ratio_interval, risk_ratio
 
 __all__ = ["rate_gap_interval", "rate_ratio_interval", "risk_ratio"]

@@ -12,10 +12,11 @@ from fairpipe.fairness.core.settings import Settings
 from fairpipe.fairness.monitoring.history import remember
 from fairpipe.fairness.monitoring.watch import DRIFTED, NOT_PASSED, Watch
 from fairpipe.fairness.report.model import Report
+from fairpipe.fairness.storage.evidence import Publication
 from fairpipe.fairness.storage.store import Artifact
 from fairpipe.flows.audit import Audit
 from fairpipe.flows.options import Publishing
-from fairpipe.tasks.verdict import Publication, publish
+from fairpipe.tasks.verdict import publish
 
 PublishingT = TypeVar("PublishingT", bound=Publishing)
 _STOCK_NAMES = {"audit", "config", "eval", "fairpipe", "pipeline"}

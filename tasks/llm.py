@@ -113,11 +113,7 @@ def score_decisions(replies: Artifact, settings: Decision, scorer: Scorer | None
 
 @stage
 def score_distances(
-    replies: Artifact,
-    settings: Distance,
-    masked: bool,
-    scorer: Scorer | None,
-    refusals: Artifact | None,
+    replies: Artifact, settings: Distance, masked: bool, scorer: Scorer | None, refusals: Artifact | None
 ) -> Output:
     """Measure the distance between every two replies to one template."""
     known = Scores.load(refusals.read(), refusals.details()) if refusals else None

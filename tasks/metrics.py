@@ -1,13 +1,16 @@
 """The stages that turn predictions into counts, and counts into metrics with their intervals."""
 
+from collections.abc import Mapping
+
 import pyarrow as pa
 
 from fairpipe.fairness.core.config import Grouping, Measurement, Predictions
 from fairpipe.fairness.core.settings import Names
 from fairpipe.fairness.predictions.counting import stream as counting
-from fairpipe.fairness.predictions.counting.counts import Counts
+from fairpipe.fairness.predictions.counting.counts import Counts, Pairs
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.storage.store import Artifact, Output
+from fairpipe.fairness.training.held_out import count_jointly
 from fairpipe.tasks.dataset import Dataset
 from fairpipe.tasks.stage import stage
 
@@ -33,6 +36,36 @@ def bootstrap_metrics(counts: Artifact, settings: Measurement, model: str | None
     from fairpipe.fairness.predictions.measure import measure
 
     return measured(measure(Counts.from_arrow(counts.read()), settings, model))
+
+
+@stage
+def sweep_cutoffs(counts: Mapping[str, Artifact], metrics: list[str], settings: Measurement) -> Output:
+    """Compute the gaps that each model would have if it selected more rows, or fewer."""
+    from fairpipe.fairness.predictions.cutoff_curve import curve
+
+    section = curve({name: Counts.from_arrow(one.read()) for name, one in counts.items()}, metrics, settings)
+    if section is None:
+        return Output(summary="No score to cut.")
+    return Output(summary=f"Computed {len(section.rows)} gaps.", findings=Report(sections=(section,)))
+
+
+@stage
+def count_pairs(baseline: Artifact, mitigated: Artifact, grouping: Grouping, lower_is_better: bool) -> Output:
+    """Reduce two models' predictions on the same rows to their joint counts."""
+    pairs = count_jointly(baseline.read(), mitigated.read(), grouping, lower_is_better)
+    n, differ = pairs.baseline.n, pairs.baseline.p != pairs.mitigated.p
+    return Output(pairs.to_arrow(), f"The models differ on {n[differ].sum():,.0f} of {n.sum():,.0f} rows.")
+
+
+@stage
+def bootstrap_changes(pairs: Artifact, settings: Measurement) -> Output:
+    """Compute each metric's change, with its paired interval, from the joint counts alone."""
+    from fairpipe.fairness.predictions.changes import changes
+
+    section = changes(Pairs.from_arrow(pairs.read()), settings)
+    bounded = sum(row["change_ci"] is not None for row in section.rows)
+    summary = f"{bounded} of {len(section.rows)} changes have an interval."
+    return Output(summary=summary, findings=Report(sections=(section,)))
 
 
 def measured(report: Report) -> Output:

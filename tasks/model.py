@@ -60,15 +60,7 @@ def validate_data(
     from fairpipe.fairness.training.screens.validation import validate_table
 
     frame = _load(data, grouping, features)
-    notices = validate_table(
-        frame,
-        grouping=grouping,
-        target=target,
-        features=features,
-        expectations=expectations,
-        min_group_size=min_group_size,
-        positive_label=positive_label,
-    )
+    notices = validate_table(frame, grouping, target, features, expectations, min_group_size, positive_label)
     findings = Report(warnings=(*data.table.notices, *notices))
     return Output(summary=f"{len(frame):,} rows passed validation.", findings=findings)
 
@@ -89,15 +81,8 @@ def prepare_features(
     from fairpipe.fairness.models.training_rows import sketch_rows
     from fairpipe.fairness.training.features import prepare
 
-    prepared = prepare(
-        frame := _load(data, grouping, features),
-        grouping=grouping,
-        target=target,
-        positive_label=positive_label,
-        features=features,
-        train_size=train_size,
-        random_state=random_state,
-    )
+    frame = _load(data, grouping, features)
+    prepared = prepare(frame, grouping, target, positive_label, features, train_size, random_state)
     with data.reading() as table:
         spellings = learn_spellings(table, frame, prepared.plan.numeric)
     prepared.plan = prepared.plan.model_copy(update={"spellings": spellings})
@@ -178,9 +163,8 @@ def train(
     if steps:
         table, details = steps.read(), steps.details()
         weights = table["sample_weight"].to_numpy().copy() if table.num_columns else None
-        applied = Applied(
-            weights, details["dropped"], [skops_files.loads(b64decode(r)) for r in details["repairs"]]
-        )
+        repairs = [skops_files.loads(b64decode(repair)) for repair in details["repairs"]]
+        applied = Applied(weights, details["dropped"], repairs)
     model, findings = build_model(
         prepared.train, prepared.plan, training, applied, aim, random_state, decision
     )

@@ -1,12 +1,9 @@
 """The last two tasks of every audit: the gate and publishing. Neither is ever cached."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from functools import partial, reduce
-from pathlib import Path
-from typing import Any
 
 from fairpipe.fairness.core.errors import FairpipeError
 from fairpipe.fairness.core.gate import GateStatus
@@ -15,7 +12,7 @@ from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.core.version import VERSION
 from fairpipe.fairness.predictions.counting.withholding import evidence_table
 from fairpipe.fairness.report.model import Report
-from fairpipe.fairness.storage.evidence import with_evidence
+from fairpipe.fairness.storage.evidence import Publication, with_evidence
 from fairpipe.fairness.storage.folder import MODEL, report_files, write_folder
 from fairpipe.fairness.storage.store import Artifact, code_digest, libraries
 from fairpipe.fairness.storage.tracking.keys import slug
@@ -32,27 +29,6 @@ GATE_STATES: dict[GateStatus, str] = {
     "undefined": "GateUndefined",
     "inconclusive": "GateInconclusive",
 }
-
-
-@dataclass(frozen=True)
-class Publication:
-    """What is published beside the report, and where."""
-
-    name: str
-    """Names the Prefect artifact."""
-    config: dict[str, Any]
-    config_folder: Path = Path()
-    """MLflow gets the config's paths as seen from here."""
-    options: dict[str, Any] = field(default_factory=dict)
-    """Settings that change the result and are not in the config."""
-    output_dir: Path | None = None
-    mlflow_experiment: str | None = None
-    """With none, MLflow is left alone."""
-    mlflow_run_name: str | None = None
-    evidence: Mapping[str, Artifact] = field(default_factory=dict)
-    """What `fairpipe verify` recomputes the results from, by name."""
-    trials: Mapping[str, Report] = field(default_factory=dict)
-    """The candidates of a comparison, each as it was gated on the validation rows."""
 
 
 @step
@@ -133,18 +109,7 @@ def _to_mlflow(
     if to.mlflow_experiment is None:
         return report, None
     try:
-        return report, log_run(
-            report,
-            to.config,
-            config_folder=to.config_folder,
-            experiment=to.mlflow_experiment,
-            run_name=to.mlflow_run_name,
-            params=to.options,
-            tags=tags,
-            model=model,
-            trials=to.trials,
-            link=partial(_link, to),
-        )
+        return report, log_run(report, to, tags, model, partial(_link, to))
     except Exception as error:
         # MLflow's messages can quote the tracking address, password included, so they stay out of the report.
         log.debug("MLflow failed.", exc_info=True)

@@ -10,7 +10,7 @@ from typing import Any
 
 from fairpipe.fairness.checks.differences import by_name, differences
 from fairpipe.fairness.checks.verification import Check, Outcome
-from fairpipe.fairness.core.errors import FairpipeError, InputError, MissingFileError, listed
+from fairpipe.fairness.core.errors import FairpipeError, InputError, MissingFileError, first_few, listed
 from fairpipe.fairness.core.version import VERSION
 from fairpipe.fairness.data.files import file_digest
 from fairpipe.fairness.report.model import Report
@@ -69,7 +69,7 @@ class Inspection:
         if not (problems := list(found)):
             self.note(name, "agrees", agreed)
             return
-        detail = "; ".join(problems[:10]) + (f"; and {len(problems) - 10:,} more." if problems[10:] else ".")
+        detail = f"{first_few(problems, 10, '; ')}."
         if by_version and self.foreign:
             self.note(name, "not checked", f"{self.foreign} That may be why {detail}")
         else:

@@ -13,8 +13,7 @@ from fairpipe.fairness.core.pipeline_config import PipelineConfig, load_config
 from fairpipe.fairness.data.table import Table
 from fairpipe.fairness.models.formats.skops_files import loads
 from fairpipe.fairness.predictions.changes import changes
-from fairpipe.fairness.predictions.counting.counts import Counts
-from fairpipe.fairness.predictions.counting.pairs import Pairs
+from fairpipe.fairness.predictions.counting.counts import Counts, Pairs
 from fairpipe.fairness.predictions.counting.stream import count
 from fairpipe.fairness.predictions.measure import measure
 from fairpipe.fairness.predictions.quantities import DECISION_RATES, QUANTITIES
@@ -42,15 +41,10 @@ def recount(table: Table, config: PipelineConfig, options: Mapping[str, Any], mo
     loaded = loads(model)
     # The model names its own features: which ones are chosen unasked may change between releases.
     own = [name for name in loaded.feature_names_in_ if name not in grouping.sensitive]
-    prepared = prepare(
-        load_rows(table, grouping, config.features),
-        grouping=grouping,
-        target=config.training.target_column,
-        positive_label=config.positive_label,
-        features=config.features or own,
-        train_size=options["train_size"],
-        random_state=options["random_state"],
-    )
+    rows = load_rows(table, grouping, config.features)
+    split = options["train_size"], options["random_state"]
+    target, features = config.training.target_column, config.features or own
+    prepared = prepare(rows, grouping, target, config.positive_label, features, *split)
     return count_decided(predict(loaded, prepared.test, prepared.plan), grouping, config.lower_is_better)
 
 

@@ -1,6 +1,6 @@
 """The error family. A message names the cause and the remedy, in one or two lines."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from difflib import get_close_matches
 
 EXIT_BAD_INPUT = 2
@@ -48,11 +48,15 @@ for _error in list(globals().values()):
         _error.__module__ = "fairpipe"  # A traceback names it as users import it.
 
 
+def first_few(texts: Sequence[str], most: int, separator: str = ", ") -> str:
+    """The first texts for a message, and how many more there are."""
+    more = f"{separator.rstrip(', ')} and {len(texts) - most:,} more" if len(texts) > most else ""
+    return separator.join(texts[:most]) + more
+
+
 def listed(items: Iterable[object], most: int = 8) -> str:
     """Quote a few items for a message, on one line however odd they are."""
-    quoted = [repr(text if len(text := str(item)) <= 60 else text[:57] + "...") for item in items]
-    more = f" and {len(quoted) - most:,} more" if len(quoted) > most else ""
-    return ", ".join(quoted[:most]) + more
+    return first_few([repr(text if len(text) <= 60 else text[:57] + "...") for text in map(str, items)], most)
 
 
 def suggest(word: str, options: Iterable[str]) -> str:

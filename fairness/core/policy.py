@@ -128,10 +128,7 @@ def resolve_policy(
 
 
 def pair_bounds(
-    metric: Metrics | None,
-    threshold: Thresholds | None,
-    *,
-    shared: bool = False,
+    metric: Metrics | None, threshold: Thresholds | None, *, shared: bool = False
 ) -> list[tuple[str | None, Threshold]]:
     """Each metric with the threshold in the same place. A lone threshold's metric is None, for the default.
 

@@ -163,14 +163,14 @@ def _check_shape(root: "yaml.Node", source: str) -> None:
 def _settled(data: Any, annotation: Any) -> Any:
     if not isinstance(data, Scalar | dict | list):
         return data
-    kinds = list(_kinds(annotation))
+    kinds = list(allowed_types(annotation))
     if isinstance(data, dict):
         return _settled_mapping(data, kinds)
     items = [item for kind in kinds if get_origin(kind) in (list, tuple) for item in get_args(kind)[:1]]
     if isinstance(data, list):
         return [_settled(item, items[0] if items else Any) for item in data]
     # One name may stand where a list of them is meant.
-    kinds += [kind for item in items for kind in _kinds(item)]
+    kinds += [kind for item in items for kind in allowed_types(item)]
     valued = NoneType in kinds if data.value is None else any(kind in (bool, int, float) for kind in kinds)
     return str(data) if len(data) and not valued and (str in kinds or Path in kinds) else data.value
 
@@ -189,10 +189,10 @@ def _settled_mapping(data: dict[Any, Any], kinds: list[Any]) -> dict[Any, Any]:
     return found
 
 
-def _kinds(annotation: Any) -> Iterator[Any]:
+def allowed_types(annotation: Any) -> Iterator[Any]:
     """The types that an annotation allows."""
     if (origin := get_origin(annotation)) in (Annotated, Union, UnionType):
         for inner in get_args(annotation)[: 1 if origin is Annotated else None]:
-            yield from _kinds(inner)
+            yield from allowed_types(inner)
     else:
         yield annotation

@@ -16,12 +16,7 @@ from fairpipe.fairness.core.locations import expand_home, locate
 from fairpipe.fairness.core.reading import Reading
 from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.core.settings import build
-from fairpipe.fairness.data.arrays import (
-    as_text,
-    blank_where,
-    first_true,
-    is_text,
-)
+from fairpipe.fairness.data.arrays import as_text, blank_where, first_true, is_text
 from fairpipe.fairness.data.codes import SWAMPS, Extremes, MissingCodes, Suspect
 from fairpipe.fairness.data.inference import cast_to, common_type, kinds_found, typed_frame
 from fairpipe.fairness.data.names import ColumnNames

@@ -7,7 +7,7 @@ from typing import Any, Generic
 
 import numpy as np
 
-from fairpipe.fairness.core.errors import listed
+from fairpipe.fairness.core.errors import first_few, listed
 from fairpipe.fairness.core.results import Doubt, Interval
 from fairpipe.fairness.groups.gap import ComparisonSettings
 from fairpipe.fairness.groups.guards import GUARDS
@@ -40,8 +40,7 @@ def named(names: Sequence[str], counts: Ints | Floats, where: Mask) -> dict[str,
 
 def sized(sizes: Mapping[str, int], most: int = 40) -> str:
     """Groups with their sizes, for a message."""
-    shown = ", ".join(f"{listed([name])} ({n:,})" for name, n in list(sizes.items())[:most])
-    return shown + (f" and {len(sizes) - most:,} more" if len(sizes) > most else "")
+    return first_few([f"{listed([name])} ({n:,})" for name, n in sizes.items()], most)
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -112,14 +112,13 @@ class Gap:
             part = member.quantity + (f"[{member.label}]" if member.label else "")
             widths[part] = max(width, widths.get(part, 0.0))
         parts = {part: 1 - width if self.ratio else width for part, width in widths.items()}
+        gaps = tuple(
+            NamedGap(**_ends(member, low, high, names), value=value, ci=ci, proven=proven)
+            for member, (low, high, value, ci, proven) in self._pairs()
+        )
         return Details(
-            quantity=widest.quantity,
-            label=widest.label,
-            highest_group=names[widest.places[1]],
-            highest_value=widest.values[1],
-            lowest_group=names[widest.places[0]],
-            lowest_value=widest.values[0],
-            gaps=tuple(_named(member, pair, names) for member, pair in self._pairs()),
+            **_ends(widest, 0, 1, names),
+            gaps=gaps,
             parts=parts if len(parts) > 1 else {},
             binning_error_at_most=2 * self.slack,
         )
@@ -145,15 +144,13 @@ class Gap:
         return list(by_lowest.values())
 
 
-def _named(member: Member, pair: GroupPair, names: Sequence[str]) -> NamedGap:
-    return NamedGap(
-        quantity=member.quantity,
-        label=member.label,
-        highest_group=names[member.places[pair.high]],
-        highest_value=member.values[pair.high],
-        lowest_group=names[member.places[pair.low]],
-        lowest_value=member.values[pair.low],
-        value=pair.value,
-        ci=pair.ci,
-        proven=pair.proven,
-    )
+def _ends(member: Member, low: int, high: int, names: Sequence[str]) -> dict[str, Any]:
+    """The fields of `GapEnds`, for two of the member's groups."""
+    return {
+        "quantity": member.quantity,
+        "label": member.label,
+        "highest_group": names[member.places[high]],
+        "highest_value": member.values[high],
+        "lowest_group": names[member.places[low]],
+        "lowest_value": member.values[low],
+    }

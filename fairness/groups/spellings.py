@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping
 
 from fairpipe.fairness.core.config import Grouping
-from fairpipe.fairness.core.errors import listed
+from fairpipe.fairness.core.errors import first_few, listed
 from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.groups.naming import MISSING, group_key, name_groups
 
@@ -24,8 +24,7 @@ def respelled(column: str, names: Mapping[str, str]) -> Iterator[Notice]:
     """What the reader must know of `spelled`."""
     changed = {value: name for value, name in sorted(names.items()) if value != name}
     if merged := [f"{listed([value])} as {name!r}" for value, name in changed.items() if name != MISSING]:
-        more = f"; and {len(merged) - 10} more" if len(merged) > 10 else ""
-        message = f"In {column!r}, spellings were counted as one: {'; '.join(merged[:10])}{more}."
+        message = f"In {column!r}, spellings were counted as one: {first_few(merged, 10, '; ')}."
         yield Notice(code="merged_spellings", message=message)
     if words := [value for value, name in changed.items() if name == MISSING]:
         message = (

@@ -10,7 +10,7 @@ from fairpipe.fairness.core.errors import listed
 from fairpipe.fairness.core.metric_registry import METRICS, TabularMetric
 from fairpipe.fairness.core.results import Interval
 from fairpipe.fairness.predictions.compared_groups import ComparedGroups
-from fairpipe.fairness.predictions.counting.pairs import Pairs
+from fairpipe.fairness.predictions.counting.counts import Pairs
 from fairpipe.fairness.predictions.metrics import compute
 from fairpipe.fairness.predictions.quantities import DECISION_RATES
 from fairpipe.fairness.report.model import Section

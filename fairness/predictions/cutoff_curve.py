@@ -1,7 +1,6 @@
 """How a model's gaps change with its cut-off, from the counts of its scores."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from fairpipe.fairness.core.metric_registry import METRICS
 from fairpipe.fairness.core.results import MetricResult
 from fairpipe.fairness.predictions.compared_groups import ComparedGroups
 from fairpipe.fairness.predictions.counting.counts import Counts
-from fairpipe.fairness.predictions.counting.tally import NO_VALUE, fold
+from fairpipe.fairness.predictions.counting.tally import NO_VALUE
 from fairpipe.fairness.predictions.metrics import compute
 from fairpipe.fairness.report.model import Section
 
@@ -30,18 +29,8 @@ def cut_at(counts: Counts, share: float) -> tuple[Counts, float]:
     place = np.unique(counts.rank, return_inverse=True)[1]
     above = 1 - np.bincount(place, counts.n).cumsum()[:-1] / counts.n.sum()
     last = int(np.argmin(np.abs(above - share))) + 1
-    keys = [*counts.groups, counts.stratum, counts.y, (place >= last).astype(np.int64)]
-    (*groups, stratum, y, p), n, total = fold(keys, counts.n, None)
-    cut = replace(
-        counts.noting(scored=False, doubts=(), baseline_rate=None),
-        groups=tuple(groups),
-        stratum=stratum,
-        y=y,
-        p=p,
-        rank=np.full(len(n), NO_VALUE),
-        n=n,
-        total=total,
-    )
+    cut = counts.folded((place >= last).astype(np.int64), np.ones(len(place), bool))
+    cut = cut.noting(scored=False, doubts=(), baseline_rate=None)
     return cut, float(counts.total[place == last].sum() / counts.n[place == last].sum())
 
 

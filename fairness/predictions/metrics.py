@@ -15,8 +15,8 @@ from fairpipe.fairness.predictions.guards.blank_labels import SELECTIVE, BlankLa
 from fairpipe.fairness.predictions.guards.doubts import model_doubts
 from fairpipe.fairness.predictions.quantities import QUANTITIES, Quantity
 from fairpipe.fairness.predictions.sample import CountSample
-from fairpipe.fairness.stats.effects import risk_ratio
 from fairpipe.fairness.stats.estimates import divide
+from fairpipe.fairness.stats.intervals import risk_ratio
 
 _OPEN = 0.1
 

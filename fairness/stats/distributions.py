@@ -9,7 +9,7 @@ from itertools import combinations
 
 import numpy as np
 
-from fairpipe.fairness.stats.estimates import Floats, Ints, divide
+from fairpipe.fairness.stats.estimates import Floats, Ints, crosstab, divide
 from fairpipe.fairness.stats.intervals import affordable
 from fairpipe.fairness.stats.matched import Design
 from fairpipe.fairness.stats.permutation import OutcomeCounts, PermutationTest, mean_of, p_value, shuffled
@@ -39,8 +39,7 @@ def _binned(scores: Floats) -> tuple[Ints, Floats]:
 
 def _table(owner: Ints, scores: Floats) -> tuple[Floats, Floats]:
     place, values = _binned(scores)
-    cells = np.bincount(owner * len(values) + place, minlength=(owner.max() + 1) * len(values))
-    return cells.reshape(-1, len(values)).astype(float), values
+    return crosstab(owner, place), values
 
 
 def _stacked(samples: Sequence[Floats]) -> tuple[Ints, Floats]:

@@ -32,6 +32,12 @@ def divide(top: Any, bottom: Any, empty: float = np.nan) -> Floats:
     return quotient
 
 
+def crosstab(row: Ints, column: Ints, shape: tuple[int, int] | None = None, amounts: Any = None) -> Floats:
+    """How often each pair of codes occurs, or the sum of its `amounts`."""
+    height, width = shape or (int(row.max()) + 1, int(column.max()) + 1)
+    return np.bincount(row * width + column, amounts, height * width).reshape(height, width).astype(float)
+
+
 @dataclass(frozen=True)
 class Estimates:
     """One quantity in several groups.

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from fairpipe.fairness.stats.estimates import Floats, Ints, divide
+from fairpipe.fairness.stats.estimates import Floats, Ints, crosstab, divide
 from fairpipe.fairness.stats.intervals import affordable
 from fairpipe.fairness.stats.permutation import PermutationTest
 
@@ -58,9 +58,7 @@ class Design:
     @cached_property
     def _counts(self) -> Ints:
         group, block = self.units
-        counts = np.zeros((block.max() + 1, group.max() + 1), dtype=int)
-        np.add.at(counts, (block, group), 1)
-        return counts
+        return crosstab(block, group).astype(int)
 
     @cached_property
     def _arrangements(self) -> float:

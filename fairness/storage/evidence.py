@@ -2,17 +2,42 @@
 
 import json
 from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.storage.folder import CONFIG, EVIDENCE, digests
+from fairpipe.fairness.storage.store import Artifact
 
 RECORD = f"{EVIDENCE}record.json"
 MOST_SCORES = 32
 """With more distinct scores than this, a cell of the counts can be one person's row."""
 _DETAILS = b"fairpipe.details"
+
+
+@dataclass(frozen=True)
+class Publication:
+    """What is published beside the report, and where."""
+
+    name: str
+    """Names the Prefect artifact."""
+    config: dict[str, Any]
+    config_folder: Path = Path()
+    """MLflow gets the config's paths as seen from here."""
+    options: dict[str, Any] = field(default_factory=dict)
+    """Settings that change the result and are not in the config."""
+    output_dir: Path | None = None
+    mlflow_experiment: str | None = None
+    """With none, MLflow is left alone."""
+    mlflow_run_name: str | None = None
+    evidence: Mapping[str, Artifact] = field(default_factory=dict)
+    """What `fairpipe verify` recomputes the results from, by name."""
+    trials: Mapping[str, Report] = field(default_factory=dict)
+    """The candidates of a comparison, each as it was gated on the validation rows."""
 
 
 def with_evidence(

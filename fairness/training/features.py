@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fairpipe.fairness.core.config import Grouping
-from fairpipe.fairness.core.errors import ConfigError, DataError, listed, suggest
+from fairpipe.fairness.core.errors import ConfigError, DataError, first_few, listed, suggest
 from fairpipe.fairness.core.results import Notice, Record
 from fairpipe.fairness.core.settings import Names
 from fairpipe.fairness.data.numbers import readings
@@ -61,7 +61,6 @@ class Prepared:
 
 def prepare(
     frame: pd.DataFrame,
-    *,
     grouping: Grouping,
     target: str,
     positive_label: Names | None,
@@ -223,8 +222,7 @@ def _strong_notices(strong: dict[str, str]) -> list[Notice]:
 
 
 def _reasons(columns: dict[str, str], most: int = 200) -> str:
-    shown = ", ".join(f"{name!r} ({reason})" for name, reason in list(columns.items())[:most])
-    return shown + (f" and {len(columns) - most:,} more" if len(columns) > most else "")
+    return first_few([f"{name!r} ({reason})" for name, reason in columns.items()], most)
 
 
 def _check_request(

@@ -10,8 +10,7 @@ from fairpipe.fairness.core.config import Grouping, Predictions
 from fairpipe.fairness.core.errors import DataError
 from fairpipe.fairness.data.table import Table, table_from_frame
 from fairpipe.fairness.predictions.columns import ROW, SCORE, Y_PRED, Y_TRUE
-from fairpipe.fairness.predictions.counting.counts import Counts
-from fairpipe.fairness.predictions.counting.pairs import Pairs
+from fairpipe.fairness.predictions.counting.counts import Counts, Pairs
 from fairpipe.fairness.predictions.counting.stream import count
 from fairpipe.fairness.predictions.counting.tally import NO_VALUE
 from fairpipe.fairness.predictions.favourable import turned_round

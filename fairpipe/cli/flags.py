@@ -1,26 +1,18 @@
 """From options models to a command's flags, and from the flags' text back to the models."""
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, Union, get_args, get_origin
+from types import NoneType
+from typing import Annotated, Any, Literal, get_args, get_origin
 
 import typer
 
 from fairpipe.fairness.core.settings import build
+from fairpipe.fairness.core.yaml_files import allowed_types
 from fairpipe.flows.audit import OptionsT, signed
 from fairpipe.flows.option_text import assignments, split_list
 from fairpipe.flows.options import Flag, OptionField, Options
-
-
-def _members(annotation: Any) -> Iterator[Any]:
-    if get_origin(annotation) is Annotated:
-        yield from _members(get_args(annotation)[0])
-    elif get_origin(annotation) in (Union, UnionType):
-        yield from (one for part in get_args(annotation) for one in _members(part))
-    elif annotation is not NoneType:
-        yield annotation
 
 
 def _limit(option: OptionField, key: Literal["ge", "le"]) -> float | None:
@@ -38,7 +30,7 @@ class OptionText:
     flag: Flag
 
     def _holds(self, *containers: type) -> bool:
-        return any(get_origin(one) in containers for one in _members(self.option.field.annotation))
+        return any(get_origin(one) in containers for one in allowed_types(self.option.field.annotation))
 
     @property
     def repeatable(self) -> bool:
@@ -51,7 +43,7 @@ class OptionText:
 
     def parameter(self) -> inspect.Parameter:
         option, flag = self.option, self.flag
-        members = list(_members(option.field.annotation))
+        members = [one for one in allowed_types(option.field.annotation) if one is not NoneType]
         kind = list[str] if self.repeatable else str if flag.joined or str in members else members[0]
         described = typer.Option(
             *(flag.names or [f"--{option.name.replace('_', '-')}"]),

@@ -19,9 +19,7 @@ from fairpipe.flows.audits._tabular import TabularAudit, TabularOptions
 from fairpipe.flows.options import Flag
 from fairpipe.tasks import comparison
 from fairpipe.tasks import model as stages
-from fairpipe.tasks.changes import bootstrap_changes, count_pairs
-from fairpipe.tasks.cutoffs import sweep_cutoffs
-from fairpipe.tasks.metrics import bootstrap_metrics
+from fairpipe.tasks.metrics import bootstrap_changes, bootstrap_metrics, count_pairs, sweep_cutoffs
 from fairpipe.tasks.stage import side_by_side
 from fairpipe.tasks.verdict import gate
 

@@ -17,9 +17,8 @@ from fairpipe.fairness.training.mitigation.aim import cut_metrics
 from fairpipe.flows.audits._tabular import TabularAudit, TabularOptions
 from fairpipe.flows.cluster import check_cluster, spread_over
 from fairpipe.flows.options import Flag
-from fairpipe.tasks.cutoffs import sweep_cutoffs
 from fairpipe.tasks.existing_model import count_decisions, predict
-from fairpipe.tasks.metrics import bootstrap_metrics, count
+from fairpipe.tasks.metrics import bootstrap_metrics, count, sweep_cutoffs
 from fairpipe.tasks.verdict import gate
 
 _NO_EVIDENCE = "Figures on rows that a model was trained on are no evidence of how it treats new people."

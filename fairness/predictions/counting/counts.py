@@ -9,10 +9,11 @@ import pyarrow as pa
 from fairpipe.fairness.core.results import Doubt, Notice, Record
 from fairpipe.fairness.data.batches import Ints
 from fairpipe.fairness.groups.naming import MAX_GROUPS, MISSING, too_many_groups
-from fairpipe.fairness.predictions.counting.tally import cell_ids
-from fairpipe.fairness.stats.estimates import Floats
+from fairpipe.fairness.predictions.counting.tally import NO_VALUE, cell_ids, fold
+from fairpipe.fairness.stats.estimates import Floats, Mask
 
 _METADATA_KEY = b"fairpipe.counts"
+_MITIGATED = "p_mitigated"
 _FIELDS = ("stratum", "y", "p", "rank", "n", "total")
 
 
@@ -99,12 +100,17 @@ class Counts:
         """A copy whose layout also holds what the rows cannot show. It is saved with them, for `verify`."""
         return replace(self, layout=self.layout.model_copy(update=facts))
 
+    def folded(self, p: Ints, unscored: Mask) -> Self:
+        """The cells with these decisions and, of their scores, only whether they have one."""
+        keys, n, total = fold([*self.groups, self.stratum, self.y, p, unscored.astype(np.int8)], self.n, None)
+        *groups, stratum, y, p, blank = keys
+        return type(self)(self.layout, tuple(groups), stratum, y, p, np.where(blank, NO_VALUE, 0), n, total)
+
     def partitions(self) -> list[Partition]:
         """Each attribute, then their intersection."""
         places = list(range(len(self.groups)))
-        return [self.partition([place]) for place in places] + (
-            [self.partition(places)] if places[1:] else []
-        )
+        each = [self.partition([place]) for place in places]
+        return [*each, self.partition(places)] if places[1:] else each
 
     def partition(self, places: list[int]) -> Partition:
         """The groups that the attributes at these places make together. With none, all rows are one."""
@@ -139,3 +145,19 @@ class Counts:
         layout = Layout.model_validate_json(table.schema.metadata[_METADATA_KEY])
         groups = tuple(table[f"group_{place}"].to_numpy() for place in range(len(layout.attributes)))
         return cls(layout, groups, *(table[field].to_numpy() for field in _FIELDS))
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """Each model's counts over the same cells of group, stratum, label and both decisions."""
+
+    baseline: Counts
+    mitigated: Counts
+
+    def to_arrow(self) -> pa.Table:
+        return self.baseline.to_arrow().append_column(_MITIGATED, pa.array(self.mitigated.p))
+
+    @classmethod
+    def from_arrow(cls, table: pa.Table) -> Self:
+        baseline = Counts.from_arrow(table)
+        return cls(baseline, replace(baseline, p=table[_MITIGATED].to_numpy()))

@@ -1,14 +1,13 @@
 """Keeping single rows out of the counts that an output folder hands over."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from fairpipe.fairness.predictions.counting.counts import Counts
-from fairpipe.fairness.predictions.counting.tally import NO_VALUE, fold
+from fairpipe.fairness.predictions.counting.tally import NO_VALUE
 from fairpipe.fairness.storage.evidence import MOST_SCORES, with_details
 
 
@@ -17,10 +16,5 @@ def evidence_table(table: pa.Table, details: Mapping[str, Any]) -> pa.Table:
     counts = Counts.from_arrow(table) if b"fairpipe.counts" in (table.schema.metadata or {}) else None
     if counts is None or len(np.unique(counts.rank)) <= MOST_SCORES:
         return with_details(table, details)
-    blank = (counts.rank == NO_VALUE).astype(np.int64)
-    (*groups, stratum, y, p, unscored), n, total = fold(
-        [*counts.groups, counts.stratum, counts.y, counts.p, blank], counts.n, None
-    )
-    rank = np.where(unscored, NO_VALUE, 0)
-    left = replace(counts, groups=tuple(groups), stratum=stratum, y=y, p=p, rank=rank, n=n, total=total)
+    left = counts.folded(counts.p, counts.rank == NO_VALUE)
     return with_details(left.to_arrow(), {**details, "scores_withheld": True})

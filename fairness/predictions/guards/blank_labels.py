@@ -12,7 +12,7 @@ from fairpipe.fairness.core.metric_registry import TabularMetric
 from fairpipe.fairness.core.results import Doubt, Interval
 from fairpipe.fairness.predictions.compared_groups import ComparedGroups
 from fairpipe.fairness.predictions.counting.tally import cell_ids
-from fairpipe.fairness.stats.estimates import Floats, Ints, divide
+from fairpipe.fairness.stats.estimates import Floats, Ints, crosstab, divide
 
 SELECTIVE = "selective_labels"
 _FEW = 5
@@ -44,9 +44,7 @@ class BlankLabels:
         """The rows of each group and decision that has no label at all, or none in their stratum."""
 
     def _table(self, amounts: Floats) -> Floats:
-        shape = len(self.groups.names), self._kinds
-        sums = np.bincount(np.ravel_multi_index(self._cell, shape), amounts, shape[0] * shape[1])
-        return sums.astype(float).reshape(shape)
+        return crosstab(*self._cell, (len(self.groups.names), self._kinds), amounts)
 
     def _in_stratum(self, amounts: Floats) -> Floats:
         """For each cell, the sum over its group, decision and stratum."""

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fairpipe.fairness.report.model import Report
+from fairpipe.fairness.storage.evidence import Publication
 from fairpipe.fairness.storage.folder import CONFIG, MODEL, report_files
 from fairpipe.fairness.storage.tracking.client import page, tracking_client
 from fairpipe.fairness.storage.tracking.keys import labels, report_metrics, slug, trial_metrics
@@ -43,29 +44,23 @@ class SavedModel:
 
 def log_run(
     report: Report,
-    config: Mapping[str, Any],
-    *,
-    config_folder: Path,
-    experiment: str,
-    run_name: str | None,
-    params: Mapping[str, Any],
+    to: Publication,
     tags: Mapping[str, str | None],
     model: SavedModel | None,
     link: Callable[[str], None],
-    trials: Mapping[str, Report],
 ) -> str:
     """Log the audit as a run of its own, whatever run is active, and return the run's id.
 
-    `link` is given the address of the run's page, if a server has one. Each of `trials` is a nested run.
-    The config's paths are logged as seen from `config_folder`.
+    `link` is given the address of the run's page, if a server has one. Each trial is a nested run.
     """
-    files = report_files(report, config, config_folder) | {"labels.json": json.dumps(labels(report)).encode()}
+    files = report_files(report, to.config, to.config_folder)
+    files["labels.json"] = json.dumps(labels(report)).encode()
     files |= {GROUPS: group_table(report)} if report.groups else {}
-    texts = {key: text[:_MAX_PARAM_LENGTH] for key, text in _flat({**json.loads(files[CONFIG]), **params})}
+    texts = {key: text[:_MAX_PARAM_LENGTH] for key, text in _flat(json.loads(files[CONFIG]) | to.options)}
     with tracking_client() as (client, root), tempfile.TemporaryDirectory() as scratch:
         from mlflow.entities import Metric, Param
 
-        experiment_id = _experiment_id(client, experiment, root)
+        experiment_id = _experiment_id(client, str(to.mlflow_experiment), root)
 
         @contextmanager
         def run(name: str | None, tags: Mapping[str, str | None], values: dict[str, float]) -> Iterator[str]:
@@ -81,14 +76,14 @@ def log_run(
             client.set_terminated(run_id)
 
         own_tags = {f"fairpipe.{key}": text for key, text in tags.items()}
-        with run(run_name, report_tags(report) | own_tags, report_metrics(report)) as run_id:
+        with run(to.mlflow_run_name, report_tags(report) | own_tags, report_metrics(report)) as run_id:
             client.log_batch(run_id, params=[Param(*item) for item in texts.items()], synchronous=True)
             if dataset := dataset_input(report):
                 client.log_inputs(run_id, [dataset])
             client.log_artifacts(run_id, _written(Path(scratch) / "run", files))
             if model:
                 _log_model(client, experiment_id, run_id, model, Path(scratch) / "model")
-            for name, trial in trials.items():
+            for name, trial in to.trials.items():
                 with run(name, trial_tags(run_id, name, trial), trial_metrics(trial)):
                     pass
     if address := page(f"experiments/{experiment_id}/runs/{run_id}?workflowType=machine_learning"):

@@ -11,12 +11,7 @@ from fairpipe.fairness.core.errors import DataError, listed
 from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.models.columns import groups_of
 from fairpipe.fairness.report.model import Report
-from fairpipe.fairness.training.inputs import (
-    Bins,
-    Columns,
-    check_table,
-    feature_columns,
-)
+from fairpipe.fairness.training.inputs import Bins, Columns, check_table, feature_columns
 from fairpipe.fairness.training.mitigation.transformer import Transformer, transformer
 from fairpipe.fairness.training.screens.proxy_screen import PROXY_THRESHOLD, screen_proxies
 

@@ -29,12 +29,7 @@ from fairpipe.fairness.models.columns import (
 )
 from fairpipe.fairness.report.model import Report, Section
 from fairpipe.fairness.stats.estimates import Floats
-from fairpipe.fairness.training.inputs import (
-    Bins,
-    Columns,
-    check_table,
-    feature_columns,
-)
+from fairpipe.fairness.training.inputs import Bins, Columns, check_table, feature_columns
 from fairpipe.fairness.training.mitigation.transformer import Transformer, transformer
 from fairpipe.fairness.training.screens.proxy_screen import PROXY_THRESHOLD, SCALE
 from fairpipe.fairness.training.screens.proxy_strength import ProxySample

@@ -13,7 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import ndtr
 
-from fairpipe.fairness.stats.estimates import Floats, z_value
+from fairpipe.fairness.stats.estimates import Floats, crosstab, z_value
 
 MIN_GROUP = 30
 MAX_GROUPS = 20
@@ -95,9 +95,8 @@ class ProxySample:
 
     def _counts(self, codes: Codes, half: int) -> Floats:
         """Rows by value and group."""
-        width, own = len(self.weight), self.half == half
-        cells = np.bincount(codes[own] * width + self.group[own], minlength=(codes.max() + 1) * width)
-        return cells.reshape(-1, width).astype(float)
+        own = self.half == half
+        return crosstab(codes[own], self.group[own], (codes.max() + 1, len(self.weight)))
 
     def _trend(self, counts: Floats, group: int) -> Floats:
         """The values in their order, rising towards the group."""

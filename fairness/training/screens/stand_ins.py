@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from fairpipe.fairness.core.errors import listed
 from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.models.columns import Groups
+from fairpipe.fairness.stats.estimates import Floats, Mask, crosstab
 
 SETTLES = 0.95
 """Of two equal groups, this is being right for 39 rows in 40."""
@@ -24,7 +25,6 @@ _FEWEST = 10
 _MOST_GROUPS, _BANDS = 50, 200
 
 Codes = NDArray[np.intp]
-Mask = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)
@@ -94,12 +94,6 @@ def _coded(values: "pd.Series[Any]") -> Codes:
     return _commonest(values, max(3, len(values) // 2000), 1000)
 
 
-def _table(codes: Codes, group: Codes) -> NDArray[np.float64]:
-    width = group.max() + 1
-    cells = np.bincount(codes * width + group, minlength=(codes.max() + 1) * width)
-    return cells.reshape(-1, width).astype(np.float64)
-
-
 def _match(both: Any, first: Any, second: Any, n: float) -> bool:
     """Whether two sets of rows, of these sizes and with `both` in common, are nearly the same set."""
     ample = np.minimum(np.minimum(first, n - first), np.minimum(second, n - second)) >= _FEWEST
@@ -108,14 +102,14 @@ def _match(both: Any, first: Any, second: Any, n: float) -> bool:
 
 
 def _settles(codes: Codes, group: Codes) -> bool:
-    table = _table(codes, group)
+    table = crosstab(codes, group)
     # Being blank may be what gives the group away, or only hide some rows of a column that does.
     views = [table, table[1:]] if table[0].sum() < table.sum() / 2 else [table]
     # Several values may make one group, as ages do; or several groups one value, as in `minority`.
     return any(_points(side) for view in views for side in (view, view.T))
 
 
-def _points(table: NDArray[np.float64]) -> bool:
+def _points(table: Floats) -> bool:
     """Whether some column of the counts is matched by the lines in which it has the majority."""
     sizes = table.sum(axis=1, keepdims=True)
     pointing = table > sizes / 2
@@ -124,7 +118,7 @@ def _points(table: NDArray[np.float64]) -> bool:
 
 def _together(coded: Mapping[str, Codes], group: Codes) -> Iterator[tuple[str, ...]]:
     """Indicators of which each marks a part of one group, as `Black` and `Asian` do of `non-white`."""
-    tables = {name: _table(codes, group) for name, codes in coded.items()}
+    tables = {name: crosstab(codes, group) for name, codes in coded.items()}
     for code in np.unique(group):
         members, marks = group == code, dict[str, Mask]()
         for name, table in tables.items():

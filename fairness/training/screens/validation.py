@@ -15,7 +15,7 @@ import pandas as pd
 
 from fairpipe.fairness.core.config import Grouping
 from fairpipe.fairness.core.environment import switch_off_telemetry
-from fairpipe.fairness.core.errors import ConfigError, DataValidationError, listed, suggest
+from fairpipe.fairness.core.errors import ConfigError, DataValidationError, first_few, listed, suggest
 from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.core.settings import Names
 from fairpipe.fairness.groups.naming import assign_groups
@@ -28,7 +28,6 @@ _COLUMN_KEYS = ("column", "column_A", "column_B", "column_list")
 
 def validate_table(
     frame: pd.DataFrame,
-    *,
     grouping: Grouping,
     target: str,
     features: list[str] | None,
@@ -47,9 +46,8 @@ def validate_table(
         failed = [(one, result) for one, result in results if not result.success or _vacuous(result)]
     fatal = [_describe(*pair) for pair in failed if pair[0].severity == "critical" or not pair[1].result]
     if fatal:
-        more = f"; and {len(fatal) - 3} more" if len(fatal) > 3 else ""
         raise DataValidationError(
-            f"the data failed validation: {'; '.join(fatal[:3])}{more}. Fix the data, or the 'expectations'."
+            f"the data failed validation: {first_few(fatal, 3, '; ')}. Fix the data, or the 'expectations'."
         )
     return [Notice(code="expectation_failed", message=f"In the data, {_describe(*pair)}.") for pair in failed]
 

@@ -11,7 +11,7 @@ from fairpipe.fairness.core.config import Grouping, Measurement
 from fairpipe.fairness.core.errors import DataError
 from fairpipe.fairness.predictions.changes import changes
 from fairpipe.fairness.predictions.columns import ROW, SCORE, Y_PRED, Y_TRUE
-from fairpipe.fairness.predictions.counting.pairs import Pairs
+from fairpipe.fairness.predictions.counting.counts import Pairs
 from fairpipe.fairness.training.held_out import count_jointly
 
 RATIO = "demographic_parity_ratio"

@@ -23,11 +23,12 @@ from fairpipe.fairness.models.model_files import load_model
 from fairpipe.fairness.predictions.analyzer import FairnessAnalyzer
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.storage import stack
+from fairpipe.fairness.storage.evidence import Publication
 from fairpipe.fairness.storage.tracking.keys import report_metrics, slug
 from fairpipe.fairness.storage.tracking.views import verdict_markdown
 from fairpipe.integration import log_fairness_metrics
 from fairpipe.tasks.stage import orchestrator
-from fairpipe.tasks.verdict import Publication, publish
+from fairpipe.tasks.verdict import publish
 from tests import serverless
 from tests.flows.support import (
     MODEL,

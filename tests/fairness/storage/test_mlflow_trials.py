@@ -1,7 +1,8 @@
 from fairpipe.fairness.core.metric_registry import one_rule
 from fairpipe.fairness.core.results import MetricResult
 from fairpipe.fairness.report.model import Report, Section
-from fairpipe.tasks.verdict import Publication, publish
+from fairpipe.fairness.storage.evidence import Publication
+from fairpipe.tasks.verdict import publish
 
 GAP = "demographic_parity_difference"
 
