@@ -155,6 +155,7 @@ def prefect_yaml(declared: Declared, pool: str) -> str:
                 f"audits.{one.name} holds {found[0]}, which `prefect deploy` would take for a template. "
                 "Leave out --prefect-yaml, or the braces."
             )
+    optional = "parameters", "triggers", "concurrency_limit"
     entries = [
         {
             "name": one.name,
@@ -162,11 +163,7 @@ def prefect_yaml(declared: Declared, pool: str) -> str:
             "work_pool": {"name": pool},
             "tags": ["fairpipe"],
             "schedules": one.schedules,
-            **{
-                key: value
-                for key in ("parameters", "triggers", "concurrency_limit")
-                if (value := getattr(one, key))
-            },
+            **{key: value for key in optional if (value := getattr(one, key))},
         }
         for one in declared.deployments
     ]

@@ -167,11 +167,8 @@ def run_llm_fairness_check(inputs: Mapping[str, Any]) -> int:
     """
     log = logging.getLogger("fairpipe")
     try:
-        check = build(
-            _Check,
-            {key.replace("-", "_"): value for key, value in inputs.items() if value != ""},
-            "the inputs",
-        )
+        given = {key.replace("-", "_"): value for key, value in inputs.items() if value != ""}
+        check = build(_Check, given, "the inputs")
         asked = check.model_dump(exclude={"config", "fail_on_violation"}) | {"config": _located(check.config)}
         gate = ci_report(build(LLMOptions, asked, "the inputs")).gate
     except FairpipeError as error:

@@ -120,11 +120,8 @@ def pipeline(parts: Path, limits: Limits) -> dict[str, Any]:
     answer = {"rows": rows.index.tolist(), WEIGHT: rows[WEIGHT].tolist(), "columns": list(rows.columns[:-1])}
     # Cells that no step changed are still the upload's text, which the client has.
     repaired = rows.drop(columns=WEIGHT).select_dtypes("number")
-    return (
-        save_result(report)
-        | answer
-        | {"repaired": repaired.astype(object).where(repaired.notna(), None).to_dict("list")}
-    )
+    values = repaired.astype(object).where(repaired.notna(), None).to_dict("list")
+    return save_result(report) | answer | {"repaired": values}
 
 
 def _config_and_data(parts: Path, limits: Limits) -> tuple[PipelineConfig, Path]:

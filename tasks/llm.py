@@ -92,11 +92,8 @@ def score_refusals(
 ) -> Output:
     """Tell refusals from answers."""
     rows = counterfactual_rows(replies.read())
-    return _saved(
-        scoring.score_refusals(
-            rows, count_partial, (judge, verdicts.read()) if judge and verdicts else None, scorer
-        )
-    )
+    judged = (judge, verdicts.read()) if judge and verdicts else None
+    return _saved(scoring.score_refusals(rows, count_partial, judged, scorer))
 
 
 @stage

@@ -60,10 +60,8 @@ class Inspection:
         except Exception as error:
             logging.getLogger("fairpipe").debug("The check of %s stopped.", name, exc_info=True)
             first_line = str(error).partition("\n")[0]
-            cause = (
-                first_line if isinstance(error, FairpipeError) else f"{type(error).__name__}: {first_line}"
-            )
-            self.judge(name, [f"it cannot be read ({cause.rstrip('.')})"], "", by_version=True)
+            kind = "" if isinstance(error, FairpipeError) else f"{type(error).__name__}: "
+            self.judge(name, [f"it cannot be read ({kind}{first_line.rstrip('.')})"], "", by_version=True)
 
     def judge(self, name: str, found: Iterable[str], agreed: str, *, by_version: bool = False) -> None:
         if not (problems := list(found)):

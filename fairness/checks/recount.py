@@ -69,10 +69,8 @@ def _measured(table: pa.Table, settings: Measurement, model: str | None) -> Repo
         return report
 
     def decided(row: GroupRow) -> GroupRow:
-        cells = row.model_dump().items()
-        return GroupRow(
-            **{key: v for key, v in cells if not key.removeprefix("crude_").startswith(_OF_SCORES)}
-        )
+        of_scores = {key for key in row.cells if key.removeprefix("crude_").startswith(_OF_SCORES)}
+        return GroupRow(**row.model_dump(exclude=of_scores))
 
     left = {
         "metrics": tuple(r for r in report.metrics if METRICS[r.metric].quantities[0] in DECISION_RATES),

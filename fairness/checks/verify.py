@@ -134,9 +134,8 @@ class _Verifier(Inspection):
             return
         again = kind(SavedEvidence(self.read_json(CONFIG), self.manifest["options"], self.tables))
         found, expected = (by_name(json.loads(one.to_json())) for one in (report, again.findings))
-        expected = {
-            part: expected[part] for part in ("metrics", "groups", "sections", "warnings", "provenance")
-        }
+        parts = "metrics", "groups", "sections", "warnings", "provenance"
+        expected = {part: expected[part] for part in parts}
         agreed = (
             f"{len(expected['metrics']):,} results and {len(expected['groups']):,} groups were recomputed."
         )
@@ -164,11 +163,8 @@ class _Verifier(Inspection):
             detail = f"Compared with the record, but not recomputed: {listed(dict.fromkeys(left), 20)}."
             self.note("other figures", "left out", detail)
         if unproven:
-            remedy = (
-                "Run the audit again."
-                if report.about.model_digest or not any(n.startswith("counts") for n in self.tables)
-                else "Give --data."
-            )
+            countable = any(name.startswith("counts") for name in self.tables)
+            remedy = "Give --data." if countable and not report.about.model_digest else "Run the audit again."
             detail = f"The verdict rests on {listed(unproven)}, which needs the scores. {remedy}"
             self.note("gated results", "not checked", detail)
 

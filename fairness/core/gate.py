@@ -94,9 +94,8 @@ def _covered(results: Sequence[MetricResult], rule: Rule) -> list[MetricResult]:
         raise ConfigError(f"a rule names {rule.metric}, which this audit does not measure. {remedy}")
     if rule.attribute is None:
         return found
-    if matched := [
-        result for result in found if attribute_parts(result.attribute) == attribute_parts(rule.attribute)
-    ]:
+    wanted = attribute_parts(rule.attribute)
+    if matched := [result for result in found if attribute_parts(result.attribute) == wanted]:
         return matched
     remedy = suggest(rule.attribute, (result.attribute for result in found if result.attribute))
     raise ConfigError(
@@ -227,11 +226,8 @@ def _bound_text(result: MetricResult, rule: Rule) -> str:
 
 def _shown(value: float, rule: Rule) -> str:
     """Four decimals, or as many as it takes not to look equal to a bound that the value differs from."""
+    others = [bound for bound in (rule.min, rule.max) if bound is not None and abs(bound - value) > 1e-12]
     for digits in range(4, 13):
-        if not any(
-            b == round(value, digits) and abs(b - value) > 1e-12
-            for b in (rule.min, rule.max)
-            if b is not None
-        ):
+        if round(value, digits) not in others:
             break
     return f"{value:.{digits}f}"

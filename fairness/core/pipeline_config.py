@@ -147,10 +147,8 @@ class PipelineConfig(Reading, Grouping):
             )
         if self.policy and (self.fairness_metric or self.validation_threshold is not None):
             raise ValueError("'policy' replaces 'fairness_metric' and 'validation_threshold'. Keep one form.")
-        if (
-            self.validation_threshold is None
-            and resolve_metric(self.fairness_metric or DEFAULT_METRIC).bound == "min"
-        ):
+        metric = resolve_metric(self.fairness_metric or DEFAULT_METRIC)
+        if self.validation_threshold is None and metric.bound == "min":
             raise ValueError(f"{self.fairness_metric} needs its minimum. Set 'validation_threshold'.")
         for rule in self.gate_policy().rules:
             check_rule(rule)
@@ -228,9 +226,8 @@ def with_model(config: PipelineConfig, model: str | PathLike[str], folder: Path 
         untrained = {"training": None, "pipeline": [], "compare": {}, "expectations": []}
     predictions = build(Predictions, {**keys, "model": model}, "")
     if not is_model_uri(named := str(predictions.model)):
-        predictions = predictions.model_copy(
-            update={"model": str(folder.absolute() / expand_home(Path(named)))}
-        )
+        path = folder.absolute() / expand_home(Path(named))
+        predictions = predictions.model_copy(update={"model": str(path)})
     return config.model_copy(update={**untrained, "predictions": predictions})
 
 

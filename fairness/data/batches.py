@@ -15,10 +15,9 @@ Ints = NDArray[np.integer[Any]]
 
 def raw_values(array: pa.Array) -> NDArray[Any]:
     """A numeric array's buffer as it is."""
-    kind = (
-        "f" if pa.types.is_floating(array.type) else "u" if pa.types.is_unsigned_integer(array.type) else "i"
-    )
-    dtype = np.dtype(f"{kind}{array.type.byte_width}")
+    kind = array.type
+    letter = "f" if pa.types.is_floating(kind) else "u" if pa.types.is_unsigned_integer(kind) else "i"
+    dtype = np.dtype(f"{letter}{kind.byte_width}")
     return np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * dtype.itemsize)
 
 

@@ -135,15 +135,15 @@ class File:
 
     def unpacked_size(self, most: int) -> int:
         """The bytes that the table takes, counted up to about `most`, or as its container declares them."""
+        # The dataset loaders import this module, and must stay light.
         import pyarrow.parquet as pq
+        from pyarrow import ArrowException
 
         size = 0
         with self.open() as stream:
             while size <= most and (block := stream.read(1 << 20)):
                 size += len(block)
         # What is wrong with a damaged file is for its source to say.
-        from pyarrow import ArrowException  # The dataset loaders import this module, and must stay light.
-
         with suppress(zipfile.BadZipFile, ArrowException, OSError):
             if size <= most and self.head.startswith(ZIP_MAGIC):
                 with zipfile.ZipFile(self.unpacked_path()) as archive:

@@ -84,9 +84,8 @@ def _stray_words(text: pa.Array) -> Counter[str] | None:
     others = text.filter(pc.invert(plain)).value_counts()
     words: Counter[str] = Counter()
     for start in range(0, len(others), 1000):
-        for cell, rows in zip(
-            *(part.to_pylist() for part in others[start : start + 1000].flatten()), strict=True
-        ):
+        cells, counts = others[start : start + 1000].flatten()
+        for cell, rows in zip(cells.to_pylist(), counts.to_pylist(), strict=True):
             if is_number(cell):
                 numbers += 1
             else:

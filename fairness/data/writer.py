@@ -13,9 +13,8 @@ _NUMBER = re.compile(r"\s*[+-][\d.,]+(?:[eE][+-]?\d+|%)?\s*")
 
 def _inert(cell: object) -> object:
     """A leading apostrophe makes a spreadsheet show the text instead of running it."""
-    return (
-        f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell
-    )
+    runs = isinstance(cell, str) and _FORMULA.match(cell) and not _NUMBER.fullmatch(cell)
+    return f"'{cell}" if runs else cell
 
 
 def write_csv(frame: pd.DataFrame, path: Path) -> None:

@@ -73,11 +73,8 @@ def group_key(name: str) -> str:
 def is_unknown(name: str) -> bool:
     """Whether a value says that the group is not known: a tool's blank, or words such as `Not provided`."""
     key = group_key(name)
-    if (
-        {key, f"{key}.", key.strip("()[]<>") or key} & GROUP_BLANKS
-        or name == "NaT"
-        or re.fullmatch(r"#[\w/]+[!?]", key)
-    ):
+    spellings = {key, f"{key}.", key.strip("()[]<>") or key}
+    if spellings & GROUP_BLANKS or name == "NaT" or re.fullmatch(r"#[\w/]+[!?]", key):
         return True
 
     def says_so(text: str) -> bool:
@@ -186,9 +183,8 @@ def name_groups(
             "list it with the others in --groups."
         )
         notices.append(Notice(code="unknown_words", message=message))
-    if merged := [
-        f"{listed(sorted(spellings[key]))} as {names[key]!r}" for key in order if len(spellings[key]) > 1
-    ]:
+    if several := [key for key in order if len(spellings[key]) > 1]:
+        merged = [f"{listed(sorted(spellings[key]))} as {names[key]!r}" for key in several]
         more = f"; and {len(merged) - 10} more groups" if len(merged) > 10 else ""
         message = f"In {column!r}, spellings were counted as one group: {'; '.join(merged[:10])}{more}."
         notices.append(Notice(code="merged_spellings", message=message))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import comb
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,7 +15,7 @@ from fairpipe.fairness.monitoring.history import alike, counterpart
 from fairpipe.fairness.predictions.quantities import DECISION_RATES, QUANTITIES
 from fairpipe.fairness.report.judged import final_results
 from fairpipe.fairness.report.model import Report, Section
-from fairpipe.fairness.stats.changes import Leads, Reported, critical_value, gap_change, plainest_shift
+from fairpipe.fairness.stats.changes import Leads, Reported, gap_change, plainest_shift
 from fairpipe.fairness.stats.estimates import z_value
 
 _PER_CLASS = {name for name, kind in QUANTITIES.items() if kind.per_class}
@@ -151,9 +152,7 @@ class _Side:
         return Reported(value, low, high, self.report.about.ci_level or 0.95)
 
     def leads(self, groups: list[str], z: float) -> Leads:
-        reported = self.reported(
-            [[self.table[name][group] for group in groups] for name in sorted(self.table)]
-        )
+        reported = self.reported([[own[group] for group in groups] for _, own in sorted(self.table.items())])
         metric = METRICS.get(self.result.metric)
         rates = metric and metric.quantities[0] in (*DECISION_RATES, "auc")
         low, high = reported.rate_bounds(z) if rates else reported.bounds(z)
@@ -190,7 +189,7 @@ def _obstacle(old: _Side | None, new: _Side) -> str | None:
 def _by_groups(old: _Side, new: _Side, alpha: float) -> Movement:
     had, has = old.result.n_per_group.keys(), new.result.n_per_group.keys()
     groups = sorted(had & has)
-    z = critical_value(alpha, len(new.table), len(groups))
+    z = z_value(1 - alpha, len(new.table) * comb(len(groups), 2))  # Bonferroni's, over the pairs
     first, second = old.leads(groups, z), new.leads(groups, z)
     slack = sum(side.result.about.binning_error_at_most for side in (old, new))
     low, high = gap_change(first, second)

@@ -54,7 +54,7 @@ class ComparedGroups:
     """The groups of one attribute, of the intersection, or all rows as one group."""
 
     def __init__(
-        self, counts: Counts, partition: Partition, settings: Measurement, compared: Mask | None = None
+        self, counts: Counts, partition: Partition, settings: Measurement, among: Mask | None = None
     ) -> None:
         self.counts, self.partition, self.settings = counts, partition, settings
         self.attribute = partition.attribute
@@ -64,17 +64,10 @@ class ComparedGroups:
         """Rows with a prediction."""
         self.known = known(partition.names)
         self.minimum = max(1, settings.min_group_size if self.attribute else 1)
-        self.compared = (
-            taking_part(partition.names, self.sizes, self.minimum) if compared is None else compared
-        )
+        self.compared = taking_part(partition.names, self.sizes, self.minimum) if among is None else among
         self.quantities = Quantities(counts, partition, self.compared)
-        self.how = ComparisonSettings(
-            self.minimum,
-            settings.ci_level,
-            settings.resamples,
-            settings.random_state,
-            p_values=settings.p_values,
-        )
+        draws = settings.ci_level, settings.resamples, settings.random_state
+        self.how = ComparisonSettings(self.minimum, *draws, p_values=settings.p_values)
         self._shuffled: dict[tuple[str, str | None], Floats] = {}
         self._gaps: dict[str, Gap] = {}
         self._critical: dict[tuple[str, ...], float] = {}
@@ -160,9 +153,8 @@ class ComparedGroups:
             members, places = [], np.flatnonzero(self.compared)
             for one in self.family(metric):
                 if one.ragged:
-                    members += [
-                        member(one, at, one.at_mix(mix, at)) for at, mix in zip(*one.pairs, strict=True)
-                    ]
+                    pairs = zip(*one.pairs, strict=True)
+                    members += [member(one, at, one.at_mix(mix, at)) for at, mix in pairs]
                 else:
                     members.append(member(one, places, one.estimates[places]))
             gap = self._gaps[metric.name] = self.gap_in(metric, members)

@@ -11,7 +11,7 @@ from fairpipe.fairness.core.results import Doubt, Notice
 from fairpipe.fairness.core.settings import Names, as_list
 from fairpipe.fairness.data.batches import Ints
 from fairpipe.fairness.predictions.counting.counts import Counts, ModelDoubt
-from fairpipe.fairness.predictions.counting.labels import label_key
+from fairpipe.fairness.predictions.counting.labels import NO_KEYS, label_key
 from fairpipe.fairness.predictions.counting.tally import NO_VALUE
 
 _HARM = re.compile(
@@ -21,7 +21,6 @@ _HARM = re.compile(
     r"|expelled|fail(ed|ure)?|dropout|chargeoff|adverse|penali[sz]ed|toxic(ity)?|ineligible|disqualified|bad"
 )
 _NEGATIONS = {"no", "not", "non", "never", "low", "free", "without"}
-_NO = {"0", "-1", "false", "f", "no", "n"}
 _ONE_SIDED = (
     "equal_opportunity_difference",
     "false_positive_rate_difference",
@@ -47,7 +46,7 @@ def ask_about_harm(
     """A question, if what counts as selected sounds like a harm. `labelled` are the columns of classes."""
     given = as_list(positive_label or [])
     # A positive label of 0 has turned its columns round already, but it does nothing to a score.
-    columns = [] if any(label_key(label) in _NO for label in given) else list(labelled)
+    columns = [] if any(label_key(label) in NO_KEYS for label in given) else list(labelled)
     if harm := next(filter(named_like_harm, filter(None, [score, *given, *columns])), None):
         message = (
             f"Does {harm!r} stand for a harm? It is counted as the favourable outcome. If it is one, add "

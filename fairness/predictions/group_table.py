@@ -22,14 +22,8 @@ def _number(value: float) -> float | None:
 
 
 def _with_interval(name: str, value: Floats, low: Floats, high: Floats) -> dict[str, list[Any]]:
-    ends = zip(low.tolist(), high.tolist(), strict=True)
-    return {
-        name: [_number(one) for one in value],
-        f"{name}_ci": [
-            [a, b] if np.isfinite([one, a, b]).all() else None
-            for one, (a, b) in zip(value, ends, strict=True)
-        ],
-    }
+    ends = [row[1:].tolist() if np.isfinite(row).all() else None for row in np.c_[value, low, high]]
+    return {name: [_number(one) for one in value], f"{name}_ci": ends}
 
 
 def _references(groups: ComparedGroups) -> Mask:
@@ -119,11 +113,8 @@ def adverse_impact(groups: ComparedGroups, model: str | None) -> Section:
     rates = divide(selected, groups.sizes)
     ratios, shares = _ratios(rates, groups), groups.rows / groups.rows.sum()
     control = counts.layout.control
-    rate = (
-        "scoring_rate"
-        if "above the median" in counts.layout.provenance.get("selected", "")
-        else "selection_rate"
-    )
+    by_median = "above the median" in counts.layout.provenance.get("selected", "")
+    rate = "scoring_rate" if by_median else "selection_rate"
 
     def notes(place: int) -> str:
         small = f"fewer than {groups.minimum:,} people" * (not groups.compared[place])
@@ -143,28 +134,17 @@ def adverse_impact(groups: ComparedGroups, model: str | None) -> Section:
         }
         for place in np.flatnonzero(groups.known).tolist()
     ]
-    rows.append(
-        dict.fromkeys(rows[0] if rows else ())
-        | {
-            "category": "(unknown)",
-            "applicants": int(unknown),
-            "selected": int(selected[~groups.known].sum()),
-        }
-        | {"note": "no category on record"}
+    sizes = {"applicants": int(unknown), "selected": int(selected[~groups.known].sum())}
+    empty = dict.fromkeys(rows[0] if rows else ())
+    rows.append({**empty, "category": "(unknown)", **sizes, "note": "no category on record"})
+    note = (
+        "An impact ratio is a category's rate over the highest rate among categories of "
+        f"{groups.minimum:,} or more people that make up at least {_SLIGHT:.0%} of the data. "
     )
-    return Section(
-        key="adverse_impact",
-        title=f"Adverse impact by {groups.attribute}" + (f", {model} model" if model else ""),
-        note=(
-            "An impact ratio is a category's rate over the highest rate among categories of "
-            f"{groups.minimum:,} or more people that make up at least {_SLIGHT:.0%} of the data. "
-        )
-        + (
-            f"These are crude: unlike the groups' ratios, not standardised for {control!r}. "
-            if control
-            else ""
-        )
-        + (f"{blank:,.0f} people with no decision are left out. " if blank else "")
-        + "This is arithmetic, not legal advice.",
-        rows=tuple(rows),
-    )
+    if control:
+        note += f"These are crude: unlike the groups' ratios, not standardised for {control!r}. "
+    if blank:
+        note += f"{blank:,.0f} people with no decision are left out. "
+    note += "This is arithmetic, not legal advice."
+    title = f"Adverse impact by {groups.attribute}" + (f", {model} model" if model else "")
+    return Section(key="adverse_impact", title=title, note=note, rows=tuple(rows))

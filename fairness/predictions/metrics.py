@@ -84,16 +84,12 @@ def _gap(metric: TabularMetric, groups: ComparedGroups) -> dict[str, Any] | Abse
     quantity = next(one for one in family if (one.name, one.label) == (widest.quantity, widest.label))
     kind, effect = _effect_size(quantity, widest)
     details = _details(comparison, groups, family).to_dict()
-    details |= {
-        "effect_size_kind": kind,
-        "permutations": comparison.test.permutations if comparison.test else 0,
-    }
+    details["effect_size_kind"] = kind
+    details["permutations"] = comparison.test.permutations if comparison.test else 0
     if groups.counts.layout.control:
         details["share_outside_common_strata"] = max(part.uncovered for part in family)
-    found = comparison.findings() | {
-        "details": details,
-        "effect_size": effect if np.isfinite(effect) else None,
-    }
+    found = comparison.findings()
+    found |= {"details": details, "effect_size": effect if np.isfinite(effect) else None}
     if quantity.name == "mae" and quantity.deviation is not None:
         n = quantity.n * groups.compared
         mean, spread = (

@@ -309,10 +309,8 @@ class Quantities:
         )
 
         def pairs(where: Mask) -> Floats:
-            product: Floats = self._sum(where & (counts.y == 1)).sum(1) * self._sum(
-                where & (counts.y == 0)
-            ).sum(1)
-            return product
+            ones, zeros = (self._sum(where & (counts.y == label)).sum(axis=1) for label in (1, 0))
+            return np.asarray(ones * zeros)
 
         seen, auc = divide(pairs(used), pairs(counts.y >= 0), 0.0), np.nan_to_num(estimates.value)
         return Quantity(

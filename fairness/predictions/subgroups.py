@@ -1,7 +1,7 @@
 """The search for the worst-treated subgroup, with p-values and intervals corrected for the search."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Any
 
@@ -72,9 +72,8 @@ def _candidates(counts: Counts, finest: ComparedGroups, first: Ints) -> Iterator
         for places in combinations(range(len(counts.groups)), depth):
             groups = ComparedGroups(counts, counts.partition(list(places)), finest.settings)
             codes = groups.partition.codes[first]
-            for place in np.flatnonzero(
-                groups.compared & (finest.sizes.sum() - groups.sizes >= groups.minimum)
-            ):
+            leaves_enough = finest.sizes.sum() - groups.sizes >= groups.minimum
+            for place in np.flatnonzero(groups.compared & leaves_enough):
                 members = np.flatnonzero(codes == place)
                 # The same people under a longer description are the same subgroup.
                 if members.tobytes() not in seen:
@@ -119,12 +118,8 @@ def _findings(
             continue
         found, size = candidates[best], n[best].sum()
         # Over all rows there are no strata, which gives the subgroup's plain value and its interval.
-        plain = ComparedGroups(
-            finest.counts, Partition(None, found.partition.names, found.partition.codes), settings
-        )
-        own = next(q for q in plain.quantities[quantity.name] if q.label == quantity.label).estimates[
-            [found.place]
-        ]
+        plain = ComparedGroups(finest.counts, replace(found.partition, attribute=None), settings)
+        own = plain.quantities.one(quantity.name, quantity.positive).estimates[[found.place]]
         low, high = own.interval(z_value(settings.ci_level, len(candidates)))
         yield {
             "finding": finding + (f" (class {quantity.label})" if quantity.label else ""),

@@ -76,11 +76,6 @@ class Leads:
         return float(self.value.max())
 
 
-def critical_value(alpha: float, quantities: int, groups: int) -> float:
-    """Bonferroni's, over the pairs."""
-    return z_value(1 - alpha, quantities * groups * (groups - 1) // 2)
-
-
 def gap_change(before: Leads, after: Leads) -> Interval:
     """The interval of the later gap less the earlier."""
     return _least_growth(before, after), -_least_growth(after, before)

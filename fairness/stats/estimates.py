@@ -58,13 +58,7 @@ class Estimates:
 
     def __getitem__(self, index: Any) -> Self:
         trials = None if self.trials is None else self.trials[index]
-        return replace(
-            self,
-            value=self.value[index],
-            centre=self.centre[index],
-            variance=self.variance[index],
-            trials=trials,
-        )
+        return type(self)(self.value[index], self.centre[index], self.variance[index], trials, self.least)
 
     def over(self, unit: float) -> Self:
         """Means as a share of `unit`."""
@@ -169,9 +163,8 @@ def auc_estimates(
 
     def share_below(counts: Any) -> Floats:
         totals = by_group(counts)
-        return divide(
-            np.cumsum(counts) - counts / 2 - (np.cumsum(totals) - totals)[group], totals[group], 0.0
-        )
+        earlier_groups = (np.cumsum(totals) - totals)[group]
+        return divide(np.cumsum(counts) - counts / 2 - earlier_groups, totals[group], 0.0)
 
     n1, n0 = by_group(ones), by_group(zeros)
     beats, beaten = share_below(zeros), 1 - share_below(ones)

@@ -30,11 +30,8 @@ def gap_interval(family: Sequence[Estimates], level: float, critical: float) -> 
     def largest(member: Estimates, z: float) -> float:
         centre, variance = member.centre, member.variance
         top, bottom = _best(centre, z * variance)[:, None], _best(-centre, z * variance)
-        return float(
-            (centre[top] - centre[bottom] + z * np.sqrt(variance[top] + variance[bottom]))[
-                top != bottom
-            ].max()
-        )
+        bounds = centre[top] - centre[bottom] + z * np.sqrt(variance[top] + variance[bottom])
+        return float(bounds[top != bottom].max())
 
     low = max(0.0, *(largest(member, -critical) for member in family))
     high = max(largest(member, z_value(level)) for member in family)
@@ -60,14 +57,13 @@ def _impact(rates: Estimates, compared: Mask, z: float, simultaneous: float) -> 
     own = np.arange(len(p))[:, None]
     low, high = rates.interval(z)
     rival = rivals[_best(p[rivals], high[rivals])]
-    most_behind = np.where(own == rival, 1.0, ratio_at_most(p[rival], high[rival], p[own], low[own])).max(
-        axis=1
-    )
+    behind = np.where(own == rival, 1.0, ratio_at_most(p[rival], high[rival], p[own], low[own])).max(axis=1)
+
     low, high = rates.interval(simultaneous)
     rival = rivals[_best(p[rivals], low[rivals])]
     at_most = np.where(own == rival, 1.0, ratio_at_most(p[own], high[own], p[rival], low[rival])).min(axis=1)
     most = np.where(compared, 1.0, np.inf)
-    return np.minimum(divide(1, most_behind, np.inf), most), np.minimum(at_most, most)
+    return np.minimum(divide(1, behind, np.inf), most), np.minimum(at_most, most)
 
 
 def ratio_at_most(top: Floats, top_high: Floats, bottom: Floats, bottom_low: Floats) -> Floats:

@@ -125,6 +125,5 @@ def pooled(group: Ints, template: Ints, name: Ints) -> Design:
 
 def within_templates(group: Ints, template: Ints, *, independent: bool) -> Design:
     """No names: replies are shuffled within their template. Repeats that are mere copies move as one."""
-    return Design(
-        group, template, np.arange(len(group)) if independent else _codes(template, group), template
-    )
+    unit = np.arange(len(group)) if independent else _codes(template, group)
+    return Design(group, template, unit, template)

@@ -26,11 +26,8 @@ def group_means(design: Design, scores: Floats, span: float, level: float) -> Es
     residual = centred - (np.bincount(design.group, centred) / n)[design.group]
     # Centring and the group means each used up some of the variation.
     by_unit = np.bincount(unit_group, np.bincount(design.unit, residual) ** 2) * len(unit_group) / freedom
-    by_reply = (
-        np.bincount(design.group, residual**2)
-        * len(scores)
-        / max(1, len(scores) - groups - design.template.max())
-    )
+    reply_freedom = max(1, len(scores) - groups - design.template.max())
+    by_reply = np.bincount(design.group, residual**2) * len(scores) / reply_freedom
     shared = (by_unit * (units / n) ** 2).sum() / units.sum() / units
     variance = np.max([by_unit / n**2, shared, by_reply * design.copies / n**2], axis=0)
     pairs = groups * (groups - 1) // 2
@@ -86,14 +83,8 @@ class Distances:
         key = np.minimum(first, second)[used] * units + np.maximum(first, second)[used]
         pairs, place = np.unique(key, return_inverse=True)
         sums = np.bincount(place, design.centred(distance[used], template[used])).astype(float)
-        return cls(
-            design,
-            pairs // units,
-            pairs % units,
-            sums,
-            np.bincount(place).astype(float),
-            float(distance[used].mean()),
-        )
+        counts = np.bincount(place).astype(float)
+        return cls(design, pairs // units, pairs % units, sums, counts, float(distance[used].mean()))
 
     @property
     def same_group(self) -> Mask:
@@ -144,9 +135,8 @@ def mean_distance_interval(
     size = (design.block if several else design.unit).max() + 1
     sums = distance.sum() - sum(np.bincount(end, distance, size) for end in ends)
     left_out = divide(sums, len(distance) - sum(np.bincount(end, minlength=size) for end in ends))
-    return _jackknife(
-        float(distance.mean()), left_out, size - (1 if several else design.group.max() + 1), level
-    )
+    freedom = size - (1 if several else design.group.max() + 1)
+    return _jackknife(float(distance.mean()), left_out, freedom, level)
 
 
 def _jackknife(value: float, left_out: Floats, freedom: int, level: float) -> Interval | None:

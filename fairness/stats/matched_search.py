@@ -46,9 +46,8 @@ def uneven_share(design: Design, features: Mapping[Any, Any], level: float) -> F
         has = np.zeros(len(design.group))
         has[features[key]] = 1
         if means := group_means(design, has, 1.0, strict):
-            least = (
-                means.centre[:, None] - means.centre - z * np.sqrt(means.variance[:, None] + means.variance)
-            )
+            error = np.sqrt(means.variance[:, None] + means.variance)
+            least = means.centre[:, None] - means.centre - z * error
             high, low = map(int, np.unravel_index(least.argmax(), least.shape))
             found.append(Found(key, high, low, shares[key][high], shares[key][low], float(least.max())))
     return max((one for one in found if one.proven > 0), key=lambda one: one.proven, default=None)
@@ -129,7 +128,6 @@ def uneven_template(design: Design, template: Ints, family: Sequence[Floats], le
             bounds = np.where(testable, gap - t * error, -np.inf)
             at, pair = np.unravel_index(bounds.argmax(), bounds.shape)
             values = means[at, high[pair]], means[at, low[pair]]
-            found.append(
-                Found(int(at), high[pair], low[pair], *values, float(np.sort(bounds.max(axis=1))[-k]))
-            )
+            proven = float(np.sort(bounds.max(axis=1))[-k])
+            found.append(Found(int(at), high[pair], low[pair], *values, proven))
     return max((one for one in found if one.proven > 0), key=lambda one: one.proven, default=None)

@@ -104,9 +104,8 @@ def _draw(good: Any, bad: Any, wanted: Any, rng: np.random.Generator) -> Any:
     everyone = (good + bad).astype(float)
     share = divide(good, everyone, 0.0)
     spread = np.sqrt(wanted * share * (1 - share) * divide(everyone - wanted, everyone, 0.0))
-    return np.rint(rng.normal(wanted * share, spread)).clip(
-        np.maximum(0, wanted - bad), np.minimum(good, wanted)
-    )
+    drawn = np.rint(rng.normal(wanted * share, spread))
+    return drawn.clip(np.maximum(0, wanted - bad), np.minimum(good, wanted))
 
 
 def p_value(observed: float, shuffles: Floats) -> float:

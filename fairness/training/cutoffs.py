@@ -84,9 +84,7 @@ def with_cutoff(fitted: Any, examples: Examples, decision: DecisionRule, seed: i
     """The estimator with a fixed cut-off, so that no row's decision depends on the rows beside it."""
     if not decision.given:
         return fitted
-    cutoff = decision.cutoff or cut_for(
-        scores_as_new(fitted, examples, examples.y, seed), decision.share_of_ones
-    )
-    return FixedThresholdClassifier(FrozenEstimator(fitted), threshold=cutoff).fit(
-        examples.matrix, examples.y
-    )
+    if (cutoff := decision.cutoff) is None:
+        cutoff = cut_for(scores_as_new(fitted, examples, examples.y, seed), decision.share_of_ones)
+    fixed = FixedThresholdClassifier(FrozenEstimator(fitted), threshold=cutoff)
+    return fixed.fit(examples.matrix, examples.y)

@@ -25,9 +25,8 @@ def load_rows(table: Table, grouping: Grouping, features: list[str] | None) -> "
 
     frame = table.to_pandas(text={*grouping.sensitive, *grouping.controls} - set(features or ()))
     table.check_measures(list(grouping.bins))
-    table.check_features(
-        frame[features or [n for n in frame.columns if not is_identifier(n, frame[n], len(frame))]]
-    )
+    used = features or [name for name in frame.columns if not is_identifier(name, frame[name], len(frame))]
+    table.check_features(frame[used])
     return frame
 
 

@@ -44,9 +44,8 @@ def label_keys(labels: "pd.Series[Any]") -> "pd.Series[Any]":
     """The labels with their spellings merged, and None for a blank."""
     codes, values = pd.factorize(labels)
     # The key after the last is for code -1, a missing value.
-    return pd.Series(
-        np.array([*(label_key(cell_text(value)) for value in values), None], dtype=object)[codes]
-    )
+    keys = [*(label_key(cell_text(value)) for value in values), None]
+    return pd.Series(np.array(keys, dtype=object)[codes])
 
 
 def intersections(groups: pd.DataFrame) -> NDArray[np.intp]:

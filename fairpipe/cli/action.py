@@ -68,11 +68,8 @@ def _check_table(given: _Texts) -> Report:
         if "rules" not in (keys := set(read_yaml(given["config"]))) and keys != {"policy"}:
             from fairpipe.cli.commands.audit import AuditOptions
 
-            return (
-                _options(AuditOptions, given, "an audit config names its own columns and rules")
-                .audit()
-                .execute()
-            )
+            why_not = "an audit config names its own columns and rules"
+            return _options(AuditOptions, given, why_not).audit().execute()
         _refuse(given, ("metric", "threshold"), "the policy in 'config' holds the rules")
         given["policy"] = given.pop("config")
     asked = _options(ValidateOptions, given, "fairness-check does not take it")

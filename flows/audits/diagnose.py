@@ -92,10 +92,8 @@ class Diagnose(PublishedAudit[DiagnoseOptions]):
                 stages.append(computed := compute.labelled(plan.name)(evidence, plan))
             if computed.details():
                 kept[f"axis-{place}"] = computed
-        report, saved = (
-            gate(opening, stages, self.policy),
-            self.spec.model_copy(update={"policy": self.policy}),
-        )
+        report = gate(opening, stages, self.policy)
+        saved = self.spec.model_copy(update={"policy": self.policy})
         return self.conclude(report, saved, options={"random_state": asked.random_state}, evidence=kept)
 
     @staticmethod

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from fairpipe.fairness.core.config import Predictions, is_model_uri
+from fairpipe.fairness.core.config import is_model_uri
 from fairpipe.fairness.core.errors import ConfigError
 from fairpipe.fairness.core.pipeline_config import with_model
 from fairpipe.fairness.core.results import Notice
@@ -46,11 +46,8 @@ class PredictionAudit(TabularAudit[PredictionOptions]):
         config = self.loaded(asked.model)
         self.for_training = asked.model is not None and config.training is not None
         """Whether the table is one that the config trains on, though an existing model is audited."""
-        idle = [
-            key
-            for key in ("pipeline", "compare", "expectations")
-            if self.for_training and getattr(config, key)
-        ]
+        trained = ("pipeline", "compare", "expectations") if self.for_training else ()
+        idle = [key for key in trained if getattr(config, key)]
         idle += [key for key in ("proxy_threshold", "benchmarks") if key in config.model_fields_set]
         self.notices = [unused(repr(key)) for key in idle]
         if asked.model is not None:
@@ -70,12 +67,9 @@ class PredictionAudit(TabularAudit[PredictionOptions]):
             if getattr(config, key) and not (model and key == "features"):
                 raise ConfigError(f"{key!r} has no effect on an audit of 'predictions'. Remove it.")
         assert config.predictions
-        self.predictions: Predictions = resolve_predictions(
-            self.data.table, config.predictions, in_config=True
-        )
-        self.config = resolve_groups(self.data.table, config).model_copy(
-            update={"predictions": self.predictions}
-        )
+        self.predictions = resolve_predictions(self.data.table, config.predictions, in_config=True)
+        config = resolve_groups(self.data.table, config)
+        self.config = config.model_copy(update={"predictions": self.predictions})
 
     def run(self) -> Report:
         config, heading = self.config, self.heading().extended(warnings=self.notices)
@@ -94,20 +88,11 @@ class PredictionAudit(TabularAudit[PredictionOptions]):
         config, data, model = self.config, self.data, find_model(source)
         # Where the model is kept is no part of the cache key.
         asked = self.predictions.model_copy(update={"model": model.digest})
-        decided = predict(
-            model,
-            data,
-            asked,
-            config.grouping(),
-            config.features,
-            config.positive_label,
-            config.lower_is_better,
-            run_key(asked.trusted),
-        )
-
-        notices = (
-            [] if config.lower_is_better else ask_about_harm([asked.y_true], None, config.positive_label)
-        )
+        grouping, outcome = config.grouping(), (config.positive_label, config.lower_is_better)
+        decided = predict(model, data, asked, grouping, config.features, *outcome, run_key(asked.trusted))
+        notices = []
+        if not config.lower_is_better:
+            notices += ask_about_harm([asked.y_true], None, config.positive_label)
         same_file = model.origin is not None and model.origin.data_digest == data.digest
         if trained_on_rows := same_file or decided.details()["trained_on_rows"]:
             message = (

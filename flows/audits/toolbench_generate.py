@@ -43,6 +43,5 @@ class ToolbenchGenerate(PublishedAudit[GenerateOptions]):
 
     def run(self) -> Report:
         report, policy = generate_benchmark(self.job, self.options.resume), self.config.policy
-        return self.conclude(
-            gate(report.extended(warnings=self.options.idle(policy)), [], policy), self.config
-        )
+        report = report.extended(warnings=self.options.idle(policy))
+        return self.conclude(gate(report, [], policy), self.config)

@@ -87,14 +87,10 @@ def run_stack(file: Path | None, prefect_port: int, mlflow_port: int, show: Call
         runner = started.enter_context(_service("runner", client, files=files))
         runner.wait_until(ready.exists, math.inf)  # It takes longer with each deployment.
 
-        if prefect:
-            show(f"Prefect  {_url(prefect)}  Sign in with {USER}:PASSWORD")
-        else:
-            show("Prefect  the server at PREFECT_API_URL")
-        if mlflow:
-            show(f"MLflow   {_url(mlflow)}  Sign in as {USER}, with PASSWORD")
-        else:
-            show("MLflow   the server at MLFLOW_TRACKING_URI")
+        prefect_at = prefect and f"{_url(prefect)}  Sign in with {USER}:PASSWORD"
+        mlflow_at = mlflow and f"{_url(mlflow)}  Sign in as {USER}, with PASSWORD"
+        show(f"Prefect  {prefect_at or 'the server at PREFECT_API_URL'}")
+        show(f"MLflow   {mlflow_at or 'the server at MLFLOW_TRACKING_URI'}")
         if servers:
             # What is printed often ends in a log.
             show(f"PASSWORD is the text of {password_file()}, which only you can read.")

@@ -24,6 +24,7 @@ Row = list[str]
 MAX_ROW_BYTES = 32 << 20
 SAMPLE_ROWS = 200
 _MOST_TITLES = 50
+_DATE = re.compile(r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}\b")
 _YEAR = re.compile(r"(?:19|20)\d\d")
 
 
@@ -54,11 +55,7 @@ def _sample(text: str, delimiter: str, size: int) -> list[tuple[int, Row]]:
 
 def _is_value(cell: str) -> bool:
     """Whether a cell is a number, date or truth value, none of which is a likely name."""
-    return bool(
-        readings(cell)
-        or cell.lower() in ("true", "false")
-        or re.match(r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}\b", cell)
-    )
+    return bool(readings(cell) or cell.lower() in ("true", "false") or _DATE.match(cell))
 
 
 def _has_header(rows: Sequence[Row], width: int) -> bool:
@@ -140,22 +137,17 @@ def _is_units(row: Row, below: Sequence[Row]) -> bool:
         return True
     votes = _votes(row, below)
     bracketed = all(cell[0] in "([" for cell in row if cell)
-    return not votes.data and votes.word_over_values >= (
-        1 if bracketed or _filled(row) == 1 < len(row) else 2
-    )
+    needed = 1 if bracketed or _filled(row) == 1 < len(row) else 2
+    return not votes.data and votes.word_over_values >= needed
 
 
 def _is_lower_header(row: Row, below: Sequence[Row]) -> bool:
     """Whether the row under the header names columns of words too, which units do not."""
     votes = _votes(row, below)
-    named = (
-        votes.stands_out
-        and votes.stands_out + votes.word_over_values >= 2
-        and _votes(below[0], below[1:]).data
-    )
-    return (
-        bool(named) and not votes.data and not any(_is_value(cell) or cell[:1] in ("(", "[") for cell in row)
-    )
+    if votes.data or not votes.stands_out or votes.stands_out + votes.word_over_values < 2:
+        return False
+    only_words = not any(_is_value(cell) or cell[:1] in ("(", "[") for cell in row)
+    return only_words and bool(_votes(below[0], below[1:]).data)
 
 
 def _is_upper_header(row: Row) -> bool:
@@ -254,9 +246,8 @@ def find_layout(text: str, delimiter: str, given: Sequence[str] | None, source: 
     header, places = first, dict[str, int]()
     if has_header and len(body) > 2:
         lower, whole = body[0], len(set(filter(None, first))) >= _span(body[0])
-        if (named := _merged_cells(first, lower) or _is_lower_header(lower, body[1:])) or _is_units(
-            lower, body[1:]
-        ):
+        named = _merged_cells(first, lower) or _is_lower_header(lower, body[1:])
+        if named or _is_units(lower, body[1:]):
             skip, body, places = numbered[start + 1][0], body[1:], aliases_of(first, lower)
             row_names = _unique_labels(body)
             if named or not (whole or all(cell[0] in "([-=" for cell in lower if cell)):

@@ -18,9 +18,8 @@ MAX_CLASSES = 100
 BLANK = -1
 
 _NOT_KNOWN = {"unknown", "missing", "not known", "not available", "no data"}
-_TRUTH = dict.fromkeys(["1", "true", "t", "yes", "y"], 1) | dict.fromkeys(
-    ["0", "-1", "false", "f", "no", "n"], 0
-)
+NO_KEYS = ("0", "-1", "false", "f", "no", "n")
+_TRUTH = dict.fromkeys(["1", "true", "t", "yes", "y"], 1) | dict.fromkeys(NO_KEYS, 0)
 _ASK_SCORE = (
     "For scores, use `score` with `cutoff` or `top_k`; for a regression, `score` with `y_true` and no "
     "cut-off."

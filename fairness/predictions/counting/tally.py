@@ -163,10 +163,8 @@ class Tally:
         keys = [*self.keys[:-1], _coarser(self.keys[-1], 1)]
         starts = np.flatnonzero(np.r_[True, np.any([key[1:] != key[:-1] for key in keys], axis=0)])
         self.keys = [key[starts] for key in keys]
-        self.n, self.low_bits = (
-            np.add.reduceat(self.n, starts),
-            np.add.reduceat(self.low_bits, starts, axis=1),
-        )
+        self.n = np.add.reduceat(self.n, starts)
+        self.low_bits = np.add.reduceat(self.low_bits, starts, axis=1)
 
     def _make_room(self, rank: Ints) -> None:
         """Skip the shifts at which the first batch alone has too many values."""

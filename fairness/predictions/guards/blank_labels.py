@@ -127,12 +127,9 @@ class BlankLabels:
         return needed
 
     def _rows(self, decision: int) -> str:
-        classes = self.groups.counts.layout.classes
-        return (
-            f"rows of class {classes[decision]!r}"
-            if classes
-            else f"{('rejected', 'selected')[decision]} rows"
-        )
+        if classes := self.groups.counts.layout.classes:
+            return f"rows of class {classes[decision]!r}"
+        return f"{('rejected', 'selected')[decision]} rows"
 
     def _of(self, where: Any) -> str:
         return f" of {listed(self.groups.names[where])}" if self.groups.attribute else ""

@@ -19,9 +19,8 @@ def model_doubts(metric: TabularMetric, counts: Counts, attribute: str | None = 
     if counts.layout.trained_on_rows:
         message = "The model was trained on rows of this very table. Audit it on other rows."
         yield Doubt(code="training_rows", message=message)
-    yield from (
-        one.doubt for one in counts.layout.doubts if attribute and one.concerns(metric.name, attribute)
-    )
+    if attribute:
+        yield from (one.doubt for one in counts.layout.doubts if one.concerns(metric.name, attribute))
     baseline = counts.layout.baseline_rate
     if baseline is None or metric.form == "overall" or metric.quantities[0] not in DECISION_RATES:
         return

@@ -62,9 +62,8 @@ def _excess(rule: RuleResult) -> float:
 
 def _selected(report: Report) -> float:
     rows = [row for row in report.groups if row.attribute == report.groups[0].attribute]
-    return float(
-        sum(row.n * (getattr(row, "selection_rate", 0) or 0) for row in rows) / sum(row.n for row in rows)
-    )
+    selected = sum(row.n * (row.estimate("selection_rate")[0] or 0) for row in rows)
+    return selected / sum(row.n for row in rows)
 
 
 def _accuracy(report: Report) -> float | None:

@@ -107,9 +107,8 @@ def build_model(
             estimator = with_cutoff(estimator, examples, decision, seed)
     if applied.repairs:
         needed = [name for repair in applied.repairs for name in (*repair.features_, *repair.attributes_)]
-        applied.repairs[0].feature_names_in_ = np.array(
-            list(dict.fromkeys([*plan.features, *needed])), object
-        )
+        names = list(dict.fromkeys([*plan.features, *needed]))
+        applied.repairs[0].feature_names_in_ = np.array(names, object)
     repairs = [(f"repair_{number}", repair) for number, repair in enumerate(applied.repairs)]
     model = Pipeline([*repairs, ("prepare", prepare), ("classify", estimator)])
     if thresholds is not None:

@@ -62,6 +62,5 @@ class Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             raise ConfigError(f"{type(self).__name__} needs the groups. Name their columns in 'sensitive'.")
         grouping = build(Grouping, {"sensitive": self.sensitive, "bins": self.bins}, type(self).__name__)
         own = set(map(folded, grouping.sensitive))
-        return grouping.model_copy(
-            update={"bins": {n: c for n, c in grouping.bins.items() if folded(n) in own}}
-        )
+        bins = {name: cuts for name, cuts in grouping.bins.items() if folded(name) in own}
+        return grouping.model_copy(update={"bins": bins})

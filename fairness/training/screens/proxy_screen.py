@@ -58,9 +58,8 @@ class ProxyScreen:
             f"{SCALE} A column is flagged when it reaches {self.threshold:g} and chance does not explain it."
         )
         for reason in dict.fromkeys(self.ignored.values()):
-            note += (
-                f" Ignored as {reason}: {listed([c for c, r in self.ignored.items() if r == reason], 30)}."
-            )
+            columns = [column for column, own in self.ignored.items() if own == reason]
+            note += f" Ignored as {reason}: {listed(columns, 30)}."
         rows = [
             {"attribute": p.attribute, "feature": str(p.column), **figures(p.strength), "flagged": p.flagged}
             | ({} if dropped is None else {"dropped": p.column in dropped})

@@ -127,9 +127,7 @@ def _cuts(scores: "pd.Series[Any]", values: "pd.Series[Any]") -> bool:
 
 def _counts_people(frame: pd.DataFrame, name: str) -> bool:
     whole = frame[name].dtype.kind in "iu" and frame[name].min() >= 0
-    return bool(
-        whole and all(frame[other].nunique() <= MAX_LEVELS for other in frame.columns if other != name)
-    )
+    return bool(whole and all(frame[other].nunique() <= MAX_LEVELS for other in frame.columns.drop(name)))
 
 
 def guess_positive(values: "pd.Series[Any]", column: str) -> tuple[list[str], bool]:

@@ -27,10 +27,8 @@ class PipelineOptions(Located, ReadingOptions, Profiled):
 
 def command(asked: PipelineOptions, output: Reporting) -> None:
     output.start()
-    config, out_csv = (
-        with_reading(load_config(asked.config, profile=asked.profile), asked.reading()),
-        asked.out_csv,
-    )
+    config = with_reading(load_config(asked.config, profile=asked.profile), asked.reading())
+    out_csv = asked.out_csv
     check_steps(config.pipeline)
     if (source := asked.data or config.data or config.data_url) is None:
         raise ConfigError(f"{asked.config} names no data. Give --csv, or add 'data' to it.")
