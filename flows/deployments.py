@@ -16,7 +16,7 @@ from fairpipe import flows
 from fairpipe.fairness.core.errors import ConfigError, suggest
 from fairpipe.fairness.core.pipeline_config import load_config
 from fairpipe.fairness.core.settings import build
-from fairpipe.fairness.core.yaml_files import read_yaml
+from fairpipe.fairness.core.yaml_files import read_keys
 from fairpipe.fairness.monitoring.declarations import ON_DEMAND, DeployedAudit, Rerecord, is_url, load_audits
 from fairpipe.fairness.monitoring.watch import REQUESTED, STALE, resource_id
 from fairpipe.flows import audits
@@ -113,7 +113,7 @@ def _of_audit(name: str, audit: DeployedAudit) -> list[Deployment]:
 
 def _kind_of(audit: DeployedAudit) -> type[Audit[Any]]:
     """The audit that claims the config. One that none claims is of a table."""
-    keys = read_yaml(audit.config).keys()
+    keys = read_keys(audit.config).keys()
     # Any key may stand beside a section that is named after an audit.
     for kind in sorted(audits.every(), key=lambda kind: kind.name != LLMEval.name):
         if kind.claims(keys):

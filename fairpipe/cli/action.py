@@ -20,7 +20,7 @@ from fairpipe.fairness.core.metric_registry import DEFAULT_METRIC, REGRESSION_ME
 from fairpipe.fairness.core.output import write_text
 from fairpipe.fairness.core.pipeline_config import DEFAULT_THRESHOLD
 from fairpipe.fairness.core.settings import Settings, as_list, build
-from fairpipe.fairness.core.yaml_files import read_yaml
+from fairpipe.fairness.core.yaml_files import read_keys
 from fairpipe.fairness.report.markdown import escape
 from fairpipe.fairness.report.model import Report
 from fairpipe.flows.audit import OptionsT
@@ -65,7 +65,7 @@ def _options(model: type[OptionsT], given: _Texts, why_not: str) -> OptionsT:
 
 def _check_table(given: _Texts) -> Report:
     if "config" in given:
-        if "rules" not in (keys := set(read_yaml(given["config"]))) and keys != {"policy"}:
+        if "rules" not in (keys := set(read_keys(given["config"]))) and keys != {"policy"}:
             from fairpipe.cli.commands.audit import AuditOptions
 
             why_not = "an audit config names its own columns and rules"

@@ -205,7 +205,8 @@ def test_a_policy_decides_in_place_of_the_default(action, tmp_path):
 
 def test_an_audit_config_keeps_its_rules_and_leaves_the_checkout_clean(action, runner, tmp_path):
     (tmp_path / "audit.yml").write_text(
-        "sensitive: group\npredictions: {y_pred: approved}\nvalidation_threshold: 0.4"
+        "sensitive: group\npredictions: {y_pred: approved}\nvalidation_threshold: 0.4\n"
+        "benchmarks: {group: {1.1: 0.5, 1.10: 0.5}}"  # Two names, though they are one number.
     )
     before = set(tmp_path.rglob("*"))
     # For this audit the install step adds MLflow.

@@ -52,6 +52,14 @@ def test_the_config_picks_the_flow_and_the_file_gives_the_defaults(export, tmp_p
     assert entries["llm_eval", "chat"]["parameters"]["watch"] == {"name": "chat"}
 
 
+def test_groups_that_are_one_number_and_two_names_can_be_deployed(export, tmp_path):
+    (tmp_path / "bands.yml").write_text(
+        "{data: loans.csv, sensitive: band, training: {target_column: y}, "
+        "benchmarks: {band: {1.1: 0.5, 1.10: 0.5}}}"
+    )
+    assert ("model_audit", "bands") in export({"bands": "bands.yml"}).entries
+
+
 def test_a_policy_file_is_relative_to_the_audits_file(export, tmp_path):
     (tmp_path / "rules.yml").write_text("rules: [{metric: demographic_parity_difference, max: 0.1}]")
     entries = export({"loans": {"config": "loans.yml", "options": {"policy": "rules.yml"}}}).entries
