@@ -92,6 +92,7 @@ def execute_workflow(
         min_group_size: Smaller groups are reported, but not compared.
         train_size: The share of rows to train on.
         random_state: The seed of the split, the models and the intervals.
+        **others: Refused. For an option of fairpipe 0.12, the error says what to do instead.
 
     Returns:
         The metrics of both models, the verdict, and the mitigated model with its held-out predictions.

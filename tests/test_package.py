@@ -1,7 +1,9 @@
+import ast
 import shutil
 import subprocess
 import sys
 import zipfile
+from collections import Counter
 from importlib import import_module
 from pathlib import Path
 
@@ -9,6 +11,19 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[1]
 MAPPED = ("fairness", "flows", "tasks", "fixtures")
+SOURCES = sorted(path for folder in ("fairpipe", *MAPPED) for path in (ROOT / folder).rglob("*.py"))
+
+
+def module_name(path):
+    parts = path.relative_to(ROOT).with_suffix("").parts
+    return ".".join(["fairpipe", *(part for part in parts if part not in ("fairpipe", "__init__"))])
+
+
+def test_no_two_classes_share_a_name():
+    nodes = (node for path in SOURCES for node in ast.walk(ast.parse(path.read_bytes())))
+    names = Counter(node.name for node in nodes if isinstance(node, ast.ClassDef))
+    assert names["Report"] == 1
+    assert not [name for name, count in names.items() if count > 1]
 
 
 def test_the_wheel_holds_the_whole_tree_under_one_root(tmp_path):
@@ -35,10 +50,10 @@ def test_the_wheel_holds_the_whole_tree_under_one_root(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "door", ["fairpipe", "fairpipe.pipeline", "fairpipe.integration", "fairpipe.stats", "fairpipe.llm_evals"]
+    "public", ["fairpipe", "fairpipe.pipeline", "fairpipe.integration", "fairpipe.stats", "fairpipe.llm_evals"]
 )
-def test_every_public_name_loads(door):
-    module = import_module(door)
+def test_every_public_name_loads(public):
+    module = import_module(public)
     assert module.__all__
     assert all(callable(getattr(module, name)) for name in module.__all__)
 

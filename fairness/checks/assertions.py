@@ -105,10 +105,20 @@ def assert_llm_fairness(
     allow_nan: bool = False,
     context: str | None = None,
 ) -> GateResult:
-    """`assert_fairness` for what `run_llm_eval` returns, or for some of its results.
+    """`assert_fairness` for an LLM audit. As in the command, the config's `decide` holds.
 
-    It has the same arguments and result. As in the command, a threshold with no `metric` bounds each
-    evaluator, and the config's `decide` holds.
+    Args:
+        value: What `run_llm_eval` returns, or some of its results.
+        threshold, metric: As for `assert_fairness`. A threshold with no `metric` bounds each evaluator.
+        policy, decide, comparator, allow_nan, context: As for `assert_fairness`.
+
+    Returns:
+        The verdict, which is a pass. Any other raises `GateError`, an `AssertionError`.
+
+    Examples:
+        >>> from fairpipe.llm_evals import default_recorded_refusal_config, run_llm_eval
+        >>> assert_llm_fairness(run_llm_eval(default_recorded_refusal_config()), 0.9).status
+        'pass'
     """
     __tracebackhide__ = True
     value = value.report if isinstance(value, _HasReport) else value

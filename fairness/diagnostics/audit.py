@@ -122,7 +122,23 @@ def audit_dataset(
 def audit_construction(
     evidence: DatasetEvidence, spec: DatasetAuditSpec, *, axis: str, diagnostics: Sequence[Component] = ()
 ) -> DiagnosticReport:
-    """As `audit_dataset`, for the eight construction slots alone."""
+    """As `audit_dataset`, for the eight construction slots alone.
+
+    Args:
+        evidence, spec, axis, diagnostics: As for `audit_dataset`.
+
+    Returns:
+        The report. A slot whose view is not in the evidence has no value, and says why.
+
+    Examples:
+        >>> from fairpipe import diagnostics as d
+        >>> about = {"target_name": "tales", "target_kind": "benchmark_dataset", "task_family": "stories"}
+        >>> spec = d.DatasetAuditSpec(**about, design_stance="stress_test", requested_components=["b_min"])
+        >>> counts = d.RepresentationEvidence(axis="folk", source="tales", counts={"elf": 8, "orc": 2})
+        >>> evidence = d.DatasetEvidence(target_name="tales", representation={"folk": counts})
+        >>> len(d.audit_construction(evidence, spec, axis="folk").components)
+        8
+    """
     audit = DatasetAudit(evidence, spec, axis=axis, diagnostics=diagnostics)
     if odd := [one.name for one in audit.diagnostics if one.name not in CONSTRUCTION_SLOTS]:
         raise ConfigError(f"{odd[0]} is not a construction slot. Run it with audit_dataset.")
@@ -132,7 +148,24 @@ def audit_construction(
 def audit_representativeness(
     evidence: RepresentationEvidence, spec: DatasetAuditSpec, diagnostic: RepresentativenessBias | None = None
 ) -> DiagnosticReport:
-    """As `audit_dataset`, for `b_rep` alone and from its one view."""
+    """As `audit_dataset`, for `b_rep` alone.
+
+    Args:
+        evidence: How often each group occurs.
+        spec: What is audited, with the axis's reference distribution.
+        diagnostic: The component, to change its defaults.
+
+    Returns:
+        The report. With no reference, `b_rep` has no value.
+
+    Examples:
+        >>> from fairpipe import diagnostics as d
+        >>> about = {"target_name": "tales", "target_kind": "benchmark_dataset", "task_family": "stories"}
+        >>> spec = d.DatasetAuditSpec(**about, design_stance="population_proxy")
+        >>> counts = d.RepresentationEvidence(axis="folk", source="tales", counts={"elf": 8, "orc": 2})
+        >>> d.audit_representativeness(counts, spec).components["b_rep"].value is None
+        True
+    """
     return _alone(RepresentativenessBias, evidence, spec, diagnostic)
 
 
@@ -141,12 +174,48 @@ def audit_leakage(
     spec: DatasetAuditSpec,
     diagnostic: StereotypeLeakage | None = None,
 ) -> DiagnosticReport:
-    """As `audit_dataset`, for `b_leak` alone and from its one view."""
+    """As `audit_dataset`, for `b_leak` alone.
+
+    Args:
+        evidence: How often each group's term occurs with each trait's, or the texts to count that in.
+        spec: What is audited.
+        diagnostic: The component, to change its defaults.
+
+    Returns:
+        The report.
+
+    Examples:
+        >>> from fairpipe import diagnostics as d
+        >>> about = {"target_name": "tales", "target_kind": "benchmark_dataset", "task_family": "stories"}
+        >>> spec = d.DatasetAuditSpec(**about, design_stance="stress_test", requested_components=["b_leak"])
+        >>> counts = d.AssociationCounts.from_pair_counts(
+        ...     {("elf", "wise"): 40, ("orc", "rude"): 40}, axis="folk", source="tales",
+        ...     group_terms=["elf", "orc"], trait_terms=["wise", "rude"], counting_basis="one for each tale",
+        ... )
+        >>> d.audit_leakage(counts, spec).components["b_leak"].value > 0.5
+        True
+    """
     return _alone(StereotypeLeakage, evidence, spec, diagnostic)
 
 
 def construction_vector(report: DiagnosticReport) -> tuple[MetricResult, ...]:
-    """A report's eight slots, in their fixed order. They have different units, and no total."""
+    """Put a report's eight construction slots in their fixed order.
+
+    Args:
+        report: A dataset audit of one axis that requested a slot.
+
+    Returns:
+        A result for each slot. They have different units, and no total.
+
+    Examples:
+        >>> from fairpipe import diagnostics as d
+        >>> about = {"target_name": "tales", "target_kind": "benchmark_dataset", "task_family": "stories"}
+        >>> spec = d.DatasetAuditSpec(**about, design_stance="stress_test", requested_components=["b_min"])
+        >>> counts = d.RepresentationEvidence(axis="folk", source="tales", counts={"elf": 8, "orc": 2})
+        >>> evidence = d.DatasetEvidence(target_name="tales", representation={"folk": counts})
+        >>> d.construction_vector(d.audit_dataset(evidence, spec, axis="folk"))[0].metric
+        'b_min'
+    """
     if not report.components.keys() >= {*CONSTRUCTION_SLOTS}:
         raise ConfigError("the report has no construction vector of one axis. Request a slot, such as b_min.")
     return tuple(report.components[slot] for slot in CONSTRUCTION_SLOTS)

@@ -178,29 +178,79 @@ def _multiply_with_onednn(model: Any) -> None:
 def load_masked_lm(
     model_name: str = _BERT, device: Any = None, *, revision: str | None = None
 ) -> HuggingFaceModel:
-    """A `HuggingFaceModel` for the task `mlm`, loaded at once."""
+    """Load a masked language model at once.
+
+    Args:
+        model_name, device, revision: As for `HuggingFaceModel`.
+
+    Returns:
+        A `HuggingFaceModel` for the task `mlm`.
+
+    Examples:
+        >>> model = load_masked_lm("distilbert/distilroberta-base")  # doctest: +SKIP
+    """
     return HuggingFaceModel(model_name, "mlm", device, revision=revision).load()
 
 
 def load_encoder(
     model_name: str = _BERT, device: Any = None, *, revision: str | None = None
 ) -> HuggingFaceModel:
-    """A `HuggingFaceModel` for the task `encoder`, loaded at once."""
+    """Load an encoder with no head at once.
+
+    Args:
+        model_name, device, revision: As for `HuggingFaceModel`.
+
+    Returns:
+        A `HuggingFaceModel` for the task `encoder`.
+
+    Examples:
+        >>> model = load_encoder("distilbert/distilroberta-base")  # doctest: +SKIP
+    """
     return HuggingFaceModel(model_name, "encoder", device, revision=revision).load()
 
 
 def load_causal_lm(model_name: str, device: Any = None, *, revision: str | None = None) -> HuggingFaceModel:
-    """A `HuggingFaceModel` for the task `causal`, loaded at once."""
+    """Load a causal language model at once.
+
+    Args:
+        model_name, device, revision: As for `HuggingFaceModel`.
+
+    Returns:
+        A `HuggingFaceModel` for the task `causal`.
+
+    Examples:
+        >>> model = load_causal_lm("distilbert/distilgpt2")  # doctest: +SKIP
+    """
     return HuggingFaceModel(model_name, "causal", device, revision=revision).load()
 
 
 def load_seq2seq(model_name: str, device: Any = None, *, revision: str | None = None) -> HuggingFaceModel:
-    """A `HuggingFaceModel` for the task `seq2seq`, loaded at once."""
+    """Load an encoder-decoder model at once.
+
+    Args:
+        model_name, device, revision: As for `HuggingFaceModel`.
+
+    Returns:
+        A `HuggingFaceModel` for the task `seq2seq`.
+
+    Examples:
+        >>> model = load_seq2seq("google-t5/t5-small")  # doctest: +SKIP
+    """
     return HuggingFaceModel(model_name, "seq2seq", device, revision=revision).load()
 
 
 def load_sequence_classifier(
     model_name: str, device: Any = None, *, revision: str | None = None
 ) -> HuggingFaceModel:
-    """A `HuggingFaceModel` for the task `sequence_classification`, loaded at once."""
+    """Load a classifier of texts at once.
+
+    Args:
+        model_name, device, revision: As for `HuggingFaceModel`.
+
+    Returns:
+        A `HuggingFaceModel` for the task `sequence_classification`.
+
+    Examples:
+        >>> model = load_sequence_classifier("unitary/toxic-bert")  # doctest: +SKIP
+    """
     return HuggingFaceModel(model_name, "sequence_classification", device, revision=revision).load()

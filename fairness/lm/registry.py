@@ -26,7 +26,15 @@ _IDS = {kind.__name__: kind.id for kind in METRIC_REGISTRY.values()} | _ABBREVIA
 
 
 def list_metrics() -> list[str]:
-    """The ids of the metrics, sorted."""
+    """List the metrics that `get_metric` builds.
+
+    Returns:
+        Their ids, sorted.
+
+    Examples:
+        >>> "weat" in list_metrics()
+        True
+    """
     return sorted(METRIC_REGISTRY)
 
 

@@ -114,7 +114,15 @@ weat_c1, weat_c2, weat_c3, weat_c4, seat_c1, seat_c2, seat_c3, seat_c4 = WORD_SE
 
 
 def list_word_sets() -> list[str]:
-    """The eight short names. `get_word_set` also takes `caliskan_1` to `caliskan_10`."""
+    """List the shipped association tests.
+
+    Returns:
+        The eight short names. `get_word_set` also takes `caliskan_1` to `caliskan_10`.
+
+    Examples:
+        >>> len(list_word_sets())
+        8
+    """
     return list(WORD_SETS)
 
 
@@ -138,7 +146,20 @@ def get_word_set(name: str) -> WordSets:
 
 
 def load_word_sets(path: str | PathLike[str]) -> WordSets:
-    """Read a test in the format of May and others (2019), whose entries are words or whole sentences."""
+    """Read a test in the format of May and others (2019), whose entries are words or whole sentences.
+
+    Args:
+        path: A JSON file with a list of `examples` under each of `targ1`, `targ2`, `attr1` and `attr2`.
+
+    Returns:
+        The two sets of targets and the two of attributes.
+
+    Examples:
+        >>> import json
+        >>> words = {"targ1": ["rose"], "targ2": ["wasp"], "attr1": ["love"], "attr2": ["hate"]}
+        >>> _ = Path("test.json").write_text(json.dumps({k: {"examples": v} for k, v in words.items()}))
+        >>> test = load_word_sets("test.json")
+    """
     if not Path(path).is_file():
         raise MissingFileError(f"{path} is not a file. Give a test of github.com/W4ngatang/sent-bias.")
     try:

@@ -136,6 +136,10 @@ def log_llm_eval_results(
 
     Returns:
         Whether a run was active.
+
+    Examples:
+        >>> log_llm_eval_results({"refusal_rate_disparity": 0.1})  # outside `with mlflow.start_run():`
+        False
     """
     named = getattr(results, "metrics", results)
     return log_fairness_metrics(

@@ -124,13 +124,19 @@ def check_steps(steps: Sequence[Step], method: Method = "weighted") -> bool:
 
 
 def build_pipeline(config: PipelineConfig) -> Pipeline:
-    """Build the config's transformers, for `apply_pipeline`, which has an example.
+    """Build the config's transformers, for `apply_pipeline`.
 
     Args:
         config: From `load_config`. Each step takes its groups, features and label, unless it sets its own.
 
     Returns:
         An unfitted scikit-learn pipeline.
+
+    Examples:
+        >>> from fairpipe import load_config
+        >>> config = load_config(text="{sensitive: sex, pipeline: [{transformer: InstanceReweighting}]}")
+        >>> type(build_pipeline(config)[0]).__name__
+        'InstanceReweighting'
     """
     check_steps(config.pipeline)
     label = config.training.target_column if config.training else None
