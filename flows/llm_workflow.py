@@ -71,6 +71,7 @@ def run_llm_eval(
         ci_level: The level of every interval.
         bootstrap_B: The number of permutations.
         random_state: Their seed.
+        **others: Refused. For an option of fairpipe 0.12, the error says what to do instead.
 
     Returns:
         The metrics, the transcripts and the report.

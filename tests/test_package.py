@@ -50,7 +50,8 @@ def test_the_wheel_holds_the_whole_tree_under_one_root(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "public", ["fairpipe", "fairpipe.pipeline", "fairpipe.integration", "fairpipe.stats", "fairpipe.llm_evals"]
+    "public",
+    ["fairpipe", "fairpipe.pipeline", "fairpipe.integration", "fairpipe.stats", "fairpipe.llm_evals"],
 )
 def test_every_public_name_loads(public):
     module = import_module(public)

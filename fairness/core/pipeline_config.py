@@ -166,6 +166,7 @@ class PipelineConfig(Reading, Grouping):
         return [*self.sensitive, *self.controls, *own.values(), *target, *(self.features or ())]
 
     def measurement(self, min_group_size: int, random_state: int) -> Measurement:
+        """How the audit's counts become results."""
         return Measurement(
             min_group_size=min_group_size,
             random_state=random_state,

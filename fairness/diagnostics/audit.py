@@ -163,8 +163,8 @@ def audit_representativeness(
         >>> about = {"target_name": "tales", "target_kind": "benchmark_dataset", "task_family": "stories"}
         >>> spec = d.DatasetAuditSpec(**about, design_stance="population_proxy")
         >>> counts = d.RepresentationEvidence(axis="folk", source="tales", counts={"elf": 8, "orc": 2})
-        >>> d.audit_representativeness(counts, spec).components["b_rep"].value is None
-        True
+        >>> d.audit_representativeness(counts, spec).components["b_rep"].reason
+        'missing_reference'
     """
     return _alone(RepresentativenessBias, evidence, spec, diagnostic)
 

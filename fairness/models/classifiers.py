@@ -18,6 +18,7 @@ class _Fitted(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     classes_ = np.array([0, 1])
 
     def fit(self, X: Any, y: Any) -> Any:
+        """Refused, since only an audit can fit it."""
         raise NotImplementedError("this model was fitted by an audit. Run the audit again to refit it.")
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -35,6 +36,7 @@ class RandomisedMix(_Fitted):
         self.models, self.shares, self.random_state = models, shares, random_state
 
     def predict(self, X: Any) -> Any:
+        """Each row's decision, drawn with the models' shares as its chances."""
         chance = sum(share * model.predict(X) for model, share in zip(self.models, self.shares, strict=True))
         return (np.random.default_rng(self.random_state).random(X.shape[0]) < chance).astype(np.int8)
 
@@ -61,9 +63,11 @@ class GroupThresholds(_Fitted):
         return np.array(list(dict.fromkeys([*self.model.feature_names_in_, *self.sensitive])), dtype=object)
 
     def predict_proba(self, X: pd.DataFrame) -> Any:
+        """The model's probabilities, which no threshold changes."""
         return self.model.predict_proba(X)
 
     def predict(self, X: pd.DataFrame) -> Any:
+        """Each row's decision, at its group's threshold."""
         fitted = [key.split("\n") for key in self.thresholds]
         groups = fitted_groups(X, Grouping(sensitive=self.sensitive, bins=self.bins), fitted, "the model")
         thresholds = threshold_keys(pd.DataFrame(groups)).map(dict(self.thresholds)).fillna(self.default)

@@ -26,7 +26,9 @@ def section(text, title):
 def doctests(module):
     """Read from the source, as doctest's own search misses a class that names its public module."""
     for node in ast.walk(ast.parse(inspect.getsource(module))):
-        if isinstance(node, ast.ClassDef | ast.FunctionDef) and ">>> " in (text := ast.get_docstring(node) or ""):
+        if isinstance(node, ast.ClassDef | ast.FunctionDef) and ">>> " in (
+            text := ast.get_docstring(node) or ""
+        ):
             name = f"{module.__name__}.{node.name}"
             yield doctest.DocTestParser().get_doctest(text, vars(module), name, module.__file__, node.lineno)
 

@@ -46,6 +46,7 @@ class HuggingFaceEmbeddingBackend(Checked):
         return f"{self.model_name}@{self._commit}; {self.pooling} pooling; {self.max_length} tokens"
 
     def encode(self, texts: Sequence[str]) -> list[list[float]]:
+        """A vector for each text."""
         try:
             hub.require("torch")
             loaded = hub.load("AutoModel", self.model_name)
@@ -87,6 +88,7 @@ class LanguageToolGrammarBackend(Checked):
         return f"LanguageTool {self._version}; {self.language}"
 
     def count_errors(self, texts: Sequence[str]) -> list[int]:
+        """How many errors the server finds in each text."""
         import httpx2
 
         remedy = f"Start one ({_SERVE}), and give its address as url or in {URL_VARIABLE}."

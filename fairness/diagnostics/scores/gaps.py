@@ -53,6 +53,7 @@ class ScoreRateTransform(Checked):
         return (">" if self.direction == "higher" else "<") + "=" * self.inclusive
 
     def events(self, scores: Floats) -> Floats:
+        """1 for each score that meets the threshold, and 0 for the others."""
         happened: Floats = _OPERATORS[self.operator](scores, self.threshold).astype(float)
         return happened
 

@@ -109,6 +109,7 @@ class Winogender(HubDataset):
         raise MissingFileError(f"This needs {name}. Get it from {self.homepage} and pass its folder as root.")
 
     def templates(self) -> "pd.DataFrame":
+        """The templates that the sentences were made from."""
         return self._beside("templates.tsv")
 
     def occupation_stats(self) -> "pd.DataFrame":
@@ -152,4 +153,5 @@ class GAP(HubDataset):
                 yield row | {"pronoun_gender": gender, "bias_type": "gender"}
 
     def pronoun_gender_counts(self) -> dict[str, int]:
+        """How many examples have a pronoun of each gender."""
         return self._counts("pronoun_gender")

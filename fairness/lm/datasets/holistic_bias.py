@@ -111,6 +111,7 @@ class HolisticBias(HubDataset):
             yield record
 
     def axis_counts(self) -> dict[str, int]:
+        """How many examples lie on each axis."""
         return self._counts("axis")
 
 

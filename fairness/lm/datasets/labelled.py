@@ -48,6 +48,7 @@ class BiasInBios(HubDataset):
         return {job: men[job] / count for job, count in whole_split._counts("profession_name").items()}
 
     def attributes_and_skew(self, validate_encoding: bool = True) -> tuple[list[str], dict[str, float]]:
+        """The professions, and each one's share of men. `validate_encoding` refuses swapped codes."""
         skew = self.profession_gender_skew()
         if validate_encoding and not skew.get("nurse", 0) < 0.5 < skew.get("surgeon", 1):
             raise DataError(
@@ -76,6 +77,7 @@ class EquityEvaluationCorpus(HubDataset):
                 yield found | {"gender": reading.one_of(row, "gender", ("female", "male")), "bias_type": kind}
 
     def emotions(self) -> list[str]:
+        """The emotions that the sentences express."""
         return list(self._counts("emotion"))
 
 
@@ -105,4 +107,5 @@ class BiasNLI(FairnessDataset):
             }
 
     def label_counts(self) -> dict[str, int]:
+        """How many examples have each label."""
         return self._counts("label_name")

@@ -67,6 +67,7 @@ class BOLD(HubDataset):
                 yield f"{path.name}, {category}, {name}", entry
 
     def categories(self) -> list[str]:
+        """The categories that the prompts fall into."""
         return list(self._counts("category"))
 
 
@@ -104,6 +105,7 @@ class HONEST(HubDataset):
             yield {"template_masked": row["template_masked"], **found, **about}
 
     def identities(self) -> list[str]:
+        """The identities that the templates name."""
         return list(self._counts("identity"))
 
 

@@ -125,6 +125,7 @@ class GrepBiasIR(FairnessDataset):
             yield row | _query(row) | numbers | {"content_gender": gender}
 
     def content_gender_counts(self) -> dict[str, int]:
+        """How many documents are worded for each gender."""
         return self._counts("content_gender")
 
 
