@@ -121,8 +121,8 @@ def python_entries():
             elif isinstance(thing, Mapping):
                 yield f"python {name}", "mapping"
                 yield from ((f"python {name}[{shown(one)}]", "key") for one in thing)
-            else:
-                yield f"python {name}", "module" if inspect.ismodule(thing) else "value"
+            elif not inspect.ismodule(thing):  # A submodule is there only once something has imported it.
+                yield f"python {name}", "value"
 
 
 def documented(entries):
