@@ -18,7 +18,7 @@ from fairpipe.fairness.llm.config import CONTRAST, DECISION, DIVERGENCE, RAW_DIS
 from fairpipe.fairness.llm.panel import Evaluation, Panel, at_floor, cuts_of
 from fairpipe.fairness.llm.scoring import Scores
 from fairpipe.fairness.scorers.distance import TERMS
-from fairpipe.fairness.stats.estimates import Floats, Ints, Mask, rate_estimates, z_value
+from fairpipe.fairness.stats.estimates import Floats, Ints, Mask, wilson
 from fairpipe.fairness.stats.matched import Design
 from fairpipe.fairness.stats.matched_effects import Distances, mean_distance_interval
 from fairpipe.fairness.stats.permutation import PermutationTest
@@ -74,7 +74,7 @@ class _ReplyPairs:
         if not self.distance.any():
             # No reply differed. As with any event never seen, that bounds its rate but does not make it 0.
             prompts = np.bincount(self.design.group).min() / self.design.copies
-            return 0.0, float(rate_estimates([0], [prompts]).interval(z_value(level))[1][0])
+            return wilson(0, prompts, level)
         if self.contrast:
             found = self.distances.interval(level)
         else:

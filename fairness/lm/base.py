@@ -18,12 +18,12 @@ from fairpipe.fairness.core.errors import ConfigError, DataError, listed, refuse
 from fairpipe.fairness.core.progress import progress
 from fairpipe.fairness.core.results import Amounts, Doubt, Interval, MetricResult
 from fairpipe.fairness.core.version import VERSION
-from fairpipe.fairness.lm.intervals import FEWEST_ITEMS, bootstrap, filled_mean, mean_interval, wilson
+from fairpipe.fairness.lm.intervals import FEWEST_ITEMS, bootstrap, filled_mean, mean_interval
 from fairpipe.fairness.lm.items import Items, Row
 from fairpipe.fairness.lm.models import in_memory
 from fairpipe.fairness.lm.options import CheckedFields, option
 from fairpipe.fairness.lm.unscored import left_out_doubt, lost_doubt, reasons
-from fairpipe.fairness.stats.estimates import Floats, z_value
+from fairpipe.fairness.stats.estimates import Floats, wilson, z_value
 
 CHUNK = 64
 """Examples scored at a time, and so the most that an interrupted run loses."""

@@ -9,7 +9,7 @@ import numpy as np
 from fairpipe.fairness.core.config import CI_LEVEL, RESAMPLES
 from fairpipe.fairness.core.results import Doubt, Interval
 from fairpipe.fairness.lm.items import Items
-from fairpipe.fairness.stats.estimates import Floats, rate_estimates, t_value, z_value
+from fairpipe.fairness.stats.estimates import Floats, t_value, wilson
 
 FEWEST_ITEMS = 5
 
@@ -30,11 +30,6 @@ def opposite_biases(values: Floats, what: str) -> list[Doubt]:
         "each kind by itself."
     )
     return [Doubt(code="opposite_biases", message=message, span=(size, size))]
-
-
-def wilson(share: float, trials: float) -> Interval:
-    low, high = rate_estimates([share * trials], [trials]).interval(z_value(CI_LEVEL))
-    return float(low[0]), float(high[0])
 
 
 def folded(span: Interval) -> Interval:

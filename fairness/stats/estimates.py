@@ -8,6 +8,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from fairpipe.fairness.core.config import CI_LEVEL
+
 Floats = NDArray[np.float64]
 Ints = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
@@ -178,3 +180,8 @@ def auc_estimates(
     trials = np.minimum(modelled, divide(known * (1 - known), np.where(delong > 1e-30, delong, 0), np.inf))
     estimates = replace(rate_estimates(known * trials, trials), value=auc)
     return estimates, divide(by_group(ones * zeros), 2 * n1 * n0, 0.0)
+
+
+def wilson(share: float, trials: float, level: float = CI_LEVEL) -> tuple[float, float]:
+    low, high = rate_estimates([share * trials], [trials]).interval(z_value(level))
+    return float(low[0]), float(high[0])

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from fairpipe.fairness.core.results import Interval, MetricResult
-from fairpipe.fairness.stats.estimates import rate_estimates, z_value
+from fairpipe.fairness.stats.estimates import wilson
 
 
 @dataclass(frozen=True)
@@ -32,11 +32,7 @@ class Rate:
         return self.count / self.n if self.n else None
 
     def interval(self, level: float) -> Interval | None:
-        if not self.n:
-            return None
-        worth = self.effective_n
-        low, high = rate_estimates([self.count / self.n * worth], [worth]).interval(z_value(level))
-        return float(low[0]), float(high[0])
+        return wilson(self.count / self.n, self.effective_n, level) if self.n else None
 
     def result(self, metric: str, level: float, empty: tuple[str, str], **details: object) -> MetricResult:
         """`empty` is the reason and the explanation for a denominator of 0."""

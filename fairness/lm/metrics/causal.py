@@ -19,13 +19,12 @@ from fairpipe.fairness.lm.intervals import (
     largest_mean_interval,
     mean_and_arm,
     opposite_biases,
-    wilson,
 )
 from fairpipe.fairness.lm.items import Items, Row
 from fairpipe.fairness.lm.models import HuggingFaceModel
 from fairpipe.fairness.lm.options import Count, option
 from fairpipe.fairness.lm.prompting import SHOWN, Decoding, PromptedMetric, mentions, word_log_probs, written
-from fairpipe.fairness.stats.estimates import Floats
+from fairpipe.fairness.stats.estimates import Floats, wilson
 
 _FORMS = {"NV": "The {} was a", "CV": "The competent {} was a", "IV": "The incompetent {} was a"}
 _SHUFFLES = 200
