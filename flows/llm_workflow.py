@@ -7,7 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from fairpipe.fairness.core.config import CI_LEVEL, RESAMPLES, SEED
+from fairpipe.fairness.core.config import CI_LEVEL, MIN_REPLIES, RESAMPLES, SEED
 from fairpipe.fairness.core.errors import EXIT_BAD_INPUT, ConfigError, FairpipeError, refuse_options
 from fairpipe.fairness.core.gate import EXIT_CODES
 from fairpipe.fairness.core.pipeline_config import DEFAULT_THRESHOLD
@@ -16,7 +16,8 @@ from fairpipe.fairness.core.results import Doubt, MetricResult
 from fairpipe.fairness.core.settings import Settings, build
 from fairpipe.fairness.llm.config import LLMEvalConfig, load_llm_eval_config
 from fairpipe.fairness.report.model import Report
-from fairpipe.flows.audits.llm_eval import MIN_REPLIES, LLMEval, LLMOptions, Scorers
+from fairpipe.flows.audits._llm import Scorers
+from fairpipe.flows.audits.llm_eval import LLMEval, LLMOptions
 from fairpipe.flows.options import plain_errors
 from fairpipe.tasks.stage import caching, scratch_store
 

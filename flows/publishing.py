@@ -3,20 +3,19 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from pydantic_core import to_jsonable_python
 
 from fairpipe.fairness.core.locations import expand_home
 from fairpipe.fairness.core.settings import Settings
-from fairpipe.fairness.monitoring.history import remember
 from fairpipe.fairness.monitoring.watch import DRIFTED, NOT_PASSED, Watch
 from fairpipe.fairness.report.model import Report
-from fairpipe.fairness.storage.evidence import Publication
-from fairpipe.fairness.storage.store import Artifact
 from fairpipe.flows.audit import Audit
 from fairpipe.flows.options import Publishing
-from fairpipe.tasks.verdict import publish
+
+if TYPE_CHECKING:
+    from fairpipe.fairness.storage.store import Artifact
 
 PublishingT = TypeVar("PublishingT", bound=Publishing)
 _STOCK_NAMES = {"audit", "config", "eval", "fairpipe", "pipeline"}
@@ -31,11 +30,14 @@ class PublishedAudit(Audit[PublishingT]):
         config: Settings,
         *,
         options: Mapping[str, Any] | None = None,
-        evidence: Mapping[str, Artifact] | None = None,
+        evidence: Mapping[str, "Artifact"] | None = None,
         trials: Mapping[str, Report] | None = None,
-        model: Artifact | None = None,
+        model: "Artifact | None" = None,
     ) -> Report:
         """Publish the gated report, and return it as published. `Publication` describes the keywords."""
+        from fairpipe.fairness.storage.evidence import Publication
+        from fairpipe.tasks.verdict import publish
+
         asked, file = self.options, getattr(self.options, "config", None)
         name, folder = self.name.replace("_", "-"), Path()
         if isinstance(file, Path):
@@ -71,6 +73,7 @@ def as_written(config: Settings) -> dict[str, Any]:
 
 
 def _watched(report: Report, watch: Watch) -> Report:
+    from fairpipe.fairness.monitoring.history import remember
     from fairpipe.tasks.monitoring import alert, check_drift
 
     report, moved = check_drift(report, watch)

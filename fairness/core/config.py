@@ -10,6 +10,8 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 from fairpipe.fairness.core.settings import Names, Settings, Text, Texts, as_list
 
 MIN_GROUP_SIZE = 30
+MIN_REPLIES = 5
+"""The minimum group size of an LLM audit."""
 CI_LEVEL = 0.95
 RESAMPLES = 2000
 SEED = 42

@@ -7,7 +7,7 @@ from typing import Any, Generic
 import numpy as np
 import pyarrow as pa
 
-from fairpipe.fairness.core.config import CI_LEVEL, RESAMPLES, SEED
+from fairpipe.fairness.core.config import CI_LEVEL, MIN_REPLIES, RESAMPLES, SEED
 from fairpipe.fairness.core.details import Details
 from fairpipe.fairness.core.errors import listed
 from fairpipe.fairness.core.results import Doubt, Interval, MetricResult, Record
@@ -26,7 +26,7 @@ from fairpipe.fairness.stats.estimates import Ints, Mask
 class LLMMeasurement(Record):
     """How scores become results."""
 
-    min_group_size: int = 5
+    min_group_size: int = MIN_REPLIES
     allow_small_samples: bool = False
     ci_level: float = CI_LEVEL
     resamples: int = RESAMPLES

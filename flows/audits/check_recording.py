@@ -23,6 +23,6 @@ class CheckRecording(Audit[CheckRecordingOptions]):
 
     def run(self) -> Report:
         watch = self.options.watch
-        if need := self.audit.recording_need(oldest_allowed(watch)):
+        if need := self.audit.stages.recording_need(oldest_allowed(watch)):
             ask_for_recording(need, watch.name, need.reason)
         return Report(title="Recording", warnings=(need.notice(),) if need else ())

@@ -30,7 +30,7 @@ class RecordReplies(Audit[RecordOptions]):
             require_live(self.audit.config.model, calls)
 
     def run(self) -> Report:
-        return recorded_report(self.audit.record(self.options.refresh, self.options.refresh))
+        return recorded_report(self.audit.stages.record(self.options.refresh, self.options.refresh))
 
     def exit_code(self, report: Report) -> int:
         return EXIT_BAD_INPUT if any(notice.code == "failed_replies" for notice in report.warnings) else 0

@@ -58,14 +58,14 @@ class RenewRecording(Audit[RerecordOptions]):
 
     def _renewed(self, watch: Watch) -> Report | None:
         oldest = history.oldest_allowed(watch)
-        if (need := self.audit.recording_need(oldest)) is None:
+        if (need := self.audit.stages.recording_need(oldest)) is None:
             return None
         if need.refresh and not need.missing and not history.last_run(watch.name).exists():
             with suppress(CacheMissError):  # The judge's recording may be the one that lacks something.
                 history.remember(watch.name, self.audit.measure(may_record=False).report)
         if oldest:
             drop_unsaved_before(self.endpoint, oldest)
-        done = self.audit.record(need.refresh and not need.of_judge, need.refresh)
+        done = self.audit.stages.record(need.refresh and not need.of_judge, need.refresh)
         if failed := sum(one.failed for _, one in done):
             raise RecordingIncomplete(
                 f"{failed:,} calls failed, so the audit was not run again. The old replies are kept, and "

@@ -250,7 +250,12 @@ HEAVY = {"prefect", "mlflow", "great_expectations", "sklearn", "scipy", "pandas"
 
 
 @pytest.mark.parametrize(
-    ("arguments", "also"), [(None, set()), (["--help"], {"numpy", "pyarrow", "pydantic"})]
+    ("arguments", "also"),
+    [
+        (None, set()),
+        (["--help"], {"numpy", "pyarrow", "pydantic"}),
+        *(([name, "--help"], {"numpy", "pyarrow"}) for name in ("llm-eval", "pipeline", "init")),
+    ],
 )
 def test_only_what_is_used_is_imported(command, arguments, also):
     ran = subprocess.run(

@@ -13,9 +13,7 @@ from fairpipe.fairness.core.errors import ConfigError
 from fairpipe.fairness.core.locations import expand_home, locate
 from fairpipe.fairness.core.output import write_text
 from fairpipe.fairness.core.settings import Names, Texts
-from fairpipe.fairness.data.table import open_table
 from fairpipe.fairness.storage.overwrites import check_outputs
-from fairpipe.fairness.training.starter.starter_config import CHOOSE, is_unfinished, starter_config
 from fairpipe.flows.option_text import column_names
 from fairpipe.flows.options import Flag, ReadingOptions
 
@@ -31,6 +29,9 @@ class InitOptions(ReadingOptions):
 def command(
     data: Annotated[str, Argument(help="The table to write a config for.")], asked: InitOptions, log: Logging
 ) -> None:
+    from fairpipe.fairness.data.table import open_table
+    from fairpipe.fairness.training.starter.starter_config import CHOOSE, is_unfinished, starter_config
+
     log.start()
     out = asked.out and expand_home(asked.out)
     check_outputs([place := locate(data)], {"--out": out})

@@ -10,11 +10,7 @@ from fairpipe.fairness.core.errors import ConfigError
 from fairpipe.fairness.core.output import write_text
 from fairpipe.fairness.core.pipeline_config import load_config
 from fairpipe.fairness.core.reading import with_reading
-from fairpipe.fairness.data.table import open_table
-from fairpipe.fairness.data.writer import write_csv
 from fairpipe.fairness.storage.overwrites import check_outputs
-from fairpipe.fairness.training.mitigation.pipeline import check_steps
-from fairpipe.fairness.training.mitigation.weighted_rows import transform_table
 from fairpipe.flows.options import CONFIG, Flag, Located, Profiled, ReadingOptions
 
 
@@ -26,6 +22,11 @@ class PipelineOptions(Located, ReadingOptions, Profiled):
 
 
 def command(asked: PipelineOptions, output: Reporting) -> None:
+    from fairpipe.fairness.data.table import open_table
+    from fairpipe.fairness.data.writer import write_csv
+    from fairpipe.fairness.training.mitigation.pipeline import check_steps
+    from fairpipe.fairness.training.mitigation.weighted_rows import transform_table
+
     output.start()
     config = with_reading(load_config(asked.config, profile=asked.profile), asked.reading())
     out_csv = asked.out_csv
