@@ -85,6 +85,18 @@ class _FlowRun:
 class AuditFlow(Flow[..., Report]):
     """A flow that finds or starts its server, and returns its report whatever the verdict."""
 
+    def validate_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
+        """Prefect would also log what it refuses, which may be rows, or a URL with its password."""
+
+        def quotes_nothing(record: logging.LogRecord) -> bool:
+            return not record.getMessage().startswith("Parameter validation failed")
+
+        (logger := logging.getLogger("prefect.flows")).addFilter(quotes_nothing)
+        try:
+            return super().validate_parameters(parameters)
+        finally:
+            logger.removeFilter(quotes_nothing)
+
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         own = {name: value for name, value in kwargs.items() if name not in ("return_state", "wait_for")}
         try:

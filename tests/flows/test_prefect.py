@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import logging
 import os
 import socket
 import time
@@ -298,3 +299,12 @@ def test_after_kill_9_no_server_is_left_and_the_next_run_gives_the_same_result(a
     assert (states["reweight"], states["bootstrap-metrics-mitigated"]) == ("Cached", "Completed")
     uninterrupted = execute_workflow(MODEL, frame).report
     assert [r.to_dict() for r in report.metrics] == [r.to_dict() for r in uninterrupted.metrics]
+
+
+@pytest.mark.parametrize("data", [f"s3://user:{SECRET}@bucket/loans", pd.DataFrame({"name": [SECRET]})])
+def test_refused_parameters_are_not_logged(data, caplog, monkeypatch):
+    flow = flows.prediction_audit  # Importing Prefect replaces the root logger's handlers.
+    monkeypatch.setattr(logging.getLogger("prefect.flows"), "handlers", [caplog.handler])
+    with pytest.raises(ConfigError):
+        flow("audit.yml", data)
+    assert SECRET not in caplog.text
