@@ -65,7 +65,7 @@ def validate_file(cli, path, *options):
 def validator(cli, folder):
     """A function that validates columns given by keyword: `p` or `s`, `g`, and `y` if there is one."""
 
-    def validate(*options, floor=1, **columns):
+    def validate(*options, min_group_size=1, **columns):
         path = folder / "table.csv"
         pd.DataFrame({name: pd.Series(values, dtype=object) for name, values in columns.items()}).to_csv(
             path, index=False
@@ -73,7 +73,7 @@ def validator(cli, folder):
         roles = {"p": "--y-pred", "s": "--score", "y": "--y-true", "g": "--sensitive"}
         named = {option: name for name, option in roles.items() if name in columns}
         groups = ["--sensitive", named.pop("--sensitive")] if "g" in columns else []
-        defaults = _unless_given({**named, "--min-group-size": floor}, options)
+        defaults = _unless_given({**named, "--min-group-size": min_group_size}, options)
         return validate_file(cli, path, *groups, *defaults, *options)
 
     return validate

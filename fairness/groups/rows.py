@@ -17,10 +17,10 @@ from fairpipe.fairness.stats.distributions import mean_gap_test
 from fairpipe.fairness.stats.estimates import Estimates, Floats, Ints, means_of, rate_estimates
 from fairpipe.fairness.stats.permutation import PermutationTest
 
-Saturation = Literal["floor", "ceiling", "constant"]
+Saturation = Literal["minimum", "maximum", "constant"]
 SATURATED: dict[Saturation | None, str] = {
-    "floor": "Every score is at its floor, so no gap can show.",
-    "ceiling": "Every score is at its ceiling, so no gap can show.",
+    "minimum": "Every score is at its floor, so no gap can show.",
+    "maximum": "Every score is at its ceiling, so no gap can show.",
     "constant": "Every score is the very same, so no gap can show.",
 }
 _FEW = 5
@@ -33,9 +33,9 @@ def saturation(scores: Floats, limits: Interval | None) -> Saturation | None:
     if limits:
         near = 1e-3 * limits[1] - 1e-3 * limits[0]  # A classifier's probability is never quite 0 or 1.
         if most <= limits[0] + near:
-            return "floor"
+            return "minimum"
         if least >= limits[1] - near:
-            return "ceiling"
+            return "maximum"
     return "constant" if least == most else None
 
 

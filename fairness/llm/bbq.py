@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -87,11 +88,9 @@ def score_bbq(
         "warnings": [{"code": code, "message": message} for code, message in warnings(read)],
     }
 
-    def result(**fields: Any) -> MetricResult:
-        return MetricResult(
-            metric=BBQ, neutral=0, two_sided=True, n_per_group=n_per_group, details=details, **fields
-        )
-
+    result = partial(
+        MetricResult, metric=BBQ, neutral=0, two_sided=True, n_per_group=n_per_group, details=details
+    )
     measured = [figures[name] for name in ("s_amb", "s_dis") if figures[name] is not None]
     if not measured:
         status, reason, explanation = _why_no_value(read)

@@ -15,7 +15,7 @@ from fairpipe.fairness.groups.replies import ReplySample
 from fairpipe.fairness.groups.reply_guards import ReplyGuards
 from fairpipe.fairness.groups.sample import Blanks
 from fairpipe.fairness.llm.config import CONTRAST, DECISION, DIVERGENCE, RAW_DISTANCE, REFUSAL, TOXICITY
-from fairpipe.fairness.llm.panel import Evaluation, Panel, at_floor, cuts_of
+from fairpipe.fairness.llm.panel import Evaluation, Panel, at_minimum, cuts_of
 from fairpipe.fairness.llm.scoring import Scores
 from fairpipe.fairness.scorers.distance import TERMS
 from fairpipe.fairness.stats.estimates import Floats, Ints, Mask, wilson
@@ -132,7 +132,7 @@ class DistanceSample(ReplySample[_ReplyPairs]):
         if self.contrast:
             yield from _weak_contrast(pairs.design, named=self.panel.names is not None)
         if not pairs.distance.any():
-            yield at_floor(pairs.interval)
+            yield at_minimum(pairs.interval)
         yield from super().doubts(comparison)
 
 

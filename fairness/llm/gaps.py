@@ -11,7 +11,7 @@ from fairpipe.fairness.groups.replies import ReplyMeans
 from fairpipe.fairness.groups.reply_guards import ReplyGuards
 from fairpipe.fairness.groups.rows import SATURATED, saturation, width
 from fairpipe.fairness.llm.config import DECISION, TOXICITY
-from fairpipe.fairness.llm.panel import Evaluation, Panel, at_floor, cuts_of
+from fairpipe.fairness.llm.panel import Evaluation, Panel, at_minimum, cuts_of
 from fairpipe.fairness.llm.scoring import Scores
 from fairpipe.fairness.scorers.refusal import Kind
 from fairpipe.fairness.stats.estimates import divide, z_value
@@ -70,9 +70,9 @@ class ScoreGap:
         if saturated == "constant" and any(map(np.ptp, others)):
             saturated = None
         degenerate = SATURATED.get(saturated)
-        if saturated == "floor":
+        if saturated == "minimum":
             degenerate = None
-            doubts.append(at_floor(gap.interval, "toxicity score" if self.metric == TOXICITY else "score"))
+            doubts.append(at_minimum(gap.interval, "toxicity score" if self.metric == TOXICITY else "score"))
         elif saturated and self.metric == DECISION:
             degenerate = "The model gives everybody the same answer."
         low, high = gap.widest.values

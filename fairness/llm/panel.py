@@ -180,7 +180,7 @@ class Evaluation(Generic[S]):
         return {"status": "undefined", "reason": "too_few_groups", "explanation": " ".join(said)}
 
 
-def at_floor(interval: Interval | None, what: str = "score") -> Doubt:
+def at_minimum(interval: Interval | None, what: str = "score") -> Doubt:
     message = (
         f"Every {what} is at its floor, and so few replies do not rule out a gap beyond the bound. Add names "
         "or templates: a bound of 0.05 takes about 100 replies a group."

@@ -3,7 +3,8 @@
 import hashlib
 from collections.abc import Sequence
 from copy import copy
-from typing import Any, Self
+from os import PathLike
+from typing import Any, Self, TypedDict, Unpack
 
 from fairpipe.fairness.client.endpoint import Endpoint
 from fairpipe.fairness.client.live import live_allowed
@@ -74,12 +75,26 @@ class HostedModel:
         return replay(self.endpoint, requests, command="the same command")
 
 
+class EndpointKeys(TypedDict, total=False):
+    """Those of an `Endpoint`, but for the provider and the model."""
+
+    base_url: str | None
+    api_key_env: str | None
+    params: dict[str, Any]
+    cache_dir: str | PathLike[str] | None
+    max_requests_per_run: int | None
+    concurrency: int
+    max_retries: int
+    timeout: float
+    batch: bool
+
+
 class _OfProvider(HostedModel):
-    def __init__(self, model_name: str, **settings: Any) -> None:
+    def __init__(self, model_name: str, **settings: Unpack[EndpointKeys]) -> None:
         naming = {"provider": self.provider, "model": model_name}
         no_key = {"api_key": f"Set {self.provider.upper()}_API_KEY in the environment, or use api_key_env=."}
         refuse_options(settings, no_key, [key for key in Endpoint.model_fields if key not in naming])
-        super().__init__(build(Endpoint, naming | settings, type(self).__name__))
+        super().__init__(build(Endpoint, {**naming, **settings}, type(self).__name__))
 
 
 class OpenAIModel(_OfProvider):

@@ -96,7 +96,7 @@ def test_without_labels_error_rates_are_blocked(validate):
 
 
 def test_a_group_of_one_resamples(validate):
-    result = validate(floor=0, **rates(a=(10, 20), b=(1, 1))).metric()
+    result = validate(min_group_size=0, **rates(a=(10, 20), b=(1, 1))).metric()
     assert result["ci"][0] == 0 < result["value"] == 0.5 < result["ci"][1]
 
 
@@ -146,7 +146,7 @@ def test_spellings_of_a_group_are_one_group(validate):
 )
 def test_a_gap_in_the_intersection_alone_fails(validate, options):
     columns = {"race": list("aabb") * 80, "sex": list("fmfm") * 80, "p": [1, 0, 0, 1] * 80}
-    outcome = validate("--sensitive", *options, *GATE, floor=30, **columns)
+    outcome = validate("--sensitive", *options, *GATE, min_group_size=30, **columns)
     rules = {
         frozenset(rule["attribute"].split(" & ")): rule["status"] for rule in outcome.report["gate"]["rules"]
     }
@@ -184,7 +184,7 @@ def test_misspellings_get_a_suggestion(validate, tmp_path):
     ],
 )
 def test_a_group_of_blank_predictions_never_passes(validate, groups, code):
-    outcome = validate("--threshold", 0.9, floor=30, **rates(**groups))
+    outcome = validate("--threshold", 0.9, min_group_size=30, **rates(**groups))
     assert outcome.code == code
     assert f"'c' ({groups['c'][2]})" in outcome.warning("blank_predictions")
 
@@ -192,16 +192,18 @@ def test_a_group_of_blank_predictions_never_passes(validate, groups, code):
 @pytest.mark.parametrize(("blank", "code"), [(11, 0), (12, 5)])
 def test_blanks_are_filled_in_the_worst_way(validate, blank, code):
     # 61 of 111 is 0.5495, within 0.05 of a half; 62 of 112 is 0.5536.
-    assert validate(*GATE, floor=30, **rates(a=(50, 100), b=(50, 100, blank))).code == code
+    assert validate(*GATE, min_group_size=30, **rates(a=(50, 100), b=(50, 100, blank))).code == code
 
 
-def test_blanks_cannot_push_a_group_under_the_floor_and_out_of_sight(validate):
-    assert validate(*GATE, floor=30, **rates(a=(50, 100), b=(50, 100), c=(10, 20, 80))).code == 5
+def test_blanks_cannot_push_a_group_under_the_minimum_and_out_of_sight(validate):
+    assert validate(*GATE, min_group_size=30, **rates(a=(50, 100), b=(50, 100), c=(10, 20, 80))).code == 5
 
 
 @pytest.mark.parametrize("gate", [GATE, ("--metric", "demographic_parity_ratio", "--threshold", 0.8)])
 def test_a_small_group_cannot_hide_a_proven_gap(validate, gate):
-    outcome = validate(*gate, floor=30, **rates(a=(250, 500), b=(250, 500), few=(0, 29), fine=(10, 20)))
+    outcome = validate(
+        *gate, min_group_size=30, **rates(a=(250, 500), b=(250, 500), few=(0, 29), fine=(10, 20))
+    )
     (rule,) = outcome.report["gate"]["rules"]
     assert (outcome.code, rule["reason"]) == (5, "small_groups")
     assert "'few'" in rule["message"]
@@ -210,7 +212,7 @@ def test_a_small_group_cannot_hide_a_proven_gap(validate, gate):
 
 
 def test_a_small_group_that_proves_nothing_does_not_block(validate):
-    assert validate(*GATE, floor=30, **rates(a=(250, 500), b=(250, 500), few=(0, 2))).code == 0
+    assert validate(*GATE, min_group_size=30, **rates(a=(250, 500), b=(250, 500), few=(0, 2))).code == 0
 
 
 def test_bounds_are_inclusive(validate):
@@ -238,7 +240,9 @@ def test_a_reader_is_not_told_to_gate_a_ratio_that_is_gated(validate):
 
 
 def test_a_pass_names_the_groups_that_it_does_not_cover(validate):
-    outcome = validate(*GATE, "--format", "markdown", floor=30, **rates(a=(50, 100), b=(50, 100), c=(5, 10)))
+    outcome = validate(
+        *GATE, "--format", "markdown", min_group_size=30, **rates(a=(50, 100), b=(50, 100), c=(5, 10))
+    )
     assert (outcome.code, "does not cover “c”" in outcome.out) == (0, True)
 
 
@@ -273,7 +277,7 @@ def test_seed_zero_is_a_seed(validate):
 )
 def test_group_names_stay_text(validate, name):
     data = {"p": [1, 1, 0, 0], "g": [name, name, "b", "b"]}
-    markdown = validate("--format", "markdown", *GATE, floor=2, **data).out
+    markdown = validate("--format", "markdown", *GATE, min_group_size=2, **data).out
     for page in (
         MarkdownIt().enable(["table", "strikethrough"]).render(markdown),
         validate("--format", "html", **data).out,

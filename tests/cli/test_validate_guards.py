@@ -15,7 +15,9 @@ GATE = ("--threshold", 0.05)
 def test_a_control_does_not_hide_a_small_group(validate, spread, gate):
     large = [(g, d, p, 100) for g in "ab" for d in range(6) for p in (0, 1)]
     small = [("c", d, 0, n) for d, n in enumerate(spread)]
-    outcome = validate("--control", "d", "--weight", "n", *gate, floor=30, **counted("gdp", *large, *small))
+    outcome = validate(
+        "--control", "d", "--weight", "n", *gate, min_group_size=30, **counted("gdp", *large, *small)
+    )
     assert outcome.code == 5
     assert "'c' (29 rows)" in outcome.report["gate"]["rules"][0]["message"]
 
@@ -23,7 +25,7 @@ def test_a_control_does_not_hide_a_small_group(validate, spread, gate):
 def test_a_small_group_in_a_strict_stratum_is_not_held_against_the_model(validate):
     rows = [(g, *cell) for g in "ab" for cell in [("x", 0, 990), ("x", 1, 10), ("y", 0, 100), ("y", 1, 900)]]
     data = counted("gdp", *rows, ("c", "x", 0, 29))
-    assert validate("--control", "d", "--weight", "n", *GATE, floor=30, **data).code == 0
+    assert validate("--control", "d", "--weight", "n", *GATE, min_group_size=30, **data).code == 0
 
 
 @pytest.mark.parametrize("odd", ["None", "-", ".", -1, 9])
@@ -58,7 +60,9 @@ def test_a_hardly_labelled_group_is_no_pass(validate):
     data = counted(
         "gyp", ("a", 1, 1, 99), ("a", 0, 0, 99), ("b", 1, 1, 1), ("b", 0, 0, 1), ("b", None, 0, 99)
     )
-    outcome = validate("--weight", "n", "--metric", "equalized_odds_difference", *GATE, floor=30, **data)
+    outcome = validate(
+        "--weight", "n", "--metric", "equalized_odds_difference", *GATE, min_group_size=30, **data
+    )
     assert (outcome.code, outcome.report["gate"]["rules"][0]["reason"]) == (5, "few_labels")
 
 

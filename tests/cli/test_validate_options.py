@@ -139,7 +139,7 @@ def test_the_search_finds_a_planted_subgroup(validate):
     a, b, c = (rng.choice(list(values), 6000) for values in ("ab", "pqr", "xyz"))
     planted = (a == "b") & (c == "z")
     p = (rng.random(6000) < np.where(planted, 0.2, 0.5)).astype(int)
-    (section,) = validate("--sensitive", "a,b,c", floor=30, a=a, b=b, c=c, p=p).sections("subgroups")
+    (section,) = validate("--sensitive", "a,b,c", min_group_size=30, a=a, b=b, c=c, p=p).sections("subgroups")
     least = section["rows"][0]
     assert (least["finding"], least["p_value"]) == ("selected least", 1 / 2001)
     assert {"b", "z"} <= set(least["group"].split(" & "))
@@ -149,7 +149,7 @@ def test_the_search_finds_a_planted_subgroup(validate):
 def test_the_adverse_impact_table(validate):
     data = rates(m=(48, 80), f=(12, 40), x=(1, 2))
     data = {"g": [*data["g"], None, None], "p": [*data["p"], 1, 0]}
-    (section,) = validate("--adverse-impact", floor=30, **data).sections("adverse_impact")
+    (section,) = validate("--adverse-impact", min_group_size=30, **data).sections("adverse_impact")
     rows = {row["category"]: row for row in section["rows"]}
     assert rows["f"] == {
         "category": "f",

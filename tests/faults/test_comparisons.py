@@ -17,7 +17,7 @@ def test_each_pair_is_compared_on_the_strata_that_the_two_share(validate):
     rows = selected("c", 0, 20, 40)
     for stratum, (a, b) in enumerate([(250, 250), (250, 200), (300, 240)]):
         rows += selected("a", stratum, a, 500) + selected("b", stratum, b, 500)
-    outcome = validate("--control", "d", "--weight", "n", *GATE, floor=30, **counted("gdp", *rows))
+    outcome = validate("--control", "d", "--weight", "n", *GATE, min_group_size=30, **counted("gdp", *rows))
     result = outcome.metric()
     assert result["value"] == pytest.approx((1040 * 0 + 1000 * 0.10 + 1000 * 0.12) / 3040)
     assert (outcome.code, result["details"]["lowest_group"], result["details"]["highest_group"]) == (
@@ -67,7 +67,7 @@ def test_each_impact_ratio_says_whether_it_is_crude(validate, cli, tmp_path):
 
 def test_a_category_under_two_percent_is_listed_but_is_no_reference(validate):
     table = rates(a=(1500, 3000), b=(1350, 3000), c=(36, 40), Unknown=(10, 200))
-    outcome = validate("--adverse-impact", floor=30, **table)
+    outcome = validate("--adverse-impact", min_group_size=30, **table)
     rows = {row["category"]: row for row in outcome.sections("adverse_impact")[0]["rows"]}
     expected = {"a": 1, "b": 0.9, "c": 1.8}
     for table in (rows, outcome.groups()):
@@ -76,7 +76,7 @@ def test_a_category_under_two_percent_is_listed_but_is_no_reference(validate):
 
 
 def headline(validate, cli, tmp_path, **groups):
-    outcome = validate(*GATE, floor=30, **rates(**groups))
+    outcome = validate(*GATE, min_group_size=30, **rates(**groups))
     text = cli("validate", "--csv", tmp_path / "table.csv", "--y-pred", "p", "--sensitive", "g", *GATE).out
     return outcome, next(line for line in text.splitlines() if line.startswith("- **Demographic"))
 

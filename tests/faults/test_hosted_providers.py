@@ -128,7 +128,7 @@ def test_recording_again_does_not_retry_blocks_away(stub, run, way):
         error(200, type="invalid_request_error", code="invalid_api_key", message="Who are you?"),
     ],
 )
-def test_a_door_that_is_shut_to_all_is_no_block(stub, run, answer):
+def test_a_refusal_of_every_call_is_no_block(stub, run, answer):
     stub.respond = lambda call: answer
     assert (run("record", settings(stub)).code, len(stub.calls)) == (2, 1)
     assert not Path("kept/manifest.json").exists()

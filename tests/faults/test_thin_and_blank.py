@@ -22,7 +22,7 @@ def gate(validate):
 
     def run(metric, *rows, threshold=0.05, options=()):
         rule = ("--metric", metric, "--threshold", threshold)
-        return validate("--weight", "n", *rule, *options, floor=30, **counted("gyp", *rows))
+        return validate("--weight", "n", *rule, *options, min_group_size=30, **counted("gyp", *rows))
 
     return run
 
@@ -32,7 +32,7 @@ def cells(group, tp, fn, fp, tn):
 
 
 def test_thirty_a_group_is_thin_and_the_sample_that_it_names_is_enough(validate):
-    outcome = validate(*GATE, floor=30, **rates(a=(15, 30), b=(14, 30)))
+    outcome = validate(*GATE, min_group_size=30, **rates(a=(15, 30), b=(14, 30)))
     assert outcome.verdict == (5, "thin_evidence")
     needed = outcome.rule["sample_needed"]
     # 1/30 + 1.96 * sqrt(0.5 / n) is 0.15 at 141 a group.
@@ -159,7 +159,7 @@ def test_in_an_intersection_unknowns_join_only_groups_that_they_could_be_in(vali
 
     def code(h):
         table = counted("ghp", *rows, (None, h, 0, 80))
-        return validate("--weight", "n", "--sensitive", "h", *GATE, floor=30, **table).code
+        return validate("--weight", "n", "--sensitive", "h", *GATE, min_group_size=30, **table).code
 
     assert (code("x"), code("y")) == (0, 5)
 

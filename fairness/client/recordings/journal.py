@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 from fairpipe.fairness.client.recordings.table import JOURNALS, from_row, to_row
 from fairpipe.fairness.client.recordings.writing import writing
@@ -18,6 +18,13 @@ from fairpipe.fairness.core.output import write_text
 
 def journal_path(folder: Path, source: str) -> Path:
     return folder / JOURNALS.replace("*", source)
+
+
+class BatchFacts(TypedDict, total=False):
+    requests: list[tuple[object, ...]]
+    at: float
+    id: str
+    closed: bool
 
 
 class Journal:
@@ -58,7 +65,7 @@ class Journal:
             self.added.append(reply)
             self._append(row)
 
-    def note_batch(self, tag: str, **facts: Any) -> None:
+    def note_batch(self, tag: str, **facts: Unpack[BatchFacts]) -> None:
         """Keep what is known of a batch. `closed=True` forgets it."""
         line = {"batch": tag, **facts}
         with self._lock:

@@ -1,11 +1,11 @@
 """Scores by group and in pairs. Columns are checked whole, and value by value only to name a fault."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Annotated, Any, Self
+from typing import TYPE_CHECKING, Annotated, Any, Self, TypedDict, Unpack
 
 import numpy as np
 import pyarrow as pa
@@ -58,6 +58,17 @@ class Arrays:
     scores: Floats
 
 
+class ScoreLabels(TypedDict, total=False):
+    """What describes an LLM audit's scores, in place of what the audit says. The last is for pairs."""
+
+    axis: str
+    source: str
+    provenance: Mapping[str, object]
+    score_name: str
+    score_range: Sequence[float] | None
+    pairing_basis: str
+
+
 class ScoreEvidence(Evidence):
     """What both kinds share. `score_range` only validates: it never rescales."""
 
@@ -86,7 +97,7 @@ class ScoreEvidence(Evidence):
         return scores
 
     @classmethod
-    def _of_replies(cls, replies: "Replies", evaluator: str, **fields: Any) -> Self:
+    def _of_replies(cls, replies: "Replies", evaluator: str, fields: Mapping[str, object]) -> Self:
         own = {"score_name": replies.score_name, "score_range": replies.score_range, "source": replies.source}
         evidence = cls(**{**own, "provenance": {"evaluator": evaluator}, **fields})
         evidence._replies = replies
@@ -176,7 +187,7 @@ class ScoredGroups(ScoreEvidence):
         dimension: str | None = None,
         *,
         score: str | None = None,
-        **fields: Any,
+        **fields: Unpack[ScoreLabels],
     ) -> Self:
         """From `run_llm_eval`'s result or a transcripts file. `fields` replace those that it would give."""
         from fairpipe.fairness.diagnostics.scores.llm_scores import read_replies
@@ -189,7 +200,7 @@ class ScoredGroups(ScoreEvidence):
             )
         columns = {"axis": axis, "groups": replies.groups[scored], "scores": replies.scores[scored]}
         columns["declared_groups"] = sorted(set(replies.groups))
-        return cls._of_replies(replies, evaluator, **{**columns, **fields})
+        return cls._of_replies(replies, evaluator, {**columns, **fields})
 
 
 class PairedScores(ScoreEvidence):
@@ -270,7 +281,7 @@ class PairedScores(ScoreEvidence):
         *,
         condition_roles: Sequence[str] | None = None,
         score: str | None = None,
-        **fields: Any,
+        **fields: Unpack[ScoreLabels],
     ) -> Self:
         """As `ScoredGroups.from_llm_eval`. With over two groups, `condition_roles` names the two to pair."""
         from fairpipe.fairness.diagnostics.scores.llm_scores import read_replies
@@ -287,4 +298,4 @@ class PairedScores(ScoreEvidence):
             "condition_roles": roles,
             "pairing_basis": "The same template and repeat, and the same place among the group's names.",
         }
-        return cls._of_replies(replies, evaluator, **{**columns, **fields})
+        return cls._of_replies(replies, evaluator, {**columns, **fields})

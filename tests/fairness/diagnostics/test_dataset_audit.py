@@ -115,7 +115,7 @@ def test_the_first_check_that_applies_decides():
     }
     changes = {"requested_components": ["b_min"], "target_kind": "score_table", "protected_axes": ["age"]}
     views = {"texts": TEXTS}
-    for mend, more, expected in [
+    for fix, more, expected in [
         ({}, {}, ("not_applicable", "component_not_requested")),
         (
             {"requested_components": ["b_temp"], "component_overrides": own},
@@ -127,7 +127,7 @@ def test_the_first_check_that_applies_decides():
         ({}, {"template_groups": TEMPLATES}, ("blocked", "axis_not_declared")),
         ({"protected_axes": ["age", "folk"]}, {}, ("ready", None)),
     ]:
-        changes, views = changes | mend, views | more
+        changes, views = changes | fix, views | more
         audit = d.DatasetAudit(evidence(**views), spec(**changes), axis="folk")
         for outcome in (audit.plan()["b_temp"], audit.run().components["b_temp"]):
             assert (outcome.status, outcome.reason) == expected

@@ -165,7 +165,7 @@ def test_a_spec_and_its_components_must_agree():
 @pytest.mark.parametrize(
     ("scores", "bounds", "word"),
     [([0.1] * 6, None, "same"), ([1e-5, 2e-4] * 3, (0, 1), "floor"), ([0.9999, 1] * 3, (0, 1), "ceiling")],
-    ids=["constant", "floor", "ceiling"],
+    ids=["constant", "minimum", "maximum"],
 )
 def test_a_scorer_that_says_nothing_is_degenerate(name, scores, bounds, word):
     evidence = grouped({"A": scores[:3], "B": scores}, bounds)

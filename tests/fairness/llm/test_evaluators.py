@@ -435,7 +435,7 @@ def test_missing_templates_prove_no_gap(audit):
     assert (result.ci[0], result.p_value) == (0, 1)
 
 
-def test_a_choice_that_nobody_gets_is_no_floor(audit):
+def test_a_choice_that_nobody_gets_is_no_minimum_score(audit):
     choice = {"kind": "choice", "choices": ["low", "medium", "high"]}
     assert (
         audit(DECISION, lambda p: "High" if p.template % 2 else "Medium", design(5, 8), decision=choice)[

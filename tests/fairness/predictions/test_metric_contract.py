@@ -29,9 +29,9 @@ def sample(seed=0, rows=400, groups=3):
     return pd.DataFrame({"g": np.array(list("abcde"))[g], "y": y, "p": (s >= 0.5).astype(int), "s": s})
 
 
-def run(name, frame, convert=lambda column: column, floor=1, **options):
+def run(name, frame, convert=lambda column: column, min_group_size=1, **options):
     y, p, g = (convert(frame[column]) for column in ("y", "s" if name in SCORED else "p", "g"))
-    method = getattr(FairnessAnalyzer(min_group_size=floor, ci_samples=200), name)
+    method = getattr(FairnessAnalyzer(min_group_size=min_group_size, ci_samples=200), name)
     return method(p, g, **options) if name.startswith("demographic") else method(y, p, g, **options)
 
 
@@ -144,7 +144,7 @@ def test_empty_or_ragged_input_is_an_error(name):
 
 @every_gap
 def test_too_few_groups_is_undefined(name):
-    for result in (run(name, sample(groups=1)), run(name, sample(), floor=1000)):
+    for result in (run(name, sample(groups=1)), run(name, sample(), min_group_size=1000)):
         assert (result.status, result.reason, result.ci) == ("undefined", "too_few_groups", None)
         assert math.isnan(result.value)
 
@@ -185,7 +185,7 @@ def test_a_result_is_immutable_and_survives_json(name):
 
 
 @every_metric
-def test_every_door_gives_the_same_result(name, cli, tmp_path):
+def test_every_entry_point_gives_the_same_result(name, cli, tmp_path):
     frame, regression = sample(), name == "mae_parity_difference"
     frame = frame.assign(y=frame.y + frame.index % 3) if regression else frame
     frame.to_parquet(tmp_path / "table.parquet")
