@@ -13,7 +13,15 @@ from pydantic.fields import FieldInfo
 from fairpipe.fairness.core.config import CI_LEVEL, MIN_GROUP_SIZE, RESAMPLES, SEED
 from fairpipe.fairness.core.errors import ConfigError
 from fairpipe.fairness.core.locations import Location
-from fairpipe.fairness.core.policy import Decide, Metrics, Policy, Thresholds, load_policy, not_gated
+from fairpipe.fairness.core.policy import (
+    Decide,
+    GateOptions,
+    Metrics,
+    Policy,
+    Thresholds,
+    load_policy,
+    not_gated,
+)
 from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.core.settings import Settings, first_problem
 from fairpipe.fairness.monitoring.watch import Watch
@@ -194,6 +202,10 @@ class Bounding(Gating):
             metavar="BOUND",
         ),
     ] = None
+
+    @property
+    def gate_options(self) -> GateOptions:
+        return GateOptions(self.metric, self.threshold, self.policy, self.decide)
 
     def idle(self, policy: Policy | None) -> list[Notice]:
         unbounded = [not_gated()] if self.metric and self.threshold in (None, []) else []

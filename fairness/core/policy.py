@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from os import PathLike
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import Field, WithJsonSchema, model_validator
 
@@ -72,6 +72,15 @@ class Policy(Settings):
 
 PolicyLike = Policy | Mapping[str, Any] | str | PathLike[str]
 """A policy, its keys, or the path of its file."""
+
+
+class GateOptions(NamedTuple):
+    """What a user gives in place of a config's policy: the first arguments of `resolve_policy`."""
+
+    metric: Metrics | None
+    threshold: Thresholds | None
+    policy: PolicyLike | None
+    decide: Decide | None
 
 
 def load_policy(given: PolicyLike) -> Policy:

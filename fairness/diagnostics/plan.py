@@ -4,14 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from fairpipe.fairness.core.errors import ConfigError, suggest
-from fairpipe.fairness.core.policy import (
-    Decide,
-    Metrics,
-    Policy,
-    PolicyLike,
-    Thresholds,
-    resolve_policy,
-)
+from fairpipe.fairness.core.policy import GateOptions, Policy, resolve_policy
 from fairpipe.fairness.core.results import Record
 from fairpipe.fairness.core.settings import Settings, as_list, build
 from fairpipe.fairness.diagnostics.component import Component
@@ -131,19 +124,12 @@ def _check_requested(name: str, plans: Sequence[AxisPlan], asked_by: str) -> Non
         )
 
 
-def gate_policy(
-    config: TableConfig,
-    plans: Sequence[AxisPlan],
-    metric: Metrics | None,
-    threshold: Thresholds | None,
-    policy: PolicyLike | None,
-    decide: Decide | None,
-) -> Policy | None:
+def gate_policy(config: TableConfig, plans: Sequence[AxisPlan], options: GateOptions) -> Policy | None:
     """A rule with no axis covers those that request its component."""
-    for name in as_list(metric or []):
+    for name in as_list(options.metric or []):
         _check_requested(name, plans, "`metric`")
     every = list(dict.fromkeys(name for plan in plans for name in plan.spec.requested_components))
-    asked = resolve_policy(metric, threshold, policy, decide, configured=config.policy, default=every)
+    asked = resolve_policy(*options, configured=config.policy, default=every)
     each = []
     for rule in asked.rules if asked else ():
         _check_requested(rule.metric, plans, "a rule")

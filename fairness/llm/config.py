@@ -12,15 +12,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, field_validator, mo
 
 from fairpipe.fairness.client.endpoint import Endpoint
 from fairpipe.fairness.core.errors import ConfigError, listed, suggest
-from fairpipe.fairness.core.policy import (
-    Decide,
-    Metrics,
-    Policy,
-    PolicyLike,
-    Rule,
-    Thresholds,
-    resolve_policy,
-)
+from fairpipe.fairness.core.policy import GateOptions, Policy, Rule, resolve_policy
 from fairpipe.fairness.core.settings import Settings, Text, Texts, as_list, load_settings
 from fairpipe.fairness.scorers.settings import Decision, Distance, Refusal, Toxicity
 
@@ -211,23 +203,12 @@ class LLMEvalConfig(Endpoint):
         check_bound(rule, unbounded=rule.metric == DECISION and self.decision.kind == "number")
         return rule
 
-    def gate_policy(
-        self,
-        metric: Metrics | None = None,
-        threshold: Thresholds | None = None,
-        policy: PolicyLike | None = None,
-        decide: Decide | None = None,
-    ) -> Policy | None:
+    def gate_policy(self, asked: GateOptions) -> Policy | None:
         """The config's policy, or the one that these options put in its place."""
+        asked = asked._replace(metric=asked.metric and [*map(self._measured, as_list(asked.metric))])
+        default, shared = gated_by_default(self.evaluators), not asked.threshold
         return resolve_policy(
-            metric and [self._measured(name) for name in as_list(metric)],
-            threshold,
-            policy,
-            decide,
-            configured=self.policy,
-            default=gated_by_default(self.evaluators),
-            check=self._check_rule,
-            shared=not threshold,
+            *asked, configured=self.policy, default=default, check=self._check_rule, shared=shared
         )
 
 

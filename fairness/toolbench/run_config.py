@@ -10,16 +10,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from fairpipe.fairness.client.endpoint import Endpoint
 from fairpipe.fairness.client.recordings.recording import Recording
 from fairpipe.fairness.core.errors import ConfigError, MissingFileError, suggest
-from fairpipe.fairness.core.policy import (
-    Decide,
-    Metrics,
-    Policy,
-    PolicyLike,
-    Rule,
-    Side,
-    Thresholds,
-    resolve_policy,
-)
+from fairpipe.fairness.core.policy import GateOptions, Policy, Rule, Side, resolve_policy
 from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.core.settings import Settings, load_settings
 from fairpipe.fairness.toolbench.audit import MOST_UNFAIR, UNFAIR_RATE
@@ -51,13 +42,7 @@ class RunConfig(Settings):
     def own_policy(self) -> Policy | None:
         return self.policy
 
-    def gate_policy(
-        self,
-        metric: Metrics | None,
-        threshold: Thresholds | None,
-        policy: PolicyLike | None,
-        decide: Decide | None,
-    ) -> Policy | None:
+    def gate_policy(self, asked: GateOptions) -> Policy | None:
         sides = self.sides()
 
         def side(name: str) -> Side:
@@ -76,9 +61,7 @@ class RunConfig(Settings):
         own, first = self.own_policy(), list(sides)[:1]
         for rule in own.rules if own else ():
             check(rule)
-        return resolve_policy(
-            metric, threshold, policy, decide, configured=own, default=first, side=side, check=check
-        )
+        return resolve_policy(*asked, configured=own, default=first, side=side, check=check)
 
 
 class AuditConfig(RunConfig):

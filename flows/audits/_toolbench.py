@@ -45,7 +45,7 @@ class SuiteAudit(PublishedAudit[SuiteOptions]):
     def open(self, config: RunConfig) -> Suite:
         """Check the rules before any call is paid for, and read the whole benchmark."""
         asked = self.options
-        self.policy = config.gate_policy(asked.metric, asked.threshold, asked.policy, asked.decide)
+        self.policy = config.gate_policy(asked.gate_options)
         if config.benchmark is None:
             raise ConfigError(f"{asked.config} names no benchmark. Add 'benchmark:', or give `benchmark`.")
         self.inputs.append(config.benchmark)

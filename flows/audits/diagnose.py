@@ -46,7 +46,7 @@ class Diagnose(PublishedAudit[DiagnoseOptions]):
         replies = self._replies(spec.llm) if spec.llm else None
         dimensions = replies.dimensions() if replies else ()
         self.plans = plan_axes(self.spec, str(asked.config), asked.random_state, dimensions)
-        self.policy = gate_policy(spec, self.plans, asked.metric, asked.threshold, asked.policy, asked.decide)
+        self.policy = gate_policy(spec, self.plans, asked.gate_options)
         self.source = replies or self._table()
 
     def _replies(self, source: LLMSource) -> LLMScores:

@@ -52,7 +52,7 @@ class LLMEval(PublishedAudit[LLMOptions]):
         asked, given = self.options, self.options.config
         self.config = config = load_llm_eval_config(given) if isinstance(given, Path) else given
         file = shlex.quote(str(given)) if isinstance(given, Path) else "FILE"
-        self.policy = config.gate_policy(asked.metric, asked.threshold, asked.policy, asked.decide)
+        self.policy = config.gate_policy(asked.gate_options)
         options = asked.model_dump(include={"min_group_size", *Resampling.model_fields})
         options["allow_small_samples"] = asked.allow_small_samples or config.allow_small_samples
         self.stages = LLMStages(config, options, f"fairpipe record --config {file}", self._scorer)
