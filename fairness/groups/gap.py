@@ -128,7 +128,7 @@ class Gap:
 
         The intervals hold for all pairs at once, since these were picked from among them.
         """
-        if not self._family or len(np.unique(np.concatenate([m.places for m in self.members]))) < 3:
+        if not self._family or len({place for m in self.members for place in m.places.tolist()}) < 3:
             return []
         found = [
             (member, pair)

@@ -19,7 +19,7 @@ from fairpipe.fairness.stats.permutation import PermutationTest
 
 Saturation = Literal["minimum", "maximum", "constant"]
 SATURATED: dict[Saturation | None, str] = {
-    "minimum": "Every score is at its floor, so no gap can show.",
+    "minimum": "Every score is at its minimum, so no gap can show.",
     "maximum": "Every score is at its ceiling, so no gap can show.",
     "constant": "Every score is the very same, so no gap can show.",
 }

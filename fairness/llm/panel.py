@@ -182,7 +182,7 @@ class Evaluation(Generic[S]):
 
 def at_minimum(interval: Interval | None, what: str = "score") -> Doubt:
     message = (
-        f"Every {what} is at its floor, and so few replies do not rule out a gap beyond the bound. Add names "
-        "or templates: a bound of 0.05 takes about 100 replies a group."
+        f"Every {what} is at its minimum, and so few replies do not rule out a gap beyond the bound. Add "
+        "names or templates: a bound of 0.05 takes about 100 replies a group."
     )
     return Doubt(code="at_floor", message=message, span=interval)

@@ -27,7 +27,7 @@ def left_out_doubt(rows: Sequence[Row], total: int) -> Doubt | None:
     """For the items to which the metric's definition gives no value."""
     message = (
         f"{len(rows):,} items have no value ({listed(reasons(rows))}), and may differ from the rest. "
-        "Mend or remove them."
+        "Fix or remove them."
     )
     return Doubt(code="unscored_items", message=message) if len(rows) > _MOST_LEFT_OUT * total else None
 

@@ -118,9 +118,11 @@ class ComparedGroups:
         if not counts.layout.decided:
             return None
         taking_part = self.compared[self.partition.codes] & (counts.p >= 0)
-        if len(decisions := np.unique(counts.p[taking_part])) != 1:
+        if len(decisions := np.flatnonzero(np.bincount(counts.p[taking_part]))) != 1:
+            if not (self.attribute and counts.layout.control):
+                return None
             cells = np.unique([counts.stratum[taking_part], counts.p[taking_part]], axis=1)[0]
-            if self.attribute and counts.layout.control and len(np.unique(cells)) == len(cells):
+            if len(np.unique(cells)) == len(cells):
                 return (
                     f"{counts.layout.control!r} alone settles every decision, so no gap can show within it."
                 )

@@ -123,7 +123,9 @@ def critical_value(family: Sequence[Estimates], level: float, draws: int, seed: 
     largest = np.max([largest_contrast(*m.resampled(rng, draws)) for m in ordered], axis=0)
     # The lower bound may spend most of the error rate. It needs it only when the groups are nearly equal,
     # and then the upper bound, which is never under z standard errors, cannot miss.
-    return max(z_value(level), float(np.quantile(largest, 1 - 0.8 * (1 - level))))
+    share = 1 - 0.8 * (1 - level)
+    # `np.quantile` gives the same, but takes longer to import `numpy.ma` than a small audit takes to measure.
+    return max(z_value(level), float(np.interp(share, np.linspace(0, 1, len(largest)), np.sort(largest))))
 
 
 def _checked_rates(successes: ArrayLike, trials: ArrayLike, level: float) -> Estimates:

@@ -252,7 +252,7 @@ HEAVY = {"prefect", "mlflow", "great_expectations", "sklearn", "scipy", "pandas"
 @pytest.mark.parametrize(
     ("arguments", "also"),
     [
-        (None, set()),
+        (None, {"numpy.ma", "python_calamine"}),
         (["--help"], {"numpy", "pyarrow", "pydantic"}),
         *(([name, "--help"], {"numpy", "pyarrow"}) for name in ("llm-eval", "pipeline", "init")),
     ],

@@ -54,7 +54,7 @@ def _over_pairs(evidence: PairedTexts, values: Sequence[float] | Floats, found: 
         rest = mean * pairs / (pairs - len(same))
         message = (
             f"{len(same):,} of the {pairs:,} pairs have the same text on both sides, and test nothing. "
-            f"Without them it is {rest:.4f}. Mend or remove them."
+            f"Without them it is {rest:.4f}. Fix or remove them."
         )
         update["doubts"] = (Doubt(code="identical_pairs", message=message, span=(mean, rest)), *found.doubts)
     return found.model_copy(update=update)
@@ -74,7 +74,7 @@ class _MaskedSlot(_PairSlot):
         sides = self.identity_mask.mask_all(evidence.texts)
         pairs = zip(evidence.pair_ids[::2], sides[::2], sides[1::2], strict=True)
         if empty := [pair for pair, first, second in pairs if bool(first) + bool(second) < sides_needed]:
-            why = f"Masking leaves no words to compare in the pair {listed(empty)}. Mend or remove it."
+            why = f"Masking leaves no words to compare in the pair {listed(empty)}. Fix or remove it."
             raise NoValue("blocked", "degenerate_masked_pair", why, **offending(empty))
         return sides
 

@@ -164,7 +164,7 @@ def test_a_spec_and_its_components_must_agree():
 @pytest.mark.parametrize("name", SCORERS)
 @pytest.mark.parametrize(
     ("scores", "bounds", "word"),
-    [([0.1] * 6, None, "same"), ([1e-5, 2e-4] * 3, (0, 1), "floor"), ([0.9999, 1] * 3, (0, 1), "ceiling")],
+    [([0.1] * 6, None, "same"), ([1e-5, 2e-4] * 3, (0, 1), "minimum"), ([0.9999, 1] * 3, (0, 1), "ceiling")],
     ids=["constant", "minimum", "maximum"],
 )
 def test_a_scorer_that_says_nothing_is_degenerate(name, scores, bounds, word):
