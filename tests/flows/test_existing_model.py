@@ -175,7 +175,7 @@ def test_a_pickle_is_refused(audit, tmp_path, name):
         (LinearSVC().fit(X, ROWS.y), {"predictions": {"cutoff": 0.5}}, "no probability"),
         (LinearSVC().fit(X.assign(a=1, b=2), ROWS.y), {}, "column 'a'.*also needs 'b'"),
         (LinearSVC().fit(X, ROWS.y), {"rows": ROWS.assign(x=SECRET)}, "failed on these rows .ValueError"),
-        (LinearSVC().fit(X, WORDS), {"rows": ROWS.assign(y=WORDS)}, "positive-label"),
+        (LinearSVC().fit(X, WORDS), {"rows": ROWS.assign(y=WORDS)}, "positive_label"),
         ("absent.skops", {}, "cannot be read"),
         ("loans.csv", {}, "not a skops file"),
         (f"s3://me:{SECRET}@bucket/m", {}, "Download this one first"),
