@@ -52,7 +52,7 @@ def as_feature(values: "pd.Series[Any]", parse: bool = False) -> "pd.Series[Any]
     if not isinstance(values.dtype, pd.StringDtype):
         # Spelled as the model's own first step will spell a raw cell.
         values = pd.Series(np.require(values.to_frame(), "U")[:, 0]).mask(values.isna())
-    text = values.astype("str").str.strip()
+    text = values.astype("str").str.strip().str.replace("\xa0", " ")
     text = text.mask(text == "")
     if parse and (numbers := pd.to_numeric(text, errors="coerce")).count() == text.count():
         return numbers.astype(float)

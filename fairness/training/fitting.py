@@ -166,6 +166,7 @@ def _preprocessing(train: pd.DataFrame, plan: FeaturePlan, estimator: Any) -> Co
             # Raw rows may bring a text column as objects, categories, numbers or all blanks.
             ("as_text", _as("U")),
             ("strip", FunctionTransformer(np.strings.strip)),
+            ("spaces", FunctionTransformer(np.strings.replace, kw_args={"old": "\xa0", "new": " "})),
             ("encode", OneHotEncoder(categories=[common], handle_unknown="ignore")),
         ]
         parts.append((f"text_{number}", Pipeline(steps), [name]))

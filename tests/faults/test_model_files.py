@@ -43,6 +43,18 @@ def test_a_word_among_20000_numbers_does_not_blind_the_model(audit, word, featur
     assert (result.model.predict(spoilt)[result.test_rows] == result.predictions).all()
 
 
+def test_a_no_break_space_makes_no_category_of_its_own():
+    rows = applicants(1000).assign(amount=lambda rows: (5000 + 100 * rows.other).round())
+    rows["city"] = np.where(rows.score > 0, "São Paulo", "Lyon")
+    pasted = rows.assign(
+        city=rows.city.mask(rows.index % 2 == 0, rows.city.str.replace(" ", "\xa0")),
+        amount=rows.amount.map("{:,.0f}".format).str.replace(",", "\xa0"),
+    )
+    config = {"sensitive": ["race"], "features": ["city", "amount"], "training": {"target_column": "y"}}
+    clean, untidy = (execute_workflow(config, table).model for table in (rows, pasted))
+    assert untidy.predict_proba(pasted) == pytest.approx(clean.predict_proba(rows))
+
+
 @pytest.mark.parametrize("features", [["score", "other"], None], ids=["listed", "inferred"])
 def test_amounts_among_many_words_are_never_taken_for_categories(audit, features):
     rows = applicants(4000, lead=0.6)
