@@ -4,7 +4,7 @@ WORKERS ?= 3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --quiet --constraint constraints.txt
 
-.PHONY: demo test lint install install-all constraints
+.PHONY: demo test test-fast lint generate pin install install-all constraints
 
 demo: install
 	$(BIN)/fairpipe demo
@@ -12,6 +12,19 @@ demo: install
 # The workers fill the cores, so numerical libraries' threads would only wait for each other.
 test: install
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses $(WORKERS) --dist loadfile --no-loadscope-reorder $(ARGS)
+
+# What needs no server and no model. tests/tiers.py says which tests those are.
+test-fast: install
+	OMP_NUM_THREADS=1 $(BIN)/pytest --fast --numprocesses 2 --dist worksteal $(ARGS)
+
+generate: install
+	$(BIN)/python -m docs.reference
+	$(BIN)/python -m tests.contract.schemas
+	$(BIN)/python -m tests.contract.surface
+	$(BIN)/fairpipe deploy --pool fairpipe --prefect-yaml deployments/prefect.yaml
+
+pin: install
+	FAIRPIPE_TESTS_PIN=1 $(BIN)/pytest --quiet tests/contract/test_pinned.py
 
 lint: install
 	$(BIN)/ruff check

@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import pytest
 from hypothesis import settings
 
+from tests import tiers
 from tests.validating import validator
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
@@ -16,6 +17,19 @@ gc.set_threshold(200_000, 20, 100)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--fast", action="store_true", help="Run only what needs no server and no model.")
+
+
+def pytest_ignore_collect(collection_path, config):
+    return (config.getoption("fast") and tiers.is_left_out(collection_path)) or None
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("fast"):
+        items[:] = filter(tiers.is_fast, items)
 
 
 @pytest.fixture(scope="session")
