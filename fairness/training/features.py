@@ -35,6 +35,8 @@ class FeaturePlan(Record):
     sensitive: tuple[str, ...]
     bins: dict[str, list[float]] = {}
     spellings: dict[str, NumberSpelling] = {}
+    no_break_spaces: tuple[str, ...] = ()
+    """The text columns that hold one. Only those get a step for it, which skops must be told to trust."""
     notices: tuple[Notice, ...] = ()
 
     def without(self, dropped: Collection[str]) -> "FeaturePlan":
@@ -103,9 +105,11 @@ def prepare(
     if used := [name for name in chosen if name in grouping.sensitive]:
         message = f"The model sees {listed(used)} when it decides, which the law forbids in some uses."
         notices.append(Notice(code="sensitive_feature", message=message))
+    texts = tuple(name for name in chosen if rows[name].dtype.kind != "f")
     plan = FeaturePlan(
         numeric=tuple(name for name in chosen if rows[name].dtype.kind == "f"),
-        categorical=tuple(name for name in chosen if rows[name].dtype.kind != "f"),
+        categorical=texts,
+        no_break_spaces=tuple(name for name in texts if frame[name].astype("str").str.contains("\xa0").any()),
         target=target,
         sensitive=tuple(grouping.sensitive),
         bins={name: cuts for name, cuts in grouping.bins.items() if name in grouping.sensitive},

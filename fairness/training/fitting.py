@@ -166,9 +166,11 @@ def _preprocessing(train: pd.DataFrame, plan: FeaturePlan, estimator: Any) -> Co
             # Raw rows may bring a text column as objects, categories, numbers or all blanks.
             ("as_text", _as("U")),
             ("strip", FunctionTransformer(np.strings.strip)),
-            ("spaces", FunctionTransformer(np.strings.replace, kw_args={"old": "\xa0", "new": " "})),
             ("encode", OneHotEncoder(categories=[common], handle_unknown="ignore")),
         ]
+        if name in plan.no_break_spaces:
+            spaces = FunctionTransformer(np.strings.replace, kw_args={"old": "\xa0", "new": " "})
+            steps.insert(-1, ("spaces", spaces))
         parts.append((f"text_{number}", Pipeline(steps), [name]))
     sparse = hasattr(estimator, "__sklearn_tags__") and get_tags(estimator).input_tags.sparse
     return ColumnTransformer(parts, sparse_threshold=0.3 if sparse else 0)
