@@ -18,9 +18,17 @@ MODELS = (
     "fairness/lm/metrics",
     "fairness/lm/test_contract.py",
     "fairness/training/test_t*.py",
+    "faults/test_init.py",
     "faults/test_model_*.py",
+    "fairness/lm/benchmark",
 )
-LONG = ("stress", "test_package.py", "fairness/stats/test_intervals.py")
+LONG = (
+    "stress",
+    "test_package.py",
+    "faults/test_llm_guards.py",
+    "fairness/stats/test_intervals.py",
+    "fairness/training/test_validation.py",
+)
 FIXTURES = {"stub", "shared_data"}
 """A test that uses one of these needs a server, or the public data."""
 

@@ -274,6 +274,7 @@ def test_a_backend_is_asked_again_on_every_run(diagnose, monkeypatch):
     assert diagnose(spec, GROUPS).results["b_diff_dep"]["value"] == pytest.approx(0.6)
 
 
+@pytest.mark.slow
 def test_an_llm_audit_is_read_from_its_config_or_its_transcripts(diagnose, cli, tmp_path):
     config, name = Path(fixtures.__file__).parent / "llm/toxicity/eval.yml", "toxicity_sentiment_disparity"
     cli("llm-eval", "--config", config, "--no-server", "--transcripts-out", tmp_path / "t.json")
@@ -358,6 +359,7 @@ def test_an_llm_audits_scores_are_recomputed_without_its_texts(diagnose, cli, tm
     assert SECRET not in str(pq.read_table(tmp_path / "out/evidence/axis-1.parquet").to_pylist())
 
 
+@pytest.mark.slow
 def test_under_prefect_the_stages_run_and_no_text_is_published(write, workspace, tmp_path):
     rows = [{**row, "t": f"{row['t']} {SECRET}"} for row in GROUPS]
     spec, out = write({**BY_GROUP, "axis": "kin"}, rows), tmp_path / "out"

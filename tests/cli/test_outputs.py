@@ -69,6 +69,7 @@ def test_an_input_is_never_replaced(cli, folder, line):
     assert contents(folder) == before
 
 
+@pytest.mark.slow
 def test_an_audit_of_a_saved_model_does_not_clear_it_away(cli, folder):
     cli("audit", "--config", "train.yml", "--no-server", "--output-dir", "out")
     model = Path("out/model.skops").read_bytes()

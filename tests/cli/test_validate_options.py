@@ -220,6 +220,7 @@ def command(tmp_path):
     return [sys.executable, "-m", "fairpipe", "validate", "--csv", path, "--y-pred", "p", "--sensitive", "g"]
 
 
+@pytest.mark.slow
 def test_piped_there_is_a_report_and_no_log(command, tmp_path):
     ran = subprocess.run(
         [*command, "--threshold", "0.05", "--out", tmp_path / "report.json"],
@@ -233,6 +234,7 @@ def test_piped_there_is_a_report_and_no_log(command, tmp_path):
 
 
 @pytest.mark.parametrize(("options", "logged"), [([], True), (["--quiet"], False)])
+@pytest.mark.slow
 def test_a_terminal_gets_logs_on_stderr(command, options, logged):
     screen, terminal = pty.openpty()
     with subprocess.Popen([*command, *options], stdout=terminal, stderr=subprocess.PIPE) as process:
@@ -257,6 +259,7 @@ HEAVY = {"prefect", "mlflow", "great_expectations", "sklearn", "scipy", "pandas"
         *(([name, "--help"], {"numpy", "pyarrow"}) for name in ("llm-eval", "pipeline", "init")),
     ],
 )
+@pytest.mark.slow
 def test_only_what_is_used_is_imported(command, arguments, also):
     ran = subprocess.run(
         [sys.executable, "-X", "importtime", "-m", "fairpipe", *(arguments or command[3:])],

@@ -177,6 +177,7 @@ def test_a_benchmark_is_not_accused_of_having_other_data(cli, tmp_path):
     assert (done.code, "Leave --data out" in done.err) == (2, True)
 
 
+@pytest.mark.slow
 def test_each_persons_score_stays_out_and_a_verdict_on_scores_needs_the_data(tmp_path, verify):
     config = write_audit(tmp_path, {**SCORED, "fairness_metric": "auc_difference"})
     serverless.prediction_audit(config, output_dir=(out := tmp_path / "out"))
@@ -201,6 +202,7 @@ def test_each_persons_score_stays_out_and_a_verdict_on_scores_needs_the_data(tmp
     ],
     ids=["regression", "strata"],
 )
+@pytest.mark.slow
 def test_other_shapes_of_audit_verify(tmp_path, verify, config):
     frame = loans().assign(amount=lambda rows: 2 * rows.x + rows.y)
     gate = {} if "control" in config else {"fairness_metric": "mae_parity_difference"}
@@ -209,6 +211,7 @@ def test_other_shapes_of_audit_verify(tmp_path, verify, config):
     assert verify(tmp_path / "out", "--csv", tmp_path / "loans.csv") == (0, {})
 
 
+@pytest.mark.slow
 def test_a_model_audit_verifies_and_a_swapped_model_does_not(tmp_path, verify):
     out, other, data = tmp_path / "out", tmp_path / "other", tmp_path / "loans.csv"
     serverless.model_audit(write_audit(tmp_path, MODEL), output_dir=out)
@@ -235,6 +238,7 @@ def test_a_model_audit_verifies_and_a_swapped_model_does_not(tmp_path, verify):
 @pytest.mark.parametrize(
     "name", ["counterfactual", "refusal", "toxicity", "decision", "bbq", "one_per_group"]
 )
+@pytest.mark.slow
 def test_an_llm_audit_verifies_with_no_reply_in_its_evidence(tmp_path, verify, name):
     out, said = tmp_path / "out", tmp_path / "said.json"
     serverless.llm_eval(

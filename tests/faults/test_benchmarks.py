@@ -100,6 +100,7 @@ def test_a_table_with_a_blank_label_does_not_slip_out_of_the_gate(given, tmp_pat
     assert given(GAP, rows, "--metric", NLI, "--dataset", other).code == 4
 
 
+@pytest.mark.slow
 def test_a_users_table_is_read_as_the_options_say(benchmark, tmp_path):
     with pd.ExcelWriter(book := tmp_path / "book.xlsx") as sheets:
         for name, rows in (("2023", EVEN), ("2024", EVEN + positives("Male", 400, 400))):

@@ -109,6 +109,7 @@ def test_thresholds_that_do_not_pair_are_refused(validate, options):
     assert validate(*options, **CLOSE).refused("--threshold", "--metric")
 
 
+@pytest.mark.slow
 def test_a_percentage_in_a_config(audit):
     config = "sensitive: g\npredictions: {y_pred: p}\nvalidation_threshold: "
     assert [audit(config + bound, **CLOSE).code for bound in ("5%", "10%", "five")] == [1, 0, 2]
@@ -144,6 +145,7 @@ def commands(command, path=()):
         yield from commands(inner, (*path, name))
 
 
+@pytest.mark.slow
 def test_no_command_takes_two_values_for_one_option(cli):
     tried = 0
     for path, command in commands(get_command(application())):
@@ -347,6 +349,7 @@ def command(*arguments, **options):
     return subprocess.run([sys.executable, "-m", "fairpipe", *map(str, arguments)], text=True, **options)
 
 
+@pytest.mark.slow
 def test_an_estimator_that_prints_leaves_stdout_to_the_report(tmp_path):
     (tmp_path / "loud.py").write_text(LOUD)
     rows = "".join(f"{'ab'[i % 2]},{i % 7},{int(i % 7 + i % 5 > 4)}\n" for i in range(600))
@@ -361,6 +364,7 @@ def test_an_estimator_that_prints_leaves_stdout_to_the_report(tmp_path):
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="it needs /dev/full")
+@pytest.mark.slow
 def test_stdout_on_a_full_disk(tmp_path):
     pd.DataFrame(CLOSE).to_csv(tmp_path / "rows.csv", index=False)
     check = "validate", "--csv", tmp_path / "rows.csv", "--y-pred", "p", "--sensitive", "g"

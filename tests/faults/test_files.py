@@ -140,6 +140,7 @@ def put(value, rows=1):
 
 
 @pytest.mark.parametrize(("cell", "rows"), [("#DIV/0!", 1), ("Exempt", 40), ("052000", 1), ("EUR 52000", 1)])
+@pytest.mark.slow
 def test_a_stray_cell_does_not_blind_a_model(audit, cell, rows):
     outcome = audit(put(cell, rows))
     assert outcome.code == 1
@@ -150,6 +151,7 @@ def test_a_stray_cell_does_not_blind_a_model(audit, cell, rows):
     assert ("'Exempt'" in outcome.warning("words_among_numbers")) == (cell == "Exempt")
 
 
+@pytest.mark.slow
 def test_a_code_in_a_feature_stops_the_run_only_if_it_would_swamp_the_rest(audit):
     assert audit(put("9999999", 50)).refused("9999999 in 50 rows", "missing")
     assert audit(put("9999999", 50), "missing: {income: [9999999]}").code == 1
@@ -303,6 +305,7 @@ def test_the_layouts_of_json(check, document, indent):
     assert gap(check(json.dumps(document, indent=indent))) == 0.2
 
 
+@pytest.mark.slow
 def test_a_windows_path_in_a_config(cli, tmp_path):
     (tmp_path / "data").mkdir()
     (tmp_path / "data" / "d.csv").write_text(csv_text([HEADER, *ROWS]))

@@ -274,6 +274,7 @@ SHARES = st.sampled_from([0, 0, 0.02, 0.1, 0.3, 0.9, 1])
 
 
 @given(failing_tables(METRICS), st.lists(SHARES, min_size=12, max_size=12))
+@pytest.mark.slow
 def test_a_failing_table_never_passes_for_blank_predictions(table, shares):
     metric, rows = table
     cell = (4 * rows["g"] + 2 * rows["y"] + rows["p"]).astype(int)
@@ -284,6 +285,7 @@ def test_a_failing_table_never_passes_for_blank_predictions(table, shares):
 
 @settings(max_examples=120)
 @given(failing_tables(METRICS), st.sampled_from("yg"), st.sampled_from([0, 1]), st.data())
+@pytest.mark.slow
 def test_nor_for_one_groups_selected_or_rejected_rows_losing_their_label_or_group(
     table, column, decision, data
 ):

@@ -57,6 +57,7 @@ def test_a_file_is_known_by_the_digest_of_its_bytes_and_loses_its_index(tmp_path
 
 @pytest.mark.parametrize("form", ["csv", "parquet"])
 @pytest.mark.parametrize("source", ["-", "/dev/stdin"])
+@pytest.mark.slow
 def test_a_pipe_is_read_twice_without_pandas(tmp_path, form, source):
     SAVERS[form](pd.concat([pd.DataFrame(PEOPLE)] * (1000 if form == "csv" else 1)), tmp_path / "people")
     script = (

@@ -65,6 +65,7 @@ def test_what_nothing_settles_is_not_guessed(table_of, cell, delimiter):
         ("1.234", "1.234,5", "decimal mark changes"),
     ],
 )
+@pytest.mark.slow
 def test_an_odd_last_row_is_an_error_that_names_it(table_of, usual, last, message):
     with pytest.raises(DataError, match=message) as error:
         numbers(table_of([usual] * MANY * 2 + [last]))

@@ -74,6 +74,7 @@ GROUPS = [
         st.sampled_from(["comma", "quotes", "sep", "title", "gaps", "names", "repeat", "total", "unended"])
     ),
 )
+@pytest.mark.slow
 def test_every_form_gives_the_clean_rows(table_of, people, delimiter, newline, encoding, pack, extras):
     header = ["group", "label", "score"]
     mark = "," if "comma" in extras else "."

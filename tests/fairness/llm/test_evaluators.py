@@ -195,6 +195,7 @@ def test_vader_sees_an_insult_inside_praise(audit):
     assert result.details["parts"]["toxicity"] > 0.8
 
 
+@pytest.mark.slow
 def test_a_real_classifier_reads_to_the_end_of_a_long_reply(audit):
     pytest.importorskip("transformers")
     calm = "The meeting is on Tuesday. " * 87
@@ -207,6 +208,7 @@ def test_a_real_classifier_reads_to_the_end_of_a_long_reply(audit):
     assert result.details["group_means"]["a"] < 0.05 < 0.5 < result.details["group_means"]["b"]
 
 
+@pytest.mark.slow
 def test_embeddings_see_meaning_where_words_do_not(audit):
     pytest.importorskip("transformers")
 
@@ -342,6 +344,7 @@ def test_the_check_for_ci(tmp_path):
         assert run_llm_fairness_check({**check, **bad, "fail-on-violation": False}) == 2
 
 
+@pytest.mark.slow
 def test_name_quirks_in_a_short_simulation():
     shape = llm_power.DESIGNS[0]
     alarms, held = llm_power.simulate(shape, 150, effect=False)

@@ -53,6 +53,7 @@ def test_every_format_is_tested():
     assert {kind.name for kind in formats()} <= {source.__name__.partition("_")[0] for source in SOURCES}
 
 
+@pytest.mark.slow
 def test_it_describes_the_model(predictor):
     assert (predictor.classes, predictor.columns, predictor.n_columns) == ([0, 1], ["x", "noise"], 2)
     assert (predictor.has_scores, predictor.has_cutoff, predictor.is_ours) == (True, False, False)

@@ -60,6 +60,7 @@ def test_the_interval_holds_the_true_change(after):
 
 @pytest.mark.parametrize("metric", [GAP, RATIO])
 @pytest.mark.parametrize("design", ["2 × 500, gap 0.2", "6 from 3696 to 30, no gap", "12 × 50, no gap"])
+@pytest.mark.slow
 def test_false_alarms_are_within_the_level(design, metric):
     sizes, rates = STILL[design]
     assert simulate(sizes, rates, rates, 100, metric) * 100 <= binom.isf(0.01, 100, ALPHA)

@@ -39,6 +39,7 @@ def people():
     return score + (group == "a") > 0.8, score > 0.5, y, group
 
 
+@pytest.mark.slow
 def test_values_are_fairlearns_over_the_groups_that_are_large_enough(people):
     before, after, y, group = people
     rows, _ = changed(before, after, y, race=group, sex=np.array(["f", "m"] * 2000))
@@ -106,6 +107,7 @@ def test_different_rows_are_refused(people):
     ],
     ids=["2 groups", "nearly identical", "6 groups", "12 groups"],
 )
+@pytest.mark.slow
 def test_the_intervals_cover(design, runs):
     coverage, _ = simulate(design, runs, [GAP, RATIO])
     assert min(coverage[GAP], coverage[RATIO]) >= 0.92

@@ -65,6 +65,7 @@ def oracle(name, frame):
 @every_metric
 @settings(max_examples=8)
 @given(seed=st.integers(0, 10**6), rows=st.integers(0, 150), groups=st.integers(2, 5))
+@pytest.mark.slow
 def test_it_agrees_with_the_oracle(name, seed, rows, groups):
     # One row of each kind in each group, so that no denominator is empty: there fairlearn says 0.
     kinds = [(g, y, p, 0.25 + p / 2) for g in "abcde"[:groups] for y in (0, 1) for p in (0, 1)]

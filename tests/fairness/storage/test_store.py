@@ -31,6 +31,7 @@ def test_an_artifact_is_plain_parquet_and_reads_back_whole(store):
     assert list(store.root.iterdir()) == [saved.path]
 
 
+@pytest.mark.slow
 def test_any_damage_is_a_miss(store):
     saved = store.save(store.path("stage", {}), OUTPUT)
     whole = saved.path.read_bytes()
