@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from fairpipe.fairness.core.errors import ConfigError
+from fairpipe.fairness.core.metric_registry import METRICS
 from fairpipe.fairness.core.results import Doubt, Notice
 from fairpipe.fairness.core.settings import Names, as_list
 from fairpipe.fairness.data.batches import Ints
@@ -21,11 +22,11 @@ _HARM = re.compile(
     r"|expelled|fail(ed|ure)?|dropout|chargeoff|adverse|penali[sz]ed|toxic(ity)?|ineligible|disqualified|bad"
 )
 _NEGATIONS = {"no", "not", "non", "never", "low", "free", "without"}
-_ONE_SIDED = (
-    "equal_opportunity_difference",
-    "false_positive_rate_difference",
-    "predictive_parity_difference",
-    "calibration_difference",
+_SYMMETRIC = ("selection_rate", "accuracy", "auc", "mae")
+_ONE_SIDED = tuple(
+    name
+    for name, metric in METRICS.items()
+    if metric.form != "overall" and len(metric.quantities) == 1 and metric.quantities[0] not in _SYMMETRIC
 )
 _EVIDENT = 4.0
 """In standard errors."""

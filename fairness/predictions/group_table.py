@@ -63,7 +63,8 @@ def _columns(quantity: Quantity, groups: ComparedGroups) -> dict[str, list[Any]]
     estimates = quantity.estimates
     # Where only the approved have outcomes, a TPR of 100% is no finding.
     unseen = groups.shared(BlankLabels).unseen.sum(axis=1) > _SLIGHT * groups.sizes
-    shown = np.where(unseen & (quantity.name not in ("selection_rate", "precision")), np.nan, 1)
+    needs_both = quantity.name != "selection_rate" and QUANTITIES[quantity.name].decision is None
+    shown = np.where(unseen & needs_both, np.nan, 1)
     ends = estimates.interval(z_value(groups.settings.ci_level))
     columns = _with_interval(quantity.name, estimates.value * shown, *ends)
     if quantity.crude is not None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import combinations
 from typing import Any, NamedTuple
 
@@ -40,11 +40,11 @@ class QuantityKind(NamedTuple):
     that are in its denominator, and those that count for it."""
     per_class: bool = False
     """Whether it depends on which class is positive."""
+    decision: int | None = None
+    """The decision, 1 or 0, of all the rows in its denominator, if they share one."""
 
 
-def _rate(lack: str, denominator: str, cells: Callable[[Ints, Ints, int], tuple[Mask, Mask]]) -> QuantityKind:
-    return QuantityKind(lack, denominator, cells, per_class=True)
-
+_rate = partial(QuantityKind, per_class=True)
 
 QUANTITIES = {
     "selection_rate": _rate("no decisions", "rows", lambda y, p, one: (np.ones(len(y), bool), p == one)),
@@ -58,6 +58,7 @@ QUANTITIES = {
         "no selected row with a label",
         "selected rows with a true outcome",
         lambda y, p, one: ((y >= 0) & (p == one), y == one),
+        decision=1,
     ),
     "accuracy": QuantityKind(
         "no row with both a label and a decision", cells=lambda y, p, _: (y >= 0, y == p)

@@ -12,12 +12,19 @@ from fairpipe.fairness.core.metric_registry import TabularMetric
 from fairpipe.fairness.core.results import Doubt, Interval
 from fairpipe.fairness.predictions.compared_groups import ComparedGroups
 from fairpipe.fairness.predictions.counting.tally import cell_ids
+from fairpipe.fairness.predictions.quantities import QUANTITIES
 from fairpipe.fairness.stats.estimates import Floats, Ints, crosstab, divide
 
 SELECTIVE = "selective_labels"
 _FEW = 5
 _EVIDENT = 4
 """In standard errors."""
+
+
+def _decision(metric: TabularMetric) -> int | None:
+    """The only decision whose rows the metric reads, if there is one."""
+    decisions = {QUANTITIES[name].decision for name in metric.quantities}
+    return decisions.pop() if len(decisions) == 1 else None
 
 
 class BlankLabels:
@@ -105,7 +112,7 @@ class BlankLabels:
     def filled(self, metric: TabularMetric) -> tuple[float, Interval] | None:
         """The metric with the blanks at the rate of their group and decision, if that can change it."""
         # Precision reads one decision, so filling at that decision's own rate leaves it as it is.
-        if metric.quantities == ("precision",) or not self._needed(metric, self.blank - self.unseen).any():
+        if _decision(metric) is not None or not self._needed(metric, self.blank - self.unseen).any():
             return None
         if metric.name not in self._estimates:
             self._estimates[metric.name] = self.typical.estimate(metric)
@@ -121,8 +128,8 @@ class BlankLabels:
     def _needed(self, metric: TabularMetric, rows: Floats) -> Floats:
         """Those of `rows` that the metric would read."""
         reads = self.groups.compared[:, None] * (metric.quantities != ("selection_rate",))
-        if metric.quantities == ("precision",) and self._kinds == 2:
-            reads = reads * np.array([0, 1])
+        if (decision := _decision(metric)) is not None and self._kinds == 2:
+            reads = reads * (np.arange(2) == decision)
         needed: Floats = rows * reads
         return needed
 

@@ -5,9 +5,15 @@ import html
 import pytest
 
 from fairpipe.fairness.core.results import Doubt, MetricResult
+from fairpipe.fairness.predictions.quantities import DECISION_RATES
 from fairpipe.fairness.report.model import Report, Section
+from fairpipe.fairness.report.sentences import RATE_SENTENCES
 from fairpipe.fairness.report.terminal import print_report
 from tests.fairness.report.samples import gap, gated, mitigated
+
+
+def test_every_rate_has_its_sentence():
+    assert DECISION_RATES.keys() - RATE_SENTENCES.keys() == set()
 
 
 def top(report):
