@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 class TypedView(BaseModel):
     """The keys of a mapping that fairpipe itself reads. It ignores the others."""
 
-    model_config = ConfigDict(frozen=True, validate_by_name=True, defer_build=True)
+    model_config = ConfigDict(frozen=True, validate_by_name=True)
 
     @classmethod
     def read(cls, mapping: Mapping[str, Any]) -> Self:

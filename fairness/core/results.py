@@ -54,7 +54,7 @@ ReadOnly = Annotated[dict[str, _V], AfterValidator(_ReadOnlyDict)]
 class Record(BaseModel):
     """An immutable value whose JSON is strict: NaN and infinity are written as null."""
 
-    model_config = ConfigDict(frozen=True, ser_json_inf_nan="null", defer_build=True)
+    model_config = ConfigDict(frozen=True, ser_json_inf_nan="null")
 
 
 class Notice(Record):
