@@ -86,3 +86,8 @@ def test_a_column_named_like_a_harm_gets_a_question(cli, tmp_path, column, optio
 def test_it_is_refused_where_nobody_is_selected(validate, people):
     assert validate("--lower-is-better", g=people.g, s=people.s, y=people.s * 2).refused("--cutoff")
     assert validate("--lower-is-better", g=people.g, p=[*"wxyz"] * 250).refused("--positive-label")
+
+
+def test_a_regression_with_adverse_impact_is_told_what_stands_in_the_way(validate, people):
+    amounts = [n + 0.5 for n in range(len(people))]
+    assert validate("--adverse-impact", g=people.g, s=people.s, y=amounts).refused("--adverse-impact")

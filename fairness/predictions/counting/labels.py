@@ -22,7 +22,7 @@ NO_KEYS = ("0", "-1", "false", "f", "no", "n")
 _TRUTH = dict.fromkeys(["1", "true", "t", "yes", "y"], 1) | dict.fromkeys(NO_KEYS, 0)
 _ASK_SCORE = (
     "For scores, use `score` with `cutoff` or `top_k`; for a regression, `score` with `y_true` and no "
-    "cut-off."
+    "cut-off. `adverse_impact` cuts scores at their median, so a regression cannot have it."
 )
 
 NumberParser = Callable[[str], float | None]
