@@ -6,13 +6,16 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import ClassVar, NamedTuple
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 import pyarrow as pa
 
 from fairpipe.fairness.core.reading import Reading
 from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.data.files import File, reading
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection, DuckDBPyRelation
 
 BATCH_ROWS = 1 << 18
 Batches = Iterator[list[pa.Array]]
@@ -69,6 +72,17 @@ class DataSource(ABC):
     @abstractmethod
     def batches(self, positions: Sequence[int], plain: Collection[int]) -> Batches:
         """Yield runs of rows, an array per position. Text is dictionary-encoded, which `plain` waives."""
+
+    def distinct_rows(self, positions: Sequence[int]) -> Batches | None:
+        """What `batches` would yield with equal rows given once, and a last array of how often each occurs.
+
+        The order is free, and a row may come again. None means that grouping here would save no time.
+        """
+        return None
+
+    def relation(self, connection: "DuckDBPyConnection") -> "DuckDBPyRelation | None":
+        """The rows as DuckDB reads them by itself, if it can. Its columns are those of `schema`, in order."""
+        return None
 
     def fingerprint(self) -> str:
         """A SHA-256 that changes with the content, by default the file's. Another thread may call it."""

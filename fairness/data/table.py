@@ -17,6 +17,7 @@ from fairpipe.fairness.core.reading import Reading
 from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.core.settings import build
 from fairpipe.fairness.data.arrays import as_text, blank_where, first_true, is_text
+from fairpipe.fairness.data.batches import Floats, raw_values
 from fairpipe.fairness.data.codes import SWAMPS, Extremes, MissingCodes, Suspect
 from fairpipe.fairness.data.inference import cast_to, common_type, kinds_found, typed_frame
 from fairpipe.fairness.data.names import ColumnNames
@@ -165,6 +166,27 @@ class Table:
         else:
             self._extremes |= found
 
+    def counted(
+        self, columns: Sequence[str], *, numeric: Collection[str] = (), counts: Collection[str | None] = ()
+    ) -> Iterator[tuple[pa.RecordBatch, Floats | None]]:
+        """As `batches`, for a reader to whom order is nothing. Each has how often its rows occur, or None.
+
+        The source groups the rows if it can, but not by numbers, which are many, and whose errors name a row.
+        """
+        names = [self.resolve(name, "The audit") for name in columns]
+        positions = [self._names.positions[name][0] for name in names]
+        if numeric or (runs := self._source.distinct_rows(positions)) is None:
+            yield from ((batch, None) for batch in self.batches(columns, numeric=numeric, counts=counts))
+            return
+        empty = True
+        for *arrays, times in _gathered(runs):
+            self._refuse_nested(names, arrays)
+            batch = pa.RecordBatch.from_arrays(list(map(self._codes.blank, arrays, names)), list(columns))
+            yield batch, raw_values(times.cast(pa.float64()))
+            empty = False
+        if empty:
+            raise self._no_rows()
+
     def _batches(
         self,
         columns: Sequence[str],
@@ -184,11 +206,8 @@ class Table:
         }
         row = self._source.first_row
         for arrays in _gathered(self._source.batches(positions, {positions[i] for i in readers})):
-            for name, array in zip(names, arrays, strict=True):
-                if pa.types.is_nested(array.type) and not nested:
-                    raise DataError(
-                        f"Column {name!r} of {self.name} holds lists or records. Give one value a row."
-                    )
+            if not nested:
+                self._refuse_nested(names, arrays)
             arrays = list(map(self._codes.blank, arrays, names))
             for i, reader in readers.items():
                 arrays[i] = self._codes.blank(self._numbers(arrays[i], names[i], reader, row), names[i])
@@ -196,6 +215,13 @@ class Table:
             yield pa.RecordBatch.from_arrays(arrays, names=list(columns))
         if row == self._source.first_row:
             raise self._no_rows()
+
+    def _refuse_nested(self, names: Sequence[str], arrays: Sequence[pa.Array]) -> None:
+        for name, array in zip(names, arrays, strict=True):
+            if pa.types.is_nested(array.type):
+                raise DataError(
+                    f"Column {name!r} of {self.name} holds lists or records. Give one value a row."
+                )
 
     def _numbers(self, values: pa.Array, name: str, reader: NumberColumn, row: int) -> pa.Array:
         kind = values.type

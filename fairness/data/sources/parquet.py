@@ -24,8 +24,10 @@ from fairpipe.fairness.data.stored import InStore, objects_at
 
 if TYPE_CHECKING:
     import pyarrow.parquet as pq
+    from duckdb import DuckDBPyConnection, DuckDBPyRelation
 
 Stored = OnDisk | InStore
+_PANDAS_INDEX = "__index_level_"
 _ICEBERG = "metadata/*.metadata.json"
 _Key = tuple[str, int]
 """A column's name, and how many columns of that name precede it."""
@@ -78,7 +80,7 @@ def _part(stored: Stored, label: str, folders: Sequence[str] = ()) -> _Part:
     seen: Counter[str] = Counter()
     types = {}
     for field in schema:
-        if not field.name.startswith("__index_level_"):
+        if not field.name.startswith(_PANDAS_INDEX):
             types[field.name, seen[field.name]] = field.type
             seen[field.name] += 1
     pairs = [folder.split("=", 1) for folder in folders if "=" in folder]
@@ -222,6 +224,17 @@ class Parquet(DataSource):
             with _opened(part.file, part.label, coded) as file:
                 for batch in file.iter_batches(BATCH_ROWS, list(part.row_groups), columns=stored):
                     yield [self._column(part, batch, key) for key in wanted]
+
+    def relation(self, connection: "DuckDBPyConnection") -> "DuckDBPyRelation | None":
+        paths = [str(part.file.path) for part in self._parts if isinstance(part.file, OnDisk)]
+        first = list(self._parts[0].types.items())
+        alike = all(list(part.types.items()) == first and not part.partition for part in self._parts)
+        # DuckDB would take these characters for a pattern.
+        if not paths or not alike or set("*?[\\") & set("".join(paths)):
+            return None
+        rows = connection.read_parquet(paths, hive_partitioning=False)
+        kept = [f"#{at}" for at, name in enumerate(rows.columns, 1) if not name.startswith(_PANDAS_INDEX)]
+        return rows.project(", ".join(kept))
 
     def _column(self, part: _Part, batch: pa.RecordBatch, key: _Key) -> pa.Array:
         if key in part.types:

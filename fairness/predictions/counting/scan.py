@@ -10,7 +10,7 @@ import pyarrow as pa
 from fairpipe.fairness.core.config import Grouping, Predictions
 from fairpipe.fairness.core.errors import DataError
 from fairpipe.fairness.core.progress import progress
-from fairpipe.fairness.data.batches import Ints, as_written, encode, finite, row_counts
+from fairpipe.fairness.data.batches import Floats, Ints, as_written, encode, finite, row_counts
 from fairpipe.fairness.data.table import Table
 from fairpipe.fairness.groups import naming as groups
 from fairpipe.fairness.predictions.counting import labels
@@ -139,7 +139,7 @@ def _scan(plan: TallyPlan, table: Table) -> _Tallied:
     columns = list(dict.fromkeys([*(key.column for key in keys if key.column), *numeric]))
     tally, ends = Tally(len(keys)), set[float]()
 
-    def add(batch: pa.RecordBatch) -> None:
+    def add(batch: pa.RecordBatch, times: Floats | None) -> None:
         encoded = [key.read(batch) for key in keys]
         values = finite(batch, score) if score and plan.keeps_scores else None
         if values is not None and len(ends) < 2 and len(known := values[~np.isnan(values)]):
@@ -149,14 +149,14 @@ def _scan(plan: TallyPlan, table: Table) -> _Tallied:
         tally.add(
             [codes for codes, _ in encoded],
             values,
-            row_counts(batch, weight),
+            row_counts(batch, weight) if times is None else times,
             lambda cells: [key.translate(cells[i], encoded[i][1]) for i, key in enumerate(keys)],
         )
 
     with progress(f"Counting {table.name}") as advance:
-        for batch in table.batches(columns, numeric=numeric, counts=[weight]):
+        for batch, times in table.counted(columns, numeric=numeric, counts=[weight]):
             if len(batch):
-                add(batch)
-                advance(len(batch))
+                add(batch, times)
+                advance(len(batch) if times is None else int(times.sum()))
             _check_size(tally, plan)
     return _Tallied(tally, [list(key.seen) for key in keys], ends)
