@@ -15,10 +15,37 @@ MIN_REPLIES = 5
 CI_LEVEL = 0.95
 RESAMPLES = 2000
 SEED = 42
+NO_UNIT = "none"
+"""As the unit, it says that the rows are independent, so that none is looked for."""
 
 
-class Grouping(Settings):
-    """Who is compared with whom."""
+class Design(Settings):
+    """How the rows were sampled."""
+
+    unit: Text | None = None
+    """The column of the person, household or sampling unit. By default it is looked for, unless `none`."""
+    survey_weight: Text | None = None
+    """The column of sampling weights."""
+    survey_strata: Text | None = None
+    """The column of the survey's strata. A unit is nested in its stratum."""
+
+    @field_validator("unit", mode="before")
+    @classmethod
+    def _no_unit(cls, name: Any) -> Any:
+        return NO_UNIT if name is False or (isinstance(name, str) and name.lower() == NO_UNIT) else name
+
+    @property
+    def unit_column(self) -> str | None:
+        return None if self.unit == NO_UNIT else self.unit
+
+    def design_columns(self) -> dict[str, str]:
+        """The column of each part of the design that has one."""
+        named = {key: getattr(self, key) for key in Design.model_fields} | {"unit": self.unit_column}
+        return {key: name for key, name in named.items() if name is not None}
+
+
+class Grouping(Design):
+    """Who is compared with whom, in rows that were sampled so."""
 
     sensitive: Texts = Field(min_length=1)
     """The columns that define the groups. With several, their intersection is compared too."""

@@ -161,7 +161,7 @@ class PipelineConfig(Reading, Grouping):
 
     def named_columns(self) -> list[str]:
         """The columns that the table must have."""
-        own = self.predictions.columns() if self.predictions else {}
+        own = (self.predictions.columns() if self.predictions else {}) | self.design_columns()
         target = [self.training.target_column] if self.training else []
         return [*self.sensitive, *self.controls, *own.values(), *target, *(self.features or ())]
 

@@ -72,6 +72,6 @@ def row_counts(batch: pa.RecordBatch, column: str | None) -> Floats | None:
     if not np.all((values >= 0) & (values <= 1e12) & (values == np.floor(values))):
         raise DataError(
             f"`weight` names {column!r}, which has blank, negative, fractional or huge values. "
-            "It must count people in whole numbers; survey weights would give false intervals."
+            "It must count people in whole numbers. For sampling weights, use `survey_weight`."
         )
     return values

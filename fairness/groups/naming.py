@@ -119,7 +119,14 @@ def resolve_grouping(table: "Table", grouping: Grouping) -> Grouping:
                 )
             if not values:
                 raise ConfigError(f"{option} lists nothing for {column!r}. Give at least one value.")
-    return Grouping(sensitive=sensitive, control=controls or None, groups=groups, bins=bins)
+    design = {key: table.resolve(name, f"`{key}`") for key, name in grouping.design_columns().items()}
+    if (unit := design.get("unit")) in sensitive:
+        raise ConfigError(
+            f"{unit!r} is both sensitive and the `unit`, so each group would be one unit. Name the column "
+            "that tells one person, household or account from another."
+        )
+    spelled = {"sensitive": sensitive, "control": controls or None, "groups": groups, "bins": bins}
+    return grouping.model_copy(update=spelled | design)
 
 
 def by_column(table: "Table", given: Mapping[str, _V], option: str) -> dict[str, _V]:
