@@ -22,8 +22,9 @@ from fairpipe.fairness.core.policy import (
     load_policy,
     not_gated,
 )
+from fairpipe.fairness.core.reading import Joins
 from fairpipe.fairness.core.results import Notice
-from fairpipe.fairness.core.settings import Settings, first_problem
+from fairpipe.fairness.core.settings import Settings, Texts, first_problem
 from fairpipe.fairness.monitoring.watch import Watch
 
 
@@ -127,6 +128,23 @@ class ReadingOptions(Options):
     missing: Annotated[
         dict[str, list[str | int | float]] | None,
         Flag("Values that stand for no value in a column. Repeatable.", metavar="COLUMN=A,B"),
+    ] = None
+    query: Annotated[str | None, Flag("The SQL that selects the rows of a database.", metavar="SQL")] = None
+    date_format: Annotated[
+        str | None, Flag("How dates are written, such as %d/%m/%Y. By default, detected.")
+    ] = None
+    join: Annotated[
+        Joins | None, Flag("Add the columns of this table, matched by --key. Repeatable.", metavar="FILE")
+    ] = None
+    key: Annotated[
+        Texts | None,
+        Flag(
+            "What to join by: id, or id,year, or id=applicant. One for all joins, or one each.",
+            metavar="COLUMN",
+        ),
+    ] = None
+    where: Annotated[
+        str | None, Flag("Keep only the rows of which this SQL expression is true.", metavar="SQL")
     ] = None
 
     def reading(self) -> dict[str, Any]:

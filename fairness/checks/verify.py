@@ -82,6 +82,8 @@ class _Verifier(Inspection):
                 from fairpipe.fairness.diagnostics.recompute import named_columns
 
                 needs = named_columns(saved)
+                if isinstance(saved.get("where"), dict):  # Each axis applies that.
+                    del reading["where"]
         table = open_table(data, **reading, needs=needs)
         same = table.fingerprint() == self.manifest.get("data_digest") == report.about.data_digest
         self.judge("data", [] if same else [f"{table.name} is not the audited file"], "It has its digest.")

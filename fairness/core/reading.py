@@ -1,15 +1,20 @@
 """What a user can say about how a table is to be read."""
 
+import os
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
-from pydantic import field_validator
+from pydantic import BeforeValidator, PlainSerializer, PlainValidator, field_validator
 
+from fairpipe.fairness.core.locations import locate
 from fairpipe.fairness.core.settings import Settings, Text, Texts, build
 
+IN_MEMORY = "the DataFrame"
+"""What a table with no place is called."""
 
-class Reading(Settings):
-    """How a table is read, where its content does not say."""
+
+class Parsing(Settings):
+    """How one table is read, where its content does not say."""
 
     columns: Texts | None = None
     """The column names of a file with no header."""
@@ -19,6 +24,10 @@ class Reading(Settings):
     """The encoding of a text file, such as `windows-1250`. By default it is detected."""
     missing: dict[Text, Texts] = {}
     """Column to the codes in it that mean "no value". An empty list says that all its numbers are real."""
+    query: str | None = None
+    """The SQL that selects the rows of a database."""
+    date_format: str | None = None
+    """How dates are written, such as `%d/%m/%Y`. By default it is detected."""
 
     @field_validator("encoding")
     @classmethod
@@ -29,8 +38,56 @@ class Reading(Settings):
             raise ValueError(f"{name!r} is no encoding. Give one such as utf-8 or windows-1250.") from None
         return name
 
+
+def _as_key(given: Any) -> Any:
+    """`{id: applicant}` is `id=applicant`."""
+    return [f"{own}={other}" for own, other in given.items()] if isinstance(given, Mapping) else given
+
+
+def _as_table(given: object) -> object:
+    if isinstance(given, int | float | list | Mapping):
+        raise ValueError("it takes a path, a URL or a frame.")
+    return locate(given) if isinstance(given, str | os.PathLike) else given
+
+
+def _as_saved(table: object) -> str:
+    return str(table) if isinstance(table, str | os.PathLike) else IN_MEMORY
+
+
+class Join(Parsing):
+    """A table whose columns are added to the rows that have its key."""
+
+    data: Annotated[
+        object,
+        PlainValidator(_as_table, json_schema_input_type=str),
+        PlainSerializer(_as_saved, when_used="json"),
+    ]
+    """The table: anything that `data` can be."""
+    key: Annotated[Texts, BeforeValidator(_as_key)] = []
+    """The column or columns that both tables have. `id=applicant` if this table calls it `applicant`."""
+
+
+def _as_joins(given: Any) -> Any:
+    """One table needs no list, and a table with nothing else to say no mapping."""
+    tables = given if isinstance(given, list | tuple) else [given]
+    return [one if isinstance(one, Mapping | Join) else {"data": one} for one in tables]
+
+
+Joins = Annotated[list[Join], BeforeValidator(_as_joins)]
+
+
+class Reading(Parsing):
+    """Which rows and columns make the table that is audited."""
+
+    join: Joins = []
+    """Tables whose columns are added, each as `{data: FILE, key: COLUMN}`. Rows with no match are blank."""
+    key: Annotated[Texts, BeforeValidator(_as_key)] = []
+    """The key of the joined tables that name none: one for all of them, or one each."""
+    where: str | None = None
+    """Keep only the rows of which this SQL expression is true."""
+
     def reading(self) -> dict[str, Any]:
-        """These four keys alone, as the keywords of `open_table`."""
+        """These keys alone, as the keywords of `open_table`."""
         return {key: getattr(self, key) for key in Reading.model_fields}
 
 
@@ -40,5 +97,5 @@ _R = TypeVar("_R", bound=Reading)
 def with_reading(config: _R, given: Mapping[str, Any]) -> _R:
     """The config with these keys of `Reading` in place of its own. `missing` adds to its columns."""
     own = build(Reading, given, "")
-    update = own.model_dump(exclude_defaults=True) | {"missing": config.missing | own.missing}
-    return config.model_copy(update=update) if any(given.values()) else config
+    update = {key: value for key, value in own if value} | {"missing": config.missing | own.missing}
+    return config.model_copy(update=update) if any(value for _, value in own) else config

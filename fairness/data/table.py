@@ -286,22 +286,13 @@ def _with_findings(
     return function(piece), piece.notices, piece._extremes or {}
 
 
-def open_table(
-    data: object,
-    *,
-    columns: Sequence[str] | None = None,
-    sheet: str | None = None,
-    encoding: str | None = None,
-    missing: Missing | None = None,
-    needs: Iterable[str | None] = (),
-) -> Table:
+def open_table(data: object, *, needs: Iterable[str | None] = (), **reading: Any) -> Table:
     """Open a path, a URL, `-` for standard input, or a table in memory.
 
     The keywords are the keys of `Reading`, but for `needs`: the columns that the user has named, by which a
     workbook's sheet is chosen.
     """
-    given = {"columns": columns or None, "sheet": sheet, "encoding": encoding, "missing": missing}
-    how = build(Reading, given, "")
+    how = build(Reading, reading | {"columns": reading.get("columns") or None}, "")
     if not isinstance(data, str | os.PathLike):
         return Table(open_source(DataOrigin("the DataFrame", how, frame=data)), how)
     if not os.fspath(data):
@@ -324,6 +315,11 @@ def load_data(
     sheet: str | None = None,
     encoding: str | None = None,
     missing: Missing | None = None,
+    query: str | None = None,
+    date_format: str | None = None,
+    join: object = None,
+    key: str | Sequence[str] | None = None,
+    where: str | None = None,
 ) -> "pd.DataFrame":
     """Read a CSV, TSV, xlsx, JSON Lines or Parquet table. Notices about how it was read are logged.
 
@@ -333,6 +329,11 @@ def load_data(
         sheet: The sheet of a workbook.
         encoding: The encoding of a text file. By default it is detected.
         missing: For each column, the codes in it that mean "no value".
+        query: The SQL that selects the rows of a database.
+        date_format: How dates are written, such as `%d/%m/%Y`. By default it is detected.
+        join: A table or a list of them, whose columns are added: a path, a frame, or a config's mapping.
+        key: The column to join by: one for all the joined tables, or one each.
+        where: Keep only the rows of which this SQL expression is true.
 
     Returns:
         The rows of data, without titles, totals and notes, each column typed from all its rows.
@@ -342,7 +343,8 @@ def load_data(
         >>> load_data("loans.csv").to_dict("list")
         {'sex': ['f', 'm'], 'score': [0.5, 0.25]}
     """
-    table = open_table(path, columns=columns, sheet=sheet, encoding=encoding, missing=missing)
+    parsing = {"columns": columns, "sheet": sheet, "encoding": encoding, "missing": missing}
+    table = open_table(path, **parsing, query=query, date_format=date_format, join=join, key=key, where=where)
     frame = table.to_pandas()
     for notice in table.notices:
         logger.warning(notice.message)

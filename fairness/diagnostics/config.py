@@ -116,6 +116,8 @@ class TableConfig(Axis, Reading):
     """Whether it is meant to mirror a population. `stress_test` warns that imbalance may be intended."""
     data: Location | None = None
     """The table, relative to the spec."""
+    where: dict[Text, Texts] | str = {}  # type: ignore[assignment]
+    """Field to the values whose rows are kept, or a SQL expression. An axis adds to it."""
     llm: LLMSource | None = None
     """An LLM audit whose scores take the place of a table."""
     axis: Text | None = None
@@ -141,6 +143,10 @@ class TableConfig(Axis, Reading):
                 raise ValueError(f"the axis {name!r} mixes scores with a dataset's views. Write two specs.")
         return self
 
+    def reading(self) -> dict[str, Any]:
+        """A mapping in `where` is applied by each axis, and not in reading."""
+        return super().reading() | {"where": self.where if isinstance(self.where, str) else None}
+
     def each_axis(self, default: tuple[str, ...] = ()) -> dict[str, Axis]:
         """With no name given, the axes are `default`, or else one that is named after its field of groups."""
         shared = {key: getattr(self, key) for key in Axis.model_fields}
@@ -149,7 +155,7 @@ class TableConfig(Axis, Reading):
         merged: dict[str, dict[str, Any]] = {
             name: shared
             | {key: getattr(own, key) for key in own.model_fields_set}
-            | {"where": self.where | own.where}
+            | {"where": (self.where if isinstance(self.where, dict) else {}) | own.where}
             for name, own in axes.items()
         }
         found = {name: Axis.model_construct(**keys) for name, keys in merged.items()}

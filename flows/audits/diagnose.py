@@ -42,6 +42,8 @@ class Diagnose(PublishedAudit[DiagnoseOptions]):
         if spec.llm and (asked.data is not None or reading):
             option = next(iter(reading), "data")
             raise ConfigError(f"{asked.config} reads an LLM audit, and no table. Leave `{option}` out.")
+        if asked.where and spec.where and isinstance(spec.where, dict):
+            raise ConfigError(f"{asked.config} has a 'where' of its own. Remove it, or leave `where` out.")
         self.spec = with_reading(spec, reading)
         replies = self._replies(spec.llm) if spec.llm else None
         dimensions = replies.dimensions() if replies else ()
