@@ -6,11 +6,11 @@ Needs about 3 GB of disk under benchmarks/.work, and a quiet machine. Exits 1 if
 """
 
 import json
-import multiprocessing
 import re
 import sys
 
 from benchmarks.peers import FAIRPIPE, WORK, environment, hardware, run
+from benchmarks.races import made
 
 OPTIONS = ["--y-true", "y", "--y-pred", "p", "--sensitive", "race", "--with-ci", "--with-effects"]
 BARE = """
@@ -46,7 +46,6 @@ def write(path, rows):
 
     rng, writer = np.random.default_rng(0), None
     names = pa.array(["African-American", "Caucasian", "Hispanic", "Other", "Asian", "Native American"])
-    draft = path.with_suffix(".draft")
     for start in range(0, rows, 1_000_000):
         size = min(1_000_000, rows - start)
         group = rng.choice(6, size, p=[0.45, 0.33, 0.1, 0.06, 0.04, 0.02])
@@ -56,21 +55,14 @@ def write(path, rows):
             {"race": names.take(group), "y": y, "p": (score >= 0.5).astype(np.int64), "score": score}
         )
         writer = writer or (csv.CSVWriter if path.suffix == ".csv" else parquet.ParquetWriter)(
-            str(draft), table.schema
+            str(path), table.schema
         )
         writer.write_table(table)
     writer.close()
-    draft.rename(path)
 
 
 def data(rows, suffix):
-    path = WORK / f"{rows}.{suffix}"
-    if not path.exists():
-        # In a process of its own: children inherit this one's peak memory.
-        process = multiprocessing.get_context("spawn").Process(target=write, args=(path, rows))
-        process.start()
-        process.join()
-    return path
+    return made(f"{rows}.{suffix}", write, rows)
 
 
 def ours(path, repeats, options=OPTIONS):
@@ -95,8 +87,8 @@ def comparisons():
         ratio = theirs.seconds / mine.seconds
         yield (
             f"{rows:,} rows, {suffix}",
-            shown(mine),
-            f"fairpipe 0.12: {shown(theirs)}",
+            str(mine),
+            f"fairpipe 0.12: {theirs}",
             f"{ratio:.1f}× faster",
             f"{target}×",
             ratio >= target,
@@ -105,8 +97,8 @@ def comparisons():
     ratio = mine.seconds / bare.seconds
     yield (
         "the same",
-        shown(mine),
-        f"pyarrow read and group-by: {shown(bare)}",
+        str(mine),
+        f"pyarrow read and group-by: {bare}",
         f"{ratio:.2f} of its time",
         "2",
         ratio <= 2,
@@ -139,16 +131,12 @@ def comparisons():
         ratio = whole.seconds / tenth.seconds
         yield (
             f"100,000,000 rows, {suffix}{what}",
-            shown(whole),
-            f"a tenth of the rows: {shown(tenth)}",
+            str(whole),
+            f"a tenth of the rows: {tenth}",
             f"{ratio:.1f}× the time",
             "500 MB, linear",
             whole.megabytes < 500 and ratio <= 11,
         )
-
-
-def shown(one):
-    return f"{one.seconds:.2f} s, {one.megabytes:,.0f} MB"
 
 
 def main():

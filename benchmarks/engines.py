@@ -1,0 +1,112 @@
+"""`validate` against the bare GROUP BY of DuckDB and of Polars, as whole processes, for race × sex.
+
+    python -m benchmarks.engines [CASE ...] [--scale 10] [--repeats 5]
+
+Needs about 4 GB of disk under benchmarks/.work, and a quiet machine. Exits 1 if a target is missed.
+Targets of time hold at the cases' own sizes, and those of memory at any scale.
+"""
+
+import argparse
+import sys
+from contextlib import contextmanager
+
+from benchmarks.peers import WORK, hardware, in_turns
+from benchmarks.races import (
+    GROUPS,
+    Race,
+    duckdb,
+    made,
+    polars,
+    selected,
+    validate,
+    write_csv,
+    write_gzip,
+    write_parquet,
+)
+
+CASES = {}
+
+
+def case(rows):
+    """Add a case: a function that is given the number of rows, and yields its `Race` once."""
+
+    def add(function):
+        CASES[function.__name__] = rows, contextmanager(function)
+
+    return add
+
+
+def csv_peers(path):
+    return {"DuckDB": duckdb(f"'{path}'"), "Polars": polars(f"pl.scan_csv('{path}')")}
+
+
+@case(5_000_000)
+def csv(rows):
+    path = made(f"decisions-{rows}.csv", write_csv, rows)
+    yield Race(validate(path), csv_peers(path), 1.2)
+
+
+@case(5_000_000)
+def csv_quoted(rows):
+    path = made(f"decisions-{rows}-quoted.csv", write_csv, rows, "needed", b"\r\n")
+    yield Race(validate(path), csv_peers(path))
+
+
+@case(5_000_000)
+def csv_gzip(rows):
+    path = made(f"decisions-{rows}.csv.gz", write_gzip, made(f"decisions-{rows}.csv", write_csv, rows))
+    yield Race(validate(path), csv_peers(path))
+
+
+@case(5_000_000)
+def csv_scores(rows):
+    path = made(f"decisions-{rows}.csv", write_csv, rows)
+    ours = validate(path, "--y-true", "y", "--score", "score", "--cutoff", "0.5", *GROUPS)
+    yield Race(ours, {"DuckDB": duckdb(f"'{path}'", "score >= 0.5")})
+
+
+@case(50_000_000)
+def parquet(rows):
+    path = made(f"decisions-{rows}.parquet", write_parquet, rows)
+    peers = {"DuckDB": duckdb(f"'{path}'"), "Polars": polars(f"pl.scan_parquet('{path}')")}
+    yield Race(validate(path), peers, 1.5)
+
+
+def result(name, scale, repeats):
+    """The cells of a case's line, and whether it meets its targets."""
+    rows, prepare = CASES[name]
+    with prepare(rows := round(rows * scale)) as race:
+        ours, *theirs = in_turns([race.ours, *race.peers.values()], repeats)
+    peers = dict(zip(race.peers, theirs, strict=True))
+    for peer, run in peers.items():
+        if selected(run.output) != selected(ours.output):
+            raise SystemExit(f"{name}: {peer} counts {selected(run.output)}, not {selected(ours.output)}")
+    beside = "; ".join(f"{peer}: {run} ({ours.seconds / run.seconds:.2f}×)" for peer, run in peers.items())
+    target, met = f"{race.most_megabytes:,} MB", ours.megabytes < race.most_megabytes
+    if race.most_times and scale == 1:
+        target = f"{race.most_times}×, {target}"
+        met &= ours.seconds <= race.most_times * theirs[0].seconds
+    return [name, f"{rows:,}", str(ours), beside, target], met
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=f"Of {', '.join(CASES)}. By default all.")
+    parser.add_argument("--scale", type=float, default=1, help="Multiplies each case's rows.")
+    parser.add_argument("--repeats", type=int, default=5, help="Runs of each command; the median counts.")
+    asked = parser.parse_args()
+    if unknown := set(asked.cases) - set(CASES):
+        parser.error(f"no such case: {', '.join(unknown)}")
+    WORK.mkdir(exist_ok=True)
+    print(f"{hardware()}\n\n| Case | Rows | fairpipe | Beside (our time over theirs) | Target | Met |")
+    print("|---|---|---|---|---|---|")
+    missed = False
+    for name in asked.cases or CASES:
+        cells, met = result(name, asked.scale, asked.repeats)
+        print("| " + " | ".join([*cells, "yes" if met else "NO"]) + " |", flush=True)
+        missed |= not met
+    return int(missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
