@@ -1,20 +1,24 @@
 """The sufficient statistics of a prediction audit. Every metric, interval and test reads only these."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any, Literal, Self
 
 import numpy as np
 import pyarrow as pa
+from pydantic import Field
 
+from fairpipe.fairness.core.config import Design
 from fairpipe.fairness.core.results import Doubt, Notice, Record
 from fairpipe.fairness.data.batches import Ints
 from fairpipe.fairness.groups.naming import MAX_GROUPS, MISSING, too_many_groups
 from fairpipe.fairness.predictions.counting.tally import NO_VALUE, cell_ids, fold
 from fairpipe.fairness.stats.estimates import Floats, Mask
+from fairpipe.fairness.stats.units import Units
 
 _METADATA_KEY = b"fairpipe.counts"
 _MITIGATED = "p_mitigated"
 _FIELDS = ("stratum", "y", "p", "rank", "n", "total")
+_OF_UNITS = tuple(field.name for field in fields(Units) if field.name != "cell")
 
 
 class ModelDoubt(Record):
@@ -37,6 +41,8 @@ class Layout(Record):
     """Each attribute's groups."""
     control: str | None = None
     strata: int = 1
+    design: Design | None = Field(None, exclude_if=lambda design: design is None)
+    """The columns that say how the rows were sampled, unless they are independent and count alike."""
     classes: tuple[str, ...] = ()
     """The classes, when there are more than two."""
     regression: bool = False
@@ -81,20 +87,40 @@ class Counts:
     n: Floats
     total: Floats
     """The sum of the cell's scores; in a regression, of its absolute errors."""
+    weight: Floats | None = None
+    """The mean survey weight of the cell's rows, on any scale. `n` and `total` take no account of it."""
+    units: Units | None = None
+    """Who holds the cells, under any design."""
+
+    @property
+    def mass(self) -> Floats:
+        """How much each cell counts towards a rate: its rows, or the sum of their survey weights."""
+        return self.n if self.weight is None else self.n * self.weight
+
+    @property
+    def _fields(self) -> tuple[str, ...]:
+        return _FIELDS if self.weight is None else (*_FIELDS, "weight")
 
     def __getitem__(self, cells: Any) -> Self:
-        columns: Any = {field: getattr(self, field)[cells] for field in _FIELDS}
+        """Some of the cells. Where there are `units`, none may be taken twice."""
+        columns: Any = {field: getattr(self, field)[cells] for field in self._fields}
+        if self.units:
+            places = np.full(len(self.n), -1)
+            places[cells] = np.arange(len(columns["n"]))
+            columns["units"] = self.units.moved(places)
         return replace(self, groups=tuple(codes[cells] for codes in self.groups), **columns)
 
     def __add__(self, other: Self) -> Self:
-        columns: Any = {field: np.r_[getattr(self, field), getattr(other, field)] for field in _FIELDS}
+        columns: Any = {field: np.r_[getattr(self, field), getattr(other, field)] for field in self._fields}
+        if self.units and other.units:
+            columns["units"] = self.units + replace(other.units, cell=other.units.cell + len(self.n))
         groups = tuple(np.r_[pair] for pair in zip(self.groups, other.groups, strict=True))
         return replace(self, groups=groups, **columns)
 
     @property
     def selection_rate(self) -> float:
         """The share of all rows that are selected, where there are two classes and no blank decision."""
-        return float(np.average(self.p == 1, weights=self.n))
+        return float(np.average(self.p == 1, weights=self.mass))
 
     def noting(self, **facts: object) -> Self:
         """A copy whose layout also holds what the rows cannot show. It is saved with them, for `verify`."""
@@ -102,9 +128,15 @@ class Counts:
 
     def folded(self, p: Ints, unscored: Mask) -> Self:
         """The cells with these decisions and, of their scores, only whether they have one."""
-        keys, n, total = fold([*self.groups, self.stratum, self.y, p, unscored.astype(np.int8)], self.n, None)
+        columns = [*self.groups, self.stratum, self.y, p, unscored.astype(np.int8)]
+        keys, n, total = fold(columns, self.n, None)
         *groups, stratum, y, p, blank = keys
-        return type(self)(self.layout, tuple(groups), stratum, y, p, np.where(blank, NO_VALUE, 0), n, total)
+        cells = type(self)(self.layout, tuple(groups), stratum, y, p, np.where(blank, NO_VALUE, 0), n, total)
+        if not self.units:
+            return cells
+        places = np.unique(cell_ids(columns)[0], return_inverse=True)[1]
+        weight = None if self.weight is None else np.bincount(places, self.mass) / n
+        return replace(cells, weight=weight, units=self.units.moved(places))
 
     def partitions(self) -> list[Partition]:
         """Each attribute, then their intersection."""
@@ -137,14 +169,31 @@ class Counts:
 
     def to_arrow(self) -> pa.Table:
         columns = {f"group_{place}": codes for place, codes in enumerate(self.groups)}
-        table = pa.table(columns | {field: getattr(self, field) for field in _FIELDS})
+        table = pa.table(columns | {field: getattr(self, field) for field in self._fields})
+        if self.units:
+            # A list for each cell, of the units that hold it.
+            units = self.units[np.argsort(self.units.cell, kind="stable")]
+            starts = np.searchsorted(units.cell, np.arange(len(self.n) + 1)).astype(np.int32)
+            for field in _OF_UNITS:
+                table = table.append_column(
+                    f"unit_{field}", pa.ListArray.from_arrays(starts, getattr(units, field))
+                )
         return table.replace_schema_metadata({_METADATA_KEY: self.layout.model_dump_json()})
 
     @classmethod
     def from_arrow(cls, table: pa.Table) -> Self:
         layout = Layout.model_validate_json(table.schema.metadata[_METADATA_KEY])
         groups = tuple(table[f"group_{place}"].to_numpy() for place in range(len(layout.attributes)))
-        return cls(layout, groups, *(table[field].to_numpy() for field in _FIELDS))
+        columns: Any = {
+            field: table[field].to_numpy() for field in (*_FIELDS, "weight") if field in table.column_names
+        }
+        if "unit_pattern" in table.column_names:
+            lists = {field: table[f"unit_{field}"].combine_chunks() for field in _OF_UNITS}
+            cell = np.repeat(np.arange(len(table)), lists["pattern"].value_lengths().to_numpy())
+            columns["units"] = Units(
+                cell=cell, **{field: own.flatten().to_numpy() for field, own in lists.items()}
+            )
+        return cls(layout, groups, **columns)
 
 
 @dataclass(frozen=True)
