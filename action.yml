@@ -21,6 +21,12 @@ inputs:
     description: The sensitive columns, separated by commas, spaces or lines.
   control:
     description: Compare within the strata of these columns.
+  unit:
+    description: The column of the person or sampling unit. By default one is looked for; none turns that off.
+  survey-weight:
+    description: The column of sampling weights.
+  survey-strata:
+    description: The column of the survey's strata.
   positive-label:
     description: The labels that mean selected, separated by commas or lines.
   lower-is-better:
@@ -113,6 +119,9 @@ runs:
         FAIRPIPE_INPUT_CUTOFF: ${{ inputs.cutoff }}
         FAIRPIPE_INPUT_SENSITIVE: ${{ inputs.sensitive }}
         FAIRPIPE_INPUT_CONTROL: ${{ inputs.control }}
+        FAIRPIPE_INPUT_UNIT: ${{ inputs.unit }}
+        FAIRPIPE_INPUT_SURVEY_WEIGHT: ${{ inputs.survey-weight }}
+        FAIRPIPE_INPUT_SURVEY_STRATA: ${{ inputs.survey-strata }}
         FAIRPIPE_INPUT_POSITIVE_LABEL: ${{ inputs.positive-label }}
         FAIRPIPE_INPUT_LOWER_IS_BETTER: ${{ inputs.lower-is-better }}
         FAIRPIPE_INPUT_SHEET: ${{ inputs.sheet }}

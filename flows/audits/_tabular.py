@@ -4,11 +4,13 @@ from pathlib import Path
 from typing import Annotated, TypeVar
 
 from fairpipe.fairness.checks.recompute import Recomputed, SavedEvidence
+from fairpipe.fairness.core.config import Design
 from fairpipe.fairness.core.errors import ConfigError
 from fairpipe.fairness.core.metric_registry import tabular_policy
 from fairpipe.fairness.core.pipeline_config import PipelineConfig, load_config
 from fairpipe.fairness.core.reading import with_reading
 from fairpipe.fairness.core.results import Notice
+from fairpipe.fairness.core.settings import build
 from fairpipe.fairness.core.version import VERSION
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.storage.store import Store
@@ -17,6 +19,7 @@ from fairpipe.flows.options import (
     CONFIG,
     Caching,
     Decisions,
+    DesignOptions,
     Flag,
     Gating,
     Help,
@@ -31,7 +34,9 @@ from fairpipe.flows.publishing import PublishedAudit
 from fairpipe.tasks.dataset import Dataset, open_dataset
 
 
-class TabularOptions(Located, ReadingOptions, Profiled, Decisions, Gating, Seeded, Publishing, Caching):
+class TabularOptions(
+    Located, ReadingOptions, Profiled, DesignOptions, Decisions, Gating, Seeded, Publishing, Caching
+):
     config: Annotated[Path | PipelineConfig, CONFIG]
     ci_level: Annotated[
         Level | None, Flag("The level of every interval.", default="1 less the config's alpha")
@@ -71,7 +76,9 @@ class TabularAudit(PublishedAudit[TabularT]):
             raise ConfigError(
                 "a profile is picked when the config is loaded. Pass it to load_config instead."
             )
-        update: dict[str, object] = {"lower_is_better": True} if asked.lower_is_better else {}
+        update = build(Design, asked.design(), "").model_dump(exclude_none=True)
+        if asked.lower_is_better:
+            update["lower_is_better"] = True
         if asked.ci_level is not None:
             update["alpha"] = round(1 - asked.ci_level, 12)
         if asked.policy or asked.decide:

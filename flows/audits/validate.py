@@ -7,7 +7,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from fairpipe.fairness.core.config import Grouping, Measurement, Predictions
+from fairpipe.fairness.core.config import Design, Grouping, Measurement, Predictions
 from fairpipe.fairness.core.errors import ConfigError
 from fairpipe.fairness.core.metric_registry import DEFAULT_METRIC, REGRESSION_METRIC, tabular_policy
 from fairpipe.fairness.core.policy import Metrics
@@ -19,7 +19,16 @@ from fairpipe.fairness.predictions.measure import measure
 from fairpipe.fairness.report.model import Report
 from fairpipe.flows.audit import Audit
 from fairpipe.flows.option_text import column_names
-from fairpipe.flows.options import Bounding, Decisions, Flag, Located, Options, ReadingOptions, Resampling
+from fairpipe.flows.options import (
+    Bounding,
+    Decisions,
+    DesignOptions,
+    Flag,
+    Located,
+    Options,
+    ReadingOptions,
+    Resampling,
+)
 
 
 class PredictionColumns(Options):
@@ -49,7 +58,7 @@ class GroupColumns(Options):
 
 
 class ValidateOptions(
-    Located, ReadingOptions, PredictionColumns, GroupColumns, Decisions, Bounding, Resampling
+    Located, ReadingOptions, PredictionColumns, GroupColumns, DesignOptions, Decisions, Bounding, Resampling
 ):
     metric: Annotated[
         Metrics | None,
@@ -83,6 +92,7 @@ class Validate(Audit[ValidateOptions]):
             asked.metric, asked.threshold, asked.policy, asked.decide, default=default
         )
         self.predictions = build(Predictions, named, "")
+        self.design = build(Design, asked.design(), "")
 
     def caching(self) -> AbstractContextManager[object]:
         return nullcontext()
@@ -91,13 +101,13 @@ class Validate(Audit[ValidateOptions]):
         asked = self.options
         assert asked.data is not None
         columns = self.predictions.model_dump(include={"y_true", "y_pred", "score", "weight"})
-        needs = [*asked.sensitive, *asked.control, *columns.values()]
+        needs = [*asked.sensitive, *asked.control, *columns.values(), *self.design.design_columns().values()]
         table = open_table(asked.data, **asked.reading(), needs=needs)
         sensitive, control = (
             column_names(given, table.columns) for given in (asked.sensitive, asked.control)
         )
-        cuts = {"groups": asked.groups, "bins": asked.bins}
-        grouping = build(Grouping, {"sensitive": sensitive, "control": control or None, **cuts}, "")
+        rest = {"groups": asked.groups, "bins": asked.bins, **dict(self.design)}
+        grouping = build(Grouping, {"sensitive": sensitive, "control": control or None, **rest}, "")
         with ThreadPoolExecutor(1) as pool:
             digest = pool.submit(table.fingerprint)
             counts = count(
