@@ -153,6 +153,21 @@ class ReadingOptions(Options):
         return {key: value for key, value in given.items() if value not in (None, "", [], {})}
 
 
+class DesignOptions(Options):
+    panel = "Sampling design"
+
+    unit: Annotated[
+        str | None,
+        Flag("The column of the person or sampling unit, or none.", default="one that is found"),
+    ] = None
+    survey_weight: Annotated[str | None, Flag("The column of sampling weights.")] = None
+    survey_strata: Annotated[str | None, Flag("The column of the survey's strata.")] = None
+
+    def design(self) -> dict[str, str]:
+        """Those that were given, by their keys in a config."""
+        return {key: name for key in DesignOptions.model_fields if (name := getattr(self, key))}
+
+
 class Seeded(Options):
     random_state: Annotated[int, Field(ge=0, le=2**32 - 1), Flag("The seed of every draw.")] = SEED
 
