@@ -2,15 +2,17 @@
 
 Arrow parses the pieces whose rows are all regular. The others, and the end of the file, where totals and
 notes stand, go through `csv` and `RowFilter`. Arrow's own streaming reader would read far ahead, and could
-not fall back for a single piece.
+not fall back for a single piece. Pieces are parsed on every core, in the hope that each line is a row; where
+quotes make it otherwise, they are cut again.
 """
 
 import re
-from collections.abc import Collection, Iterator, Sequence
-from functools import cached_property
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import cached_property, partial
 from itertools import islice
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
@@ -19,9 +21,10 @@ from fairpipe.fairness.data.arrays import CODED_TEXT, search, text_batches
 from fairpipe.fairness.data.files import File
 from fairpipe.fairness.data.numbers import readings
 from fairpipe.fairness.data.source import Batches, Column, DataOrigin, DataSource
+from fairpipe.fairness.data.threads import mapped
 from fairpipe.fairness.data.untidy.layout import MAX_ROW_BYTES, Row, find_delimiter, find_layout, split_rows
 from fairpipe.fairness.data.untidy.quotes import RowShape
-from fairpipe.fairness.data.untidy.row_filter import RowFilter, irregular_row_pattern
+from fairpipe.fairness.data.untidy.row_filter import RowFilter, may_be_irregular
 from fairpipe.fairness.data.untidy.totals import Candidates, true_totals
 
 HEAD_BYTES = 1 << 20
@@ -30,6 +33,14 @@ TAIL_BYTES = 4096
 MAX_COLUMNS = 100_000
 _QUOTED = re.compile(rb'"[^"]*+"?')
 _SEP_LINE = re.compile(rb'\s*"?sep=([^\w\r\n"])"?[,;\t]*(?:\r\n?|\n)', re.IGNORECASE)
+_Parser = Callable[[bytes], pa.Table | None]
+
+
+class _Piece(NamedTuple):
+    text: bytes
+    last: bool = False
+    table: pa.Table | None = None
+    """Its rows, if Arrow could take them."""
 
 
 def _row_pattern(delimiter: str, *, one_line: bool = False) -> str:
@@ -76,6 +87,7 @@ class Delimited(DataSource):
         self._offset = declared.end() if declared else 0
         text = head[self._offset :].decode(errors="ignore")
         self.delimiter = self._delimiter = delimiter or find_delimiter(text)
+        self._one_line = _row_pattern(self._delimiter, one_line=True)
         self._layout = find_layout(text, self._delimiter, columns, self)
         self.schema = [Column(name) for name in self._layout.names]
         self.sample, self.aliases = self._layout.sample, self._layout.aliases
@@ -87,7 +99,7 @@ class Delimited(DataSource):
 
     def _check_width(self, text: bytes, delimiter: str) -> None:
         """Refuse a last line of so many cells that splitting it would take gigabytes."""
-        line = (text := text.rstrip(b"\r\n"))[max(text.rfind(b"\n"), text.rfind(b"\r")) + 1 :]
+        line = _last_line(text)
         if (
             len(line) > MAX_COLUMNS
             and len(_QUOTED.sub(b"", line[:HEAD_BYTES]).split(delimiter.encode())) > MAX_COLUMNS
@@ -99,8 +111,7 @@ class Delimited(DataSource):
 
     def _check_quotes(self, piece: bytes, start: int) -> None:
         """`piece` is whole rows, from byte `start` of the text, of which some have several lines."""
-        single, any_row = _row_pattern(self._delimiter, one_line=True), _row_pattern(self._delimiter)
-        next_long, at = re.compile(f"(?:{single})*+({any_row})".encode()), 0
+        next_long, at = re.compile(f"(?:{self._one_line})*+({_row_pattern(self._delimiter)})".encode()), 0
         while match := next_long.match(piece, at):
             if self._shape.joins_rows(match[1].decode()):
                 first = self._line_at(start + match.start(1))
@@ -123,33 +134,51 @@ class Delimited(DataSource):
                 break
         return max(ends.values()) + 1
 
-    def _pieces(self, rows: RowFilter) -> Iterator[tuple[bytes, bool]]:
-        """Runs of whole rows after the header, and whether each is the last."""
-        row = _row_pattern(self._delimiter)
-        whole_rows = re.compile(f"(?:{row})*+".encode())
-        all_single = f"^(?:{_row_pattern(self._delimiter, one_line=True).replace('*+', '*')})*$"
-        rest, skip, start = b"", self._offset, self._offset
+    def _lines(self) -> Iterator[_Piece]:
+        """Runs of whole lines after the header. At a line that is too long they stop, with no last one."""
+        rest, skip = b"", self._offset
         for block in self._blocks():
             rest, skip = rest + block[skip:], max(0, skip - len(block))
-            end = max(0, len(rest) - TAIL_BYTES)
-            piece = rest[: (rest.rfind(b"\n", 0, end) + 1) or (rest.rfind(b"\r", 0, end) + 1)]
             self._check_width(rest, self._delimiter)
-            if b'"' in piece and not search(all_single, piece):
-                piece = piece[: _match_length(whole_rows, piece)]
-                self._check_quotes(piece, start)
-            if piece:
-                yield piece, False
-                rest, start = rest[len(piece) :], start + len(piece)
+            end = max(0, len(rest) - TAIL_BYTES)
+            if cut := (rest.rfind(b"\n", 0, end) + 1) or (rest.rfind(b"\r", 0, end) + 1):
+                yield _Piece(rest[:cut])
+                rest = rest[cut:]
+            if len(rest) > MAX_ROW_BYTES:
+                return
+        yield _Piece(rest + b"\n", last=True)
+
+    def _parsed_by_line(self, parse: _Parser, lines: _Piece) -> _Piece:
+        """With its table, if each line is one regular row. A cell of several lines makes the rows fewer."""
+        if lines.last or (table := parse(lines.text)) is None:
+            return lines
+        # Arrow would let the end of the piece close a quote.
+        by_line = b'"' not in lines.text or (
+            table.num_rows == _count_lines(lines.text)
+            and re.fullmatch(self._one_line.encode(), _last_line(lines.text) + b"\n")
+        )
+        return lines._replace(table=table) if by_line else lines
+
+    def _pieces(self, rows: RowFilter, parse: _Parser) -> Iterator[_Piece]:
+        """Runs of whole rows after the header."""
+        whole_rows = re.compile(f"(?:{_row_pattern(self._delimiter)})*+".encode())
+        all_single = f"^(?:{self._one_line.replace('*+', '*')})*$"
+        rest, start = b"", self._offset
+        for piece in mapped(partial(self._parsed_by_line, parse), self._lines()):
+            if rest or piece.table is None:
+                text = rest + piece.text
+                length = len(text)
+                if b'"' in text and not search(all_single, text):
+                    length = _match_length(whole_rows, text)
+                    self._check_quotes(text[:length], start)
+                text, rest = text[:length], text[length:]
+                piece = _Piece(text, piece.last, None if piece.last else parse(text))
+            yield piece
+            start += len(piece.text)
+            if piece.last and not rest:
+                return
             if len(rest) > MAX_ROW_BYTES:
                 break
-        else:
-            rest += b"\n"
-            length = _match_length(whole_rows, rest)
-            if b'"' in rest:
-                self._check_quotes(rest[:length], start)
-            yield rest[:length], True
-            if length == len(rest):
-                return
         raise DataError(
             f"Data row {rows.seen + 1:,} of {self.name} has a quote that is not closed, or is over "
             f'{MAX_ROW_BYTES >> 20} MB long. Put the cell in quotes and double each quote inside it ("").'
@@ -183,28 +212,45 @@ class Delimited(DataSource):
         return totals
 
     def _runs(self, rows: RowFilter, fields: Sequence[int], coded: Sequence[bool]) -> Batches:
-        irregular = irregular_row_pattern(self._layout, self._delimiter)
-        for piece, last in self._pieces(rows):
-            regular = not (last or rows.undecided or search(irregular, piece))
-            if regular and (table := self._parse(piece, fields, coded)) is not None:
+        for text, last, table in self._pieces(rows, partial(self._parse, fields, coded)):
+            if table is not None and not rows.undecided:
                 rows.seen += table.num_rows
                 yield from (batch.columns for batch in table.to_batches())
-                continue
-            kept = rows.filter(split_rows(piece.decode(), self._delimiter), last=last)
-            yield from text_batches(([row[field] for field in fields] for row in kept), coded)
+            else:
+                kept = rows.filter(split_rows(text.decode(), self._delimiter), last=last)
+                yield from text_batches(([row[field] for field in fields] for row in kept), coded)
 
-    def _parse(self, piece: bytes, fields: Sequence[int], coded: Sequence[bool]) -> pa.Table | None:
-        wanted = [str(field) for field in fields]
+    def _parse(self, fields: Sequence[int], coded: Sequence[bool], text: bytes) -> pa.Table | None:
+        """The rows, if they are all regular."""
+        if may_be_irregular(text, self._layout, self._delimiter):
+            return None
+        names, wanted = [str(field) for field in range(self._layout.width)], [str(field) for field in fields]
         types = {at: CODED_TEXT if code else pa.string() for at, code in zip(wanted, coded, strict=True)}
         try:
             return arrow_csv.read_csv(
-                pa.BufferReader(piece),
-                arrow_csv.ReadOptions(column_names=[str(field) for field in range(self._layout.width)]),
-                arrow_csv.ParseOptions(delimiter=self._delimiter, newlines_in_values=b'"' in piece),
+                pa.BufferReader(text),
+                arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=len(text) + 1),
+                arrow_csv.ParseOptions(delimiter=self._delimiter, newlines_in_values=b'"' in text),
                 arrow_csv.ConvertOptions(include_columns=wanted, column_types=types, check_utf8=False),
             )
         except pa.ArrowInvalid:
             return None
+
+
+def _last_line(text: bytes) -> bytes:
+    """The last that is not empty, without its end."""
+    text = text.rstrip(b"\r\n")
+    start = text.rfind(b"\n") + 1
+    return text[text.rfind(b"\r", start) + 1 or start :]
+
+
+def _count_lines(text: bytes) -> int:
+    """How many are ended and not empty."""
+    codes = np.frombuffer(text, np.uint8)
+    ends = codes == ord("\n")
+    if b"\r" in text:
+        ends |= codes == ord("\r")
+    return int(np.count_nonzero(ends[1:] > ends[:-1]))
 
 
 def _match_length(pattern: re.Pattern[bytes], data: bytes) -> int:

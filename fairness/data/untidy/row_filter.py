@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 
 from fairpipe.fairness.core.errors import DataError
+from fairpipe.fairness.data.arrays import search
 from fairpipe.fairness.data.blanks import BLANK_WORDS
 from fairpipe.fairness.data.numbers import readings
 from fairpipe.fairness.data.source import DataSource
@@ -37,16 +38,19 @@ _MESSAGES = {
 }
 
 
-def irregular_row_pattern(layout: TextLayout, delimiter: str) -> str:
-    """An RE2 pattern that finds every row of the right width that Arrow should not simply take as data."""
+def may_be_irregular(text: bytes, layout: TextLayout, delimiter: str) -> bool:
+    """Whether some row may have the right width, and yet be one that Arrow should not simply take as data."""
     d = rf"\x{ord(delimiter):02x}"
     filler = rf'[{d}" \t]'
-    starts = [rf"{filler}+[\r\n]", rf"{filler}*(?:{_TOTAL_BYTES})", "# "]
+    starts = [rf"{filler}+[\r\n]", rf"{filler}*(?:{_TOTAL_BYTES})", "# ", ' +"']
     if layout.header:
         words = [cell.split('"')[0] for cell in layout.header if cell][:2]
         starts.append("".join(f"{filler}*" + _escaped(word) for word in words))
+    # RE2 leaps to a pattern's first byte if there is only one, so five such searches beat one for it all.
+    if any(search(f"{before}(?i:{'|'.join(starts)})", text) for before in ("^", r"\n", r"\r")):
+        return True
     padded = "  " if delimiter == " " else f'{d} +"'
-    return rf'(?i)(?:^|[\r\n])(?:{"|".join(starts)}| +")|{padded}| total"?{d}'
+    return search(' (?:[ "]|(?i:total))', text) and search(rf'{padded}| (?i:total)"?{d}', text)
 
 
 class RowFilter:
