@@ -28,7 +28,7 @@ def _filled(values: NDArray[Any], array: pa.Array, fill: float) -> NDArray[Any]:
     return np.where(bits[array.offset : array.offset + len(array)], values, np.array(fill))
 
 
-def _floats(array: pa.Array) -> Floats:
+def floats_of(array: pa.Array) -> Floats:
     """A float64 column, with NaN for blanks."""
     return _filled(raw_values(array), array, np.nan)
 
@@ -58,7 +58,7 @@ def encode(array: pa.Array) -> tuple[Ints, Sequence[object]]:
 
 def finite(batch: pa.RecordBatch, column: str) -> Floats:
     """A numeric column, with NaN for blanks."""
-    values = _floats(batch.column(column))
+    values = floats_of(batch.column(column))
     if np.isinf(values).any():
         raise DataError(f"{column!r} holds infinite values. Replace them with numbers, or leave them blank.")
     return values
@@ -68,7 +68,7 @@ def row_counts(batch: pa.RecordBatch, column: str | None) -> Floats | None:
     """How many people each row stands for. Intervals rest on it, so it must be a count."""
     if column is None:
         return None
-    values = _floats(batch.column(column))
+    values = floats_of(batch.column(column))
     if not np.all((values >= 0) & (values <= 1e12) & (values == np.floor(values))):
         raise DataError(
             f"`weight` names {column!r}, which has blank, negative, fractional or huge values. "

@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from fairpipe.fairness.core.reading import Reading
 from fairpipe.fairness.core.results import Notice
+from fairpipe.fairness.data.arrays import decoded
 from fairpipe.fairness.data.files import File, reading
 
 if TYPE_CHECKING:
@@ -24,6 +25,16 @@ Batches = Iterator[list[pa.Array]]
 def name_key(name: str) -> str:
     """What the ways to type a column's name have in common."""
     return " ".join(unicodedata.normalize("NFC", name).split()).casefold()
+
+
+def first_rows(runs: Batches, rows: int) -> list[pa.Array]:
+    """The start of some runs as one run, without dictionary encoding. No more are read than it takes."""
+    held = []
+    for run in runs:
+        held.append([decoded(array.slice(0, rows)) for array in run])
+        if (rows := rows - len(run[0])) <= 0:
+            break
+    return [pa.concat_arrays(parts) for parts in zip(*held, strict=True)]
 
 
 class Column(NamedTuple):
@@ -72,6 +83,10 @@ class DataSource(ABC):
     @abstractmethod
     def batches(self, positions: Sequence[int], plain: Collection[int]) -> Batches:
         """Yield runs of rows, an array per position. Text is dictionary-encoded, which `plain` waives."""
+
+    def head(self, positions: Sequence[int], rows: int) -> list[pa.Array]:
+        """Up to this many of the first rows, an array per position, or no arrays if there are none."""
+        return first_rows(self.batches(positions, positions), rows)
 
     def distinct_rows(self, positions: Sequence[int]) -> Batches | None:
         """What `batches` would yield with equal rows given once, and a last array of how often each occurs.

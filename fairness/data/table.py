@@ -148,15 +148,17 @@ class Table:
         numeric: Collection[str] = (),
         counts: Collection[str | None] = (),
         nested: bool = False,
+        ids: Collection[str] = (),
     ) -> Iterator[pa.RecordBatch]:
         """Stream one or more columns. Those in `numeric` are float64 with nulls; the rest are as stored.
 
         `counts` names those of them that count people. In the others, a likely code for "no value" is an
-        error, which comes after the last batch. Cells may hold lists and records only if `nested`.
+        error, which comes after the last batch. Cells may hold lists and records only if `nested`. Text in
+        `ids` is too varied to be worth a dictionary.
         """
         measured = {c: self.resolve(c, "The audit") for c in columns if c in numeric and c not in counts}
         extremes = {column: Extremes() for column, name in measured.items() if name not in self._codes.real}
-        for batch in self._batches(columns, numeric, counts=counts, nested=nested):
+        for batch in self._batches(columns, numeric, counts=counts, nested=nested, ids=ids):
             for column, ends in extremes.items():
                 ends.add(batch.column(list(columns).index(column)))
             yield batch
@@ -166,17 +168,41 @@ class Table:
         else:
             self._extremes |= found
 
+    def plain_columns(self) -> list[str]:
+        """The columns that hold one value a row, and can be read by their name alone."""
+        source = self._source
+        single = ((name, at[0]) for name, at in self._names.positions.items() if len(at) == 1)
+        flat = (name for name, at in single if not pa.types.is_nested(source.schema[at].type))
+        return [name for name in flat if name not in source.unusable]
+
+    def head(self, columns: Sequence[str], rows: int) -> dict[str, pa.Array]:
+        """The first rows of these columns, as stored. Nothing that was seen of them is noted."""
+        names, notices = list(dict.fromkeys(columns)), list(self.notices)
+        arrays = self._source.head([self._names.positions[name][0] for name in names], rows)
+        if not arrays or not len(arrays[0]):
+            raise self._no_rows()
+        self._refuse_nested(names, arrays)
+        head = dict(zip(names, map(self._codes.blank, arrays, names), strict=True))
+        self.notices[:] = notices
+        return head
+
     def counted(
-        self, columns: Sequence[str], *, numeric: Collection[str] = (), counts: Collection[str | None] = ()
+        self,
+        columns: Sequence[str],
+        *,
+        numeric: Collection[str] = (),
+        counts: Collection[str | None] = (),
+        ids: Collection[str] = (),
     ) -> Iterator[tuple[pa.RecordBatch, Floats | None]]:
         """As `batches`, for a reader to whom order is nothing. Each has how often its rows occur, or None.
 
-        The source groups the rows if it can, but not by numbers, which are many, and whose errors name a row.
+        The source groups the rows if it can, but not by ids or numbers, which are many.
         """
         names = [self.resolve(name, "The audit") for name in columns]
         positions = [self._names.positions[name][0] for name in names]
-        if numeric or (runs := self._source.distinct_rows(positions)) is None:
-            yield from ((batch, None) for batch in self.batches(columns, numeric=numeric, counts=counts))
+        if numeric or ids or (runs := self._source.distinct_rows(positions)) is None:
+            batches = self.batches(columns, numeric=numeric, counts=counts, ids=ids)
+            yield from ((batch, None) for batch in batches)
             return
         empty = True
         for *arrays, times in _gathered(runs):
@@ -195,6 +221,7 @@ class Table:
         counts: Collection[str | None] = (),
         lenient: Collection[str] = (),
         nested: bool = False,
+        ids: Collection[str] = (),
     ) -> Iterator[pa.RecordBatch]:
         names = [self.resolve(name, "The audit") for name in columns]
         positions = [self._names.positions[name][0] for name in names]
@@ -205,7 +232,8 @@ class Table:
             if name in numeric
         }
         row = self._source.first_row
-        for arrays in _gathered(self._source.batches(positions, {positions[i] for i in readers})):
+        plain = {at for at, name in zip(positions, columns, strict=True) if name in numeric or name in ids}
+        for arrays in _gathered(self._source.batches(positions, plain)):
             if not nested:
                 self._refuse_nested(names, arrays)
             arrays = list(map(self._codes.blank, arrays, names))

@@ -19,7 +19,7 @@ import pyarrow as pa
 from fairpipe.fairness.core.errors import DataError, listed
 from fairpipe.fairness.data.arrays import CODED_TEXT, as_text, decoded, is_text, strings
 from fairpipe.fairness.data.files import PARQUET_MAGIC, File, OnDisk, changed, reading
-from fairpipe.fairness.data.source import BATCH_ROWS, Batches, Column, DataOrigin, DataSource
+from fairpipe.fairness.data.source import BATCH_ROWS, Batches, Column, DataOrigin, DataSource, first_rows
 from fairpipe.fairness.data.stored import InStore, objects_at
 
 if TYPE_CHECKING:
@@ -216,14 +216,21 @@ class Parquet(DataSource):
             raise DataError(f"{moved[0].label} has changed, or is another file there.")
 
     def batches(self, positions: Sequence[int], plain: Collection[int]) -> Batches:
+        return self._runs(positions, plain, BATCH_ROWS)
+
+    def head(self, positions: Sequence[int], rows: int) -> list[pa.Array]:
+        return first_rows(self._runs(positions, positions, rows), rows)
+
+    def _runs(self, positions: Sequence[int], plain: Collection[int], rows: int) -> Batches:
         keys = list(self._types)
         wanted = [keys[position] for position in positions]
         for part in (part for part in self._parts if part.row_groups):
             stored = list(dict.fromkeys(key[0] for key in wanted if key in part.types))
-            coded = [key[0] for key in wanted if key in part.types and is_text(part.types[key])]
+            texts = [at for at in positions if keys[at] in part.types and is_text(part.types[keys[at]])]
+            coded = [keys[at][0] for at in texts if at not in plain]
             with _opened(part.file, part.label, coded) as file:
-                for batch in file.iter_batches(BATCH_ROWS, list(part.row_groups), columns=stored):
-                    yield [self._column(part, batch, key) for key in wanted]
+                for batch in file.iter_batches(rows, list(part.row_groups), columns=stored):
+                    yield [self._column(part, batch, keys[at], at in plain) for at in positions]
 
     def relation(self, connection: "DuckDBPyConnection") -> "DuckDBPyRelation | None":
         paths = [str(part.file.path) for part in self._parts if isinstance(part.file, OnDisk)]
@@ -236,7 +243,7 @@ class Parquet(DataSource):
         kept = [f"#{at}" for at, name in enumerate(rows.columns, 1) if not name.startswith(_PANDAS_INDEX)]
         return rows.project(", ".join(kept))
 
-    def _column(self, part: _Part, batch: pa.RecordBatch, key: _Key) -> pa.Array:
+    def _column(self, part: _Part, batch: pa.RecordBatch, key: _Key, plain: bool) -> pa.Array:
         if key in part.types:
             values = batch.column(batch.schema.get_all_field_indices(key[0])[key[1]])
         elif key in part.partition:
@@ -244,7 +251,8 @@ class Parquet(DataSource):
             values = pa.DictionaryArray.from_arrays(zeros, strings([part.partition[key]]))
         else:
             values = pa.nulls(len(batch))
-        return _convert(values, self._types[key])
+        kind = self._types[key]
+        return as_text(values) if plain and kind == CODED_TEXT else _convert(values, kind)
 
 
 def _is_data(name: str) -> bool:

@@ -7,17 +7,19 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from fairpipe.fairness.core.config import Grouping, Predictions
+from fairpipe.fairness.core.config import Design, Grouping, Predictions
 from fairpipe.fairness.core.errors import DataError
 from fairpipe.fairness.core.progress import progress
 from fairpipe.fairness.data.batches import Floats, Ints, as_written, encode, finite, row_counts
 from fairpipe.fairness.data.table import Table
 from fairpipe.fairness.groups import naming as groups
 from fairpipe.fairness.predictions.counting import labels
+from fairpipe.fairness.predictions.counting.ledger import Ledger, Page, page_of, survey_weights
 from fairpipe.fairness.predictions.counting.selection import Selection
 from fairpipe.fairness.predictions.counting.tally import Tally
 
 MAX_GROUP_STRATA = 200_000
+MAX_SURVEY_STRATA = 100_000
 
 _Encoded = tuple[Ints, Sequence[object]]
 _ZERO_ONE = ("0", "1", None)
@@ -51,6 +53,7 @@ class TallyPlan:
     selection: Selection | None
     regression: bool
     keeps_scores: bool
+    design: Design | None
 
     @property
     def grouped(self) -> list[str]:
@@ -60,11 +63,12 @@ class TallyPlan:
     def numeric(self) -> list[str]:
         named = self.predictions
         columns = (named.score, named.weight, named.y_true if self.regression else None, *self.grouping.bins)
-        return [name for name in columns if name]
+        return [name for name in (*columns, self.grouping.survey_weight) if name]
 
     def keys(self) -> list[TallyKey]:
         return [
             *(_group_key(column, self.grouping) for column in self.grouped),
+            *([_sampled_key(weight)] if (weight := self.grouping.survey_weight) else []),
             _label_key(self.predictions.y_true, self.regression),
             _decision_key(self.predictions, self.selection),
         ]
@@ -76,9 +80,10 @@ class _Tallied:
 
     tally: Tally
     values: list[list[str | None]]
-    """For each key, what its codes stand for."""
+    """For each key, and last for the survey's strata, what its codes stand for."""
     ends: set[float]
     """One score if all are equal, or else several."""
+    pages: list[Page]
 
 
 def _group_key(column: str, grouping: Grouping) -> TallyKey:
@@ -101,9 +106,31 @@ def _threshold_key(column: str, cutoff: float) -> TallyKey:
     return TallyKey(read)
 
 
+def _sampled_key(column: str) -> TallyKey:
+    return TallyKey(lambda batch: ((survey_weights(batch, column) > 0).view(np.int8), _ZERO_ONE))
+
+
+def _blank_key() -> TallyKey:
+    return TallyKey(lambda batch: (np.zeros(len(batch), np.int8), [None]))
+
+
+def _stratum_key(column: str | None) -> TallyKey:
+    """It is a key of the ledger alone."""
+    if column is None:
+        return _blank_key()
+    return TallyKey(lambda batch: encode(batch.column(column)), column, MAX_SURVEY_STRATA, _too_many_strata)
+
+
+def _too_many_strata(column: str) -> DataError:
+    return DataError(
+        f"`survey_strata` names {column!r}, which has over {MAX_SURVEY_STRATA:,} values, the limit. If they "
+        "are the sampling units, name it with `unit`."
+    )
+
+
 def _label_key(column: str | None, regression: bool) -> TallyKey:
     if column is None:
-        return TallyKey(lambda batch: (np.zeros(len(batch), np.int8), [None]))
+        return _blank_key()
     # A number's key says only whether it is there.
     return _threshold_key(column, np.inf) if regression else _class_key(column)
 
@@ -114,18 +141,20 @@ def _decision_key(predictions: Predictions, selection: Selection | None) -> Tall
     return _threshold_key(str(predictions.score), selection.cutoff if selection else np.inf)
 
 
-def tally_table(table: Table, plan: TallyPlan, keys: list[TallyKey]) -> tuple[Tally, bool]:
-    """The tally of all partitions in the codes of `keys`, and whether all scores are one number."""
-    tally, ends = Tally(len(keys)), set[float]()
+def tally_table(table: Table, plan: TallyPlan, keys: list[TallyKey]) -> tuple[Tally, Ledger, bool]:
+    """The tally and ledger of all partitions in the codes of `keys`, and whether all scores are equal."""
+    tally, ends, pages = Tally(len(keys)), set[float](), list[Page]()
+    keys = [*keys, _stratum_key(plan.grouping.survey_strata)]
 
     def translate(part: _Tallied, cells: list[Ints]) -> list[Ints]:
-        return [key.translate(cells[i], part.values[i]) for i, key in enumerate(keys)]
+        return [keys[i].translate(codes, part.values[i]) for i, codes in enumerate(cells)]
 
     for part in table.scan(partial(_scan, plan), numeric=plan.numeric):
         tally.merge(part.tally, partial(translate, part))
+        pages += [page.translated(partial(translate, part)) for page in part.pages]
         ends |= part.ends
         _check_size(tally, plan)
-    return tally, len(ends) == 1
+    return tally, Ledger(pages, list(keys[-1].seen)), len(ends) == 1
 
 
 def _check_size(tally: Tally, plan: TallyPlan) -> None:
@@ -135,9 +164,10 @@ def _check_size(tally: Tally, plan: TallyPlan) -> None:
 
 def _scan(plan: TallyPlan, table: Table) -> _Tallied:
     y_true, score, weight = plan.predictions.y_true, plan.predictions.score, plan.predictions.weight
-    keys, numeric, regression = plan.keys(), plan.numeric, plan.regression
-    columns = list(dict.fromkeys([*(key.column for key in keys if key.column), *numeric]))
-    tally, ends = Tally(len(keys)), set[float]()
+    numeric, regression, unit = plan.numeric, plan.regression, plan.grouping.unit_column
+    keys = [*plan.keys(), _stratum_key(plan.grouping.survey_strata)]
+    columns = list(dict.fromkeys(filter(None, [*(key.column for key in keys), *numeric, unit])))
+    tally, ends, pages = Tally(len(keys) - 1), set[float](), list[Page]()
 
     def add(batch: pa.RecordBatch, times: Floats | None) -> None:
         encoded = [key.read(batch) for key in keys]
@@ -146,17 +176,21 @@ def _scan(plan: TallyPlan, table: Table) -> _Tallied:
             ends.update([known.min(), known.max()])
         if regression and values is not None:
             values = np.abs(values - finite(batch, str(y_true)))
-        tally.add(
-            [codes for codes, _ in encoded],
-            values,
-            row_counts(batch, weight) if times is None else times,
-            lambda cells: [key.translate(cells[i], encoded[i][1]) for i, key in enumerate(keys)],
-        )
+        codes, n = [own for own, _ in encoded], row_counts(batch, weight) if times is None else times
+
+        def translate(cells: list[Ints]) -> list[Ints]:
+            return [keys[i].translate(own, encoded[i][1]) for i, own in enumerate(cells)]
+
+        tally.add(codes[:-1], values, n, translate)
+        if plan.design:
+            pages.append(page_of(batch, plan.design, codes, values, n).translated(translate))
 
     with progress(f"Counting {table.name}") as advance:
-        for batch, times in table.counted(columns, numeric=numeric, counts=[weight]):
+        for batch, times in table.counted(
+            columns, numeric=numeric, counts=[weight], ids=[unit] if unit else []
+        ):
             if len(batch):
                 add(batch, times)
                 advance(len(batch) if times is None else int(times.sum()))
             _check_size(tally, plan)
-    return _Tallied(tally, [list(key.seen) for key in keys], ends)
+    return _Tallied(tally, [list(key.seen) for key in keys], ends, pages)

@@ -18,6 +18,8 @@ from fairpipe.fairness.groups import naming as groups
 from fairpipe.fairness.predictions.columns import resolve_predictions
 from fairpipe.fairness.predictions.counting import labels
 from fairpipe.fairness.predictions.counting.counts import Counts, Layout, ModelDoubt
+from fairpipe.fairness.predictions.counting.finding import with_unit
+from fairpipe.fairness.predictions.counting.sampled import design_of, places_of, with_design
 from fairpipe.fairness.predictions.counting.scan import MAX_GROUP_STRATA, TallyKey, TallyPlan, tally_table
 from fairpipe.fairness.predictions.counting.selection import select
 from fairpipe.fairness.predictions.counting.tally import cell_ids, fold, totals
@@ -63,9 +65,11 @@ def count(
                 "`top_k` or `above_median`, or leave it out."
             )
 
-    plan = TallyPlan(predictions, grouping, selection, regression, bool(predictions.y_true or scores_are))
+    grouping, found_unit = with_unit(table, grouping, predictions)
+    design, keeps_scores = design_of(grouping, predictions), bool(predictions.y_true or scores_are)
+    plan = TallyPlan(predictions, grouping, selection, regression, keeps_scores, design)
     grouped, keys = plan.grouped, plan.keys()
-    tally, constant_scores = tally_table(table, plan, keys)
+    tally, ledger, constant_scores = tally_table(table, plan, keys)
     rows = [
         np.bincount(codes, tally.n, len(key.seen)).tolist()
         for key, codes in zip(keys, tally.keys, strict=False)
@@ -79,12 +83,20 @@ def count(
         raise DataError(
             "no row is left to audit. Check `groups`, and that the counts of `weight` are not all 0."
         )
+    if grouping.survey_weight:
+        keep &= tally.keys[len(grouped)] == keys[len(grouped)].seen.get("1", -1)
+        if not keep.any():
+            raise DataError(
+                f"`survey_weight` names {grouping.survey_weight!r}, which is 0 in every row to audit. Name "
+                "the weight that goes with these rows."
+            )
     # Labels are read from the kept rows alone: another group's odd values are not this audit's concern.
     classes, outcomes = _read_outcomes(
         table, keys[-2:], [k[keep] for k in tally.keys[-3:-1]], tally.n[keep], positive_label, predictions
     )
     coded: list[Ints] = [found.codes[codes[keep]] for found, codes in zip(named, tally.keys, strict=False)]
     notices = [*table.notices, *(notice for found in named for notice in found.notices), *classes.notices]
+    notices += found_unit
     doubts: list[Doubt] = []
     if selection:
         sides = dict(zip(keys[-1].seen, rows[-1], strict=True))
@@ -99,9 +111,8 @@ def count(
     strata = 1
     if grouping.controls:
         stratum, strata = _strata(grouping.controls, coded, tally.n[keep], notices)
-    cells, n, low_bits = fold(
-        [*coded, stratum, *outcomes, tally.keys[-1][keep]], tally.n[keep], tally.low_bits[:, keep]
-    )
+    read = [*coded, stratum, *outcomes, tally.keys[-1][keep]]
+    cells, n, low_bits = fold(read, tally.n[keep], tally.low_bits[:, keep])
     total = totals(cells[-1], n, low_bits, tally.shift)
     layout = Layout(
         attributes={column: found.names for column, found in zip(grouping.sensitive, named, strict=False)},
@@ -119,6 +130,10 @@ def count(
         provenance={"selected": selection.description} if selection else {},
     )
     counts = Counts(layout, tuple(cells[:-4]), cells[-4], cells[-3], cells[-2], cells[-1], n, total)
+    if design:
+        places = np.full(len(keep), -1)
+        places[keep] = places_of(read)
+        counts = with_design(counts, design, tally, places, ledger)
     return turned_round(counts, predictions.y_true) if lower_is_better and decided else counts
 
 

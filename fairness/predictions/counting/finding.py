@@ -1,0 +1,232 @@
+"""Looking in the first rows of a table for the column that says whose row it is."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fairpipe.fairness.core.config import NO_UNIT, Grouping, Predictions
+from fairpipe.fairness.core.results import Notice
+from fairpipe.fairness.data.arrays import as_text, trimmed
+from fairpipe.fairness.data.batches import Floats, Ints, encode, floats_of
+from fairpipe.fairness.data.table import Table
+from fairpipe.fairness.groups.naming import cell_text, group_key, is_unknown
+from fairpipe.fairness.predictions.counting.labels import label_key
+from fairpipe.fairness.predictions.counting.tally import cell_ids
+from fairpipe.fairness.predictions.counting.unit_ids import BLANK, unit_ids
+
+GLANCE_ROWS = 1_000
+"""Enough to rule out most columns, which then need not be read any further."""
+FIRST_ROWS = 32_768
+"""With 2 million people shuffled through 10 million rows, these hold 200 repeats."""
+MIN_UNITS, MIN_NAMED_UNITS = 20, 50
+HARDLY_EVER, SELDOM = 0.05, 1 / 3
+"""How often groups may change within a unit, as a share of chance: the steadiest attribute, and the rest."""
+_TELLING = 10
+"""The changes that chance must be expected to make, if their absence is to tell. It has odds of e**-10."""
+_MOST_REPEATS = 10
+"""The repeats of one value that count, so that a code for "nobody" does not outvote the people."""
+_SAMPLED = 200
+
+_DATE = r"^(\d{4}[-/.]\d\d?([-/.]\d\d?)?|\d\d?[-/. ](\d\d?|\pL{3,9})[-/. ]\d\d(\d\d)?|\pL{3,9} \d\d?, \d{4})"
+_NO_ID = (
+    rf"{_DATE}([ T]\d\d?:.*)?$|^(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d$|^\d\d?:\d\d"
+    r"|^[-+]?\d*[.,]\d*[1-9]\d*(e[-+]?\d+)?$|^[$€£]|%$"
+)
+"""Dates, times, fractions and amounts."""
+_ID_WORDS = {"id", "uid", "uuid", "key", "nbr", "no", "num", "number"}
+_TRAITS = re.compile(
+    r"\b(age|years?|dob|birth\w*|born|date|income|salary|wage|amount|score|zip\w*|post(al)? ?code"
+    r"|(first|given|fore|last|family|sur) ?name)\b"
+)
+"""What many people share. Ages that were cut into the groups look like people numbered group by group."""
+
+
+def with_unit(table: Table, grouping: Grouping, predictions: Predictions) -> tuple[Grouping, list[Notice]]:
+    """The grouping with its unit settled, and the warning if one was found. Its columns are resolved."""
+    if grouping.unit is not None:
+        return grouping, []
+    found = _find(table, grouping, predictions)
+    if not found:
+        return grouping.model_copy(update={"unit": NO_UNIT}), []
+    message = (
+        f"Values of {found!r} repeat, and the groups hardly ever change within one, so each is taken for one "
+        "person. Intervals and tests count those people, not their rows. Name another column with --unit, "
+        "or say --unit none if the rows are independent."
+    )
+    return grouping.model_copy(update={"unit": found}), [Notice(code="repeated_units", message=message)]
+
+
+def _find(table: Table, grouping: Grouping, predictions: Predictions) -> str | None:
+    taken = {*grouping.sensitive, *grouping.controls}
+    taken |= {*grouping.design_columns().values(), *predictions.columns().values()}
+    names = [name for name in table.plain_columns() if name not in taken and not _is_trait(name)]
+    outcome = predictions.y_pred or predictions.score or predictions.y_true
+    known = [*grouping.sensitive, *filter(None, [outcome])]
+    candidates: list[_Candidate] = []
+    for rows in (GLANCE_ROWS, FIRST_ROWS):
+        if not names:
+            break
+        head = table.head([*known, *names], rows)
+        people = _People(head, grouping, outcome)
+        columns = (_Candidate(name, head[name], people) for name in names if not _mostly(head[name], _NO_ID))
+        candidates = [column for column in columns if not column.ruled_out]
+        names = [column.name for column in candidates]
+        if people.rows < rows:
+            break
+    units = [column for column in candidates if column.is_unit]
+    widest = max((column.design_effect for column in units), default=0)
+    # Columns that are as good as each other: a person's number, and their address.
+    alike = (column for column in units if column.design_effect >= 0.98 * widest)
+    return next(iter(sorted((column.name for column in alike), key=lambda name: not _says_id(name))), None)
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+
+
+def _says_id(name: str) -> bool:
+    return not _ID_WORDS.isdisjoint(_words(name))
+
+
+def _is_trait(name: str) -> bool:
+    return bool(_TRAITS.search(" ".join(_words(name)))) and not _says_id(name)
+
+
+def _mostly(values: pa.Array, pattern: str) -> bool:
+    text = trimmed(values.slice(0, _SAMPLED)).drop_null()
+    return bool(pc.match_substring_regex(text, pattern).true_count > len(text) / 2)
+
+
+def _numbers(values: pa.Array) -> Floats:
+    """NaN where a cell is no plain number. The count will read it with more care."""
+    text = pc.replace_substring(trimmed(values), ",", ".")
+    plain = pc.match_substring_regex(text, r"^-?\d*\.?\d+([eE][-+]?\d+)?$")
+    return floats_of(pc.if_else(plain, text, pa.nulls(1, text.type)[0]).cast(pa.float64()))
+
+
+def _coded(codes: Ints, keys: Sequence[str | None]) -> Ints:
+    """Codes that are equal where their keys are, and -1 for None."""
+    places = {key: place for place, key in enumerate(sorted(set(filter(None, keys))))}
+    return np.array([places[key] if key else -1 for key in keys])[codes]
+
+
+class _People:
+    """What the first rows say of whoever they are about."""
+
+    def __init__(self, head: dict[str, pa.Array], grouping: Grouping, outcome: str | None) -> None:
+        self.rows = len(head[grouping.sensitive[0]])
+        self._outcome = head[outcome] if outcome else None
+        self._columns = [(head[name], grouping.bins.get(name)) for name in grouping.sensitive]
+
+    @cached_property
+    def groups(self) -> list[Ints]:
+        """Each row's group by each attribute and, last, by all of them. -1 is not known."""
+        each = [self._groups(*column) for column in self._columns]
+        return [*each, np.where(np.min(each, axis=0) < 0, -1, cell_ids(each)[0])] if each[1:] else each
+
+    @staticmethod
+    def _groups(values: pa.Array, edges: list[float] | None) -> Ints:
+        if edges:
+            numbers = _numbers(values)
+            return np.where(np.isnan(numbers), -1, np.searchsorted(edges, numbers, side="right"))
+        codes, cells = encode(as_text(values))
+        texts = map(cell_text, cells)
+        return _coded(codes, [None if not text or is_unknown(text) else group_key(text) for text in texts])
+
+    @cached_property
+    def residuals(self) -> Floats:
+        """How far each row's outcome is from the mean of its group."""
+        if self._outcome is None:
+            return np.zeros(self.rows)
+        if np.isnan(outcome := _numbers(self._outcome)).all():
+            codes, cells = encode(as_text(self._outcome))
+            codes = _coded(codes, [label_key(cell_text(cell)) for cell in cells])
+            outcome = np.where(
+                codes < 0, np.nan, codes == np.bincount(codes[codes >= 0], minlength=1).argmax()
+            )
+        known, group = np.isfinite(outcome), self.groups[-1] + 1
+        outcome = np.where(known, outcome, 0)
+        means = np.bincount(group, outcome) / np.maximum(np.bincount(group, known), 1)
+        return np.where(known, outcome - means[group], 0)
+
+
+@dataclass(frozen=True)
+class _Changes:
+    """How often a repeated value comes with another group, and how often it would by chance."""
+
+    seen: float
+    by_chance: float
+
+    @classmethod
+    def within(cls, unit: Ints, group: Ints) -> "_Changes":
+        """They are counted over all pairs of a value's rows, so the order of the rows is nothing to them."""
+        if not (known := group >= 0).any():
+            return cls(0, 0)
+        chance = 1 - np.sum((np.bincount(group[known]) / known.sum()) ** 2)
+        known &= unit >= 0
+        width = int(group.max()) + 1
+        cells, together = np.unique(unit[known] * width + group[known], return_counts=True)
+        rows, agreeing = (np.bincount(cells // width, n) for n in (together, together * (together - 1)))
+        rows, agreeing = rows[rows > 1], agreeing[rows > 1]
+        repeats = np.minimum(rows - 1, _MOST_REPEATS)
+        return cls(float(repeats @ (1 - agreeing / (rows * (rows - 1)))), float(repeats.sum() * chance))
+
+    def over(self, share: float) -> bool:
+        return self.by_chance >= _TELLING and self.seen > share * self.by_chance
+
+
+class _Candidate:
+    """A column that may be the unit."""
+
+    def __init__(self, name: str, values: pa.Array, people: _People) -> None:
+        self.name, self._values, self._people = name, values, people
+        self._ids = unit_ids(values)
+
+    @cached_property
+    def _unit(self) -> Ints:
+        return np.where(self._ids == BLANK, -1, np.unique(self._ids, return_inverse=True)[1])
+
+    @cached_property
+    def _changes(self) -> list[_Changes]:
+        if np.diff(np.sort(self._ids[self._ids != BLANK])).all():
+            return []
+        return [_Changes.within(self._unit, group) for group in self._people.groups]
+
+    @property
+    def ruled_out(self) -> bool:
+        return any(changes.over(SELDOM) for changes in self._changes)
+
+    @property
+    def is_unit(self) -> bool:
+        if not any(one.by_chance >= _TELLING and not one.over(HARDLY_EVER) for one in self._changes):
+            return False
+        distinct = np.count_nonzero(np.bincount(self._unit + 1)[1:])
+        if _says_id(self.name) or _mostly(self._values, r"[\d@]"):
+            return distinct >= MIN_UNITS
+        # Words may be first names or countries, which go with the groups too. A person's rows are alike.
+        return distinct >= MIN_NAMED_UNITS and self._alike
+
+    @cached_property
+    def _pairs(self) -> tuple[float, float]:
+        """The pairs of rows that share a value, and the correlation of their outcomes."""
+        known = self._unit >= 0
+        unit, residuals = self._unit[known], self._people.residuals[known]
+        rows, squares = np.bincount(unit), residuals @ residuals
+        pairs, products = rows @ (rows - 1) / 2, (np.sum(np.bincount(unit, residuals) ** 2) - squares) / 2
+        return pairs, products / pairs / (squares / len(unit)) if squares else 0.0
+
+    @property
+    def _alike(self) -> bool:
+        pairs, correlation = self._pairs
+        return correlation > max(0.03, 4 / pairs**0.5)
+
+    @property
+    def design_effect(self) -> float:
+        """By how much it multiplies the variance of a rate in the first rows."""
+        pairs, correlation = self._pairs
+        return max(1, 1 + correlation * 2 * pairs / self._people.rows)
