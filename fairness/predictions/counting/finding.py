@@ -30,12 +30,13 @@ _TELLING = 10
 """The changes that chance must be expected to make, if their absence is to tell. It has odds of e**-10."""
 _MOST_REPEATS = 10
 """The repeats of one value that count, so that a code for "nobody" does not outvote the people."""
-_SAMPLED = 200
+_SAMPLED = 100
 
-_DATE = r"^(\d{4}[-/.]\d\d?([-/.]\d\d?)?|\d\d?[-/. ](\d\d?|\pL{3,9})[-/. ]\d\d(\d\d)?|\pL{3,9} \d\d?, \d{4})"
+_MONTH = r"(\d\d?|[^\W\d]{3,9})"
+_DATE = rf"(19|20)\d\d[-/.]\d\d?([-/.]\d\d?)?|\d\d?[-/. ]{_MONTH}[-/. ]\d\d(\d\d)?|{_MONTH} \d\d?, \d{{4}}"
 _NO_ID = (
-    rf"{_DATE}([ T]\d\d?:.*)?$|^(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d$|^\d\d?:\d\d"
-    r"|^[-+]?\d*[.,]\d*[1-9]\d*(e[-+]?\d+)?$|^[$€£]|%$"
+    rf"^({_DATE})([ T]\d\d?:.*)?$|^(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d$|^\d\d?:\d\d"
+    r"|^[-+]?\d*[.,]0*[1-9]\d*(e-\d+)?$|^[$€£]|%$"
 )
 """Dates, times, fractions and amounts."""
 _ID_WORDS = {"id", "uid", "uuid", "key", "nbr", "no", "num", "number"}
@@ -73,7 +74,7 @@ def _find(table: Table, grouping: Grouping, predictions: Predictions) -> str | N
             break
         head = table.head([*known, *names], rows)
         people = _People(head, grouping, outcome)
-        columns = (_Candidate(name, head[name], people) for name in names if not _mostly(head[name], _NO_ID))
+        columns = (_Candidate(name, head[name], people) for name in names)
         candidates = [column for column in columns if not column.ruled_out]
         names = [column.name for column in candidates]
         if people.rows < rows:
@@ -98,8 +99,9 @@ def _is_trait(name: str) -> bool:
 
 
 def _mostly(values: pa.Array, pattern: str) -> bool:
-    text = trimmed(values.slice(0, _SAMPLED)).drop_null()
-    return bool(pc.match_substring_regex(text, pattern).true_count > len(text) / 2)
+    cells = as_text(values.drop_null().slice(0, _SAMPLED)).to_pylist()
+    found = [bool(re.search(pattern, cell.strip()[:100])) for cell in cells if cell.strip()]
+    return sum(found) > len(found) / 2
 
 
 def _numbers(values: pa.Array) -> Floats:
@@ -199,7 +201,7 @@ class _Candidate:
 
     @property
     def ruled_out(self) -> bool:
-        return any(changes.over(SELDOM) for changes in self._changes)
+        return any(changes.over(SELDOM) for changes in self._changes) or _mostly(self._values, _NO_ID)
 
     @property
     def is_unit(self) -> bool:
