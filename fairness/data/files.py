@@ -3,7 +3,6 @@
 import bz2
 import codecs
 import gzip
-import hashlib
 import lzma
 import re
 import shutil
@@ -21,6 +20,7 @@ from tempfile import mkdtemp
 from typing import IO, Any
 
 from fairpipe.fairness.core.decoding import encoding_of, is_plain
+from fairpipe.fairness.core.digests import sha256_of
 from fairpipe.fairness.core.errors import DataError, FairpipeError, MissingFileError
 
 BLOCK_BYTES = 4 << 20
@@ -46,8 +46,8 @@ def reading(name: str) -> Iterator[None]:
 
 def file_digest(path: Path) -> str:
     """The SHA-256 of a file."""
-    with reading(path.name), path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    with reading(path.name):
+        return sha256_of(path)
 
 
 def changed(name: str) -> DataError:
