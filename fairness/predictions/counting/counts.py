@@ -36,7 +36,8 @@ class ModelDoubt(Record):
 class Layout(Record):
     """What the codes of a `Counts` stand for."""
 
-    format_version: Literal[1] = 1
+    format_version: Literal[1, 2] = 1
+    """2 under a design, which an earlier release would overlook."""
     attributes: dict[str, tuple[str, ...]]
     """Each attribute's groups."""
     control: str | None = None

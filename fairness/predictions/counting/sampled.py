@@ -14,6 +14,7 @@ from fairpipe.fairness.groups.naming import group_key
 from fairpipe.fairness.predictions.counting.counts import Counts
 from fairpipe.fairness.predictions.counting.ledger import Entries, Ledger, Page
 from fairpipe.fairness.predictions.counting.patterns import Cells, gather
+from fairpipe.fairness.predictions.counting.pooling import pool
 from fairpipe.fairness.predictions.counting.tally import NO_VALUE, Tally, cell_ids, ranks
 from fairpipe.fairness.predictions.counting.unit_ids import BLANK, mixed, spread
 
@@ -58,9 +59,11 @@ def with_design(counts: Counts, design: Design, tally: Tally, cell: Ints, ledger
     reader = _Reader(design, cells, len(counts.n))
     rows = sum(len(page.entries) for page in ledger.pages)
     numbers = numbers.astype(np.min_scalar_type(len(example)))
-    units = gather(reader.entries(ledger.pages, numbers), rows, cells)
+    entries = reader.entries(ledger.pages, numbers)
+    units = gather(entries, rows, cells) if design.unit else pool(entries, cells)
     weight = reader.mass / counts.n if design.survey_weight else None
     return replace(counts, weight=weight, units=units).noting(
+        format_version=2,
         design=design,
         notices=(*counts.layout.notices, *reader.notices()),
         provenance=counts.layout.provenance | design.design_columns(),
@@ -97,7 +100,7 @@ class _Reader:
                 # By a power of two, which rounds nothing, so that no square overflows.
                 entries = replace(entries, weight=np.ldexp(entries.weight, -np.frexp(heaviest)[1]))
                 self._weigh(entries)
-            yield self._with_units(entries, row)
+            yield self._with_units(entries, row) if self._design.unit else entries
             numbers, row = numbers[len(page.keys[0]) :], row + len(entries)
 
     def _weigh(self, entries: Entries) -> None:
@@ -110,10 +113,9 @@ class _Reader:
 
     def _with_units(self, entries: Entries, row: int) -> Entries:
         """A row that names no unit is one by itself, and a unit is nested in its stratum."""
-        design = self._design
-        ids = np.full(len(entries), BLANK, np.uint64) if entries.unit is None else entries.unit
+        design, ids = self._design, entries.ids
         if len(alone := np.flatnonzero(ids == BLANK)):
-            if design.unit and design.survey_strata:
+            if design.survey_strata:
                 raise DataError(
                     f"`unit` names {design.unit!r}, which has blanks. In a survey every row has its "
                     "sampling unit: fill them in from the survey's own file."
@@ -130,7 +132,7 @@ class _Reader:
 
     def notices(self) -> Iterator[Notice]:
         design = self._design
-        if design.unit and self._nameless:
+        if self._nameless:
             message = (
                 f"{self._nameless:,.0f} rows have no {design.unit!r}, and each counts as a unit of its own. "
                 "If some of them belong together, the intervals are too narrow."
