@@ -37,12 +37,12 @@ Benchmarks = dict[str, dict[str, float]]
 
 
 @stage
-def check_config(steps: list[Step], training: Training) -> Output:
+def check_config(steps: list[Step], training: Training, surveyed: bool) -> Output:
     """Refuse a transformer, estimator or parameter that does not exist."""
     from fairpipe.fairness.training.fitting import check_training
     from fairpipe.fairness.training.mitigation.pipeline import check_steps
 
-    check_training(training, weighted=check_steps(steps, training.method))
+    check_training(training, weighted=check_steps(steps, training.method) or surveyed)
     return Output()
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from fairpipe.fairness.checks.recompute import Recomputed, SavedEvidence
-from fairpipe.fairness.core.config import Measurement
+from fairpipe.fairness.core.config import NO_UNIT, Design, Measurement
 from fairpipe.fairness.core.metric_registry import METRICS
 from fairpipe.fairness.core.pipeline_config import PipelineConfig, load_config
 from fairpipe.fairness.data.table import Table
@@ -24,9 +24,19 @@ from fairpipe.fairness.training.held_out import count_decided, load_rows
 _OF_SCORES = tuple(name for name in QUANTITIES if name not in DECISION_RATES)
 
 
-def recount(table: Table, config: PipelineConfig, options: Mapping[str, Any], model: bytes | None) -> Counts:
-    """The counts of the table's predictions, or of the saved model's decisions on the same held-out rows."""
-    grouping = config.grouping()
+def recount(
+    table: Table,
+    config: PipelineConfig,
+    options: Mapping[str, Any],
+    model: bytes | None,
+    audited: Design | None,
+) -> Counts:
+    """The counts of the table's predictions, or of the saved model's decisions on the same held-out rows.
+
+    The unit is the one that was `audited`: which is found unasked may change between releases.
+    """
+    unit = config.unit or (audited and audited.unit) or NO_UNIT
+    grouping = config.grouping().model_copy(update={"unit": unit})
     if config.predictions:
         return count(
             table, config.predictions, grouping, config.positive_label, lower_is_better=config.lower_is_better

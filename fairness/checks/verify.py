@@ -16,6 +16,7 @@ from fairpipe.fairness.core.errors import ConfigError, FairpipeError, MissingFil
 from fairpipe.fairness.core.pipeline_config import load_config
 from fairpipe.fairness.core.reading import Reading
 from fairpipe.fairness.data.table import Table, open_table
+from fairpipe.fairness.predictions.counting.counts import Counts
 from fairpipe.fairness.predictions.counting.withholding import evidence_table
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.storage.evidence import RECORD, details_of
@@ -106,14 +107,15 @@ class _Verifier(Inspection):
             self.note("recount", "left out", why)
             return
         model = None if name == "counts" else self.read(MODEL)
+        kept = self.tables[name]
+        layout = Counts.from_arrow(kept).layout
         try:
-            counts = recount(table, config, self.manifest["options"], model)
+            counts = recount(table, config, self.manifest["options"], model, layout.design)
         except FairpipeError as error:
             self.note("recount", "not checked", f"The data was not counted again: {error}")
             return
-        fresh, kept = evidence_table(counts.to_arrow(), {}), self.tables[name]
-        layouts = (counts.layout, type(counts).from_arrow(kept).layout)
-        same = layouts[0].attributes == layouts[1].attributes and not any(
+        fresh = evidence_table(counts.to_arrow(), {})
+        same = counts.layout.attributes == layout.attributes and not any(
             differences(fresh.to_pydict(), kept.to_pydict())
         )
         source = f"{MODEL} on the held-out rows of {table.name}" if model else table.name
@@ -122,7 +124,7 @@ class _Verifier(Inspection):
         if same and details_of(kept).get("scores_withheld"):
             # The layout's warnings quote the file's name, which may have changed since.
             self.tables[name] = counts.to_arrow().replace_schema_metadata(
-                {b"fairpipe.counts": layouts[1].model_dump_json()}
+                {b"fairpipe.counts": layout.model_dump_json()}
             )
 
     def _recompute(self, report: Report) -> None:

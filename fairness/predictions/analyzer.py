@@ -92,7 +92,7 @@ class FairnessAnalyzer:
     Args:
         min_group_size: A smaller group is shown, but not compared.
         **options: Defaults for every call, such as `positive_label`, `lower_is_better`, `cutoff`, `groups`,
-            `bins`, `weight`, `control`, `missing`, `ci_level` and `random_state`. `Keywords` lists them all.
+            `bins`, `weight`, `control`, `unit`, `survey_weight`, `missing` and `ci_level`. `Keywords` lists all.
 
     Examples:
         >>> analyzer = FairnessAnalyzer(min_group_size=1)
@@ -140,7 +140,8 @@ class FairnessAnalyzer:
             df: The rows.
             y_pred_col, y_true_col, y_score_col: The columns of decisions, true outcomes and scores.
             sensitive_col: The column of groups, or several to measure their intersection.
-            min_group_size, **options: As for the class. `weight` and `control` may name columns too.
+            min_group_size, **options: As for the class. `weight`, `control`, `unit`, `survey_weight` and
+                `survey_strata` may name columns too. With no `unit`, one is looked for.
         """
         if sensitive_col is None:
             raise ConfigError("from_dataframe needs sensitive_col, the column or columns of groups.")

@@ -6,16 +6,19 @@ from typing import Any, Literal, TypedDict
 import numpy as np
 import pandas as pd
 
-from fairpipe.fairness.core.config import Grouping, Predictions
+from fairpipe.fairness.core.config import NO_UNIT, Design, Grouping, Predictions
 from fairpipe.fairness.core.errors import ConfigError, DataError
 from fairpipe.fairness.core.metric_registry import REGRESSION_METRIC, TabularMetric
+from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.core.settings import Names, build
 from fairpipe.fairness.data.table import Missing, table_from_frame
 from fairpipe.fairness.predictions.counting.counts import Counts
+from fairpipe.fairness.predictions.counting.finding import with_unit
 from fairpipe.fairness.predictions.counting.stream import count
 from fairpipe.fairness.predictions.favourable import ask_about_harm
 
 _CUTS = ("cutoff", "top_k", "above_median")
+_DESIGN = tuple(Design.model_fields)
 
 
 class Keywords(TypedDict, total=False):
@@ -38,6 +41,12 @@ class Keywords(TypedDict, total=False):
     """How many people each row stands for."""
     control: Any
     """Each row's stratum, or a DataFrame of several."""
+    unit: Any
+    """Each row's person, household or sampling unit. `from_dataframe` looks for one, unless it is "none"."""
+    survey_weight: Any
+    """Each row's sampling weight."""
+    survey_strata: Any
+    """Each row's stratum of the survey."""
     with_ci: bool
     with_pvalue: bool
     with_effect_size: bool
@@ -52,6 +61,7 @@ class BoundColumns:
 
     def __init__(self) -> None:
         self.arrays: dict[str, Any] = {}
+        self._found: dict[str, tuple[Grouping, list[Notice]]] = {}
 
     def bind(self, frame: pd.DataFrame, sensitive: str | Sequence[str], **names: str | None) -> None:
         self._frame, self._table = frame, table_from_frame(frame)
@@ -74,6 +84,24 @@ class BoundColumns:
         if isinstance(given, list | tuple) and len(given) != len(self._frame) and role == "control":
             return {name: self._column(name, role) for name in given}
         return self._column(given, role) if isinstance(given, str) else given
+
+    def found_unit(self, options: Keywords) -> tuple[Any, list[Notice]]:
+        """The frame's column that repeats people, if it has one, and what a report must say of it."""
+        names = {role: str(own.name) for role, own in self.arrays.items() if role != "sensitive"}
+        if not names:
+            return None, []
+        outcome = names.get("y_pred") or names.get("y_true")
+        predictions = Predictions(y_pred=outcome) if outcome else Predictions(score=names["y_score"])
+        design = {key: name for key in _DESIGN if isinstance(name := options.get(key), str)}
+        sensitive = list(self.arrays["sensitive"])
+        bins = {
+            name: cuts for name, cuts in _grouping(sensitive, [], options).bins.items() if name in sensitive
+        }
+        grouping = build(Grouping, {"sensitive": sensitive, "bins": bins, **design}, "")
+        if (key := grouping.model_dump_json()) not in self._found:
+            self._found[key] = with_unit(self._table, grouping, predictions)
+        found, notices = self._found[key]
+        return found.unit_column and self._column(found.unit_column, "unit"), notices
 
 
 def count_arrays(
@@ -98,6 +126,13 @@ def count_arrays(
     elif metric and not scores_are and "y_pred" in arrays:
         arrays.pop("y_score", None)
     arrays["weight"] = bound.named(options.get("weight"), "weight")
+    sampled: dict[str, Any] = {key: options.get(key) for key in _DESIGN}
+    found_unit: list[Notice] = []
+    if isinstance(unit := sampled["unit"], str | bool) and Design(unit=unit).unit == NO_UNIT:
+        sampled["unit"] = None
+    elif unit is None and all(array is None for array in given.values()):
+        sampled["unit"], found_unit = bound.found_unit(options)
+    arrays |= {key: bound.named(values, key) for key, values in sampled.items()}
     controls = _controls_of(bound.named(options.get("control"), "control"))
     arrays = {role: array for role, array in (arrays | controls).items() if array is not None}
     if "y_pred" not in arrays and "y_score" not in arrays:
@@ -114,15 +149,20 @@ def count_arrays(
     if not attributes:
         frame["everyone"] = 0
     grouping = _grouping(list(attributes) or ["everyone"], [roles[name] for name in controls], options)
-    columns = {role.replace("y_score", "score"): roles[role] for role in roles if role not in controls}
+    design = {key: roles[key] for key in _DESIGN if key in roles}
+    grouping = grouping.model_copy(update={"unit": NO_UNIT} | design)
+    columns = {role.replace("y_score", "score"): roles[role] for role in roles.keys() - {*controls, *design}}
     predictions = build(Predictions, {**columns, **selection, "multiclass": options.get("multiclass")}, "")
     # In the frame a column goes by its role, but the user knows it by its own name.
-    called = {role: str(getattr(array, "name", role)) for role, array in arrays.items()}
+    called = {role: str(getattr(array, "name", None) or role) for role, array in arrays.items()}
     in_frame = {called[role]: name for role, name in roles.items() if called[role] not in frame}
     missing = {in_frame.get(name, name): codes for name, codes in (options.get("missing") or {}).items()}
     positive, harm = _labels_of(options.get("positive_label")), bool(options.get("lower_is_better"))
     table = table_from_frame(frame, "the data", missing=missing)
     counts = count(table, predictions, grouping, positive, lower_is_better=harm, scores_are=scores_are)
+    if counts.layout.design:
+        named = Design(**{key: called[key] for key in design})
+        counts = counts.noting(design=named, notices=(*found_unit, *counts.layout.notices))
     if harm or not counts.layout.decided or counts.layout.classes:
         return counts
     cut_score = called.get("y_score") if predictions.selects else None

@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 RESERVED_PREFIX = "__fairpipe_"
 GROUP_PREFIX = f"{RESERVED_PREFIX}group__"
 ROW = f"{RESERVED_PREFIX}row__"
+UNIT = f"{RESERVED_PREFIX}unit__"
+SURVEY_WEIGHT = f"{RESERVED_PREFIX}survey_weight__"
 Y_TRUE = f"{RESERVED_PREFIX}y_true__"
 Y_PRED = f"{RESERVED_PREFIX}y_pred__"
 SCORE = f"{RESERVED_PREFIX}score__"
@@ -27,7 +29,14 @@ def resolve_columns(table: "Table", config: "PipelineConfig") -> "PipelineConfig
     target = table.resolve(config.training.target_column, "training.target_column")
     features = config.features and list(dict.fromkeys(table.resolve(n, "features") for n in config.features))
     training = config.training.model_copy(update={"target_column": target})
-    return resolve_groups(table, config).model_copy(update={"training": training, "features": features})
+    config = resolve_groups(table, config)
+    for key, name in config.design_columns().items():
+        if name == target or (name in (features or ()) and name not in config.sensitive):
+            raise ConfigError(
+                f"{name!r} is the `{key}`, which says how rows were sampled, so a model cannot learn it or "
+                f"from it. Take it out of {'training.target_column' if name == target else 'features'!r}."
+            )
+    return config.model_copy(update={"training": training, "features": features})
 
 
 def resolve_groups(table: "Table", config: "PipelineConfig") -> "PipelineConfig":

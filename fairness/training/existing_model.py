@@ -25,6 +25,7 @@ from fairpipe.fairness.models.model_files import ModelFile
 from fairpipe.fairness.models.predictor import Predictor
 from fairpipe.fairness.models.training_rows import holds_training_rows
 from fairpipe.fairness.predictions.counting import labels
+from fairpipe.fairness.training.sampling import Sampling
 from fairpipe.fairness.training.screens.leakage import label_copies
 from fairpipe.fairness.training.screens.stand_ins import SAMPLE, undeclared
 
@@ -123,11 +124,12 @@ def _stand_ins(
     features: list[str] | None,
 ) -> Iterator[Notice]:
     """`sample` holds the model's inputs for the rows that `sampled` marks."""
-    columns = {name: rows[name] for name in (*grouping.sensitive, *grouping.controls)}
-    assignment = assign_groups(pa.table(columns).to_pandas(), grouping)
+    names = (*grouping.sensitive, *grouping.controls, *grouping.design_columns().values())
+    frame = pa.table({name: rows[name] for name in names}).to_pandas()
+    assignment, sampling = assign_groups(frame, grouping), Sampling.read(frame[sampled], grouping)
     kept = assignment.keep[sampled]
     groups = {name: assignment.names[name][sampled][kept] for name in grouping.sensitive}
-    return undeclared(sample[kept], groups, _among(features or (), grouping.sensitive))
+    return undeclared(sample[kept], groups, _among(features or (), grouping.sensitive), sampling[kept])
 
 
 def _among(names: Iterable[str], attributes: Iterable[str]) -> list[str]:
@@ -165,12 +167,13 @@ def _inputs(
 
 def _audited_columns(table: Table, asked: Predictions, grouping: Grouping) -> dict[str, pa.ChunkedArray]:
     """All that is kept of a row. Numbers are read here, where the file's decimal mark is known."""
-    names = {name: name for name in filter(None, [*grouping.sensitive, *grouping.controls, asked.weight])}
+    kept = [*grouping.sensitive, *grouping.controls, *grouping.design_columns().values(), asked.weight]
+    names = {name: name for name in filter(None, kept)}
     if clash := names.keys() & {_LABEL, _DECISION, _SCORE}:
         raise DataError(f"the name {listed(clash)} is reserved in the audit of a model. Rename that column.")
     names |= {_LABEL: asked.y_true} if asked.y_true else {}
     parts: dict[str, list[pa.Array]] = {name: [] for name in names}
-    numeric = {*grouping.bins, *filter(None, [asked.weight])}
+    numeric = {*grouping.bins, *filter(None, [asked.weight, grouping.survey_weight])}
     for batch in table.batches(list(dict.fromkeys(names.values())), numeric=numeric, counts=[asked.weight]):
         for name, column in names.items():
             parts[name].append(as_text(batch[column]) if name == _LABEL else batch[column])

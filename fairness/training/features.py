@@ -1,6 +1,6 @@
 """Splitting a table into training and held-out rows, and choosing the columns that a model learns from."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,8 +18,10 @@ from fairpipe.fairness.models.columns import Groups, as_feature, is_identifier, 
 from fairpipe.fairness.models.number_spellings import NumberSpelling
 from fairpipe.fairness.predictions.columns import GROUP_PREFIX, RESERVED_PREFIX, ROW
 from fairpipe.fairness.predictions.counting.labels import binary_labels
+from fairpipe.fairness.training.sampling import INDEPENDENT, Sampling
 from fairpipe.fairness.training.screens.leakage import screen
 from fairpipe.fairness.training.screens.stand_ins import giveaways
+from fairpipe.fairness.training.split import hold_out
 
 MAX_CATEGORIES = 100
 """The commonest values of a text column get an indicator each; the rest are encoded as a blank is."""
@@ -53,7 +55,7 @@ class FeaturePlan(Record):
 class Prepared:
     """Both hold the features, the sensitive columns, the 0/1 target, the group names and each row's place.
 
-    A held-out row's target is -1 where it is blank.
+    They carry their `Sampling` too. A held-out row's target is -1 where it is blank.
     """
 
     train: pd.DataFrame
@@ -73,12 +75,17 @@ def prepare(
     """Filter, split and screen a table. Only the training rows have a say in the choice of features."""
     _check_request(frame, grouping, target, features, train_size)
     assignment = assign_groups(frame, grouping)
-    positions = np.flatnonzero(assignment.keep)
+    sampling = Sampling.read(frame, grouping)
+    # A row with no weight stands for nobody.
+    positions = np.flatnonzero(assignment.keep & (sampling.weights is None or sampling.weights > 0))
+    sampling = sampling[positions]
     y = _labels(frame[target].iloc[positions], target, positive_label)
     groups = {name: values[positions] for name, values in assignment.names.items()}
-    held_out = _split(y, [groups[name] for name in sorted(grouping.sensitive)], train_size, random_state)
+    strata = [groups[name] for name in sorted(grouping.sensitive)]
+    held_out = hold_out(y, strata, sampling.units, train_size, random_state)
 
-    others = [name for name in frame.columns if name != target and name not in grouping.sensitive]
+    spared = {target, *grouping.sensitive, *grouping.design_columns().values()}
+    others = [name for name in frame.columns if name not in spared]
     for name in (name for name in features or others if name not in groups):
         _refuse_amounts_as_text(frame[name], MAX_CATEGORIES if features else _FEW_WORDS)
     names = features or [name for name in others if is_numeric(frame[name])]
@@ -90,10 +97,10 @@ def prepare(
     # A row with no label teaches nothing, but its share of them is held out: they get decisions too.
     learnt = ~held_out & (y >= 0)
     if features:
-        chosen, notices = _keep_listed(rows[learnt], y[learnt] == 1, len(frame))
+        chosen, notices = _keep_listed(rows[learnt], y[learnt] == 1, len(frame), sampling[learnt])
     else:
         own = {name: groups[name][learnt] for name in grouping.sensitive}
-        chosen, notices = _choose_numeric(rows[learnt], y[learnt] == 1, len(frame), own)
+        chosen, notices = _choose_numeric(rows[learnt], y[learnt] == 1, len(frame), own, sampling[learnt])
     if blank := int((y < 0).sum()):
         message = f"The target {target!r} is blank in {blank:,} rows. The models learnt from the others."
         notices.append(Notice(code="blank_labels", message=message))
@@ -117,7 +124,8 @@ def prepare(
     )
     named = {GROUP_PREFIX + name: pd.Series(values, dtype="str") for name, values in groups.items()}
     raw = {name: as_feature(frame[name].iloc[positions]) for name in grouping.sensitive if name not in chosen}
-    rows = pd.concat([rows[chosen], pd.DataFrame({target: y, **raw, **named, ROW: positions})], axis=1)
+    about = {target: y, **raw, **named, **sampling.columns(), ROW: positions}
+    rows = pd.concat([rows[chosen], pd.DataFrame(about)], axis=1)
     return Prepared(rows[learnt].reset_index(drop=True), rows[held_out].reset_index(drop=True), plan)
 
 
@@ -125,7 +133,8 @@ def with_validation(prepared: Prepared, share: float, random_state: int) -> Prep
     """The training rows alone, with a share of them held out in their turn."""
     rows, plan, groups = prepared.train, prepared.plan, group_names(prepared.train)
     strata = [groups[name].to_numpy() for name in sorted(plan.sensitive)]
-    held_out = _split(rows[plan.target].to_numpy(), strata, 1 - share, random_state)
+    units = Sampling.carried(rows).units
+    held_out = hold_out(rows[plan.target].to_numpy(), strata, units, 1 - share, random_state)
     return Prepared(rows[~held_out].reset_index(drop=True), rows[held_out].reset_index(drop=True), plan)
 
 
@@ -135,7 +144,9 @@ def group_names(rows: pd.DataFrame) -> pd.DataFrame:
     return rows[columns].rename(columns=lambda name: name.removeprefix(GROUP_PREFIX))
 
 
-def screen_out(columns: pd.DataFrame, y: NDArray[np.bool_], rows: int) -> tuple[dict[str, str], list[Notice]]:
+def screen_out(
+    columns: pd.DataFrame, y: NDArray[np.bool_], rows: int, sampling: Sampling = INDEPENDENT
+) -> tuple[dict[str, str], list[Notice]]:
     """The columns that should not be features, each with the reason, and a notice of those in doubt."""
     unfit: dict[str, str] = {}
     seen: dict[int, str] = {}
@@ -148,15 +159,15 @@ def screen_out(columns: pd.DataFrame, y: NDArray[np.bool_], rows: int) -> tuple[
             unfit[name] = "an identifier"
         elif twin != name and twin not in unfit:
             unfit[name] = f"the same as {twin!r}"
-    found = screen(columns.drop(columns=list(unfit)), y)
+    found = screen(columns.drop(columns=list(unfit)), y, sampling)
     return found.leaks | unfit, _strong_notices(found.strong)
 
 
 def _choose_numeric(
-    train: pd.DataFrame, y: NDArray[np.bool_], rows: int, groups: Groups
+    train: pd.DataFrame, y: NDArray[np.bool_], rows: int, groups: Groups, sampling: Sampling
 ) -> tuple[list[str], list[Notice]]:
-    left_out, notices = screen_out(train, y, rows)
-    if telling := giveaways(train.drop(columns=list(left_out)), groups):
+    left_out, notices = screen_out(train, y, rows, sampling)
+    if telling := giveaways(train.drop(columns=list(left_out)), groups, sampling):
         message = f"Left out of the features: {_reasons(telling)}."
         notices.append(Notice(code="stand_ins_left_out", message=message))
     chosen = [name for name in train.columns if name not in left_out | telling]
@@ -178,12 +189,14 @@ def _choose_numeric(
     return chosen, notices
 
 
-def _keep_listed(train: pd.DataFrame, y: NDArray[np.bool_], rows: int) -> tuple[list[str], list[Notice]]:
+def _keep_listed(
+    train: pd.DataFrame, y: NDArray[np.bool_], rows: int, sampling: Sampling
+) -> tuple[list[str], list[Notice]]:
     if train.isna().all(axis=None):
         raise DataError(
             f"no usable feature column: all of {listed(train)} are empty. List others in 'features'."
         )
-    found = screen(train, y)
+    found = screen(train, y, sampling)
     suspect = {name: "an identifier" for name in train.columns if is_identifier(name, train[name], rows)}
     notices = _strong_notices(found.strong)
     if suspect := found.leaks | suspect:
@@ -251,26 +264,3 @@ def _labels(values: "pd.Series[Any]", target: str, positive_label: Names | None)
     if len(np.unique(y[y >= 0])) < 2:
         raise DataError(f"the target {target!r} has only one class. A model needs rows of both outcomes.")
     return y
-
-
-def _split(
-    y: NDArray[np.int8], groups: Iterable[NDArray[Any]], train_size: float, random_state: int
-) -> NDArray[np.bool_]:
-    """Mark the held-out rows, stratified by label and groups.
-
-    Rows are shuffled within their strata and then taken at even steps, which unlike scikit-learn's
-    splitter copes with a stratum of one row.
-    """
-    rng = np.random.default_rng(random_state)
-    keys: list[NDArray[Any]] = [rng.random(len(y)), *(pd.factorize(names)[0] for names in groups), y]
-    order = np.lexsort(keys)
-    taken = np.floor(np.arange(len(y) + 1) * (1 - train_size) + rng.uniform(0.01, 0.99))
-    held_out = np.empty(len(y), dtype=bool)
-    held_out[order] = np.diff(taken) > 0
-    if any(len(np.unique(y[part & (y >= 0)])) < 2 for part in (held_out, ~held_out)):
-        raise DataError(
-            f"the rarer outcome has {np.bincount(y[y >= 0]).min():,} rows, too few to be among both the "
-            f"training and the held-out rows at a `train_size` of {train_size}. Give more rows, or a size "
-            "nearer 0.5."
-        )
-    return held_out

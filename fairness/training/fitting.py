@@ -32,7 +32,7 @@ from fairpipe.fairness.data.blanks import PANDAS_BLANKS
 from fairpipe.fairness.models.estimators import EstimatorPredictor, estimator_type
 from fairpipe.fairness.models.number_spellings import NumberSpelling
 from fairpipe.fairness.models.own_code import first_line, how_to_install
-from fairpipe.fairness.predictions.columns import ROW, SCORE, Y_PRED, Y_TRUE
+from fairpipe.fairness.predictions.columns import ROW, SCORE, SURVEY_WEIGHT, UNIT, Y_PRED, Y_TRUE
 from fairpipe.fairness.training.features import MAX_CATEGORIES, FeaturePlan, group_names
 
 ESTIMATORS: dict[str, tuple[str, dict[str, Any]]] = {
@@ -83,8 +83,8 @@ def make_estimator(training: Training, weighted: bool, random_state: int) -> Any
         raise ConfigError(f"training.estimator {name!r} is not a classifier. Choose one that is.")
     if weighted and not has_fit_parameter(estimator, "sample_weight"):
         raise ConfigError(
-            f"training.estimator {name!r} cannot take sample weights, so the pipeline would have no effect. "
-            f"Choose one that can, such as {listed(ESTIMATORS)}."
+            f"training.estimator {name!r} cannot take sample weights, so the pipeline or the survey's "
+            f"weights would have no effect. Choose one that can, such as {listed(ESTIMATORS)}."
         )
     accepted = estimator.get_params()
     for key in training.params:
@@ -143,6 +143,7 @@ def predict(model: Any, test: pd.DataFrame, plan: FeaturePlan) -> pd.DataFrame:
     """The groups, labels, decisions and (where the model has them) probabilities of prepared rows."""
     predicted, labels = EstimatorPredictor(model, "that was trained").predict(test), test[plan.target]
     found = group_names(test).assign(**{ROW: test[ROW], Y_TRUE: labels.astype("Int8").mask(labels < 0)})
+    found = found.join(test.filter([UNIT, SURVEY_WEIGHT]))
     found[Y_PRED] = predicted.decisions.astype(np.int8)
     if predicted.scores is not None:
         found[SCORE] = predicted.scores[:, 1]

@@ -6,11 +6,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
-from fairpipe.fairness.core.config import Grouping, Predictions
+from fairpipe.fairness.core.config import NO_UNIT, Design, Grouping, Predictions
 from fairpipe.fairness.core.errors import DataError
+from fairpipe.fairness.core.pipeline_config import PipelineConfig
+from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.data.table import Table, table_from_frame
-from fairpipe.fairness.predictions.columns import ROW, SCORE, Y_PRED, Y_TRUE
+from fairpipe.fairness.predictions.columns import ROW, SCORE, SURVEY_WEIGHT, UNIT, Y_PRED, Y_TRUE
 from fairpipe.fairness.predictions.counting.counts import Counts, Pairs
+from fairpipe.fairness.predictions.counting.finding import with_unit
 from fairpipe.fairness.predictions.counting.stream import count
 from fairpipe.fairness.predictions.counting.tally import NO_VALUE
 from fairpipe.fairness.predictions.favourable import turned_round
@@ -19,21 +22,37 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
+def with_unit_of_model(table: Table, config: PipelineConfig) -> tuple[Grouping, list[Notice]]:
+    """The config's grouping with its unit, looked for if it names none. Labels stand in for decisions."""
+    label = (
+        config.training.target_column if config.training else config.predictions and config.predictions.y_true
+    )
+    outcome = table.resolve(label, "the config") if label else config.sensitive[0]
+    return with_unit(table, config.grouping(), Predictions(y_pred=outcome))
+
+
 def load_rows(table: Table, grouping: Grouping, features: list[str] | None) -> "pd.DataFrame":
     """Groups are read as text, so that one called 007 keeps its name."""
     from fairpipe.fairness.models.columns import is_identifier
 
-    frame = table.to_pandas(text={*grouping.sensitive, *grouping.controls} - set(features or ()))
+    names = {*grouping.sensitive, *grouping.controls, *filter(None, [grouping.unit_column])}
+    frame = table.to_pandas(text=names - set(features or ()))
     table.check_measures(list(grouping.bins))
     used = features or [name for name in frame.columns if not is_identifier(name, frame[name], len(frame))]
-    table.check_features(frame[used])
+    table.check_features(
+        frame[[name for name in used if features or name not in grouping.design_columns().values()]]
+    )
     return frame
 
 
 def count_decided(
     decided: "pa.Table | pd.DataFrame", grouping: Grouping, lower_is_better: bool = False
 ) -> Counts:
-    """The rows' groups are already filtered and binned."""
+    """The rows' groups are already filtered and binned, and their units nested in any survey strata.
+
+    Those strata are pooled. A split leaves many with one unit or none, so which of them are held out is
+    itself left to chance, and the intervals must allow for that.
+    """
     table = table_from_frame(decided, "the held-out rows")
     columns = Predictions(y_true=Y_TRUE, y_pred=Y_PRED, score=SCORE if SCORE in table.columns else None)
     # A word such as `Unknown` is still here only if the filter named it as a group.
@@ -43,9 +62,15 @@ def count_decided(
         )
         for name in grouping.groups
     }
+    carried = {"unit": UNIT if UNIT in table.columns else NO_UNIT}
+    carried |= {"survey_weight": SURVEY_WEIGHT} if SURVEY_WEIGHT in table.columns else {}
     counts = count(
-        table, columns, Grouping(sensitive=grouping.sensitive, control=grouping.control, groups=kept)
+        table,
+        columns,
+        Grouping(sensitive=grouping.sensitive, control=grouping.control, groups=kept, **carried),
     )
+    if counts.layout.design:
+        counts = counts.noting(design=Design(unit=grouping.unit_column, survey_weight=grouping.survey_weight))
     return turned_round(counts, None) if lower_is_better else counts
 
 

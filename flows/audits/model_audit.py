@@ -14,6 +14,7 @@ from fairpipe.fairness.predictions.columns import resolve_columns
 from fairpipe.fairness.predictions.favourable import ask_about_harm
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.storage.store import Artifact
+from fairpipe.fairness.training.held_out import with_unit_of_model
 from fairpipe.fairness.training.mitigation.aim import Aim, Tuning, cut_metrics
 from fairpipe.flows.audits._tabular import TabularAudit, TabularOptions
 from fairpipe.flows.options import Flag
@@ -27,6 +28,11 @@ TRAIN_SIZE = 0.8
 NO_MITIGATION = Notice(
     code="no_mitigation",
     message="Nothing mitigates, so the mitigated model is the baseline. Add TunedReweighting to 'pipeline'.",
+)
+STRATA_POOLED = Notice(
+    code="strata_pooled",
+    message="The held-out rows are a sample of the survey's units, which leaves strata with one unit or "
+    "none. So their intervals pool the strata, and are wider than those of the whole survey.",
 )
 
 
@@ -52,19 +58,24 @@ class ModelAudit(TabularAudit[ModelOptions]):
         self.config = config = resolve_columns(self.data.table, config)
         assert config.training
         self.training = config.training
+        self.grouping, self.found_unit = with_unit_of_model(self.data.table, config)
         # This check loads scikit-learn, so its outcome is cached like a stage's.
         with self.caching():
             for one in (Candidate(pipeline=config.pipeline), *config.compare.values()):
-                stages.check_config.unrecorded(one.pipeline, one.training(self.training))
+                stages.check_config.unrecorded(
+                    one.pipeline, one.training(self.training), bool(config.survey_weight)
+                )
 
     def settings(self) -> dict[str, float]:
         return super().settings() | {"train_size": self.options.train_size}
 
     def run(self) -> Report:
         config, settings, seed = self.config, self.measurement, self.options.random_state
-        grouping, policy, target = config.grouping(), config.gate_policy(), self.training.target_column
+        grouping, policy, target = self.grouping, config.gate_policy(), self.training.target_column
         table = self.data, grouping, target, config.features
-        heading = self.heading().extended(warnings=self.options.notices or ())
+        heading = self.heading().extended(warnings=[*(self.options.notices or ()), *self.found_unit])
+        if config.survey_strata:
+            heading = heading.extended(warnings=[STRATA_POOLED])
         if not config.lower_is_better:
             heading = heading.extended(warnings=ask_about_harm([target], None, config.positive_label))
 
@@ -131,6 +142,6 @@ class ModelAudit(TabularAudit[ModelOptions]):
         model = stages.train.labelled(label)(features, weights, training, aim.decision, seed, aimed, run)
         decided = stages.predict.labelled(label)(model, features)
         counts = stages.count_held_out.labelled(label)(
-            decided, model, config.grouping(), aim.decision, settings.min_group_size, baseline
+            decided, model, self.grouping, aim.decision, settings.min_group_size, baseline
         )
         return Fitted([weights, model] if weights else [model], decided, counts)

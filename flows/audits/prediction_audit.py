@@ -13,6 +13,7 @@ from fairpipe.fairness.predictions.columns import resolve_groups, resolve_predic
 from fairpipe.fairness.predictions.favourable import ask_about_harm
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.storage.store import Artifact
+from fairpipe.fairness.training.held_out import with_unit_of_model
 from fairpipe.fairness.training.mitigation.aim import cut_metrics
 from fairpipe.flows.audits._tabular import TabularAudit, TabularOptions
 from fairpipe.flows.cluster import check_cluster, spread_over
@@ -88,9 +89,10 @@ class PredictionAudit(TabularAudit[PredictionOptions]):
         config, data, model = self.config, self.data, find_model(source)
         # Where the model is kept is no part of the cache key.
         asked = self.predictions.model_copy(update={"model": model.digest})
-        grouping, outcome = config.grouping(), (config.positive_label, config.lower_is_better)
+        grouping, found_unit = with_unit_of_model(data.table, config)
+        outcome = config.positive_label, config.lower_is_better
         decided = predict(model, data, asked, grouping, config.features, *outcome, run_key(asked.trusted))
-        notices = []
+        notices = list(found_unit)
         if not config.lower_is_better:
             notices += ask_about_harm([asked.y_true], None, config.positive_label)
         same_file = model.origin is not None and model.origin.data_digest == data.digest
@@ -107,7 +109,7 @@ class PredictionAudit(TabularAudit[PredictionOptions]):
         about = {"model_source": model.name, "model_digest": model.digest}
         heading = heading.extended(warnings=notices, provenance=about).merged(decided.findings())
         counts = count_decisions(
-            decided, config.grouping(), trained_on_rows, config.lower_is_better, self.options.min_group_size
+            decided, grouping, trained_on_rows, config.lower_is_better, self.options.min_group_size
         )
         curve = sweep_cutoffs({"": counts}, cut_metrics(config.gate_policy()), self.measurement)
         return heading.merged(curve.findings()), counts

@@ -20,6 +20,7 @@ from fairpipe.fairness.training.inputs import intersections
 from fairpipe.fairness.training.mitigation.aim import MARGIN, Aim
 from fairpipe.fairness.training.mitigation.goal import Goal
 from fairpipe.fairness.training.mitigation.goal_search import GoalSearch
+from fairpipe.fairness.training.sampling import Sampling
 
 
 def group_thresholds(
@@ -29,9 +30,12 @@ def group_thresholds(
 
     The second result is the threshold of a group that the training rows lack.
     """
-    goal, decision = Goal(groups, examples.y, aim), aim.decision
+    sampling, decision = examples.sampling, aim.decision
+    goal = Goal(groups, examples.y, aim, sampling)
     chance = scores_as_new(estimator, examples, goal.cell, seed)
-    common = cut_for(chance, decision.share_of_ones) if decision.select_rate else decision.cutoff or 0.5
+    common = decision.cutoff or 0.5
+    if decision.select_rate:
+        common = cut_for(chance, decision.share_of_ones, sampling)
     goal.cut_at(common)
 
     def thresholds(gains: Floats) -> Floats:
@@ -42,7 +46,7 @@ def group_thresholds(
         found = 1 - found if decision.lower_is_better else found
         if decision.select_rate:  # All move together, until the share is met.
             odds, own_odds = (logit(np.clip(one, 1e-9, 1 - 1e-9)) for one in (chance, found))
-            found = expit(own_odds + cut_for(odds - own_odds[goal.group], decision.share_of_ones))
+            found = expit(own_odds + cut_for(odds - own_odds[goal.group], decision.share_of_ones, sampling))
         return found
 
     def membership() -> Floats:
@@ -71,11 +75,12 @@ def group_thresholds(
 class _Oracle(BaseEstimator):  # type: ignore[misc]
     """The estimator as fairlearn must see it: a 1 is favourable, and each fit selects the given share."""
 
-    def __init__(self, estimator: Any, decision: DecisionRule, seed: int) -> None:
-        self.estimator, self.decision, self.seed = estimator, decision, seed
+    def __init__(self, estimator: Any, decision: DecisionRule, seed: int, sampling: Sampling) -> None:
+        self.estimator, self.decision, self.seed, self.sampling = estimator, decision, seed, sampling
 
     def fit(self, X: Any, y: Any, sample_weight: Any) -> "_Oracle":
-        examples = Examples(X, np.asarray(y) ^ self.decision.lower_is_better, np.asarray(sample_weight))
+        labels = np.asarray(y) ^ self.decision.lower_is_better
+        examples = Examples(X, labels, np.asarray(sample_weight), self.sampling)
         self.model_ = examples.fit(clone(self.estimator))
         if self.decision.select_rate:  # A cut-off is in the weights already, as the errors' costs.
             self.model_ = with_cutoff(self.model_, examples, self.decision, self.seed)
@@ -97,12 +102,13 @@ def reduction(
     """fairlearn's ExponentiatedGradient, held to the policy's first rule on groups."""
     from fairlearn import reductions
 
-    goal, decision, matrix = Goal(groups, examples.y, aim), aim.decision, examples.matrix
+    decision, matrix, sampling = aim.decision, examples.matrix, examples.sampling
+    goal = Goal(groups, examples.y, aim, sampling)
     plain = with_cutoff(examples.fit(clone(estimator)), examples, decision, seed)
     if decision.select_rate:
         chance = plain.threshold if hasattr(plain, "predict_proba") else expit(plain.threshold)
         goal.cut_at(np.clip(chance, 0.01, 0.99))
-    baseline = goal.selected(plain.predict(matrix))
+    baseline = goal.selected(decisions := plain.predict(matrix))
     rule = goal.families[0].rule
     family = [family for family in goal.families if family.rule is rule][-1]
     moment = {
@@ -116,16 +122,19 @@ def reduction(
         constraint = moment(ratio_bound=float(np.sqrt(rule.min or 0)), ratio_bound_slack=0.0)
     else:
         share = family.sizes.max() / family.sizes.sum() if len(family.sizes) == 2 else 0.5
-        alone = Goal(groups, examples.y, aim.model_copy(update={"policy": Policy(rules=[rule])}))
-        limit = alone.bounds(baseline if decision.given else goal.label.astype(float), MARGIN)
+        alone = Goal(groups, examples.y, aim.model_copy(update={"policy": Policy(rules=[rule])}), sampling)
+        rates = baseline if decision.given else goal.label.astype(float)
+        limit = alone.bounds(rates, MARGIN, sampling.effect(decisions))
         constraint = moment(difference_bound=float(limit.limits[:-2].min() * share))
     columns = [name for name in groups.columns if name == family.attribute] or list(groups.columns)
     codes = pd.Series(intersections(groups[columns]))
     # A group that the gate will not compare must not bind the others.
     codes = codes.where(codes.map(codes.value_counts()) >= aim.min_group_size, codes.mode()[0])
-    oracle, costs = _Oracle(estimator, decision, seed), {"fp": 2 * goal.cutoff, "fn": 2 - 2 * goal.cutoff}
+    rows = sampling.as_population()  # fairlearn takes no weights.
+    oracle = _Oracle(estimator, decision, seed, Sampling(sampling[rows].units))
+    costs = {"fp": 2 * goal.cutoff, "fn": 2 - 2 * goal.cutoff}
     fitted = reductions.ExponentiatedGradient(oracle, constraint, objective=reductions.ErrorRate(costs=costs))
-    fitted.fit(dense(matrix), goal.label[goal.cell], sensitive_features=codes.to_numpy())
+    fitted.fit(dense(matrix)[rows], goal.label[goal.cell][rows], sensitive_features=codes.to_numpy()[rows])
     used = fitted.weights_[fitted.weights_ > 0]
     message = (
         f"The model is a mix of {len(used)}, and draws one for each decision, so the same person can get "

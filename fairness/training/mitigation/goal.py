@@ -17,6 +17,7 @@ from fairpipe.fairness.stats.estimates import Floats, z_value
 from fairpipe.fairness.training.cutoffs import Labels
 from fairpipe.fairness.training.inputs import intersections
 from fairpipe.fairness.training.mitigation.aim import Aim
+from fairpipe.fairness.training.sampling import INDEPENDENT, Sampling
 
 _SAMPLE_ROWS, _SAMPLE_CELLS = 30_000, 10_000_000
 
@@ -61,12 +62,15 @@ class Goal:
     It is given labels and decisions as the table writes them. In what it gives, 1 is the favourable outcome.
     """
 
-    def __init__(self, groups: pd.DataFrame, y: Labels, aim: Aim) -> None:
-        self.aim, y = aim, y ^ aim.decision.lower_is_better
+    def __init__(self, groups: pd.DataFrame, y: Labels, aim: Aim, sampling: Sampling = INDEPENDENT) -> None:
+        self.aim, self.sampling, y = aim, sampling, y ^ aim.decision.lower_is_better
         self.group = intersections(groups)
-        _, first, self.cell, self.n = np.unique(
+        _, first, self.cell, self.rows = np.unique(
             self.group * 2 + y, return_index=True, return_inverse=True, return_counts=True
         )
+        self.n, self._counted = sampling.sizes(self.cell), self.rows.astype(float)
+        if sampling.units is not None and sampling.weights is None:  # The gate then counts units.
+            self._counted = np.bincount(self.cell, 1 / np.bincount(sampling.units)[sampling.units])
         self.label, self.group_of_cell = y[first], self.group[first]
         self.share, self.sign = self.n / self.n.sum(), 2.0 * self.label - 1
         self.cut_at(aim.decision.cutoff or 0.5)
@@ -91,7 +95,7 @@ class Goal:
         for attribute in wanted:
             codes = cells.groupby(named[attribute]).ngroup().fillna(-1).to_numpy(dtype=int)
             members = codes == np.arange(codes.max() + 1)[:, None]
-            sizes = members @ self.n
+            sizes = np.round(members @ self._counted, 6)
             # A group far too small for the gate to compare has a rate that is mostly noise, dear to chase.
             compared = sizes >= self.aim.min_group_size * max(1, 0.5 / self.aim.held_out_share)
             members = members[compared if compared.sum() > 1 else sizes >= self.aim.min_group_size]
@@ -99,15 +103,18 @@ class Goal:
                 rows = members * (self.n if label is None else self.n * (self.label == label))
                 rows = rows[rows.any(axis=1)]
                 if len(sizes := rows.sum(axis=1)) > 1:
-                    yield Family(rule, attribute, sparse.csr_array(rows / sizes[:, None]), sizes)
+                    rates = sparse.csr_array(rows / sizes[:, None])
+                    yield Family(rule, attribute, rates, (rows > 0) @ self.rows.astype(float))
 
     def sample(self, seed: int, width: int = 0) -> NDArray[np.intp]:
         """As many rows as the search can afford, with a value for each cell or each of `width` features."""
         most = min(_SAMPLE_ROWS, _SAMPLE_CELLS // max(len(self.n), width))
-        return np.random.default_rng(seed).permutation(len(self.cell))[:most]
+        rows = np.arange(len(self.cell))[self.sampling.as_population()]
+        return np.random.default_rng(seed).permutation(rows)[:most]
 
     def selected(self, decisions: Any) -> Floats:
-        ones = np.bincount(self.cell, decisions, len(self.n)) / self.n
+        weights = 1 if self.sampling.weights is None else self.sampling.weights
+        ones = np.bincount(self.cell, decisions * weights, len(self.n)) / self.n
         return 1 - ones if self.aim.decision.lower_is_better else ones
 
     def worth(self, selected: Floats) -> float:
@@ -153,8 +160,11 @@ class Goal:
         chance = np.sqrt(max(0, rate * (1 - rate)) * (1 / np.bincount(self.label, self.n)).sum())
         return bool(low <= rate <= high and self.lift(selected) > 2 * chance)
 
-    def bounds(self, baseline: Floats, margin: float) -> Bounds:
-        """Each pair's bound, less a margin for the sampling error of the training and the held-out rows."""
+    def bounds(self, baseline: Floats, margin: float, effect: float = 1.0) -> Bounds:
+        """Each pair's bound, less a margin for the sampling error of the training and the held-out rows.
+
+        `effect` is the design effect of the decisions.
+        """
         rows, limits, rooms, short, noise = [], [], [], False, 0.0
         for family in self.families:
             ahead, behind = np.nonzero(~np.eye(len(family.sizes), dtype=bool))
@@ -163,6 +173,7 @@ class Goal:
             factor, bound = 1.0 if family.rule.min is None else family.rule.min, family.rule.max or 0.0
             room = max(bound + (1 - factor) * rate, 1e-3)
             error = np.sqrt(rate * (1 - rate) * (factor**2 / family.sizes[ahead] + 1 / family.sizes[behind]))
+            error *= np.sqrt(effect)
             held_out_error = error / np.sqrt(self.aim.held_out_share)
             wanted = margin * np.hypot(error, held_out_error)
             if self.aim.policy.decide == "interval":

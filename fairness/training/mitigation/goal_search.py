@@ -49,8 +49,9 @@ class GoalSearch:
         self, goal: Goal, decide: Callable[[Floats], Any], membership: Callable[[], Floats], margin: float
     ) -> None:
         self.goal, self._decide = goal, decide
-        baseline = goal.selected(decide(goal.gains))
-        self.bounds, self._baseline = goal.bounds(baseline, margin), baseline
+        decisions = decide(goal.gains)
+        baseline, effect = goal.selected(decisions), goal.sampling.effect(decisions)
+        self.bounds, self._baseline = goal.bounds(baseline, margin, effect), baseline
         self.trials = [self._judged(goal.gains, baseline)]
         if self.trials[0].excess > 0:
             self._chances = membership()

@@ -26,6 +26,7 @@ from fairpipe.fairness.training.mitigation.aim import Aim, Tuning
 from fairpipe.fairness.training.mitigation.deciders import group_thresholds, reduction
 from fairpipe.fairness.training.mitigation.pipeline import Shared, apply_pipeline, transformers
 from fairpipe.fairness.training.mitigation.repair import DisparateImpactRemover
+from fairpipe.fairness.training.sampling import Sampling
 from fairpipe.fairness.training.screens.leakage import label_copies
 from fairpipe.fairness.training.screens.stand_ins import undeclared
 
@@ -87,11 +88,14 @@ def build_model(
         train = repair.transform(train)
         for one in repair.repairs_:
             one["blanks"] = list(plan.spellings.get(one["column"], NumberSpelling()).blanks)
-    estimator = make_estimator(training, applied.weights is not None or training.method == "reductions", seed)
+    sampling = Sampling.carried(train)
+    # The steps' weights start from the survey's.
+    weights = sampling.weights if applied.weights is None else applied.weights
+    estimator = make_estimator(training, weights is not None or training.method == "reductions", seed)
     prepare, matrix = encoded(train, plan, estimator)
-    examples = Examples(matrix, train[plan.target].to_numpy())
-    if applied.weights is not None:
-        examples = examples.weighed(applied.weights)
+    examples = Examples(matrix, train[plan.target].to_numpy(), sampling=sampling)
+    if weights is not None:
+        examples = examples.weighed(weights)
     with fitting(training.estimator):
         if training.method == "reductions":
             assert aim
@@ -121,7 +125,7 @@ def objections(prepared: Prepared, training: Training, dropped: Sequence[str]) -
     train, plan = prepared.train, prepared.plan
     features = plan.without(dropped).features
     groups = {name: group_names(train)[name].to_numpy(dtype=object) for name in plan.sensitive}
-    yield from undeclared(train[features], groups, plan.features)
+    yield from undeclared(train[features], groups, plan.features, Sampling.carried(train))
     yield from label_copies(train[features], train[plan.target].to_numpy() == 1)
     if training.estimator != "logistic_regression" and (
         share := copied_share(train, prepared.test, features, plan.target)

@@ -18,7 +18,7 @@ from fairpipe.fairness.core.settings import Names
 from fairpipe.fairness.groups.naming import Assignment, assign_groups, is_unknown
 from fairpipe.fairness.models.columns import Groups, find_column, folded
 from fairpipe.fairness.models.decision import DecisionRule
-from fairpipe.fairness.predictions.columns import GROUP_PREFIX
+from fairpipe.fairness.predictions.columns import GROUP_PREFIX, SURVEY_WEIGHT, UNIT
 from fairpipe.fairness.stats.estimates import Floats
 from fairpipe.fairness.training.fitting import make_estimator
 from fairpipe.fairness.training.inputs import Benchmarks, Bins, labels_of
@@ -32,6 +32,7 @@ from fairpipe.fairness.training.mitigation.reweighting import (
 )
 from fairpipe.fairness.training.mitigation.transformer import Transformer
 from fairpipe.fairness.training.mitigation.tuned import TunedReweighting
+from fairpipe.fairness.training.sampling import Sampling, with_sampling
 
 TRANSFORMERS: dict[str, type[Transformer]] = {
     kind.__name__: kind
@@ -106,6 +107,24 @@ class GroupFilter(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return assign_groups(columns, self.grouping.model_copy(update={"control": None}))
 
 
+class DesignReader(TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    """Has `apply_pipeline` give the later steps the config's units and survey weights."""
+
+    def __init__(self, grouping: Grouping) -> None:
+        self.grouping = grouping
+
+    def hidden(self, X: pd.DataFrame) -> list[Any]:
+        """The design's columns, but for one that defines the groups too."""
+        named, kept = self.grouping.design_columns(), set(map(folded, self.grouping.sensitive))
+        return list({find_column(X, name, key) for key, name in named.items() if folded(name) not in kept})
+
+    def fit(self, X: pd.DataFrame, y: Any = None) -> Self:
+        return self
+
+    def transform(self, X: pd.DataFrame) -> pd.DataFrame:
+        return X
+
+
 def check_steps(steps: Sequence[Step], method: Method = "weighted") -> bool:
     """Refuse an unknown transformer, a bad parameter or a bad order. Return whether any step weighs rows."""
     built = [step for _, step in transformers(steps, Shared(["attribute"], {}))]
@@ -146,11 +165,13 @@ def build_pipeline(config: PipelineConfig) -> Pipeline:
     decision = DecisionRule.of(config.training, config.lower_is_better)
     aim = Aim(policy=config.gate_policy(), ci_level=1 - config.alpha, decision=decision)
     steps = transformers(config.pipeline, shared, Tuning(aim=aim, training=config.training))
+    if config.design_columns():
+        steps.insert(0, ("(design)", DesignReader(config.grouping())))
     return Pipeline([*([("(groups)", GroupFilter(config.grouping()))] if config.groups else []), *steps])
 
 
 def apply_pipeline(pipeline: Pipeline, df: pd.DataFrame, y: Any = None, fit: bool = True) -> PipelineResult:
-    """Run a pipeline over a table, which is not modified. Chained weights multiply.
+    """Run a pipeline over a table, which is not modified. Chained weights multiply, survey weights too.
 
     Args:
         pipeline: From `build_pipeline`. Rows outside the config's `groups` are left out.
@@ -173,7 +194,8 @@ def apply_pipeline(pipeline: Pipeline, df: pd.DataFrame, y: Any = None, fit: boo
             f"apply_pipeline takes a DataFrame, not {type(df).__name__}. Read one with load_data."
         )
     data, labels = df.copy(deep=False), None if y is None else labels_of(y, df)
-    weights, applied = None, []
+    weights, applied = Sampling.carried(data).weights, []
+    aside = pd.DataFrame()
     metadata: dict[str, Any] = {}
     named: Groups = {}
     for name, step in pipeline.steps:
@@ -184,6 +206,12 @@ def apply_pipeline(pipeline: Pipeline, df: pd.DataFrame, y: Any = None, fit: boo
                 named = {GROUP_PREFIX + attribute: names for attribute, names in assignment.names.items()}
             data = data.assign(**named)[assignment.keep]
             labels = None if labels is None else labels[assignment.keep]
+        elif isinstance(step, DesignReader):
+            if fit:
+                # No step may take the design's columns for features, so they wait outside.
+                aside = data[step.hidden(data)]
+                data = with_sampling(data, step.grouping).drop(columns=aside.columns)
+                weights = Sampling.carried(data).weights
         elif step not in (None, "passthrough"):
             if fit:
                 _fit(step, data, labels, weights, dropped=set(df.columns) - set(data.columns))
@@ -191,10 +219,15 @@ def apply_pipeline(pipeline: Pipeline, df: pd.DataFrame, y: Any = None, fit: boo
             applied.append(name)
             if fit and hasattr(step, "sample_weight_"):
                 weights = step.sample_weight_ * (1.0 if weights is None else weights)
-                metadata["sample_weight"] = weights
                 if isinstance(step, TunedReweighting):
                     metadata["labels"] = step.labels_
-    return PipelineResult(data.drop(columns=list(named)), weights, tuple(applied), metadata)
+    data = data.drop(columns=[*named, *{UNIT, SURVEY_WEIGHT}.intersection(data).difference(df)])
+    if len(aside.columns):
+        data = pd.concat([data, aside], axis=1)
+        data = data[[*(name for name in df if name in data), *(name for name in data if name not in df)]]
+    if weights is not None:
+        metadata["sample_weight"] = weights
+    return PipelineResult(data, weights, tuple(applied), metadata)
 
 
 def _fit(step: Any, data: pd.DataFrame, labels: Any, weights: Floats | None, dropped: set[Any]) -> None:

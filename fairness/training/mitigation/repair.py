@@ -31,6 +31,7 @@ from fairpipe.fairness.report.model import Report, Section
 from fairpipe.fairness.stats.estimates import Floats
 from fairpipe.fairness.training.inputs import Bins, Columns, check_table, feature_columns
 from fairpipe.fairness.training.mitigation.transformer import Transformer, transformer
+from fairpipe.fairness.training.sampling import Sampling
 from fairpipe.fairness.training.screens.proxy_screen import PROXY_THRESHOLD, SCALE
 from fairpipe.fairness.training.screens.proxy_strength import ProxySample
 
@@ -89,6 +90,7 @@ class DisparateImpactRemover(Transformer):
     def fit(self, X: pd.DataFrame, y: Any = None) -> Self:
         """Learn each group's distribution of each numeric feature."""
         grouping = self._check_fit(X)
+        X = X.iloc[Sampling.carried(X).as_population()]
         groups = groups_of(X, grouping).names
         members = _members(groups)
         columns, notices = self._numeric(X, [*grouping.sensitive, self.label, getattr(y, "name", None)])

@@ -24,6 +24,7 @@ from fairpipe.fairness.training.inputs import (
     labels_of,
 )
 from fairpipe.fairness.training.mitigation.transformer import Transformer, transformer
+from fairpipe.fairness.training.sampling import Sampling
 
 _MOST_CLASSES = 20
 
@@ -98,7 +99,7 @@ class InstanceReweighting(Reweighter):
         known = groups.notna().all(axis=1).to_numpy()
         if known.any():
             cell = intersections(groups[known])
-            sizes = np.bincount(cell)
+            sizes = Sampling.carried(X)[known].sizes(cell)
             cells = groups[known].iloc[np.unique(cell, return_index=True)[1]]
             shares = _rake(cells, sizes, benchmarks) if benchmarks else 1 / len(sizes)
             weights[known] = (shares * sizes.sum() / sizes)[cell]
@@ -136,7 +137,8 @@ class KamiranCaldersReweighing(Reweighter):
         group = intersections(self._groups(X))
         label = _classes(self._labels(X, y), f"column {self.label!r}" if y is None else "y")
         cell = group * _MOST_CLASSES + label
-        n_group, n_label, n_cell = (np.bincount(codes)[codes].astype(float) for codes in (group, label, cell))
+        sampling = Sampling.carried(X)
+        n_group, n_label, n_cell = (sampling.sizes(codes)[codes] for codes in (group, label, cell))
         self.sample_weight_ = np.minimum(n_group * n_label / (len(cell) * n_cell), self.max_weight or np.inf)
         return self
 
@@ -157,7 +159,7 @@ def _classes(labels: "pd.Series[Any]", source: str) -> NDArray[np.intp]:
     return codes
 
 
-def _rake(cells: pd.DataFrame, sizes: NDArray[np.intp], benchmarks: Benchmarks) -> Floats:
+def _rake(cells: pd.DataFrame, sizes: Floats, benchmarks: Benchmarks) -> Floats:
     """The cells' shares, scaled to each attribute's targets in turn until all are met."""
     shares = sizes / sizes.sum()
     margins = []

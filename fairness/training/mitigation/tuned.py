@@ -21,7 +21,7 @@ from fairpipe.fairness.core.settings import Names, as_list
 from fairpipe.fairness.models.columns import as_feature, find_column, is_numeric
 from fairpipe.fairness.predictions.counting.labels import binary_labels
 from fairpipe.fairness.stats.estimates import Floats
-from fairpipe.fairness.training.cutoffs import Examples, cut_for, dense, folds, remembers, scores_of
+from fairpipe.fairness.training.cutoffs import Examples, cut_for, dense, remembers, scores_of
 from fairpipe.fairness.training.features import FeaturePlan
 from fairpipe.fairness.training.fitting import encoded, fitting, make_estimator
 from fairpipe.fairness.training.inputs import Bins, Columns, feature_columns
@@ -30,6 +30,7 @@ from fairpipe.fairness.training.mitigation.goal import Goal
 from fairpipe.fairness.training.mitigation.goal_search import GoalSearch
 from fairpipe.fairness.training.mitigation.reweighting import Reweighter
 from fairpipe.fairness.training.mitigation.transformer import transformer
+from fairpipe.fairness.training.sampling import Sampling
 
 
 @transformer
@@ -89,11 +90,12 @@ class TunedReweighting(Reweighter):
             raise DataError(
                 "TunedReweighting needs labels of two classes, with no blanks. Fix or remove the rest."
             )
-        goal, estimator = Goal(groups, labels, self._aim()), self.estimator
+        sampling = Sampling.carried(X)
+        goal, estimator = Goal(groups, labels, self._aim(), sampling), self.estimator
         if estimator is None:
             estimator = make_estimator(Training(target_column=""), True, self.random_state)
         matrix = self._matrix(X, [*groups.columns, self.label, given.name], estimator)
-        learner = _Learner(estimator, Examples(matrix, labels, sample_weight), goal, self)
+        learner = _Learner(estimator, Examples(matrix, labels, sample_weight, sampling), goal, self)
         search = GoalSearch(goal, learner.decide, learner.membership, self.margin)
         self.sample_weight_, findings = learner.weights(search.chosen.gains), search.findings()
         self.labels_ = np.where(self.sample_weight_ < 0, 1 - labels, labels)
@@ -141,7 +143,7 @@ class _Learner:
         self.remembers: bool | None = None
         self.decision = goal.aim.decision
         if self.decision.select_rate is not None:
-            cutoff = cut_for(self._answers(goal.gains), self.decision.share_of_ones)
+            cutoff = cut_for(self._answers(goal.gains), self.decision.share_of_ones, goal.sampling)
             goal.cut_at(np.clip(cutoff if hasattr(estimator, "predict_proba") else expit(cutoff), 0.01, 0.99))
 
     def weights(self, gains: Floats) -> Floats:
@@ -154,7 +156,8 @@ class _Learner:
         answers = self._answers(gains)
         if not self.decision.given:
             return answers
-        return answers >= (self.decision.cutoff or cut_for(answers, self.decision.share_of_ones))
+        decision, sampling = self.decision, self.goal.sampling
+        return answers >= (decision.cutoff or cut_for(answers, decision.share_of_ones, sampling))
 
     def _answers(self, gains: Floats) -> Any:
         """The training rows' scores where the config sets the decision, and otherwise their decisions."""
@@ -164,7 +167,7 @@ class _Learner:
             if not self.remembers:
                 return answer(examples.matrix)
         answers = np.empty(len(examples.y))
-        for fit, held_out in folds(self.goal.cell, self.seed):
+        for fit, held_out in examples.folds(self.goal.cell, self.seed):
             answers[held_out] = self._fitted(examples[fit])(examples.matrix[held_out])
         return answers
 

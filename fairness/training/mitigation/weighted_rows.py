@@ -13,6 +13,7 @@ from fairpipe.fairness.groups.naming import MISSING, Assignment, assign_groups
 from fairpipe.fairness.predictions.columns import resolve_groups
 from fairpipe.fairness.report.model import Report, Section
 from fairpipe.fairness.stats.estimates import Floats
+from fairpipe.fairness.training.held_out import with_unit_of_model
 from fairpipe.fairness.training.mitigation.pipeline import apply_pipeline, build_pipeline
 from fairpipe.fairness.training.mitigation.transformer import Transformer
 from fairpipe.fairness.training.screens.detectors import run_detectors
@@ -35,11 +36,15 @@ def transform_table(table: Table, config: PipelineConfig, *, detectors: bool = T
     if WEIGHT in table.columns:
         raise DataError(f"{table.name} has a column {WEIGHT!r} already. Rename or remove it.")
     config = resolve_groups(table, config)
-    frame = table.to_pandas(text=[name for name in config.sensitive if name not in config.bins])
+    grouping, found_unit = with_unit_of_model(table, config)
+    config = config.model_copy(update={"unit": grouping.unit})
+    frame = table.to_pandas(
+        text=[n for n in (*config.sensitive, config.unit_column) if n and n not in config.bins]
+    )
     pipeline = build_pipeline(config)
     result = apply_pipeline(pipeline, frame)
     assignment = assign_groups(frame, config.grouping())
-    notices = [*table.notices, *assignment.notices]
+    notices = [*table.notices, *found_unit, *assignment.notices]
     if (weights := result.sample_weight) is None:
         weights = np.ones(len(result.data))
         if not result.transformers_applied:

@@ -12,8 +12,9 @@ from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.models.columns import find_column, groups_of
 from fairpipe.fairness.report.model import Report, Section
 from fairpipe.fairness.training.inputs import Benchmarks, check_table, feature_columns
+from fairpipe.fairness.training.sampling import Sampling, with_sampling
 from fairpipe.fairness.training.screens.proxy_screen import ProxyScreen, figures, screen_proxies
-from fairpipe.fairness.training.screens.representation import NOTE, representation
+from fairpipe.fairness.training.screens.representation import BY_DESIGN, NOTE, representation
 
 
 class DetectorReport(Report):
@@ -76,7 +77,13 @@ def run_detectors(df: pd.DataFrame, config: PipelineConfig) -> DetectorReport:
     label = config.predictions.y_true if config.predictions else label
     grouping = config.grouping()
     found = detect(
-        df, grouping, config.benchmarks, config.features, label, config.proxy_threshold, config.alpha
+        with_sampling(df, grouping),
+        grouping,
+        config.benchmarks,
+        config.features,
+        label,
+        config.proxy_threshold,
+        config.alpha,
     )
     provenance = {"rows": len(df), "alpha": config.alpha, "proxy_threshold": config.proxy_threshold}
     return DetectorReport(**dict(found.extended(provenance=provenance)))
@@ -95,15 +102,18 @@ def detect(
     assignment = groups_of(frame, grouping)
     shares = {find_column(assignment.names, name, "benchmarks"): benchmarks[name] for name in benchmarks}
     filtered = {find_column(assignment.names, name, "groups") for name in grouping.groups}
-    rows, notices = [], list(assignment.notices)
+    rows, notices, sampling = [], list(assignment.notices), Sampling.carried(frame)[assignment.keep]
     for attribute, names in assignment.names.items():
         kept, given = names[assignment.keep], shares.get(attribute, {})
-        own, warned = representation(attribute, kept, given, attribute in filtered, alpha)
+        own, warned = representation(attribute, kept, given, attribute in filtered, alpha, sampling)
         rows += own
         notices += warned
     note = NOTE if shares else "Shares are of the rows whose group is known. Give 'benchmarks' to test them."
+    note += BY_DESIGN if sampling.columns() else ""
 
-    columns, absent = feature_columns(frame, candidates, [*grouping.sensitive, label])
+    columns, absent = feature_columns(
+        frame, candidates, [*grouping.sensitive, *grouping.design_columns().values(), label]
+    )
     groups = {
         name: np.where(assignment.keep, names, np.array(None)) for name, names in assignment.names.items()
     }

@@ -13,6 +13,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fairpipe.fairness.core.results import Notice
+from fairpipe.fairness.stats.estimates import Ints
+from fairpipe.fairness.training.sampling import INDEPENDENT, Sampling
 
 CERTAIN = 0.99
 """A column this strong is the target in another form."""
@@ -40,20 +42,22 @@ class Screening:
     """Strong enough to deserve a look, but one of many such, as honest measurements tend to be."""
 
 
-def screen(columns: pd.DataFrame, y: _Labels) -> Screening:
+def screen(columns: pd.DataFrame, y: _Labels, sampling: Sampling = INDEPENDENT) -> Screening:
     """Find the columns (floats or text) that leak `y`, by value or by being blank."""
     leaks: dict[str, str] = {}
     measurements: dict[str, float] = {}
+    units = np.arange(len(y)) if sampling.units is None else sampling.units
+    effect = Sampling(sampling.units).effect(y)
     for name in columns:
         filled = columns[name].notna().to_numpy()
         values, labels = columns[name][filled], y[filled]
         distinct = values.nunique()
-        strength = _strength(values, labels, distinct)
+        strength = _strength(values, labels, distinct, units[filled], effect)
         if distinct == 2 and filled.all() and len(set((values == values.iloc[0]) == labels)) == 1:
             leaks[str(name)] = "a copy of the target"
         elif strength >= (FLAG if distinct == 2 else CERTAIN):
             leaks[str(name)] = _evidence(strength)
-        elif reason := _blank_leak(filled, y):
+        elif reason := _blank_leak(filled, y, effect):
             leaks[str(name)] = reason
         else:
             measurements[str(name)] = strength
@@ -84,21 +88,22 @@ def _evidence(strength: float) -> str:
     return f"predicts the target alone with AUC {strength:.2f}"
 
 
-def _strength(values: "pd.Series[float]", y: _Labels, distinct: int) -> float:
+def _strength(values: "pd.Series[float]", y: _Labels, distinct: int, units: Ints, effect: float) -> float:
     numeric = values.dtype.kind == "f"
     auc = _auc(values.to_numpy(), y) if numeric else 0.5
     strength = max(auc, 1 - auc)
     if not numeric or 2 < distinct <= FEW_VALUES:
-        strength = max(strength, _auc_of_categories(values, y))
-    return strength if _beyond_chance(strength, y) else 0.5
+        strength = max(strength, _auc_of_categories(values, y, units))
+    return strength if _beyond_chance(strength, y, effect) else 0.5
 
 
-def _auc_of_categories(values: "pd.Series[float]", y: _Labels) -> float:
-    """Each half is scored with the other's rates, or a column of names would predict perfectly."""
+def _auc_of_categories(values: "pd.Series[float]", y: _Labels, units: Ints) -> float:
+    """Each half of the units is scored with the other's rates, or names would predict perfectly."""
     codes, names = pd.factorize(values)
     if len(names) < 2:
         return 0.5
-    first = np.random.default_rng(0).random(len(y)) < 0.5
+    unit = pd.factorize(units)[0]
+    first = np.random.default_rng(0).random(unit.max() + 1)[unit] < 0.5
     aucs = []
     for half in (first, ~first):
         positives = np.bincount(codes[half], weights=y[half], minlength=len(names))
@@ -107,16 +112,16 @@ def _auc_of_categories(values: "pd.Series[float]", y: _Labels) -> float:
     return sum(aucs) / 2
 
 
-def _blank_leak(filled: _Labels, y: _Labels) -> str | None:
+def _blank_leak(filled: _Labels, y: _Labels, effect: float) -> str | None:
     if filled.all() or not filled.any():
         return None
     strength = 0.5 + abs(filled[y].mean() - filled[~y].mean()) / 2
-    if strength >= BLANK and _beyond_chance(strength, y):
+    if strength >= BLANK and _beyond_chance(strength, y, effect):
         return f"whether it is blank {_evidence(strength)}"
     # A field kept for only some of the positives has a modest AUC, yet settles every row that has it.
     for state, rows in (("filled", filled), ("blank", ~filled)):
         outcome = y[rows][0]
-        if (y[rows] == outcome).all() and rows.sum() * math.log10((y == outcome).mean()) < -9:
+        if (y[rows] == outcome).all() and rows.sum() * math.log10((y == outcome).mean()) < -9 * effect:
             return f"{state} for one outcome only"
     return None
 
@@ -129,6 +134,7 @@ def _auc(scores: NDArray[np.floating], y: _Labels) -> float:
     return float((ranks[y].mean() - (positives + 1) / 2) / (len(y) - positives))
 
 
-def _beyond_chance(auc: float, y: _Labels) -> bool:
+def _beyond_chance(auc: float, y: _Labels, effect: float = 1.0) -> bool:
+    """`effect` is how many of these rows are worth one independent row."""
     pairs = int(y.sum()) * int((~y).sum())
-    return pairs > 0 and auc - 0.5 >= MIN_Z * math.sqrt((len(y) + 1) / (12 * pairs))
+    return pairs > 0 and auc - 0.5 >= MIN_Z * math.sqrt(effect * (len(y) + 1) / (12 * pairs))

@@ -12,6 +12,7 @@ from fairpipe.fairness.core.errors import listed
 from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.models.columns import Groups, as_feature, is_identifier
 from fairpipe.fairness.report.model import Section
+from fairpipe.fairness.training.sampling import Sampling
 from fairpipe.fairness.training.screens.proxy_strength import MAX_GROUPS, MIN_GROUP, ProxySample, Strength
 
 PROXY_THRESHOLD = 0.15
@@ -84,7 +85,7 @@ def screen_proxies(
     """Measure `columns` against each attribute, on the rows where `groups` names a group."""
     screen = ProxyScreen(threshold)
     for attribute, names in groups.items():
-        sample = ProxySample(names, alpha)
+        sample = ProxySample(names, alpha, Sampling.carried(frame))
         if not sample.targets:
             message = (
                 f"No proxy of {attribute!r} was looked for: that takes a group of {MIN_GROUP} rows, and "

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from scipy.special import ndtr
 
 from fairpipe.fairness.stats.estimates import Floats, crosstab, z_value
+from fairpipe.fairness.training.sampling import INDEPENDENT, Sampling
 
 MIN_GROUP = 30
 MAX_GROUPS = 20
@@ -38,7 +39,7 @@ class Strength:
 class ProxySample:
     """A seeded sample of the rows whose group is known, in two halves that each score the other."""
 
-    def __init__(self, names: NDArray[np.object_], alpha: float) -> None:
+    def __init__(self, names: NDArray[np.object_], alpha: float, sampling: Sampling = INDEPENDENT) -> None:
         codes, found = pd.factorize(names)
         known = np.flatnonzero(codes >= 0)
         sizes = np.bincount(codes[known], minlength=len(found))
@@ -54,12 +55,18 @@ class ProxySample:
         taken = rng.permutation(np.flatnonzero(rng.random(len(known)) < chance[group]))
         self.rows, self.group, self.weight, self.alpha = known[taken], group[taken], 1 / chance, alpha
         self.half = pd.Series(self.group).groupby(self.group).cumcount().to_numpy() % 2
+        own = Sampling(sampling[self.rows].units)
+        if sampling.units is not None:  # Else a value that is one person's would tell their group.
+            self.half = own.turns(self.group, 2, 0)
+            halves = crosstab(self.half, self.group, (2, len(sizes)))
+            large = large[((halves > 0) & (halves < halves.sum(axis=1, keepdims=True))).all(axis=0)[:-1]]
         enough = len(large) and len(known) - sizes[0] >= MIN_GROUP
         # Of two groups, the smaller one stands for both.
         self.targets = {int(place[code]): str(found[code]) for code in large} if enough else {}
         if len(found) == 2:
             self.targets.pop(0, None)
-        self.unpredicted = [str(name) for name in found[place == len(large)]]
+        self.effects = {target: own.effect(self.group == target) for target in self.targets}
+        self.unpredicted = [str(name) for name in np.delete(found, large)]
 
     def alone(self, values: "pd.Series[Any]") -> Strength:
         """The strength of one column, given as floats or text for `rows`. A blank is a value too."""
@@ -89,7 +96,7 @@ class ProxySample:
         scores = forest.fit(X[fitted], self.group[fitted]).predict_proba(X)
         found = []
         for group in self.targets:
-            levels, codes = np.unique(scores[:, group], return_inverse=True)
+            levels, codes = np.unique(scores[:, forest.classes_.searchsorted(group)], return_inverse=True)
             found.append((group, self._auc(levels, self._counts(codes, 1), group)))
         return self._best(found)
 
@@ -117,6 +124,7 @@ class ProxySample:
             # The halves are not independent, so only one of them is counted.
             rest, weight = np.delete(sizes, group) / 2, np.delete(self.weight, group)
             error = _standard_errors(sizes[group] / 2, float((rest @ weight) ** 2 / (rest @ weight**2)))
+            error *= np.sqrt(self.effects[group])
             inside = np.append(_AUCS[np.abs(auc - _AUCS) <= z * error], auc)
             low, value, high = (max(0.0, float(2 * a - 1)) for a in (inside.min(), auc, inside.max()))
             p_value = min(1.0, 2 * len(found) * float(ndtr((0.5 - auc) / error[len(_AUCS) // 2])))

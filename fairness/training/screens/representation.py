@@ -12,6 +12,7 @@ from fairpipe.fairness.core.errors import ConfigError, listed, suggest
 from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.groups.naming import MISSING, group_key
 from fairpipe.fairness.training.inputs import SHARE_ROUNDING
+from fairpipe.fairness.training.sampling import INDEPENDENT, Sampling
 
 MATERIAL = 0.8
 """A share is materially off when the smaller of it and its benchmark is under this part of the larger."""
@@ -20,10 +21,16 @@ NOTE = (
     "for the number of groups, tells its share from its benchmark, and the smaller of the two is under "
     "four fifths of the larger."
 )
+BY_DESIGN = " Shares take any survey weights, and their intervals and tests allow for the sampling design."
 
 
 def representation(
-    attribute: str, names: NDArray[np.object_], given: Mapping[str, float], filtered: bool, alpha: float
+    attribute: str,
+    names: NDArray[np.object_],
+    given: Mapping[str, float],
+    filtered: bool,
+    alpha: float,
+    sampling: Sampling = INDEPENDENT,
 ) -> tuple[list[dict[str, Any]], list[Notice]]:
     """One row per group, a benchmark's group that has no rows included. `filtered`: `groups` chose them."""
     counts = {str(name): int(n) for name, n in pd.Series(names, dtype=object).value_counts().items()}
@@ -31,16 +38,25 @@ def representation(
     targets, notices = _targets(attribute, counts, given, filtered)
     partial = sum(targets.values()) < 1 - SHARE_ROUNDING
     rows: list[dict[str, Any]] = []
+    known = pd.notna(names)
+    sampling, (codes, found) = sampling[known], pd.factorize(names[known])
+    code_of = {str(name): code for code, name in enumerate(found)}
     for name in (counts | targets) if total else ():
         n, target = counts.get(name, 0), targets.get(name)
-        low, high = binomtest(n, total).proportion_ci(1 - alpha, "wilson")
-        row = {"attribute": attribute, "group": name, "n": n, "share": n / total}
-        row["share_ci"] = (float(low), float(high))
+        share, trials = n / total, total
+        if sampling.columns():  # As many independent rows as would know the share so well.
+            members = codes == code_of.get(name, -1)
+            share = float(np.average(members, weights=sampling.weights))
+            trials = max(1, round(total / sampling.effect(members)))
+        hits = round(share * trials)
+        low, high = binomtest(hits, trials).proportion_ci(1 - alpha, "wilson")
+        row = {"attribute": attribute, "group": name, "n": n, "share": share}
+        row["share_ci"] = (min(share, float(low)), max(share, float(high)))
         if target is not None:
-            tail = min(binom.cdf(n, total, target), binom.sf(n - 1, total, target))
+            tail = min(binom.cdf(hits, trials, target), binom.sf(hits - 1, trials, target))
             p_value = min(1.0, 2 * float(tail) * (1 if len(targets) == 2 and not partial else len(targets)))
             # Where only the majority has a benchmark, it is the others who are short.
-            material = _apart(n / total, target) or (partial and _apart(1 - n / total, 1 - target))
+            material = _apart(share, target) or (partial and _apart(1 - share, 1 - target))
             row |= {"benchmark": target, "p_value": p_value, "flagged": p_value < alpha and material}
         rows.append(row)
     if off := [

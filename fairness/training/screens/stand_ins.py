@@ -16,6 +16,7 @@ from fairpipe.fairness.core.errors import listed
 from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.models.columns import Groups
 from fairpipe.fairness.stats.estimates import Floats, Mask, crosstab
+from fairpipe.fairness.training.sampling import INDEPENDENT, Sampling
 
 SETTLES = 0.95
 """Of two equal groups, this is being right for 39 rows in 40."""
@@ -39,7 +40,7 @@ class StandIn:
         return f"{listed(self.columns)} {verb} away {self.attribute!r}"
 
 
-def find_stand_ins(features: pd.DataFrame, groups: Groups) -> list[StandIn]:
+def find_stand_ins(features: pd.DataFrame, groups: Groups, sampling: Sampling = INDEPENDENT) -> list[StandIn]:
     """Those among the `features`, whose rows are the rows of `groups`."""
     found = []
     for attribute, names in groups.items():
@@ -47,27 +48,30 @@ def find_stand_ins(features: pd.DataFrame, groups: Groups) -> list[StandIn]:
         group = _commonest(pd.Series(names[rows]), _FEWEST, _MOST_GROUPS)
         if len(np.unique(group)) < 2:
             continue
-        coded = {str(name): _coded(values.iloc[rows]) for name, values in features.items()}
+        own = sampling[rows]
+        coded = {str(name): _coded(values.iloc[rows], own) for name, values in features.items()}
         alone = [name for name, codes in coded.items() if _settles(codes, group)]
         found += [StandIn(attribute, (name,)) for name in alone]
         others = {name: codes for name, codes in coded.items() if name not in alone}
-        found += [StandIn(attribute, columns) for columns in dict.fromkeys(_together(others, group))]
+        found += [StandIn(attribute, columns) for columns in dict.fromkeys(_together(others, group, own))]
     return found
 
 
-def giveaways(features: pd.DataFrame, groups: Groups) -> dict[str, str]:
+def giveaways(features: pd.DataFrame, groups: Groups, sampling: Sampling = INDEPENDENT) -> dict[str, str]:
     """Each column of a stand-in, with the reason to leave it out."""
-    found = find_stand_ins(features, groups)
+    found = find_stand_ins(features, groups, sampling)
     return {name: f"gives away {one.attribute!r}" for one in found for name in one.columns}
 
 
-def undeclared(features: pd.DataFrame, groups: Groups, declared: Collection[str]) -> Iterator[Notice]:
+def undeclared(
+    features: pd.DataFrame, groups: Groups, declared: Collection[str], sampling: Sampling = INDEPENDENT
+) -> Iterator[Notice]:
     """A model's stand-ins for those attributes that its config has not `declared` as features."""
     hidden = {attribute: names for attribute, names in groups.items() if attribute not in declared}
     given = [StandIn(attribute, (attribute,)) for attribute in hidden if attribute in features]
     # A declared attribute is owned up to, whatever else it tells.
     others = features.drop(columns=[name for name in groups if name in features])
-    for one in [*given, *find_stand_ins(others, hidden)]:
+    for one in [*given, *find_stand_ins(others, hidden, sampling)]:
         what = f"is given {one.attribute!r}" if one in given else f"is told the group: {one}"
         message = (
             f"The model {what}. So it can treat two people differently for their group alone, even where "
@@ -77,21 +81,22 @@ def undeclared(features: pd.DataFrame, groups: Groups, declared: Collection[str]
         yield Notice(code="group_as_feature", message=message)
 
 
-def _commonest(values: "pd.Series[Any]", fewest: int, most: int) -> Codes:
-    """A code from 2 up for each common value, 1 for all the rare ones, and 0 for a blank."""
+def _commonest(values: "pd.Series[Any]", fewest: int, most: int, sampling: Sampling = INDEPENDENT) -> Codes:
+    """A code from 2 up for each value that is common among units, 1 for the rare ones, and 0 for a blank."""
     codes, distinct = pd.factorize(values)
-    sizes = np.bincount(codes[codes >= 0], minlength=len(distinct))
+    sizes = np.bincount(codes[(codes >= 0) & sampling.firsts(codes)], minlength=len(distinct))
     common = np.argsort(-sizes, kind="stable")[: min(most, int((sizes >= fewest).sum()))]
     place = np.append(np.ones(len(distinct), np.intp), 0)
     place[common] = 2 + np.arange(len(common))
     return place[codes]
 
 
-def _coded(values: "pd.Series[Any]") -> Codes:
+def _coded(values: "pd.Series[Any]", sampling: Sampling) -> Codes:
     """Amounts go by bands. A value that a few rows share would only say that they are one person's."""
-    if pd.api.types.is_numeric_dtype(values) and values.nunique() > min(_BANDS, values.count() / 5):
-        values = values.rank(method="min") * min(_BANDS, values.count() // _FEWEST) // (values.count() + 1)
-    return _commonest(values, max(3, len(values) // 2000), 1000)
+    apart = values[sampling.firsts(values.to_numpy())]
+    if pd.api.types.is_numeric_dtype(values) and values.nunique() > min(_BANDS, apart.count() / 5):
+        values = values.rank(method="min") * min(_BANDS, apart.count() // _FEWEST) // (values.count() + 1)
+    return _commonest(values, max(3, len(apart) // 2000), 1000, sampling)
 
 
 def _match(both: Any, first: Any, second: Any, n: float) -> bool:
@@ -116,9 +121,9 @@ def _points(table: Floats) -> bool:
     return _match((table * pointing).sum(0), (sizes * pointing).sum(0), table.sum(0), table.sum())
 
 
-def _together(coded: Mapping[str, Codes], group: Codes) -> Iterator[tuple[str, ...]]:
+def _together(coded: Mapping[str, Codes], group: Codes, sampling: Sampling) -> Iterator[tuple[str, ...]]:
     """Indicators of which each marks a part of one group, as `Black` and `Asian` do of `non-white`."""
-    tables = {name: crosstab(codes, group) for name, codes in coded.items()}
+    tables = {n: crosstab(codes, group, amounts=sampling.firsts(codes, group)) for n, codes in coded.items()}
     for code in np.unique(group):
         members, marks = group == code, dict[str, Mask]()
         for name, table in tables.items():

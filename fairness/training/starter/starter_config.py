@@ -10,15 +10,17 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fairpipe.fairness.core.config import Grouping
+from fairpipe.fairness.core.config import NO_UNIT, Design, Grouping, Predictions
 from fairpipe.fairness.core.errors import ConfigError, DataError, listed
 from fairpipe.fairness.core.settings import Names, as_list
 from fairpipe.fairness.data.codes import SWAMPS
 from fairpipe.fairness.data.table import Table
 from fairpipe.fairness.groups.naming import assign_groups
 from fairpipe.fairness.models.columns import as_feature, is_numeric
+from fairpipe.fairness.predictions.counting.finding import with_unit
 from fairpipe.fairness.predictions.counting.labels import binary_labels
 from fairpipe.fairness.training.features import screen_out
+from fairpipe.fairness.training.sampling import Sampling
 from fairpipe.fairness.training.screens.stand_ins import giveaways
 from fairpipe.fairness.training.starter import guessed_outcomes as outcomes
 from fairpipe.fairness.training.starter import guesses
@@ -66,14 +68,18 @@ def starter_config(
     if not chosen:
         chosen, why = guesses.guess_sensitive(frame, attributes, [found.target, found.decision, found.score])
     bins = {name: cuts for name in chosen if (cuts := guesses.cut_points(frame[name]))}
-    rest = [name for name in frame.columns if name not in (*chosen, found.target, found.weight)]
+    unit = _unit(table, Grouping(sensitive=chosen, bins=bins), found) if chosen else None
+    rest = [name for name in frame.columns if name not in (*chosen, found.target, found.weight, unit)]
     left_out: dict[str, str] = {}
     if not found.existing:
         unfit = {name: "a protected attribute" for name in rest if name in attributes}
         unfit |= {name: "the decision itself" for name in rest if name == found.decision}
         groups = assign_groups(frame[chosen], Grouping(sensitive=chosen, bins=bins)).names if chosen else {}
-        unfit |= giveaways(frame[rest], groups)
-        left_out = _left_out(table, frame[rest], _target(frame, found.target, positive_label), unfit)
+        sampling = Sampling.read(frame, Design(unit=unit))
+        unfit |= giveaways(frame[rest], groups, sampling)
+        left_out = _left_out(
+            table, frame[rest], _target(frame, found.target, positive_label), unfit, sampling
+        )
         if found.target and (found.weight or len(left_out) == len(rest)):
             # With nothing to learn from, what can be audited is the table itself.
             found.existing, found.decision = True, found.decision or found.target
@@ -85,6 +91,9 @@ def starter_config(
     lines += [_comment(f"Who is compared. {why}"), f"sensitive: {_yaml(chosen or [CHOOSE])}"]
     if bins:
         lines += ["# Guessed cut points. Each belongs to the bin above it.", f"bins: {_yaml(bins)}"]
+    if unit:
+        note = f"CHECK: rows with one {unit!r} seem to be one person's. If they are not, write {NO_UNIT}."
+        lines += [_comment(note), f"unit: {_yaml(unit)}"]
     positive = _labels(frame, found, as_list(positive_label or []), lines)
     if found.existing:
         lines += _predictions(found)
@@ -98,6 +107,13 @@ def starter_config(
 def is_unfinished(config: str) -> bool:
     """Whether it leaves a choice that must be made before it runs."""
     return bool(re.search(rf"^ *\w+: \[?{CHOOSE}\b", config, re.MULTILINE))
+
+
+def _unit(table: Table, grouping: Grouping, found: Outcomes) -> str | None:
+    """The column that an audit would find to repeat people."""
+    outcome = found.decision or found.score or found.target or grouping.sensitive[0]
+    columns = Predictions(y_pred=outcome, y_true=found.target, weight=found.weight)
+    return with_unit(table, grouping, columns)[0].unit_column
 
 
 def _blank_codes(table: Table, frame: pd.DataFrame, sensitive: Sequence[str]) -> dict[str, list[str]]:
@@ -212,7 +228,7 @@ def _target(frame: pd.DataFrame, target: str | None, given: Names | None) -> NDA
 
 
 def _left_out(
-    table: Table, frame: pd.DataFrame, y: NDArray[np.int8], unfit: dict[str, str]
+    table: Table, frame: pd.DataFrame, y: NDArray[np.int8], unfit: dict[str, str], sampling: Sampling
 ) -> dict[str, str]:
     """All but the numbers and categories that pass the screens, each with the reason."""
     table.check_features(frame.drop(columns=list(unfit)))
@@ -225,7 +241,8 @@ def _left_out(
     }
     left_out |= {n: "has infinite values" for n in frame.columns if frame[n].isin([np.inf, -np.inf]).any()}
     left_out |= unfit
-    return left_out | screen_out(columns.drop(columns=list(left_out)), y[sample] == 1, len(frame))[0]
+    columns = columns.drop(columns=list(left_out))
+    return left_out | screen_out(columns, y[sample] == 1, len(frame), sampling[sample])[0]
 
 
 def _features(names: Sequence[str], left_out: dict[str, str], target: str | None) -> list[str]:

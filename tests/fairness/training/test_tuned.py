@@ -135,10 +135,10 @@ def test_the_test_rows_labels_change_nothing_about_the_chosen_model(config, monk
     # The split is stratified by label, so the same rows are held out by hand.
     from fairpipe.fairness.training import features
 
-    split = features._split
+    split = features.hold_out
     held_out = np.isin(np.arange(len(frame)), first.test_rows)
     monkeypatch.setattr(
-        features, "_split", lambda y, *others: held_out if len(y) == len(frame) else split(y, *others)
+        features, "hold_out", lambda y, *others: held_out if len(y) == len(frame) else split(y, *others)
     )
     second = audit(frame.assign(y=frame["y"] ^ held_out), **config)
     assert (second.y_test == 1 - first.y_test).all()
