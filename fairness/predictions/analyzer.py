@@ -92,7 +92,7 @@ class FairnessAnalyzer:
     Args:
         min_group_size: A smaller group is shown, but not compared.
         **options: Defaults for every call, such as `positive_label`, `lower_is_better`, `cutoff`, `groups`,
-            `bins`, `weight`, `control`, `unit`, `survey_weight`, `missing` and `ci_level`. `Keywords` lists all.
+            `bins`, `weight`, `control`, `unit`, `survey_weight` and `ci_level`. `Keywords` lists them all.
 
     Examples:
         >>> analyzer = FairnessAnalyzer(min_group_size=1)
