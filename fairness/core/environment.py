@@ -1,8 +1,8 @@
 """The only edits of this process's environment. Each is for a library that takes a setting in no other way.
 
-Prefect, MLflow, Great Expectations, Hugging Face and pydantic read their switches as they are imported,
-and MLflow's client and Prefect's connections have no argument for theirs. A child process of ours is given
-its variables when it is started.
+Prefect, MLflow, Great Expectations, Hugging Face, pydantic and OpenBLAS read their switches as they are
+imported, and MLflow's client and Prefect's connections have no argument for theirs. A child process of ours
+is given its variables when it is started.
 """
 
 import os
@@ -30,6 +30,11 @@ def switch_off_telemetry() -> None:
 def skip_pydantic_plugins() -> None:
     """Its search of every installed package for them is much of a short command's time."""
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
+
+
+def rest_idle_blas_threads() -> None:
+    """OpenBLAS's threads would each spin for a tenth of a second after NumPy's import, and after any work."""
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")  # 2**20 cycles
 
 
 def take_secret(name: str) -> str:

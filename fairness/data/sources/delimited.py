@@ -7,7 +7,7 @@ quotes make it otherwise, they are cut again.
 """
 
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cached_property, partial
 from itertools import islice
 from typing import ClassVar, NamedTuple
@@ -20,7 +20,7 @@ from fairpipe.fairness.core.errors import DataError, listed
 from fairpipe.fairness.data.arrays import CODED_TEXT, search, text_batches
 from fairpipe.fairness.data.files import File
 from fairpipe.fairness.data.numbers import readings
-from fairpipe.fairness.data.source import Batches, Column, DataOrigin, DataSource
+from fairpipe.fairness.data.source import Batches, Column, DataOrigin, DataSource, first_rows
 from fairpipe.fairness.data.threads import mapped
 from fairpipe.fairness.data.untidy.layout import MAX_ROW_BYTES, Row, find_delimiter, find_layout, split_rows
 from fairpipe.fairness.data.untidy.quotes import RowShape
@@ -29,6 +29,7 @@ from fairpipe.fairness.data.untidy.totals import Candidates, true_totals
 
 HEAD_BYTES = 1 << 20
 _HEAD_LINES = 2000
+_SHORT_BLOCK_BYTES = 1 << 19
 TAIL_BYTES = 4096
 MAX_COLUMNS = 100_000
 _QUOTED = re.compile(rb'"[^"]*+"?')
@@ -134,10 +135,10 @@ class Delimited(DataSource):
                 break
         return max(ends.values()) + 1
 
-    def _lines(self) -> Iterator[_Piece]:
+    def _lines(self, blocks: Iterable[bytes]) -> Iterator[_Piece]:
         """Runs of whole lines after the header. At a line that is too long they stop, with no last one."""
         rest, skip = b"", self._offset
-        for block in self._blocks():
+        for block in blocks:
             rest, skip = rest + block[skip:], max(0, skip - len(block))
             self._check_width(rest, self._delimiter)
             end = max(0, len(rest) - TAIL_BYTES)
@@ -159,12 +160,12 @@ class Delimited(DataSource):
         )
         return lines._replace(table=table) if by_line else lines
 
-    def _pieces(self, rows: RowFilter, parse: _Parser) -> Iterator[_Piece]:
+    def _pieces(self, blocks: Iterable[bytes], rows: RowFilter, parse: _Parser) -> Iterator[_Piece]:
         """Runs of whole rows after the header."""
         whole_rows = re.compile(f"(?:{_row_pattern(self._delimiter)})*+".encode())
         all_single = f"^(?:{self._one_line.replace('*+', '*')})*$"
         rest, start = b"", self._offset
-        for piece in mapped(partial(self._parsed_by_line, parse), self._lines()):
+        for piece in mapped(partial(self._parsed_by_line, parse), self._lines(blocks)):
             if rest or piece.table is None:
                 text = rest + piece.text
                 length = len(text)
@@ -185,9 +186,17 @@ class Delimited(DataSource):
         )
 
     def batches(self, positions: Sequence[int], plain: Collection[int]) -> Batches:
+        return self._data(self._blocks(), positions, plain)
+
+    def head(self, positions: Sequence[int], rows: int) -> list[pa.Array]:
+        size = _SHORT_BLOCK_BYTES
+        blocks = (block[at : at + size] for block in self._blocks() for at in range(0, len(block), size))
+        return first_rows(self._data(blocks, positions, positions), rows)
+
+    def _data(self, blocks: Iterable[bytes], positions: Sequence[int], plain: Collection[int]) -> Batches:
         fields = [self._layout.fields[position] for position in positions]
         rows = RowFilter(self._layout, self, lambda label, *_: label in self._totals)
-        yield from self._runs(rows, fields, [position not in plain for position in positions])
+        yield from self._runs(blocks, rows, fields, [position not in plain for position in positions])
         rows.report()
 
     @cached_property
@@ -201,7 +210,9 @@ class Delimited(DataSource):
 
         sample = self._layout.sample
         fields = [at for at in self._layout.fields if any(readings(row[at]) for row in sample)] or [0]
-        runs = self._runs(RowFilter(self._layout, self, set_aside), fields, [False] * len(fields))
+        runs = self._runs(
+            self._blocks(), RowFilter(self._layout, self, set_aside), fields, [False] * len(fields)
+        )
         totals = true_totals((run for run in runs if len(run[0])), fields, found)
         if kept := {label: None for label, _, _ in found.rows if label and label not in totals}:
             self.note(
@@ -211,8 +222,10 @@ class Delimited(DataSource):
             )
         return totals
 
-    def _runs(self, rows: RowFilter, fields: Sequence[int], coded: Sequence[bool]) -> Batches:
-        for text, last, table in self._pieces(rows, partial(self._parse, fields, coded)):
+    def _runs(
+        self, blocks: Iterable[bytes], rows: RowFilter, fields: Sequence[int], coded: Sequence[bool]
+    ) -> Batches:
+        for text, last, table in self._pieces(blocks, rows, partial(self._parse, fields, coded)):
             if table is not None and not rows.undecided:
                 rows.seen += table.num_rows
                 yield from (batch.columns for batch in table.to_batches())

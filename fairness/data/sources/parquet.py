@@ -4,7 +4,7 @@ import copy
 import hashlib
 import os
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Generator, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -21,6 +21,7 @@ from fairpipe.fairness.data.arrays import CODED_TEXT, as_text, decoded, is_text,
 from fairpipe.fairness.data.files import PARQUET_MAGIC, File, OnDisk, changed, reading
 from fairpipe.fairness.data.source import BATCH_ROWS, Batches, Column, DataOrigin, DataSource, first_rows
 from fairpipe.fairness.data.stored import InStore, objects_at
+from fairpipe.fairness.data.threads import prefetched
 
 if TYPE_CHECKING:
     import pyarrow.parquet as pq
@@ -216,12 +217,14 @@ class Parquet(DataSource):
             raise DataError(f"{moved[0].label} has changed, or is another file there.")
 
     def batches(self, positions: Sequence[int], plain: Collection[int]) -> Batches:
-        return self._runs(positions, plain, BATCH_ROWS)
+        return prefetched(self._runs(positions, plain, BATCH_ROWS))
 
     def head(self, positions: Sequence[int], rows: int) -> list[pa.Array]:
         return first_rows(self._runs(positions, positions, rows), rows)
 
-    def _runs(self, positions: Sequence[int], plain: Collection[int], rows: int) -> Batches:
+    def _runs(
+        self, positions: Sequence[int], plain: Collection[int], rows: int
+    ) -> Generator[list[pa.Array], None, None]:
         keys = list(self._types)
         wanted = [keys[position] for position in positions]
         for part in (part for part in self._parts if part.row_groups):

@@ -1,5 +1,6 @@
 """Folding batches of integer keys into a small table of distinct cells. It knows nothing of their meaning."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Self
 
@@ -50,16 +51,30 @@ def fold(
 
     `total` may have several rows, which are added up each by itself.
     """
-    ids, size = cell_ids(columns)
+    ids, size, keys_of = _numbered(columns)
     sizes = np.bincount(ids, n, size).astype(np.float64)
     used = np.flatnonzero(sizes)
-    example = np.empty(size, np.intp)
-    example[ids] = np.arange(len(ids))
     totals = np.zeros(len(used))
     if total is not None:
         sums = [np.bincount(ids, row, size)[used] for row in np.atleast_2d(total)]
         totals = np.array(sums if total.ndim > 1 else sums[0], np.float64)
-    return [column[example[used]].astype(np.int64) for column in columns], sizes[used], totals
+    return [key.astype(np.int64) for key in keys_of(used)], sizes[used], totals
+
+
+def _numbered(columns: Sequence[Ints]) -> tuple[Ints, int, Callable[[Ints], Iterable[Ints]]]:
+    """What `cell_ids` gives, and the way back from ids to keys."""
+    shape = [int(column.max(initial=0)) + 1 for column in columns]
+    if (size := math.prod(shape)) < _DENSE and all(column.min(initial=0) == 0 for column in columns):
+        # Small codes are digits, which need no table to read back. The fewer the bytes, the faster.
+        ids = columns[0].astype(np.min_scalar_type(size))
+        for column, base in zip(columns[1:], shape[1:], strict=True):
+            ids *= base
+            ids += column.astype(ids.dtype)
+        return ids, size, lambda used: np.unravel_index(used, shape)
+    ids, size = cell_ids(columns)
+    example = np.empty(size, np.intp)
+    example[ids] = np.arange(len(ids))
+    return ids, size, lambda used: (column[example[used]] for column in columns)
 
 
 def _flip(bits: NDArray[np.int64]) -> NDArray[np.int64]:
