@@ -6,6 +6,7 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import BeforeValidator, PlainSerializer, PlainValidator, field_validator
 
+from fairpipe.fairness.core.errors import ConfigError
 from fairpipe.fairness.core.locations import locate
 from fairpipe.fairness.core.settings import Settings, Text, Texts, build
 
@@ -85,6 +86,22 @@ class Reading(Parsing):
     """The key of the joined tables that name none: one for all of them, or one each."""
     where: str | None = None
     """Keep only the rows of which this SQL expression is true."""
+
+    def joins(self) -> list[Join]:
+        """The joined tables, each with its key."""
+        keyless = sum(not join.key for join in self.join)
+        if self.key and not keyless:
+            why = "each `join` names its own" if self.join else "there is no `join`"
+            raise ConfigError(f"`key` has no table to match, since {why}. Add one, or leave `key` out.")
+        if keyless and not self.key:
+            raise ConfigError("`join` needs the column that both tables have. Name it with `key`.")
+        if keyless > 1 and len(self.key) not in (1, keyless):
+            raise ConfigError(
+                f"there are {keyless} tables to join and {len(self.key)} keys. Give one `key` for all, or "
+                "one each. A key of several columns is written id,year."
+            )
+        keys = iter([[key] for key in self.key] if len(self.key) == keyless else [self.key] * keyless)
+        return [join if join.key else join.model_copy(update={"key": next(keys)}) for join in self.join]
 
     def reading(self) -> dict[str, Any]:
         """These keys alone, as the keywords of `open_table`."""

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from fairpipe.fairness.core.errors import DataError, listed
 from fairpipe.fairness.data.arrays import as_text, blank_where, floats, is_text
 from fairpipe.fairness.data.batches import raw_values
+from fairpipe.fairness.data.names import ColumnNames
 from fairpipe.fairness.data.numbers import readings
 from fairpipe.fairness.data.source import DataSource
 
@@ -110,6 +111,9 @@ class MissingCodes:
         self._named.setdefault(column, []).extend(codes)
         self.real = {name for name, named in self._named.items() if not named}
 
+    def has_codes(self, column: str) -> bool:
+        return bool(self._named.get(column))
+
     def blank(self, values: pa.Array, column: str) -> pa.Array:
         """The values, with null for the column's codes."""
         if not (codes := self._named.get(column)) or not (mask := _is_missing(values, codes)).true_count:
@@ -135,3 +139,11 @@ class MissingCodes:
             f"missing: {{{column!r}: [{codes}]}}) to read it as a blank. If it is a real value, give "
             f"--missing '{column}=' (an empty list)."
         )
+
+
+def named_codes(source: DataSource, missing: Mapping[str, Sequence[str]]) -> MissingCodes:
+    """The source's own codes, and those that `missing` names."""
+    codes, names = MissingCodes(source), ColumnNames(source)
+    for name, given in (*source.missing.items(), *missing.items()):
+        codes.add(names.find(name, "`missing`"), given)
+    return codes

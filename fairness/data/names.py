@@ -45,6 +45,9 @@ class ColumnNames:
                 f"{asked_by} names column {name!r}, which in {self._name} could be any of "
                 f"{listed(matches)}. Write it exactly as the file does."
             )
+        for unusable, problem in self._source.unusable.items():
+            if name_key(unusable) == key:
+                raise DataError(problem)
         if self._source.headerless:
             remedy = (
                 f"The file seems to have no header: name its {len(self.positions)} columns with `columns`."

@@ -128,7 +128,7 @@ class NumberColumn:
     def _read_each(self, text: pa.Array, first_row: int) -> pa.Array:
         def place(cell: str) -> str:
             row = first_row + (first_true(pc.is_in(text, strings([cell]))) or 0)
-            return f"data row {row:,} of column {self._name!r} in {self._source.name}"
+            return self._source.place_of(row, self._name)
 
         coded = text.dictionary_encode()
         cells: dict[str, dict[str, float]] = {}
@@ -181,12 +181,12 @@ class NumberColumn:
 
     def _mark(self, written: str) -> str | None:
         """The decimal mark for a cell like `1.234` or `1,234`, whose separator is `written`."""
-        delimiter = self._source.delimiter
+        delimiter = (holder := self._source.holder_of(self._name)).delimiter
         if written == "." and delimiter is None:
             return "."
         if self._shown:
             return next(iter(self._shown)) if len(self._shown) == 1 else None
-        mark = file_mark(self._source)
+        mark = file_mark(holder)
         if mark is None and (delimiter in (",", None) or (written == "." and delimiter != ";")):
             mark = "."
         if mark:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 import pyarrow as pa
 
-from fairpipe.fairness.core.reading import Reading
+from fairpipe.fairness.core.reading import Parsing
 from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.data.arrays import decoded
 from fairpipe.fairness.data.files import File, reading
@@ -37,10 +37,39 @@ def first_rows(runs: Batches, rows: int) -> list[pa.Array]:
     return [pa.concat_arrays(parts) for parts in zip(*held, strict=True)]
 
 
+def gathered(runs: Iterable[list[pa.Array]]) -> Iterator[list[pa.Array]]:
+    """Join short runs of rows, since the reader of a batch pays a fixed price for each."""
+    held: list[list[pa.Array]] = []
+    rows = 0
+    for run in runs:
+        held.append(run)
+        rows += len(run[0])
+        if rows >= BATCH_ROWS // 2:
+            yield _joined(held)
+            held, rows = [], 0
+    if rows:
+        yield _joined(held)
+
+
+def _joined(runs: Sequence[list[pa.Array]]) -> list[pa.Array]:
+    return runs[0] if len(runs) == 1 else [pa.concat_arrays(parts) for parts in zip(*runs, strict=True)]
+
+
 class Column(NamedTuple):
     name: str
     type: pa.DataType = pa.string()
     """As it is stored. Text is typed later, by the same rules for every source."""
+
+
+@dataclass
+class JoinedTable:
+    """A table that gave a source some of its columns."""
+
+    name: str
+    columns: Collection[str]
+    date_format: str | None
+    notice: Notice | None = None
+    """Once the rows are read, how many have no match in it, if any."""
 
 
 class DataSource(ABC):
@@ -61,6 +90,10 @@ class DataSource(ABC):
     """A sentence for the user who asks for a column that is not there."""
     sheet: str | None = None
     """The sheet that was read, if the workbook has others."""
+    matches: Sequence[JoinedTable] = ()
+    """For each, a position after those of `schema` says whether a row has a match in it."""
+    unfiltered: "DataSource | None" = None
+    """The same with the rows that `where` leaves out."""
 
     def __init__(self, name: str, schema: Iterable[Column] = (), file: File | None = None) -> None:
         self.name, self.file = name, file
@@ -75,6 +108,8 @@ class DataSource(ABC):
         """The columns whose values are not in the file, each with the error for a user who names it."""
         self.unsettled: dict[str, str] = {}
         """The columns of numbers that had to stay text, each with the error for a model that uses it."""
+        self.missing: dict[str, Sequence[str]] = {}
+        """The codes for "no value" that were named for a part of it."""
 
     @property
     def names(self) -> list[str]:
@@ -114,6 +149,14 @@ class DataSource(ABC):
         """Consecutive runs of the rows, with the schema of the whole."""
         return [self]
 
+    def holder_of(self, column: str) -> "DataSource":
+        """The source in which a column is written."""
+        return self
+
+    def place_of(self, row: int, column: str) -> str:
+        """Where the user finds a cell."""
+        return f"data row {row:,} of column {column!r} in {self.name}"
+
     def note(self, code: str, message: str) -> None:
         """Add a notice, once however often the source is read."""
         if (notice := Notice(code=code, message=message)) not in self.notices:
@@ -125,7 +168,7 @@ class DataOrigin:
     """What the user gave, from which each source tells whether it is its own."""
 
     name: str
-    how: Reading
+    how: Parsing
     place: Path | str | None = None
     """A path, or a URL as text."""
     frame: object = None

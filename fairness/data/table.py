@@ -1,5 +1,6 @@
 """The table that every command reads, whatever format it came in."""
 
+import copy
 import logging
 import os
 from collections import defaultdict, deque
@@ -13,16 +14,16 @@ import pyarrow.compute as pc
 
 from fairpipe.fairness.core.errors import DataError, MissingFileError
 from fairpipe.fairness.core.locations import expand_home, locate
-from fairpipe.fairness.core.reading import Reading
+from fairpipe.fairness.core.reading import IN_MEMORY, Parsing, Reading
 from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.core.settings import build
 from fairpipe.fairness.data.arrays import as_text, blank_where, first_true, is_text
 from fairpipe.fairness.data.batches import Floats, raw_values
-from fairpipe.fairness.data.codes import SWAMPS, Extremes, MissingCodes, Suspect
+from fairpipe.fairness.data.codes import SWAMPS, Extremes, Suspect, named_codes
 from fairpipe.fairness.data.inference import cast_to, common_type, kinds_found, typed_frame
 from fairpipe.fairness.data.names import ColumnNames
 from fairpipe.fairness.data.numbers import NumberColumn, file_mark, marks_in, readings
-from fairpipe.fairness.data.source import BATCH_ROWS, DataOrigin, DataSource
+from fairpipe.fairness.data.source import Column, DataOrigin, DataSource, gathered
 from fairpipe.fairness.data.sources import open_source
 
 if TYPE_CHECKING:
@@ -31,24 +32,6 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 R = TypeVar("R")
 Missing = Mapping[str, Sequence[str | float]]
-
-
-def _gathered(runs: Iterable[list[pa.Array]]) -> Iterator[list[pa.Array]]:
-    """Join short runs of rows, since the reader of a batch pays a fixed price for each."""
-    held: list[list[pa.Array]] = []
-    rows = 0
-    for run in runs:
-        held.append(run)
-        rows += len(run[0])
-        if rows >= BATCH_ROWS // 2:
-            yield _joined(held)
-            held, rows = [], 0
-    if rows:
-        yield _joined(held)
-
-
-def _joined(runs: Sequence[list[pa.Array]]) -> list[pa.Array]:
-    return runs[0] if len(runs) == 1 else [pa.concat_arrays(parts) for parts in zip(*runs, strict=True)]
 
 
 class Table:
@@ -64,14 +47,13 @@ class Table:
         self.notices = source.notices
         """What the user must know about how the table was read. Reading it may add to them."""
         self.sheet = source.sheet
+        self.matches = source.matches
         self.divisible = source.divisible
         self.spread: Callable[[Callable[[Table], Any], Table], Iterable[Any]] | None = None
         """If set, it runs a function on each partition of the table elsewhere. Results come in order."""
         if not self.columns:
             raise self._no_rows()
-        self._codes = MissingCodes(source)
-        for name, codes in self.reading.missing.items():
-            self._codes.add(self._names.find(name, "`missing`"), codes)
+        self._codes = named_codes(source, self.reading.missing)
         self._extremes: dict[str, Extremes] | None = None
         """In a partition, what the whole table needs in order to look for such codes."""
 
@@ -86,6 +68,16 @@ class Table:
             piece._names.agreeing, piece._codes.real = self._names.agreeing, self._codes.real
             piece._extremes = {}
         return pieces
+
+    def with_matches(self) -> "Table":
+        """The table with a last column for each joined one, which says whether a row has a match there."""
+        source = copy.copy(self._source)
+        source.schema = source.schema + [Column(f"\0{at}", pa.bool_()) for at in range(len(self.matches))]
+        return Table(source, self.reading)
+
+    def unfiltered(self) -> "Table | None":
+        """The table with the rows that `where` leaves out, if that was given."""
+        return self._source.unfiltered and Table(self._source.unfiltered, self.reading)
 
     def check_unchanged(self) -> None:
         """Raise unless the rows that this machine sees are still those that were opened."""
@@ -205,7 +197,7 @@ class Table:
             yield from ((batch, None) for batch in batches)
             return
         empty = True
-        for *arrays, times in _gathered(runs):
+        for *arrays, times in gathered(runs):
             self._refuse_nested(names, arrays)
             batch = pa.RecordBatch.from_arrays(list(map(self._codes.blank, arrays, names)), list(columns))
             yield batch, raw_values(times.cast(pa.float64()))
@@ -233,7 +225,7 @@ class Table:
         }
         row = self._source.first_row
         plain = {at for at, name in zip(positions, columns, strict=True) if name in numeric or name in ids}
-        for arrays in _gathered(self._source.batches(positions, plain)):
+        for arrays in gathered(self._source.batches(positions, plain)):
             if not nested:
                 self._refuse_nested(names, arrays)
             arrays = list(map(self._codes.blank, arrays, names))
@@ -261,7 +253,7 @@ class Table:
             return numbers
         if (at := first_true(pc.is_inf(numbers))) is not None:
             raise DataError(
-                f"The number in data row {row + at:,} of column {name!r} in {self.name} is infinite. "
+                f"The number in {self._source.place_of(row + at, name)} is infinite. "
                 "Correct the cell or leave it blank."
             )
         return blank_where(pc.is_nan(numbers), numbers)
@@ -321,16 +313,32 @@ def open_table(data: object, *, needs: Iterable[str | None] = (), **reading: Any
     workbook's sheet is chosen.
     """
     how = build(Reading, reading | {"columns": reading.get("columns") or None}, "")
+    named = [name for name in (*needs, *how.missing) if name]
+    joins = how.joins()
+    keys = [part for join in joins for key in join.key for part in key.split("=")]
+    source = _open(data, how, IN_MEMORY, named + keys)
+    if joins:
+        from fairpipe.fairness.data.engine.joined import Joined
+
+        others = (_open(join.data, join, "the joined DataFrame", named + keys) for join in joins)
+        source = Joined([source, *others], joins, how.missing, named)
+    if how.where:
+        from fairpipe.fairness.data.engine.filtered import Filtered
+
+        source = Filtered(source, how)
+    return Table(source, how)
+
+
+def _open(data: object, how: Parsing, unnamed: str, needs: Sequence[str]) -> DataSource:
     if not isinstance(data, str | os.PathLike):
-        return Table(open_source(DataOrigin("the DataFrame", how, frame=data)), how)
+        return open_source(DataOrigin(unnamed, how, frame=data))
     if not os.fspath(data):
         raise MissingFileError("The data must be a file, a folder or a URL. Give its path.")
     place = expand_home(place) if isinstance(place := locate(data), Path) else place
-    named = [name for name in (*needs, *how.missing) if name]
-    return Table(open_source(DataOrigin(Path(place).name, how, place, needs=named)), how)
+    return open_source(DataOrigin(Path(place).name, how, place, needs=needs))
 
 
-def table_from_frame(frame: object, name: str = "the DataFrame", *, missing: Missing | None = None) -> Table:
+def table_from_frame(frame: object, name: str = IN_MEMORY, *, missing: Missing | None = None) -> Table:
     """A table in memory, to be read as a file is. `name` is what messages call it."""
     how = build(Reading, {"missing": missing}, "")
     return Table(open_source(DataOrigin(name, how, frame=frame)), how)

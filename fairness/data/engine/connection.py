@@ -1,9 +1,11 @@
 """The one way to open DuckDB, and to write a name or a value into its SQL."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
+
+import pyarrow as pa
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -29,6 +31,19 @@ def connect() -> Iterator["DuckDBPyConnection"]:
         with duckdb.connect(config=settings) as connection:
             connection.execute("SET enable_progress_bar = false")
             yield connection
+
+
+class Rows:
+    """Arrays to `register` as a table. Given an Arrow table, DuckDB would import pandas."""
+
+    def __init__(self, arrays: Sequence[pa.Array], names: Sequence[str]) -> None:
+        self._table = pa.Table.from_arrays(arrays, names)
+
+    def __arrow_c_schema__(self) -> object:
+        return self._table.schema.__arrow_c_schema__()
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self._table.__arrow_c_stream__(requested_schema)
 
 
 def quoted(name: str) -> str:

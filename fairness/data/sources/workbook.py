@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from fairpipe.fairness.core.errors import DataError, listed, suggest
-from fairpipe.fairness.core.reading import Reading
+from fairpipe.fairness.core.reading import Parsing
 from fairpipe.fairness.data.files import BLOCK_BYTES, ZIP_MAGIC, File
 from fairpipe.fairness.data.numbers import TWO_WAYS
 from fairpipe.fairness.data.source import DataOrigin, DataSource, name_key
@@ -75,7 +75,7 @@ class _Sheet:
         return len(self.names & other.names) > len(self.names | other.names) / 2
 
 
-def _choose(sheets: list["CalamineSheet"], file: File, how: Reading, needs: Sequence[str]) -> "CalamineSheet":
+def _choose(sheets: list["CalamineSheet"], file: File, how: Parsing, needs: Sequence[str]) -> "CalamineSheet":
     """The one sheet that has the named columns. Without names: the first that is no cover or codebook."""
     if len(tables := [sheet for sheet in sheets if sheet.height > 1 and sheet.width > 1] or sheets) == 1:
         return tables[0]
@@ -113,7 +113,7 @@ class Workbook(_Text):
 
     options = ("columns", "sheet")
 
-    def __init__(self, file: File, how: Reading, needs: Sequence[str]) -> None:
+    def __init__(self, file: File, how: Parsing, needs: Sequence[str]) -> None:
         from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
         with file.open() as stream:
