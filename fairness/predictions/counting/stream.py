@@ -15,6 +15,7 @@ from fairpipe.fairness.data.batches import Ints, encode
 from fairpipe.fairness.data.blanks import BLANK_WORDS
 from fairpipe.fairness.data.table import Table
 from fairpipe.fairness.groups import naming as groups
+from fairpipe.fairness.groups.unmatched import reading_notices
 from fairpipe.fairness.predictions.columns import resolve_predictions
 from fairpipe.fairness.predictions.counting import labels
 from fairpipe.fairness.predictions.counting.counts import Counts, Layout, ModelDoubt
@@ -95,7 +96,8 @@ def count(
         table, keys[-2:], [k[keep] for k in tally.keys[-3:-1]], tally.n[keep], positive_label, predictions
     )
     coded: list[Ints] = [found.codes[codes[keep]] for found, codes in zip(named, tally.keys, strict=False)]
-    notices = [*table.notices, *(notice for found in named for notice in found.notices), *classes.notices]
+    notices = reading_notices(table, grouping)
+    notices += [*(notice for found in named for notice in found.notices), *classes.notices]
     notices += found_unit
     doubts: list[Doubt] = []
     if selection:
