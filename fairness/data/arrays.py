@@ -1,5 +1,6 @@
 """Arrow helpers. They avoid `pa.array` and `pa.scalar`, which import pandas and so double the start-up."""
 
+import json
 from array import array
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, islice
@@ -14,6 +15,11 @@ def _from_bytes(cells: Sequence[bytes], kind: pa.DataType) -> pa.Array:
     offsets = array("i", accumulate(map(len, cells), initial=0))
     buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(cells))]
     return pa.Array.from_buffers(kind, len(cells), buffers)
+
+
+def binary(cells: Sequence[bytes]) -> pa.Array:
+    """An array of bytes."""
+    return _from_bytes(cells, pa.binary())
 
 
 def strings(cells: Sequence[str]) -> pa.Array:
@@ -35,7 +41,7 @@ def floats(values: Sequence[float]) -> pa.Array:
 
 def search(pattern: str, data: bytes) -> bool:
     """Search a long text with RE2, which is many times faster at it than `re`."""
-    return bool(pc.match_substring_regex(_from_bytes([data], pa.binary()), pattern)[0].as_py())
+    return bool(pc.match_substring_regex(binary([data]), pattern)[0].as_py())
 
 
 def first_true(mask: pa.Array) -> int | None:
@@ -69,7 +75,15 @@ def as_text(values: pa.Array) -> pa.Array:
     try:
         return values.cast(pa.string())
     except pa.ArrowException:
-        return blank_where(values.is_null(), strings([str(value) for value in values.to_pylist()]))
+        cells = values.to_pylist(maps_as_pydicts="lossy")
+        return blank_where(values.is_null(), strings(list(map(cell_as_text, cells))))
+
+
+def cell_as_text(cell: object) -> str:
+    """A record is written as JSON, so that its fields can still be named."""
+    if isinstance(cell, dict):
+        return json.dumps(cell, ensure_ascii=False, skipkeys=True, default=str)
+    return str(cell)
 
 
 def trimmed(values: pa.Array) -> pa.Array:

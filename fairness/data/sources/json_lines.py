@@ -2,18 +2,29 @@
 
 import json
 import re
-from collections.abc import Collection, Iterator, Sequence
-from itertools import islice
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import chain, islice
 from typing import Any
 
-from fairpipe.fairness.core.errors import DataError, listed
-from fairpipe.fairness.data.arrays import text_batches
+import pyarrow as pa
+
+from fairpipe.fairness.core.errors import DataError
+from fairpipe.fairness.data.arrays import search
 from fairpipe.fairness.data.files import File
+from fairpipe.fairness.data.nested.json_index import JsonIndex, Keys, arrow
+from fairpipe.fairness.data.nested.json_layouts import rows_of
+from fairpipe.fairness.data.nested.json_shape import Shape, decoder
+from fairpipe.fairness.data.nested.json_template import Template
 from fairpipe.fairness.data.source import Batches, Column, DataOrigin, DataSource
+from fairpipe.fairness.data.threads import mapped
 
 MAX_KEYS = 20_000
+RUN_BYTES = 1 << 20
+"""What is indexed at a time, which should fit a core's cache."""
 _START = re.compile(r'\s*(?:(?:#|//|```).*\n\s*)*+(\[\s*)?\{\s*(?:"(?:[^"\\]|\\.)*"\s*:|\})')
-_USUAL_KEYS = ("data", "rows", "records", "results", "items")
+_COMMENT = re.compile(rb"(?<![^\r\n])(?:#|//|```)[^\r\n]*")
+_FIRST_KEY = re.compile(rb'\s*\[\s*(\{\s*"(?:[^"\\]|\\.)*")')
+_SPACE, _ANY_SPACE = r"[ \t]*", r"[ \t\r\n]*"
 
 
 def open_if_own(origin: DataOrigin) -> DataSource | None:
@@ -28,109 +39,175 @@ def open_if_own(origin: DataOrigin) -> DataSource | None:
     return JsonLines(file, array=bool(match[1])) if (match := _START.match(file.start)) else None
 
 
-def _text(value: object) -> str:
-    if isinstance(value, str):
-        return value
-    return "" if value is None else json.dumps(value, ensure_ascii=False)
-
-
-def _is_content(line: bytes) -> bool:
-    return bool(line.strip()) and not line.startswith((b"#", b"//", b"```"))
-
-
 class JsonLines(DataSource):
-    """One object per row. Opening it reads it once, since a key may first appear in the last row."""
+    """One object per row. Opening it checks all of it, since a key may first appear in the last row."""
 
     file: File
 
     def __init__(self, file: File, *, array: bool) -> None:
         super().__init__(file.name, file=file)
-        self._whole = array
-        """Whether the file is one document."""
-        if not array:
-            first = list(islice((line for line in self._lines() if _is_content(line)), 2))
-            self._whole = len(first) == 1 or not (
-                first[0].rstrip().endswith(b"}") or first[1].startswith(b"{")
-            )
-        keys: dict[str, Any] = {}
-        for record in self._records():
-            keys.update(record)
-            if len(keys) > MAX_KEYS:
+        self._keys: dict[str, Any] = {}
+        self._decode = decoder(self.name).decode
+        self._commented = False
+        self._template, self._uniform = Template(b"", {}), set[int]()
+        """The first line, and the numbers of the runs in which all lines are like it."""
+        self._document: list[bytes] | None = None
+        """The rows as runs of objects, if the file had to be read whole."""
+        self._runs = self._items if array else self._lines
+        first = [] if array else list(islice(self._content(), 2))
+        if len(first) == 2 and (first[0][0].rstrip().endswith(b"}") or first[1][0].startswith(b"{")):
+            self._check_lines(*first[0])
+        elif not (array and self._check_items()):
+            self._read_document()
+        self.schema = [Column(key) for key in self._keys]
+
+    def _meet(self, records: Iterable[dict[str, Any]]) -> None:
+        for record in records:
+            self._keys.update(record)
+            if len(self._keys) > MAX_KEYS:
                 raise DataError(f"{self.name} has over {MAX_KEYS:,} keys. Give each row the same keys.")
-        self.schema = [Column(key) for key in keys]
+
+    def _blocks(self) -> Iterator[bytes]:
+        for block in self.file.text(self.note):
+            yield from (block[at : at + RUN_BYTES] for at in range(0, len(block), RUN_BYTES))
 
     def _lines(self) -> Iterator[bytes]:
+        """Runs of whole lines."""
         rest: list[bytes] = []
-        for block in self.file.text(self.note):
-            rest.append(block)
-            if b"\n" in block or b"\r" in block:
-                *lines, last = b"".join(rest).splitlines(keepends=True)
-                rest = [last]
-                yield from lines
-        yield b"".join(rest)
+        for block in self._blocks():
+            if end := block.rfind(b"\n") + 1 or block.rfind(b"\r", 0, -1) + 1:
+                yield b"".join([*rest, memoryview(block)[:end]])
+                rest = []
+            rest.append(block[end:])
+        if last := b"".join(rest):
+            yield last
 
-    def _object(self, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        record = dict(pairs)
-        if len(record) < len(pairs):
-            for key, value in pairs:
-                if record[key] != value:
-                    raise DataError(f"An object in {self.name} has two values for {key!r}. Rename one key.")
-        return record
+    def _content(self) -> Iterator[tuple[bytes, int, int]]:
+        """The lines that are no comment nor blank, each with its run's number and its place in that."""
+        for number, run in enumerate(self._lines()):
+            for at, line in enumerate(run.splitlines()):
+                if line.strip() and not _COMMENT.match(line):
+                    yield line, number, at
 
-    def _records(self) -> Iterator[dict[str, Any]]:
-        decode = json.JSONDecoder(parse_float=str, parse_int=str, object_pairs_hook=self._object).decode
-        lines = (line if _is_content(line) else b"\n" for line in self._lines())
-        for number, line in enumerate([b"".join(lines)] if self._whole else lines, 1):
-            if not line.strip():
+    def _check_lines(self, line: bytes, *place: int) -> None:
+        """It is given the first line, as `_content` yields it."""
+        shape = Shape(_SPACE)
+        self._meet([first := self._record(line, *place)])
+        self._template = Template(line, first)
+
+        def checked(numbered: tuple[int, bytes]) -> bytes:
+            """The run, unless it is known to be sound."""
+            number, run = numbered
+            if self._template.fits(run):
+                self._uniform.add(number)
+            elif not search(rf"^(?:{shape.line}[\r\n])*{shape.line}$", run):
+                return run
+            return b""
+
+        for number, run in enumerate(mapped(checked, enumerate(self._lines()))):
+            lines = run.splitlines()
+            for places in shape.misfits(lines):
+                records = [self._record(lines[at], number, at) for at in places]
+                self._meet(records)
+                shape.learn(records)
+
+    def _record(self, line: bytes, run: int, at: int) -> dict[str, Any]:
+        """A line decoded. `at` is its place in the run of that number."""
+        if not line.strip() or _COMMENT.match(line):
+            self._commented |= bool(line.strip())
+            return {}
+        try:
+            if isinstance(record := self._decode(line.decode()), dict):
+                return record
+        except (json.JSONDecodeError, RecursionError):
+            pass
+        runs = self._lines()
+        number = sum(len(earlier.splitlines()) for earlier in islice(runs, run)) + at + 1
+        later = chain(next(runs).splitlines()[at + 1 :], runs)
+        raise self._broken(number, cut=line.lstrip().startswith(b"{") and not any(map(bytes.strip, later)))
+
+    def _broken(self, line: int, *, cut: bool = False) -> DataError:
+        remedy = (
+            "The file ends there, so it may be half-written. Wait until it is complete, or remove that row."
+            if cut
+            else "Give one object per line, or one array of objects."
+        )
+        return DataError(f"Line {line:,} of {self.name} is not a whole JSON object. {remedy}")
+
+    def _items(self) -> Iterator[bytes]:
+        """Runs of an array's items, cut where one seems to start. Valid runs prove the cuts right."""
+        blocks = self._blocks()
+        if not (start := _FIRST_KEY.match(held := next(blocks))):
+            yield b""
+            return
+        held = held[start.start(1) :]
+        for block in blocks:
+            if (at := _last_item(block, start[1])) is None:
+                held += block
+            else:
+                yield held + block[:at].rstrip()[:-1]
+                held = block[at:]
+        yield held.rstrip()[:-1] if held.rstrip().endswith(b"]") else b""
+
+    def _check_items(self) -> bool:
+        """Whether the array can be read a run at a time."""
+        shape = Shape(_ANY_SPACE)
+
+        def checked(run: bytes) -> tuple[bytes, bool]:
+            return run, search(
+                rf"^{shape.pattern}{_ANY_SPACE}(?:,{_ANY_SPACE}{shape.pattern}{_ANY_SPACE})*$", run
+            )
+
+        for run, fits in mapped(checked, self._items()):
+            if fits or checked(run)[1]:
                 continue
             try:
-                value = decode(line.decode())
-            except (json.JSONDecodeError, RecursionError) as error:
-                number = getattr(error, "lineno", 1) if self._whole else number
-                value = None
-            if self._whole and isinstance(value, dict):
-                value = _rows_of(value, self.name)
-            for record in value if self._whole and isinstance(value, list) else [value]:
-                if not isinstance(record, dict):
-                    raise DataError(
-                        f"Line {number:,} of {self.name} is not a whole JSON object. "
-                        "Give one object per line, or one array of objects."
-                    )
-                if record:
-                    yield record
+                records = self._decode(f"[{run.decode()}]")
+            except (json.JSONDecodeError, RecursionError):
+                return False
+            if not (records and all(isinstance(record, dict) for record in records)):
+                return False
+            self._meet(records)
+            shape.learn(records)
+        return True
+
+    def _read_document(self) -> None:
+        text = "".join(_COMMENT.sub(b"", run).decode() for run in self._lines())
+        try:
+            value = self._decode(text)
+        except (json.JSONDecodeError, RecursionError) as error:
+            line = getattr(error, "lineno", 1)
+            cut = line > text.rstrip().count("\n") and not text.rstrip().endswith(("}", "]"))
+            raise self._broken(line, cut=cut) from None
+        records = rows_of(value, self.name) if isinstance(value, dict) else value
+        if not all(isinstance(record, dict) for record in records):
+            raise self._broken(1)
+        self._keys = {}
+        self._meet(records)
+        runs = (records[at : at + 5000] for at in range(0, len(records), 5000))
+        self._document = [json.dumps(run, ensure_ascii=False)[1:-1].encode(errors="replace") for run in runs]
 
     def batches(self, positions: Sequence[int], plain: Collection[int]) -> Batches:
-        keys = [self.schema[position].name for position in positions]
-        rows = ([_text(record.get(key)) for key in keys] for record in self._records())
-        return text_batches(rows, [position not in plain for position in positions])
+        paths, coded = [(self.schema[at].name,) for at in positions], [at not in plain for at in positions]
+        runs = self._runs() if self._document is None else self._document
+        return mapped(lambda numbered: self._values(*numbered, paths, coded), enumerate(runs))
+
+    def _values(
+        self, number: int, run: bytes, paths: Sequence[Keys], coded: Sequence[bool]
+    ) -> list[pa.Array]:
+        self.file.check_unchanged()  # Only the text that was checked may be indexed.
+        if number in self._uniform and all(path in self._template.cells for path in paths):
+            return self._template.values(run, paths, coded)
+        index = JsonIndex(_COMMENT.sub(b"", run) if self._commented else run)
+        columns = map(index.values, paths)
+        arrays = columns if index.filled.all() else (one.filter(arrow(index.filled)) for one in columns)
+        return [one.dictionary_encode() if few else one for one, few in zip(arrays, coded, strict=True)]
 
 
-def _all(values: Any, kind: type) -> bool:
-    return isinstance(values, list) and bool(values) and all(isinstance(value, kind) for value in values)
-
-
-def _rows_of(document: dict[str, Any], name: str) -> list[dict[str, Any]]:
-    """The rows of a document, as pandas and web APIs lay them out. With no table, it is itself the row."""
-    columns, data, values = document.get("columns", []), document.get("data", []), list(document.values())
-    if _all(columns, str) and _all(data, list):
-        if any(len(row) != len(columns) for row in data):
-            raise DataError(f"A row of {name} has not one value for each of its 'columns'. Export it again.")
-        return [dict(zip(columns, row, strict=True)) for row in data]
-    if tables := [key for key, value in document.items() if _all(value, dict)]:
-        if len(tables) > 1 and len(tables := [key for key in tables if key in _USUAL_KEYS] or tables) > 1:
-            raise DataError(
-                f"{name} holds several tables, under {listed(tables)}. Save one as a file of its own."
-            )
-        return list(document[tables[0]])
-    if _all(values, list) and len(set(map(len, values))) == 1:
-        return [dict(zip(document, row, strict=True)) for row in zip(*values, strict=True)]
-    if isinstance(data, dict) and len(inner := _rows_of(data, name)) > 1:
-        return inner
-    if not _all(values, dict):
-        return [document]
-    labels = list(dict.fromkeys(label for value in values for label in value))
-    # Both directions are mappings of mappings. Rows are numbered, or else they outnumber the columns.
-    numbered = [all(key.isdigit() for key in keys) for keys in (document, labels)]
-    if numbered[0] if numbered[0] != numbered[1] else len(document) > len(labels):
-        return values
-    return [{column: cells.get(label) for column, cells in document.items()} for label in labels]
+def _last_item(block: bytes, opening: bytes) -> int | None:
+    """Where the last object starts that opens in this way, and follows another."""
+    at = len(block)
+    while (at := block.rfind(opening, 0, at)) > 0:
+        if re.search(rb"\}\s*,\s*$", block[max(at - 64, 0) : at]):
+            return at
+    return None

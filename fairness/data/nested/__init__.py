@@ -1,0 +1,1 @@
+"""Values within values: JSON text, and the columns that a dotted name finds in any source."""
