@@ -8,12 +8,15 @@ Targets of time hold at the cases' own sizes, and those of memory at any scale.
 
 import argparse
 import sys
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 
 from benchmarks.peers import WORK, hardware, in_turns
 from benchmarks.races import (
+    DECIDED,
     GROUPS,
     Race,
+    decisions,
     duckdb,
     made,
     polars,
@@ -23,8 +26,15 @@ from benchmarks.races import (
     write_gzip,
     write_parquet,
 )
+from tests.postgres import server as postgres_server
 
 CASES = {}
+_GROUP_BY = """
+import json, psycopg2, sys
+cursor = psycopg2.connect(sys.argv[1]).cursor()
+cursor.execute("select race, sex, y, p, count(*) from decisions group by 1, 2, 3, 4")
+print(json.dumps(cursor.fetchall()))
+"""
 
 
 def case(rows):
@@ -70,6 +80,22 @@ def parquet(rows):
     path = made(f"decisions-{rows}.parquet", write_parquet, rows)
     peers = {"DuckDB": duckdb(f"'{path}'"), "Polars": polars(f"pl.scan_parquet('{path}')")}
     yield Race(validate(path), peers, 1.5)
+
+
+@case(5_000_000)
+def postgres(rows):
+    with postgres_server() as database:
+        # In a process of its own: children inherit this one's peak memory.
+        with ProcessPoolExecutor(1) as pool:
+            pool.submit(fill_postgres, database, rows).result()
+        own = [sys.executable, "-c", _GROUP_BY, database.url]
+        yield Race(validate(database.url, "--query", "decisions", *DECIDED), {"PostgreSQL": own}, 1.5)
+
+
+def fill_postgres(database, rows):
+    for table in decisions(rows):
+        database.store("decisions", table)
+    database.run("vacuum analyze decisions")
 
 
 def result(name, scale, repeats):

@@ -50,7 +50,6 @@ SECTIONS: dict[type[BaseModel], tuple[str, str]] = {
     Audits: ("Audits file", "For `up` and `deploy`; see [Schedules](service.md#your-audits)."),
 }
 """They have headings, as each audit's config has. Any other is spelt out, with dots, where it is used."""
-INTERNAL_KEYS = {"data_url"}
 READ_BEFORE_VALIDATION = {
     PipelineConfig: [("`profiles`", "map of map", "", "Sets of keys that `--profile` lays over the others.")]
 }
@@ -246,7 +245,7 @@ def keys(model: type[BaseModel], prefix: str = "", seen: Any = None) -> Iterator
     seen = {} if seen is None else seen
     listed = {key for base in model.__mro__[1:] if base in configs() for key in base.model_fields}
     for key, field in model.model_fields.items():
-        if key in listed | INTERNAL_KEYS:
+        if key in listed:
             continue
         default = (
             "required" if field.is_required() else _default(field.get_default(call_default_factory=True))

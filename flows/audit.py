@@ -6,7 +6,7 @@ The command, the flow, Prefect's form, the deployment, the schema and the refere
 import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar, get_args
@@ -70,6 +70,8 @@ class Audit(ABC, Generic[OptionsT]):
         """What it reads, which no output may replace."""
         self.outputs: dict[str, Path | None] = {}
         """The files that it writes outside its output folder, by their flags."""
+        self.held = ExitStack()
+        """What it gives up once it has run, such as a database's snapshot."""
         self.check()
         self.check_outputs()
 
@@ -116,7 +118,7 @@ class Audit(ABC, Generic[OptionsT]):
         return caching(self.scratch, refresh=isinstance(self.options, Caching) and self.options.recomputes)
 
     def execute(self) -> Report:
-        with self.caching():
+        with self.held, self.caching():
             return self.run()
 
     @classmethod

@@ -119,7 +119,7 @@ def _kind_of(audit: DeployedAudit) -> type[Audit[Any]]:
         if kind.claims(keys):
             return kind
     config = load_config(audit.config, profile=audit.options.get("profile"))
-    if not (config.data or config.data_url) and "data" not in audit.options:
+    if not config.data and "data" not in audit.options:
         raise ConfigError("no data was named. Set 'data' in the config, or under 'options'.")
     return audits.load("prediction_audit" if audit.options.get("model") else audit_of(config))
 

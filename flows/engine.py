@@ -101,14 +101,15 @@ class AuditFlow(Flow[..., Report]):
         own = {name: value for name, value in kwargs.items() if name not in ("return_state", "wait_for")}
         try:
             # Prefect would store the arguments first and check them second: a DataFrame with all its rows.
-            self.validate_parameters(get_call_parameters(self.fn, args, own))
+            checked = self.validate_parameters(get_call_parameters(self.fn, args, own))
         except ParameterTypeError as error:
             a_frame = any(hasattr(value, "dtypes") for value in (*args, *own.values()))
             remedy = " A flow takes paths; for a DataFrame use execute_workflow." if a_frame else ""
             raise ConfigError(f"{' '.join(str(error).split())}.{remedy}") from None
         with connected():
             try:
-                return super().__call__(*args, **kwargs)
+                # Once checked, a database's URL no longer shows its password.
+                return super().__call__(**kwargs | checked)
             except GateNotPassed as verdict:
                 return verdict.report
 

@@ -69,7 +69,7 @@ def as_written(config: Settings) -> dict[str, Any]:
         config.model_dump(exclude_defaults=True),
         fallback=lambda value: value.tolist() if hasattr(value, "tolist") else repr(value),
     )
-    return {"data" if key == "data_url" else key: value for key, value in written.items()}
+    return written
 
 
 def _watched(report: Report, watch: Watch) -> Report:

@@ -128,10 +128,13 @@ def _config_and_data(parts: Path, limits: Limits) -> tuple[PipelineConfig, Path]
     given = decode((parts / "config").read_bytes(), "the config")
     config = audit_config(given, limits.folder or _FIXTURES)
     if (upload := parts / "file").exists():
+        # A database's views are SQL, and could read the service's own files.
+        if config.query is not None:
+            raise ConfigError("a config with 'query' takes no upload. Send the rows with another config.")
         # A container that lies about its size meets the memory limit.
         if File(upload).unpacked_size(most := limits.body_bytes) > most:
             raise TooLargeError(f"the file unpacks to over {most // MIB:,} MiB. Send fewer rows or columns.")
         return config, upload
-    if config.data is None:
+    if not isinstance(config.data, Path):
         raise ConfigError("there is no table. Upload it as 'file', or set 'data' in the config.")
     return config, config.data

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 
-from fairpipe.fairness.core.locations import expand_home
+from fairpipe.fairness.core.locations import absolute
 from fairpipe.fairness.core.reading import Reading
 from fairpipe.fairness.data.table import Table, open_table
 
@@ -22,7 +22,10 @@ class Dataset:
 
     @property
     def identity(self) -> object:
-        """Its part of a cache key. The name is in it because warnings quote it."""
+        """Its part of a cache key. The name is in it because warnings quote it.
+
+        Nothing short of reading a live table tells whether it has changed, so no key of one comes again.
+        """
         return [self.digest, self.table.name, self.table.columns, self.table.reading]
 
     @contextmanager
@@ -34,7 +37,4 @@ class Dataset:
 
 def open_dataset(place: Path | str, how: Reading, needs: Iterable[str | None] = ()) -> Dataset:
     """Open a `Path`, or a URL given as text. `needs` are the columns by which a workbook's sheet is found."""
-    table = open_table(place, **how.reading(), needs=needs)
-    return Dataset(
-        table, place if isinstance(place, str) or str(place) == "-" else expand_home(place).absolute()
-    )
+    return Dataset(open_table(place, **how.reading(), needs=needs), absolute(place))

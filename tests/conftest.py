@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 from hypothesis import settings
 
-from tests import tiers
+from tests import postgres, tiers
 from tests.validating import validator
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
@@ -43,6 +43,20 @@ def shared_data():
 @pytest.fixture(scope="session")
 def compas(shared_data):
     return shared_data / "compas" / "compas-scores-two-years.csv"
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    if not postgres.programs():
+        pytest.skip("the PostgreSQL server is not installed")
+    with postgres.server() as server:
+        yield server
+
+
+@pytest.fixture
+def database(postgres_server):
+    """An empty database of a real PostgreSQL: see `tests.postgres.Database`."""
+    return postgres_server.another()
 
 
 @pytest.fixture(autouse=True)

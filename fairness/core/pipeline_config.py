@@ -9,7 +9,7 @@ from pydantic import Field, field_validator, model_validator
 
 from fairpipe.fairness.core.config import Grouping, Measurement, Predictions, is_model_uri
 from fairpipe.fairness.core.errors import ConfigError, listed, suggest
-from fairpipe.fairness.core.locations import expand_home, locate
+from fairpipe.fairness.core.locations import Location, expand_home
 from fairpipe.fairness.core.metric_registry import DEFAULT_METRIC, check_rule, one_rule, resolve_metric
 from fairpipe.fairness.core.policy import Policy, Threshold
 from fairpipe.fairness.core.reading import Reading
@@ -84,10 +84,8 @@ class PipelineConfig(Reading, Grouping):
         "min_group_size": "Give --min-group-size on the command line instead.",
     }
 
-    data: Path | None = None
-    """The table: a path, or a URL of Parquet. `--csv` replaces it."""
-    data_url: str | None = None
-    """Holds `data` if that is a URL, so that code which takes paths, such as the service, never meets one."""
+    data: Location | None = None
+    """The table: a path, a URL, or `$NAME` for a URL in that variable. `--data` replaces it."""
     positive_label: Names | None = None
     """The label that means selected, or a list of those that do."""
     lower_is_better: bool = False
@@ -118,15 +116,6 @@ class PipelineConfig(Reading, Grouping):
     """Its bound: the most for a gap, the least for a ratio. For a gap, 0.05 by default."""
     policy: Policy | None = None
     """Rules, in place of those two keys."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _url_apart(cls, keys: Any) -> Any:
-        if isinstance(keys, dict) and isinstance(given := keys.get("data") or keys.get("data_url"), str):
-            place = locate(given)
-            rest = {key: value for key, value in keys.items() if key not in ("data", "data_url")}
-            return {"data_url" if isinstance(place, str) else "data": place, **rest}
-        return keys
 
     @field_validator("fairness_metric")
     @classmethod

@@ -9,6 +9,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, TypeAdapter, Valida
 
 from fairpipe.fairness.core.errors import ConfigError, suggest
 from fairpipe.fairness.core.locations import expand_home
+from fairpipe.fairness.core.passwords import without_passwords
 from fairpipe.fairness.core.yaml_files import parse_keys, read_keys, settle
 
 _M = TypeVar("_M", bound=BaseModel)
@@ -127,4 +128,4 @@ def first_problem(error: ValidationError) -> str:
     # A config's author knows no classes, but a program that passed the wrong one does.
     in_a_file = first["type"] == "model_type" and not isinstance(first["input"], BaseModel)
     allowed = "should hold keys and values" if in_a_file else first["msg"]
-    return f"{key} {allowed.removeprefix('Input ')}, but is {repr(first['input'])[:60]}."
+    return f"{key} {allowed.removeprefix('Input ')}, but is {without_passwords(repr(first['input']))[:60]}."

@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo, available_timezones
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from fairpipe.fairness.core.errors import suggest
-from fairpipe.fairness.core.locations import expand_home
+from fairpipe.fairness.core.locations import absolute, expand_home, refuse_password
 from fairpipe.fairness.core.settings import Settings, Text, Texts, load_settings
 from fairpipe.fairness.monitoring.history import read_report
 from fairpipe.fairness.monitoring.watch import AUDIT_NAME, Watch
@@ -17,7 +17,8 @@ from fairpipe.fairness.monitoring.watch import AUDIT_NAME, Watch
 DEFAULT_FILE = Path("audits.yml")
 ON_DEMAND = "on-demand"
 """The name of the deployments that take any config."""
-_PATH_OPTIONS = ("data", "model", "benchmark", "root", "policy", "output_dir", "transcripts_out", "report_md")
+_TABLES = {"data", "join"}
+_PATH_OPTIONS = ("model", "benchmark", "root", "policy", "output_dir", "transcripts_out", "report_md")
 
 
 def _known_zone(name: str) -> str:
@@ -133,6 +134,18 @@ def audits_file(given: Path | None) -> Path | None:
     return given or (DEFAULT_FILE if DEFAULT_FILE.exists() else None)
 
 
+def _anchored(given: Any, folder: Path) -> Any:
+    """The option `data` or `join` as Prefect may store it, with its paths starting from the folder."""
+    if isinstance(given, list):
+        return [_anchored(one, folder) for one in given]
+    if isinstance(given, dict) and "data" in given:
+        return given | {"data": _anchored(given["data"], folder)}
+    if not isinstance(given, str):
+        return given
+    refuse_password(place := absolute(given, folder))
+    return os.path.normpath(place) if isinstance(place, Path) else str(place)
+
+
 def load_audits(path: Path | None) -> dict[str, DeployedAudit]:
     """The audits by name, with the file's defaults filled in and paths made absolute."""
     if path is None:
@@ -144,11 +157,12 @@ def load_audits(path: Path | None) -> dict[str, DeployedAudit]:
 
     audits = {}
     for name, audit in declared.audits.items():
-        paths = {
+        paths: dict[str, Any] = {
             key: str(located(value))
             for key, value in audit.options.items()
             if key in _PATH_OPTIONS and isinstance(value, str) and ":/" not in value
         }
+        paths |= {key: _anchored(audit.options[key], path.parent) for key in _TABLES & audit.options.keys()}
         audits[name] = audit.model_copy(
             update={
                 "config": located(audit.config),

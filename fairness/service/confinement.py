@@ -36,6 +36,9 @@ def audit_config(given: str, folder: Path) -> PipelineConfig:
         return load_config(path)
     config = load_config(text=given)
     _check_text(config)
+    tables = [config, *config.join]
+    if config.where is not None or any(table.query is not None for table in tables):
+        raise _operators_only("'query' or 'where', which are SQL")
     if config.predictions and config.predictions.model is not None:
         raise _operators_only("predictions.model")
     for key, value in config.model_dump(include={"training", "pipeline"}).items():
@@ -45,7 +48,22 @@ def audit_config(given: str, folder: Path) -> PipelineConfig:
     for number, expectation in enumerate(config.expectations):
         if not _harmless(expectation):
             raise _operators_only(f"the type or the arguments of expectations[{number}]")
-    return config.model_copy(update={"data": config.data and inside(folder, config.data, "data")})
+    joined = [one.model_copy(update={"data": _table(folder, one.data, "join")}) for one in config.join]
+    return config.model_copy(
+        update={"data": config.data and _table(folder, config.data, "data"), "join": joined}
+    )
+
+
+def _table(folder: Path, given: object, key: str) -> Path:
+    """A pattern is refused too, since what it matches could lead anywhere."""
+    if not isinstance(given, Path):
+        raise ConfigError(
+            f"{key} cannot be a URL or $NAME in a request. Name a file in the service's folder."
+        )
+    path = inside(folder, given, key)
+    if not path.exists() and re.search(r"[*?\[]", str(path)):
+        raise _operators_only(f"a pattern as {key}")
+    return path
 
 
 def llm_config(given: str | Mapping[str, Any], folder: Path) -> tuple[LLMEvalConfig, bool]:

@@ -18,6 +18,7 @@ from fairpipe.cli.app import application
 from fairpipe.cli.parsing import named_command, spread_sensitive, with_flags
 from fairpipe.fairness.core.environment import skip_pydantic_plugins
 from fairpipe.fairness.core.errors import EXIT_BAD_INPUT, EXIT_UNEXPECTED, ConfigError, FairpipeError
+from fairpipe.fairness.core.passwords import without_passwords
 
 _TRAINING = "Use `fairpipe audit`, which trains a reweighted model."
 _NOT_OFFERED = {
@@ -58,7 +59,7 @@ def _invoke(arguments: Sequence[str]) -> int:
 def _complain(*lines: str, code: int) -> int:
     # If stderr cannot be written either, the exit code must still not read as a verdict.
     with suppress(OSError):
-        print(*lines, sep="\n", file=sys.stderr, flush=True)
+        print(*map(without_passwords, lines), sep="\n", file=sys.stderr, flush=True)
     return code
 
 

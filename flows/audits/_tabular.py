@@ -12,8 +12,10 @@ from fairpipe.fairness.core.reading import with_reading
 from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.core.settings import build
 from fairpipe.fairness.core.version import VERSION
+from fairpipe.fairness.predictions.counting.counts import Counts
+from fairpipe.fairness.predictions.counting.digest import digest_of
 from fairpipe.fairness.report.model import Report
-from fairpipe.fairness.storage.store import Store
+from fairpipe.fairness.storage.store import Artifact, Store
 from fairpipe.flows.audit import ConfigFile
 from fairpipe.flows.options import (
     CONFIG,
@@ -94,20 +96,25 @@ class TabularAudit(PublishedAudit[TabularT]):
         if self._table:
             self.data = self._table
             return config
-        if (named := self.options.data or config.data or config.data_url) is None:
+        if (named := self.options.data or config.data) is None:
             raise ConfigError("no data was named. Give `data`, or set 'data' in the config.")
         self.data = open_dataset(named, config, config.named_columns())
         self.inputs.append(place := self.data.place)
-        url = isinstance(place, str)
-        return config.model_copy(update={"data": None if url else place, "data_url": place if url else None})
+        return config.model_copy(update={"data": place})
 
     def settings(self) -> dict[str, float]:
         """What changes the result and is not in the config."""
         return {"min_group_size": self.options.min_group_size, "random_state": self.options.random_state}
 
-    def heading(self) -> Report:
+    def heading(self, counts: Artifact | None = None) -> Report:
+        """Given the `counts` of a live table, its rows are not fetched for a digest."""
+        digest = (
+            digest_of(Counts.from_arrow(counts.read()))
+            if counts and self.data.table.live
+            else {"data_digest": self.data.digest}
+        )
         about = {"audit": self.reported_as[0], "fairpipe_version": VERSION, "data": self.data.table.name}
-        return Report(provenance={**about, "data_digest": self.data.digest, **self.settings()})
+        return Report(provenance={**about, **digest, **self.settings()})
 
     @staticmethod
     def recompute(evidence: SavedEvidence) -> Recomputed:

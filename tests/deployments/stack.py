@@ -22,6 +22,8 @@ from pathlib import Path
 import psutil
 import pytest
 
+from tests import postgres
+
 ROOT = Path(__file__).resolve().parents[2]
 LIMIT_SECONDS = 600
 CONTAINER_PORTS = ("4200", "5000", "5432", "8000", "8080", "8786", "8787", "8788")
@@ -44,10 +46,7 @@ def compose_program():
 
 
 def postgres_programs():
-    debian = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
-    if initdb := shutil.which("initdb") or (debian and debian[-1]):
-        return Path(initdb).resolve().parent
-    pytest.skip("the PostgreSQL server is not installed")
+    return postgres.programs() or pytest.skip("the PostgreSQL server is not installed")
 
 
 def compose_config(variables, *options, template=""):

@@ -346,15 +346,14 @@ def test_credentials_in_a_url_are_refused_unquoted(audit, s3, url, tmp_path, wor
     assert not (workspace / "prefect" / "prefect.db").exists()
 
 
-@pytest.mark.parametrize("key", ["data", "data_url"])
 @pytest.mark.parametrize("route", ["workflow", "pipeline"])
-def test_the_service_opens_no_url(s3, tmp_path, key, route):
+def test_the_service_opens_no_url(s3, tmp_path, route):
     put(s3, "service.parquet", people(100, 0))
-    text = json.dumps({**MODEL, "features": ["s"], key: "s3://audits/service.parquet"})
+    text = json.dumps({**MODEL, "features": ["s"], "data": "s3://audits/service.parquet"})
     (tmp_path / "operator.yml").write_text(text)
     for given in (text, "operator.yml"):
         (tmp_path / "config").write_text(given)
-        with pytest.raises(ConfigError, match="there is no table"):
+        with pytest.raises(ConfigError, match=r"there is no table|cannot be a URL"):
             getattr(service, route)(tmp_path, Limits(tmp_path, 1 << 20, 1 << 30, 60, 1))
 
 

@@ -12,6 +12,7 @@ from fairpipe.cli.output import Logging
 from fairpipe.fairness.core.errors import ConfigError
 from fairpipe.fairness.core.locations import expand_home, locate
 from fairpipe.fairness.core.output import write_text
+from fairpipe.fairness.core.passwords import Login
 from fairpipe.fairness.core.settings import Names, Texts
 from fairpipe.fairness.storage.overwrites import check_outputs
 from fairpipe.flows.option_text import column_names
@@ -38,18 +39,23 @@ def command(
     if out is not None and out.is_file() and not asked.force:
         raise ConfigError(f"{out} exists already. Choose another --out, or replace it with --force.")
     table = open_table(data, **asked.reading(), needs=[*asked.sensitive, asked.target])
+    table_at = str(place)  # A database's URL has no password by now.
     if isinstance(place, Path) and data != "-":
         whole = expand_home(place).resolve()
-        data = str(whole) if out is None else os.path.relpath(whole, out.parent.resolve())
+        table_at = str(whole) if out is None else os.path.relpath(whole, out.parent.resolve())
     sensitive = column_names(asked.sensitive, table.columns)
     text = starter_config(
-        table, data=data, sensitive=sensitive, target=asked.target, positive_label=asked.positive_label
+        table, data=table_at, sensitive=sensitive, target=asked.target, positive_label=asked.positive_label
     )
     if out is None:
         sys.stdout.write(text)
     else:
         write_text(out, text)
         logging.getLogger("fairpipe").info("Check its guesses, then run: fairpipe audit --config %s", out)
+    if isinstance(place, Login) and place.secrets and not log.quiet:
+        sys.stderr.write(
+            "The config has the URL without its password. Put the URL in a variable, and write $NAME.\n"
+        )
     if is_unfinished(text) and not log.quiet:
         sys.stderr.write(
             f"The table does not settle every key. Replace each {CHOOSE} in the config before you run it.\n"

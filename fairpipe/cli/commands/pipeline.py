@@ -31,7 +31,7 @@ def command(asked: PipelineOptions, output: Reporting) -> None:
     config = with_reading(load_config(asked.config, profile=asked.profile), asked.reading())
     out_csv = asked.out_csv
     check_steps(config.pipeline)
-    if (source := asked.data or config.data or config.data_url) is None:
+    if (source := asked.data or config.data) is None:
         raise ConfigError(f"{asked.config} names no data. Give --csv, or add 'data' to it.")
     if asked.no_detectors and asked.detector_json:
         raise ConfigError("--detector-json needs the detectors, which --no-detectors turns off. Give one.")

@@ -1,0 +1,1 @@
+"""How each kind of database runs the user's query: read-only, and with the same rows at every pass."""

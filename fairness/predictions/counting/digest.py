@@ -1,0 +1,16 @@
+"""What a report's `data_digest` is where the rows never left their database."""
+
+import hashlib
+import json
+
+import numpy as np
+
+from fairpipe.fairness.predictions.counting.counts import Counts
+
+
+def digest_of(counts: Counts) -> dict[str, str]:
+    """The provenance of a live table: a SHA-256 of what was counted, and the word that it is no more."""
+    cells = [*counts.groups, counts.stratum, counts.y, counts.p, counts.n, counts.total, counts.mass]
+    digest = hashlib.sha256(json.dumps([counts.layout.attributes, counts.layout.classes]).encode())
+    digest.update(np.array(cells, dtype="<f8").tobytes())
+    return {"data_digest": digest.hexdigest(), "data_digest_of": "counts"}
