@@ -1,6 +1,6 @@
 """The model audit on a DataFrame, with no server."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -14,8 +14,9 @@ from fairpipe.fairness.core.errors import refuse_options
 from fairpipe.fairness.core.gate import GateStatus
 from fairpipe.fairness.core.metric_registry import resolve_metric
 from fairpipe.fairness.core.pipeline_config import PipelineConfig, load_config
+from fairpipe.fairness.core.reading import with_reading
 from fairpipe.fairness.core.results import MetricResult, Record
-from fairpipe.fairness.data.table import table_from_frame
+from fairpipe.fairness.data.table import open_table
 from fairpipe.fairness.predictions.columns import ROW, Y_PRED, Y_TRUE
 from fairpipe.fairness.report.model import Report
 from fairpipe.flows.audits.model_audit import TRAIN_SIZE, ModelAudit, ModelOptions
@@ -78,6 +79,11 @@ def execute_workflow(
     min_group_size: int = MIN_GROUP_SIZE,
     train_size: float = TRAIN_SIZE,
     random_state: int = SEED,
+    *,
+    join: object = None,
+    key: str | Sequence[str] | None = None,
+    where: str | None = None,
+    date_format: str | None = None,
     **others: object,
 ) -> WorkflowResult:
     """Run the model audit on a table in memory, which is not modified.
@@ -92,6 +98,10 @@ def execute_workflow(
         min_group_size: Smaller groups are reported, but not compared.
         train_size: The share of rows to train on.
         random_state: The seed of the split, the models and the intervals.
+        join: A table or a list of them, whose columns are added: a path, a frame, or a config's mapping.
+        key: The column to join by: one for all the joined tables, or one each.
+        where: Keep only the rows of which this SQL expression is true.
+        date_format: How the dates that `where` reads are written. By default it is detected.
         **others: Refused. For an option of fairpipe 0.12, the error says what to do instead.
 
     Returns:
@@ -107,6 +117,9 @@ def execute_workflow(
     refuse_options(others, _NOT_OFFERED)
     if not isinstance(config, PipelineConfig):
         config = load_config(obj=config) if isinstance(config, Mapping) else load_config(config)
+    config = with_reading(config, {"join": join, "key": key, "where": where, "date_format": date_format})
+    # The other keys say how the config's own data is stored.
+    reading = {key: getattr(config, key) for key in ("missing", "join", "key", "where", "date_format")}
     with plain_errors():
         options = ModelOptions(
             config=config.model_copy(update={"data": None}),
@@ -116,7 +129,7 @@ def execute_workflow(
             random_state=random_state,
         )
     with scratch_store() as scratch:
-        audit = ModelAudit(options, scratch, Dataset(table_from_frame(df, missing=config.missing)))
+        audit = ModelAudit(options, scratch, Dataset(open_table(df, **reading)))
         report, sensitive = audit.execute(), audit.config.sensitive
         model, decided = load_trained(audit.mitigated.made_by[-1]), audit.mitigated.decided.read()
     predictions, y_test, rows = (

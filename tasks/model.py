@@ -13,6 +13,7 @@ from fairpipe.fairness.core.pipeline_config import Step, Training
 from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.core.settings import Names
 from fairpipe.fairness.data.arrays import release_memory
+from fairpipe.fairness.groups.unmatched import reading_notices
 from fairpipe.fairness.models.decision import DecisionRule
 from fairpipe.fairness.models.formats import skops_files
 from fairpipe.fairness.predictions.columns import ROW
@@ -61,7 +62,7 @@ def validate_data(
 
     frame = _load(data, grouping, features)
     notices = validate_table(frame, grouping, target, features, expectations, min_group_size, positive_label)
-    findings = Report(warnings=(*data.table.notices, *notices))
+    findings = Report(warnings=(*reading_notices(data.table, grouping), *notices))
     return Output(summary=f"{len(frame):,} rows passed validation.", findings=findings)
 
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 import pyarrow as pa
@@ -14,7 +15,8 @@ from fairpipe.fairness.checks.recount import recount
 from fairpipe.fairness.checks.verification import Verification
 from fairpipe.fairness.core.errors import ConfigError, FairpipeError, MissingFileError, listed
 from fairpipe.fairness.core.pipeline_config import load_config
-from fairpipe.fairness.core.reading import Reading
+from fairpipe.fairness.core.reading import Join, Reading, moved
+from fairpipe.fairness.core.settings import build
 from fairpipe.fairness.data.table import Table, open_table
 from fairpipe.fairness.predictions.counting.counts import Counts
 from fairpipe.fairness.predictions.counting.withholding import evidence_table
@@ -26,19 +28,21 @@ _WITHOUT_TABLE = ("llm", "benchmark", "toolbench")
 """How the kinds of audit begin whose `data_digest` is not a table's."""
 
 
-def verify(folder: Path, recompute_of: Recomputers, data: Path | str | None = None) -> Verification:
+def verify(
+    folder: Path, recompute_of: Recomputers, data: Path | str | None = None, join: Sequence[Join] = ()
+) -> Verification:
     """Check all that can be checked. A damaged file is a finding, and only a wrong argument is an error."""
     if not any((folder / name).is_file() for name in (MANIFEST, RECORD)):
         raise MissingFileError(
             f"{folder} has no {MANIFEST}, so it is no audit's folder. Name one that --output-dir wrote."
         )
-    return _Verifier(folder, recompute_of).run(data)
+    return _Verifier(folder, recompute_of, join).run(data)
 
 
 class _Verifier(Inspection):
-    def __init__(self, folder: Path, recompute_of: Recomputers) -> None:
+    def __init__(self, folder: Path, recompute_of: Recomputers, join: Sequence[Join]) -> None:
         super().__init__(folder)
-        self.folder, self.recompute_of = folder, recompute_of
+        self.folder, self.recompute_of, self.join = folder, recompute_of, join
         self.tables: dict[str, pa.Table] = {}
 
     def run(self, data: Path | str | None) -> Verification:
@@ -85,9 +89,12 @@ class _Verifier(Inspection):
                 needs = named_columns(saved)
                 if isinstance(saved.get("where"), dict):  # Each axis applies that.
                     del reading["where"]
+        reading["join"] = self._joins(build(Reading, reading, CONFIG).join)
         table = open_table(data, **reading, needs=needs)
         same = table.fingerprint() == self.manifest.get("data_digest") == report.about.data_digest
-        self.judge("data", [] if same else [f"{table.name} is not the audited file"], "It has its digest.")
+        names = ", or ".join([table.name, *(joined.name for joined in table.matches)])
+        problem = f"{names}{',' * bool(table.matches)} is not the audited file"
+        self.judge("data", [] if same else [problem], "It has its digest.")
         with self.checking("recount"):
             if report.about.audit not in ("dataset", "scorer"):
                 self._recount(table, "counts" if "counts" in self.tables else "counts-mitigated")
@@ -95,6 +102,16 @@ class _Verifier(Inspection):
                 from fairpipe.fairness.diagnostics.recompute import reread
 
                 self.tables = reread(table, self.read_json(CONFIG), str(report.about.data))
+
+    def _joins(self, saved: Sequence[Join]) -> list[Join]:
+        """The saved joins, of the tables that were named now or else of the files where they were."""
+        if len(self.join) == len(saved):
+            return moved(saved, self.join)
+        # A folder that is being checked must not choose what is fetched.
+        if self.join or not all(isinstance(one.data, Path) and one.data.exists() for one in saved):
+            names = listed(Path(str(one.data)).name for one in saved) or "no table"
+            raise ConfigError(f"the audit joined {names}. Give one `join` for each, in that order.")
+        return list(saved)
 
     def _recount(self, table: Table, name: str) -> None:
         if name not in self.tables:

@@ -1,14 +1,15 @@
 """What a user can say about how a table is to be read."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 from pydantic import BeforeValidator, PlainSerializer, PlainValidator, field_validator
 
 from fairpipe.fairness.core.errors import ConfigError
 from fairpipe.fairness.core.locations import locate
-from fairpipe.fairness.core.settings import Settings, Text, Texts, build
+from fairpipe.fairness.core.settings import Settings, Text, Texts, anchored, build
 
 IN_MEMORY = "the DataFrame"
 """What a table with no place is called."""
@@ -52,6 +53,7 @@ def _as_table(given: object) -> object:
 
 
 def _as_saved(table: object) -> str:
+    """A frame's rows are never part of a saved config."""
     return str(table) if isinstance(table, str | os.PathLike) else IN_MEMORY
 
 
@@ -61,7 +63,7 @@ class Join(Parsing):
     data: Annotated[
         object,
         PlainValidator(_as_table, json_schema_input_type=str),
-        PlainSerializer(_as_saved, when_used="json"),
+        PlainSerializer(_as_saved),
     ]
     """The table: anything that `data` can be."""
     key: Annotated[Texts, BeforeValidator(_as_key)] = []
@@ -103,9 +105,27 @@ class Reading(Parsing):
         keys = iter([[key] for key in self.key] if len(self.key) == keyless else [self.key] * keyless)
         return [join if join.key else join.model_copy(update={"key": next(keys)}) for join in self.join]
 
+    def joined_places(self) -> list[Path | str]:
+        """Where the joined tables are that are not in memory."""
+        return [join.data for join in self.join if isinstance(join.data, Path | str)]
+
+    def derivation(self) -> dict[str, Any]:
+        """The joins and the filter, as a report records them: with the tables' names, and no paths."""
+        joins = [join.model_dump(exclude_defaults=True) for join in self.joins()]
+        named = [{"data": Path(join.pop("data")).name, **join} for join in joins]
+        return {key: value for key, value in (("join", named), ("where", self.where)) if value}
+
     def reading(self) -> dict[str, Any]:
         """These keys alone, as the keywords of `open_table`."""
         return {key: getattr(self, key) for key in Reading.model_fields}
+
+
+def moved(joins: Sequence[Join], to: Sequence[Join]) -> list[Join]:
+    """The joins with other tables in place of theirs. What the new ones do not say stays as it was."""
+    pairs = zip(joins, to, strict=True)
+    return [
+        old.model_copy(update={key: getattr(new, key) for key in new.model_fields_set}) for old, new in pairs
+    ]
 
 
 _R = TypeVar("_R", bound=Reading)
@@ -113,6 +133,10 @@ _R = TypeVar("_R", bound=Reading)
 
 def with_reading(config: _R, given: Mapping[str, Any]) -> _R:
     """The config with these keys of `Reading` in place of its own. `missing` adds to its columns."""
-    own = build(Reading, given, "")
+    own = anchored(build(Reading, given, ""), Path())
     update = {key: value for key, value in own if value} | {"missing": config.missing | own.missing}
+    if own.key and not own.join:
+        update["join"] = [join.model_copy(update={"key": []}) for join in config.join]
+    elif len(own.join) == len(config.join) and not own.key:
+        update["join"] = moved(config.join, own.join)
     return config.model_copy(update=update) if any(value for _, value in own) else config

@@ -53,7 +53,7 @@ class LMBenchmark(PublishedAudit[BenchmarkOptions]):
         )
         self.config = load_benchmark_config(named)
         self.policy = asked_policy(self.config, asked.threshold, asked.policy, asked.decide)
-        self.inputs += [dataset.file for dataset in self.config.datasets]
+        self.inputs += [place for one in self.config.datasets for place in (one.file, *one.joined_places())]
 
     def run(self) -> Report:
         asked, store = self.options, self.scratch or Store.of_workspace()

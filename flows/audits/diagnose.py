@@ -72,7 +72,7 @@ class Diagnose(PublishedAudit[DiagnoseOptions]):
         for name, field in fields:
             locate_field(data.table, field, f"{self.options.config}: {name}")
         self.spec = self.spec.model_copy(update={"data": data.place})
-        self.inputs.append(data.place)
+        self.inputs += [data.place, *self.spec.joined_places()]
         return data
 
     def run(self) -> Report:

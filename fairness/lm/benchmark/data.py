@@ -43,6 +43,7 @@ def open_data(entry: DatasetEntry, n_max: int | None) -> Data:
         columns = {key: _without_trailing_blanks([row[key] for row in rows]) for key in rows[0]}
         about = {"file": table.name, "n": len(rows), "digest": table.fingerprint()}
         about |= {key: value for key, value in entry.reading().items() if value}
+        about |= entry.derivation()
         forms = [rows, columns, *(columns.values() if len(columns) == 1 else ())]
         return Data(forms, about, table.notices, frozenset(columns))
     if entry.dataset is None:

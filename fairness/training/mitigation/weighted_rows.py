@@ -10,6 +10,7 @@ from fairpipe.fairness.core.pipeline_config import PipelineConfig
 from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.data.table import Table
 from fairpipe.fairness.groups.naming import MISSING, Assignment, assign_groups
+from fairpipe.fairness.groups.unmatched import reading_notices
 from fairpipe.fairness.predictions.columns import resolve_groups
 from fairpipe.fairness.report.model import Report, Section
 from fairpipe.fairness.stats.estimates import Floats
@@ -44,7 +45,7 @@ def transform_table(table: Table, config: PipelineConfig, *, detectors: bool = T
     pipeline = build_pipeline(config)
     result = apply_pipeline(pipeline, frame)
     assignment = assign_groups(frame, config.grouping())
-    notices = [*table.notices, *found_unit, *assignment.notices]
+    notices = [*reading_notices(table, config.grouping()), *found_unit, *assignment.notices]
     if (weights := result.sample_weight) is None:
         weights = np.ones(len(result.data))
         if not result.transformers_applied:

@@ -4,6 +4,7 @@ import json
 import re
 import textwrap
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 
 from fairpipe.fairness.core.config import NO_UNIT, Design, Grouping, Predictions
 from fairpipe.fairness.core.errors import ConfigError, DataError, listed
-from fairpipe.fairness.core.settings import Names, as_list
+from fairpipe.fairness.core.settings import Names, anchored, as_list
 from fairpipe.fairness.data.codes import SWAMPS
 from fairpipe.fairness.data.table import Table
 from fairpipe.fairness.groups.naming import assign_groups
@@ -129,7 +130,9 @@ def _blank_codes(table: Table, frame: pd.DataFrame, sensitive: Sequence[str]) ->
 
 
 def _reading(table: Table, codes: dict[str, list[str]]) -> list[str]:
-    keys = table.reading.model_dump(exclude={"missing"}, exclude_defaults=True)
+    keys = table.reading.model_dump(exclude={"missing", "join"}, exclude_defaults=True)
+    if joins := anchored(table.reading, Path()).join:
+        keys["join"] = [join.model_dump(exclude_defaults=True) for join in joins]
     keys |= {"sheet": table.sheet} if table.sheet else {}
     missing = {table.resolve(name, "--missing"): given for name, given in table.reading.missing.items()}
     lines = [f"{key}: {_yaml(value)}" for key, value in keys.items()]

@@ -9,20 +9,27 @@ from fairpipe.cli.output import Reporting
 from fairpipe.fairness.checks.verify import verify
 from fairpipe.fairness.core.errors import ConfigError
 from fairpipe.fairness.core.locations import expand_home
+from fairpipe.fairness.core.reading import Joins
 from fairpipe.fairness.storage.overwrites import check_outputs
 from fairpipe.flows.audits import recompute_of
-from fairpipe.flows.options import Located
+from fairpipe.flows.options import Flag, Located
+
+
+class AuditedTables(Located):
+    join: Annotated[
+        Joins, Flag("Each table that was joined, if it is no longer where it was.", metavar="FILE")
+    ] = []
 
 
 def command(
     folder: Annotated[Path, Argument(metavar="DIR", help="A folder that --output-dir wrote.")],
-    table: Located,
+    table: AuditedTables,
     output: Reporting,
 ) -> None:
     output.start()
     folder, out = expand_home(folder), output.out
     if out is not None and expand_home(out).resolve().is_relative_to(folder.resolve()):
         raise ConfigError(f"--out would change the folder that is being checked. Write outside {folder}.")
-    check_outputs([table.data], {"--out": out})
-    found = verify(folder, recompute_of, table.data)
+    check_outputs([table.data, *(one.data for one in table.join)], {"--out": out})
+    found = verify(folder, recompute_of, table.data, table.join)
     output.emit(found.report(), found.exit_code)
