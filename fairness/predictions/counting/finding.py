@@ -23,6 +23,8 @@ GLANCE_ROWS = 1_000
 """Enough to rule out most columns, which then need not be read any further."""
 FIRST_ROWS = 32_768
 """With 2 million people shuffled through 10 million rows, these hold 200 repeats."""
+MOST_ROWS = 1 << 20
+"""How far a likely unit is followed into a table whose first rows are all of one group."""
 MIN_UNITS, MIN_NAMED_UNITS = 20, 50
 HARDLY_EVER, SELDOM = 0.05, 1 / 3
 """How often groups may change within a unit, as a share of chance: the steadiest attribute, and the rest."""
@@ -69,14 +71,14 @@ def _find(table: Table, grouping: Grouping, predictions: Predictions) -> str | N
     outcome = predictions.y_pred or predictions.score or predictions.y_true
     known = [*grouping.sensitive, *filter(None, [outcome])]
     candidates: list[_Candidate] = []
-    for rows in (GLANCE_ROWS, FIRST_ROWS):
+    for rows in (GLANCE_ROWS, FIRST_ROWS, MOST_ROWS):
         if not names:
             break
         head = table.head([*known, *names], rows)
         people = _People(head, grouping, outcome)
         columns = (_Candidate(name, head[name], people) for name in names)
         candidates = [column for column in columns if not column.ruled_out]
-        names = [column.name for column in candidates]
+        names = [column.name for column in candidates if rows == GLANCE_ROWS or column.worth_following]
         if people.rows < rows:
             break
     units = [column for column in candidates if column.is_unit]
@@ -176,7 +178,9 @@ class _Changes:
         rows, agreeing = (np.bincount(cells // width, n) for n in (together, together * (together - 1)))
         rows, agreeing = rows[rows > 1], agreeing[rows > 1]
         repeats = np.minimum(rows - 1, _MOST_REPEATS)
-        return cls(float(repeats @ (1 - agreeing / (rows * (rows - 1)))), float(repeats.sum() * chance))
+        return cls(
+            float(np.sum(repeats * (1 - agreeing / (rows * (rows - 1))))), float(repeats.sum() * chance)
+        )
 
     def over(self, share: float) -> bool:
         return self.by_chance >= _TELLING and self.seen > share * self.by_chance
@@ -213,13 +217,24 @@ class _Candidate:
         # Words may be first names or countries, which go with the groups too. A person's rows are alike.
         return distinct >= MIN_NAMED_UNITS and self._alike
 
+    @property
+    def worth_following(self) -> bool:
+        """Whether it looks like a unit in rows that are all of one group, which cannot show that it is."""
+        if not self._changes or any(changes.by_chance for changes in self._changes):
+            return False
+        in_runs = np.count_nonzero(np.diff(self._unit)) <= self._unit.max() + 1
+        return bool(in_runs or _says_id(self.name)) and self._alike
+
     @cached_property
     def _pairs(self) -> tuple[float, float]:
         """The pairs of rows that share a value, and the correlation of their outcomes."""
         known = self._unit >= 0
         unit, residuals = self._unit[known], self._people.residuals[known]
-        rows, squares = np.bincount(unit), residuals @ residuals
-        pairs, products = rows @ (rows - 1) / 2, (np.sum(np.bincount(unit, residuals) ** 2) - squares) / 2
+        rows, squares = np.bincount(unit), np.sum(residuals**2)
+        pairs, products = (
+            np.sum(rows * (rows - 1)) / 2,
+            (np.sum(np.bincount(unit, residuals) ** 2) - squares) / 2,
+        )
         return pairs, products / pairs / (squares / len(unit)) if squares else 0.0
 
     @property

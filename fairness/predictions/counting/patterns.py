@@ -5,13 +5,13 @@ hold the same, in whatever order their rows came, so that only one of them need 
 """
 
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from fairpipe.fairness.data.batches import Floats, Ints
+from fairpipe.fairness.data.threads import mapped
 from fairpipe.fairness.predictions.counting.ledger import Entries
 from fairpipe.fairness.predictions.counting.unit_ids import Ids, mixed, spread
 from fairpipe.fairness.stats.units import Units
@@ -20,7 +20,6 @@ EXACT_ROWS = 300_000
 """Beyond this, the scores and weights of a share of the units stand for those of all that are like them."""
 _BUCKET_ROWS = 150_000
 """So few are sorted within the processor's cache."""
-_THREADS = 2
 _WEIGHT_CLASSES = 4
 """For each doubling. Units stand only for those of about their weight, so no heavy one is overlooked."""
 
@@ -50,9 +49,9 @@ class _Bucket:
 
 def gather(pages: Iterable[Entries], rows: int, cells: Cells) -> Units:
     """The units of these entries, of which there are `rows`. Each names its unit."""
-    dealt = _deal(pages, bits=min(8, (rows // _BUCKET_ROWS).bit_length()))
-    with ThreadPoolExecutor(_THREADS) as pool:
-        buckets = list(pool.map(partial(_bucket, cells), filter(None, dealt)))
+    deal = partial(_deal, min(8, (rows // _BUCKET_ROWS).bit_length()))
+    piles = [list(filter(len, parts)) for parts in zip(*mapped(deal, pages), strict=True)]
+    buckets = list(mapped(partial(_bucket, cells), filter(None, piles)))
     first = buckets[0].entries
     share = 0 if first.value is None and first.weight is None else min(1, EXACT_ROWS / rows)
     standing_for = _sample(np.concatenate([one.signature for one in buckets]), share)
@@ -66,17 +65,27 @@ def gather(pages: Iterable[Entries], rows: int, cells: Cells) -> Units:
     return _merged(Entries.joined(entries), np.concatenate(sizes), np.concatenate(strata), times, cells)
 
 
-def _deal(pages: Iterable[Entries], bits: int) -> list[list[Entries]]:
+def _deal(bits: int, entries: Entries) -> list[Entries]:
     """Into piles by the first bits of their units, each in the order of the table."""
-    piles: list[list[Entries]] = [[] for _ in range(1 << bits)]
-    for entries in pages:
-        pile = (entries.ids >> (64 - bits)).astype(np.uint8)
-        order = np.argsort(pile, kind="stable")
-        ends = np.cumsum(np.bincount(pile))
-        for parts, rows in zip(piles, np.split(order, ends[:-1]), strict=False):
-            if len(rows):
-                parts.append(entries[rows])
-    return piles
+    pile = (entries.ids >> (64 - bits)).astype(np.uint8)
+    ends = np.cumsum(np.bincount(pile, minlength=1 << bits))
+    return [entries[rows] for rows in np.split(np.argsort(pile, kind="stable"), ends[:-1])]
+
+
+def _roughly_sorted(keys: Ids) -> tuple[Ids, Ints]:
+    """The keys' first bits in order, and where each was. It is several times faster than `argsort`."""
+    bits = len(keys).bit_length()
+    packed = keys >> bits << bits | np.arange(len(keys), dtype=np.uint64)
+    packed.sort()
+    return packed >> bits, (packed & ((1 << bits) - 1)).view(np.int64)
+
+
+def _by_unit(ids: Ids) -> tuple[Ints, Ints]:
+    """An order in which each unit's rows are together, and where in it each unit starts."""
+    first_bits, order = _roughly_sorted(ids)
+    if len(starts := _starts(ids[order])) > len(_starts(first_bits)):
+        starts = _starts(ids[order := np.argsort(ids, kind="stable")])
+    return order, starts
 
 
 def _starts(ordered: Ints) -> Ints:
@@ -87,8 +96,7 @@ def _starts(ordered: Ints) -> Ints:
 def _bucket(cells: Cells, parts: list[Entries]) -> _Bucket:
     entries = Entries.joined(parts)
     parts.clear()
-    order = np.argsort(entries.ids)
-    starts = _starts(entries.ids[order])
+    order, starts = _by_unit(entries.ids)
     entries = replace(entries, unit=None)[order]
     marks = np.where(cells.place < 0, 0, spread(cells.place))[entries.cell]
     if entries.value is not None and (unscored := np.isnan(entries.value)).any():
@@ -112,15 +120,13 @@ def _sample(signature: Ids, share: float) -> Floats:
 
     The units are in the order of their ids, which is a random one.
     """
-    # Sorting with the position in the low bits is several times faster than `argsort`.
-    bits = len(signature).bit_length()
-    packed = np.sort(signature >> bits << bits | np.arange(len(signature), dtype=np.uint64))
-    starts = _starts(packed >> bits)
-    alike = np.diff(starts, append=len(packed))
+    ordered, order = _roughly_sorted(signature)
+    starts = _starts(ordered)
+    alike = np.diff(starts, append=len(order))
     kept = np.maximum(1, np.ceil(share * alike)).astype(np.intp)
-    chosen = packed[np.repeat(starts - np.cumsum(kept) + kept, kept) + np.arange(kept.sum())]
-    standing_for = np.zeros(len(packed))
-    standing_for[chosen & ((1 << bits) - 1)] = np.repeat(alike / kept, kept)
+    chosen = order[np.repeat(starts - np.cumsum(kept) + kept, kept) + np.arange(kept.sum())]
+    standing_for = np.zeros(len(order))
+    standing_for[chosen] = np.repeat(alike / kept, kept)
     return standing_for
 
 

@@ -14,8 +14,11 @@ BLANK = 0
 
 _WHOLE = r"^-?[0-9]{1,18}([.,]0*)?$"
 _LONGEST_WHOLE = 24
-_BLANKS = sorted(BLANK_WORDS | {"undefined", "unknown", "missing", "nat"})
-_LONGEST_BLANK = max(len(word.encode()) for word in _BLANKS)
+_BLANKS = strings(sorted(BLANK_WORDS | {"undefined", "unknown", "missing"}))
+_LONGEST_BLANK = 16
+_ODD = 0x9E3779B97F4A7C15
+_RUN = 1 << 15
+"""So many rows' numbers stay in the processor's cache."""
 _KEPT_BYTES = np.array([(1 << 8 * size) - 1 for size in range(9)], np.uint64)
 
 
@@ -28,7 +31,11 @@ def unit_ids(values: pa.Array) -> Ids:
         >>> len({*unit_ids(pa.array([7])), *unit_ids(pa.array([7.0])), *unit_ids(pa.array(["7", " 7.0"]))})
         1
     """
-    values = decoded(values)
+    runs = (_of_run(decoded(values.slice(start, _RUN))) for start in range(0, len(values), _RUN))
+    return np.concatenate([np.empty(0, np.uint64), *runs])
+
+
+def _of_run(values: pa.Array) -> Ids:
     if pa.types.is_integer(values.type):
         ids = _of_whole(values)
     elif pa.types.is_floating(values.type):
@@ -56,7 +63,7 @@ def _true(mask: pa.Array) -> NDArray[np.bool_]:
 
 def spread(numbers: Ints) -> Ids:
     """A number as good as random for each whole number."""
-    return mixed(numbers.astype(np.uint64) + 0x9E3779B97F4A7C15)
+    return mixed(numbers.astype(np.uint64) + _ODD)
 
 
 def _of_whole(values: pa.Array) -> Ids:
@@ -74,23 +81,23 @@ def _of_text(text: pa.Array) -> Ids:
     if text.null_count:
         text = pc.coalesce(text, strings([""])[0])
     data, starts, sizes = _bytes_of(text)
-    if sizes.min(initial=1) > 0 and sizes.max(initial=0) <= 18:
-        digits = data[:-8]
-        if digits.min(initial=48) >= ord("0") and digits.max(initial=48) <= ord("9"):
+    if sizes.min() > 0 and sizes.max() <= 18:
+        digits = data[: starts[-1] + sizes[-1]]
+        if digits.min() >= ord("0") and digits.max() <= ord("9"):
             return _of_whole(text.cast(pa.int64()))
     first, last = data[starts], data[starts + sizes - 1]
     # As bytes with a sign, spaces and all that is not ASCII come before "!".
-    if min(first.view(np.int8).min(initial=33), last.view(np.int8).min(initial=33)) < ord("!"):
+    if min(first.view(np.int8).min(), last.view(np.int8).min()) < ord("!"):
         data, starts, sizes = _bytes_of(text := pc.utf8_trim_whitespace(text))
         first, last = data[starts], data[starts + sizes - 1]
-    ids = _hashed(data, starts, sizes)
+    ids = _hashed(data.view("<u8"), starts, sizes)
 
     rows = np.flatnonzero((first <= ord("9")) & (last <= ord("9")) & (sizes > 0) & (sizes <= _LONGEST_WHOLE))
-    if len(rows := rows[_true(pc.match_substring_regex(_taken(text, rows), _WHOLE))]):
+    if len(rows) and len(rows := rows[_true(pc.match_substring_regex(_taken(text, rows), _WHOLE))]):
         whole = pc.replace_substring_regex(_taken(text, rows), "[.,]0*$", "")
         ids[rows] = _of_whole(whole.cast(pa.int64()))
-    rows = np.flatnonzero((last - np.uint8(ord("0")) > 9) & (sizes <= _LONGEST_BLANK))
-    ids[rows[_true(pc.is_in(pc.utf8_lower(_taken(text, rows)), strings(_BLANKS)))]] = BLANK
+    if len(rows := np.flatnonzero((last - np.uint8(ord("0")) > 9) & (sizes <= _LONGEST_BLANK))):
+        ids[rows[_true(pc.is_in(pc.utf8_lower(_taken(text, rows)), _BLANKS))]] = BLANK
     ids[sizes == 0] = BLANK
     return ids
 
@@ -100,21 +107,28 @@ def _taken(text: pa.Array, rows: NDArray[np.intp]) -> pa.Array:
 
 
 def _bytes_of(text: pa.Array) -> tuple[NDArray[np.uint8], NDArray[np.intp], NDArray[np.intp]]:
-    """All the text with eight bytes to spare, and where each cell starts and how long it is."""
+    """All the text, padded to whole words and two more, and where each cell starts and how long it is."""
     _, offsets, data = text.buffers()
     ends = np.frombuffer(offsets, np.int32, len(text) + 1, 4 * text.offset).astype(np.intp)
-    padded = np.concatenate([np.frombuffer(data or b"", np.uint8)[ends[0] : ends[-1]], np.zeros(8, np.uint8)])
-    return padded, ends[:-1] - ends[0], np.diff(ends)
+    own = np.frombuffer(data or b"", np.uint8)[ends[0] : ends[-1]]
+    return np.concatenate([own, np.zeros(24 - len(own) % 8, np.uint8)]), ends[:-1] - ends[0], np.diff(ends)
 
 
-def _hashed(data: NDArray[np.uint8], starts: NDArray[np.intp], sizes: NDArray[np.intp]) -> Ids:
+def _hashed(words: Ids, starts: NDArray[np.intp], sizes: NDArray[np.intp]) -> Ids:
     """Eight bytes of every cell at a time, which is several times faster than a dictionary of the cells."""
-    words: Ids = np.ndarray(len(data) - 7, "<u8", data.data, strides=(1,))
-    ids = spread(~sizes)
-    rows: slice | NDArray[np.intp] = slice(None)
-    for done in range(0, sizes.max(initial=0), 8):
-        if sizes[rows].min() <= done:
-            rows = np.arange(len(ids))[rows][sizes[rows] > done]
-        word = words[starts[rows] + done] & _KEPT_BYTES[np.minimum(sizes[rows] - done, 8)]
-        ids[rows] = mixed(ids[rows] ^ word)
+    ids, rows, left = sizes.astype(np.uint64) * _ODD, np.arange(len(sizes)), sizes
+    at, shift = starts >> 3, (starts & 7).view(np.uint64) << 3
+    state, low, rest = ids, words[at], 64 - shift
+    while len(rows):
+        high = words[at := at + 1]
+        word = low >> shift | high << rest
+        if (shortest := left.min()) < 8:
+            word &= _KEPT_BYTES.take(left, mode="clip")
+        state, low, left = mixed(state ^ word), high, left - 8
+        if shortest <= 8:
+            ids[rows] = state
+            going = np.flatnonzero(left > 0)
+            rows, state, low, left, at, shift, rest = (
+                column[going] for column in (rows, state, low, left, at, shift, rest)
+            )
     return ids
