@@ -63,6 +63,8 @@ class Details(GapEnds):
     """What the sample consists of, such as rows or names."""
     denominators: dict[str, int] = {}
     """How many of those each group has, if not `n_per_group`."""
+    sampling_unit: str | None = None
+    """The column of the independent units, if those are not the rows."""
     in_place_of_a_sample: str = ""
     """What would narrow the interval of a fixed design, such as a word list."""
     unit: str | None = None

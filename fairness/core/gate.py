@@ -193,7 +193,10 @@ def _to_settle(result: MetricResult, limits: Interval) -> tuple[int | None, str]
         return None, remedy
     bound = min(crossed, key=lambda bound: abs(bound - result.value))
     if needed := sample_to_settle(_sample(result), result.value, result.ci, bound):
-        return needed, f"A sample of about {needed:,} would settle it, if the estimate held."
+        return (
+            needed,
+            f"A sample of about {needed:,} would settle it, if the estimate held.{_of_new_units(result)}",
+        )
     return None, "The estimate is so near the bound that no realistic sample would settle it."
 
 
@@ -211,7 +214,13 @@ def _thin_evidence(result: MetricResult, rule: Rule) -> tuple[int | None, str]:
         group, unit = min(sizes, key=sizes.__getitem__), result.about.denominator or "observations"
         more = math.ceil(sizes[group] * needed / have)
         said += f" {listed([group])} has {sizes[group]:,} {unit}, and needs about {more:,}."
-    return needed, f"{said} That takes a sample of about {needed:,} in all, {needed - have:,} more than now."
+    said += f" That takes a sample of about {needed:,} in all, {needed - have:,} more than now."
+    return needed, said + _of_new_units(result)
+
+
+def _of_new_units(result: MetricResult) -> str:
+    unit = result.about.sampling_unit
+    return f" That counts rows, and they must come from new units of {unit!r}." if unit else ""
 
 
 def _bound_text(result: MetricResult, rule: Rule) -> str:

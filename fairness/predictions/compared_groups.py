@@ -14,9 +14,11 @@ from fairpipe.fairness.groups.comparison import known, named, taking_part
 from fairpipe.fairness.groups.gap import ComparisonSettings, Gap, Member, apart, furthest
 from fairpipe.fairness.predictions.counting.counts import Counts, Partition
 from fairpipe.fairness.predictions.counting.tally import NO_VALUE
-from fairpipe.fairness.predictions.quantities import DECISION_RATES, Quantities, Quantity
+from fairpipe.fairness.predictions.quantities import DECISION_RATES, Quantities
+from fairpipe.fairness.predictions.quantity import Quantity
+from fairpipe.fairness.stats.design_effects import Holdings, standing_out
 from fairpipe.fairness.stats.estimates import Estimates, Floats, Ints, Mask, z_value
-from fairpipe.fairness.stats.intervals import affordable
+from fairpipe.fairness.stats.intervals import affordable, chance_contrasts, plainest_gap
 
 _T = TypeVar("_T")
 
@@ -64,8 +66,15 @@ class ComparedGroups:
         """Rows with a prediction."""
         self.known = known(partition.names)
         self.minimum = max(1, settings.min_group_size if self.attribute else 1)
-        self.compared = taking_part(partition.names, self.sizes, self.minimum) if among is None else among
-        self.quantities = Quantities(counts, partition, self.compared)
+        design = counts.layout.design
+        self.unit = design.unit_column if design and counts.units else None
+        """The column of the units."""
+        self.by_units = bool(design and self.unit and not design.survey_weight)
+        """Whether `minimum` is of units, and not of rows."""
+        self.compared = taking_part(partition.names, self.samples, self.minimum) if among is None else among
+        self.quantities = Quantities(
+            counts, partition, self.compared, z_value(settings.ci_level), self.holdings
+        )
         draws = settings.ci_level, settings.resamples, settings.random_state
         self.how = ComparisonSettings(self.minimum, *draws, p_values=settings.p_values)
         self._shuffled: dict[tuple[str, str | None], Floats] = {}
@@ -79,6 +88,27 @@ class ComparedGroups:
             self._shared[make] = make(self)
         made: _T = self._shared[make]
         return made
+
+    @cached_property
+    def holdings(self) -> Holdings | None:
+        counts, stratified = self.counts, self.attribute is not None
+        shape = len(self.names), counts.layout.strata if stratified else 1
+        return counts.units and Holdings(
+            counts.units, self.partition.codes, counts.stratum * stratified, shape
+        )
+
+    @cached_property
+    def samples(self) -> Floats:
+        """The rows or the units with a prediction, whichever `minimum` is of."""
+        return self.counted(self.counts.p >= 0)
+
+    def counted(self, cells: Mask) -> Floats:
+        """Each group's rows or units in these cells, whichever `minimum` is of."""
+        return (
+            self.holdings.count(cells)
+            if self.holdings and self.by_units
+            else self.per_group(self.counts.n * cells)
+        )
 
     def of(self, counts: Counts, codes: Ints | None = None) -> "ComparedGroups":
         """The same comparison of other counts. `codes` are their cells' groups, if the cells differ."""
@@ -152,13 +182,8 @@ class ComparedGroups:
     def gap(self, metric: TabularMetric) -> Gap:
         """Among all compared groups for each quantity; or each pair by itself, on the strata it shares."""
         if metric.name not in self._gaps:
-            members, places = [], np.flatnonzero(self.compared)
-            for one in self.family(metric):
-                if one.ragged:
-                    pairs = zip(*one.pairs, strict=True)
-                    members += [member(one, at, one.at_mix(mix, at)) for at, mix in pairs]
-                else:
-                    members.append(member(one, places, one.estimates[places]))
+            family = self.family(metric)
+            members = [member(one, at, one.at_mix(mix, at)) for one in family for mix, at in one.side_by_side]
             gap = self._gaps[metric.name] = self.gap_in(metric, members)
             # A difference and its ratio, and the tables with their blanks filled, need only one set of draws.
             gap.critical = self._critical[metric.quantities] = (
@@ -177,9 +202,25 @@ class ComparedGroups:
         values = np.concatenate([quantity.estimates.value for quantity in family])
         ends = np.hstack([quantity.estimates.interval(z) for quantity in family])
         # Each class's recall has a lopsided interval of its own, so the arms are combined side by side.
-        down, up = (np.linalg.norm(ends - values, axis=1) / len(family) + family[0].slack).tolist()
+        arms = ends - values
+        down, up = (
+            np.sqrt((arms @ self._together(family) * arms).sum(axis=1)) / len(family) + family[0].slack
+        ).tolist()
         value = float(values.mean())
         return value, (max(0.0, value - down), min(1.0, value + up))
+
+    def _together(self, recalls: list[Quantity]) -> Floats:
+        """The correlation of the errors of classes' recalls, which share units."""
+        counts, codes = self.counts, [recall.positive for recall in recalls]
+        if counts.units and len(recalls) > 1:
+            classes = Partition(None, counts.layout.classes or ("0", "1"), np.maximum(0, counts.y))
+            found = ComparedGroups(counts, classes, self.settings).quantities.one("accuracy")
+            if (
+                found.scatter
+                and (together := found.scatter.effects(found.mix, codes).correlation) is not None
+            ):
+                return np.maximum(np.eye(len(codes)), together)
+        return np.eye(len(codes))
 
     def span(
         self, metric: TabularMetric, ranges: list[tuple[Floats, Floats]], also: Ints | None = None
@@ -209,15 +250,29 @@ class ComparedGroups:
         """The quantity's largest scaled gap between compared groups: as observed, then in each shuffle."""
         key = (quantity.name, quantity.label)
         if key not in self._shuffled:
-            outcomes = quantity.outcomes()[self.compared]
             # A stream for each quantity, so that a result does not depend on what else is asked for.
             rng = np.random.default_rng([self.settings.random_state, *quantity.name.encode()])
-            cells = outcomes.table.size * max(1, len(self.counts.layout.classes))
-            draws = affordable(self.settings.resamples, cells)
-            if quantity.ragged and quantity.values is not None:
-                pairs, mixes = quantity.pairs
-                pairs = (np.cumsum(self.compared) - 1)[pairs]
-                self._shuffled[key] = outcomes.pair_contrasts(rng, draws, quantity.values, pairs, mixes)
-            else:
-                self._shuffled[key] = outcomes.contrasts(rng, draws)
+            self._shuffled[key] = (self._redrawn if quantity.scatter else self._permuted)(quantity, rng)
         return self._shuffled[key]
+
+    def _draws(self, cells: int) -> int:
+        return affordable(self.settings.resamples, cells * max(1, len(self.counts.layout.classes)))
+
+    def _permuted(self, quantity: Quantity, rng: np.random.Generator) -> Floats:
+        outcomes = quantity.outcomes()[self.compared]
+        draws = self._draws(outcomes.table.size)
+        if quantity.ragged and quantity.values is not None:
+            pairs, mixes = quantity.pairs
+            pairs = (np.cumsum(self.compared) - 1)[pairs]
+            return outcomes.pair_contrasts(rng, draws, quantity.values, pairs, mixes)
+        return outcomes.contrasts(rng, draws)
+
+    def _redrawn(self, quantity: Quantity, rng: np.random.Generator) -> Floats:
+        """Under a design rows cannot be shuffled. Equal groups are drawn, of the sizes they are worth."""
+
+        def family(z: float) -> list[Estimates]:
+            return [quantity.at_mix(mix, at, z) for mix, at in quantity.side_by_side]
+
+        observed = standing_out(lambda z: max(map(plainest_gap, family(z))))
+        equal = [one.levelled() for one in family(max(0.01, observed))]
+        return np.r_[observed, chance_contrasts(equal, rng, self._draws(sum(map(len, equal))))]

@@ -27,7 +27,7 @@ def is_cut(counts: Counts) -> bool:
 def cut_at(counts: Counts, share: float) -> tuple[Counts, float]:
     """The counts if this share were selected, as nearly as ties allow, and the last score selected."""
     place = np.unique(counts.rank, return_inverse=True)[1]
-    above = 1 - np.bincount(place, counts.n).cumsum()[:-1] / counts.n.sum()
+    above = 1 - np.bincount(place, counts.mass).cumsum()[:-1] / counts.mass.sum()
     last = int(np.argmin(np.abs(above - share))) + 1
     cut = counts.folded((place >= last).astype(np.int64), np.ones(len(place), bool))
     cut = cut.noting(scored=False, doubts=(), baseline_rate=None)

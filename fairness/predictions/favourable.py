@@ -14,6 +14,7 @@ from fairpipe.fairness.data.batches import Ints
 from fairpipe.fairness.predictions.counting.counts import Counts, ModelDoubt
 from fairpipe.fairness.predictions.counting.labels import NO_KEYS, label_key
 from fairpipe.fairness.predictions.counting.tally import NO_VALUE
+from fairpipe.fairness.stats.linearised import covariance
 
 _HARM = re.compile(
     r"den(y|ied|ials?)|reject(ed|ions?|s)?|declined?|refus(ed?|als?)|default(ed|ers?|s)?|delinquen(t|cy)"
@@ -101,4 +102,17 @@ def _opposition(counts: Counts) -> float:
     known = (counts.y >= 0) & (counts.p >= 0)
     a, b, c, d = np.bincount(2 * counts.y[known] + counts.p[known], counts.n[known], 4)
     margins = (a + b) * (c + d) * (a + c) * (b + d)
-    return float((b * c - a * d) * np.sqrt((a + b + c + d) / margins)) if margins else 0.0
+    if not margins:
+        return 0.0
+    if counts.units:
+        # The gap between the labels' rates of a decision of 0, over its linearised error.
+        sizes, zeros = (
+            np.bincount(counts.y[known], x[known], 2) for x in (counts.mass, counts.mass * (counts.p == 0))
+        )
+        rates, y = zeros / sizes, np.maximum(0, counts.y)
+        influence = known * (2 * y - 1) * ((counts.p == 0) - rates[y]) / sizes[y]
+        by_rows = (a + c) * (b + d) / (a + b + c + d) / (a + b) / (c + d)
+        return float(
+            (rates[1] - rates[0]) / np.sqrt(max(by_rows, covariance(counts.units, influence[None])[0][0, 0]))
+        )
+    return float((b * c - a * d) * np.sqrt((a + b + c + d) / margins))

@@ -7,7 +7,8 @@ import numpy as np
 
 from fairpipe.fairness.predictions.compared_groups import ComparedGroups
 from fairpipe.fairness.predictions.guards.blank_labels import BlankLabels
-from fairpipe.fairness.predictions.quantities import QUANTITIES, Quantity
+from fairpipe.fairness.predictions.quantities import QUANTITIES
+from fairpipe.fairness.predictions.quantity import Quantity
 from fairpipe.fairness.report.model import GroupRow, Section
 from fairpipe.fairness.stats.estimates import Floats, Mask, divide, z_value
 from fairpipe.fairness.stats.intervals import impact_intervals
@@ -26,11 +27,15 @@ def _with_interval(name: str, value: Floats, low: Floats, high: Floats) -> dict[
     return {name: [_number(one) for one in value], f"{name}_ci": ends}
 
 
+def _shares(groups: ComparedGroups) -> Floats:
+    return divide(groups.per_group(groups.counts.mass), groups.counts.mass.sum())
+
+
 def _references(groups: ComparedGroups) -> Mask:
     """The groups whose rate can be the one that the others are divided by."""
     if not groups.settings.adverse_impact:
         return groups.compared
-    large = groups.compared & (groups.rows >= _SLIGHT * groups.rows.sum())
+    large = groups.compared & (_shares(groups) >= _SLIGHT)
     return large if large.any() else groups.compared
 
 
@@ -59,6 +64,18 @@ def _impact(quantity: Quantity, groups: ComparedGroups) -> dict[str, list[Any]]:
     return columns
 
 
+def _standard_errors(rate: Quantity, groups: ComparedGroups) -> Floats:
+    """The textbook ones, without the allowances that the intervals make for small samples."""
+    counts, variance = groups.counts, np.zeros(len(groups.names))
+    outcomes = rate.outcomes().table
+    for mix, at in rate.mixes(rate.mix, groups.compared):
+        variance[at] = divide(outcomes[at].prod(axis=-1), rate.cells[at] ** 3, 0.0) @ mix**2
+        if rate.scatter:
+            linearised = rate.scatter.effects(mix, at).variance
+            variance[at] = np.maximum(variance[at] * (counts.weight is None), linearised)
+    return np.where(np.isnan(rate.estimates.value), np.nan, np.sqrt(variance))
+
+
 def _columns(quantity: Quantity, groups: ComparedGroups) -> dict[str, list[Any]]:
     estimates = quantity.estimates
     # Where only the approved have outcomes, a TPR of 100% is no finding.
@@ -70,8 +87,9 @@ def _columns(quantity: Quantity, groups: ComparedGroups) -> dict[str, list[Any]]
     if quantity.crude is not None:
         columns[f"crude_{quantity.name}"] = [_number(value) for value in quantity.crude * shown]
     if quantity.name == "selection_rate":
-        crude = estimates.value if quantity.crude is None else quantity.crude
-        columns = {"selected": [round(count) for count in np.nan_to_num(crude) * quantity.n], **columns}
+        selected = groups.per_group(groups.counts.n * (groups.counts.p == quantity.positive))
+        columns = {"selected": [round(count) for count in selected], **columns}
+        columns["selection_rate_se"] = [_number(one) for one in _standard_errors(quantity, groups)]
         columns |= _impact(quantity, groups)
     return columns
 
@@ -90,6 +108,8 @@ def group_rows(groups: ComparedGroups, model: str | None) -> Iterator[GroupRow]:
     measured = [groups.quantities[name] for name in QUANTITIES if groups.absence(name) is None]
     for code, label in enumerate(groups.counts.layout.classes or [None]):
         columns: dict[str, list[Any]] = {} if label is None else {"class": [label] * len(groups.names)}
+        if groups.unit and groups.holdings:
+            columns["units"] = groups.holdings.count(groups.counts.n > 0).astype(int).tolist()
         if (groups.rows > groups.sizes).any():
             columns["blank_predictions"] = [int(count) for count in groups.rows - groups.sizes]
         if groups.absence("tpr") is None:
@@ -111,8 +131,8 @@ def adverse_impact(groups: ComparedGroups, model: str | None) -> Section:
     """Counts, rates and impact ratios as they are published: with no adjustment for any control."""
     counts = groups.counts
     selected = groups.per_group(counts.n * (counts.p == 1))
-    rates = divide(selected, groups.sizes)
-    ratios, shares = _ratios(rates, groups), groups.rows / groups.rows.sum()
+    rates = divide(*(groups.per_group(counts.mass * own) for own in (counts.p == 1, counts.p >= 0)))
+    ratios, shares = _ratios(rates, groups), _shares(groups)
     control = counts.layout.control
     by_median = "above the median" in counts.layout.provenance.get("selected", "")
     rate = "scoring_rate" if by_median else "selection_rate"
@@ -144,6 +164,10 @@ def adverse_impact(groups: ComparedGroups, model: str | None) -> Section:
     )
     if control:
         note += f"These are crude: unlike the groups' ratios, not standardised for {control!r}. "
+    if counts.weight is not None:
+        note += "Rates and shares are weighted by the survey, and the counts are of rows. "
+    if groups.by_units:
+        note += f"The counts are of rows, and the least size is of units of {groups.unit!r}. "
     if blank:
         note += f"{blank:,.0f} people with no decision are left out. "
     note += "This is arithmetic, not legal advice."

@@ -49,6 +49,7 @@ def measure(counts: Counts, settings: Measurement, model: str | None = None) -> 
         sections=tuple(sections),
         warnings=(
             *about_data(counts),
+            *about_design(everyone, comparisons, model),
             *(notice for groups in comparisons for notice in about_groups(groups)),
             *(
                 Notice(code=n.code, message=f"{model.title()} model: {n.message}") if model else n
@@ -64,12 +65,52 @@ def measure(counts: Counts, settings: Measurement, model: str | None = None) -> 
     )
 
 
+def about_design(
+    everyone: ComparedGroups, comparisons: list[ComparedGroups], model: str | None
+) -> Iterator[Notice]:
+    """How the rows were taken to be sampled, and what that did to the intervals."""
+    counts = everyone.counts
+    if not ((design := counts.layout.design) and counts.units and everyone.holdings):
+        return
+    facts = []
+    if design.unit_column:
+        facts.append(f"come from {everyone.holdings.count(counts.n > 0)[0]:,.0f} units of {design.unit!r}")
+    if design.survey_strata:
+        facts.append(f"were drawn within strata of {design.survey_strata!r}")
+    if design.survey_weight:
+        facts.append(f"are weighted by {design.survey_weight!r}")
+    message = f"The {counts.n.sum():,.0f} rows {' and '.join(facts)}. Intervals and p-values allow for that"
+    name, what = ("mae", "mean errors") if counts.layout.regression else ("selection_rate", "selection rates")
+    widths = [
+        np.sqrt(quantity.scatter.effects(mix, at).at(quantity.z))
+        for groups in comparisons
+        if groups.compared.sum() > 1 and groups.absence(name) is None
+        for quantity in groups.quantities[name]
+        if quantity.scatter
+        for mix, at in quantity.side_by_side
+    ]
+    if widths:
+        ends = dict.fromkeys(f"{end(np.concatenate(widths)):.1f}" for end in (np.min, np.max))
+        whose = f"the {model} model's" if model else "the groups'"
+        message += f": those of {whose} {what} are about {' to '.join(ends)} times as wide as by rows alone"
+    yield Notice(code="sampling_design", message=f"{message}.")
+    if design.survey_strata and (lonely := len(np.unique(counts.units.stratum[counts.units.peers < 2]))):
+        message = (
+            f"In {lonely:,} of the strata of {design.survey_strata!r} there is a single unit. Each is set "
+            "against the mean of all strata, which errs on the wide side."
+        )
+        yield Notice(code="single_unit_strata", message=message)
+
+
 def about_groups(groups: ComparedGroups) -> Iterator[Notice]:
     """Who was left out of a comparison, and why."""
     attribute, layout = groups.attribute, groups.counts.layout
-    if small := groups.named(groups.rows, groups.known & ~groups.compared):
+    sizes, counted = (
+        (groups.samples, f"units of {groups.unit!r}") if groups.by_units else (groups.rows, "predictions")
+    )
+    if small := groups.named(sizes, groups.known & ~groups.compared):
         message = (
-            f"By {attribute}, groups with fewer than {groups.minimum:,} predictions are not compared: "
+            f"By {attribute}, groups with fewer than {groups.minimum:,} {counted} are not compared: "
             f"{sized(small)}."
         )
         yield Notice(code="small_groups", message=message)

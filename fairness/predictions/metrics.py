@@ -13,9 +13,10 @@ from fairpipe.fairness.groups.gap import Gap, Member
 from fairpipe.fairness.predictions.compared_groups import Absence, ComparedGroups
 from fairpipe.fairness.predictions.guards.blank_labels import SELECTIVE, BlankLabels
 from fairpipe.fairness.predictions.guards.doubts import model_doubts
-from fairpipe.fairness.predictions.quantities import QUANTITIES, Quantity
+from fairpipe.fairness.predictions.quantities import QUANTITIES
+from fairpipe.fairness.predictions.quantity import Quantity
 from fairpipe.fairness.predictions.sample import CountSample
-from fairpipe.fairness.stats.estimates import divide
+from fairpipe.fairness.stats.estimates import Floats, divide
 from fairpipe.fairness.stats.intervals import risk_ratio
 
 _OPEN = 0.1
@@ -72,7 +73,9 @@ def _overall(metric: TabularMetric, groups: ComparedGroups) -> dict[str, Any] | 
         "ci": interval,
         "doubts": doubts,
         "degenerate": groups.shows_nothing(metric),
-        "details": Details(n=int(sum(quantity.n[0] for quantity in family))).to_dict(),
+        "details": Details(
+            n=int(sum(quantity.n[0] for quantity in family)), sampling_unit=groups.unit
+        ).to_dict(),
     }
 
 
@@ -91,7 +94,7 @@ def _gap(metric: TabularMetric, groups: ComparedGroups) -> dict[str, Any] | Abse
     found = comparison.findings()
     found |= {"details": details, "effect_size": effect if np.isfinite(effect) else None}
     if quantity.name == "mae" and quantity.deviation is not None:
-        n = quantity.n * groups.compared
+        n = quantity.cells.sum(axis=1) * groups.compared
         mean, spread = (
             np.nan_to_num(own) @ n / n.sum() for own in (quantity.estimates.value, quantity.deviation)
         )
@@ -101,9 +104,12 @@ def _gap(metric: TabularMetric, groups: ComparedGroups) -> dict[str, Any] | Abse
 
 def _undefined(metric: TabularMetric, groups: ComparedGroups, comparison: Comparison[Gap]) -> Absence | None:
     if not comparison.enough:
-        why = comparison.shortfall("rows with a prediction")
+        counted = f"units of {groups.unit!r}" if groups.by_units else "rows"
+        why = comparison.shortfall(f"{counted} with a prediction")
         advice = (
-            "Gather more rows, or lower --min-group-size." if groups.known.sum() > 1 else "Check the column."
+            f"Gather more {counted}, or lower --min-group-size."
+            if groups.known.sum() > 1
+            else "Check the column."
         )
         return Absence("undefined", "too_few_groups", f"{why} {advice}")
     for quantity in groups.family(metric):
@@ -122,11 +128,15 @@ def _undefined(metric: TabularMetric, groups: ComparedGroups, comparison: Compar
 
 
 def _details(comparison: Comparison[Gap], groups: ComparedGroups, family: list[Quantity]) -> Details:
-    scarcest = min(family, key=lambda part: part.n[groups.compared].min())
-    sizes = groups.named(scarcest.n, groups.compared)
+    def counted(part: Quantity) -> Floats:
+        return part.scatter.units if part.scatter and groups.by_units else part.n
+
+    scarcest = min(family, key=lambda part: counted(part)[groups.compared].min())
+    sizes, rows = groups.named(counted(scarcest), groups.compared), QUANTITIES[scarcest.name].denominator
     own = {
-        "denominator": QUANTITIES[scarcest.name].denominator,
-        "denominators": {} if sizes == comparison.n_per_group else sizes,
+        "denominator": rows.replace("rows", "units") if groups.by_units else rows,
+        "denominators": {} if sizes == groups.named(groups.sizes, groups.compared) else sizes,
+        "sampling_unit": groups.unit,
         "control": groups.counts.layout.control,
         "pairwise": any(part.ragged for part in family),
     }

@@ -1,15 +1,16 @@
 """What is measured in each group: rates, mean errors and AUCs, from the counts."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from itertools import combinations
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fairpipe.fairness.predictions.counting.counts import Counts, Partition
 from fairpipe.fairness.predictions.counting.tally import NO_VALUE
+from fairpipe.fairness.predictions.quantity import Quantity, pooled_mix
+from fairpipe.fairness.stats.design_effects import Extremes, Holdings, Scatter
 from fairpipe.fairness.stats.estimates import (
     Estimates,
     Floats,
@@ -17,14 +18,12 @@ from fairpipe.fairness.stats.estimates import (
     Mask,
     auc_estimates,
     divide,
-    gathered,
     mean_estimates,
     rate_estimates,
 )
 from fairpipe.fairness.stats.permutation import OutcomeCounts, auc_of, mean_of
 
 _SHUFFLE_BINS = 32
-_MOST_PAIRS = 1000
 _WRONG = -2
 """A decision that is no class at all."""
 
@@ -70,119 +69,16 @@ QUANTITIES = {
 DECISION_RATES = {name: kind.cells for name, kind in QUANTITIES.items() if kind.cells}
 
 
-@dataclass(frozen=True)
-class Quantity:
-    """One quantity in every group of a partition."""
-
-    name: str
-    label: str | None
-    """The class that is set against the rest, when there are more than two."""
-    cells: Floats
-    """The denominators, by group and stratum."""
-    compared: Mask
-    at_mix: Callable[[Floats, Any], Estimates]
-    """The estimates of some groups under a mix of strata."""
-    possible: Floats
-    least: Floats
-    most: Floats
-    """By group and stratum: the denominator with its blanks, and the value's range once they are filled."""
-    outcomes: Callable[[], OutcomeCounts]
-    values: Floats | None = None
-    """What the outcomes are worth, if the quantity is their mean."""
-    crude: Floats | None = None
-    """The value with strata ignored, when there are strata."""
-    deviation: Floats | None = None
-    slack: float = 0.0
-    """The most that binning the scores can have moved a value."""
-    positive: int = 1
-
-    @property
-    def n(self) -> Floats:
-        """Each group's denominator."""
-        n: Floats = self.cells.sum(axis=1)
-        return n
-
-    @cached_property
-    def mix(self) -> Floats:
-        return _pooled(self.cells, self.compared, among=2)
-
-    @cached_property
-    def estimates(self) -> Estimates:
-        """A compared group stands on the strata that it has. Another has no value unless it has them all."""
-        return self.standardised(self.mix, self.compared)
-
-    @cached_property
-    def ragged(self) -> bool:
-        """Whether pairs of groups differ in the strata that they share."""
-        return self.crude is not None and not self.cells[self.compared][:, self.mix > 0].all()
-
-    @property
-    def uncovered(self) -> float:
-        """The share of rows in strata that some compared group is absent from."""
-        if self.crude is None:
-            return 0.0
-        return float(_pooled(self.cells, self.compared)[~self.cells[self.compared].all(axis=0)].sum())
-
-    def standardised(self, mix: Floats, partly: Mask) -> Estimates:
-        """Every group at `mix`. The groups in `partly` leave out the strata that they lack."""
-        present = (self.cells > 0) | ~partly[:, None] | (mix == 0)
-        present[present @ mix == 0] = True
-        if present.all():
-            return self.at_mix(mix, slice(None))
-        patterns, inverse = np.unique(present, axis=0, return_inverse=True)
-        rows = np.split(order := np.argsort(inverse, kind="stable"), np.cumsum(np.bincount(inverse))[:-1])
-        mixes = patterns * mix / (patterns @ mix)[:, None]
-        return gathered([self.at_mix(*own) for own in zip(mixes, rows, strict=True)], order)
-
-    def ranges(self, among: Mask) -> Iterator[tuple[Floats, Floats]]:
-        """The least and the most of groups that are set side by side, were all that is missing filled in.
-
-        A pair answers for the strata that it shares, and for those in which one of the two meets nobody.
-        """
-        places, mix = np.flatnonzero(among), _pooled(self.possible, self.compared)
-        present = self.possible > 0
-        sets = [(places, mix)]
-        if self.ragged and len(places) ** 2 <= 2 * _MOST_PAIRS:
-            lonely, sets = present[places].sum(axis=0) == 1, []
-            for pair in map(list, combinations(places, 2)):
-                shared = present[pair].all(axis=0)
-                used = shared | (lonely & present[pair].any(axis=0)) if shared @ mix else True
-                sets.append((np.array(pair), mix * used))
-        for own, weights in sets:
-            used = weights > 0
-            least, most = (
-                end[own][:, used] @ weights[used] / weights.sum() for end in (self.least, self.most)
-            )
-            yield least, most
-
-    @cached_property
-    def pairs(self) -> tuple[Ints, Floats]:
-        """The compared groups that share a stratum, two by two, and the mix of the strata that they share."""
-        places = np.flatnonzero(self.compared)
-        places = places[np.argsort(-self.n[places], kind="stable")]
-        # Of very many groups, each is set against the largest few. `ranges` covers the other pairs.
-        largest = max(1, 2 * _MOST_PAIRS // len(places))
-        pairs = np.array([(a, b) for at, a in enumerate(places[:largest]) for b in places[at + 1 :]])
-        mixes = self.mix * self.cells[pairs].all(axis=1)
-        shared = mixes.sum(axis=1)
-        return pairs[shared > 0], mixes[shared > 0] / shared[shared > 0, None]
-
-
-def _pooled(n: Floats, compared: Mask, among: int = 1) -> Floats:
-    """The compared groups' mix of strata, over those in which at least `among` of them have rows."""
-    own = n[compared] if compared.any() else n
-    pooled = own.sum(axis=0)
-    shared = pooled * ((own > 0).sum(axis=0) >= among)
-    weights = shared if shared.any() else pooled if pooled.any() else np.ones(len(pooled))
-    mix: Floats = weights / weights.sum()
-    return mix
-
-
 class Quantities:
     """The quantities of one partition. Strata are weighted by their pooled size in the `compared` groups."""
 
-    def __init__(self, counts: Counts, partition: Partition, compared: Mask) -> None:
-        self._counts, self._group, self._compared = counts, partition.codes, compared
+    def __init__(
+        self, counts: Counts, partition: Partition, compared: Mask, z: float, holdings: Holdings | None
+    ) -> None:
+        self._counts, self._group, self._compared, self._z = counts, partition.codes, compared, z
+        self._holdings = holdings
+        # On the scale of rows, so that no figure depends on that of the survey weights.
+        self._mass = counts.mass * (counts.n.sum() / counts.mass.sum())
         # Figures over all rows compare nobody, so they need no strata.
         self._stratified = counts.layout.control is not None and partition.attribute is not None
         self._stratum = counts.stratum if self._stratified else np.zeros_like(counts.stratum)
@@ -209,9 +105,22 @@ class Quantities:
         return own.standardised(other.mix if mix is None else mix, np.ones(self._shape[0], bool))
 
     def _sum(self, where: Mask, amounts: Floats | None = None) -> Floats:
-        amounts = self._counts.n if amounts is None else amounts
+        amounts = self._mass if amounts is None else amounts
         sums = np.bincount(self._cell[where], amounts[where], self._shape[0] * self._shape[1])
         return sums.astype(float).reshape(self._shape)
+
+    def _rows(self, where: Mask) -> tuple[Floats, Floats]:
+        """Each group's rows, and by group and stratum, how many rows its mass of 1 stands for."""
+        rows = self._sum(where, self._counts.n)
+        return rows.sum(axis=1), divide(rows, self._sum(where), 1.0)
+
+    def scatter(self, used: Mask, values: Floats | Mask, extremes: Extremes | None = None) -> Scatter | None:
+        """How the units hold the values of these cells, under a design."""
+        if not self._holdings:
+            return None
+        means = divide(self._sum(used, values * self._mass), self._sum(used), 0.0).ravel()[self._cell]
+        rows, mass = self._counts.n * used, self._counts.mass * used
+        return Scatter(self._holdings, rows, mass, np.where(used, values - means, 0.0), extremes)
 
     def _crude(self, n: Floats, sums: Floats) -> Floats | None:
         return divide(sums.sum(axis=1), n.sum(axis=1)) if self._stratified else None
@@ -221,18 +130,21 @@ class Quantities:
         base, success = DECISION_RATES[name](y, p, positive)
         x, n = self._sum(base & success & (p >= 0)), self._sum(base & (p >= 0))
         may_miss, may_hit = self._undecided(name, positive)
-        values = np.array([0.0, 1.0])
+        values, (sizes, per) = np.array([0.0, 1.0]), self._rows(base & (p >= 0))
         return Quantity(
             name,
             classes[positive] if classes and QUANTITIES[name].per_class else None,
             n,
+            sizes,
             self._compared,
-            lambda mix, rows: rate_estimates(x[rows], n[rows], mix),
+            lambda mix, at: rate_estimates(x[at] * per[at], n[at] * per[at], mix),
+            self.scatter(base & (p >= 0), success),
+            self._z,
             possible=n + np.maximum(may_miss, may_hit),
             least=divide(x, n + may_miss, 0.0),
             most=divide(x + may_hit, n + may_hit, 1.0),
             outcomes=lambda: OutcomeCounts(
-                np.stack([n - x, x], axis=-1), mean_of(values, _pooled(n, self._compared, among=2))
+                np.stack([n - x, x], axis=-1), mean_of(values, pooled_mix(n, self._compared, among=2))
             ),
             values=values,
             crude=self._crude(n, x),
@@ -254,43 +166,53 @@ class Quantities:
         return rows
 
     def _mean(self, name: str) -> Quantity:
-        counts = self._counts
+        counts, mass = self._counts, self._mass
         labelled, scored = counts.y >= 0, counts.rank != NO_VALUE
         used, blank = labelled & scored, labelled & ~scored
         each = counts.total / counts.n - (0 if name == "mae" else counts.y)
-        n, sums = self._sum(used), self._sum(used, each * counts.n)
-        squares = self._sum(used, counts.n * (each - divide(sums, n, 0.0).ravel()[self._cell]) ** 2)
+        n, sums = self._sum(used), self._sum(used, each * mass)
+        squares = self._sum(used, mass * (each - divide(sums, n, 0.0).ravel()[self._cell]) ** 2)
         order = np.argsort(each[used])
-        ordered, reached = each[used][order], np.cumsum(counts.n[used][order])
+        ordered, reached = each[used][order], np.cumsum(mass[used][order])
 
-        sizes = n.sum(axis=1)
-        low, high = -np.ones(len(sizes)), np.ones(len(sizes))
-        if name == "mae" and len(ordered):
+        (sizes, per), scale = (
+            self._rows(used),
+            divide(sums.sum(axis=1) * n.sum(), n.sum(axis=1) * sums.sum(), 1.0),
+        )
+
+        def extremes(sizes: Floats, at: Any) -> Floats:
+            if name != "mae" or not len(ordered):
+                return np.tile([-1.0, 1.0], (len(sizes), 1))
             # The error that one group in ten of this size would contain; more, if its errors run larger.
             place = np.searchsorted(reached, reached[-1] * (1 - 0.1 / np.maximum(1, sizes)))
-            scale = np.maximum(1, divide(sums.sum(axis=1) * n.sum(), sizes * sums.sum(), 1.0))
-            low, high = np.zeros(len(sizes)), scale * ordered[np.minimum(place, len(ordered) - 1)]
+            return np.outer(np.maximum(1, scale[at]) * ordered[np.minimum(place, len(ordered) - 1)], [0, 1])
 
-        def at_mix(mix: Floats, rows: Any) -> Estimates:
-            found = mean_estimates(n[rows], sums[rows], squares[rows], mix, np.c_[low, high][rows])
-            return replace(found, least=0 if name == "mae" else -1)
+        def by_rows(mix: Floats, at: Any) -> Estimates:
+            tables = (table[at] * per[at] for table in (n, sums, squares))
+            return replace(
+                mean_estimates(*tables, mix, extremes(sizes[at], at)), least=0 if name == "mae" else -1
+            )
 
-        mix, missed = _pooled(n, self._compared, among=2), self._sum(blank)
+        mix, missed = pooled_mix(n, self._compared, among=2), self._sum(blank)
         if name == "mae":
             least = divide(sums, n + missed, 0.0)
             most = np.where(missed > 0, np.inf, divide(sums, n, np.inf))
         else:
             least = divide(sums - self._sum(blank & (counts.y == 1)), n + missed, -1.0)
             most = divide(sums + self._sum(blank & (counts.y == 0)), n + missed, 1.0)
-        bins = coarse_bins(np.round(each[used], 12) if name != "mae" else counts.rank[used], counts.n[used])
-        values = divide(np.bincount(bins, (each * counts.n)[used]), np.bincount(bins, counts.n[used]), 0.0)
+        bins = coarse_bins(np.round(each[used], 12) if name != "mae" else counts.rank[used], mass[used])
+        values = divide(np.bincount(bins, (each * mass)[used]), np.bincount(bins, mass[used]), 0.0)
         between = (n * (divide(sums, n, 0.0) - divide(sums.sum(1), n.sum(1), 0.0)[:, None]) ** 2).sum(axis=1)
+        spread = (squares.sum(axis=1) + between) * divide(sizes, n.sum(axis=1), 0.0)
         return Quantity(
             name,
             None,
             n,
+            sizes,
             self._compared,
-            at_mix,
+            by_rows,
+            self.scatter(used, each, extremes),
+            self._z,
             n + missed,
             least,
             most,
@@ -299,15 +221,23 @@ class Quantities:
             ),
             values=values,
             crude=self._crude(n, sums),
-            deviation=np.sqrt(divide(squares.sum(axis=1) + between, np.maximum(0, n.sum(axis=1) - 1), 0.0)),
+            deviation=np.sqrt(divide(spread, np.maximum(0, sizes - 1), 0.0)),
         )
 
     def _auc(self) -> Quantity:
         counts = self._counts
         used = (counts.y >= 0) & (counts.rank != NO_VALUE)
-        estimates, tied = auc_estimates(
-            self._group[used], counts.rank[used], counts.y[used] == 1, counts.n[used], self._shape[0]
+        ones, residual = counts.y == 1, np.zeros(len(used))
+        per = [self._rows(used & own)[1][self._group, 0] for own in (ones, ~ones)]
+        rows = (self._mass * np.where(ones, *per))[used]
+        estimates, tied, residual[used] = auc_estimates(
+            self._group[used], counts.rank[used], ones[used], rows, self._shape[0]
         )
+        scatter = None
+        if counts.units:
+            # Its error is the positives' mean residual plus the negatives'.
+            holdings = Holdings(counts.units, self._group, ones * 1, (self._shape[0], 2))
+            scatter = Scatter(holdings, counts.n * used, counts.mass * used, residual)
 
         def pairs(where: Mask) -> Floats:
             ones, zeros = (self._sum(where & (counts.y == label)).sum(axis=1) for label in (1, 0))
@@ -318,8 +248,11 @@ class Quantities:
             "auc",
             None,
             self._sum(used) * (pairs(used) > 0)[:, None],
+            self._rows(used)[0] * (pairs(used) > 0),
             self._compared,
-            lambda mix, rows: estimates[rows],
+            lambda mix, at: estimates[at],
+            scatter,
+            self._z,
             possible=self._sum(counts.y >= 0),
             least=(auc * seen)[:, None],
             most=(1 - (1 - auc) * seen)[:, None],
@@ -331,7 +264,7 @@ class Quantities:
 
     def _table(self, used: Mask, stratum: Ints, strata: int, bins: Ints) -> Floats:
         table = np.zeros((self._shape[0], strata, int(bins.max(initial=0)) + 1))
-        np.add.at(table, (self._group[used], stratum[used], bins), self._counts.n[used])
+        np.add.at(table, (self._group[used], stratum[used], bins), self._mass[used])
         return table
 
 

@@ -22,8 +22,10 @@ class CountSample(GroupSample[Gap]):
 
     def __init__(self, metric: TabularMetric, groups: ComparedGroups) -> None:
         self.metric, self.groups, self.family = metric, groups, groups.family(metric)
-        self.terms = Terms(minimum="--min-group-size", attribute=groups.attribute)
-        self._sizes = groups.sizes.astype(np.int64)
+        self.terms = Terms(
+            "units" if groups.by_units else "rows", minimum="--min-group-size", attribute=groups.attribute
+        )
+        self._sizes = groups.samples.astype(np.int64)
 
     @property
     def names(self) -> Sequence[str]:
@@ -66,7 +68,7 @@ class CountSample(GroupSample[Gap]):
         """Blank predictions, and strata that a group is absent from."""
         groups, ratio = self.groups, self.metric.form == "ratio"
         blanks = Blanks("blank_predictions", "Blank predictions", "Fill them in.")
-        large = groups.known & (groups.rows >= groups.minimum)
+        large = groups.known & (groups.counted(groups.counts.n > 0) >= groups.minimum)
         # An intersection has many groups of a row or two; one blank there is not a group gone missing.
         counted = groups.known if groups.attribute in groups.counts.layout.attributes else large
         if lost := groups.named(groups.rows, counted & (groups.sizes == 0)):
@@ -97,11 +99,11 @@ class CountSample(GroupSample[Gap]):
         groups, counts = self.groups, self.groups.counts
         if self.metric.quantities != ("selection_rate",):
             # To a metric that needs labels, a large group that is hardly labelled is a small one.
-            labelled = groups.per_group(counts.n * ((counts.y >= 0) & (counts.p >= 0)))
+            labelled = groups.counted((counts.y >= 0) & (counts.p >= 0))
             if few := groups.named(labelled, groups.compared & (labelled < groups.minimum)):
                 message = (
-                    f"Fewer than {groups.minimum:,} rows of {listed(few)} have a label. Find the true "
-                    "outcomes of more of them."
+                    f"Fewer than {groups.minimum:,} {self.terms.observations} of {listed(few)} have a "
+                    "label. Find the true outcomes of more of them."
                 )
                 yield Doubt(code="few_labels", message=message)
         yield from groups.shared(BlankLabels).doubts(self.metric, comparison.value)

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import combinations
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -13,13 +15,16 @@ from fairpipe.fairness.groups.naming import MAX_GROUPS
 from fairpipe.fairness.predictions.compared_groups import ComparedGroups
 from fairpipe.fairness.predictions.counting.counts import Counts, Partition
 from fairpipe.fairness.predictions.counting.tally import cell_ids
-from fairpipe.fairness.predictions.quantities import Quantity
+from fairpipe.fairness.predictions.quantity import Quantity
 from fairpipe.fairness.report.model import Section
+from fairpipe.fairness.stats.design_effects import standing_out
 from fairpipe.fairness.stats.estimates import Floats, Ints, divide, z_value
 from fairpipe.fairness.stats.intervals import affordable
 from fairpipe.fairness.stats.permutation import p_value, shuffled
 
 MAX_DEPTH = 3
+_TRIED = 8
+"""Under a design, only the subgroups that stand out most by rows, or are furthest off, are tested."""
 _FINDINGS = {
     "selection_rate": {-1: "selected least", 1: "selected most"},
     "accuracy": {-1: "least accurate"},
@@ -33,6 +38,12 @@ class _Candidate:
     place: int
     members: Ints
     """The finest groups that make it up."""
+    finest: ComparedGroups
+
+    @cached_property
+    def against_the_rest(self) -> ComparedGroups:
+        sides = Partition("subgroup", ("own", "others"), 1 * (self.partition.codes != self.place))
+        return ComparedGroups(self.finest.counts, sides, self.finest.settings, np.ones(2, bool))
 
 
 def search_subgroups(counts: Counts, settings: Measurement, model: str | None) -> Section | None:
@@ -67,18 +78,18 @@ def search_subgroups(counts: Counts, settings: Measurement, model: str | None) -
 
 
 def _candidates(counts: Counts, finest: ComparedGroups, first: Ints) -> Iterator[_Candidate]:
-    seen = set()
+    seen, everyone = set(), ComparedGroups(counts, counts.partition([]), finest.settings).samples[0]
     for depth in range(1, MAX_DEPTH + 1):
         for places in combinations(range(len(counts.groups)), depth):
             groups = ComparedGroups(counts, counts.partition(list(places)), finest.settings)
             codes = groups.partition.codes[first]
-            leaves_enough = finest.sizes.sum() - groups.sizes >= groups.minimum
+            leaves_enough = everyone - groups.samples >= groups.minimum
             for place in np.flatnonzero(groups.compared & leaves_enough):
                 members = np.flatnonzero(codes == place)
                 # The same people under a longer description are the same subgroup.
                 if members.tobytes() not in seen:
                     seen.add(members.tobytes())
-                    yield _Candidate(groups.partition, int(place), members)
+                    yield _Candidate(groups.partition, int(place), members, finest)
 
 
 def _findings(
@@ -99,33 +110,48 @@ def _findings(
 
     n = by_candidate(table.sum(axis=2))
     deviation = np.sqrt((n * (everyone - n)) @ spread)
-    draws = affordable(settings.resamples, max(table.size, len(candidates)))
-    totals = np.empty((len(table), draws + 1))
-    totals[:, 0] = (table @ values).sum(axis=1)
-    for group, rows in shuffled(table, np.random.default_rng(settings.random_state), draws):
-        totals[group, 1:] = (rows @ values).sum(axis=1)
-    sums = by_candidate(totals)
-    z = divide(sums - (n @ mean)[:, None], np.where(deviation > 1e-9, deviation, 0)[:, None], 0.0)
-    gaps = divide(sums[:, 0] - n @ mean, divide(n * (everyone - n), everyone, 0.0).sum(axis=1), 0.0)
-    sides = _FINDINGS[quantity.name]
-    best_of_shuffles = np.max([(side * z[:, 1:]).max(axis=0) for side in sides], axis=0)
+    sides, sums = _FINDINGS[quantity.name], by_candidate((table @ values).sum(axis=1))
+    gaps = divide(sums - n @ mean, divide(n * (everyone - n), everyone, 0.0).sum(axis=1), 0.0)
 
+    def scaled(sums: Floats) -> Floats:
+        return divide(sums - (n @ mean)[:, None], np.where(deviation > 1e-9, deviation, 0)[:, None], 0.0)
+
+    def chance() -> Floats:
+        """How far the best find of each shuffle stands out."""
+        draws = affordable(settings.resamples, max(table.size, len(candidates)))
+        totals = np.empty((len(table), draws))
+        for group, rows in shuffled(table, np.random.default_rng(settings.random_state), draws):
+            totals[group] = (rows @ values).sum(axis=1)
+        shuffles = scaled(by_candidate(totals))
+        best: Floats = np.max([(side * shuffles).max(axis=0) for side in sides], axis=0)
+        return best
+
+    by_rows, best_of_shuffles = scaled(sums[:, None])[:, 0], None if quantity.scatter else chance()
     for side, finding in sides.items():
-        p_values = np.minimum(1, [searches * p_value(float(one), best_of_shuffles) for one in side * z[:, 0]])
+        z = side * by_rows
+        if best_of_shuffles is None:
+            tried = np.union1d(np.argsort(-z)[:_TRIED], np.argsort(-side * gaps)[: _TRIED // 2])
+            tried, z = tried[z[tried] > 1e-9], np.zeros(len(z))
+            z[tried] = [max(2e-9, _standing_out(quantity, candidates[at], side)) for at in tried]
+            tails = [len(sides) * len(candidates) * NormalDist().cdf(-one) for one in z]
+        else:
+            tails = [p_value(float(one), best_of_shuffles) for one in z]
+        p_values = np.minimum(1, searches * np.array(tails))
         proven = p_values <= 1 - settings.ci_level
-        best = int(np.argmax(np.where(proven, side * gaps, -np.inf) if proven.any() else side * z[:, 0]))
-        if side * z[best, 0] <= 1e-9:
+        best = int(np.argmax(np.where(proven, side * gaps, -np.inf) if proven.any() else z))
+        if z[best] <= 1e-9:
             continue
-        found, size = candidates[best], n[best].sum()
+        found, reach = candidates[best], z_value(settings.ci_level, len(candidates))
         # Over all rows there are no strata, which gives the subgroup's plain value and its interval.
-        plain = ComparedGroups(finest.counts, replace(found.partition, attribute=None), settings)
-        own = plain.quantities.one(quantity.name, quantity.positive).estimates[[found.place]]
-        low, high = own.interval(z_value(settings.ci_level, len(candidates)))
+        groups = ComparedGroups(finest.counts, replace(found.partition, attribute=None), settings)
+        plain = groups.quantities.one(quantity.name, quantity.positive)
+        own = plain.at_mix(plain.mix, [found.place], reach)
+        low, high = own.interval(reach)
         yield {
             "finding": finding + (f" (class {quantity.label})" if quantity.label else ""),
             "attribute": found.partition.attribute,
             "group": found.partition.names[found.place],
-            "n": int(size),
+            "n": int(plain.n[found.place]),
             "quantity": quantity.name,
             "value": float(own.value[0]),
             "ci": (float(low[0]), float(high[0])),
@@ -133,6 +159,23 @@ def _findings(
             "everyone_else": _others(table, found.members, values),
             "p_value": float(p_values[best]),
         }
+
+
+def _standing_out(like: Quantity, candidate: _Candidate, side: int) -> float:
+    """The largest `z` at which the design's interval shows the subgroup on this side of everyone else."""
+    quantity = candidate.against_the_rest.quantities.one(like.name, like.positive)
+    if not (mix := quantity.cells[0] * (quantity.cells[1] > 0)).any():
+        return 0.0
+
+    def contrast(z: float) -> float:
+        both = quantity.at_mix(mix / mix.sum(), [1, 0][::side], z)
+        (_, low), (high, _) = both.interval(z)
+        # Wilson's arms, since so far out a small group's own standard error would flatter it.
+        up, down = high - both.value[0], both.value[1] - low
+        arm = np.sqrt(max(0, up**2 + down**2 - 2 * float(both.together(0, 1)) * up * down))
+        return float(z * divide(both.value[1] - both.value[0], arm, 0.0))
+
+    return standing_out(contrast)
 
 
 def _others(table: Floats, members: Ints, values: Floats) -> float:

@@ -34,7 +34,7 @@ def _group_cells(row: GroupRow) -> dict[str, str]:
     for key, value in extra.items():
         # Under a control, a few crude columns are enough to show what standardising did.
         minor = key.startswith("crude_") and key[6:] not in ("selection_rate", "impact_ratio", "mae")
-        if not (minor or key.endswith("_ci") or key in ("selected", *_CONFUSION)):
+        if not (minor or key.endswith(("_ci", "_se")) or key in ("selected", *_CONFUSION)):
             interval = extra.get(f"{key}_ci")
             name = f"standardised_{key}" if key == "impact_ratio" and f"crude_{key}" in extra else key
             cells[heading(name)] = cell(value, 3) + (f" ({cell(interval, 3)})" if interval else "")

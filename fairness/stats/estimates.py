@@ -54,19 +54,47 @@ class Estimates:
     trials: Floats | None = None
     """For a proportion, the number of independent trials that it is worth."""
     least: float = -np.inf
+    correlation: Floats | None = None
+    """Of each two groups' errors, if the groups share units."""
 
     def __len__(self) -> int:
         return len(self.value)
 
     def __getitem__(self, index: Any) -> Self:
         trials = None if self.trials is None else self.trials[index]
-        return type(self)(self.value[index], self.centre[index], self.variance[index], trials, self.least)
+        correlation = None if self.correlation is None else self.correlation[index][:, index]
+        own = self.value[index], self.centre[index], self.variance[index]
+        return type(self)(*own, trials, self.least, correlation)
+
+    def together(self, first: Ints | int, second: Ints | int) -> Floats | float:
+        """The correlation of these groups' errors."""
+        return 0.0 if self.correlation is None else self.correlation[first, second]
+
+    def gap_error(self, first: Ints, second: Ints) -> Floats:
+        """The standard error of these groups' difference."""
+        one, other = self.variance[first], self.variance[second]
+        return np.sqrt(np.maximum(0, one + other - 2 * self.together(first, second) * np.sqrt(one * other)))
 
     def over(self, unit: float) -> Self:
         """Means as a share of `unit`."""
         return replace(
             self, value=self.value / unit, centre=self.centre / unit, variance=self.variance / unit**2
         )
+
+    def thinned(self, effect: Floats) -> Self:
+        """As if they rested on `effect` times fewer observations."""
+        return replace(
+            self,
+            variance=self.variance * effect,
+            trials=None if self.trials is None else self.trials / effect,
+        )
+
+    def levelled(self) -> Self:
+        """Proportions as they would be if the groups were equal. Means' errors do not depend on that."""
+        if self.trials is None:
+            return self
+        pooled = (np.nansum(self.value * self.trials) + 0.5) / (self.trials.sum() + 1)
+        return replace(self, centre=np.full(len(self), pooled))
 
     def resampled(self, rng: np.random.Generator, draws: int) -> tuple[Floats, Floats]:
         """Errors, one row a draw, with the variance that each draw would have been given.
@@ -121,7 +149,7 @@ def gathered(parts: Sequence[Estimates], places: Ints) -> Estimates:
     order = np.argsort(places)
     fields = ("value", "centre", "variance", *["trials"] * (parts[0].trials is not None))
     joined: Any = {name: np.concatenate([getattr(part, name) for part in parts])[order] for name in fields}
-    return replace(parts[0], **joined)
+    return replace(parts[0], correlation=None, **joined)
 
 
 def mean_estimates(n: Floats, sums: Floats, squares: Floats, mix: Floats, extremes: Floats) -> Estimates:
@@ -147,8 +175,8 @@ def means_of(samples: Sequence[Floats], extremes: tuple[float, float]) -> Estima
 
 def auc_estimates(
     group: Ints, rank: Ints, positive: Mask, n: Floats, groups: int
-) -> tuple[Estimates, Floats]:
-    """Each group's AUC from weighted cells, and half the share of its pairs that tie.
+) -> tuple[Estimates, Floats, Floats]:
+    """Each group's AUC from weighted cells, half the share of its pairs that tie, and each cell's residual.
 
     The variance is the larger of DeLong's and of what Newcombe's model gives, since DeLong's vanishes in
     a small group that happens to be ranked perfectly.
@@ -179,7 +207,9 @@ def auc_estimates(
     )
     trials = np.minimum(modelled, divide(known * (1 - known), np.where(delong > 1e-30, delong, 0), np.inf))
     estimates = replace(rate_estimates(known * trials, trials), value=auc)
-    return estimates, divide(by_group(ones * zeros), 2 * n1 * n0, 0.0)
+    residual = np.empty(len(n))
+    residual[order] = np.where(positive, beats[level], beaten[level]) - known[group][level]
+    return estimates, divide(by_group(ones * zeros), 2 * n1 * n0, 0.0), residual
 
 
 def wilson(share: float, trials: float, level: float = CI_LEVEL) -> tuple[float, float]:

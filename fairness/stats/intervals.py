@@ -29,8 +29,8 @@ def gap_interval(family: Sequence[Estimates], level: float, critical: float) -> 
 
     def largest(member: Estimates, z: float) -> float:
         centre, variance = member.centre, member.variance
-        top, bottom = _best(centre, z * variance)[:, None], _best(-centre, z * variance)
-        bounds = centre[top] - centre[bottom] + z * np.sqrt(variance[top] + variance[bottom])
+        top, bottom = _best(member, centre, z * variance)[:, None], _best(member, -centre, z * variance)
+        bounds = centre[top] - centre[bottom] + z * member.gap_error(top, bottom)
         return float(bounds[top != bottom].max())
 
     low = max(0.0, *(largest(member, -critical) for member in family))
@@ -56,24 +56,29 @@ def _impact(rates: Estimates, compared: Mask, z: float, simultaneous: float) -> 
     p, rivals = rates.value, np.flatnonzero(compared)
     own = np.arange(len(p))[:, None]
     low, high = rates.interval(z)
-    rival = rivals[_best(p[rivals], high[rivals])]
-    behind = np.where(own == rival, 1.0, ratio_at_most(p[rival], high[rival], p[own], low[own])).max(axis=1)
+    rival = rivals[_best(rates, p[rivals], high[rivals])]
+    ratios = ratio_at_most(p[rival], high[rival], p[own], low[own], rates.together(own, rival))
+    behind = np.where(own == rival, 1.0, ratios).max(axis=1)
 
     low, high = rates.interval(simultaneous)
-    rival = rivals[_best(p[rivals], low[rivals])]
-    at_most = np.where(own == rival, 1.0, ratio_at_most(p[own], high[own], p[rival], low[rival])).min(axis=1)
+    rival = rivals[_best(rates, p[rivals], low[rivals])]
+    ratios = ratio_at_most(p[own], high[own], p[rival], low[rival], rates.together(own, rival))
+    at_most = np.where(own == rival, 1.0, ratios).min(axis=1)
     most = np.where(compared, 1.0, np.inf)
     return np.minimum(divide(1, behind, np.inf), most), np.minimum(at_most, most)
 
 
-def ratio_at_most(top: Floats, top_high: Floats, bottom: Floats, bottom_low: Floats) -> Floats:
+def ratio_at_most(
+    top: Floats, top_high: Floats, bottom: Floats, bottom_low: Floats, correlation: Floats | float = 0.0
+) -> Floats:
     """The upper bound of a ratio, recovered from each rate's own bound (Donner and Zou's method).
 
     An interval on log rates would do with large counts, but it can prove nothing about 0 in 29.
     """
     square = bottom_low * (2 * bottom - bottom_low)
-    root = np.sqrt(np.maximum(0, (top * bottom) ** 2 - top_high * (2 * top - top_high) * square))
-    return np.maximum(divide(top * bottom + root, square, np.inf), divide(top, bottom, np.inf))
+    product = top * bottom - correlation * (top_high - top) * (bottom - bottom_low)
+    root = np.sqrt(np.maximum(0, product**2 - top_high * (2 * top - top_high) * square))
+    return np.maximum(divide(product + root, square, np.inf), divide(top, bottom, np.inf))
 
 
 def _complete(member: Estimates) -> Estimates:
@@ -81,9 +86,9 @@ def _complete(member: Estimates) -> Estimates:
     return replace(member, value=np.where(np.isnan(member.value), member.centre, member.value))
 
 
-def _best(first: Floats, second: Floats) -> Ints:
-    """The groups that at most one other beats on both counts. Only they can be in the extreme pair."""
-    if len(first) <= _FEW:
+def _best(member: Estimates, first: Floats, second: Floats) -> Ints:
+    """The groups that at most one other beats on both counts. If independent, only they can be extreme."""
+    if len(first) <= _FEW or member.correlation is not None:
         return np.arange(len(first))
     left, found = np.lexsort((-second, -first)), []
     for _ in range(2):
@@ -111,6 +116,23 @@ def largest_contrast(values: Floats, variance: Floats) -> Floats:
     return np.sqrt(largest)
 
 
+def plainest_gap(member: Estimates) -> float:
+    """The largest difference between two of the groups, in standard errors."""
+    if member.correlation is None:
+        return float(largest_contrast(member.centre[None], member.variance)[0])
+    first, second = np.triu_indices(len(member), 1)
+    gaps = np.abs(member.centre[first] - member.centre[second])
+    return float(divide(gaps, member.gap_error(first, second), 0.0).max())
+
+
+def chance_contrasts(family: Sequence[Estimates], rng: np.random.Generator, draws: int) -> Floats:
+    """The largest studentised error over all pairs, in each of some draws."""
+    # In this order the draws do not depend on what the groups are called.
+    ordered = [member[np.lexsort((member.centre, member.variance))] for member in family]
+    largest: Floats = np.max([largest_contrast(*m.resampled(rng, draws)) for m in ordered], axis=0)
+    return largest
+
+
 def critical_value(family: Sequence[Estimates], level: float, draws: int, seed: int) -> float:
     """An upper quantile of the largest studentised error over all pairs."""
     if sum(map(len, family)) == 2:
@@ -118,9 +140,7 @@ def critical_value(family: Sequence[Estimates], level: float, draws: int, seed: 
     rng = np.random.default_rng(seed)
     # A tail quantile of a handful of draws would be noise, and they cost next to nothing.
     draws = affordable(max(draws, 1000), sum(map(len, family)))
-    # In this order the draws do not depend on what the groups are called.
-    ordered = [member[np.lexsort((member.centre, member.variance))] for member in family]
-    largest = np.max([largest_contrast(*m.resampled(rng, draws)) for m in ordered], axis=0)
+    largest = chance_contrasts(family, rng, draws)
     # The lower bound may spend most of the error rate. It needs it only when the groups are nearly equal,
     # and then the upper bound, which is never under z standard errors, cannot miss.
     share = 1 - 0.8 * (1 - level)

@@ -30,12 +30,15 @@ def notable_pairs(member: Estimates, z: float, *, ratio: bool) -> Iterator[Group
     highs = np.union1d(np.argsort(-least)[:_ENDS], order[-1:])[None, :]
     if ratio:
         gap = divide(value[lows], value[highs], 1.0)
-        start = divide(1, ratio_at_most(value[highs], most[highs], value[lows], least[lows]), np.inf)
-        end = ratio_at_most(value[lows], most[lows], value[highs], least[highs])
+        together = member.together(lows, highs)
+        start = divide(
+            1, ratio_at_most(value[highs], most[highs], value[lows], least[lows], together), np.inf
+        )
+        end = ratio_at_most(value[lows], most[lows], value[highs], least[highs], together)
         margin = 1 - end
     else:
         gap, centre = value[highs] - value[lows], member.centre[highs] - member.centre[lows]
-        arm = z * np.sqrt(member.variance[highs] + member.variance[lows])
+        arm = z * member.gap_error(highs, lows)
         start, end = np.minimum(gap, centre - arm), np.maximum(gap, centre + arm)
         margin = start
     chosen = {(int(np.argmax(lows == order[0])), int(np.argmax(highs == order[-1])))}

@@ -11,6 +11,7 @@ from fairpipe.fairness.core.errors import listed
 from fairpipe.fairness.core.metric_registry import TabularMetric
 from fairpipe.fairness.core.results import Doubt, Interval
 from fairpipe.fairness.predictions.compared_groups import ComparedGroups
+from fairpipe.fairness.predictions.counting.counts import Counts
 from fairpipe.fairness.predictions.counting.tally import cell_ids
 from fairpipe.fairness.predictions.quantities import QUANTITIES
 from fairpipe.fairness.stats.estimates import Floats, Ints, crosstab, divide
@@ -60,36 +61,56 @@ class BlankLabels:
     @cached_property
     def _excess(self) -> Floats:
         """The blanks of a cell beyond what its group's other decision, or other groups', would explain."""
-        rows = self.blank + self.labelled
-        blank, seen = (one * self.groups.compared[:, None] for one in (self.blank, rows))
+        counts, used = self.groups.counts, self.groups.counts.p >= 0
+        rows, blank = self.blank + self.labelled, self.blank
+        open_, worth = self.unseen, np.ones((len(rows), 1))
+        if counts.weight is not None:
+            per = divide(rows, self._table(counts.mass * used), 0.0)
+            blank, open_ = (
+                per * self._table(counts.mass * own) for own in (used & (counts.y < 0), self.open)
+            )
+        if blank.any() and (scatter := self.groups.quantities.scatter(used, counts.y < 0)):
+            # Blanks that come by whole units stray further by chance.
+            strata = (
+                np.bincount(counts.stratum, counts.mass, counts.layout.strata)
+                if self.groups.attribute
+                else np.array([counts.mass.sum()])
+            )
+            worth = 1 / np.maximum(1, scatter.effects(strata / strata.sum(), slice(None)).robust)[:, None]
+        lacking, seen = (one * self.groups.compared[:, None] for one in (blank, rows))
         others = [
-            divide(blank.sum(axis, keepdims=True) - blank, seen.sum(axis, keepdims=True) - seen, 1.0)
+            divide(lacking.sum(axis, keepdims=True) - lacking, seen.sum(axis, keepdims=True) - seen, 1.0)
             for axis in (0, 1)
         ]
         usual = np.maximum(*others)
-        excess = self.blank - self.unseen - rows * usual
-        return np.where(excess > _EVIDENT * np.sqrt(rows * usual * (1 - usual)), excess, 0)
+        excess = blank - open_ - rows * usual
+        evident = excess > _EVIDENT * np.sqrt(rows * np.maximum(0, usual * (1 - usual)) / worth)
+        return np.where(evident, excess * divide(self.blank - self.unseen, blank - open_, 0.0), 0)
 
-    def _filled(self, share: Floats | float, y: Ints) -> ComparedGroups:
+    def _filled(self, counts: Counts, share: Floats | float, y: Ints) -> ComparedGroups:
         """The groups with `y` in this share of each cell of blanks, and the rest like their labelled rows.
 
         Each decision is thinned to the labelled share of its group's least labelled one. That gives the same
         rates as filling, with an interval that rests on real labels alone.
         """
-        counts = self.groups.counts
         if not self.blank.any():
             return self.groups
-        labelled, decided = counts.n * (counts.y >= 0), counts.p >= 0
-        rest = counts.n * (1 - share) * decided
+        labelled, decided = counts.mass * (counts.y >= 0), counts.p >= 0
+        rest = counts.mass * (1 - share) * decided
         weight = np.where(counts.y >= 0, divide(self._in_stratum(rest), self._in_stratum(labelled), 1.0), 1)
         weight = np.where(share > 0, share, np.where(decided, weight, 1))
-        weight /= divide(self._table(rest * ~self.open), self.labelled, 1.0).max(axis=1)[self._cell[0]]
+        weight /= divide(self._table(rest * ~self.open), self._table(labelled * decided), 1.0).max(axis=1)[
+            self._cell[0]
+        ]
         y = np.where(share > 0, y, counts.y)
-        return self.groups.of(replace(counts, y=y, n=counts.n * weight, total=counts.total * weight))
+        units = counts.units and replace(counts.units, amount=counts.units.amount * weight[counts.units.cell])
+        return self.groups.of(
+            replace(counts, y=y, n=counts.n * weight, total=counts.total * weight, units=units)
+        )
 
     @cached_property
     def typical(self) -> ComparedGroups:
-        return self._filled(0, self.groups.counts.y)
+        return self._filled(self.groups.counts, 0, self.groups.counts.y)
 
     def extremes(self) -> list[Ints]:
         """Labels that make every decision right; then every one wrong, in favour of each class."""
@@ -97,9 +118,14 @@ class BlankLabels:
         kinds = range(self._kinds if self._kinds > 2 else 1)
         return [p, *(np.where(p == k, (k + 1) % self._kinds, k) for k in kinds)]
 
+    @property
+    def _for_values(self) -> Counts:
+        """Where no interval is read, the units would only cost time."""
+        return replace(self.groups.counts, units=None)
+
     @cached_property
     def _unseen_filled(self) -> list[ComparedGroups]:
-        return [self._filled(self.open * 1.0, y) for y in self.extremes()]
+        return [self._filled(self._for_values, self.open * 1.0, y) for y in self.extremes()]
 
     @cached_property
     def _excess_filled(self) -> list[ComparedGroups]:
@@ -107,7 +133,7 @@ class BlankLabels:
         counts = self.groups.counts
         half = divide(self._excess, 2 * (self.blank - self.unseen), 0.0)[self._cell]
         share = np.where(self.open, 1, half * (counts.y < 0) * (counts.p >= 0))
-        return [self._filled(share, y) for y in self.extremes()]
+        return [self._filled(self._for_values, share, y) for y in self.extremes()]
 
     def filled(self, metric: TabularMetric) -> tuple[float, Interval] | None:
         """The metric with the blanks at the rate of their group and decision, if that can change it."""

@@ -25,7 +25,7 @@ def model_doubts(metric: TabularMetric, counts: Counts, attribute: str | None = 
     if baseline is None or metric.form == "overall" or metric.quantities[0] not in DECISION_RATES:
         return
     # A baseline may itself select far more or fewer than the labels do, and nearing them is no fault.
-    if is_lopsided(counts.selection_rate, baseline, float(np.average(counts.y == 1, weights=counts.n))):
+    if is_lopsided(counts.selection_rate, baseline, float(np.average(counts.y == 1, weights=counts.mass))):
         message = (
             f"The model selects {counts.selection_rate:.1%} of the rows and its baseline {baseline:.1%}, and "
             "any gap shrinks as more people get the same decision. Try another mitigation."

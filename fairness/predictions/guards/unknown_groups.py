@@ -11,7 +11,8 @@ from fairpipe.fairness.predictions.compared_groups import ComparedGroups
 from fairpipe.fairness.predictions.counting.counts import Counts
 from fairpipe.fairness.predictions.counting.tally import NO_VALUE, cell_ids, fold
 from fairpipe.fairness.predictions.guards.blank_labels import BlankLabels
-from fairpipe.fairness.predictions.quantities import Quantity, coarse_bins
+from fairpipe.fairness.predictions.quantities import coarse_bins
+from fairpipe.fairness.predictions.quantity import Quantity
 from fairpipe.fairness.stats.estimates import Floats, Ints, divide, z_value
 
 _MOST_COPIES = 2_000_000
@@ -27,12 +28,14 @@ class UnknownGroups:
     def _join(self, y: Ints) -> ComparedGroups:
         """Every group with a copy of all the unknown rows that could be its own, labelled as in `y`."""
         groups, partition = self.groups, self.groups.partition
-        block = _coarse(replace(groups.counts, y=y)[self._unknown], partition.places, len(groups.names))
+        # Only values are read from these, for which the weights are enough.
+        counts = replace(groups.counts, units=None)
+        block = _coarse(replace(counts, y=y)[self._unknown], partition.places, len(groups.names))
         _, first = np.unique(partition.codes, return_index=True)
         own = np.array([groups.counts.groups[place][first[groups.known]] for place in partition.places])
         cell, group = _compatible(np.array([block.groups[place] for place in partition.places]), own)
         codes = np.r_[partition.codes[~self._unknown], group]
-        return groups.of(groups.counts[~self._unknown] + block[cell], codes)
+        return groups.of(counts[~self._unknown] + block[cell], codes)
 
     @cached_property
     def _joined(self) -> ComparedGroups:
@@ -65,14 +68,18 @@ class UnknownGroups:
                 values.append(divide((np.where(weights > 0, end, 0) * weights).sum(1), weights.sum(1)))
         least, most = np.fmin.reduce(values), np.fmax.reduce(values)
         # A small group is mostly the block, whose own noise must not count as a gap.
-        ends = together.interval(z_value(groups.settings.ci_level, len(small)))
+        z = z_value(groups.settings.ci_level, len(small))
+        if quantity.scatter and len(small):
+            together = together.thinned(quantity.scatter.effects(mix, ~groups.known).at(z))
+        ends = together.interval(z)
         most[small], least[small] = (np.where(self._split, together.value, end)[small] for end in ends)
         return least, most
 
     def worst(self, metric: TabularMetric) -> float:
         """The metric, if they all belong to the group in which they do most harm."""
         groups = self.groups
-        small = np.flatnonzero(groups.known & ~groups.compared & (self._joined.sizes >= groups.minimum))
+        sizes = np.minimum(self._joined.sizes, groups.samples + groups.samples[~groups.known].sum())
+        small = np.flatnonzero(groups.known & ~groups.compared & (sizes >= groups.minimum))
         span = groups.span(metric, [self._range(one, small) for one in groups.family(metric)], small)
         return span[metric.form != "ratio"]
 
@@ -92,8 +99,11 @@ def _coarse(block: Counts, places: tuple[int, ...], copies: int) -> Counts:
     key = np.full(len(scored), -1)
     key[scored] = coarse_bins(block.rank[scored], block.n[scored], bins)
     _, first, inverse = np.unique(cell_ids([*keys, key])[0], return_index=True, return_inverse=True)
-    n, total = (np.bincount(inverse, amounts).astype(float) for amounts in (block.n, block.total))
-    return replace(block[first], n=n, total=total)
+    n, mass, total = (np.bincount(inverse, x).astype(float) for x in (block.n, block.mass, block.total))
+    if block.weight is None:
+        return replace(block[first], n=n, total=total)
+    mean = np.bincount(inverse, block.total * block.weight) / mass
+    return replace(block[first], n=n, total=n * mean, weight=mass / n)
 
 
 def _compatible(cells: Ints, groups: Ints) -> tuple[Ints, Ints]:
