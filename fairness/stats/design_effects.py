@@ -167,7 +167,7 @@ class Scatter:
         robust = np.where(plain > 0, robust, worst)
         even = divide(((rows > 0) @ mix) ** 2, squared(share), 1.0)
         units = np.bincount(group, own.times, size)
-        freedom = np.maximum(1, corrected.freedom(size) * np.minimum(1, divide(even, units, 1.0)) ** _POWER)
+        freedom = np.maximum(1, corrected.freedom(size) * np.minimum(1, divide(even, units, 1.0)))
         correlation = None
         if size > MOST_CORRELATED and not held.apart:
             robust, worst = 2 * robust, 2 * worst
@@ -205,6 +205,3 @@ class Scatter:
         most = divide(gain + gain[:, None], 2 * np.sqrt(np.outer(wide.variance, wide.variance)), 0.0)
         correlation = np.minimum(found.correlation, found.correlation * np.outer(sure, sure))
         return replace(wide, correlation=np.clip(correlation, -1, most))
-
-
-_POWER = 1
