@@ -1,14 +1,26 @@
-"""The SHA-256 of a file. It is light to import, so that a command can hash its data while the rest loads."""
+"""The SHA-256 of a value or a file. It is light to import, so a command can hash while the rest loads."""
 
 import hashlib
+import json
+from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from pathlib import Path
 from threading import Thread
+from typing import Any
 
-# After each block the thread must wait for the GIL, which `hashlib.file_digest` would do 32 times as often.
-_BLOCK_BYTES = 8 << 20
+# After each block the thread must wait for the GIL, which `hashlib.file_digest` would do 64 times as often.
+_BLOCK_BYTES = 16 << 20
 _begun: dict[tuple[int, ...], Future[str]] = {}
+
+
+def digest(value: Any, default: Callable[[Any], Any] | None = None) -> str:
+    """The digest of a value's JSON, whatever the order of its keys. `default` describes what is not JSON.
+
+    Text caches and toolbench checkpoints hold these digests, so the encoding cannot change.
+    """
+    text = json.dumps(value, sort_keys=True, separators=(",", ":"), default=default)
+    return hashlib.sha256(text.encode()).hexdigest()
 
 
 def _identity(path: Path) -> tuple[int, ...]:
@@ -17,11 +29,11 @@ def _identity(path: Path) -> tuple[int, ...]:
 
 
 def _hash(path: Path) -> str:
-    digest = hashlib.sha256()
-    with path.open("rb") as file:
-        while block := file.read(_BLOCK_BYTES):
-            digest.update(block)
-    return digest.hexdigest()
+    state, block = hashlib.sha256(), memoryview(bytearray(min(_BLOCK_BYTES, path.stat().st_size + 1)))
+    with path.open("rb", buffering=0) as file:
+        while size := file.readinto(block):
+            state.update(block[:size])
+    return state.hexdigest()
 
 
 def begin_sha256(path: Path) -> None:
