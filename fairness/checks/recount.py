@@ -14,6 +14,7 @@ from fairpipe.fairness.data.table import Table
 from fairpipe.fairness.models.formats.skops_files import loads
 from fairpipe.fairness.predictions.changes import changes
 from fairpipe.fairness.predictions.counting.counts import Counts, Pairs
+from fairpipe.fairness.predictions.counting.labelled_outcomes import settle_outcomes
 from fairpipe.fairness.predictions.counting.stream import count
 from fairpipe.fairness.predictions.measure import measure
 from fairpipe.fairness.predictions.quantities import DECISION_RATES, QUANTITIES
@@ -51,6 +52,7 @@ def recount(
     loaded = loads(model)
     # The model names its own features: which ones are chosen unasked may change between releases.
     own = [name for name in loaded.feature_names_in_ if name not in grouping.sensitive]
+    settle_outcomes(table, [config.training.target_column], config.positive_label)
     rows = load_rows(table, grouping, config.features)
     split = options["train_size"], options["random_state"]
     target, features = config.training.target_column, config.features or own

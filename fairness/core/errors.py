@@ -48,6 +48,13 @@ for _error in list(globals().values()):
         _error.__module__ = "fairpipe"  # A traceback names it as users import it.
 
 
+def missing_extra(reason: str, extra: str) -> ConfigError:
+    """The error for an extra that is not installed. `reason` says what needs it."""
+    return ConfigError(
+        f'{reason}, which needs an extra. In your clone of fairpipe, run: pip install ".[{extra}]"'
+    )
+
+
 def first_few(texts: Sequence[str], most: int, separator: str = ", ") -> str:
     """The first texts for a message, and how many more there are."""
     more = f"{separator.rstrip(', ')} and {len(texts) - most:,} more" if len(texts) > most else ""

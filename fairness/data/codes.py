@@ -108,7 +108,8 @@ class MissingCodes:
         """The columns that are known to hold no code for a blank."""
 
     def add(self, column: str, codes: Sequence[str]) -> None:
-        self._named.setdefault(column, []).extend(codes)
+        labels = [label for label, code in self._source.value_labels.get(column, {}).items() if code in codes]
+        self._named.setdefault(column, []).extend([*codes, *labels])
         self.real = {name for name, named in self._named.items() if not named}
 
     def has_codes(self, column: str) -> bool:

@@ -86,18 +86,22 @@ class OnDisk:
 class File:
     """Bytes that can be read many times, decompressed. `-` is standard input."""
 
-    def __init__(self, path: Path, encoding: str | None = None) -> None:
+    def __init__(self, content: Path | IO[bytes], encoding: str | None = None, name: str = "") -> None:
+        """`content` is a path, or a stream to copy. `name` is what messages call it, if not by its own."""
         self._given = self._encoding = encoding
-        stdin = str(path) == "-"
-        self.name = "standard input" if stdin else path.name
-        self._path = path.absolute()
+        stdin = str(content) == "-"
+        self.name = name or ("standard input" if stdin else Path(str(content)).name)
         with reading(self.name):
-            if stdin:
+            if not isinstance(content, Path):
+                self._path = self._spool(content)
+            elif stdin:
                 if sys.stdin is None or sys.stdin.isatty():
                     raise DataError("'-' means standard input, but nothing is piped in. Name a file instead.")
                 self._path = self._spool(sys.stdin.buffer)
-            elif not path.is_file():
-                with path.open("rb") as pipe:
+            elif content.is_file():
+                self._path = content.absolute()
+            else:
+                with content.open("rb") as pipe:
                     self._path = self._spool(pipe)
             self._unpack = self._unpacker()
         self._opened_as = OnDisk.at(self._path)
@@ -125,6 +129,10 @@ class File:
         """The decompressed bytes, from the start."""
         with reading(self.name), self._unpack(self._path) if self._unpack else self._path.open("rb") as file:
             yield file
+
+    @property
+    def is_compressed(self) -> bool:
+        return self._unpack is not None
 
     def unpacked_path(self) -> Path:
         """A path to the decompressed bytes, for formats that seek."""

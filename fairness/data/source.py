@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 import pyarrow as pa
 
+from fairpipe.fairness.core.globs import split_glob
 from fairpipe.fairness.core.reading import Parsing
 from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.data.arrays import decoded
@@ -104,6 +105,8 @@ class DataSource(ABC):
         """For the columns that were searched ahead, the decimal marks that their cells show."""
         self.aliases: dict[str, str] = {}
         """Other names that a column goes by, each with its own."""
+        self.value_labels: dict[str, dict[str, str]] = {}
+        """The columns that give labels in place of codes, each with the code of each label."""
         self.unusable: dict[str, str] = {}
         """The columns whose values are not in the file, each with the error for a user who names it."""
         self.unsettled: dict[str, str] = {}
@@ -175,10 +178,12 @@ class DataOrigin:
     """An object in memory, if there is no place."""
     needs: Sequence[str] = ()
     """The columns that the user has named."""
+    member: File | None = None
+    """One of the files of a folder or an archive, in place of `place`."""
 
     @cached_property
     def file(self) -> File | None:
-        """The bytes at `place`, unless that is a folder or a URL."""
+        """The bytes at `place`, unless that is a folder, a pattern or a URL."""
         with reading(self.name):
-            is_file = isinstance(self.place, Path) and not self.place.is_dir()
-        return File(Path(str(self.place)), self.how.encoding) if is_file else None
+            is_file = isinstance(self.place, Path) and not (split_glob(self.place)[1] or self.place.is_dir())
+        return File(Path(str(self.place)), self.how.encoding) if is_file else self.member

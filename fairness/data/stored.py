@@ -81,6 +81,14 @@ class InStore:
         return digest.hexdigest()
 
 
+def is_folder_at(url: str) -> bool:
+    """Whether a store has objects under a URL. A web server has no folders."""
+    if url.startswith(("http://", "https://")):
+        return False
+    with _store(url) as (store, path):
+        return bool(store.isdir(path))
+
+
 def objects_at(url: str) -> dict[str, InStore]:
     """The objects under a URL, by their relative names. If it names one object, that one is called ''."""
     from fsspec import AbstractFileSystem

@@ -25,6 +25,7 @@ from fairpipe.fairness.data.names import ColumnNames
 from fairpipe.fairness.data.numbers import NumberColumn, file_mark, marks_in, readings
 from fairpipe.fairness.data.source import Column, DataOrigin, DataSource, gathered
 from fairpipe.fairness.data.sources import open_source
+from fairpipe.fairness.data.value_labels import ValueLabels
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -54,12 +55,21 @@ class Table:
         if not self.columns:
             raise self._no_rows()
         self._codes = named_codes(source, self.reading.missing)
+        self.value_labels = ValueLabels(source)
         self._extremes: dict[str, Extremes] | None = None
         """In a partition, what the whole table needs in order to look for such codes."""
 
     def resolve(self, name: str, asked_by: str) -> str:
         """The column that a user means by `name`. `asked_by` is the option or key that named it."""
         return self._names.resolve(name, asked_by)
+
+    def is_numeric(self, column: str) -> bool:
+        """Whether a column is stored as numbers or truth values."""
+        return bool(pa.types.is_primitive(self._source.schema[self._names.positions[column][0]].type))
+
+    def _cells(self, values: pa.Array, column: str) -> pa.Array:
+        """A run of a column as the user asked to have it read."""
+        return self.value_labels.shown(self._codes.blank(values, column), column)
 
     def split(self, most: int) -> list["Table"]:
         """Up to `most` partitions of about equal size. They hold where their rows are, and no rows."""
@@ -174,7 +184,7 @@ class Table:
         if not arrays or not len(arrays[0]):
             raise self._no_rows()
         self._refuse_nested(names, arrays)
-        head = dict(zip(names, map(self._codes.blank, arrays, names), strict=True))
+        head = dict(zip(names, map(self._cells, arrays, names), strict=True))
         self.notices[:] = notices
         return head
 
@@ -199,7 +209,7 @@ class Table:
         empty = True
         for *arrays, times in gathered(runs):
             self._refuse_nested(names, arrays)
-            batch = pa.RecordBatch.from_arrays(list(map(self._codes.blank, arrays, names)), list(columns))
+            batch = pa.RecordBatch.from_arrays(list(map(self._cells, arrays, names)), list(columns))
             yield batch, raw_values(times.cast(pa.float64()))
             empty = False
         if empty:
@@ -228,7 +238,7 @@ class Table:
         for arrays in gathered(self._source.batches(positions, plain)):
             if not nested:
                 self._refuse_nested(names, arrays)
-            arrays = list(map(self._codes.blank, arrays, names))
+            arrays = list(map(self._cells, arrays, names))
             for i, reader in readers.items():
                 arrays[i] = self._codes.blank(self._numbers(arrays[i], names[i], reader, row), names[i])
             row += len(arrays[0])
@@ -248,7 +258,7 @@ class Table:
         if pa.types.is_floating(kind) or pa.types.is_integer(kind) or pa.types.is_boolean(kind):
             numbers = values.cast(pa.float64(), safe=False)
         else:
-            numbers = reader.read(as_text(values), row)
+            numbers = reader.read(as_text(self.value_labels.codes(values, name)), row)
         if not pc.is_finite(numbers).false_count:
             return numbers
         if (at := first_true(pc.is_inf(numbers))) is not None:
@@ -279,7 +289,7 @@ class Table:
         runs = (run for run in self._source.batches(positions, positions) if len(run[0]))
         if not (stored := deque(zip(*runs, strict=True))):
             raise self._no_rows()
-        return typed_frame(stored, self._source, self._codes.blank, text)
+        return typed_frame(stored, self._source, self._cells, text)
 
     def frames(
         self, columns: Sequence[str], rows: int, *, text: Collection[str] = (), numeric: Collection[str] = ()
@@ -345,7 +355,7 @@ def table_from_frame(frame: object, name: str = IN_MEMORY, *, missing: Missing |
 
 
 def load_data(
-    path: str | os.PathLike[str],
+    path: object,
     *,
     columns: Sequence[str] | None = None,
     sheet: str | None = None,
@@ -357,10 +367,10 @@ def load_data(
     key: str | Sequence[str] | None = None,
     where: str | None = None,
 ) -> "pd.DataFrame":
-    """Read a CSV, TSV, xlsx, JSON Lines or Parquet table. Notices about how it was read are logged.
+    """Read a table of any format. Notices about how it was read are logged.
 
     Args:
-        path: A file, a folder of Parquet files, a URL of Parquet, or `-` for standard input.
+        path: A file, a folder, a pattern, a URL, `-` for standard input, or a table in memory.
         columns: The column names of a file with no header.
         sheet: The sheet of a workbook.
         encoding: The encoding of a text file. By default it is detected.

@@ -11,6 +11,7 @@ from fairpipe.fairness.core.errors import ConfigError, DataError
 from fairpipe.fairness.core.metric_registry import REGRESSION_METRIC, TabularMetric
 from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.core.settings import Names, build
+from fairpipe.fairness.data.sources.frame import as_pandas
 from fairpipe.fairness.data.table import Missing, table_from_frame
 from fairpipe.fairness.predictions.counting.counts import Counts
 from fairpipe.fairness.predictions.counting.finding import with_unit
@@ -63,8 +64,9 @@ class BoundColumns:
         self.arrays: dict[str, Any] = {}
         self._found: dict[str, tuple[Grouping, list[Notice]]] = {}
 
-    def bind(self, frame: pd.DataFrame, sensitive: str | Sequence[str], **names: str | None) -> None:
-        self._frame, self._table = frame, table_from_frame(frame)
+    def bind(self, frame: object, sensitive: str | Sequence[str], **names: str | None) -> None:
+        self._frame: pd.DataFrame = as_pandas(frame)
+        self._table = table_from_frame(self._frame)
         self.arrays = {
             role: self._column(name, f"{role}_col") for role, name in names.items() if name is not None
         }
@@ -182,7 +184,7 @@ def _grouping(sensitive: list[str], controls: list[str], options: Keywords) -> G
 
 def _attributes_of(sensitive: Any) -> dict[str, Any]:
     """The sensitive columns by name, however they were given."""
-    if isinstance(sensitive, pd.DataFrame):
+    if isinstance(sensitive := as_pandas(sensitive), pd.DataFrame):
         table = table_from_frame(sensitive, "sensitive")
         for column in table.columns:
             table.resolve(column, "sensitive")  # Refuses two different columns of one name.
@@ -198,7 +200,7 @@ def _controls_of(control: Any) -> dict[str, Any]:
     """The columns of strata, under names that no other argument has."""
     if control is None:
         return {}
-    if not isinstance(control, pd.DataFrame | Mapping):
+    if not isinstance(control := as_pandas(control), pd.DataFrame | Mapping):
         return {"control": control}
     return {f"control {name}": values for name, values in control.items()}
 

@@ -21,12 +21,15 @@ SCORE = f"{RESERVED_PREFIX}score__"
 
 def resolve_columns(table: "Table", config: "PipelineConfig") -> "PipelineConfig":
     """A model audit's config, with every column that it names spelled as the table spells it."""
+    from fairpipe.fairness.predictions.counting.labelled_outcomes import settle_outcomes
+
     if config.training is None:
         raise ConfigError(
             "the config has no 'training' section, so there is nothing to learn. "
             "Add `training: {target_column: NAME}`, or 'predictions' to audit existing decisions."
         )
     target = table.resolve(config.training.target_column, "training.target_column")
+    settle_outcomes(table, [target], config.positive_label)
     features = config.features and list(dict.fromkeys(table.resolve(n, "features") for n in config.features))
     training = config.training.model_copy(update={"target_column": target})
     config = resolve_groups(table, config)

@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from fairpipe.fairness.core.errors import ConfigError, StorageError
+from fairpipe.fairness.core.globs import matches
 from fairpipe.fairness.core.locations import expand_home
 from fairpipe.fairness.storage.folder import CONFIG, MANIFEST, MODEL, REPORTS, check_folder, check_replaceable
 
@@ -52,10 +53,11 @@ def _same(path: Path, other: Path) -> bool:
 
 
 def _is_input(path: Path, read: list[Path]) -> bool:
-    """The files of a recording, or of a folder that is read, count too, unless one is an earlier report."""
+    """The files of a recording, a folder or a pattern count too, unless one is an earlier report."""
     if any(_same(path, one) for one in read):
         return True
-    within = any(one.is_dir() and path.resolve().is_relative_to(one.resolve()) for one in read)
+    folders = (one.resolve() for one in read if one.is_dir())
+    within = any(map(path.resolve().is_relative_to, folders)) or any(matches(one, path) for one in read)
     if not (path.is_file() and (within or path.name == MANIFEST or path.suffix == ".parquet")):
         return False
     with suppress(OSError), path.open("rb") as file:

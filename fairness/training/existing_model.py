@@ -25,6 +25,7 @@ from fairpipe.fairness.models.model_files import ModelFile
 from fairpipe.fairness.models.predictor import Predictor
 from fairpipe.fairness.models.training_rows import holds_training_rows
 from fairpipe.fairness.predictions.counting import labels
+from fairpipe.fairness.predictions.counting.labelled_outcomes import settle_outcomes
 from fairpipe.fairness.training.sampling import Sampling
 from fairpipe.fairness.training.screens.leakage import label_copies
 from fairpipe.fairness.training.screens.stand_ins import SAMPLE, undeclared
@@ -60,6 +61,8 @@ def decide(
     """Decide on every row. Two classes become 0 and 1, in labels and decisions alike."""
     model = file.predictor(asked.trusted)
     inputs = _inputs(model, table, features, grouping.sensitive)
+    by_codes = not model.is_ours and not any(isinstance(name, str) for name in model.classes)
+    positive_label = settle_outcomes(table, [asked.y_true], positive_label, beside_codes=by_codes)
     rows, lineage = _audited_columns(table, asked, grouping), model.lineage
     wanted = DecisionRule(cutoff=asked.cutoff, select_rate=asked.select_rate, lower_is_better=lower_is_better)
     if lineage and lineage.decision == wanted:

@@ -17,6 +17,7 @@ class Derived(DataSource):
         self.delimiter, self.sample, self.sheet = first.delimiter, first.sample, first.sheet
         self.headerless, self.hint = first.headerless, first.hint
         self.aliases, self.unusable = dict(first.aliases), dict(first.unusable)
+        self.value_labels = dict(first.value_labels)
         self.missing, self.matches = dict(first.missing), first.matches
         # Reading a part may add to its notices, which are those of the whole.
         self.notices = first.notices

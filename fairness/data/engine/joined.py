@@ -70,6 +70,7 @@ class Joined(Derived):
         own = {f.name: name for f, name in zip(self._fields, self.names, strict=True) if f.side is side}
         self.aliases |= {other: own[name] for other, name in source.aliases.items() if name in own}
         self.unusable |= {own[name]: why for name, why in source.unusable.items() if name in own}
+        self.value_labels |= {own[name]: codes for name, codes in source.value_labels.items() if name in own}
         for name, codes in join.missing.items():
             if (found := theirs.find(name, "`missing`")) in own:
                 self.missing[own[found]] = codes

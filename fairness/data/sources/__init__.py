@@ -6,7 +6,7 @@ from pkgutil import iter_modules
 from fairpipe.fairness.core.errors import DataError
 from fairpipe.fairness.data.source import DataOrigin, DataSource
 
-_CATCH_ALLS = ("parquet", "workbook", "json_lines", "delimited")
+_CATCH_ALLS = ("delta", "many_files", "parquet", "workbook", "json_lines", "delimited")
 """They take any folder, URL, archive or text, so they are asked after all the others, in this order."""
 
 
@@ -17,7 +17,7 @@ def open_source(origin: DataOrigin) -> DataSource:
     source: DataSource | None = next(filter(None, offers), None)
     if source is None:
         kind = type(origin.frame).__name__
-        raise DataError(f"{origin.name} must be a pandas DataFrame or an Arrow table, not {kind}.")
+        raise DataError(f"{origin.name} must be a pandas or Polars frame, or an Arrow table, not {kind}.")
     columns, sheet = origin.how.columns, origin.how.sheet
     if columns and columns != source.names and "columns" not in source.options:
         source.note("columns_ignored", f"{source.name} names its own columns, so --columns was not used.")

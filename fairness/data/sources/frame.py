@@ -1,13 +1,17 @@
 """Tables that are already in memory."""
 
 import hashlib
+import sys
 from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
-from fairpipe.fairness.data.arrays import as_text, decoded, is_text
+from fairpipe.fairness.core.errors import DataError
+from fairpipe.fairness.core.reading import IN_MEMORY
+from fairpipe.fairness.data.arrays import as_text, is_text
+from fairpipe.fairness.data.conversion import PANDAS_INDEX, as_stored
 from fairpipe.fairness.data.source import BATCH_ROWS, Batches, Column, DataOrigin, DataSource
 
 if TYPE_CHECKING:
@@ -15,15 +19,44 @@ if TYPE_CHECKING:
 
 
 def open_if_own(origin: DataOrigin) -> DataSource | None:
-    """An Arrow table, or a pandas DataFrame without its index."""
-    if (frame := origin.frame) is None:
-        return None
-    import pandas as pd
+    """A pandas DataFrame without its index, a Polars frame, or whatever gives Arrow a stream of rows."""
+    table = as_arrow(origin.frame, origin.name)
+    return None if table is None else Frame(table, origin.name)
 
-    if isinstance(frame, pd.DataFrame):
+
+def _is_from(module: str, kind: str, value: object) -> bool:
+    """`isinstance`, for a library that is not imported just to ask."""
+    return module in sys.modules and isinstance(value, getattr(sys.modules[module], kind))
+
+
+def as_arrow(frame: Any, name: str) -> pa.Table | None:
+    """All the rows of a table in memory, or None if it is none. A stream can be read only once."""
+    if _is_from("pandas", "DataFrame", frame):
         columns = [_from_series(series) for _, series in frame.items()]
-        frame = pa.Table.from_arrays(columns, names=[str(label) for label in frame.columns])
-    return Frame(frame, origin.name) if isinstance(frame, pa.Table) else None
+        return pa.Table.from_arrays(columns, names=[str(label) for label in frame.columns])
+    if _is_from("polars", "LazyFrame", frame):
+        frame = frame.collect()
+    if _is_from("pyarrow.dataset", "Dataset", frame):
+        frame = frame.to_table()
+    # A Series and a ChunkedArray are streams too, but of one column.
+    if (
+        not hasattr(frame, "__arrow_c_stream__")
+        or hasattr(frame, "dtype")
+        or isinstance(frame, pa.ChunkedArray)
+    ):
+        return None
+    try:
+        table = frame if isinstance(frame, pa.Table) else pa.RecordBatchReader.from_stream(frame).read_all()
+    except (pa.ArrowException, OSError) as error:
+        raise DataError(f"{name} cannot be read as a table: {error}") from error
+    return table.select([at for at, own in enumerate(table.column_names) if not own.startswith(PANDAS_INDEX)])
+
+
+def as_pandas(value: Any) -> Any:
+    """A table of any library as a pandas DataFrame, for code that works on one. Anything else is left."""
+    if _is_from("pandas", "DataFrame", value) or (table := as_arrow(value, IN_MEMORY)) is None:
+        return value
+    return table.to_pandas()
 
 
 def _from_series(series: "pd.Series[Any]") -> pa.Array | pa.ChunkedArray:
@@ -50,18 +83,13 @@ class Frame(DataSource):
         digest = hashlib.sha256(repr((self.names, kinds)).encode())
         for batch in self._table.to_batches(BATCH_ROWS):
             text = pa.BufferOutputStream()
-            cells = pa.RecordBatch.from_arrays([as_text(column) for column in batch.columns], self.names)
+            cells = pa.RecordBatch.from_arrays(
+                [as_text(as_stored(c, True)) for c in batch.columns], self.names
+            )
             arrow_csv.write_csv(cells, text, arrow_csv.WriteOptions(include_header=False))
             digest.update(text.getvalue())
         return digest.hexdigest()
 
     def batches(self, positions: Sequence[int], plain: Collection[int]) -> Batches:
         for batch in self._table.select(positions).to_batches(BATCH_ROWS):
-            yield [_stored(array, at in plain) for at, array in zip(positions, batch.columns, strict=True)]
-
-
-def _stored(values: pa.Array, plain: bool) -> pa.Array:
-    if not is_text(values.type):
-        return decoded(values)
-    # Encoding afresh also drops the categories that no row has.
-    return values if plain else as_text(values).dictionary_encode()
+            yield [as_stored(array, at in plain) for at, array in zip(positions, batch.columns, strict=True)]

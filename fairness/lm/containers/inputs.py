@@ -16,6 +16,10 @@ _T = TypeVar("_T")
 
 def sequence(values: Any, name: str) -> list[Any]:
     """Any iterable that has something in it, but not a bare string or mapping. A DataFrame gives its rows."""
+    if hasattr(values, "columns") and hasattr(values, "__arrow_c_stream__"):
+        from fairpipe.fairness.data.sources.frame import as_pandas
+
+        values = as_pandas(values)
     if hasattr(values, "columns") and hasattr(values, "to_dict"):
         values = values.astype(object).where(values.notna(), None).to_dict("records")
     if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):

@@ -20,6 +20,7 @@ from fairpipe.fairness.predictions.columns import resolve_predictions
 from fairpipe.fairness.predictions.counting import labels
 from fairpipe.fairness.predictions.counting.counts import Counts, Layout, ModelDoubt
 from fairpipe.fairness.predictions.counting.finding import with_unit
+from fairpipe.fairness.predictions.counting.labelled_outcomes import settle_outcomes
 from fairpipe.fairness.predictions.counting.sampled import design_of, places_of, with_design
 from fairpipe.fairness.predictions.counting.scan import MAX_GROUP_STRATA, TallyKey, TallyPlan, tally_table
 from fairpipe.fairness.predictions.counting.selection import select
@@ -55,6 +56,7 @@ def count(
             )
     if positive_label is not None and not (predictions.y_true or predictions.y_pred):
         raise ConfigError("`positive_label` has no labels to apply to. Give `y_true`, or leave it out.")
+    positive = settle_outcomes(table, [predictions.y_true, predictions.y_pred], positive_label)
     selection = select(table, predictions, lower_is_better)
     decided = bool(predictions.y_pred or selection)
     regression = not decided and scores_are != "ranks"
@@ -93,7 +95,7 @@ def count(
             )
     # Labels are read from the kept rows alone: another group's odd values are not this audit's concern.
     classes, outcomes = _read_outcomes(
-        table, keys[-2:], [k[keep] for k in tally.keys[-3:-1]], tally.n[keep], positive_label, predictions
+        table, keys[-2:], [k[keep] for k in tally.keys[-3:-1]], tally.n[keep], positive, predictions
     )
     coded: list[Ints] = [found.codes[codes[keep]] for found, codes in zip(named, tally.keys, strict=False)]
     notices = reading_notices(table, grouping)

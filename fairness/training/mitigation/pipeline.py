@@ -15,6 +15,7 @@ from fairpipe.fairness.core.config import Grouping
 from fairpipe.fairness.core.errors import ConfigError, DataError, suggest
 from fairpipe.fairness.core.pipeline_config import Method, PipelineConfig, Step
 from fairpipe.fairness.core.settings import Names
+from fairpipe.fairness.data.sources.frame import as_pandas
 from fairpipe.fairness.groups.naming import Assignment, assign_groups, is_unknown
 from fairpipe.fairness.models.columns import Groups, find_column, folded
 from fairpipe.fairness.models.decision import DecisionRule
@@ -170,12 +171,12 @@ def build_pipeline(config: PipelineConfig) -> Pipeline:
     return Pipeline([*([("(groups)", GroupFilter(config.grouping()))] if config.groups else []), *steps])
 
 
-def apply_pipeline(pipeline: Pipeline, df: pd.DataFrame, y: Any = None, fit: bool = True) -> PipelineResult:
+def apply_pipeline(pipeline: Pipeline, df: object, y: Any = None, fit: bool = True) -> PipelineResult:
     """Run a pipeline over a table, which is not modified. Chained weights multiply, survey weights too.
 
     Args:
         pipeline: From `build_pipeline`. Rows outside the config's `groups` are left out.
-        df: The table.
+        df: The table: a pandas or Polars frame, or an Arrow table.
         y: The labels, in place of the config's target. A Series is matched by its index.
         fit: False reuses the fitted steps. Weights belong to the rows that were fitted, so there are none.
 
@@ -189,7 +190,7 @@ def apply_pipeline(pipeline: Pipeline, df: pd.DataFrame, y: Any = None, fit: boo
         >>> apply_pipeline(build_pipeline(config), pd.DataFrame({"sex": [*"fmm"]})).sample_weight.tolist()
         [1.5, 0.75, 0.75]
     """
-    if not isinstance(df, pd.DataFrame):
+    if not isinstance(df := as_pandas(df), pd.DataFrame):
         raise DataError(
             f"apply_pipeline takes a DataFrame, not {type(df).__name__}. Read one with load_data."
         )

@@ -132,7 +132,7 @@ def test_a_parquet_folder_with_partitions_and_differing_schemas(tmp_path):
 
 
 def test_folders_that_are_no_plain_table(tmp_path):
-    with pytest.raises(DataError, match="no Parquet files"):
+    with pytest.raises(DataError, match="holds no table"):
         open_table(tmp_path)
     (tmp_path / "_delta_log").mkdir()
     with pytest.raises(DataError, match="Delta"):

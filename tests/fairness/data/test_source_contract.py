@@ -2,12 +2,16 @@
 
 import gzip
 import pkgutil
+import zipfile
 
+import duckdb
 import fsspec
 import openpyxl
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pytest
+from deltalake import write_deltalake
 
 from fairpipe.fairness.core.errors import DataError
 from fairpipe.fairness.data import sources
@@ -40,6 +44,28 @@ def folder(frame, path):
     return path
 
 
+def pattern(frame, path):
+    path.mkdir(exist_ok=True)
+    frame[:1].to_csv(path / "a.csv", index=False)
+    frame.iloc[1:, ::-1].to_csv(path / "b.csv", index=False, sep=";", decimal=",")
+    return path / "*.csv"
+
+
+def archive(frame, path):
+    with zipfile.ZipFile(path, "w") as packed:
+        packed.writestr("people.csv", frame.to_csv(index=False))
+
+
+def arrow_stream(frame, path):
+    with pa.ipc.new_stream(path, (table := pa.Table.from_pandas(frame)).schema) as stream:
+        stream.write(table)
+
+
+def delta(frame, path):
+    write_deltalake(path, frame, mode="overwrite")
+    return path
+
+
 def url(frame, path):
     with fsspec.open(place := f"memory://{path}", "wb") as file:
         frame.to_parquet(file)
@@ -52,14 +78,23 @@ FILES = {
     "json": lambda frame, path: frame.to_json(path, orient="records", indent=2),
     "parquet": lambda frame, path: frame.to_parquet(path, index=True),
     "xlsx": workbook,
+    "zip": archive,
+    "feather": lambda frame, path: frame.to_feather(path),
+    "arrows": arrow_stream,
+    "dta": lambda frame, path: frame.to_stata(path, write_index=False, version=118),
 }
 SOURCES = {
     **{name: saved(write) for name, write in FILES.items()},
     **{f"{name}.gz": saved(write, gzip.compress) for name, write in FILES.items()},
     "folder": folder,
+    "pattern": pattern,
+    "delta": delta,
     "url": url,
     "pandas": lambda frame, _: frame,
     "arrow": lambda frame, _: pa.Table.from_pandas(frame),
+    "polars": lambda frame, _: pl.from_pandas(frame).with_columns(pl.col("g").cast(pl.Categorical)),
+    "lazy": lambda frame, _: pl.from_pandas(frame).lazy(),
+    "duckdb": lambda frame, _: duckdb.connect().from_df(frame),
 }
 """Each stores a frame, at the path if it needs one, and returns what a user would give as the data."""
 

@@ -1,0 +1,88 @@
+"""Delta tables, through deltalake, which applies deletion vectors and column mapping."""
+
+import hashlib
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import pyarrow as pa
+
+from fairpipe.fairness.core.errors import DataError, FairpipeError, missing_extra
+from fairpipe.fairness.data.conversion import as_stored
+from fairpipe.fairness.data.engine.connection import quoted
+from fairpipe.fairness.data.listing import DELTA_LOG
+from fairpipe.fairness.data.source import Batches, Column, DataOrigin, DataSource
+from fairpipe.fairness.data.stored import is_folder_at
+
+
+def open_if_own(origin: DataOrigin) -> DataSource | None:
+    """A folder or URL with a Delta log."""
+    if isinstance(place := origin.place, str):
+        url = place.rstrip("/")
+        is_delta = "*" not in url and is_folder_at(f"{url}/{DELTA_LOG}")
+        return Delta(url, url.rpartition("/")[2]) if is_delta else None
+    if place is None or origin.file or not (place / DELTA_LOG).is_dir():
+        return None
+    return Delta(place := place.resolve(), place.name)
+
+
+class Delta(DataSource):
+    """The version that was current when it was opened, whatever is written meanwhile."""
+
+    def __init__(self, place: Path | str, name: str) -> None:
+        super().__init__(name)
+        try:
+            from deltalake import DeltaTable
+        except ImportError:
+            raise missing_extra(f"{name} is a Delta table", "delta") from None
+        with self._reading():
+            self._table = DeltaTable(place)
+            self.version = self._table.version()
+            files = sorted(uri.rpartition("/")[2] for uri in self._table.file_uris())
+            self._identity = repr((self._table.metadata().id, self.version, files))
+        with self._query("select * from delta limit 0") as rows:
+            self.schema = [Column(field.name, field.type) for field in rows.schema]
+        self.note("delta_version", f"Version {self.version} of the Delta table {name} was read.")
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except FairpipeError:
+            raise
+        except Exception as error:  # deltalake raises some as plain exceptions.
+            # A store's message can quote a key.
+            reason = type(error).__name__
+            raise DataError(
+                f"The Delta table {self.name} cannot be read ({reason}). Check that its log and its files "
+                "are all there and may be read. If it uses a newer feature, upgrade deltalake."
+            ) from None
+
+    @contextmanager
+    def _query(self, sql: str) -> Iterator[pa.RecordBatchReader]:
+        from deltalake import QueryBuilder
+
+        # With one partition the rows come in the same order every time, which a seeded split relies on.
+        engine = QueryBuilder({"datafusion.execution.target_partitions": "1"})
+        with self._reading():
+            yield pa.RecordBatchReader.from_stream(engine.register("delta", self._table).execute(sql))
+
+    def _runs(self, positions: Sequence[int], plain: Collection[int], *, grouped: bool = False) -> Batches:
+        names = [quoted(self.schema[at].name) for at in positions]
+        columns = ", ".join(f'{name} as "#{at}"' for at, name in enumerate(names))
+        counted = f"select {columns}, count(*) from delta group by {', '.join(dict.fromkeys(names))}"
+        with self._query(counted if grouped else f"select {columns} from delta") as rows:
+            for batch in rows:
+                arrays = [as_stored(batch.column(i), at in plain) for i, at in enumerate(positions)]
+                yield [*arrays, *batch.columns[len(positions) :]]
+
+    def batches(self, positions: Sequence[int], plain: Collection[int]) -> Batches:
+        return self._runs(positions, plain)
+
+    def distinct_rows(self, positions: Sequence[int]) -> Batches | None:
+        nested = any(pa.types.is_nested(self.schema[at].type) for at in positions)
+        return None if nested else self._runs(positions, (), grouped=True)
+
+    def fingerprint(self) -> str:
+        """By the log alone: a version never changes, nor do its files."""
+        return hashlib.sha256(self._identity.encode()).hexdigest()
