@@ -65,6 +65,14 @@ def decoded(values: pa.Array) -> pa.Array:
     return values.dictionary_decode() if pa.types.is_dictionary(values.type) else values
 
 
+def without_unused(values: pa.Array) -> pa.Array:
+    """The same values. If they have a dictionary, it holds only what some row has."""
+    if not pa.types.is_dictionary(values.type):
+        return values
+    used = values.indices.dictionary_encode()
+    return pa.DictionaryArray.from_arrays(used.indices, values.dictionary.take(used.dictionary))
+
+
 def as_text(values: pa.Array) -> pa.Array:
     """Values of any type as plain strings."""
     values = decoded(values)

@@ -151,7 +151,7 @@ class Condition:
         try:
             # A count or a mean would be taken over a run of rows, and only WHERE refuses those.
             self._database.execute(f"DESCRIBE SELECT 1 FROM {operands} WHERE {self._sql}")
-            found = self._database.execute(f"SELECT ({self._sql})::BOOLEAN FROM {operands}").to_arrow_table()
+            found = self._database.sql(f"SELECT ({self._sql})::BOOLEAN FROM {operands}").to_arrow_table()
         except duckdb.Error as error:
             said = re.sub(r"\bc(\d+)\b", self._named, _first_line(error))
             raise self._refused(f"cannot be applied ({said}). Correct the expression") from None

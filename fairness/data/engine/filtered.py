@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from fairpipe.fairness.core.errors import DataError
 from fairpipe.fairness.core.reading import Reading
+from fairpipe.fairness.data.arrays import without_unused
 from fairpipe.fairness.data.batches import raw_values
 from fairpipe.fairness.data.codes import named_codes
 from fairpipe.fairness.data.engine.condition import Condition
@@ -70,7 +71,7 @@ class Filtered(Derived):
         counts = np.zeros(3, np.int64)
         for run, keep in self._tested(self._parts[0].batches(read, plain), read, readers):
             counts += len(keep), keep.true_count, keep.null_count
-            yield [_kept(run[read.index(at)], keep) for at in positions]
+            yield [without_unused(run[read.index(at)].filter(keep)) for at in positions]
         self._report(*counts)
 
     def distinct_rows(self, positions: Sequence[int]) -> Batches | None:
@@ -91,7 +92,7 @@ class Filtered(Derived):
                 times = run[-1].cast(pa.int64())
                 chosen = times, times.filter(keep), times.filter(keep.is_null())
                 counts += [raw_values(part).sum() if len(part) else 0 for part in chosen]
-                yield [_kept(run[at], keep) for at in (*map(read.index, positions), -1)]
+                yield [without_unused(run[at].filter(keep)) for at in (*map(read.index, positions), -1)]
         except DataError:
             # Only the rows themselves can tell in which of them a bad cell is.
             deque(self.batches(positions[:1], ()), maxlen=0)
@@ -132,12 +133,3 @@ class Filtered(Derived):
 
 def _with_operands(positions: Sequence[int], readers: Sequence[OperandReader]) -> list[int]:
     return list(dict.fromkeys([*positions, *(reader.position for reader in readers)]))
-
-
-def _kept(values: pa.Array, keep: pa.Array) -> pa.Array:
-    """The kept cells. A dictionary loses the values that only other rows have."""
-    values = values.filter(keep)
-    if not pa.types.is_dictionary(values.type):
-        return values
-    used = values.indices.dictionary_encode()
-    return pa.DictionaryArray.from_arrays(used.indices, values.dictionary.take(used.dictionary))

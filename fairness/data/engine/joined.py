@@ -4,7 +4,6 @@ import re
 import shutil
 import weakref
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from tempfile import mkdtemp
 
@@ -12,7 +11,6 @@ import pyarrow as pa
 
 from fairpipe.fairness.core.reading import Join
 from fairpipe.fairness.core.results import Notice
-from fairpipe.fairness.data.arrays import as_text, is_text
 from fairpipe.fairness.data.engine.derived import Derived
 from fairpipe.fairness.data.engine.keys import key_names
 from fairpipe.fairness.data.engine.matching import Field, Link, Matcher, Result
@@ -176,8 +174,5 @@ class Joined(Derived):
         """What DuckDB gave, as the column's own source would."""
         if position >= len(self._fields):
             return values
-        if is_text(kind := self._fields[position].type):
-            return as_text(values) if plain else as_text(values).dictionary_encode()
-        with suppress(pa.ArrowException):
-            return values.cast(kind.value_type if pa.types.is_dictionary(kind) else kind)
-        return values
+        side, at = self._fields[position]
+        return side.restored(values, at, plain)

@@ -11,7 +11,7 @@ import pyarrow as pa
 from fairpipe.fairness.core.errors import DataError, listed
 from fairpipe.fairness.data.batches import raw_values
 from fairpipe.fairness.data.engine.connection import connect
-from fairpipe.fairness.data.engine.keys import KeyColumn, exact_below, is_number
+from fairpipe.fairness.data.engine.keys import KeyColumn, exact_below
 from fairpipe.fairness.data.engine.side import Side
 from fairpipe.fairness.data.source import BATCH_ROWS
 
@@ -126,13 +126,13 @@ class Matcher:
 
     def differing(self, pairs: Sequence[tuple[Field, Field]]) -> list[bool]:
         """For each pair of columns, whether they differ in some row that the last link matches."""
-        tests = []
-        for pair in pairs:
-            one, other = (KeyColumn(field.sql, field.type, is_number(field.type)) for field in pair)
-            differ = f"({one.compared_with(other)}) IS DISTINCT FROM ({other.compared_with(one)})"
-            tests.append(f"bool_or({self.links[-1].matched} AND {differ})")
-        with self._database({field for pair in pairs for field in pair}) as database:
-            [found] = database.execute(f"SELECT {', '.join(tests)} FROM {self._joined(database)}").fetchall()
+        for field in (field for pair in pairs for field in pair):
+            field.side.add_key(field.position)
+        with self._database(()) as database:
+            compared = ((one.as_key(), other.as_key()) for one, other in pairs)
+            differ = (f"({a.compared_with(b)}) IS DISTINCT FROM ({b.compared_with(a)})" for a, b in compared)
+            tests = ", ".join(f"bool_or({self.links[-1].matched} AND {test})" for test in differ)
+            [found] = database.sql(f"SELECT {tests} FROM {self._joined(database)}").fetchall()
         return list(map(bool, found))
 
     def held(self, fields: Collection[Field], *, grouped: bool) -> Result | None:
@@ -148,7 +148,7 @@ class Matcher:
             else:
                 numbered = "(SELECT *, row_number() OVER () AS place FROM t0) t0"
                 query = f"SELECT {selected} FROM {self._joined(database, numbered)} ORDER BY t0.place"
-            result = self._saved(database.execute(query).to_arrow_reader(BATCH_ROWS), fields, grouped)
+            result = self._saved(database.sql(query).to_arrow_reader(BATCH_ROWS), fields, grouped)
             if not result.rows:
                 raise self.first.no_rows()
             for number, matched in enumerate(result.matched):
@@ -179,7 +179,7 @@ class Matcher:
                 joined = " ".join(["t0", *(link.sql for link in self.links)])
                 # A key that repeats is refused by the join itself.
                 query = f"SELECT DISTINCT ON (t0.rowid) {', '.join(field.sql for field in new)} FROM {joined}"
-                found = database.execute(f"{query} ORDER BY t0.rowid").to_arrow_table()
+                found = database.sql(f"{query} ORDER BY t0.rowid").to_arrow_table()
             for field, column in zip(new, found.columns, strict=True):
                 self._heads[rows, field] = column.combine_chunks()
         return [self._heads[rows, field] for field in fields]
@@ -220,21 +220,32 @@ def _refuse_rounded(database: "DuckDBPyConnection", field: Field) -> None:
         )
 
 
+def _offset(database: "DuckDBPyConnection", link: Link) -> str | None:
+    """SQL for a key of one whole number in 32 bits, which sort twice as fast, if it fits."""
+    if len(link.pairs) > 1 or (key := link.pairs[0][1].as_key()).sql != link.keys(own=True)[0]:
+        return None
+    if not pa.types.is_integer(key.type):
+        return None
+    [(least, most)] = database.sql(f"SELECT min({key.sql}), max({key.sql}) FROM {link.side.alias}").fetchall()
+    return f"(k0 - {least})::UINTEGER" if least is not None and least >= 0 and most - least < 2**32 else None
+
+
 def _refuse_repeats(database: "DuckDBPyConnection", link: Link) -> None:
     """Sorting the keys' hashes takes a fraction of the time and the memory that grouping the keys would."""
     alias, keys = link.side.alias, link.keys(own=True)
     named = ", ".join(f"k{at}" for at in range(len(keys)))
     selected = ", ".join(f"{key} AS k{at}" for at, key in enumerate(keys))
     known = f"(SELECT {selected} FROM {alias}) WHERE {named.replace(',', ' IS NOT NULL AND')} IS NOT NULL"
-    [(rows,)] = database.execute(f"SELECT count(*) FROM {alias}").fetchall()
+    [(rows,)] = database.sql(f"SELECT count(*) FROM {alias}").fetchall()
+    short = _offset(database, link) or f"hash({named})"
     for share in range(shares := -(-rows // _KEYS_AT_ONCE)):
         own = f" AND hash({named}) % {shares} = {share}" * (shares > 1)
-        reader = database.execute(f"SELECT hash({named}) FROM {known}{own}").to_arrow_reader(BATCH_ROWS)
-        hashes = np.concatenate([np.zeros(0, np.uint64), *(raw_values(batch.column(0)) for batch in reader)])
-        hashes.sort()
-        if not len(alike := hashes[1:][hashes[1:] == hashes[:-1]][:1000]):
+        reader = database.sql(f"SELECT {short} FROM {known}{own}").to_arrow_reader(BATCH_ROWS)
+        numbers = np.concatenate([np.zeros(0, np.uint32), *(raw_values(batch.column(0)) for batch in reader)])
+        numbers.sort()
+        if not len(alike := numbers[1:][numbers[1:] == numbers[:-1]][:1000]):
             continue
-        suspects = f"{known} AND hash({named}) IN ({', '.join(map(str, np.unique(alike)))})"
+        suspects = f"{known} AND {short} IN ({', '.join(map(str, np.unique(alike)))})"
         query = (
             f"SELECT {named}, count(*) FROM {suspects} GROUP BY ALL HAVING count(*) > 1 ORDER BY ALL LIMIT 1"
         )

@@ -1,7 +1,12 @@
-"""One table of a join, as DuckDB reads it: by itself if it can, or else from a private copy."""
+"""One table of a join, as DuckDB reads it: by itself if it can, or else from a private copy.
+
+In the copy, keys of text are whole numbers if they can be, and other text is codes if it has few values.
+Numbers are joined and grouped in half the time and the memory.
+"""
 
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fairpipe.fairness.core.errors import DataError
-from fairpipe.fairness.data.arrays import CODED_TEXT, as_text, blank_where, decoded, is_text, strings
+from fairpipe.fairness.data.arrays import as_text, blank_where, decoded, is_text, strings, without_unused
 from fairpipe.fairness.data.codes import named_codes
 from fairpipe.fairness.data.engine.connection import Rows
 from fairpipe.fairness.data.engine.keys import KeyColumn, is_number
@@ -18,9 +23,7 @@ from fairpipe.fairness.data.source import DataSource, gathered
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
-
-class _NotWholeError(Exception):
-    """A key that began with plain whole numbers holds other text too."""
+_MOST_CODES = 10_000
 
 
 class Side:
@@ -30,118 +33,136 @@ class Side:
         self, source: DataSource, missing: Mapping[str, Sequence[str]], number: int, folder: Path
     ) -> None:
         self.source, self.alias = source, f"t{number}"
-        self.keys: set[int] = set()
         self.needed: set[int] = set()
         """The columns to copy along with any others, so that the source is read once."""
-        self._codes = named_codes(source, missing)
+        self._keys: set[int] = set()
+        self._blanks = named_codes(source, missing)
         self._copy = folder / f"{self.alias}.parquet"
         self._copied: set[int] | None = None
-        self._wordy: set[int] = set()
-        """The keys of text that are known to hold more than plain whole numbers."""
-        self._whole: set[int] = set()
-        """Those that DuckDB was last given as numbers."""
+        self._wordy_keys: set[int] = set()
+        self._whole_keys: set[int] = set()
+        """The keys of text that DuckDB was last given as numbers."""
+        self._varied: set[int] = set()
+        self._dictionaries: dict[int, pa.Array] = {}
+        """What the codes stand for. They only grow, so that earlier results stay readable."""
 
     def add_key(self, position: int) -> None:
-        if position not in self.keys:
-            self.keys.add(position)
+        """Make a column one that is compared with another table's."""
+        if position not in self._keys:
+            self._keys.add(position)
             self._copied = None
 
     def key(self, position: int) -> KeyColumn:
         """Once it is attached."""
         name, kind = self.source.schema[position]
-        given = pa.int64() if position in self._whole else kind
-        return KeyColumn(f"{self.alias}.k{position}", given, is_number(kind), name not in self._codes.real)
+        given = pa.int64() if position in self._whole_keys else kind
+        return KeyColumn(f"{self.alias}.k{position}", given, is_number(kind), name not in self._blanks.real)
 
     def attach(self, database: "DuckDBPyConnection", positions: Collection[int]) -> None:
         """Make it a view that has these columns, and its keys."""
-        coded = any(self._codes.has_codes(self.source.names[at]) for at in self.keys)
-        if not coded and (rows := self.source.relation(database)) is not None:
-            named = [f"#{at + 1} AS c{at}" for at in positions] + [f"#{at + 1} AS k{at}" for at in self.keys]
+        has_codes = any(self._blanks.has_codes(self.source.names[at]) for at in self._keys)
+        if not has_codes and (rows := self.source.relation(database)) is not None:
+            named = [f"#{at + 1} AS c{at}" for at in positions] + [f"#{at + 1} AS k{at}" for at in self._keys]
             rows.project(", ".join(named)).create_view(self.alias)
-            self._whole = set()
+            self._whole_keys = set()
             return
         # A database may give its rows in another order each time, so columns are never added to a copy.
         while self._copied is None or not self._copied.issuperset(positions):
-            with suppress(_NotWholeError):
-                self._write(wanted := sorted({*positions, *self.needed, *(self._copied or ())}))
-                self._copied = set(wanted)
+            self.needed |= {*positions}
+            self._copied = None
+            if self._write(sorted(self.needed)):
+                self._copied = set(self.needed)
         database.read_parquet(str(self._copy), hive_partitioning=False).create_view(self.alias)
-        self._whole = self._of_text() - self._wordy
+        self._whole_keys = self._keys_of_text() - self._wordy_keys
 
     def attach_head(self, database: "DuckDBPyConnection", rows: int) -> None:
         """Make it a table of the keys of its first rows."""
-        if not (head := self.source.head(keys := sorted(self.keys), rows)):
+        if not (head := self.source.head(keys := sorted(self._keys), rows)):
             raise self.no_rows()
-        for at, values in zip(keys, head, strict=True):
-            with suppress(_NotWholeError):
-                self._stored_key(values, at)
-        arrays = list(map(self._stored_key, head, keys))
-        database.register("head", Rows(arrays, [f"k{at}" for at in keys]))
+        database.register("head", Rows(list(map(self._stored_key, head, keys)), [f"k{at}" for at in keys]))
         database.execute(f"CREATE TABLE {self.alias} AS FROM head")
-        self._whole = self._of_text() - self._wordy
+        self._whole_keys = self._keys_of_text() - self._wordy_keys
 
-    def _of_text(self) -> set[int]:
-        return {at for at in self.keys if is_text(self.source.schema[at].type)}
-
-    def _write(self, positions: Sequence[int]) -> None:
-        import pyarrow.parquet as pq
-
-        read = sorted({*positions, *self.keys})
-        with ExitStack() as stack:
-            writer = None
-            for run in gathered(self.source.batches(read, self.keys)):
-                arrays = dict(zip(read, run, strict=True))
-                columns = {f"c{at}": _storable(arrays[at], self.source.schema[at].type) for at in positions}
-                columns |= {f"k{at}": self._stored_key(arrays[at], at) for at in self.keys}
-                rows = pa.Table.from_arrays(list(columns.values()), list(columns))
-                writer = writer or stack.enter_context(
-                    pq.ParquetWriter(
-                        self._copy,
-                        rows.schema,
-                        compression="none",
-                        use_dictionary=[name for name in columns if columns[name].type == CODED_TEXT],
-                        write_statistics=[
-                            name for name in columns if pa.types.is_integer(columns[name].type)
-                        ],
-                        store_schema=False,
-                    )
-                )
-                writer.write_table(rows)
-        if writer is None:
-            raise self.no_rows()
-
-    def _stored_key(self, values: pa.Array, position: int) -> pa.Array:
-        """Whole numbers are joined several times faster than their text."""
-        name, kind = self.source.schema[position]
-        values = self._codes.blank(values, name)
-        if not is_text(kind):
-            return _storable(values, kind)
-        if position in self._wordy:
-            return as_text(values)
-        if (whole := _whole_numbers(as_text(values))) is None:
-            self._wordy.add(position)
-            raise _NotWholeError
-        return whole
+    def restored(self, values: pa.Array, position: int, plain: bool) -> pa.Array:
+        """What DuckDB gave for a column, as its source would have."""
+        if not is_text(kind := self.source.schema[position].type):
+            with suppress(pa.ArrowException):
+                return values.cast(_undecorated(kind))
+            return values
+        if not pa.types.is_integer(values.type):
+            return as_text(values) if plain else as_text(values).dictionary_encode()
+        coded = pa.DictionaryArray.from_arrays(values, self._dictionaries[position])
+        return decoded(coded) if plain else without_unused(coded)
 
     def no_rows(self) -> DataError:
-        return DataError(
-            f"{self.source.name} has no rows of data, so it cannot be joined. Give one that has."
-        )
+        return DataError(f"{self.source.name} has no rows of data. Give a table with at least one row.")
+
+    def _keys_of_text(self) -> set[int]:
+        return {at for at in self._keys if is_text(self.source.schema[at].type)}
+
+    def _write(self, positions: Sequence[int]) -> bool:
+        """Copy the columns. It gives up, to be called again, if one turns out to need its text after all."""
+        import pyarrow.parquet as pq
+
+        read = sorted({*positions, *self._keys})
+        runs = gathered(self.source.batches(read, self._keys | self._varied))
+        tables = (self._stored(dict(zip(read, run, strict=True)), positions) for run in runs)
+        if (first := next(tables, None)) is None:
+            raise self.no_rows()
+        # Knowing the range of a number, DuckDB holds it in fewer bytes.
+        ranged = [field.name for field in first.schema if pa.types.is_integer(field.type)]
+        plain = {"compression": "none", "use_dictionary": False, "store_schema": False}
+        with pq.ParquetWriter(self._copy, first.schema, write_statistics=ranged, **plain) as writer:
+            for table in chain([first], tables):
+                if table.schema != first.schema:
+                    return False
+                writer.write_table(table)
+        return True
+
+    def _stored(self, run: Mapping[int, pa.Array], positions: Sequence[int]) -> pa.Table:
+        columns = {f"c{at}": self._stored_column(run[at], at) for at in positions}
+        columns |= {f"k{at}": self._stored_key(run[at], at) for at in sorted(self._keys)}
+        return pa.Table.from_arrays(list(columns.values()), list(columns))
+
+    def _stored_column(self, values: pa.Array, position: int) -> pa.Array:
+        if is_text(kind := self.source.schema[position].type) and position not in self._varied:
+            coded = values if pa.types.is_dictionary(values.type) else as_text(values).dictionary_encode()
+            cells, known = as_text(coded.dictionary), self._dictionaries.get(position, strings([]))
+            if len(known := pa.concat_arrays([known, cells.drop_null()]).unique()) <= _MOST_CODES:
+                self._dictionaries[position] = known
+                return pc.index_in(cells, known).take(coded.indices)
+            self._varied.add(position)
+        return _of_one_type(values, kind)
+
+    def _stored_key(self, values: pa.Array, position: int) -> pa.Array:
+        name, kind = self.source.schema[position]
+        values = _of_one_type(self._blanks.blank(values, name), kind)
+        if is_text(kind) and position not in self._wordy_keys:
+            if (whole := _whole_numbers(values)) is not None:
+                return whole
+            self._wordy_keys.add(position)
+        return values
 
 
 def _whole_numbers(text: pa.Array) -> pa.Array | None:
     """The cells as numbers, if that loses nothing, not even a leading zero."""
-    text = blank_where(pc.equal(text, strings([""])[0]), text)
-    padded = text.filter(pc.starts_with(text, "0"))
-    if pc.ascii_is_decimal(text).false_count or pc.match_substring_regex(padded, "^0.").true_count:
+    if pc.ascii_is_decimal(text).false_count:
+        text = blank_where(pc.equal(text, strings([""])[0]), text)
+        if pc.ascii_is_decimal(text).false_count:
+            return None
+    if pc.match_substring_regex(text.filter(pc.starts_with(text, "0")), "^0.").true_count:
         return None
     with suppress(pa.ArrowInvalid):
         return text.cast(pa.int64())
     return None
 
 
-def _storable(values: pa.Array, kind: pa.DataType) -> pa.Array:
-    """A run in the one type that all runs of its column have."""
+def _undecorated(kind: pa.DataType) -> pa.DataType:
+    return kind.value_type if pa.types.is_dictionary(kind) else kind
+
+
+def _of_one_type(values: pa.Array, kind: pa.DataType) -> pa.Array:
+    """A run in the type that all runs of its column are copied in."""
     if is_text(kind) or pa.types.is_null(kind):
-        return values if values.type == CODED_TEXT else as_text(values).dictionary_encode()
-    return decoded(values).cast(kind.value_type if pa.types.is_dictionary(kind) else kind)
+        return as_text(values)
+    return decoded(values).cast(_undecorated(kind))
