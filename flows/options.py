@@ -113,7 +113,10 @@ class Profiled(Options):
 class Located(Options):
     data: Annotated[
         Location | None,
-        Flag("The table: CSV, TSV, xlsx, JSON Lines or Parquet; - for standard input.", ("--csv", "--data")),
+        Flag(
+            "The table: a file, a folder, a quoted pattern, a URL or a database; - for standard input.",
+            ("--csv", "--data"),
+        ),
     ] = None
 
 

@@ -26,7 +26,6 @@ from fairpipe.tasks.model import load_trained
 from fairpipe.tasks.stage import scratch_store
 
 if TYPE_CHECKING:
-    import pandas as pd
     from sklearn.pipeline import Pipeline
 
 _NOT_OFFERED = {
@@ -74,7 +73,7 @@ class WorkflowResult:
 
 def execute_workflow(
     config: PipelineConfig | Mapping[str, Any] | str | PathLike[str],
-    df: "pd.DataFrame",
+    df: object,
     output_dir: str | PathLike[str] | None = None,
     min_group_size: int = MIN_GROUP_SIZE,
     train_size: float = TRAIN_SIZE,
@@ -93,7 +92,7 @@ def execute_workflow(
 
     Args:
         config: An audit config with a `training` section: its file, its keys, or a `PipelineConfig`.
-        df: The table.
+        df: The table: a pandas or Polars frame, an Arrow table, or whatever else `load_data` takes.
         output_dir: A folder for the report, the config, the evidence and the model.
         min_group_size: Smaller groups are reported, but not compared.
         train_size: The share of rows to train on.

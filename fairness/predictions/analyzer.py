@@ -5,8 +5,6 @@ import logging
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar, Unpack, cast
 
-import pandas as pd
-
 from fairpipe.fairness.core.config import MIN_GROUP_SIZE, Measurement
 from fairpipe.fairness.core.errors import ConfigError, refuse_options
 from fairpipe.fairness.core.metric_registry import METRICS, TabularMetric
@@ -126,7 +124,7 @@ class FairnessAnalyzer:
     @classmethod
     def from_dataframe(
         cls,
-        df: pd.DataFrame,
+        df: object,
         y_pred_col: str | None = None,
         sensitive_col: str | Sequence[str] | None = None,
         y_true_col: str | None = None,
@@ -137,7 +135,7 @@ class FairnessAnalyzer:
         """An analyzer whose methods need no arguments.
 
         Args:
-            df: The rows.
+            df: The rows: a pandas or Polars frame, or an Arrow table.
             y_pred_col, y_true_col, y_score_col: The columns of decisions, true outcomes and scores.
             sensitive_col: The column of groups, or several to measure their intersection.
             min_group_size, **options: As for the class. `weight`, `control`, `unit`, `survey_weight` and

@@ -8,6 +8,7 @@ from typing import Any
 
 from fairpipe.fairness.client.endpoint import Endpoint
 from fairpipe.fairness.core.errors import ConfigError, listed
+from fairpipe.fairness.core.globs import split_glob
 from fairpipe.fairness.core.pipeline_config import PipelineConfig, load_config
 from fairpipe.fairness.llm.config import LLMEvalConfig, load_llm_eval_config
 from fairpipe.fairness.scorers.settings import Distance, Toxicity
@@ -153,7 +154,8 @@ def inside(folder: Path, given: Path, key: str) -> Path:
     try:
         path = (folder / given).resolve()
         if path.is_relative_to(folder):
-            links = (entry for entry in path.rglob("*") if entry.is_symlink())
+            # A pattern can reach whatever lies below the folder where it starts.
+            links = (entry for entry in split_glob(path)[0].rglob("*") if entry.is_symlink())
             if all(link.resolve().is_relative_to(folder) and not link.is_dir() for link in links):
                 return path
     except (OSError, ValueError, RuntimeError):  # Too long, a NUL, or a loop of links.

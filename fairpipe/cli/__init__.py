@@ -15,7 +15,7 @@ from typer.main import get_command
 
 from fairpipe.cli import stdout
 from fairpipe.cli.app import application
-from fairpipe.cli.parsing import named_command, spread_sensitive, with_flags
+from fairpipe.cli.parsing import named_command, refuse_expanded_pattern, spread_sensitive, with_flags
 from fairpipe.fairness.core.environment import skip_pydantic_plugins
 from fairpipe.fairness.core.errors import EXIT_BAD_INPUT, EXIT_UNEXPECTED, ConfigError, FairpipeError
 from fairpipe.fairness.core.passwords import without_passwords
@@ -44,7 +44,7 @@ def _invoke(arguments: Sequence[str]) -> int:
     except FairpipeError as error:
         raise FairpipeError(with_flags(str(error), command)) from None
     except typer.TyperException as error:
-        message = error.format_message()
+        refuse_expanded_pattern(message := error.format_message(), arguments)
         for name, remedy in _NOT_OFFERED.items():
             if message.startswith("No such") and name in message.replace("'", " ").split()[:4]:
                 raise ConfigError(f"{name} is not offered. {remedy}") from None

@@ -1,7 +1,10 @@
 """What the parser would let through: an option whose second value silently replaces its first."""
 
+import os
 import re
 from collections.abc import Sequence
+from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 from fairpipe.fairness.core.errors import ConfigError
@@ -15,6 +18,19 @@ def spread_sensitive(arguments: Sequence[str]) -> list[str]:
             spread.append("--sensitive")
         spread.append(argument)
     return spread
+
+
+def refuse_expanded_pattern(message: str, arguments: Sequence[str]) -> None:
+    """Given `logs/*.csv` without quotes, a shell passes each file as an argument of its own."""
+    if "unexpected extra argument" not in message:
+        return
+    for first, second in pairwise(word.removeprefix("--data=") for word in arguments):
+        if os.path.lexists(first) and os.path.lexists(second):
+            pattern = Path(first).parent / f"*{''.join(Path(first).suffixes[-2:])}"
+            raise ConfigError(
+                f"several files are given for one table: {first}, {second}. Name their folder, or put a "
+                f"pattern in quotes so that the shell leaves it whole, as in '{pattern}'."
+            )
 
 
 def with_flags(message: str, command: Any) -> str:

@@ -159,6 +159,13 @@ def decisions():
     return for_each_group(people, sex=["female", "male"], race=["a", "b"])
 
 
+@supplies("sources.md")
+def sources():
+    Path("logs").mkdir()
+    for sex, rows in decisions().groupby("sex"):
+        rows.to_json(f"logs/{sex}.jsonl.gz", orient="records", lines=True)
+
+
 def recorded(folder, name="control"):
     shutil.copytree(f"fixtures/llm/{name}", folder, dirs_exist_ok=True)
 

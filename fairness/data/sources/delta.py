@@ -1,6 +1,7 @@
 """Delta tables, through deltalake, which applies deletion vectors and column mapping."""
 
 import hashlib
+import os
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -26,6 +27,11 @@ def open_if_own(origin: DataOrigin) -> DataSource | None:
     return Delta(place := place.resolve(), place.name)
 
 
+def _storage_options() -> dict[str, str] | None:
+    """Unlike the other drivers, deltalake must be told twice that an endpoint has no TLS."""
+    return {"allow_http": "true"} if os.environ.get("AWS_ENDPOINT_URL", "").startswith("http://") else None
+
+
 class Delta(DataSource):
     """The version that was current when it was opened, whatever is written meanwhile."""
 
@@ -36,7 +42,7 @@ class Delta(DataSource):
         except ImportError:
             raise missing_extra(f"{name} is a Delta table", "delta") from None
         with self._reading():
-            self._table = DeltaTable(place)
+            self._table = DeltaTable(place, storage_options=_storage_options())
             self.version = self._table.version()
             files = sorted(uri.rpartition("/")[2] for uri in self._table.file_uris())
             self._identity = repr((self._table.metadata().id, self.version, files))

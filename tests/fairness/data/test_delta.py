@@ -12,6 +12,7 @@ from deltalake import DeltaTable, write_deltalake
 
 from fairpipe.fairness.core.errors import ConfigError, DataError
 from fairpipe.fairness.data.table import load_data, open_table
+from tests.flows.clusters import s3_server
 
 ROWS = pa.table({"id": [0, 1, 2, 3], 'The "Group".x': [*"fmfm"], "year": [2023, 2023, 2024, 2024]})
 
@@ -92,3 +93,14 @@ def test_a_file_that_is_gone_is_an_error(delta):
     shutil.rmtree(delta / "year=2024")
     with pytest.raises(DataError, match="Delta table loans cannot be read"):
         load_data(delta)
+
+
+@pytest.mark.slow
+def test_a_table_in_a_store(delta, tmp_path):
+    DeltaTable(delta).delete("id = 1")
+    with s3_server(tmp_path) as s3:
+        for file in (path for path in delta.rglob("*") if path.is_file()):
+            s3.put_object(Bucket="audits", Key=str(file.relative_to(tmp_path)), Body=file.read_bytes())
+        assert ids("s3://audits/loans") == [0, 2, 3]
+        with pytest.raises(DataError, match="Delta format"):
+            open_table("s3://audits/loans/**/*.parquet")
