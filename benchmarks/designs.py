@@ -135,7 +135,7 @@ def counted(table, sample, regression=False, sensitive=("group",)):
         predictions = Predictions(
             y_true="y", y_pred="decision", score=None if sample.classes > 2 else "score"
         )
-    return count(open_table(table), predictions, grouping)
+    return count(open_table(table), predictions, grouping, scores_are="estimates" if regression else None)
 
 
 def simulate(sample, simulations, seed=0, only=None):

@@ -79,7 +79,8 @@ def about_design(
         facts.append(f"were drawn within strata of {design.survey_strata!r}")
     if design.survey_weight:
         facts.append(f"are weighted by {design.survey_weight!r}")
-    message = f"The {counts.n.sum():,.0f} rows {' and '.join(facts)}. Intervals and p-values allow for that"
+    said = " and ".join(filter(None, [", ".join(facts[:-1]), facts[-1]]))
+    message = f"The {counts.n.sum():,.0f} rows {said}. Intervals and p-values allow for that"
     name, what = ("mae", "mean errors") if counts.layout.regression else ("selection_rate", "selection rates")
     widths = [
         np.sqrt(quantity.scatter.effects(mix, at).at(quantity.z))

@@ -61,31 +61,28 @@ class BlankLabels:
     @cached_property
     def _excess(self) -> Floats:
         """The blanks of a cell beyond what its group's other decision, or other groups', would explain."""
-        counts, used = self.groups.counts, self.groups.counts.p >= 0
-        rows, blank = self.blank + self.labelled, self.blank
-        open_, worth = self.unseen, np.ones((len(rows), 1))
-        if counts.weight is not None:
-            per = divide(rows, self._table(counts.mass * used), 0.0)
-            blank, open_ = (
-                per * self._table(counts.mass * own) for own in (used & (counts.y < 0), self.open)
-            )
-        if blank.any() and (scatter := self.groups.quantities.scatter(used, counts.y < 0)):
-            # Blanks that come by whole units stray further by chance.
-            strata = (
-                np.bincount(counts.stratum, counts.mass, counts.layout.strata)
-                if self.groups.attribute
-                else np.array([counts.mass.sum()])
-            )
-            worth = 1 / np.maximum(1, scatter.effects(strata / strata.sum(), slice(None)).robust)[:, None]
+        counts, rows = self.groups.counts, self.blank + self.labelled
+        # Survey weights say what share of a cell's rows its blanks stand for.
+        decided = counts.mass * (counts.p >= 0)
+        per = divide(rows, self._table(decided), 0.0)
+        blank, unseen = (per * self._table(decided * own) for own in (counts.y < 0, self.open))
         lacking, seen = (one * self.groups.compared[:, None] for one in (blank, rows))
         others = [
             divide(lacking.sum(axis, keepdims=True) - lacking, seen.sum(axis, keepdims=True) - seen, 1.0)
             for axis in (0, 1)
         ]
         usual = np.maximum(*others)
-        excess = blank - open_ - rows * usual
-        evident = excess > _EVIDENT * np.sqrt(rows * np.maximum(0, usual * (1 - usual)) / worth)
-        return np.where(evident, excess * divide(self.blank - self.unseen, blank - open_, 0.0), 0)
+        excess = blank - unseen - rows * usual
+        evident = excess > _EVIDENT * np.sqrt(rows * np.maximum(0, usual * (1 - usual)) * self._clumping())
+        return np.where(evident, excess * divide(self.blank - self.unseen, blank - unseen, 0.0), 0)
+
+    def _clumping(self) -> Floats:
+        """Each group's design effect for its share of blanks. Those that come by units stray further."""
+        groups, counts = self.groups, self.groups.counts
+        if not (self.blank.any() and (scatter := groups.quantities.scatter(counts.p >= 0, counts.y < 0))):
+            return np.ones(1)
+        mix = groups.quantities.one("selection_rate").mix
+        return np.maximum(1, scatter.effects(mix, slice(None)).robust)[:, None]
 
     def _filled(self, counts: Counts, share: Floats | float, y: Ints) -> ComparedGroups:
         """The groups with `y` in this share of each cell of blanks, and the rest like their labelled rows.
@@ -99,14 +96,11 @@ class BlankLabels:
         rest = counts.mass * (1 - share) * decided
         weight = np.where(counts.y >= 0, divide(self._in_stratum(rest), self._in_stratum(labelled), 1.0), 1)
         weight = np.where(share > 0, share, np.where(decided, weight, 1))
-        weight /= divide(self._table(rest * ~self.open), self._table(labelled * decided), 1.0).max(axis=1)[
-            self._cell[0]
-        ]
-        y = np.where(share > 0, y, counts.y)
+        stretch = divide(self._table(rest * ~self.open), self._table(labelled * decided), 1.0)
+        weight /= stretch.max(axis=1)[self._cell[0]]
         units = counts.units and replace(counts.units, amount=counts.units.amount * weight[counts.units.cell])
-        return self.groups.of(
-            replace(counts, y=y, n=counts.n * weight, total=counts.total * weight, units=units)
-        )
+        filled = replace(counts, n=counts.n * weight, total=counts.total * weight, units=units)
+        return self.groups.of(replace(filled, y=np.where(share > 0, y, counts.y)))
 
     @cached_property
     def typical(self) -> ComparedGroups:
