@@ -9,14 +9,17 @@ are above the level by more than chance explains.
 import sys
 
 import numpy as np
+import pyarrow as pa
 from scipy.stats import binom
 
 from benchmarks.coverage import DESIGNS, draw
-from fairpipe.fairness.core.config import Measurement
+from fairpipe.fairness.core.config import NO_UNIT, Grouping, Measurement, Predictions
 from fairpipe.fairness.core.metric_registry import METRICS
+from fairpipe.fairness.data.table import table_from_frame
 from fairpipe.fairness.monitoring.drift import movements
 from fairpipe.fairness.predictions.compared_groups import ComparedGroups
 from fairpipe.fairness.predictions.counting.counts import Counts, Layout
+from fairpipe.fairness.predictions.counting.stream import count
 from fairpipe.fairness.predictions.counting.tally import NO_VALUE
 from fairpipe.fairness.predictions.group_table import group_rows
 from fairpipe.fairness.predictions.metrics import compute
@@ -88,6 +91,19 @@ def simulate_all_gaps(design, simulations, regression):
     return float(np.mean([any(one.moved for one in movements(*pair, ALPHA)) for pair in pairs]))
 
 
+def simulate_people(people, simulations, unit="person"):
+    """False alarms where each person's rows are much alike, and the rates stay as they are."""
+    rng, person = np.random.default_rng(0), np.repeat(np.arange(people), 20)
+    grouping = Grouping(sensitive=["group"], unit=unit)
+
+    def report():
+        merit = 2 * rng.normal(size=people)[person] + rng.normal(size=len(person)) + person % 2
+        table = pa.table({"person": person, "group": person % 2, "p": (merit > 1).astype("i1")})
+        return measured(count(table_from_frame(table), Predictions(y_pred="p"), grouping), (GAP,))
+
+    return float(np.mean([movements(report(), report(), ALPHA)[0].moved for _ in range(simulations)]))
+
+
 def main():
     simulations = int(sys.argv[1]) if sys.argv[1:] else 1000
     print(f"{simulations:,} comparisons of each design, at alpha {ALPHA}\n")
@@ -101,6 +117,11 @@ def main():
     for name, design in MOVING.items():
         power = [simulate(*design, simulations, rows=rows) for rows in (True, False)]
         print(f"| {name} | {power[0]:.3f} | {power[1]:.3f} |", flush=True)
+    print("\n| No change, 20 rows a person | False alarms | With `unit: none` |\n|---|---|---|")
+    for people in (10, 40, 200):
+        alarms = [simulate_people(people, simulations, unit) for unit in ("person", NO_UNIT)]
+        missed |= alarms[0] > binom.isf(0.001, simulations, ALPHA) / simulations
+        print(f"| {people} people | {alarms[0]:.3f} | {alarms[1]:.3f} |", flush=True)
     fewer = max(1, simulations // 5)
     print(
         f"\n| No change, {fewer} comparisons | Any gap of a classifier | Mean absolute error |\n|---|---|---|"

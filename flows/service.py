@@ -85,6 +85,9 @@ def validate(parts: Path, limits: Limits) -> dict[str, Any]:
         positive_label=asked.positive_label,
         lower_is_better=asked.lower_is_better,
         missing={names.get(name, name): codes for name, codes in body.missing.items()},
+        unit=body.unit,
+        survey_weight=body.survey_weight,
+        survey_strata=body.survey_strata,
     )
     if kinds == {"scores"}:
         # Scores with no cut-off support no other metric.

@@ -96,6 +96,7 @@ class Provenance(TypedView):
     selected: str | None = None
     """What being selected means."""
     lower_is_better: bool = False
+    survey_weight: str | None = None
     target: str | None = None
     held_out_rows: int | None = None
     method: str | None = None

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fairpipe.fairness.core.config import Grouping
+from fairpipe.fairness.core.config import Design, Grouping
 from fairpipe.fairness.core.errors import DataError, suggest
 from fairpipe.fairness.data.source import name_key
 from fairpipe.fairness.groups.naming import Assignment, assign_groups, cell_text, group_key, is_unknown
@@ -69,10 +69,15 @@ def is_identifier(name: str, values: "pd.Series[float]", rows: int) -> bool:
     return bool(values.max() - values.min() < 3 * rows)
 
 
+def groups_alone(grouping: Grouping) -> Grouping:
+    """Without the controls and the design, whose columns a frame need not have."""
+    return grouping.model_copy(update={"control": None, **dict(Design())})
+
+
 def groups_of(frame: pd.DataFrame, grouping: Grouping, asked_by: str = "sensitive") -> Assignment:
     """Each row's groups, read from the sensitive columns alone."""
     columns = {name: frame[find_column(frame, name, asked_by)] for name in grouping.sensitive}
-    return assign_groups(pd.DataFrame(columns, copy=False), grouping.model_copy(update={"control": None}))
+    return assign_groups(pd.DataFrame(columns, copy=False), groups_alone(grouping))
 
 
 def fitted_groups(

@@ -175,7 +175,11 @@ def _obstacle(old: _Side | None, new: _Side) -> str | None:
         if result.ci is None or not result.ci[0] < result.ci[1]:
             return f"the {when} result has no interval."
     had, has = old.result.about, new.result.about
-    for setting, was, now in (("control", had.control, has.control), ("scorer", had.scorer, has.scorer)):
+    for setting, was, now in (
+        ("control", had.control, has.control),
+        ("scorer", had.scorer, has.scorer),
+        ("survey weight", old.report.about.survey_weight, new.report.about.survey_weight),
+    ):
         if was != now:
             return f"the {setting} was {was or 'none'} and is now {now or 'none'}."
     groups, others = old.result.n_per_group.keys(), new.result.n_per_group.keys()

@@ -162,9 +162,8 @@ def count_arrays(
     positive, harm = _labels_of(options.get("positive_label")), bool(options.get("lower_is_better"))
     table = table_from_frame(frame, "the data", missing=missing)
     counts = count(table, predictions, grouping, positive, lower_is_better=harm, scores_are=scores_are)
-    if counts.layout.design:
-        named = Design(**{key: called[key] for key in design})
-        counts = counts.noting(design=named, notices=(*found_unit, *counts.layout.notices))
+    counts = counts.designed_as(Design(**{key: called[key] for key in design}))
+    counts = counts.noting(notices=(*found_unit, *counts.layout.notices))
     if harm or not counts.layout.decided or counts.layout.classes:
         return counts
     cut_score = called.get("y_score") if predictions.selects else None

@@ -11,20 +11,16 @@ from fairpipe.fairness.core.metric_registry import METRICS, TabularMetric
 from fairpipe.fairness.core.results import Interval
 from fairpipe.fairness.predictions.compared_groups import ComparedGroups
 from fairpipe.fairness.predictions.counting.counts import Pairs
+from fairpipe.fairness.predictions.joint_draws import joint_draws
 from fairpipe.fairness.predictions.metrics import compute
 from fairpipe.fairness.predictions.quantities import DECISION_RATES
 from fairpipe.fairness.report.model import Section
-from fairpipe.fairness.stats.estimates import Floats, divide
-from fairpipe.fairness.stats.intervals import affordable
 from fairpipe.fairness.stats.paired import Resampled, paired_change
 
 MOST_GROUPS = 32
 """Pairs of leads grow with the fourth power of the groups."""
 FEWEST_SELECTED = 5
 """Under this, a ratio's errors are too lopsided to be resampled."""
-
-# The cells of a group in a stratum: label (blank, 0, 1) by baseline decision by mitigated decision.
-_Y, _BASELINE, _MITIGATED = np.indices((3, 2, 2)).reshape(3, -1) - np.array([[1], [0], [0]])
 
 
 def changes(pairs: Pairs, settings: Measurement, metrics: Collection[str] = METRICS) -> Section:
@@ -76,7 +72,8 @@ def _can_pair(metric: TabularMetric, both: Sequence[ComparedGroups]) -> bool:
         return False
     compared = both[0].compared
     rates = [groups.quantities["selection_rate"][0] for groups in both]
-    selected = min((rate.estimates.value * rate.n)[compared].min() for rate in rates)
+    sizes = [rate.n if both[0].counts.units is None else rate.estimates.trials for rate in rates]
+    selected = min((rate.estimates.value * n)[compared].min() for rate, n in zip(rates, sizes, strict=True))
     return compared.sum() <= MOST_GROUPS and (metric.form != "ratio" or round(selected) >= FEWEST_SELECTED)
 
 
@@ -90,7 +87,7 @@ def _paired(metric: TabularMetric, both: Sequence[ComparedGroups]) -> Interval:
     balanced = metric.name == "balanced_accuracy"
     names = ("tpr", "fpr") if balanced else metric.quantities
     models = []
-    for groups, draws in zip(both, np.stack([_draws(name, both) for name in names], axis=1), strict=True):
+    for groups, draws in zip(both, joint_draws(names, both), strict=True):
         rates = np.array([groups.quantities[name][0].estimates.value[groups.compared] for name in names])
         if metric.form != "overall":
             models.append((Resampled.shares if metric.form == "ratio" else Resampled.leads)(rates, draws))
@@ -100,30 +97,3 @@ def _paired(metric: TabularMetric, both: Sequence[ComparedGroups]) -> Interval:
             models.append(Resampled.of(rates[0], draws[0]))
     low, high = paired_change(models[0], models[1], both[0].settings.ci_level)
     return (-high, -low) if metric.form == "ratio" else (low, high)
-
-
-def _draws(name: str, both: Sequence[ComparedGroups]) -> Floats:
-    """A rate by model, group and draw. Each draw resamples every group's joint counts within strata."""
-    groups, counts, settings = both[0], both[0].counts, both[0].settings
-    sizes = [model.quantities[name][0].cells[groups.compared] for model in both]
-    # The report's own mix: the pooled strata in which every compared group has rows.
-    mixes = [size.sum(axis=0) * (size > 0).all(axis=0) for size in sizes]
-    strata = len(mixes[0])
-    table = np.zeros((len(groups.names), strata, len(_Y)))
-    cell = 4 * (counts.y + 1) + 2 * counts.p + both[1].counts.p
-    np.add.at(table, (groups.partition.codes, counts.stratum % strata, cell), counts.n)
-    outcomes = [DECISION_RATES[name](_Y, decision, 1) for decision in (_BASELINE, _MITIGATED)]
-    used = outcomes[0][0] | outcomes[1][0]
-    table = table[groups.compared] * used
-    # Added observations, or models that happened to agree on every row would look certain to agree always.
-    added = np.where(_BASELINE == _MITIGATED, 0.5, 1.5) * used * (_Y >= 0)
-    added /= 1 if name in ("tpr", "fpr") else 2  # The other rates share them between the two labels.
-    rng = np.random.default_rng([settings.random_state, *name.encode()])
-    draws = affordable(max(settings.resamples, 1000), table.size // 4)
-    rates = np.zeros((2, len(table), draws))
-    for group, cells in enumerate(table):
-        chances = (cells + added) / (cells + added).sum(axis=1, keepdims=True)
-        drawn = rng.multinomial(np.rint(cells.sum(axis=1)).astype(np.int64), chances, (draws, strata))
-        for model, ((base, success), mix) in enumerate(zip(outcomes, mixes, strict=True)):
-            rates[model, group] = divide(drawn @ (base & success), drawn @ base, 0.5) @ mix / mix.sum()
-    return rates

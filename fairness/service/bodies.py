@@ -55,6 +55,12 @@ class PredictionsBody(Body):
     """Each row's group."""
     y_true: Column | None = None
     """Each row's true outcome."""
+    unit: Column | None = None
+    """Each row's person, household or sampling unit."""
+    survey_weight: Column | None = None
+    """Each row's sampling weight."""
+    survey_strata: Column | None = None
+    """Each row's stratum of the survey."""
     missing: dict[Literal["y_pred", "y_true", "sensitive"], Texts] = {}
     """The codes in a column that mean "no value"."""
 

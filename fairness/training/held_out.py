@@ -69,8 +69,7 @@ def count_decided(
         columns,
         Grouping(sensitive=grouping.sensitive, control=grouping.control, groups=kept, **carried),
     )
-    if counts.layout.design:
-        counts = counts.noting(design=Design(unit=grouping.unit_column, survey_weight=grouping.survey_weight))
+    counts = counts.designed_as(Design(unit=grouping.unit_column, survey_weight=grouping.survey_weight))
     return turned_round(counts, None) if lower_is_better else counts
 
 

@@ -8,6 +8,7 @@ from fairpipe.fairness.core.config import Measurement
 from fairpipe.fairness.core.metric_registry import CONDITIONS, METRICS
 from fairpipe.fairness.core.results import Doubt, Notice
 from fairpipe.fairness.models.decision import DecisionRule
+from fairpipe.fairness.predictions.compared_groups import ComparedGroups
 from fairpipe.fairness.predictions.counting.counts import Counts, ModelDoubt
 from fairpipe.fairness.predictions.cutoff_curve import cut_at, gaps, is_cut
 
@@ -47,12 +48,20 @@ def with_doubts(
     selected, asked = counts.selection_rate, decision.select_rate
     if not decision.given:
         doubts += cutoff_doubts(counts, min_group_size, trained=True)
-    elif asked and abs(selected - asked) > _NEAR + 1.5 / np.sqrt(counts.n.sum()):
+    elif asked and abs(selected - asked) > _NEAR + 1.5 / np.sqrt(_trials(counts)):
         cause = f"The model selects {selected:.1%} of the held-out rows, not {asked:.1%}"
         message = f"{cause}. Many scores tie, or the rows with a label are unlike the others."
         said.append(Notice(code="select_rate_missed", message=message))
         doubts += _elsewhere(counts, asked, min_group_size, cause, "Set training.cutoff instead.", True)
     return counts.noting(doubts=(*doubts, *_unlabelled(counts)), notices=tuple(said))
+
+
+def _trials(counts: Counts) -> float:
+    """How many independent rows the decisions are worth."""
+    everyone = ComparedGroups(counts, counts.partition([]), Measurement())
+    trials = everyone.quantities["selection_rate"][0].estimates.trials
+    assert trials is not None
+    return float(trials[0])
 
 
 def _is_extreme(share: float) -> bool:

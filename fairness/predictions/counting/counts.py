@@ -127,6 +127,11 @@ class Counts:
         """A copy whose layout also holds what the rows cannot show. It is saved with them, for `verify`."""
         return replace(self, layout=self.layout.model_copy(update=facts))
 
+    def designed_as(self, design: Design) -> Self:
+        """With the user's names for the design's columns, where they were counted under others."""
+        provenance = self.layout.provenance | design.design_columns()
+        return self.noting(design=design, provenance=provenance) if self.layout.design else self
+
     def folded(self, p: Ints, unscored: Mask) -> Self:
         """The cells with these decisions and, of their scores, only whether they have one."""
         columns = [*self.groups, self.stratum, self.y, p, unscored.astype(np.int8)]

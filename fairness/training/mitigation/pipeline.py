@@ -17,7 +17,7 @@ from fairpipe.fairness.core.pipeline_config import Method, PipelineConfig, Step
 from fairpipe.fairness.core.settings import Names
 from fairpipe.fairness.data.sources.frame import as_pandas
 from fairpipe.fairness.groups.naming import Assignment, assign_groups, is_unknown
-from fairpipe.fairness.models.columns import Groups, find_column, folded
+from fairpipe.fairness.models.columns import Groups, find_column, folded, groups_alone
 from fairpipe.fairness.models.decision import DecisionRule
 from fairpipe.fairness.predictions.columns import GROUP_PREFIX, SURVEY_WEIGHT, UNIT
 from fairpipe.fairness.stats.estimates import Floats
@@ -105,7 +105,7 @@ class GroupFilter(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def assigned(self, X: pd.DataFrame) -> Assignment:
         names = (*self.grouping.sensitive, *self.grouping.groups, *self.grouping.bins)
         columns = pd.DataFrame({name: X[find_column(X, name, "the config")] for name in names})
-        return assign_groups(columns, self.grouping.model_copy(update={"control": None}))
+        return assign_groups(columns, groups_alone(self.grouping))
 
 
 class DesignReader(TransformerMixin, BaseEstimator):  # type: ignore[misc]
