@@ -41,19 +41,26 @@ def as_written(values: Floats, marks: Sequence[float]) -> Floats:
     return values
 
 
-def encode(array: pa.Array) -> tuple[Ints, Sequence[object]]:
-    """A column as codes into a list of values."""
+def coded(array: pa.Array) -> tuple[Ints, pa.Array | range]:
+    """A column as codes into its values. A blank has the code after the last value's."""
     if pa.types.is_null(array.type):
-        return np.zeros(len(array), np.int8), [None]
-    if pa.types.is_integer(array.type) and not array.null_count:
+        return np.zeros(len(array), np.int8), range(0)
+    if pa.types.is_integer(array.type) and not array.null_count and array.type != pa.uint64():
         values = raw_values(array)
-        if values.min() >= 0 and (top := int(values.max())) < 100 and values.dtype != np.uint64:
+        # Read as unsigned, a negative number is a large one.
+        if (top := int(values.view(f"u{values.itemsize}").max())) < 100:
             return values, range(top + 1)
     if not pa.types.is_dictionary(array.type):
         array = array.dictionary_encode()
     indices = raw_values(array.indices)
     indices = indices.astype(np.int64) if indices.dtype == np.uint64 else indices
-    return _filled(indices, array.indices, len(array.dictionary)), [*array.dictionary.to_pylist(), None]
+    return _filled(indices, array.indices, len(array.dictionary)), array.dictionary
+
+
+def encode(array: pa.Array) -> tuple[Ints, Sequence[object]]:
+    """A column as codes into a list of values, of which the last is None."""
+    codes, values = coded(array)
+    return codes, [*(values if isinstance(values, range) else values.to_pylist()), None]
 
 
 def finite(batch: pa.RecordBatch, column: str) -> Floats:

@@ -38,14 +38,14 @@ def first_rows(runs: Batches, rows: int) -> list[pa.Array]:
     return [pa.concat_arrays(parts) for parts in zip(*held, strict=True)]
 
 
-def gathered(runs: Iterable[list[pa.Array]]) -> Iterator[list[pa.Array]]:
-    """Join short runs of rows, since the reader of a batch pays a fixed price for each."""
+def gathered(runs: Iterable[list[pa.Array]], most: int | None = None) -> Iterator[list[pa.Array]]:
+    """Join short runs of rows, up to `most` of them: the reader of a batch pays a fixed price for each."""
     held: list[list[pa.Array]] = []
     rows = 0
     for run in runs:
         held.append(run)
         rows += len(run[0])
-        if rows >= BATCH_ROWS // 2:
+        if rows >= BATCH_ROWS // 2 or (rows and len(held) == most):
             yield _joined(held)
             held, rows = [], 0
     if rows:

@@ -207,7 +207,7 @@ class Table:
             yield from ((batch, None) for batch in batches)
             return
         empty = True
-        for *arrays, times in gathered(runs):
+        for *arrays, times in gathered(runs, most=32):  # Or a progress bar would stand still.
             self._refuse_nested(names, arrays)
             batch = pa.RecordBatch.from_arrays(list(map(self._cells, arrays, names)), list(columns))
             yield batch, raw_values(times.cast(pa.float64()))

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing
+from contextlib import ExitStack, closing
 from itertools import islice
 from typing import TypeVar
 
@@ -11,7 +11,9 @@ import pyarrow as pa
 
 T = TypeVar("T")
 R = TypeVar("R")
-_MOST_THREADS = 8
+THREADS = min(pa.cpu_count(), 8)
+"""Beyond this many, the thread that hands out the work could not keep up."""
+_AHEAD = 3
 
 
 def mapped(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
@@ -19,12 +21,11 @@ def mapped(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     items = iter(items)
     # Whoever wants only the first rows starts no thread.
     yield from map(function, islice(items, 1))
-    threads = min(pa.cpu_count(), _MOST_THREADS)
     pending: deque[Future[R]] = deque()
-    with ThreadPoolExecutor(threads) as pool:
+    with ThreadPoolExecutor(THREADS) as pool:
         for future in _submitted(pool, function, items):
             pending.append(future)
-            if len(pending) > 2 * threads:
+            if len(pending) > 2 * THREADS:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
@@ -42,11 +43,23 @@ def _submitted(
         yield failed
 
 
-def prefetched(items: Generator[T, None, None]) -> Iterator[T]:
+def prefetched(items: Generator[T, None, None]) -> Generator[T, None, None]:
     """The items, none of which is None. Each is made on another thread while the one before it is used."""
     with closing(items), ThreadPoolExecutor(1) as pool:
         yield from islice(items, 1)
-        pending = deque(pool.submit(next, items, None) for _ in range(2))
+        pending = deque(pool.submit(next, items, None) for _ in range(_AHEAD))
         while (item := pending.popleft().result()) is not None:
             pending.append(pool.submit(next, items, None))
             yield item
+
+
+def interleaved(lanes: Iterable[Generator[T, None, None]]) -> Iterator[T]:
+    """The items of all the lanes, taking turns. Each lane has a thread."""
+    with ExitStack() as stack:
+        going = deque(stack.enter_context(closing(prefetched(lane))) for lane in lanes)
+        while going:
+            if (item := next(going[0], None)) is None:
+                going.popleft()
+            else:
+                going.rotate(-1)
+                yield item

@@ -18,6 +18,7 @@ from pyarrow import csv as arrow_csv
 
 from fairpipe.fairness.core.errors import DataError, listed
 from fairpipe.fairness.data.arrays import CODED_TEXT, search, text_batches
+from fairpipe.fairness.data.distinct import distinct_text
 from fairpipe.fairness.data.files import File
 from fairpipe.fairness.data.numbers import readings
 from fairpipe.fairness.data.source import Batches, Column, DataOrigin, DataSource, first_rows
@@ -29,19 +30,32 @@ from fairpipe.fairness.data.untidy.totals import Candidates, true_totals
 
 HEAD_BYTES = 1 << 20
 _HEAD_LINES = 2000
-_SHORT_BLOCK_BYTES = 1 << 19
 TAIL_BYTES = 4096
 MAX_COLUMNS = 100_000
 _QUOTED = re.compile(rb'"[^"]*+"?')
 _SEP_LINE = re.compile(rb'\s*"?sep=([^\w\r\n"])"?[,;\t]*(?:\r\n?|\n)', re.IGNORECASE)
-_Parser = Callable[[bytes], pa.Table | None]
+_Run = list[pa.Array]
+
+
+class _Asked(NamedTuple):
+    """What to make of the rows."""
+
+    fields: Sequence[int]
+    coded: Sequence[bool]
+    finish: Callable[[_Run], _Run] = list
+    """What the thread that has parsed a run does with it."""
+
+
+class _Parsed(NamedTuple):
+    rows: int
+    runs: list[_Run]
 
 
 class _Piece(NamedTuple):
     text: bytes
     last: bool = False
-    table: pa.Table | None = None
-    """Its rows, if Arrow could take them."""
+    parsed: _Parsed | None = None
+    """If Arrow could take its rows."""
 
 
 def _row_pattern(delimiter: str, *, one_line: bool = False) -> str:
@@ -78,7 +92,10 @@ class Delimited(DataSource):
             if len(head) == HEAD_BYTES:
                 head = head[: max(head.rfind(b"\n"), head.rfind(b"\r")) + 1] or head
                 break
-        head = b"".join(head.splitlines(keepends=True)[:_HEAD_LINES])
+        lines = head.splitlines(keepends=True)[:_HEAD_LINES]
+        head = b"".join(lines)
+        self._row_bytes = len(head) * 9 // 8 // max(1, len(lines))
+        """A little over the mean."""
         if len(re.findall(rb"[\x01-\x08\x0e-\x19]", head[:4096])) > len(head[:4096]) / 50:
             raise DataError(f"{self.name} is not a table. Give CSV, TSV, xlsx, JSON Lines or Parquet.")
         for mark in ",;\t|":
@@ -139,41 +156,43 @@ class Delimited(DataSource):
         """Runs of whole lines after the header. At a line that is too long they stop, with no last one."""
         rest, skip = b"", self._offset
         for block in blocks:
-            rest, skip = rest + block[skip:], max(0, skip - len(block))
-            self._check_width(rest, self._delimiter)
-            end = max(0, len(rest) - TAIL_BYTES)
-            if cut := (rest.rfind(b"\n", 0, end) + 1) or (rest.rfind(b"\r", 0, end) + 1):
-                yield _Piece(rest[:cut])
-                rest = rest[cut:]
+            text, skip = block[skip:], max(0, skip - len(block))
+            if not (cut := text.rfind(b"\n", 0, -TAIL_BYTES) + 1):
+                rest, text = b"", rest + text
+                cut = (text.rfind(b"\n", 0, -TAIL_BYTES) + 1) or (text.rfind(b"\r", 0, -TAIL_BYTES) + 1)
+            self._check_width(text, self._delimiter)
+            if cut:
+                yield _Piece(b"".join([rest, memoryview(text)[:cut]]))  # One copy, not two.
+            rest = text[cut:]
             if len(rest) > MAX_ROW_BYTES:
                 return
         yield _Piece(rest + b"\n", last=True)
 
-    def _parsed_by_line(self, parse: _Parser, lines: _Piece) -> _Piece:
-        """With its table, if each line is one regular row. A cell of several lines makes the rows fewer."""
-        if lines.last or (table := parse(lines.text)) is None:
+    def _parsed_by_line(self, asked: _Asked, lines: _Piece) -> _Piece:
+        """Parsed, if each line is one regular row. A cell of several lines makes the rows fewer."""
+        if lines.last or not (parsed := self._parse(asked, lines.text)):
             return lines
         # Arrow would let the end of the piece close a quote.
         by_line = b'"' not in lines.text or (
-            table.num_rows == _count_lines(lines.text)
+            parsed.rows == _count_lines(lines.text)
             and re.fullmatch(self._one_line.encode(), _last_line(lines.text) + b"\n")
         )
-        return lines._replace(table=table) if by_line else lines
+        return lines._replace(parsed=parsed) if by_line else lines
 
-    def _pieces(self, blocks: Iterable[bytes], rows: RowFilter, parse: _Parser) -> Iterator[_Piece]:
+    def _pieces(self, blocks: Iterable[bytes], rows: RowFilter, asked: _Asked) -> Iterator[_Piece]:
         """Runs of whole rows after the header."""
         whole_rows = re.compile(f"(?:{_row_pattern(self._delimiter)})*+".encode())
         all_single = f"^(?:{self._one_line.replace('*+', '*')})*$"
         rest, start = b"", self._offset
-        for piece in mapped(partial(self._parsed_by_line, parse), self._lines(blocks)):
-            if rest or piece.table is None:
+        for piece in mapped(partial(self._parsed_by_line, asked), self._lines(blocks)):
+            if rest or not piece.parsed:
                 text = rest + piece.text
                 length = len(text)
                 if b'"' in text and not search(all_single, text):
                     length = _match_length(whole_rows, text)
                     self._check_quotes(text[:length], start)
                 text, rest = text[:length], text[length:]
-                piece = _Piece(text, piece.last, None if piece.last else parse(text))
+                piece = _Piece(text, piece.last, None if piece.last else self._parse(asked, text))
             yield piece
             start += len(piece.text)
             if piece.last and not rest:
@@ -186,17 +205,22 @@ class Delimited(DataSource):
         )
 
     def batches(self, positions: Sequence[int], plain: Collection[int]) -> Batches:
-        return self._data(self._blocks(), positions, plain)
+        return self._data(self._blocks(), self._asked(positions, plain))
 
     def head(self, positions: Sequence[int], rows: int) -> list[pa.Array]:
-        size = _SHORT_BLOCK_BYTES
+        size = rows * self._row_bytes + 2 * TAIL_BYTES
         blocks = (block[at : at + size] for block in self._blocks() for at in range(0, len(block), size))
-        return first_rows(self._data(blocks, positions, positions), rows)
+        return first_rows(self._data(blocks, self._asked(positions, positions)), rows)
 
-    def _data(self, blocks: Iterable[bytes], positions: Sequence[int], plain: Collection[int]) -> Batches:
-        fields = [self._layout.fields[position] for position in positions]
+    def distinct_rows(self, positions: Sequence[int]) -> Batches:
+        return self._data(self._blocks(), self._asked(positions, positions)._replace(finish=distinct_text))
+
+    def _asked(self, positions: Sequence[int], plain: Collection[int]) -> _Asked:
+        return _Asked([self._layout.fields[at] for at in positions], [at not in plain for at in positions])
+
+    def _data(self, blocks: Iterable[bytes], asked: _Asked) -> Batches:
         rows = RowFilter(self._layout, self, lambda label, *_: label in self._totals)
-        yield from self._runs(blocks, rows, fields, [position not in plain for position in positions])
+        yield from self._runs(blocks, rows, asked)
         rows.report()
 
     @cached_property
@@ -210,9 +234,8 @@ class Delimited(DataSource):
 
         sample = self._layout.sample
         fields = [at for at in self._layout.fields if any(readings(row[at]) for row in sample)] or [0]
-        runs = self._runs(
-            self._blocks(), RowFilter(self._layout, self, set_aside), fields, [False] * len(fields)
-        )
+        rows = RowFilter(self._layout, self, set_aside)
+        runs = self._runs(self._blocks(), rows, _Asked(fields, [False] * len(fields)))
         totals = true_totals((run for run in runs if len(run[0])), fields, found)
         if kept := {label: None for label, _, _ in found.rows if label and label not in totals}:
             self.note(
@@ -222,25 +245,26 @@ class Delimited(DataSource):
             )
         return totals
 
-    def _runs(
-        self, blocks: Iterable[bytes], rows: RowFilter, fields: Sequence[int], coded: Sequence[bool]
-    ) -> Batches:
-        for text, last, table in self._pieces(blocks, rows, partial(self._parse, fields, coded)):
-            if table is not None and not rows.undecided:
-                rows.seen += table.num_rows
-                yield from (batch.columns for batch in table.to_batches())
+    def _runs(self, blocks: Iterable[bytes], rows: RowFilter, asked: _Asked) -> Batches:
+        for text, last, parsed in self._pieces(blocks, rows, asked):
+            if parsed and not rows.undecided:
+                rows.seen += parsed.rows
+                yield from parsed.runs
             else:
                 kept = rows.filter(split_rows(text.decode(), self._delimiter), last=last)
-                yield from text_batches(([row[field] for field in fields] for row in kept), coded)
+                cells = ([row[field] for field in asked.fields] for row in kept)
+                yield from map(asked.finish, text_batches(cells, asked.coded))
 
-    def _parse(self, fields: Sequence[int], coded: Sequence[bool], text: bytes) -> pa.Table | None:
+    def _parse(self, asked: _Asked, text: bytes) -> _Parsed | None:
         """The rows, if they are all regular."""
         if may_be_irregular(text, self._layout, self._delimiter):
             return None
-        names, wanted = [str(field) for field in range(self._layout.width)], [str(field) for field in fields]
-        types = {at: CODED_TEXT if code else pa.string() for at, code in zip(wanted, coded, strict=True)}
+        names, wanted = list(map(str, range(self._layout.width))), list(map(str, asked.fields))
+        types = {
+            at: CODED_TEXT if coded else pa.string() for at, coded in zip(wanted, asked.coded, strict=True)
+        }
         try:
-            return arrow_csv.read_csv(
+            table = arrow_csv.read_csv(
                 pa.BufferReader(text),
                 arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=len(text) + 1),
                 arrow_csv.ParseOptions(delimiter=self._delimiter, newlines_in_values=b'"' in text),
@@ -248,6 +272,7 @@ class Delimited(DataSource):
             )
         except pa.ArrowInvalid:
             return None
+        return _Parsed(table.num_rows, [asked.finish(batch.columns) for batch in table.to_batches() if batch])
 
 
 def _last_line(text: bytes) -> bytes:

@@ -14,15 +14,18 @@ import pyarrow as pa
 from fairpipe.fairness.core.errors import DataError, listed
 from fairpipe.fairness.data.arrays import CODED_TEXT, as_text, is_text
 from fairpipe.fairness.data.conversion import PANDAS_INDEX, converted, repeated, widest_type
+from fairpipe.fairness.data.distinct import distinct_codes, has_codes
 from fairpipe.fairness.data.files import PARQUET_MAGIC, File, OnDisk, reading
 from fairpipe.fairness.data.listing import Listing, Stored, partition_of
 from fairpipe.fairness.data.source import BATCH_ROWS, Batches, Column, DataOrigin, DataSource, first_rows
-from fairpipe.fairness.data.threads import prefetched
+from fairpipe.fairness.data.threads import THREADS, interleaved, prefetched
 
 if TYPE_CHECKING:
     import pyarrow.parquet as pq
     from duckdb import DuckDBPyConnection, DuckDBPyRelation
 
+_CACHED_ROWS = 1 << 17
+"""A few columns of this many rows stay in a core's cache while they are counted."""
 _Key = tuple[str, int]
 """A column's name, and how many columns of that name precede it."""
 
@@ -118,7 +121,7 @@ class Parquet(DataSource):
     def fingerprint(self) -> str:
         return self.listing.digest(self._names) if self.listing else super().fingerprint()
 
-    def split(self, most: int) -> Sequence[DataSource]:
+    def split(self, most: int) -> Sequence["Parquet"]:
         total = sum(sum(part.row_groups.values()) for part in self._parts)
         shares: dict[int, list[tuple[int, int, int]]] = {}
         before = 0
@@ -128,7 +131,7 @@ class Parquet(DataSource):
                 before += rows
         return [self._piece(share) for share in shares.values()] or [self._piece([])]
 
-    def _piece(self, share: Sequence[tuple[int, int, int]]) -> DataSource:
+    def _piece(self, share: Sequence[tuple[int, int, int]]) -> "Parquet":
         piece = copy.copy(self)
         piece.file, piece.listing, piece._parts, piece.notices = None, None, [], []
         piece._names = ()
@@ -152,8 +155,17 @@ class Parquet(DataSource):
     def head(self, positions: Sequence[int], rows: int) -> list[pa.Array]:
         return first_rows(self._runs(positions, positions, rows), rows)
 
+    def distinct_rows(self, positions: Sequence[int]) -> Batches | None:
+        rows = sum(sum(part.row_groups.values()) for part in self._parts)
+        if rows <= BATCH_ROWS or not all(has_codes(self.schema[at].type) for at in positions):
+            return None
+        lanes = self.split(THREADS)
+        # With too few row groups for the cores, it is the columns that are shared out.
+        runs = (lane._runs(positions, (), _CACHED_ROWS, threads=len(lanes) < THREADS) for lane in lanes)
+        return interleaved((distinct_codes(run) for run in lane) for lane in runs)
+
     def _runs(
-        self, positions: Sequence[int], plain: Collection[int], rows: int
+        self, positions: Sequence[int], plain: Collection[int], rows: int, *, threads: bool = True
     ) -> Generator[list[pa.Array], None, None]:
         keys = list(self._types)
         wanted = [keys[position] for position in positions]
@@ -162,7 +174,7 @@ class Parquet(DataSource):
             texts = [at for at in positions if keys[at] in part.types and is_text(part.types[keys[at]])]
             coded = [keys[at][0] for at in texts if at not in plain]
             with _opened(part.file, part.label, coded) as file:
-                for batch in file.iter_batches(rows, list(part.row_groups), columns=stored):
+                for batch in file.iter_batches(rows, list(part.row_groups), stored, use_threads=threads):
                     yield [self._column(part, batch, keys[at], at in plain) for at in positions]
 
     def relation(self, connection: "DuckDBPyConnection") -> "DuckDBPyRelation | None":
