@@ -150,7 +150,7 @@ class Condition:
         operands = f"(SELECT {', '.join([*selected, 'spare'])} FROM operands)"
         try:
             # A count or a mean would be taken over a run of rows, and only WHERE refuses those.
-            self._database.execute(f"DESCRIBE SELECT 1 FROM {operands} WHERE {self._sql}")
+            self._database.execute(f"DESCRIBE SELECT 1 FROM {operands} WHERE {self._sql}").fetchall()
             found = self._database.sql(f"SELECT ({self._sql})::BOOLEAN FROM {operands}").to_arrow_table()
         except duckdb.Error as error:
             said = re.sub(r"\bc(\d+)\b", self._named, _first_line(error))

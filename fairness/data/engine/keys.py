@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from fairpipe.fairness.data.blanks import BLANK_WORDS
+from fairpipe.fairness.data.blanks import BLANK_WORDS, SPREADSHEET_ERRORS
 from fairpipe.fairness.data.engine.connection import literal
 from fairpipe.fairness.data.source import name_key
 
-_LONGEST_BLANK = max(len(word.encode()) for word in BLANK_WORDS if word[:1] != "#")
+_SPACES = " \t\r\xa0"
+_LONGEST_BLANK = max(len(word.encode()) for word in BLANK_WORDS - SPREADSHEET_ERRORS)
 
 
 class KeyNames(NamedTuple):
@@ -56,26 +57,35 @@ class KeyColumn(NamedTuple):
             return key
         if pa.types.is_integer(self.type):
             return f"{key}::VARCHAR"
+        if pa.types.is_decimal(self.type):
+            return rf"regexp_replace({key}::VARCHAR, '\.0+$|(\.\d*[1-9])0+$', '\1')"
         if pa.types.is_timestamp(self.type):
             return rf"regexp_replace({key}::TIMESTAMP::VARCHAR, ' 00:00:00$', '')"
         return _tidied(f"{key}::VARCHAR", other.stored_as_number, self.has_blank_words)
 
 
 def _tidied(text: str, without_zeros: bool, has_blank_words: bool) -> str:
-    """Most keys are tidy as they are, which is told at a fraction of the cost of making them so."""
-    key = rf"regexp_replace({text}, '^[\s\pZ\x{{200b}}]+|[\s\pZ\x{{200b}}]+$', '', 'g')"
+    key = f"trim({text}, {literal(_SPACES)})"
     blanks = ", ".join(map(literal, sorted(BLANK_WORDS if has_blank_words else [""])))
-    # 1.0 is how a column with blanks is saved by pandas, and 1e+05 how R saves 100000. 1.000 may be 1000.
+    # 1.0 is how pandas saves a column with blanks, and 1e+05 how R saves 100000. 1.000 may be a thousand.
     whole = rf"regexp_replace({key}, '^(-?\d+)[.,](0|00|0000+)$|[ T]00:00:00$', '\1')"
     if without_zeros:
         whole = rf"regexp_replace({whole}, '^\+?0*(\d+)$', '\1')"
-    untidy = [f"strlen({text}) <= {_LONGEST_BLANK}", f"{text} NOT BETWEEN '{int(without_zeros)}' AND '~'"]
-    untidy += [
-        f"ord(right({text}, 1)) NOT BETWEEN 33 AND 126",
-        *(f"contains({text}, '{sign}')" for sign in ".,+:"),
-    ]
     return (
-        f"CASE WHEN NOT ({' OR '.join(untidy)}) THEN {text} WHEN lower({key}) IN ({blanks}) THEN NULL "
+        f"CASE WHEN NOT ({_may_be_untidy(text, without_zeros)}) THEN {text} "
+        f"WHEN lower({key}) IN ({blanks}) THEN NULL "
         rf"WHEN regexp_full_match({key}, '\d(\.\d+)?e\+(0\d|1[0-4])') THEN {key}::DOUBLE::BIGINT::VARCHAR "
         f"ELSE {whole} END"
     )
+
+
+def _may_be_untidy(text: str, without_zeros: bool) -> str:
+    """Most keys are tidy as they are, which is told at a fraction of the cost of making them so."""
+    marked = " OR ".join(f"contains({text}, '{mark}')" for mark in ".,:")
+    signs = [
+        f"strlen({text}) <= {_LONGEST_BLANK}",
+        f"{text} NOT BETWEEN '{'1' if without_zeros else '0'}' AND '~'",
+        f"({text} < 'A' AND (contains({text}, '+') OR (ends_with({text}, '0') AND ({marked}))))",
+        *(f"ends_with({text}, {literal(space)})" for space in _SPACES),
+    ]
+    return " OR ".join(signs)

@@ -15,6 +15,7 @@ from fairpipe.fairness.data.dates import DateColumn
 from fairpipe.fairness.data.engine.condition import Kind, Operand
 from fairpipe.fairness.data.numbers import NumberColumn, is_number, without_blanks
 from fairpipe.fairness.data.source import DataSource
+from fairpipe.fairness.data.value_labels import ValueLabels
 
 _SAMPLED = 1000
 _TRUTHS = {"true": "1", "false": "0", "yes": "1", "no": "0", "t": "1", "f": "0", "y": "1", "n": "0"}
@@ -75,7 +76,7 @@ class OperandReader:
             coded = values if pa.types.is_dictionary(values.type) else as_text(values).dictionary_encode()
             cells = pc.utf8_trim_whitespace(as_text(coded.dictionary))
             return blank_where(pc.is_in(pc.utf8_lower(cells), self._blanks), cells).take(coded.indices)
-        return self._as_numbers(as_text(values), first_row)
+        return self._as_numbers(as_text(ValueLabels(self._source).codes(values, self._name)), first_row)
 
     def _as_numbers(self, text: pa.Array, first_row: int) -> pa.Array:
         # A float would round long identifiers.
