@@ -1,8 +1,6 @@
 """The command line. Only the command that is run is imported, so that starting is fast."""
 
-import atexit
 import errno
-import gc
 import io
 import os
 import sys
@@ -16,7 +14,7 @@ from typer.main import get_command
 from fairpipe.cli import stdout
 from fairpipe.cli.app import application
 from fairpipe.cli.parsing import named_command, refuse_expanded_pattern, spread_sensitive, with_flags
-from fairpipe.fairness.core.environment import skip_pydantic_plugins
+from fairpipe.cli.startup import run_quickly
 from fairpipe.fairness.core.errors import EXIT_BAD_INPUT, EXIT_UNEXPECTED, ConfigError, FairpipeError
 from fairpipe.fairness.core.passwords import without_passwords
 
@@ -89,14 +87,10 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
-    # Most of a short run is importing. Collecting among those objects, now or at exit, is time lost.
-    gc.set_threshold(200_000, 20, 100)
-    atexit.register(gc.freeze)
-    skip_pydantic_plugins()
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A report is UTF-8 wherever it is piped to, whatever the locale.
         sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="replace")
     sys.stderr = sys.stderr or open(os.devnull, "w")  # noqa: SIM115, PTH123
-    code = run(sys.argv[1:])
+    code = run_quickly(run, sys.argv[1:])
     stdout.close()
     sys.exit(code)
