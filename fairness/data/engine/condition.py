@@ -2,7 +2,9 @@
 
 import json
 import re
+import weakref
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
@@ -61,14 +63,11 @@ class Condition:
         """Its constants of text, in lower case."""
         self.clock: str | None = None
         """The day or the moment, if it asks for that."""
-        self._connection = connect()
-        self._database = database = self._connection.__enter__()
+        self.close = weakref.finalize(self, (held := ExitStack()).close)
+        self._database = database = held.enter_context(connect())
         # Within one transaction, the clock stands still.
         database.execute("SET TimeZone = 'UTC'; SET enable_external_access = false; BEGIN")
         self._sql = self._rewritten(database)
-
-    def close(self) -> None:
-        self._connection.__exit__(None, None, None)
 
     def _rewritten(self, database: "DuckDBPyConnection") -> str:
         """The expression, with each column's name replaced by its place among the operands."""

@@ -1,9 +1,9 @@
 """The rows of any source of which an expression is true. They are tested as they stream by."""
 
 import re
-import weakref
 from collections import deque
 from collections.abc import Collection, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -27,22 +27,11 @@ class Filtered(Derived):
 
     def __init__(self, source: DataSource, how: Reading) -> None:
         assert how.where
-        self._how, self._names = how, ColumnNames(source)
-        self._condition = condition = Condition(how.where, self._resolve)
-        weakref.finalize(self, condition.close)
+        self._how = how
+        self._condition = condition = Condition(how.where, partial(_column, ColumnNames(source), how.where))
         super().__init__([source], [how.where, how.date_format, condition.clock])
         self.unfiltered = source
         self._codes = named_codes(source, how.missing)
-
-    def _resolve(self, name: str) -> str:
-        try:
-            return self._names.resolve(name, "`where`")
-        except DataError as error:
-            if not re.search(
-                rf"""(?:[=>,]|\b(?:in *\(|like)) *"?{re.escape(name)}""", str(self._how.where), re.I
-            ):
-                raise
-            raise DataError(f"{error} If it is a value, put it in single quotes: '{name}'.") from None
 
     def _readers(self) -> list[OperandReader]:
         source, words = self._parts[0], self._condition.words
@@ -129,6 +118,15 @@ class Filtered(Derived):
             "filtered_rows",
             f"Of the {rows:,} rows of {self.name}, {kept:,} were kept by the filter {where}.{blanks}",
         )
+
+
+def _column(names: ColumnNames, where: str, name: str) -> str:
+    try:
+        return names.resolve(name, "`where`")
+    except DataError as error:
+        if not re.search(rf'(?i)(?:[=>,]|\bin *\(|\blike) *"?{re.escape(name)}', where):
+            raise
+        raise DataError(f"{error} If it is a value, put it in single quotes: '{name}'.") from None
 
 
 def _with_operands(positions: Sequence[int], readers: Sequence[OperandReader]) -> list[int]:
