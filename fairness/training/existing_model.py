@@ -19,6 +19,7 @@ from fairpipe.fairness.core.settings import Names
 from fairpipe.fairness.data.arrays import as_text
 from fairpipe.fairness.data.table import Table
 from fairpipe.fairness.groups.naming import assign_groups, cell_text
+from fairpipe.fairness.groups.unmatched import reading_notices
 from fairpipe.fairness.models.columns import folded
 from fairpipe.fairness.models.decision import DecisionRule
 from fairpipe.fairness.models.model_files import ModelFile
@@ -93,7 +94,8 @@ def decide(
     if scored:
         rows[_SCORE] = pa.chunked_array(scores)
 
-    notices = [*table.notices, *(classes.notices if binary else ()), *_input_notices(used, asked, grouping)]
+    notices = reading_notices(table, grouping)
+    notices += [*(classes.notices if binary else ()), *_input_notices(used, asked, grouping)]
     notices += _stand_ins(seen := pd.concat(sample), sampled, rows, grouping, features)
     if binary and asked.y_true:
         rows[_LABEL] = _coded(rows[_LABEL], classes.codes[asked.y_true])
