@@ -1,9 +1,12 @@
 """`Units` for a survey in which every row is one. It keeps the moments of the weights, and nobody's own."""
 
+import math
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 
+from fairpipe.fairness.data.batches import Floats
 from fairpipe.fairness.predictions.counting.ledger import Entries
 from fairpipe.fairness.predictions.counting.patterns import Cells
 from fairpipe.fairness.stats.units import Units
@@ -17,17 +20,27 @@ def pool(pages: Iterable[Entries], cells: Cells) -> Units:
 
     They are the nodes of a Gaussian quadrature. A variance needs two of the sums, and its freedom the others.
     """
-    entries = Entries.joined(list(pages))
-    peers = np.bincount(cells.stratum[entries.cell], entries.rows)
-    entries = entries[cells.place[entries.cell] >= 0]
-    cell = cells.exact(cells.place[entries.cell], entries.value)
-    pools, own = np.unique(cell * len(peers) + cells.stratum[entries.cell], return_inverse=True)
-    weight, amount = np.ones(len(entries)) if entries.weight is None else entries.weight, entries.amount
+    peers, parts = np.zeros(cells.stratum.max() + 1), []
+    for entries in pages:
+        peers += np.bincount(cells.stratum[entries.cell], entries.n, len(peers))
+        entries = entries[cells.place[entries.cell] >= 0]
+        cell = cells.exact(cells.place[entries.cell], entries.value)
+        parts.append(replace(entries, cell=cell * len(peers) + cells.stratum[entries.cell], value=None))
+    pools = np.unique(np.concatenate([np.unique(part.cell) for part in parts]))
+    for place, part in enumerate(parts):
+        parts[place] = replace(part, cell=np.searchsorted(pools, part.cell))
 
-    mass = np.bincount(own, amount)
-    mean = np.bincount(own, amount * weight) / mass
-    off = weight / mean[own] - 1
-    variance, third = np.bincount(own, amount * off**2) / mass, np.bincount(own, amount * off**2 * off) / mass
+    def moment(power: int, about: Floats) -> Floats:
+        """The sum of each pool's weights, each times this power of its distance from a point."""
+        sums = np.zeros(len(pools))
+        for part in parts:
+            weight = 1 if part.weight is None else part.weight
+            np.add.at(sums, part.cell, math.prod([weight - about[part.cell]] * power, start=part.amount))
+        return sums
+
+    mass = moment(0, zero := np.zeros(len(pools)))
+    mean = moment(1, zero) / mass
+    variance, third = (moment(power, mean) / mass / mean**power for power in (2, 3))
     uneven = np.flatnonzero(variance > _EVEN**2)
     variance, middle = variance[uneven], third[uneven] / variance[uneven] / 2
     above, below = (middle + side * np.sqrt(variance + middle**2) for side in (1, -1))

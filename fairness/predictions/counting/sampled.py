@@ -10,13 +10,14 @@ from fairpipe.fairness.core.errors import ConfigError, DataError
 from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.data.batches import Floats, Ints
 from fairpipe.fairness.data.blanks import GROUP_BLANKS
-from fairpipe.fairness.groups.naming import group_key
+from fairpipe.fairness.data.table import Table
 from fairpipe.fairness.predictions.counting.counts import Counts
+from fairpipe.fairness.predictions.counting.domain import stratum_name, units_sampled
 from fairpipe.fairness.predictions.counting.ledger import Entries, Ledger, Page
 from fairpipe.fairness.predictions.counting.patterns import Cells, gather
 from fairpipe.fairness.predictions.counting.pooling import pool
 from fairpipe.fairness.predictions.counting.tally import NO_VALUE, Tally, cell_ids, ranks
-from fairpipe.fairness.predictions.counting.unit_ids import BLANK, mixed, spread
+from fairpipe.fairness.predictions.counting.unit_ids import BLANK, mixed, nested, spread
 
 
 def design_of(grouping: Grouping, predictions: Predictions) -> Design | None:
@@ -70,9 +71,20 @@ def with_design(counts: Counts, design: Design, tally: Tally, cell: Ints, ledger
     )
 
 
+def as_domain(counts: Counts, table: Table, weight: str | None, ledger: Ledger) -> Counts:
+    """The counts of a survey with, as each stratum's units, those of the rows that `where` left out too."""
+    design, units = counts.layout.design, counts.units
+    if not (design and units and (design.survey_weight or design.survey_strata)):
+        return counts
+    if (survey := table.unfiltered()) is None:
+        return counts
+    peers = units_sampled(survey, design, weight, sorted(set(map(stratum_name, ledger.strata))))
+    return replace(counts, units=replace(units, peers=peers[units.stratum]))
+
+
 def _strata(values: Sequence[str | None], design: Design) -> Ints:
-    """The stratum of each value, however it is spelled."""
-    keys = [group_key(value or "") for value in values]
+    """The place of each value's stratum among them all, sorted."""
+    keys = list(map(stratum_name, values))
     if design.survey_strata and GROUP_BLANKS.intersection(keys):
         raise DataError(
             f"`survey_strata` names {design.survey_strata!r}, which has blanks. Give every row its stratum, "
@@ -127,7 +139,7 @@ class _Reader:
             copies[alone] = entries.n[alone]
             entries = replace(entries, n=entries.n / copies, copies=copies)
         if design.survey_strata:
-            ids = mixed(mixed(ids) + spread(self._cells.stratum)[entries.cell])
+            ids = nested(ids, self._cells.stratum[entries.cell])
         return replace(entries, unit=ids)
 
     def notices(self) -> Iterator[Notice]:

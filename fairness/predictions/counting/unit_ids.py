@@ -57,6 +57,11 @@ def mixed(ids: Ids) -> Ids:
     return ids
 
 
+def nested(ids: Ids, strata: Ints) -> Ids:
+    """Ids that differ between strata, each of which may number its units from 1."""
+    return mixed(mixed(ids.copy()) + spread(strata))
+
+
 def _true(mask: pa.Array) -> NDArray[np.bool_]:
     return raw_values(mask.cast(pa.uint8())).view(np.bool_)
 
@@ -107,11 +112,11 @@ def _taken(text: pa.Array, rows: NDArray[np.intp]) -> pa.Array:
 
 
 def _bytes_of(text: pa.Array) -> tuple[NDArray[np.uint8], NDArray[np.intp], NDArray[np.intp]]:
-    """All the text, padded to whole words and two more, and where each cell starts and how long it is."""
+    """All the text, padded to whole words, and where each cell starts and how long it is."""
     _, offsets, data = text.buffers()
     ends = np.frombuffer(offsets, np.int32, len(text) + 1, 4 * text.offset).astype(np.intp)
     own = np.frombuffer(data or b"", np.uint8)[ends[0] : ends[-1]]
-    return np.concatenate([own, np.zeros(24 - len(own) % 8, np.uint8)]), ends[:-1] - ends[0], np.diff(ends)
+    return np.concatenate([own, np.zeros(8 - len(own) % 8, np.uint8)]), ends[:-1] - ends[0], np.diff(ends)
 
 
 def _hashed(words: Ids, starts: NDArray[np.intp], sizes: NDArray[np.intp]) -> Ids:
@@ -120,12 +125,14 @@ def _hashed(words: Ids, starts: NDArray[np.intp], sizes: NDArray[np.intp]) -> Id
     at, shift = starts >> 3, (starts & 7).view(np.uint64) << 3
     state, low, rest = ids, words[at], 64 - shift
     while len(rows):
-        high = words[at := at + 1]
+        high = words.take(at := at + 1, mode="clip")
         word = low >> shift | high << rest
         if (shortest := left.min()) < 8:
             word &= _KEPT_BYTES.take(left, mode="clip")
-        state, low, left = mixed(state ^ word), high, left - 8
-        if shortest <= 8:
+        stirred = mixed(state ^ word)
+        state, low, left = stirred if shortest > 0 else np.where(left > 0, stirred, state), high, left - 8
+        # One long cell must not cost every row its length.
+        if shortest <= 8 and np.count_nonzero(left > 0) < len(rows) / 2:
             ids[rows] = state
             going = np.flatnonzero(left > 0)
             rows, state, low, left, at, shift, rest = (
