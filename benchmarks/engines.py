@@ -14,6 +14,7 @@ from contextlib import contextmanager
 from benchmarks.peers import WORK, hardware, in_turns
 from benchmarks.races import (
     DECIDED,
+    DECIDED,
     GROUPS,
     Race,
     decisions,
@@ -25,6 +26,7 @@ from benchmarks.races import (
     write_csv,
     write_gzip,
     write_parquet,
+    write_people,
 )
 from tests.postgres import server as postgres_server
 
@@ -96,6 +98,32 @@ def fill_postgres(database, rows):
     for table in decisions(rows):
         database.store("decisions", table)
     database.run("vacuum analyze decisions")
+
+
+def with_and_without(rows, unit, *options):
+    path = made(f"people-{rows}.parquet", write_people, rows)
+    ours, without = (validate(path, *DECIDED, *options, *own) for own in (unit, ["--unit", "none"]))
+    return Race(ours, {"--unit none": without}, 4, max(1000, rows / 10_000))
+
+
+@case(10_000_000)
+def unit(rows):
+    yield with_and_without(rows, ["--unit", "person"])
+
+
+@case(10_000_000)
+def unit_text(rows):
+    yield with_and_without(rows, ["--unit", "login"])
+
+
+@case(10_000_000)
+def unit_found(rows):
+    yield with_and_without(rows, [])
+
+
+@case(10_000_000)
+def unit_scores(rows):
+    yield with_and_without(rows, ["--unit", "person"], "--score", "score")
 
 
 def result(name, scale, repeats):

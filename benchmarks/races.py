@@ -99,6 +99,19 @@ def write_parquet(path, rows):
             writer.write_table(table)
 
 
+def write_people(path, rows):
+    """Five decisions about each person, shuffled. People have a number, and a `login` that is text."""
+    import numpy as np
+    import pyarrow as pa
+    from pyarrow import compute, parquet
+
+    table = pa.concat_tables(decisions(rows))
+    person = np.random.default_rng(0).permutation(rows) // 5
+    login = compute.binary_join_element_wise("user", pa.array(person).cast(pa.string()), "-")
+    own = {"person": person, "login": login} | {name: table[name].take(person) for name in ("race", "sex")}
+    parquet.write_table(pa.table({name: table[name] for name in table.column_names} | own), path)
+
+
 def write_csv(path, rows, quoting="none", line_end=b"\n"):
     import pyarrow as pa
     from pyarrow import csv

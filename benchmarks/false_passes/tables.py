@@ -116,6 +116,15 @@ def rejections_last(rows: pd.DataFrame, rng: Rng) -> None:
     rows.loc[[len(rows) - hidden.sum(), len(rows) - 1], "note"] = "DITTO"
 
 
+def numbered(rows: pd.DataFrame, rng: Rng) -> None:
+    rows["ref"] = rows.index
+
+
+def logged(times: int) -> Callable[[str], str]:
+    """Every row is written so many times."""
+    return lambda text: text + text.partition("\n")[2] * (times - 1)
+
+
 REJECTED_WOMEN, SELECTED_MEN = "sex == 'Female' and p == 0", "sex == 'Male' and p == 1"
 UNKNOWNS = (None, "Unknown", "Prefer not to say", "#N/A", "NULL")
 UNTIDY = (write("y", 0.1), write("p", 0.005), respell, write("sex", 0.02, "p == p", *UNKNOWNS))
@@ -139,6 +148,10 @@ SPOILINGS = [
     ),
     *(spoiling(f"{n} rows a group", PARITY, sizes=each(n)) for n in (30, 50, 100, 200)),
     *(spoiling(f"{n} rows a group", RATIO, sizes=each(n)) for n in (30, 60)),
+    spoiling(
+        "40 people a group are logged 100 times each", PARITY, numbered, sizes=each(40), edit=logged(100)
+    ),
+    spoiling("Everyone is logged three times", PARITY, numbered, edit=logged(3), harmless=True),
     spoiling("40 women beside 4,000 men", PARITY, sizes={"Female": 40, "Male": AMPLE}),
     *(spoiling(f"About {n} positives a group", OPPORTUNITY, positives=n / AMPLE) for n in (12, 100)),
     spoiling("Rejected women's decisions are blank", PARITY, write("p", HIDES, REJECTED_WOMEN)),

@@ -137,6 +137,17 @@ def test_one_large_file_whose_scores_are_binned(audit, cluster, tmp_path):
     assert f"s >= {np.sort(frame.s)[-1234]:.15g}" in result.out
 
 
+@pytest.mark.parametrize("design", [{}, {"survey_weight": "w"}, {"unit": "none", "survey_strata": "age"}])
+def test_a_unit_s_rows_lie_in_several_partitions(audit, cluster, tmp_path, design):
+    for part, kind in enumerate([int, float, int]):
+        frame = people(2000, part).assign(who=np.arange(2000) % 100)
+        frame = frame.assign(group=np.where(frame.who % 2, "north", "south"), who=frame.who.astype(kind))
+        write(tmp_path / f"log/{part}.parquet", frame, row_group_size=700)
+    config = {"predictions": {**SCORED, "cutoff": 0.5}, **design}
+    report = json.loads(same_on_both(audit, cluster, tmp_path / "log", config).out)
+    assert [group.get("units") for group in report["groups"]] == [None if "unit" in design else 50] * 2
+
+
 def test_a_decimal_mark_in_one_file_decides_for_the_others(audit, cluster, tmp_path):
     for number, (group, score) in enumerate([("a", "1,250"), ("b", "2,5"), ("b", "50%")]):
         write(tmp_path / f"text/{number}.parquet", pd.DataFrame({"group": [group] * 50, "s": score}))
