@@ -21,7 +21,7 @@ from fairpipe.fairness.predictions.counting import labels
 from fairpipe.fairness.predictions.counting.counts import Counts, Layout, ModelDoubt
 from fairpipe.fairness.predictions.counting.finding import with_unit
 from fairpipe.fairness.predictions.counting.labelled_outcomes import settle_outcomes
-from fairpipe.fairness.predictions.counting.sampled import design_of, places_of, with_design
+from fairpipe.fairness.predictions.counting.sampled import as_domain, design_of, places_of, with_design
 from fairpipe.fairness.predictions.counting.scan import MAX_GROUP_STRATA, TallyKey, TallyPlan, tally_table
 from fairpipe.fairness.predictions.counting.selection import select
 from fairpipe.fairness.predictions.counting.tally import cell_ids, fold, totals
@@ -138,6 +138,7 @@ def count(
         places = np.full(len(keep), -1)
         places[keep] = places_of(read)
         counts = with_design(counts, design, tally, places, ledger)
+        counts = as_domain(counts, table, predictions.weight, ledger)
     return turned_round(counts, predictions.y_true) if lower_is_better and decided else counts
 
 
