@@ -14,7 +14,6 @@ from contextlib import contextmanager
 from benchmarks.peers import WORK, hardware, in_turns
 from benchmarks.races import (
     DECIDED,
-    DECIDED,
     GROUPS,
     Race,
     decisions,
