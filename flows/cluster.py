@@ -35,6 +35,8 @@ def check_cluster(address: str, table: Table) -> None:
     """What can be told without connecting."""
     if not address.strip() or "@" in address:
         raise ConfigError("`dask` takes a scheduler's address, such as tcp://host:8786.")
+    if table.reading.join or table.reading.where:
+        raise ConfigError("`join` and `where` run on this machine, out of core. Leave `dask` out.")
     if not table.divisible:
         raise ConfigError(
             f"`dask` reads Parquet, which {table.name} is not. Convert it, or leave `dask` out."
