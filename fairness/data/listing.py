@@ -17,6 +17,7 @@ Stored = OnDisk | InStore
 DELTA_LOG = "_delta_log"
 
 _LOGS = {DELTA_LOG: "Delta", ".hoodie": "Hudi", "metadata/*.metadata.json": "Iceberg"}
+_PACKED = re.compile(r"\.(?:gz|bz2|xz|zip)$")
 _TABLE = re.compile(
     r"\.(?:csv|tsv|(?:nd)?jsonl?|parquet|pq|xls[xmb]?|ods|arrows?|feather|ipc|dta|z?sav|por|sas7bdat|xpt|zip)\b",
     re.IGNORECASE,
@@ -101,12 +102,19 @@ class Listing:
             with reading(name):
                 for above in (base, *base.parents[:4]):
                     _refuse_log_in(above, name)
-                found = dict(_files_under(base, Glob.of(parts), "", name))
+                found = _each_once(dict(_files_under(base, Glob.of(parts), "", name)))
         if parts and not found:
             raise MissingFileError(f"No file matches {place}. Check the pattern.")
         # A pattern that spells out how the names end has chosen its files.
         kept = set(found if parts and re.search(r"\.\w+$", parts[-1]) else tables_among(found))
         files = {key: file for key, file in found.items() if key in kept}
+        if packed := next(
+            (key for key in files if _PACKED.sub("", key) in files and _PACKED.search(key)), None
+        ):
+            raise DataError(
+                f"{name} has both {packed} and {_PACKED.sub('', packed)}, so their rows would count twice. "
+                "Remove one, or name the others with a pattern."
+            )
         return cls(place, name, files, tuple(key for key in found if key not in kept))
 
     def label(self, file: str) -> str:
@@ -125,6 +133,14 @@ class Listing:
             raise changed(self.name)
 
 
+def _each_once(files: Mapping[str, OnDisk]) -> dict[str, OnDisk]:
+    """Without the links, such as `latest.csv`, to files that are listed anyway."""
+    names: dict[Path, str] = {}
+    for name, file in files.items():
+        names.setdefault(file.path.resolve() if file.path.is_symlink() else file.path, name)
+    return {name: files[name] for name in names.values()}
+
+
 def _refuse_log_in(folder: Path, place: str) -> None:
     for log, kind in _LOGS.items():
         if os.path.isdir(folder / log.partition("/")[0]) and any(folder.glob(log)):  # noqa: PTH112
@@ -138,7 +154,7 @@ def _files_under(
     if (real := folder.resolve()) in above:
         return  # A link back to a folder whose files are listed already.
     _refuse_log_in(folder, place)
-    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+    for entry in sorted(os.scandir(real), key=lambda entry: entry.name):
         if is_hidden(entry.name) or not (rest := glob.after(entry.name)):
             continue
         if entry.is_dir():

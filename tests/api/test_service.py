@@ -213,6 +213,11 @@ def test_no_path_leaves_the_folder(api, home, path):
     refused(upload(api, "/pipeline", {**AUDIT, "data": f"{path}/table.csv"}, None), 422, "within")
 
 
+@pytest.mark.parametrize("pattern", ["l*/table.csv", "**/*.csv", "../out*/table.csv", "holder/*"])
+def test_no_pattern_leaves_the_folder(api, pattern):
+    refused(upload(api, "/pipeline", {**AUDIT, "data": pattern}, None), 422, "within")
+
+
 @pytest.mark.parametrize("path", [".", "holder", "~root", "a\0b", "x" * 5000], ids=range(5))
 def test_odd_paths(api, path):
     refused(api.post("/llm-eval", json={"config": {**LLM, "cache_dir": path}}), 422, "within")

@@ -1,5 +1,6 @@
 """The files of a folder, a pattern or a URL, as one table."""
 
+import re
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -83,13 +84,21 @@ def members(files: Mapping[str, File], origin: DataOrigin) -> list[Member]:
 
 def _check_last_row(source: DataSource) -> None:
     """A text file that stops within a row is still being written, or was cut off."""
-    if not (source.file and source.delimiter and any(n.code == "short_rows" for n in source.notices)):
+    codes = {notice.code for notice in source.notices}
+    if not (source.file and source.delimiter and codes & {"short_rows", "footer_rows"}):
         return
     tail = b""
     for block in source.file.text(source.note):
         tail = (tail + block)[-_TAIL_BYTES:]
     last = tail[max(tail.rfind(b"\n"), tail.rfind(b"\r")) + 1 :].decode(errors="ignore")
-    if 0 < len(next(split_rows(last, source.delimiter), ())) < len(source.schema):
+    cells = next(split_rows(last, source.delimiter), [])
+    if not 0 < len(cells) < len(source.schema):
+        return
+    # A lone cell is a note, unless it starts as the cells above it do.
+    like_data = re.match(r"\S*\d\S*$", cells[0]) or any(
+        row[0].startswith(cells[0]) for row in source.sample[:-1]
+    )
+    if like_data or "footer_rows" not in codes:
         raise DataError(
             f"{source.name} stops in the middle of a row, so it is half written. Run again once it is whole, "
             "or leave it out."

@@ -13,7 +13,7 @@ from fairpipe.fairness.core.errors import DataError, missing_extra
 from fairpipe.fairness.data.arrays import as_text, blank_where, is_text, strings
 from fairpipe.fairness.data.conversion import as_stored
 from fairpipe.fairness.data.files import File
-from fairpipe.fairness.data.source import BATCH_ROWS, Batches, Column, DataOrigin, DataSource
+from fairpipe.fairness.data.source import BATCH_ROWS, Batches, Column, DataOrigin, DataSource, first_rows
 
 CHUNK_CELLS = 2_000_000
 _SAMPLE_CELLS = 200_000
@@ -110,9 +110,14 @@ class Statistical(DataSource):
         return kept
 
     def batches(self, positions: Sequence[int], plain: Collection[int]) -> Batches:
-        names = list(dict.fromkeys(self.schema[at].name for at in positions))
         # A compressed file is unpacked from its start for each chunk, so they are large.
-        most = max(1, CHUNK_CELLS // len(names))
+        return self._runs(positions, plain, max(1, CHUNK_CELLS // len(positions)))
+
+    def head(self, positions: Sequence[int], rows: int) -> list[pa.Array]:
+        return first_rows(self._runs(positions, positions, rows), rows)
+
+    def _runs(self, positions: Sequence[int], plain: Collection[int], most: int) -> Batches:
+        names = list(dict.fromkeys(self.schema[at].name for at in positions))
         start, rows = 0, most
         while rows == most:
             cells, _ = self._read(usecols=names, row_offset=start, row_limit=most)

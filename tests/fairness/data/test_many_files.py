@@ -95,10 +95,11 @@ def test_empty_files_and_documents_add_no_rows(logs):
     ("suffix", "whole", "cut"),
     [
         ("csv", b"g,y,p\nf,1,1\nm,0,1\n", b"g,y,p\nf,1,1\nm,0"),
+        ("tsv", b"g\ty\tp\nfemale\t1\t1\n", b"g\ty\tp\nfemale\t1\t1\nfem"),
         ("jsonl", b'{"g": "f"}\n{"g": "m"}\n', b'{"g": "f"}\n{"g": "m"}\n{"g": "'),
         ("csv.gz", gzip.compress(b"g,y\nf,1\n"), gzip.compress(b"g,y\nf,1\n")[:-6]),
     ],
-    ids=["csv", "jsonl", "gzip"],
+    ids=["csv", "first cell", "jsonl", "gzip"],
 )
 def test_a_half_written_file_is_named(logs, files, suffix, whole, cut):
     folder = logs({f"{n:02}.{suffix}": cut if n == files // 2 else whole for n in range(files)})
@@ -124,6 +125,7 @@ def test_each_file_keeps_its_own_rules_and_decimal_mark(logs):
         ({"a.csv": "g,y\nf,1\n", "a.jsonl": '{"g": "f"}\n'}, "logs/a.csv and logs/a.jsonl are in different"),
         ({"a.csv": "g,y\nf,1\n", "a.parquet": pd.DataFrame({"g": ["f"]})}, "different formats"),
         ({"a.csv": "g,y\nf,1\n", "b.csv": "town,size\nx,1\n"}, "logs/b.csv has none of the columns"),
+        ({"a.csv": "g,y\nf,1\n", "a.csv.gz": gzip.compress(b"g,y\nf,1\n")}, "would count twice"),
         ({"a.csv": ""}, "every file is empty"),
         ({"t/_delta_log/0.json": "{}", "t/a.parquet": "PAR1"}, "Delta format.*own folder"),
         ({".hoodie/hoodie.properties": "", "a.parquet": "PAR1"}, "Hudi"),
@@ -155,9 +157,10 @@ def test_small_files_give_what_each_would_and_hold_no_handles(logs, form):
         assert "logs/020.csv" in messages(table)["footer_rows"]
 
 
-def test_a_new_file_changes_the_table_and_a_loop_of_links_does_not(logs):
+def test_a_new_file_changes_the_table_and_a_link_to_an_old_one_does_not(logs):
     table = open_table((folder := logs({"a.csv": "g,y\nf,1\n"})) / "**/*.csv")
     os.symlink(folder, folder / "again")  # noqa: PTH211
+    os.symlink(folder / "a.csv", folder / "latest.csv")  # noqa: PTH211
     logs({"notes.md": "Hello."})
     table.check_unchanged()
     logs({"b.csv": "g,y\nm,1\n"})
