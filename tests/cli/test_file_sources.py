@@ -72,7 +72,7 @@ def test_frames_give_what_pandas_gives(rows):
         analyzer = FairnessAnalyzer.from_dataframe(frame, "approved", "sex")
         return analyzer.demographic_parity_difference().value
 
-    frame = pl.from_pandas(rows)
+    frame = pl.from_pandas(rows).with_columns(pl.col("sex").cast(pl.Enum(["f", "m", "x"])))
     assert gap(rows) == gap(frame) == gap(frame.lazy()) == gap(pa.table(rows).to_reader()) > 0
     columns = {"y_pred": frame["approved"], "sensitive": frame.select("sex")}
     assert FairnessAnalyzer().demographic_parity_difference(**columns).value == gap(rows)

@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from fairpipe import load_data
-from fairpipe.fairness.core.errors import ConfigError, DataError
+from fairpipe.fairness.core.errors import ConfigError
 from fairpipe.fairness.data.sources.parquet import Parquet
 from fairpipe.fairness.service.limits import Limits
 from fairpipe.flows import cluster as spreading
@@ -332,14 +332,12 @@ def test_urls_that_cannot_be_read(audit, s3):
     s3.put_object(Bucket="audits", Key="rows.csv", Body=b"a,b\n1,2\n")
     s3.put_object(Bucket="audits", Key="cut.parquet", Body=b"PAR1" + bytes(40))
     s3.put_object(Bucket="audits", Key="delta/_delta_log/0.json", Body=b"{}")
-    refused(audit("s3://audits/rows.csv"), "not Parquet")
     refused(audit("s3://audits/cut.parquet"), "damaged")
-    refused(audit("s3://audits/delta"), "Delta or Iceberg")
+    refused(audit("s3://audits/delta"), "Delta table delta cannot be read")
     refused(audit("s3://audits/absent"), "does not exist")
     with pytest.raises(ConfigError, match="no store called s4"):
         load_data("s4://audits/rows")
-    with pytest.raises(DataError, match="not Parquet"):
-        load_data("s3://audits/rows.csv")
+    assert load_data("s3://audits/rows.csv").to_dict("list") == {"a": [1], "b": [2]}
 
 
 @pytest.mark.parametrize(

@@ -95,9 +95,7 @@ def _check_last_row(source: DataSource) -> None:
     if not 0 < len(cells) < len(source.schema):
         return
     # A lone cell is a note, unless it starts as the cells above it do.
-    like_data = re.match(r"\S*\d\S*$", cells[0]) or any(
-        row[0].startswith(cells[0]) for row in source.sample[:-1]
-    )
+    like_data = re.match(r"\S*\d\S*$", cells[0]) or any(row[0].startswith(cells[0]) for row in source.sample)
     if like_data or "footer_rows" not in codes:
         raise DataError(
             f"{source.name} stops in the middle of a row, so it is half written. Run again once it is whole, "
