@@ -1,7 +1,7 @@
 """Choosing the type of a column of text, from all of its rows."""
 
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import count
 from typing import TYPE_CHECKING
 
@@ -100,17 +100,17 @@ def _stray_words(text: pa.Array) -> Counter[str] | None:
 
 
 def typed_frame(
-    stored: deque[tuple[pa.Array, ...]],
+    columns: Iterable[tuple[str, pa.Array]],
     source: DataSource,
     blank: Callable[[pa.Array, str], pa.Array],
     text: Collection[str],
 ) -> "pd.DataFrame":
-    """Each column's runs are let go from `stored` once they are typed, so the table is never held twice."""
+    """Each column is let go once it is typed, so the table is never held twice."""
     copies = Counter(source.names)
     kept: dict[str, pa.Array] = {}
     repeated: dict[str, pa.Array] = {}
-    for name in source.names:
-        label, values = name, pa.concat_arrays([_wide(part) for part in stored.popleft()])
+    for name, values in columns:
+        label = name
         if copies[name] > 1:
             repeated.setdefault(name, values)
         if name in kept:
@@ -129,6 +129,13 @@ def typed_frame(
     del kept
     release_memory()
     return frame
+
+
+def whole_columns(runs: Iterable[list[pa.Array]], names: Sequence[str]) -> Iterator[tuple[str, pa.Array]]:
+    """Each column in one piece. Its runs are let go when it is given."""
+    stored = deque(zip(*runs, strict=True))
+    for name in names if stored else ():
+        yield name, pa.concat_arrays([_wide(part) for part in stored.popleft()])
 
 
 def _wide(values: pa.Array) -> pa.Array:

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from fairpipe.fairness.core.config import Grouping
 from fairpipe.fairness.core.errors import ConfigError, DataError, listed, suggest
 from fairpipe.fairness.core.results import Notice
+from fairpipe.fairness.data.nested.records import refuse_records
 from fairpipe.fairness.data.batches import Ints, as_written, encode, finite
 from fairpipe.fairness.data.blanks import GROUP_BLANKS
 
@@ -93,6 +94,7 @@ def _bin_names(edges: Sequence[float]) -> list[str]:
 def encode_groups(batch: pa.RecordBatch, column: str, grouping: Grouping) -> tuple[Ints, Sequence[object]]:
     """A column as codes into a list of its values or, if it has cut points, of its bins."""
     if not (edges := grouping.bins.get(column)):
+        refuse_records(batch.column(column), column)
         return encode(batch.column(column))
     values = finite(batch, column)
     bins = np.searchsorted(edges, as_written(values, edges), side="right")

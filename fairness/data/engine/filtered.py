@@ -29,6 +29,7 @@ class Filtered(Derived):
         assert how.where
         self._how = how
         self._condition = condition = Condition(how.where, partial(_column, ColumnNames(source), how.where))
+        source = self._names.source
         super().__init__([source], [how.where, how.date_format, condition.clock])
         self.unfiltered = source
         self._codes = named_codes(source, how.missing)

@@ -1,7 +1,7 @@
 """Dotted names, such as `applicant.sex`, as columns of any source."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import TypeVar
 
 import pyarrow as pa
@@ -9,11 +9,58 @@ import pyarrow as pa
 from fairpipe.fairness.core.errors import DataError
 from fairpipe.fairness.data.arrays import is_text
 from fairpipe.fairness.data.engine.derived import Derived
-from fairpipe.fairness.data.nested.records import MOST_FIELDS, Records
-from fairpipe.fairness.data.source import Batches, Column, DataSource, Part, name_key
+from fairpipe.fairness.data.nested.records import MOST_FIELDS, BrokenCellError, Records
+from fairpipe.fairness.data.source import Batches, Column, DataSource, Part, first_rows, name_key
 
 T = TypeVar("T")
 _SAMPLE_ROWS = 200
+
+
+def holders(parts: Iterable[Part]) -> list[int]:
+    """The positions of the columns in which the parts lie."""
+    return list(dict.fromkeys(part.position for part in parts))
+
+
+def dug(source: DataSource, runs: Batches, parts: Sequence[Part], plain: Collection[Part]) -> Batches:
+    """From runs of the parts' holders, the parts."""
+    row, read = source.first_row, holders(parts)
+    for run in runs:
+        opened = {
+            at: Records(run[read.index(at)], source.schema[at].name)
+            for at in holders(part for part in parts if part.path)
+        }
+        arrays = []
+        for part in parts:
+            values = run[read.index(part.position)]
+            if part.position in opened:
+                with _naming_broken(source, row, source.schema[part.position].name):
+                    values = opened[part.position].at(part.path)
+                values = values.dictionary_encode() if is_text(values.type) and part not in plain else values
+            arrays.append(values)
+        yield arrays
+        row += len(run[0])
+
+
+def plain_holders(parts: Sequence[Part], plain: Collection[Part]) -> list[int]:
+    """The holders whose text is not worth a dictionary."""
+    return holders(part for part in parts if part.path or part in plain)
+
+
+def _read(source: DataSource, parts: Sequence[Part], plain: Collection[Part]) -> Batches:
+    if any(part.path for part in parts) and (runs := source.fields(parts, plain)) is not None:
+        return runs
+    return dug(source, source.batches(holders(parts), plain_holders(parts, plain)), parts, plain)
+
+
+@contextmanager
+def _naming_broken(source: DataSource, row: int, column: str) -> Iterator[None]:
+    try:
+        yield
+    except BrokenCellError as error:
+        raise DataError(
+            f"The JSON in {source.place_of(row + error.at, column)} is cut short or malformed. "
+            "Correct the cell or leave it blank."
+        ) from None
 
 
 class WithFields(Derived):
@@ -22,7 +69,7 @@ class WithFields(Derived):
     def __init__(self, source: DataSource, schema: Sequence[Column], fields: Mapping[int, Part]) -> None:
         """`fields` has the positions in `schema` that the source lacks."""
         super().__init__([source], None)
-        self._whole, self.schema, self.fields = source, list(schema), fields
+        self._whole, self.schema, self.added = source, list(schema), fields
         self.marks, self.unsettled, self.unfiltered = source.marks, source.unsettled, source.unfiltered
         self.divisible, self.first_row = source.divisible, source.first_row
 
@@ -33,28 +80,25 @@ class WithFields(Derived):
         return self._whole
 
     def _part(self, position: int) -> Part:
-        return self.fields.get(position) or Part(position - sum(at < position for at in self.fields))
-
-    def _own(self, positions: Collection[int]) -> list[int] | None:
-        """The source's positions for these, unless one is a field."""
-        return None if self.fields.keys() & positions else [self._part(at).position for at in positions]
+        return self.added.get(position) or Part(position - sum(at < position for at in self.added))
 
     def batches(self, positions: Sequence[int], plain: Collection[int]) -> Batches:
-        return self.whole.parts(list(map(self._part, positions)), set(map(self._part, plain)))
+        return _read(self.whole, list(map(self._part, positions)), set(map(self._part, plain)))
 
     def head(self, positions: Sequence[int], rows: int) -> list[pa.Array]:
         parts = list(map(self._part, positions))
-        if self.whole.reads_parts and self._own(positions) is None:
-            return super().head(positions, rows)
-        read = list(dict.fromkeys(part.position for part in parts))
-        first = self.whole.head(read, rows)
-        return first and next(self.whole.dug(iter([first]), read, parts, parts))
+        if any(part.path for part in parts) and (runs := self.whole.fields(parts, parts)) is not None:
+            return first_rows(runs, rows)
+        first = self.whole.head(holders(parts), rows)
+        return first and next(dug(self.whole, iter([first]), parts, parts))
 
     def distinct_rows(self, positions: Sequence[int]) -> Batches | None:
-        return None if (own := self._own(positions)) is None else self.whole.distinct_rows(own)
+        if self.added.keys() & positions:
+            return None
+        return self.whole.distinct_rows([self._part(at).position for at in positions])
 
     def split(self, most: int) -> Sequence[DataSource]:
-        return [WithFields(piece, self.schema, self.fields) for piece in self.whole.split(most)]
+        return [WithFields(piece, self.schema, self.added) for piece in self.whole.split(most)]
 
     def fingerprint(self) -> str:
         return self._whole.fingerprint()
@@ -68,7 +112,7 @@ class WithFields(Derived):
         return self._whole.place_of(row, parent).replace(repr(parent), repr(column), 1)
 
     def _parent(self, column: str) -> str:
-        parents = (part.position for at, part in self.fields.items() if self.schema[at].name == column)
+        parents = (part.position for at, part in self.added.items() if self.schema[at].name == column)
         return next((self._whole.names[position] for position in parents), column)
 
     def note(self, code: str, message: str) -> None:
@@ -96,7 +140,7 @@ class FieldFinder:
         kind = Records(pa.nulls(0, whole.schema[part.position].type), spelled).at(part.path).type
         if whole.delimiter:  # JSON has a decimal point, whatever mark the file around it uses.
             whole.marks[spelled] = {"."}
-        fields = source.fields if isinstance(source, WithFields) else {}
+        fields = source.added if isinstance(source, WithFields) else {}
         schema = [*source.schema, Column(spelled, kind)]
         return WithFields(whole, schema, {**fields, len(source.schema): part}), spelled
 
@@ -132,8 +176,8 @@ class FieldFinder:
             yield Records(empty, name)
             return
         row = self._whole.first_row
-        for [cells] in self._whole.parts([part], [part]):
-            with self._whole.naming_broken(row, name):
+        for [cells] in _read(self._whole, [part], [part]):
+            with _naming_broken(self._whole, row, name):
                 (records := Records(cells, name)).keys()
             yield records
             row += len(cells)
@@ -170,3 +214,21 @@ def with_fields(source: DataSource, names: Iterable[str]) -> DataSource:
         if "." in name and "," not in name and name_key(name) not in map(name_key, source.names):
             source, _ = FieldFinder(source).added(name) or (source, name)
     return source
+
+
+def flattened(columns: Iterable[tuple[str, pa.Array]], source: DataSource) -> Iterator[tuple[str, pa.Array]]:
+    """The columns, with the fields of records in their place.
+
+    A cell that holds a named field goes too, or a model would learn the outcome or the group from it.
+    """
+    names = set(source.names)
+    added = {source.schema[at].name for at in source.added} if isinstance(source, WithFields) else set()
+    for name, values in columns:
+        records, named = Records(values, name), any(other.startswith(f"{name}.") for other in names)
+        with _naming_broken(source, source.first_row, name):
+            paths = list(records.leaves())
+        if name in added or (paths == [()] and not (named and records.hold_anything())):
+            yield name, values
+            continue
+        fields = {".".join((name, *path)): path for path in paths if path}
+        yield from ((field, records.at(path)) for field, path in fields.items() if field not in names)

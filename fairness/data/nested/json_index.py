@@ -16,6 +16,8 @@ from fairpipe.fairness.data.arrays import strings
 
 Places = NDArray[np.intp]
 Keys = tuple[str, ...]
+RUN_BYTES = 1 << 20
+"""What is best indexed at a time, since it fits a core's cache."""
 _SPACE, _AFTER_VALUE = (np.isin(np.arange(256), list(some)) for some in (b" \t\r\n", b", \t\r\n"))
 
 
@@ -104,6 +106,11 @@ class JsonIndex:
         if not (kept := (self._bytes[colons] == ord(":")) & (self._depth[brackets] == depth)).all():
             found, colons, brackets = found[kept], colons[kept], brackets[kept]
         return found, self._past(_SPACE, colons + 1), np.cumsum(self._opening(depth))[brackets] - 1
+
+    @property
+    def quotes_objects(self) -> bool:
+        """Whether some string may itself be JSON."""
+        return self._escapes and bool((self._bytes[self._past(_SPACE, self._starts + 1)] == ord("{")).any())
 
     def keys(self) -> list[str]:
         """The keys of the objects, in the order in which they first come."""

@@ -15,7 +15,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fairpipe.fairness.core.errors import DataError
-from fairpipe.fairness.data.arrays import binary
 from fairpipe.fairness.data.batches import raw_values
 from fairpipe.fairness.data.nested.json_index import arrow
 
@@ -24,6 +23,7 @@ NO_STRING = r"-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?|true|false|null|NaN|-?
 _SCALAR = f"{_STRING}|{NO_STRING}"
 _LONGEST_PATTERN = 60_000
 """Beyond this, RE2 is no faster than the decoder."""
+SPACE, ANY_SPACE = r"[ \t]*", r"[ \t\r\n]*"
 _NOTHING = r"[^\x00-\xff]"
 
 
@@ -53,12 +53,12 @@ class Shape:
         """One object, or none, with any space around it."""
         return f"{self._space}(?:{self.pattern}{self._space})?"
 
-    def misfits(self, texts: Sequence[bytes]) -> Iterator[Sequence[int]]:
+    def misfits(self, texts: pa.Array) -> Iterator[Sequence[int]]:
         """The places of the texts that do not fit, in growing lots. Learning from one thins the next."""
-        cells, left = binary(texts), np.arange(len(texts))
+        left = np.arange(len(texts))
         for lot in (8, 64, 512, len(texts)):
             if len(left) and self.pattern != _NOTHING:
-                fits = pc.match_substring_regex(cells.take(arrow(left)), f"^{self.line}$")
+                fits = pc.match_substring_regex(texts.take(arrow(left)), f"^{self.line}$")
                 left = left[raw_values(fits.cast(pa.int8())) == 0]
             if len(left):
                 yield left[:lot].tolist()

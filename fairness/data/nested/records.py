@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fairpipe.fairness.core.errors import DataError, listed
-from fairpipe.fairness.data.arrays import as_text, blank_where, decoded, first_true, is_text, strings, trimmed
+from fairpipe.fairness.data.arrays import as_text, binary, blank_where, decoded, first_true, is_text, strings
 from fairpipe.fairness.data.batches import raw_values
 from fairpipe.fairness.data.nested.json_index import RUN_BYTES, JsonIndex, Keys, arrow
 from fairpipe.fairness.data.nested.json_shape import ANY_SPACE, Shape, decoder
@@ -38,8 +38,7 @@ class Records:
     """The fields of a run of cells. A cell of another kind has none, and so is blank in each."""
 
     def __init__(self, values: pa.Array, column: str) -> None:
-        values = decoded(values.storage if isinstance(values, pa.ExtensionArray) else values)
-        self._values, self._column = as_text(values) if is_text(values.type) else values, column
+        self._values, self._column = _plain(values), column
         self._inner: dict[str, Records] = {}
 
     def keys(self) -> list[str]:
@@ -83,6 +82,11 @@ class Records:
         first = first_true(pc.invert(self._matching(r"(?i)^\s*(?:null|none|nan?)?\s*$", blank=True)))
         return first is not None and bool(re.match(OBJECT, self._values[first].as_py()))
 
+    def hold_anything(self) -> bool:
+        """Whether any cell is a record or a list."""
+        kind = self._values.type
+        return self._matching(rf"{OBJECT}|{_LIST}").true_count > 0 if is_text(kind) else pa.types.is_nested(kind)
+
     def _matching(self, pattern: str, *, blank: bool = False) -> pa.Array:
         found, absent = pc.match_substring_regex(self._values, pattern), self._values.is_null()
         return pc.or_kleene(found, absent) if blank else pc.and_not_kleene(found, absent)
@@ -124,7 +128,9 @@ class Records:
                     if text is not None:
                         rewritten[at] = text.encode()
                 shape.learn(records)
-            indexes.append(JsonIndex(b"".join(rewritten.get(*pair) for pair in enumerate(cells.to_pylist()))))
+            if rewritten:
+                cells = binary([rewritten.get(at, cell) for at, cell in enumerate(cells.to_pylist())])
+            indexes.append(JsonIndex(cells.buffers()[2][: cells.total_values_length].to_pybytes()))
         return indexes
 
     def _decoded(self, row: int) -> tuple[str | None, Any]:
@@ -143,6 +149,11 @@ class Records:
         items = (next(iter(self._decoded(row)[1][number:]), None) for row in rows.tolist())
         cells = ["" if one is None else one if isinstance(one, str) else json.dumps(one) for one in items]
         return _spread(strings(cells), rows, len(self._values))
+
+
+def _plain(values: pa.Array) -> pa.Array:
+    values = decoded(values.storage if isinstance(values, pa.ExtensionArray) else values)
+    return as_text(values) if is_text(values.type) else values
 
 
 def _is_list(kind: pa.DataType) -> bool:

@@ -9,22 +9,20 @@ from typing import Any
 import pyarrow as pa
 
 from fairpipe.fairness.core.errors import DataError
-from fairpipe.fairness.data.arrays import search
+from fairpipe.fairness.data.arrays import binary, search
 from fairpipe.fairness.data.files import File
-from fairpipe.fairness.data.nested.json_index import JsonIndex, Keys, arrow
+from fairpipe.fairness.data.nested.json_index import RUN_BYTES, JsonIndex, Keys, arrow
 from fairpipe.fairness.data.nested.json_layouts import rows_of
-from fairpipe.fairness.data.nested.json_shape import Shape, decoder
+from fairpipe.fairness.data.nested.json_shape import ANY_SPACE, SPACE, Shape, decoder
 from fairpipe.fairness.data.nested.json_template import Template
-from fairpipe.fairness.data.source import Batches, Column, DataOrigin, DataSource
+from fairpipe.fairness.data.nested.records import BrokenCellError, Records
+from fairpipe.fairness.data.source import Batches, Column, DataOrigin, DataSource, Part
 from fairpipe.fairness.data.threads import mapped
 
 MAX_KEYS = 20_000
-RUN_BYTES = 1 << 20
-"""What is indexed at a time, which should fit a core's cache."""
 _START = re.compile(r'\s*(?:(?:#|//|```).*\n\s*)*+(\[\s*)?\{\s*(?:"(?:[^"\\]|\\.)*"\s*:|\})')
 _COMMENT = re.compile(rb"(?<![^\r\n])(?:#|//|```)[^\r\n]*")
 _FIRST_KEY = re.compile(rb'\s*\[\s*(\{\s*"(?:[^"\\]|\\.)*")')
-_SPACE, _ANY_SPACE = r"[ \t]*", r"[ \t\r\n]*"
 
 
 def open_if_own(origin: DataOrigin) -> DataSource | None:
@@ -91,7 +89,7 @@ class JsonLines(DataSource):
 
     def _check_lines(self, line: bytes, *place: int) -> None:
         """It is given the first line, as `_content` yields it."""
-        shape = Shape(_SPACE)
+        shape = Shape(SPACE)
         self._meet([first := self._record(line, *place)])
         self._template = Template(line, first)
 
@@ -106,7 +104,7 @@ class JsonLines(DataSource):
 
         for number, run in enumerate(mapped(checked, enumerate(self._lines()))):
             lines = run.splitlines()
-            for places in shape.misfits(lines):
+            for places in shape.misfits(binary(lines)):
                 records = [self._record(lines[at], number, at) for at in places]
                 self._meet(records)
                 shape.learn(records)
@@ -151,11 +149,11 @@ class JsonLines(DataSource):
 
     def _check_items(self) -> bool:
         """Whether the array can be read a run at a time."""
-        shape = Shape(_ANY_SPACE)
+        shape = Shape(ANY_SPACE)
 
         def checked(run: bytes) -> tuple[bytes, bool]:
             return run, search(
-                rf"^{shape.pattern}{_ANY_SPACE}(?:,{_ANY_SPACE}{shape.pattern}{_ANY_SPACE})*$", run
+                rf"^{shape.pattern}{ANY_SPACE}(?:,{ANY_SPACE}{shape.pattern}{ANY_SPACE})*$", run
             )
 
         for run, fits in mapped(checked, self._items()):
@@ -188,7 +186,11 @@ class JsonLines(DataSource):
         self._document = [json.dumps(run, ensure_ascii=False)[1:-1].encode(errors="replace") for run in runs]
 
     def batches(self, positions: Sequence[int], plain: Collection[int]) -> Batches:
-        paths, coded = [(self.schema[at].name,) for at in positions], [at not in plain for at in positions]
+        return self.fields(list(map(Part, positions)), set(map(Part, plain)))
+
+    def fields(self, parts: Sequence[Part], plain: Collection[Part]) -> Batches:
+        paths = [(self.schema[part.position].name, *part.path) for part in parts]
+        coded = [part not in plain for part in parts]
         runs = self._runs() if self._document is None else self._document
         return mapped(lambda numbered: self._values(*numbered, paths, coded), enumerate(runs))
 
@@ -199,9 +201,21 @@ class JsonLines(DataSource):
         if number in self._uniform and all(path in self._template.cells for path in paths):
             return self._template.values(run, paths, coded)
         index = JsonIndex(_COMMENT.sub(b"", run) if self._commented else run)
-        columns = map(index.values, paths)
+        columns = (self._column(index, path) for path in paths)
         arrays = columns if index.filled.all() else (one.filter(arrow(index.filled)) for one in columns)
         return [one.dictionary_encode() if few else one for one, few in zip(arrays, coded, strict=True)]
+
+    def _column(self, index: JsonIndex, path: Keys) -> pa.Array:
+        """The index follows objects alone, and neither lists nor JSON within a string."""
+        if len(path) == 1 or not (any(map(str.isdigit, path[1:])) or index.quotes_objects):
+            return index.values(path)
+        try:
+            return Records(index.values(path[:1]), path[0]).at(path[1:])
+        except BrokenCellError:
+            raise DataError(
+                f"A string within {path[0]!r} in {self.name} holds JSON that is cut short or malformed. "
+                "Correct it, or make it null."
+            ) from None
 
 
 def _last_item(block: bytes, opening: bytes) -> int | None:
