@@ -161,7 +161,11 @@ class FieldFinder:
                 return found
         self.seen += (f"{self._name(parent)}.{key}" for key in known)
         others = [key for key in known if not f"{name}.".startswith(f"{key}.")]
-        return self._below(parent, others, name) if len(_leading(zip(others, others, strict=True), name)) == 1 else None
+        return (
+            self._below(parent, others, name)
+            if len(_leading(zip(others, others, strict=True), name)) == 1
+            else None
+        )
 
     def _below(self, parent: Part, keys: Iterable[str], name: str) -> Part | None:
         leading = _leading(((key, key) for key in keys), name)
@@ -201,7 +205,9 @@ def first_fields(source: DataSource) -> list[str]:
     positions = [at for at, (_, kind) in enumerate(source.schema) if _may_hold(kind)]
     notices, found = list(source.notices), list[str]()
     with suppress(DataError):
-        for at, cells in zip(positions, source.head(positions, _SAMPLE_ROWS) if positions else (), strict=False):
+        for at, cells in zip(
+            positions, source.head(positions, _SAMPLE_ROWS) if positions else (), strict=False
+        ):
             name = source.schema[at].name
             found += (".".join((name, *path)) for path in Records(cells, name).leaves() if path)
     source.notices[:] = notices

@@ -85,7 +85,9 @@ class Records:
     def hold_anything(self) -> bool:
         """Whether any cell is a record or a list."""
         kind = self._values.type
-        return self._matching(rf"{OBJECT}|{_LIST}").true_count > 0 if is_text(kind) else pa.types.is_nested(kind)
+        return (
+            self._matching(rf"{OBJECT}|{_LIST}").true_count > 0 if is_text(kind) else pa.types.is_nested(kind)
+        )
 
     def _matching(self, pattern: str, *, blank: bool = False) -> pa.Array:
         found, absent = pc.match_substring_regex(self._values, pattern), self._values.is_null()
@@ -110,7 +112,11 @@ class Records:
 
     @cached_property
     def _object_rows(self) -> np.ndarray[Any, Any]:
-        return np.flatnonzero(raw_values(self._matching(OBJECT).cast(pa.int8()))) if len(self._values) else np.arange(0)
+        return (
+            np.flatnonzero(raw_values(self._matching(OBJECT).cast(pa.int8())))
+            if len(self._values)
+            else np.arange(0)
+        )
 
     @cached_property
     def _indexes(self) -> list[JsonIndex]:
