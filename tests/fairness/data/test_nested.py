@@ -136,7 +136,7 @@ def test_one_field_of_parquet_is_read_without_its_siblings(tmp_path):
     pq.write_table(pa.Table.from_pylist(rows), path := tmp_path / "log", row_group_size=50)
     with path.open("r+b") as file:
         file.seek(4)
-        file.write(b"\xff" * 100)  # The texts' first page.
+        file.write(bytes(100))  # The texts' first page.
     table = open_table(path)
     assert cells(table, "who.sex") == ["f", "m"] * 50
     pieces = pickle.loads(pickle.dumps(table.split(2)))
