@@ -128,7 +128,21 @@ class File:
     def open(self) -> Iterator[IO[bytes]]:
         """The decompressed bytes, from the start."""
         with reading(self.name), self._unpack(self._path) if self._unpack else self._path.open("rb") as file:
-            yield file
+            try:
+                yield file
+            except EOFError:
+                raise self._cut_short() from None
+
+    def _cut_short(self) -> DataError:
+        assert self._unpack
+        line = 1
+        with suppress(EOFError), self._unpack(self._path) as file:
+            while block := file.read1():
+                line += block.count(b"\n")
+        return DataError(
+            f"{self.name} is cut short at line {line:,}, so it may be half-written. Wait until it is "
+            "complete, or copy or export it again."
+        )
 
     @property
     def is_compressed(self) -> bool:

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection, DuckDBPyRelation
 
 BATCH_ROWS = 1 << 18
+BATCH_BYTES = 32 << 20
+"""About the most that a run should take, where cells are long."""
 Batches = Iterator[list[pa.Array]]
 
 
@@ -41,13 +43,13 @@ def first_rows(runs: Batches, rows: int) -> list[pa.Array]:
 def gathered(runs: Iterable[list[pa.Array]], most: int | None = None) -> Iterator[list[pa.Array]]:
     """Join short runs of rows, up to `most` of them: the reader of a batch pays a fixed price for each."""
     held: list[list[pa.Array]] = []
-    rows = 0
+    rows = size = 0
     for run in runs:
         held.append(run)
-        rows += len(run[0])
-        if rows >= BATCH_ROWS // 2 or (rows and len(held) == most):
+        rows, size = rows + len(run[0]), size + sum(array.nbytes for array in run)
+        if rows and (rows >= BATCH_ROWS // 2 or size >= BATCH_BYTES // 2 or len(held) == most):
             yield _joined(held)
-            held, rows = [], 0
+            held, rows, size = [], 0, 0
     if rows:
         yield _joined(held)
 
@@ -60,6 +62,13 @@ class Column(NamedTuple):
     name: str
     type: pa.DataType = pa.string()
     """As it is stored. Text is typed later, by the same rules for every source."""
+
+
+class Part(NamedTuple):
+    """A column, or what lies within its records at the end of some keys."""
+
+    position: int
+    path: tuple[str, ...] = ()
 
 
 @dataclass
@@ -125,6 +134,10 @@ class DataSource(ABC):
     def head(self, positions: Sequence[int], rows: int) -> list[pa.Array]:
         """Up to this many of the first rows, an array per position, or no arrays if there are none."""
         return first_rows(self.batches(positions, positions), rows)
+
+    def fields(self, parts: Sequence[Part], plain: Collection[Part]) -> Batches | None:
+        """As `batches`, for fields within records. None means that the whole records must be read anyway."""
+        return None
 
     def distinct_rows(self, positions: Sequence[int]) -> Batches | None:
         """What `batches` would yield with equal rows given once, and a last array of how often each occurs.

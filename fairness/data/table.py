@@ -20,8 +20,10 @@ from fairpipe.fairness.core.settings import build
 from fairpipe.fairness.data.arrays import as_text, blank_where, first_true, is_text
 from fairpipe.fairness.data.batches import Floats, raw_values
 from fairpipe.fairness.data.codes import SWAMPS, Extremes, Suspect, named_codes
-from fairpipe.fairness.data.inference import cast_to, common_type, kinds_found, typed_frame
+from fairpipe.fairness.data.inference import cast_to, common_type, kinds_found, typed_frame, whole_columns
 from fairpipe.fairness.data.names import ColumnNames
+from fairpipe.fairness.data.nested.fields import flattened, with_fields
+from fairpipe.fairness.data.nested.records import Records, refuse_records
 from fairpipe.fairness.data.numbers import NumberColumn, file_mark, marks_in, readings
 from fairpipe.fairness.data.source import Column, DataOrigin, DataSource, gathered
 from fairpipe.fairness.data.sources import open_source
@@ -39,7 +41,6 @@ class Table:
     """Named columns that can be streamed any number of times, or loaded whole."""
 
     def __init__(self, source: DataSource, reading: Reading | None = None) -> None:
-        self._source = source
         self.reading = reading or Reading()
         """What the user said about how to read it. With the digest, it settles what the cells are."""
         self._names = ColumnNames(source)
@@ -54,10 +55,16 @@ class Table:
         """If set, it runs a function on each partition of the table elsewhere. Results come in order."""
         if not self.columns:
             raise self._no_rows()
-        self._codes = named_codes(source, self.reading.missing)
+        for name in self.reading.missing:
+            self._names.find(name, "`missing`")
+        self._codes = named_codes(self._source, self.reading.missing)
         self.value_labels = ValueLabels(source)
         self._extremes: dict[str, Extremes] | None = None
         """In a partition, what the whole table needs in order to look for such codes."""
+
+    @property
+    def _source(self) -> DataSource:
+        return self._names.source
 
     def resolve(self, name: str, asked_by: str) -> str:
         """The column that a user means by `name`. `asked_by` is the option or key that named it."""
@@ -180,7 +187,8 @@ class Table:
     def head(self, columns: Sequence[str], rows: int) -> dict[str, pa.Array]:
         """The first rows of these columns, as stored. Nothing that was seen of them is noted."""
         names, notices = list(dict.fromkeys(columns)), list(self.notices)
-        arrays = self._source.head([self._names.positions[name][0] for name in names], rows)
+        positions = [self._names.positions[self._names.find(name, "The audit")][0] for name in names]
+        arrays = self._source.head(positions, rows)
         if not arrays or not len(arrays[0]):
             raise self._no_rows()
         self._refuse_nested(names, arrays)
@@ -249,9 +257,14 @@ class Table:
     def _refuse_nested(self, names: Sequence[str], arrays: Sequence[pa.Array]) -> None:
         for name, array in zip(names, arrays, strict=True):
             if pa.types.is_nested(array.type):
-                raise DataError(
-                    f"Column {name!r} of {self.name} holds lists or records. Give one value a row."
-                )
+                refuse_records(array, name, self.name)
+
+    def check_values(self, columns: Iterable[str]) -> None:
+        """Raise if one of these columns starts with records, whose fields `to_pandas` would spread out."""
+        for name in columns:
+            for values in self._source.head(self._names.positions[name][:1], 10_000):
+                if Records(values, name).start_as_records():
+                    refuse_records(values, name, self.name)
 
     def _numbers(self, values: pa.Array, name: str, reader: NumberColumn, row: int) -> pa.Array:
         kind = values.type
@@ -283,13 +296,18 @@ class Table:
         """The SHA-256 of the content. It shares no state with reading, so another thread may call it."""
         return self._source.fingerprint()
 
-    def to_pandas(self, *, text: Collection[str] = ()) -> "pd.DataFrame":
-        """The whole table, with each column's type inferred from all its rows unless it is in `text`."""
-        positions = range(len(self._source.schema))
-        runs = (run for run in self._source.batches(positions, positions) if len(run[0]))
-        if not (stored := deque(zip(*runs, strict=True))):
+    def to_pandas(self, *, text: Collection[str] = (), flat: bool = False) -> "pd.DataFrame":
+        """The whole table, with each column's type inferred from all its rows unless it is in `text`.
+
+        With `flat`, a column of records gives way to one for each of their fields.
+        """
+        source, positions = self._source, range(len(self._source.schema))
+        runs = (run for run in source.batches(positions, positions) if len(run[0]))
+        columns = whole_columns(runs, source.names)
+        frame = typed_frame(flattened(columns, source) if flat else columns, source, self._codes.blank, text)
+        if not len(frame):
             raise self._no_rows()
-        return typed_frame(stored, self._source, self._cells, text)
+        return frame
 
     def frames(
         self, columns: Sequence[str], rows: int, *, text: Collection[str] = (), numeric: Collection[str] = ()
@@ -327,11 +345,15 @@ def open_table(data: object, *, needs: Iterable[str | None] = (), **reading: Any
     joins = how.joins()
     keys = [part for join in joins for key in join.key for part in key.split("=")]
     source = _open(data, how, IN_MEMORY, named + keys)
+    if joins or how.where:
+        # Only the fields then pass through them, and not the records that hold those.
+        source = with_fields(source, named + keys)
     if joins:
         from fairpipe.fairness.data.engine.joined import Joined
 
         others = (_open(join.data, join, "the joined DataFrame", named + keys) for join in joins)
-        source = Joined([source, *others], joins, how.missing, named)
+        sources = [source, *(with_fields(other, named + keys) for other in others)]
+        source = Joined(sources, joins, how.missing, named)
     if how.where:
         from fairpipe.fairness.data.engine.filtered import Filtered
 

@@ -5,6 +5,7 @@ from typing import Any, Literal, TypedDict
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from fairpipe.fairness.core.config import NO_UNIT, Design, Grouping, Predictions
 from fairpipe.fairness.core.errors import ConfigError, DataError
@@ -76,7 +77,10 @@ class BoundColumns:
 
     def _column(self, name: object, asked_by: str) -> pd.Series:
         labels = [str(label) for label in self._frame.columns]
-        return self._frame.iloc[:, labels.index(self._table.resolve(str(name), asked_by))]
+        if (found := self._table.resolve(str(name), asked_by)) in labels:
+            return self._frame.iloc[:, labels.index(found)]
+        field = pa.Table.from_batches(self._table.batches([found]))
+        return table_from_frame(field).to_pandas()[found].set_axis(self._frame.index)
 
     def named(self, given: Any, role: str) -> Any:
         """An option's values, which may be given as the names of columns."""

@@ -36,7 +36,7 @@ def load_rows(table: Table, grouping: Grouping, features: list[str] | None) -> "
     from fairpipe.fairness.models.columns import is_identifier
 
     names = {*grouping.sensitive, *grouping.controls, *filter(None, [grouping.unit_column])}
-    frame = table.to_pandas(text=names - set(features or ()))
+    frame = table.to_pandas(text=names - set(features or ()), flat=True)
     table.check_measures(list(grouping.bins))
     used = features or [name for name in frame.columns if not is_identifier(name, frame[name], len(frame))]
     table.check_features(

@@ -192,7 +192,7 @@ def _may_hold(kind: pa.DataType) -> bool:
 
 
 def _leading(keys: Iterable[tuple[T, str]], name: str) -> list[tuple[T, str | None]]:
-    """The keys with which a dotted name starts, longest first, each with the rest of the name if there is any."""
+    """The keys with which a dotted name starts, longest first, each with any rest of the name."""
     steps = name.split(".")
     ends = {name_key(".".join(steps[:end])): end for end in range(1, len(steps) + 1)}
     found = [(thing, key, ends[name_key(key)]) for thing, key in keys if name_key(key) in ends]

@@ -54,12 +54,12 @@ class Template:
             str(c.number): CODED_TEXT if few else pa.string() for c, few in zip(cells, coded, strict=True)
         }
         names = list(map(str, range(len(self.cells))))
-        table = csv.read_csv(
+        table = csv.open_csv(
             pa.BufferReader(lines),
             csv.ReadOptions(use_threads=False, block_size=len(lines) + 1, column_names=names),
             csv.ParseOptions(quote_char=False),
             csv.ConvertOptions(check_utf8=False, column_types=kinds, include_columns=list(kinds)),
-        )
+        ).read_all()
         columns = (table[str(cell.number)].combine_chunks() for cell in cells)
         return list(map(_read, columns, cells, coded))
 

@@ -10,7 +10,7 @@ from pyarrow import csv as arrow_csv
 
 from fairpipe.fairness.core.errors import DataError
 from fairpipe.fairness.core.reading import IN_MEMORY
-from fairpipe.fairness.data.arrays import as_text, is_text
+from fairpipe.fairness.data.arrays import as_text, cell_as_text, is_text
 from fairpipe.fairness.data.conversion import PANDAS_INDEX, as_stored
 from fairpipe.fairness.data.source import BATCH_ROWS, Batches, Column, DataOrigin, DataSource
 
@@ -68,7 +68,7 @@ def _from_series(series: "pd.Series[Any]") -> pa.Array | pa.ChunkedArray:
             return values
     except (pa.ArrowException, OverflowError, TypeError, ValueError):
         pass
-    cells = [None if blank else str(cell) for cell, blank in zip(series, series.isna(), strict=True)]
+    cells = [None if blank else cell_as_text(cell) for cell, blank in zip(series, series.isna(), strict=True)]
     return pa.chunked_array([cells], pa.string())
 
 

@@ -17,7 +17,17 @@ from fairpipe.fairness.data.conversion import PANDAS_INDEX, converted, repeated,
 from fairpipe.fairness.data.distinct import distinct_codes, has_codes
 from fairpipe.fairness.data.files import PARQUET_MAGIC, File, OnDisk, reading
 from fairpipe.fairness.data.listing import Listing, Stored, partition_of
-from fairpipe.fairness.data.source import BATCH_ROWS, Batches, Column, DataOrigin, DataSource, first_rows
+from fairpipe.fairness.data.nested.fields import dug, holders, plain_holders
+from fairpipe.fairness.data.source import (
+    BATCH_BYTES,
+    BATCH_ROWS,
+    Batches,
+    Column,
+    DataOrigin,
+    DataSource,
+    Part,
+    first_rows,
+)
 from fairpipe.fairness.data.threads import THREADS, interleaved, prefetched
 
 if TYPE_CHECKING:
@@ -81,6 +91,22 @@ def _part(stored: Stored, label: str, name: str = "") -> _Part:
             seen[field.name] += 1
     partition = {(column, 0): value for column, value in partition_of(name).items()}
     return _Part(stored, label, types, partition, sizes)
+
+
+def _stored(name: str, kind: pa.DataType, path: Sequence[str]) -> str:
+    """Arrow's name for the least that must be read to follow a path into a column."""
+    if path and pa.types.is_struct(kind) and (at := kind.get_field_index(path[0])) >= 0:
+        return _stored(f"{name}.{path[0]}", kind[at].type, path[1:])
+    return name
+
+
+def _rows_that_fit(footer: "pq.FileMetaData", row_groups: dict[int, int], stored: Sequence[str]) -> int:
+    """How many rows of these columns make a run, judged by the first row group."""
+    number, rows = next(iter(row_groups.items()))
+    chunks = map(footer.row_group(number).column, range(footer.num_columns))
+    read = tuple(f"{name}." for name in stored)
+    size = sum(one.total_uncompressed_size for one in chunks if f"{one.path_in_schema}.".startswith(read))
+    return int(rows * BATCH_BYTES // (size + 1) + 1)
 
 
 class Parquet(DataSource):
@@ -164,17 +190,30 @@ class Parquet(DataSource):
         runs = (lane._runs(positions, (), _CACHED_ROWS, threads=len(lanes) < THREADS) for lane in lanes)
         return interleaved((distinct_codes(run) for run in lane) for lane in runs)
 
+    def fields(self, parts: Sequence[Part], plain: Collection[Part]) -> Batches:
+        runs = self._runs(holders(parts), plain_holders(parts, plain), BATCH_ROWS, only=parts)
+        return dug(self, prefetched(runs), parts, plain)
+
     def _runs(
-        self, positions: Sequence[int], plain: Collection[int], rows: int, *, threads: bool = True
+        self,
+        positions: Sequence[int],
+        plain: Collection[int],
+        rows: int,
+        *,
+        threads: bool = True,
+        only: Sequence[Part] = (),
     ) -> Generator[list[pa.Array], None, None]:
+        """If `only` is given, the other fields of structs are left blank."""
         keys = list(self._types)
-        wanted = [keys[position] for position in positions]
+        wanted = [(keys[at], path) for at, path in only or map(Part, positions)]
         for part in (part for part in self._parts if part.row_groups):
-            stored = list(dict.fromkeys(key[0] for key in wanted if key in part.types))
+            held = (_stored(key[0], part.types[key], path) for key, path in wanted if key in part.types)
+            stored = list(dict.fromkeys(held))
             texts = [at for at in positions if keys[at] in part.types and is_text(part.types[keys[at]])]
             coded = [keys[at][0] for at in texts if at not in plain]
             with _opened(part.file, part.label, coded) as file:
-                for batch in file.iter_batches(rows, list(part.row_groups), stored, use_threads=threads):
+                most = min(rows, _rows_that_fit(file.metadata, part.row_groups, stored))
+                for batch in file.iter_batches(most, list(part.row_groups), stored, use_threads=threads):
                     yield [self._column(part, batch, keys[at], at in plain) for at in positions]
 
     def relation(self, connection: "DuckDBPyConnection") -> "DuckDBPyRelation | None":

@@ -56,10 +56,11 @@ def starter_config(
     positive_label: Names | None = None,
 ) -> str:
     """The YAML of an audit of `table`, which the config finds at `data`. What is not given is guessed."""
-    frame = table.to_pandas()
-    table.check_features(frame.loc[:, frame.isna().all()])
     chosen = list(dict.fromkeys(table.resolve(name, "--sensitive") for name in sensitive))
     target = target and table.resolve(target, "--target")
+    table.check_values(filter(None, [*chosen, target]))
+    frame = table.to_pandas(flat=True)
+    table.check_features(frame.loc[:, frame.isna().all()])
     if target in chosen:
         raise ConfigError(f"{target!r} is both --target and --sensitive. Name two different columns.")
     codes = _blank_codes(table, frame, chosen)

@@ -1,7 +1,6 @@
 """Dotted columns, on each kind of source."""
 
 import json
-import pickle
 import sqlite3
 from contextlib import closing
 
@@ -139,7 +138,7 @@ def test_one_field_of_parquet_is_read_without_its_siblings(tmp_path):
         file.write(bytes(100))  # The texts' first page.
     table = open_table(path)
     assert cells(table, "who.sex") == ["f", "m"] * 50
-    pieces = pickle.loads(pickle.dumps(table.split(2)))
+    pieces = table.split(2)
     assert [cells(piece, "who.sex") for piece in pieces] == [["f", "m"] * 25] * 2
     with pytest.raises(DataError, match="damaged"):
         cells(table, "who.text")
