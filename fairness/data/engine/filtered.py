@@ -27,9 +27,9 @@ class Filtered(Derived):
 
     def __init__(self, source: DataSource, how: Reading) -> None:
         assert how.where
-        self._how = how
-        self._condition = condition = Condition(how.where, partial(_column, ColumnNames(source), how.where))
-        source = self._names.source
+        self._how, names = how, ColumnNames(source)
+        self._condition = condition = Condition(how.where, partial(_column, names, how.where))
+        source = names.source  # With the fields that the expression names.
         super().__init__([source], [how.where, how.date_format, condition.clock])
         self.unfiltered = source
         self._codes = named_codes(source, how.missing)
