@@ -1,6 +1,7 @@
 """Turning a user's bytes into text. Every reader of files and uploads does it here."""
 
 import re
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
@@ -24,13 +25,17 @@ def is_plain(raw: bytes) -> bool:
 
 def encoding_of(raw: bytes) -> str:
     """The encoding of bytes that are not plain."""
-    import chardet
-
     if b"\0" not in raw[:4096]:
+        # Other text is hardly ever valid UTF-8, and chardet would take a sixth of a second to agree.
+        with suppress(UnicodeError):
+            if not raw.isascii():
+                return "utf-8-sig" if raw.decode().startswith("\ufeff") else "utf-8"
         # Only cells with accents tell encodings apart: digits would drown them, and they may first come late.
         lines = b"\n".join(islice((line for line in raw.splitlines() if not line.isascii()), _SAMPLE_LINES))
         lines = _POUND.sub(b"", lines)
         raw = b"\n".join(cell for cell in dict.fromkeys(re.split(rb'[,;"\t\n]', lines)) if not cell.isascii())
+    import chardet
+
     # Accents amid Latin letters are no other script, though chardet takes capitals such as NÃO for Big5.
     words = b"".join(word for word in re.findall(rb"[A-Za-z\x80-\xff]+", raw[:100_000]) if not word.isascii())
     among = _LATIN if len(words.decode("ascii", "ignore")) > len(words) / 2 else _SAVED_AS

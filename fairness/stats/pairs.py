@@ -26,8 +26,8 @@ def notable_pairs(member: Estimates, z: float, *, ratio: bool) -> Iterator[Group
     """The widest pair, and for each of the lowest groups the pair that is best proven."""
     value, (least, most) = member.value, member.interval(z)
     order = np.argsort(value, kind="stable")
-    lows = np.union1d(np.argsort(most)[:_ENDS], order[:1])[:, None]
-    highs = np.union1d(np.argsort(-least)[:_ENDS], order[-1:])[None, :]
+    lows = np.array(sorted({*np.argsort(most)[:_ENDS], order[0]}))[:, None]
+    highs = np.array(sorted({*np.argsort(-least)[:_ENDS], order[-1]}))[None, :]
     if ratio:
         gap = divide(value[lows], value[highs], 1.0)
         together = member.together(lows, highs)

@@ -36,11 +36,14 @@ class TallyKey:
     seen: dict[str | None, int] = field(default_factory=dict)
 
     def translate(self, codes: Ints, values: Sequence[object]) -> Ints:
-        used, inverse = np.unique(codes, return_inverse=True)
+        used = np.flatnonzero(np.bincount(codes))
         if len(used) <= self.limit:
-            found = [self.seen.setdefault(groups.cell_text(values[code]), len(self.seen)) for code in used]
+            found = np.empty(len(values), np.int64)
+            found[used] = [
+                self.seen.setdefault(groups.cell_text(values[code]), len(self.seen)) for code in used
+            ]
             if len(self.seen) <= self.limit:
-                return np.array(found, dtype=np.int64)[inverse]
+                return found[codes]
         raise self.overflow(self.column)
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from operator import itemgetter
 from typing import Self
 
 import numpy as np
@@ -26,8 +27,8 @@ def cell_ids(columns: Sequence[Ints]) -> tuple[Ints, int]:
     for column in columns:
         low, high = int(column.min(initial=0)), int(column.max(initial=0))
         if high - low >= _DENSE:
-            distinct, column = np.unique(column, return_inverse=True)
-            low, high = 0, len(distinct) - 1
+            codes, distinct = _hashed(column)
+            column, low, high = np.argsort(np.argsort(distinct))[codes], 0, len(distinct) - 1
         if size * (high - low + 1) >= 1 << 62:
             ids, size = _compact(ids)
         if high > low:
@@ -37,6 +38,13 @@ def cell_ids(columns: Sequence[Ints]) -> tuple[Ints, int]:
                 ids -= low
             size *= high - low + 1
     return _compact(ids) if size > max(_DENSE, len(ids)) else (ids, size)
+
+
+def _hashed(column: Ints) -> tuple[Ints, Ints]:
+    """Codes into the distinct values. Where those are few, this is several times faster than sorting."""
+    buffer = pa.py_buffer(np.ascontiguousarray(column, np.int64))
+    hashed = pa.Array.from_buffers(pa.int64(), len(column), [None, buffer]).dictionary_encode()
+    return raw_values(hashed.indices), raw_values(hashed.dictionary)
 
 
 def _compact(ids: Ints) -> tuple[NDArray[np.int64], int]:
@@ -58,7 +66,7 @@ def fold(
     if total is not None:
         sums = [np.bincount(ids, row, size)[used] for row in np.atleast_2d(total)]
         totals = np.array(sums if total.ndim > 1 else sums[0], np.float64)
-    return [key.astype(np.int64) for key in keys_of(used)], sizes[used], totals
+    return [key.astype(np.int64, copy=False) for key in keys_of(used)], sizes[used], totals
 
 
 def _numbered(columns: Sequence[Ints]) -> tuple[Ints, int, Callable[[Ints], Iterable[Ints]]]:
@@ -74,7 +82,7 @@ def _numbered(columns: Sequence[Ints]) -> tuple[Ints, int, Callable[[Ints], Iter
     ids, size = cell_ids(columns)
     example = np.empty(size, np.intp)
     example[ids] = np.arange(len(ids))
-    return ids, size, lambda used: (column[example[used]] for column in columns)
+    return ids, size, lambda used: map(itemgetter(example[used]), columns)
 
 
 def _flip(bits: NDArray[np.int64]) -> NDArray[np.int64]:
@@ -147,11 +155,9 @@ class Tally:
             rank, self._valued = ranks(values), True
             if not len(self.n):
                 self._make_room(rank if weights is None else rank[weights > 0])
-            # Hashing the ranks is several times faster than sorting them.
-            buffer = pa.py_buffer(_coarser(rank, self.shift))
-            hashed = pa.Array.from_buffers(pa.int64(), len(rank), [None, buffer]).dictionary_encode()
-            cells, n, low_bits = fold([*keys, raw_values(hashed.indices)], weights, _low_bits(rank, weights))
-            cells[-1] = raw_values(hashed.dictionary)[cells[-1]]
+            codes, distinct = _hashed(_coarser(rank, self.shift))
+            cells, n, low_bits = fold([*keys, codes], weights, _low_bits(rank, weights))
+            cells[-1] = distinct[cells[-1]]
         self._absorb([*translate(cells[:-1]), cells[-1]], n, low_bits)
 
     def merge(self, other: "Tally", translate: Callable[[list[Ints]], list[Ints]] = list) -> Self:
@@ -169,14 +175,18 @@ class Tally:
             np.concatenate([self.n, n]),
             np.concatenate([self.low_bits, low_bits], axis=1),
         )
-        while self._valued and len(self.n) > MAX_CELLS and self.shift < _MAX_SHIFT:
+        if self._valued and len(self.n) > MAX_CELLS and self.shift < _MAX_SHIFT:
             self._coarsen()
 
     def _coarsen(self) -> None:
-        # The cells are sorted with the rank last, so those that merge are neighbours.
-        self.shift += 1
-        keys = [*self.keys[:-1], _coarser(self.keys[-1], 1)]
-        starts = np.flatnonzero(np.r_[True, np.any([key[1:] != key[:-1] for key in keys], axis=0)])
+        """Drop the fewest bits that leave `MAX_CELLS`. Those that merge are neighbours, being sorted."""
+        *keys, rank = self.keys
+        apart = np.any([key[1:] != key[:-1] for key in (*keys, rank == NO_VALUE)], axis=0)
+        differing = np.where(apart, -1, rank[1:] ^ rank[:-1]).view(np.uint64)
+        bits = min(int(np.partition(differing, -MAX_CELLS)[-MAX_CELLS]).bit_length(), _MAX_SHIFT - self.shift)
+        self.shift += bits
+        keys.append(_coarser(rank, bits))
+        starts = np.flatnonzero(np.r_[True, differing >> np.uint64(bits) > 0])
         self.keys = [key[starts] for key in keys]
         self.n = np.add.reduceat(self.n, starts)
         self.low_bits = np.add.reduceat(self.low_bits, starts, axis=1)
