@@ -9,10 +9,9 @@ quotes make it otherwise, they are cut again.
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cached_property, partial
-from itertools import islice
+from itertools import islice, starmap
 from typing import ClassVar, NamedTuple
 
-import numpy as np
 import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
@@ -24,15 +23,19 @@ from fairpipe.fairness.data.numbers import readings
 from fairpipe.fairness.data.source import Batches, Column, DataOrigin, DataSource, first_rows
 from fairpipe.fairness.data.threads import mapped
 from fairpipe.fairness.data.untidy.layout import MAX_ROW_BYTES, Row, find_delimiter, find_layout, split_rows
+from fairpipe.fairness.data.untidy.lines import (
+    TAIL_BYTES,
+    check_width,
+    each_is_a_row,
+    row_pattern,
+    runs_of_lines,
+)
 from fairpipe.fairness.data.untidy.quotes import RowShape
 from fairpipe.fairness.data.untidy.row_filter import RowFilter, may_be_irregular
 from fairpipe.fairness.data.untidy.totals import Candidates, true_totals
 
 HEAD_BYTES = 1 << 20
 _HEAD_LINES = 2000
-TAIL_BYTES = 4096
-MAX_COLUMNS = 100_000
-_QUOTED = re.compile(rb'"[^"]*+"?')
 _SEP_LINE = re.compile(rb'\s*"?sep=([^\w\r\n"])"?[,;\t]*(?:\r\n?|\n)', re.IGNORECASE)
 _Run = list[pa.Array]
 
@@ -56,17 +59,6 @@ class _Piece(NamedTuple):
     last: bool = False
     parsed: _Parsed | None = None
     """If Arrow could take its rows."""
-
-
-def _row_pattern(delimiter: str, *, one_line: bool = False) -> str:
-    """One whole row. Text may follow a closing quote only on the line where the quote opened."""
-    d = rf"\x{ord(delimiter):02x}"
-    space = "" if delimiter == " " else " *+"
-    inside = r'[^"\r\n]' if one_line else '[^"]'
-    quoted = rf'"{inside}*+(?:""{inside}*+)*+"{space}'
-    trailed = rf'"[^"\r\n]*+(?:""[^"\r\n]*+)*+"[^"{d}\r\n][^{d}\r\n]*+'
-    cell = rf'{space}(?:[^" {d}\r\n][^{d}\r\n]*+|{trailed}|{quoted}|)'
-    return rf"{cell}(?:{d}{cell})*+(?:\r\n?|\n)"
 
 
 def open_if_own(origin: DataOrigin) -> DataSource | None:
@@ -99,13 +91,13 @@ class Delimited(DataSource):
         if len(re.findall(rb"[\x01-\x08\x0e-\x19]", head[:4096])) > len(head[:4096]) / 50:
             raise DataError(f"{self.name} is not a table. Give CSV, TSV, xlsx, JSON Lines or Parquet.")
         for mark in ",;\t|":
-            self._check_width(head, mark)
+            check_width(head, mark, self.name)
         if declared := _SEP_LINE.match(head):
             delimiter = declared[1].decode()
         self._offset = declared.end() if declared else 0
         text = head[self._offset :].decode(errors="ignore")
         self.delimiter = self._delimiter = delimiter or find_delimiter(text)
-        self._one_line = _row_pattern(self._delimiter, one_line=True)
+        self._one_line = row_pattern(self._delimiter, one_line=True)
         self._layout = find_layout(text, self._delimiter, columns, self)
         self.schema = [Column(name) for name in self._layout.names]
         self.sample, self.aliases = self._layout.sample, self._layout.aliases
@@ -115,21 +107,9 @@ class Delimited(DataSource):
     def _blocks(self) -> Iterator[bytes]:
         return self.file.text(self.note)
 
-    def _check_width(self, text: bytes, delimiter: str) -> None:
-        """Refuse a last line of so many cells that splitting it would take gigabytes."""
-        line = _last_line(text)
-        if (
-            len(line) > MAX_COLUMNS
-            and len(_QUOTED.sub(b"", line[:HEAD_BYTES]).split(delimiter.encode())) > MAX_COLUMNS
-        ):
-            raise DataError(
-                f"A line of {self.name} has over {MAX_COLUMNS:,} cells, so it is not a row of a table. "
-                "Check that the file is whole and has its line breaks."
-            )
-
     def _check_quotes(self, piece: bytes, start: int) -> None:
         """`piece` is whole rows, from byte `start` of the text, of which some have several lines."""
-        next_long, at = re.compile(f"(?:{self._one_line})*+({_row_pattern(self._delimiter)})".encode()), 0
+        next_long, at = re.compile(f"(?:{self._one_line})*+({row_pattern(self._delimiter)})".encode()), 0
         while match := next_long.match(piece, at):
             if self._shape.joins_rows(match[1].decode()):
                 first = self._line_at(start + match.start(1))
@@ -152,47 +132,27 @@ class Delimited(DataSource):
                 break
         return max(ends.values()) + 1
 
-    def _lines(self, blocks: Iterable[bytes]) -> Iterator[_Piece]:
-        """Runs of whole lines after the header. At a line that is too long they stop, with no last one."""
-        rest, skip = b"", self._offset
-        for block in blocks:
-            text, skip = block[skip:], max(0, skip - len(block))
-            if not (cut := text.rfind(b"\n", 0, -TAIL_BYTES) + 1):
-                rest, text = b"", rest + text
-                cut = (text.rfind(b"\n", 0, -TAIL_BYTES) + 1) or (text.rfind(b"\r", 0, -TAIL_BYTES) + 1)
-            self._check_width(text, self._delimiter)
-            if cut:
-                yield _Piece(b"".join([rest, memoryview(text)[:cut]]))  # One copy, not two.
-            rest = text[cut:]
-            if len(rest) > MAX_ROW_BYTES:
-                return
-        yield _Piece(rest + b"\n", last=True)
-
-    def _parsed_by_line(self, asked: _Asked, lines: _Piece) -> _Piece:
-        """Parsed, if each line is one regular row. A cell of several lines makes the rows fewer."""
-        if lines.last or not (parsed := self._parse(asked, lines.text)):
-            return lines
-        # Arrow would let the end of the piece close a quote.
-        by_line = b'"' not in lines.text or (
-            parsed.rows == _count_lines(lines.text)
-            and re.fullmatch(self._one_line.encode(), _last_line(lines.text) + b"\n")
-        )
+    def _by_line(self, asked: _Asked, lines: _Piece) -> _Piece:
+        """Parsed, if each line is one regular row."""
+        parsed = self._parse(asked, lines)
+        by_line = parsed and each_is_a_row(lines.text, parsed.rows, self._delimiter)
         return lines._replace(parsed=parsed) if by_line else lines
 
     def _pieces(self, blocks: Iterable[bytes], rows: RowFilter, asked: _Asked) -> Iterator[_Piece]:
         """Runs of whole rows after the header."""
-        whole_rows = re.compile(f"(?:{_row_pattern(self._delimiter)})*+".encode())
+        whole_rows = re.compile(f"(?:{row_pattern(self._delimiter)})*+".encode())
         all_single = f"^(?:{self._one_line.replace('*+', '*')})*$"
         rest, start = b"", self._offset
-        for piece in mapped(partial(self._parsed_by_line, asked), self._lines(blocks)):
+        lines = starmap(_Piece, runs_of_lines(blocks, start, self._delimiter, self.name))
+        for piece in mapped(partial(self._by_line, asked), lines):
             if rest or not piece.parsed:
                 text = rest + piece.text
                 length = len(text)
                 if b'"' in text and not search(all_single, text):
                     length = _match_length(whole_rows, text)
                     self._check_quotes(text[:length], start)
-                text, rest = text[:length], text[length:]
-                piece = _Piece(text, piece.last, None if piece.last else self._parse(asked, text))
+                piece, rest = _Piece(text[:length], piece.last), text[length:]
+                piece = piece._replace(parsed=self._parse(asked, piece))
             yield piece
             start += len(piece.text)
             if piece.last and not rest:
@@ -255,9 +215,10 @@ class Delimited(DataSource):
                 cells = ([row[field] for field in asked.fields] for row in kept)
                 yield from map(asked.finish, text_batches(cells, asked.coded))
 
-    def _parse(self, asked: _Asked, text: bytes) -> _Parsed | None:
+    def _parse(self, asked: _Asked, piece: _Piece) -> _Parsed | None:
         """The rows, if they are all regular."""
-        if may_be_irregular(text, self._layout, self._delimiter):
+        text = piece.text
+        if piece.last or may_be_irregular(text, self._layout, self._delimiter):
             return None
         names, wanted = list(map(str, range(self._layout.width))), list(map(str, asked.fields))
         types = {
@@ -273,22 +234,6 @@ class Delimited(DataSource):
         except pa.ArrowInvalid:
             return None
         return _Parsed(table.num_rows, [asked.finish(batch.columns) for batch in table.to_batches() if batch])
-
-
-def _last_line(text: bytes) -> bytes:
-    """The last that is not empty, without its end."""
-    text = text.rstrip(b"\r\n")
-    start = text.rfind(b"\n") + 1
-    return text[text.rfind(b"\r", start) + 1 or start :]
-
-
-def _count_lines(text: bytes) -> int:
-    """How many are ended and not empty."""
-    codes = np.frombuffer(text, np.uint8)
-    ends = codes == ord("\n")
-    if b"\r" in text:
-        ends |= codes == ord("\r")
-    return int(np.count_nonzero(ends[1:] > ends[:-1]))
 
 
 def _match_length(pattern: re.Pattern[bytes], data: bytes) -> int:

@@ -11,6 +11,7 @@ from fairpipe import DataError
 from fairpipe.fairness.data import files
 from fairpipe.fairness.data.sources import delimited, parquet
 from fairpipe.fairness.data.table import open_table
+from fairpipe.fairness.data.untidy import lines
 
 ROWS = 12_000
 VALUES = {
@@ -47,7 +48,7 @@ def test_parquet(tmp_path, monkeypatch, columns, group_rows):
 @pytest.fixture
 def short_blocks(monkeypatch):
     monkeypatch.setattr(files, "BLOCK_BYTES", 150)
-    monkeypatch.setattr(delimited, "TAIL_BYTES", 40)
+    monkeypatch.setattr(lines, "TAIL_BYTES", 40)
 
 
 @pytest.mark.usefixtures("short_blocks")
@@ -56,8 +57,8 @@ def short_blocks(monkeypatch):
 def test_cells_of_several_lines_wherever_a_piece_ends(tmp_path, end, shift):
     notes = ["x" * shift, *(["fine", "fine", f"two{end}lines", f"a gap{end}{end}here", f"ends{end}"] * 15)]
     rows = [("mf"[at % 2], note) for at, note in enumerate(notes)]
-    lines = ["sex,note", *(f'{sex},"{note}"' for sex, note in rows)]
-    (path := tmp_path / "t.csv").write_bytes(end.join(lines).encode())
+    written = ["sex,note", *(f'{sex},"{note}"' for sex, note in rows)]
+    (path := tmp_path / "t.csv").write_bytes(end.join(written).encode())
     assert counted(path, ["sex", "note"]) == Counter(rows)
 
 

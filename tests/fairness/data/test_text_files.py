@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from fairpipe.fairness.core.errors import DataError
 from fairpipe.fairness.data import files
-from fairpipe.fairness.data.sources import delimited
 from fairpipe.fairness.data.table import open_table
+from fairpipe.fairness.data.untidy import lines
 
 BODY = "a,1,0.5\nb,0,0.25\n" * 10
 CLEAN = [["a", "1", "0.5"], ["b", "0", "0.25"]] * 10
@@ -22,7 +22,7 @@ def pieces(request, monkeypatch):
     """Small blocks put a small file through everything that a huge one meets."""
     if request.param == "many pieces":
         monkeypatch.setattr(files, "BLOCK_BYTES", 101)
-        monkeypatch.setattr(delimited, "TAIL_BYTES", 60)
+        monkeypatch.setattr(lines, "TAIL_BYTES", 60)
 
 
 @pytest.fixture
