@@ -1,31 +1,17 @@
 """A table's cells by field name, nested ones included, and the rows that a filter keeps."""
 
 import json
-import re
 from collections.abc import Mapping, Sequence
 from itertools import compress
 from typing import Any
 
 from fairpipe.fairness.core.errors import DataError, suggest
 from fairpipe.fairness.data.arrays import trimmed
-from fairpipe.fairness.data.blanks import BLANK_WORDS
 from fairpipe.fairness.data.table import Table
 from fairpipe.fairness.groups.naming import group_key
 
 _Content = str | tuple[str, ...] | None
 """A JSON list is a tuple."""
-_JSON_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?")
-
-
-def locate_field(table: Table, field: str, key: str) -> tuple[str, list[str]]:
-    """The field's column, and the steps into its JSON. A column may itself have dots in its name."""
-    try:
-        return table.resolve(field, key), []
-    except DataError:
-        head, *steps = field.split(".")
-        if not steps or head not in table.columns:
-            raise
-        return head, steps
 
 
 class Cells:
@@ -37,10 +23,10 @@ class Cells:
     def __init__(self, table: Table, fields: Mapping[str, str], where: Mapping[str, Sequence[str]]) -> None:
         self.table = table
         named = {**fields, **dict.fromkeys(where, "where")}
-        self.places = {field: locate_field(table, field, key) for field, key in named.items()}
+        self.names = {field: table.resolve(field, key) for field, key in named.items()}
         self._read: dict[tuple[str, bool], list[Any]] = {}
         # Counted in a field that is needed anyway: another column may not be readable.
-        self.total = len(self._column(self.places[next(iter(fields))][0]))
+        self.total = len(self._column(self.names[next(iter(fields))]))
         self.rows: Sequence[int] = range(self.total)
         if where:
             met = zip(*(self._meets(field, wanted) for field, wanted in where.items()), strict=True)
@@ -68,31 +54,30 @@ class Cells:
             self._read[name, numeric] = [value for array in arrays for value in array.to_pylist()]
         return self._read[name, numeric]
 
-    def _contents(self, field: str) -> list[_Content]:
-        name, steps = self.places[field]
-        values = self._column(name)
-        return [self._nested(values[row], steps, row, field) if steps else values[row] for row in self.rows]
+    def _contents(self, field: str, *, lists: bool = False) -> list[_Content]:
+        """A field within a record may be a JSON list, and with `lists` so may a column."""
+        values, inner = self._column(name := self.names[field]), name not in self.table.columns
+        opening = ("[", "{") if inner else ("[",) * lists
+        cells = ((row, None if inner and values[row] == "NaN" else values[row]) for row in self.rows)
+        return [
+            self._items(cell, row, field) if cell and cell.startswith(opening) else cell
+            for row, cell in cells
+        ]
 
     def lists(self, field: str) -> list[tuple[str, ...]]:
         """Each cell as a list: its JSON list's items, or else itself."""
-        found = (
-            self._nested(one, (), row, field) if isinstance(one, str) and one.startswith("[") else one
-            for row, one in zip(self.rows, self._contents(field), strict=True)
-        )
-        return [(one,) if isinstance(one, str) else one or () for one in found]
+        return [(one,) if isinstance(one, str) else one or () for one in self._contents(field, lists=True)]
 
-    def _nested(self, cell: str | None, steps: Sequence[str], row: int, field: str) -> _Content:
+    def _items(self, cell: str, row: int, field: str) -> _Content:
         try:
-            value = json.loads(cell or "null", parse_int=str, parse_float=str, parse_constant=lambda _: None)
-            for step in steps:
-                if not isinstance(value, list | dict):
-                    raise LookupError
-                value = value[int(step)] if isinstance(value, list) else value[step]
-        except (ValueError, LookupError, RecursionError):
-            raise self.wrong(row, field, "the cell has no such part. Check the field's path.") from None
+            value = json.loads(cell, parse_int=str, parse_float=str, parse_constant=lambda _: None)
+        except (ValueError, RecursionError):
+            if self.names[field] not in self.table.columns:
+                return cell  # Prose may start with a bracket.
+            raise self.wrong(row, field, "the cell starts as a JSON list, but is none. Correct it.") from None
         if isinstance(value, dict):
             raise self.wrong(row, field, "this is an object, not a value. Name one of its keys.")
-        return tuple(filter(None, map(_text, value))) if isinstance(value, list) else _text(value)
+        return tuple(filter(None, map(_text, value)))
 
     def texts(self, field: str, blank: str | None = None) -> list[str]:
         """Text with no blanks, unless `blank` stands for them. A list is its items, joined by commas."""
@@ -101,20 +86,8 @@ class Cells:
 
     def numbers(self, field: str, *, counts: bool) -> list[float | None]:
         """None for a blank, which a count may not be."""
-        name, steps = self.places[field]
-        if steps:
-            texts = zip(self.rows, self.texts(field, blank=""), strict=True)
-            found = [self._number(text, row, field) for row, text in texts]
-        else:
-            found = list(map(self._column(name, numeric=True, counts=counts).__getitem__, self.rows))
+        found = list(map(self._column(self.names[field], numeric=True, counts=counts).__getitem__, self.rows))
         return self._filled(found, field, "there is no number") if counts else found
-
-    def _number(self, text: str, row: int, field: str) -> float | None:
-        # JSON has a decimal point, whatever mark the file around it uses.
-        number = float(text) if _JSON_NUMBER.fullmatch(text) else self.table.parse_number(text)
-        if number is None and text.lower() not in BLANK_WORDS:
-            raise self.wrong(row, field, "there is no number. Correct the cell or leave it blank.")
-        return number
 
     def _filled(self, values: list[Any], field: str, why: str) -> list[Any]:
         if None in values:

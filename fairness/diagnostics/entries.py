@@ -19,7 +19,6 @@ from fairpipe.fairness.diagnostics.fields import repeats
 from fairpipe.fairness.diagnostics.scores.evidence import (
     PairedScores,
     ScoredGroups,
-    refuse_codes,
     require_scores,
 )
 from fairpipe.fairness.diagnostics.views import CrossedScores, Match, View
@@ -87,8 +86,6 @@ def _read_view(cells: Cells, name: str, view: View, notices: list[Notice]) -> pa
 
 def _numbers(cells: Cells, name: str, view: View, field: str) -> list[float | None]:
     numbers = cells.numbers(field, counts=bool(view.count))
-    if not (view.count or view.range) and cells.places[field][1]:
-        refuse_codes(numbers, f"{field!r} of {cells.table.name}")
     for row, number in zip(cells.rows, numbers, strict=True):
         if number is None:
             continue

@@ -9,7 +9,6 @@ from fairpipe.fairness.core.errors import ConfigError
 from fairpipe.fairness.core.reading import with_reading
 from fairpipe.fairness.core.version import VERSION
 from fairpipe.fairness.diagnostics.axis_audit import LLMScores, heading
-from fairpipe.fairness.diagnostics.cells import locate_field
 from fairpipe.fairness.diagnostics.config import LLMSource, TableConfig, load_table_config
 from fairpipe.fairness.diagnostics.entries import named_fields
 from fairpipe.fairness.diagnostics.plan import gate_policy, plan_axes
@@ -70,7 +69,7 @@ class Diagnose(PublishedAudit[DiagnoseOptions]):
         fields = [(name, field) for name, view in views for field in named_fields(view)]
         data = open_dataset(named, self.spec, [field for _, field in fields])
         for name, field in fields:
-            locate_field(data.table, field, f"{self.options.config}: {name}")
+            data.table.resolve(field, f"{self.options.config}: {name}")
         self.spec = self.spec.model_copy(update={"data": data.place})
         self.inputs += [data.place, *self.spec.joined_places()]
         return data

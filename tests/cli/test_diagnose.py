@@ -243,14 +243,14 @@ BAD = {
     "nested-word": (
         NESTED,
         'g;j\nA;{"s": 1}\nB;{"s": "high"}\n',
-        "data row 2, field 'j.s': there is no number",
+        "no number in data row 2 of column 'j.s'",
     ),
     "null-in-a-list": (
         {**DATASET, "texts": {"text": "who.is"}},
         [*GROUPS, {"who": {"is": [None]}}],
         "data row 7, field 'who.is': it is blank",
     ),
-    "path": (BY_GROUP, [*GROUPS, {"who": {"is": []}, "t": "x"}], "data row 7, field 'who.is.0'"),
+    "path": ({**DATASET, "texts": {"text": "who.iss"}}, GROUPS, "Did you mean 'who.is'?"),
     "half-a-pair": (CASES["long-pairs"][0], LONG[1:], "'0' lacks a side"),
     "rule": ({**GAPS, "rate_rule": {"event_name": "high"}}, SCORES, "threshold' is missing"),
     "backend": ({**BY_GROUP, "backends": {"b_diff_dep": "stanza"}}, GROUPS, "should be named 'spacy'"),

@@ -50,7 +50,9 @@ class JsonIndex:
         bare = text.replace(b"\\\\", b"\\_").replace(b'\\"', b"\\_") if self._escapes else text
         quotes = np.flatnonzero(np.frombuffer(bare, np.uint8) == ord('"'))
         self._starts, self._ends = quotes[::2], quotes[1::2]
-        self._lengths = self._ends - self._starts
+        self._hints = (self._ends - self._starts).astype(np.uint8) + 16 * self._bytes[1:][self._starts]
+        """Of each string's length and first letter, to rule most of them out at a glance."""
+        self._found: dict[tuple[str, int], tuple[Places, Places, Places]] = {}
         folded = self._bytes | 0x20  # Square brackets become braces.
         brackets = np.flatnonzero((folded == ord("{")) | (folded == ord("}")))
         before = np.searchsorted(quotes, brackets)
@@ -78,7 +80,8 @@ class JsonIndex:
 
     def _spelled(self, spelling: bytes) -> Places:
         """The strings that are written in just this way, quotes included."""
-        found = np.flatnonzero(self._lengths == len(spelling) - 1)
+        found = np.flatnonzero(self._hints == (len(spelling) - 1 + 16 * spelling[1]) % 256)
+        found = found[self._ends[found] - self._starts[found] == len(spelling) - 1]
         for at in range(1, len(spelling) - 1, 8):
             word = spelling[at : at + 8]
             mask = np.uint64((1 << 8 * len(word)) - 1)
@@ -121,7 +124,9 @@ class JsonIndex:
         """Each object's value at the end of these keys, as text. It is empty where there is none."""
         rows = np.arange(len(self.filled))
         for depth, key in enumerate(path, 1):
-            found, starts, objects = self._members(key, depth)
+            if (key, depth) not in self._found:
+                self._found[key, depth] = self._members(key, depth)
+            found, starts, objects = self._found[key, depth]
             rows = rows[objects]
             if not (kept := rows >= 0).all():
                 found, starts, rows = found[kept], starts[kept], rows[kept]

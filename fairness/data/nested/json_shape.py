@@ -7,6 +7,7 @@ What the shape has learnt therefore decides the time taken, and never a result.
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
@@ -148,6 +149,7 @@ def _literal(key: str) -> str:
     return f"(?:{'|'.join(map(exactly, sorted(ways)))})"
 
 
+@lru_cache(4096)
 def exactly(text: bytes) -> str:
     """The pattern of just these bytes."""
     return "".join(chr(byte) if bytes([byte]).isalnum() else rf"\x{byte:02x}" for byte in text)
