@@ -24,6 +24,7 @@ from benchmarks.races import (
     validate,
     write_csv,
     write_gzip,
+    write_half,
     write_parquet,
     write_people,
 )
@@ -123,6 +124,30 @@ def unit_found(rows):
 @case(10_000_000)
 def unit_scores(rows):
     yield with_and_without(rows, ["--unit", "person"], "--score", "score")
+
+
+def join_race(rows, ending, most_times, prefix=""):
+    decided, outcomes = (
+        made(f"{half}-{rows}{prefix and '-text'}.{ending}", write_half, rows, half, prefix)
+        for half in ("decided", "outcomes")
+    )
+    ours = validate(decided, "--join", outcomes, "--key", "id", *DECIDED)
+    return Race(ours, {"DuckDB": duckdb(f"'{decided}' left join '{outcomes}' using (id)")}, most_times, 1000)
+
+
+@case(10_000_000)
+def join(rows):
+    yield join_race(rows, "parquet", 1.5)
+
+
+@case(10_000_000)
+def join_csv(rows):
+    yield join_race(rows, "csv", 1.5)
+
+
+@case(10_000_000)
+def join_by_text(rows):
+    yield join_race(rows, "parquet", None, "A-")
 
 
 def result(name, scale, repeats):

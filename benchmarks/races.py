@@ -126,6 +126,22 @@ def write_csv(path, rows, quoting="none", line_end=b"\n"):
             file.write(text.getvalue().to_pybytes().replace(b"\n", line_end))
 
 
+def write_half(path, rows, half, prefix):
+    """The decisions without their outcomes, or the outcomes, shuffled and with 1% not yet known."""
+    import pyarrow as pa
+    from duckdb import connect
+
+    batches = (batch for table in decisions(rows) for batch in table.to_batches())
+    database = connect()
+    database.register("decisions", pa.RecordBatchReader.from_batches(next(decisions(1)).schema, batches))
+    key = f"'{prefix}' || id as id" if prefix else "id"
+    halves = {
+        "decided": f"select {key}, * exclude (id, y) from decisions",
+        "outcomes": f"select {key}, y from decisions where id % 100 <> 0 order by hash(id)",
+    }
+    database.execute(f"copy ({halves[half]}) to '{path}'")
+
+
 def write_gzip(path, plain):
     with plain.open("rb") as source, gzip.open(path, "wb", 6) as packed:
         shutil.copyfileobj(source, packed)
