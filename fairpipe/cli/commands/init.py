@@ -35,7 +35,7 @@ def command(
 
     log.start()
     out = asked.out and expand_home(asked.out)
-    check_outputs([place := locate(data)], {"--out": out})
+    check_outputs([place := locate(data), *(join.data for join in asked.join or ())], {"--out": out})
     if out is not None and out.is_file() and not asked.force:
         raise ConfigError(f"{out} exists already. Choose another --out, or replace it with --force.")
     table = open_table(data, **asked.reading(), needs=[*asked.sensitive, asked.target])

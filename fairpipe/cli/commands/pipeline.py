@@ -36,7 +36,7 @@ def command(asked: PipelineOptions, output: Reporting) -> None:
     if asked.no_detectors and asked.detector_json:
         raise ConfigError("--detector-json needs the detectors, which --no-detectors turns off. Give one.")
     files = {"--out-csv": out_csv, "--detector-json": asked.detector_json, "--out": output.out}
-    check_outputs([asked.config, source], files)
+    check_outputs([asked.config, source, *config.joined_places()], files)
     if out_csv.suffix.lower() in (".parquet", ".xlsx", ".xls", ".json", ".jsonl", ".tsv", ".gz"):
         raise ConfigError(
             f"--out-csv writes plain CSV, which {out_csv.name} would not be. End its name in .csv."
