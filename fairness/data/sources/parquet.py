@@ -34,8 +34,6 @@ if TYPE_CHECKING:
     import pyarrow.parquet as pq
     from duckdb import DuckDBPyConnection, DuckDBPyRelation
 
-_CACHED_ROWS = 1 << 17
-"""A few columns of this many rows stay in a core's cache while they are counted."""
 _Key = tuple[str, int]
 """A column's name, and how many columns of that name precede it."""
 
@@ -187,7 +185,7 @@ class Parquet(DataSource):
             return None
         lanes = self.split(THREADS)
         # With too few row groups for the cores, it is the columns that are shared out.
-        runs = (lane._runs(positions, (), _CACHED_ROWS, threads=len(lanes) < THREADS) for lane in lanes)
+        runs = (lane._runs(positions, (), BATCH_ROWS, threads=len(lanes) < THREADS) for lane in lanes)
         return interleaved((distinct_codes(run) for run in lane) for lane in runs)
 
     def fields(self, parts: Sequence[Part], plain: Collection[Part]) -> Batches:
