@@ -211,7 +211,7 @@ class _Candidate:
     def is_unit(self) -> bool:
         if not any(one.by_chance >= _TELLING and not one.over(HARDLY_EVER) for one in self._changes):
             return False
-        distinct = np.count_nonzero(np.bincount(self._unit + 1)[1:])
+        distinct = len(np.unique(self._unit[self._unit >= 0]))
         if _says_id(self.name) or _mostly(self._values, r"[\d@]"):
             return distinct >= MIN_UNITS
         # Words may be first names or countries, which go with the groups too. A person's rows are alike.

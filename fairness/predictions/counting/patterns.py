@@ -72,7 +72,7 @@ def _deal(bits: int, entries: Entries) -> list[Entries]:
     return [entries[rows] for rows in np.split(np.argsort(pile, kind="stable"), ends[:-1])]
 
 
-def _roughly_sorted(keys: Ids) -> tuple[Ids, Ints]:
+def _roughly_sorted(keys: Ids) -> tuple[Ints, Ints]:
     """The keys' first bits in order, and where each was. It is several times faster than `argsort`."""
     bits = len(keys).bit_length()
     packed = keys >> bits << bits | np.arange(len(keys), dtype=np.uint64)
@@ -135,13 +135,13 @@ def _merged(entries: Entries, sizes: Ints, stratum: Ints, times: Floats, cells: 
     unit = np.repeat(np.arange(len(sizes)), sizes)
     if entries.copies is not None:
         times = times * entries.copies[_starts(unit)]
-    peers = np.round(np.bincount(stratum, times))
+    peers = np.round(np.bincount(stratum, times)).astype(np.float64)
     audited = cells.place[entries.cell] >= 0
     unit, entries = unit[audited], entries[audited]
     cell = cells.exact(cells.place[entries.cell], entries.value)
     width = int(cell.max()) + 1
     holdings, holding = np.unique(unit * width + cell, return_inverse=True)
-    (unit, cell), amount = np.divmod(holdings, width), np.bincount(holding, entries.amount)
+    (unit, cell), amount = np.divmod(holdings, width), np.bincount(holding, entries.amount).astype(np.float64)
 
     starts = _starts(unit)
     holders = unit[starts]

@@ -135,7 +135,6 @@ def _hashed(words: Ids, starts: NDArray[np.intp], sizes: NDArray[np.intp]) -> Id
         if shortest <= 8 and np.count_nonzero(left > 0) < len(rows) / 2:
             ids[rows] = state
             going = np.flatnonzero(left > 0)
-            rows, state, low, left, at, shift, rest = (
-                column[going] for column in (rows, state, low, left, at, shift, rest)
-            )
+            rows, left, at = rows[going], left[going], at[going]
+            state, low, shift, rest = state[going], low[going], shift[going], rest[going]
     return ids
