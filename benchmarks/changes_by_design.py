@@ -1,4 +1,6 @@
-"""Coverage of the paired intervals under a sampling design: `python -m benchmarks.changes_by_design [RUNS]`.
+"""Coverage of the paired intervals under a sampling design: `python -m benchmarks.changes_by_design`.
+
+Give a number of runs, and then metrics, to measure those more closely.
 
 Rows are drawn for people or for a survey's clusters, and run through the code that a model audit uses. The
 true values are those of two million rows drawn alike, by the metrics' definitions.
@@ -8,6 +10,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -45,6 +48,7 @@ class Sample:
         before, after = merit + 0.6 * group > 0.3, merit + 0.5 * shift + 0.3 * group > 0.15
         return {"unit": unit, "group": group, "y": y, "before": before, "after": after, "weight": weight}
 
+    @cached_property
     def true_changes(self) -> dict[str, float]:
         rows = replace(self, units=2_000_000, rows=1).draw(np.random.default_rng(1))
         found = []
@@ -75,7 +79,7 @@ def simulate(
     sample: Sample, runs: int, metrics: Collection[str] = METRICS, *, by_row: bool = False
 ) -> tuple[dict[str, float], float]:
     """Each metric's coverage, and the mean width for the parity gap. `by_row` ignores the units."""
-    true, rng = sample.true_changes(), np.random.default_rng(0)
+    true, rng = sample.true_changes, np.random.default_rng(0)
     held, widths = defaultdict(list), []
     grouping = Grouping(sensitive=["group"], unit=NO_UNIT if by_row else "unit")
     for run in range(runs):
@@ -93,9 +97,9 @@ def simulate(
     return {metric: float(np.mean(hits)) for metric, hits in held.items()}, float(np.mean(widths))
 
 
-def main(runs: str = "500") -> None:
+def main(runs: str = "200", *metrics: str) -> None:
     for name, sample in SAMPLES.items():
-        coverage, width = simulate(sample, int(runs))
+        coverage, width = simulate(sample, int(runs), metrics or METRICS)
         figures = ", ".join(f"{metric} {share:.3f}" for metric, share in coverage.items())
         by_row = simulate(sample, int(runs) // 5, [GAP], by_row=True)[0][GAP]
         print(f"{name}: {figures}; parity gap's width {width:.3f}, and by row {by_row:.2f}", flush=True)
