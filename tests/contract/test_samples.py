@@ -3,6 +3,7 @@
 Never rewrite a sample: a new format gets a new one beside it. `hiring.csv` is invented: 20 of 80 women and 48
 of 80 men are hired. `recording-1` holds a real model's replies. Those in `recording-2`, `recording-3` and
 `toolbench-1` are test doubles from `tests.llm_stub`. `audit-2-thin` and `audit-2-llm` passed the gate of 1.0.
+`survey.csv` is invented too, and the counts of `audit-2-survey` are of format 2, which holds a design.
 """
 
 import json
@@ -11,6 +12,8 @@ import shutil
 import zipfile
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 from fastapi.testclient import TestClient
@@ -99,6 +102,21 @@ def test_the_evidence_of_format_2_gives_the_results_again():
     assert parity(again.findings).value == pytest.approx(GAP)
     assert parity(again.findings).n_per_group == {"man": 80, "woman": 80}
     assert again.findings.gated(again.policy, again.model).gate.status == "fail"
+
+
+def test_counts_of_format_2_give_a_surveys_rates_and_standard_errors_again(sample):
+    folder = sample("audit-2-survey")
+    outcomes = {one.name: one.outcome for one in verify(folder, recompute_of, SAMPLES / "survey.csv").checks}
+    assert [outcomes[name] for name in ("files", "record", "data")] == ["agrees"] * 3
+    config, manifest = (json.loads((folder / name).read_bytes()) for name in ("config.json", "manifest.json"))
+    counts = pq.ParquetFile(folder / "evidence/counts.parquet").read()
+    again = recompute_of("prediction")(SavedEvidence(config, manifest["options"], {"counts": counts}))
+    women = pd.read_csv(SAMPLES / "survey.csv").query("gender == 'woman'")
+    rate = np.average(women.hired, weights=women.weight)
+    terms = (women.weight * (women.hired - rate) / women.weight.sum()).groupby([women.stratum, women.cluster])
+    error = np.sqrt(3 * terms.sum().groupby("stratum").var().sum())  # Each stratum has three clusters.
+    found = next(row.cells for row in again.findings.groups if row.group == "woman")
+    assert (found["selection_rate"], found["selection_rate_se"]) == pytest.approx((rate, error))
 
 
 def test_a_benchmark_of_format_1_is_read():

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from scipy.stats import binom, binomtest, norm
 
-from benchmarks.drift import ALPHA, GAP, MOVING, RATIO, STILL, report_of, simulate
+from benchmarks.drift import ALPHA, GAP, MOVING, RATIO, STILL, report_of, simulate, simulate_people
 from fairpipe.fairness.core.errors import ConfigError
 from fairpipe.fairness.core.policy import Policy, Rule
 from fairpipe.fairness.core.results import MetricResult
@@ -219,3 +219,9 @@ def test_a_run_that_is_no_evidence_for_one_model_does_not_become_the_last_run(fl
     flawed = Report(metrics=(good.metrics[0].model_copy(update=flaw), good.metrics[1]))
     remember("watched", flawed.gated(Policy(rules=[Rule(metric="score", max=1)]), EVERY_MODEL))
     assert read_report(last_run("watched")) == good
+
+
+@pytest.mark.slow
+def test_new_people_with_many_rows_each_are_no_drift():
+    assert simulate_people(40, 25) <= 0.12
+    assert simulate_people(40, 25, "none") > 0.3

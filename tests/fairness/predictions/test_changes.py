@@ -6,6 +6,7 @@ import pytest
 from fairlearn import metrics as oracle
 from sklearn.metrics import accuracy_score, balanced_accuracy_score
 
+from benchmarks import changes_by_design
 from benchmarks.changes import DESIGNS, GAP, simulate
 from fairpipe.fairness.core.config import Grouping, Measurement
 from fairpipe.fairness.core.errors import DataError
@@ -111,3 +112,14 @@ def test_different_rows_are_refused(people):
 def test_the_intervals_cover(design, runs):
     coverage, _ = simulate(design, runs, [GAP, RATIO])
     assert min(coverage[GAP], coverage[RATIO]) >= 0.92
+
+
+@pytest.mark.slow
+def test_a_change_is_covered_when_people_repeat_and_would_not_be_by_their_rows():
+    sample = changes_by_design.Sample(200, 25)
+    (held, width), (by_row, _) = (
+        changes_by_design.simulate(sample, 30, [GAP], by_row=one) for one in (False, True)
+    )
+    assert held[GAP] >= 0.9
+    assert by_row[GAP] < 0.8
+    assert width < 0.25
