@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
+from uuid import uuid4
 
 from fairpipe.fairness.core.locations import absolute
 from fairpipe.fairness.core.reading import Reading
@@ -26,6 +27,8 @@ class Dataset:
 
         Nothing short of reading a live table tells whether it has changed, so no key of one comes again.
         """
+        if self.table.live:
+            return uuid4().hex
         return [self.digest, self.table.name, self.table.columns, self.table.reading]
 
     @contextmanager

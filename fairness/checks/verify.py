@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 
 import pyarrow as pa
@@ -91,17 +92,24 @@ class _Verifier(Inspection):
                     del reading["where"]
         reading["join"] = self._joins(build(Reading, reading, CONFIG).join)
         table = open_table(data, **reading, needs=needs)
-        same = table.fingerprint() == self.manifest.get("data_digest") == report.about.data_digest
-        names = ", or ".join([table.name, *(joined.name for joined in table.matches)])
-        problem = f"{names}{',' * bool(table.matches)} is not the audited file"
-        self.judge("data", [] if same else [problem], "It has its digest.")
-        with self.checking("recount"):
+        same = self._has_digest(table, report)
+        with closing(table), self.checking("recount"):
             if report.about.audit not in ("dataset", "scorer"):
                 self._recount(table, "counts" if "counts" in self.tables else "counts-mitigated")
             elif same:
                 from fairpipe.fairness.diagnostics.recompute import reread
 
                 self.tables = reread(table, self.read_json(CONFIG), str(report.about.data))
+
+    def _has_digest(self, table: Table, report: Report) -> bool:
+        if report.provenance.get("data_digest_of") == "counts":
+            self.note("data", "left out", "The rows stayed in their database, so their counts are compared.")
+            return False
+        same = table.fingerprint() == self.manifest.get("data_digest") == report.about.data_digest
+        names = ", or ".join([table.name, *(joined.name for joined in table.matches)])
+        problem = f"{names}{',' * bool(table.matches)} is not the audited {'data' if table.live else 'file'}"
+        self.judge("data", [] if same else [problem], "It has its digest.")
+        return same
 
     def _joins(self, saved: Sequence[Join]) -> list[Join]:
         """The saved joins, of the tables that were named now or else of the files where they were."""

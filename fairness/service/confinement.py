@@ -56,15 +56,11 @@ def audit_config(given: str, folder: Path) -> PipelineConfig:
 
 
 def _table(folder: Path, given: object, key: str) -> Path:
-    """A pattern is refused too, since what it matches could lead anywhere."""
     if not isinstance(given, Path):
         raise ConfigError(
             f"{key} cannot be a URL or $NAME in a request. Name a file in the service's folder."
         )
-    path = inside(folder, given, key)
-    if not path.exists() and re.search(r"[*?\[]", str(path)):
-        raise _operators_only(f"a pattern as {key}")
-    return path
+    return inside(folder, given, key)
 
 
 def llm_config(given: str | Mapping[str, Any], folder: Path) -> tuple[LLMEvalConfig, bool]:

@@ -100,6 +100,7 @@ class TabularAudit(PublishedAudit[TabularT]):
             raise ConfigError("no data was named. Give `data`, or set 'data' in the config.")
         self.data = open_dataset(named, config, config.named_columns())
         self.inputs.append(place := self.data.place)
+        self.held.callback(self.data.table.close)
         return config.model_copy(update={"data": place})
 
     def settings(self) -> dict[str, float]:

@@ -73,13 +73,15 @@ class PredictionAudit(TabularAudit[PredictionOptions]):
         self.config = config.model_copy(update={"predictions": self.predictions})
 
     def run(self) -> Report:
-        config, heading = self.config, self.heading().extended(warnings=self.notices)
+        config = self.config
         if self.predictions.model:
+            heading = self.heading().extended(warnings=self.notices)
             heading, counts = self.count_with_model(self.predictions.model, heading)
         else:
             with spread_over(self.options.dask, self.data.table):
                 outcome = config.positive_label, config.lower_is_better
                 counts = count(self.data, self.predictions, config.grouping(), *outcome)
+            heading = self.heading(counts).extended(warnings=self.notices)
         metrics = bootstrap_metrics(counts, self.measurement)
         report = gate(heading.extended(warnings=self.options.notices or ()), [metrics], config.gate_policy())
         return self.conclude(report, config, options=self.settings(), evidence={"counts": counts})

@@ -14,6 +14,7 @@ from fairpipe.fairness.core.policy import Metrics
 from fairpipe.fairness.core.settings import Names, Texts, as_list, build
 from fairpipe.fairness.core.version import VERSION
 from fairpipe.fairness.data.table import open_table
+from fairpipe.fairness.predictions.counting.digest import digest_of
 from fairpipe.fairness.predictions.counting.stream import count
 from fairpipe.fairness.predictions.measure import measure
 from fairpipe.fairness.report.model import Report
@@ -103,13 +104,14 @@ class Validate(Audit[ValidateOptions]):
         columns = self.predictions.model_dump(include={"y_true", "y_pred", "score", "weight"})
         needs = [*asked.sensitive, *asked.control, *columns.values(), *self.design.design_columns().values()]
         table = open_table(asked.data, **asked.reading(), needs=needs)
+        self.held.callback(table.close)
         sensitive, control = (
             column_names(given, table.columns) for given in (asked.sensitive, asked.control)
         )
         rest = {"groups": asked.groups, "bins": asked.bins, **dict(self.design)}
         grouping = build(Grouping, {"sensitive": sensitive, "control": control or None, **rest}, "")
         with ThreadPoolExecutor(1) as pool:
-            digest = pool.submit(table.fingerprint)
+            digest = None if table.live else pool.submit(table.fingerprint)
             counts = count(
                 table, self.predictions, grouping, asked.positive_label, lower_is_better=asked.lower_is_better
             )
@@ -120,7 +122,7 @@ class Validate(Audit[ValidateOptions]):
         )
         provenance = {
             "data": table.name,
-            "data_digest": digest.result(),
+            **({"data_digest": digest.result()} if digest else digest_of(counts)),
             **{key: value for key, value in read.items() if value},
             "fairpipe_version": VERSION,
         }

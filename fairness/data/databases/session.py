@@ -8,14 +8,13 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from fairpipe.fairness.core.errors import ConfigError, DataError, FairpipeError
+from fairpipe.fairness.core.errors import ConfigError, DataError, FairpipeError, missing_extra
 from fairpipe.fairness.data.arrays import blank_where, strings
 from fairpipe.fairness.data.source import Batches, Column
 
 FETCH_ROWS = 1 << 15
 CONNECT_SECONDS = 10
 _DRIVERS = {
-    "psycopg2": "'fairpipe-flows[postgres]'",
     "psycopg": "'psycopg[binary]'",
     "MySQLdb": "mysqlclient",
     "mysql": "mysql-connector-python",
@@ -75,6 +74,8 @@ def first_line(message: str) -> str:
 
 def no_driver(scheme: str, module: str | None) -> ConfigError:
     module = (module or scheme).partition(".")[0]
+    if module == "psycopg2":
+        return missing_extra("the data is in PostgreSQL", "postgres")
     return ConfigError(
         f"{scheme}:// needs a driver. Install it with: pip install {_DRIVERS.get(module, module)}"
     )

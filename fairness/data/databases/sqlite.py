@@ -2,7 +2,6 @@
 
 import re
 import sqlite3
-import threading
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
@@ -25,8 +24,7 @@ class SQLite(Session):
         with failures(name, sqlite3.Error):
             uri = f"{path.as_uri()}?mode=ro"
             connection = sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False)
-        self._connection, self._lock = self.held.enter_context(closing(connection)), threading.Lock()
-        self._pending: list[str] = []
+        self._connection = self.held.enter_context(closing(connection))
 
     def tables(self) -> list[str]:
         return [str(name) for run in self._fetched(_TABLES) for (name,) in run]
@@ -38,19 +36,13 @@ class SQLite(Session):
                 # In brackets, a name that repeats gets a number.
                 first = re.sub(r":\d+$", "", name)
                 names.append(first if first.lower() in map(str.lower, names) else name)
-        # Columns with no type and no collation keep each value as it is, and apart from every other.
-        self._pending = [
-            f"create temp table fairpipe_rows({_cells(range(len(names)))})",
-            f"insert into temp.fairpipe_rows select * from ({select})",
-        ]
+            # Columns with no type and no collation keep each value as it is, and apart from every other.
+            self._connection.execute(f"create temp table fairpipe_rows({_cells(range(len(names)))})")
+            self._connection.execute(f"insert into temp.fairpipe_rows select * from ({select})")
         return list(map(Column, names))
 
     def _fetched(self, statement: str) -> Iterator[list[tuple[object, ...]]]:
         with failures(self.name, sqlite3.Error):
-            with self._lock:
-                while self._pending:
-                    self._connection.execute(self._pending[0])
-                    del self._pending[0]
             cursor = self._connection.execute(statement)
             while run := cursor.fetchmany(FETCH_ROWS):
                 yield run

@@ -14,6 +14,7 @@ class Derived(DataSource):
         first = parts[0]
         super().__init__(first.name, first.schema)
         self._parts, self._recipe = parts, recipe
+        self.live = any(part.live for part in parts)
         self.delimiter, self.sample, self.sheet = first.delimiter, first.sample, first.sheet
         self.headerless, self.hint = first.headerless, first.hint
         self.aliases, self.unusable = dict(first.aliases), dict(first.unusable)
@@ -28,6 +29,10 @@ class Derived(DataSource):
     def fingerprint(self) -> str:
         made_of = [[part.fingerprint() for part in self._parts], self._recipe]
         return hashlib.sha256(ascii(made_of).encode()).hexdigest()
+
+    def close(self) -> None:
+        for part in self._parts:
+            part.close()
 
     def check_unchanged(self) -> None:
         for part in self._parts:
