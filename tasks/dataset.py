@@ -23,19 +23,24 @@ class Dataset:
 
     @property
     def identity(self) -> object:
-        """Its part of a cache key. The name is in it because warnings quote it.
-
-        Nothing short of reading a live table tells whether it has changed, so no key of one comes again.
-        """
-        if self.table.live:
-            return uuid4().hex
+        """Its part of a cache key. The name is in it because warnings quote it."""
         return [self.digest, self.table.name, self.table.columns, self.table.reading]
+
+    def for_counting(self) -> "Dataset":
+        """A live table's rows are not fetched for a digest, so its counts can never be found in the cache."""
+        return _Undigested(self.table, self.place) if self.table.live else self
 
     @contextmanager
     def reading(self) -> Iterator[Table]:
         """The table. If its file changes meanwhile, the result must not be cached under the old digest."""
         yield self.table
         self.table.check_unchanged()
+
+
+class _Undigested(Dataset):
+    @property
+    def identity(self) -> object:
+        return uuid4().hex
 
 
 def open_dataset(place: Path | str, how: Reading, needs: Iterable[str | None] = ()) -> Dataset:

@@ -80,7 +80,7 @@ class PredictionAudit(TabularAudit[PredictionOptions]):
         else:
             with spread_over(self.options.dask, self.data.table):
                 outcome = config.positive_label, config.lower_is_better
-                counts = count(self.data, self.predictions, config.grouping(), *outcome)
+                counts = count(self.data.for_counting(), self.predictions, config.grouping(), *outcome)
             heading = self.heading(counts).extended(warnings=self.notices)
         metrics = bootstrap_metrics(counts, self.measurement)
         report = gate(heading.extended(warnings=self.options.notices or ()), [metrics], config.gate_policy())

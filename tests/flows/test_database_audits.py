@@ -101,9 +101,8 @@ def test_a_query_is_read_anew_and_can_be_verified(cli, pg, tmp_path, keys):
 
     (first, _), (again, log) = audit("first"), audit("again")
     assert first["provenance"]["data_digest"] == again["provenance"]["data_digest"]
-    cached = [line for line in log.splitlines() if "(cached)" in line]
-    assert any("bootstrap-metrics" in line for line in cached)
-    assert not any("count (cached)" in line or "prepare-features" in line for line in cached)
+    # A model's rows are fetched in any case, so its stages are cached by the digest of those.
+    assert ("(cached)" in log) == (keys is MODEL)
     assert cli("verify", tmp_path / "first", "--data", pg.url).code == 0
     pg.run("update loans set p = 1 - p, y = 1 - y where id < 100")
     changed, _ = audit("changed")

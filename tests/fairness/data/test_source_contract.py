@@ -2,7 +2,10 @@
 
 import gzip
 import pkgutil
+import sqlite3
 import zipfile
+from contextlib import closing
+from pathlib import Path
 
 import duckdb
 import fsspec
@@ -15,7 +18,7 @@ from deltalake import write_deltalake
 
 from fairpipe.fairness.core.errors import DataError
 from fairpipe.fairness.data import sources
-from fairpipe.fairness.data.table import open_table
+from fairpipe.fairness.data import table as tables
 
 PEOPLE = {"g": ["NA", "007", "Zoë", "NA"], "y": [1, 0, 1, 0], "s": [1.234, 2.5, 0.1, -3.0]}
 OTHERS = {**PEOPLE, "y": [1, 0, 1, 1]}
@@ -72,6 +75,17 @@ def url(frame, path):
     return place
 
 
+def database(frame, path):
+    with closing(sqlite3.connect(path := path.with_suffix(".sqlite"))) as connection:
+        frame.to_sql("people", connection, index=False, if_exists="replace")
+    return path
+
+
+def open_table(data, **reading):
+    is_database = isinstance(data, Path) and data.suffix == ".sqlite"
+    return tables.open_table(data, **reading, query="people" if is_database else None)
+
+
 FILES = {
     "csv": lambda frame, path: frame.to_csv(path, index=False),
     "jsonl": lambda frame, path: frame.to_json(path, orient="records", lines=True),
@@ -90,6 +104,7 @@ SOURCES = {
     "pattern": pattern,
     "delta": delta,
     "url": url,
+    "database": database,
     "pandas": lambda frame, _: frame,
     "arrow": lambda frame, _: pa.Table.from_pandas(frame),
     "polars": lambda frame, _: pl.from_pandas(frame).with_columns(pl.col("g").cast(pl.Categorical)),
@@ -111,8 +126,8 @@ def cells(table, columns):
 
 def test_every_source_is_under_contract(tmp_path):
     frame = pd.DataFrame(PEOPLE)
-    tables = [open_table(make(frame, tmp_path / str(at))) for at, make in enumerate(SOURCES.values())]
-    tested = {type(table._source).__module__.rpartition(".")[2] for table in tables}
+    opened = [open_table(make(frame, tmp_path / str(at))) for at, make in enumerate(SOURCES.values())]
+    tested = {type(table._source).__module__.rpartition(".")[2] for table in opened}
     assert tested == {module.name for module in pkgutil.iter_modules(sources.__path__)}
 
 
