@@ -16,6 +16,7 @@ from prefect.states import Completed, Failed
 from prefect.utilities.callables import get_call_parameters
 
 from fairpipe.fairness.core.errors import ConfigError, FairpipeError
+from fairpipe.fairness.core.locations import refuse_password
 from fairpipe.fairness.core.version import VERSION
 from fairpipe.fairness.report.model import Report
 from fairpipe.flows import alerts
@@ -86,6 +87,11 @@ class AuditFlow(Flow[..., Report]):
     """A flow that finds or starts its server, and returns its report whatever the verdict."""
 
     def validate_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
+        """Only a deployment's run gets here with a password as text: a call has set it aside."""
+        refuse_password([parameters.get(name) for name in ("config", "data", "join")])
+        return self._checked(parameters)
+
+    def _checked(self, parameters: dict[str, Any]) -> dict[str, Any]:
         """Prefect would also log what it refuses, which may be rows, or a URL with its password."""
 
         def quotes_nothing(record: logging.LogRecord) -> bool:
@@ -101,7 +107,7 @@ class AuditFlow(Flow[..., Report]):
         own = {name: value for name, value in kwargs.items() if name not in ("return_state", "wait_for")}
         try:
             # Prefect would store the arguments first and check them second: a DataFrame with all its rows.
-            checked = self.validate_parameters(get_call_parameters(self.fn, args, own))
+            checked = self._checked(get_call_parameters(self.fn, args, own))
         except ParameterTypeError as error:
             a_frame = any(hasattr(value, "dtypes") for value in (*args, *own.values()))
             remedy = " A flow takes paths; for a DataFrame use execute_workflow." if a_frame else ""

@@ -77,11 +77,16 @@ def absolute(given: str | os.PathLike[str], folder: Path = Path()) -> Path | str
     return folder.absolute() / expand_home(place)
 
 
-def refuse_password(place: object) -> None:
-    """For a place that can only work by being stored whole."""
-    if isinstance(place, Login) and place.secrets:
+def refuse_password(given: object) -> None:
+    """Raise if a parameter that Prefect stores as it is, `data` or `join`, spells out a password."""
+    if isinstance(given, dict):
+        refuse_password(given.get("data"))
+    elif isinstance(given, list):
+        for one in given:
+            refuse_password(one)
+    elif type(given) is str and isinstance(place := locate(given), Login) and place.secrets:
         raise ConfigError(
-            "the database's URL holds a password, which Prefect would store and show. "
+            "the database's URL holds a password, which a deployment stores and shows. "
             "Put the URL in an environment variable where the audit runs, and write $NAME in its place."
         )
 

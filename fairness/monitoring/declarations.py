@@ -142,7 +142,8 @@ def _anchored(given: Any, folder: Path) -> Any:
         return given | {"data": _anchored(given["data"], folder)}
     if not isinstance(given, str):
         return given
-    refuse_password(place := absolute(given, folder))
+    refuse_password(given)
+    place = absolute(given, folder)
     return os.path.normpath(place) if isinstance(place, Path) else str(place)
 
 

@@ -7,6 +7,7 @@ import sys
 import pyarrow.parquet as pq
 import pytest
 
+from fairpipe import flows
 from fairpipe.fairness.core.errors import ConfigError
 from fairpipe.fairness.service.limits import Limits
 from fairpipe.flows import service
@@ -136,6 +137,10 @@ def test_a_deployment_stores_a_variable_and_refuses_a_password(tmp_path):
     for options in {"data": url}, {"data": "$LOANS", "join": [{"data": url, "key": "id"}]}:
         with pytest.raises(ConfigError, match=r"\$NAME") as error:
             parameters(**options)
+        assert "hunter2" not in str(error.value)
+        # As Prefect checks the parameters of a run that was started from its form.
+        with pytest.raises(ConfigError, match=r"\$NAME") as error:
+            flows.prediction_audit.validate_parameters({"config": "audit.yml", **options})
         assert "hunter2" not in str(error.value)
 
 
