@@ -227,6 +227,20 @@ def test_only_counts_cross_the_wire_and_no_lock_is_left(cli, pg, monkeypatch):
     pg.run("drop table loans")
 
 
+def test_a_filter_and_a_join_give_the_files_figures(cli, loans, tmp_path, monkeypatch):
+    LOANS.to_parquet(whole := tmp_path / "loans.parquet")
+    LOANS.drop(columns="y").to_parquet(half := tmp_path / "half.parquet")
+    LOANS[["id", "y"]].to_parquet(outcomes := tmp_path / "outcomes.parquet")
+    monkeypatch.setenv("LOANS", loans.url)
+    options = [*DECIDED, "--where", "id >= 30 and sex is not null"]
+    expected = figures(validate_file(cli, whole, *options))
+    assert figures(validate_file(cli, "$LOANS", "--query", "loans", *options)) == expected
+    joined = ["--query", "select id, sex, p from loans", "--join", outcomes, "--key", "id"]
+    assert figures(validate_file(cli, "$LOANS", *joined, *options)) == expected
+    rows = load_data(half, join={"data": "$LOANS", "query": "select id, y from loans", "key": "id"})
+    assert list(rows["y"]) == list(LOANS["y"])
+
+
 def test_no_collation_merges_values(loans):
     if loans.url.startswith("postgresql:"):
         loans.run(
