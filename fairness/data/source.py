@@ -89,6 +89,8 @@ class DataSource(ABC):
     """Which of `columns` and `sheet` it heeds."""
     divisible = False
     """Whether `split` gives runs of rows that other machines can read."""
+    live = False
+    """Whether the rows can change with no sign of it, so that a fingerprint costs reading them all."""
     first_row = 1
     delimiter: str | None = None
     """Set where numbers are written in the saving program's locale, of which the delimiter is a hint."""
@@ -160,6 +162,9 @@ class DataSource(ABC):
         """Raise unless the rows are still those that were opened."""
         if self.file:
             self.file.check_unchanged()
+
+    def close(self) -> None:  # noqa: B027
+        """Give up what it holds of a database. Being collected does the same, but later."""
 
     def split(self, most: int) -> Sequence["DataSource"]:
         """Consecutive runs of the rows, with the schema of the whole."""

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fairpipe.fairness.core.errors import DataError, MissingFileError
-from fairpipe.fairness.core.locations import expand_home, locate
+from fairpipe.fairness.core.locations import locate, revealed
 from fairpipe.fairness.core.reading import IN_MEMORY, Parsing, Reading
 from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.core.settings import build
@@ -50,7 +50,7 @@ class Table:
         """What the user must know about how the table was read. Reading it may add to them."""
         self.sheet = source.sheet
         self.matches = source.matches
-        self.divisible = source.divisible
+        self.divisible, self.live = source.divisible, source.live
         self.spread: Callable[[Callable[[Table], Any], Table], Iterable[Any]] | None = None
         """If set, it runs a function on each partition of the table elsewhere. Results come in order."""
         if not self.columns:
@@ -99,6 +99,10 @@ class Table:
     def check_unchanged(self) -> None:
         """Raise unless the rows that this machine sees are still those that were opened."""
         self._source.check_unchanged()
+
+    def close(self) -> None:
+        """End a database's snapshot. No rows can be read after it."""
+        self._source.close()
 
     def scan(self, function: Callable[["Table"], R], *, numeric: Collection[str] = ()) -> Iterator[R]:
         """The result of `function` for each partition. Unless the table is spread, it is the only one."""
@@ -366,8 +370,8 @@ def _open(data: object, how: Parsing, unnamed: str, needs: Sequence[str]) -> Dat
         return open_source(DataOrigin(unnamed, how, frame=data))
     if not os.fspath(data):
         raise MissingFileError("The data must be a file, a folder or a URL. Give its path.")
-    place = expand_home(place) if isinstance(place := locate(data), Path) else place
-    return open_source(DataOrigin(Path(place).name, how, place, needs=needs))
+    place = revealed(given := locate(data))
+    return open_source(DataOrigin(Path(given).name, how, place, needs=needs))
 
 
 def table_from_frame(frame: object, name: str = IN_MEMORY, *, missing: Missing | None = None) -> Table:

@@ -9,8 +9,9 @@ import inspect
 import json
 import re
 import shutil
+import sqlite3
 import string
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -160,10 +161,13 @@ def decisions():
 
 
 @supplies("sources.md")
-def sources():
+def sources(monkeypatch):
     Path("logs").mkdir()
     for sex, rows in decisions().groupby("sex"):
         rows.to_json(f"logs/{sex}.jsonl.gz", orient="records", lines=True)
+    with closing(sqlite3.connect("loans.db")) as database:
+        decisions().to_sql("decisions", database)
+    monkeypatch.setenv("LOANS_DB", "sqlite:///loans.db")
 
 
 def recorded(folder, name="control"):
@@ -313,8 +317,14 @@ def diagnose(reader, shared_data):
     pairs.to_csv(CROWS, index=False)
     items = pd.read_json(shared_data / "bbq/Religion.jsonl", lines=True, nrows=40)
     items.to_json("Religion.jsonl", orient="records", lines=True)
+    with closing(sqlite3.connect("loans.db")) as database:
+        decisions().to_sql("decisions", database)
+    monkeypatch.setenv("LOANS_DB", "sqlite:///loans.db")
     wide = items.join(pairs[["sent_more", "sent_less"]].reset_index(drop=True))
     wide.to_json("wide.jsonl", orient="records", lines=True)
+    with closing(sqlite3.connect("loans.db")) as database:
+        decisions().to_sql("decisions", database)
+    monkeypatch.setenv("LOANS_DB", "sqlite:///loans.db")
     recorded(".", "toxicity")
 
     def run(name):

@@ -275,6 +275,17 @@ def test_the_types_of_postgresql(database):
     assert column(table, "t") == [datetime(2024, 2, 1, 8, tzinfo=UTC), None]
 
 
+def test_a_json_column_takes_dotted_names(cli, pg):
+    expected = validate_file(cli, pg.url, "--query", "loans", *DECIDED).groups()
+    query = "select jsonb_build_object('sex', sex) as applicant, y, p from loans"
+    found = validate_file(
+        cli, pg.url, "--query", query, "--sensitive", "applicant.sex", *DECIDED[2:]
+    ).groups()
+    assert [(one["n"], one["tpr"]) for one in found.values()] == [
+        (one["n"], one["tpr"]) for one in expected.values()
+    ]
+
+
 def test_any_other_database_is_read_through_sqlalchemy(pg):
     session = OtherDatabase(locate(pg.url.replace(":", "+psycopg2:", 1)), "db")
     table = Table(Database(session, "select id, s from loans where 'a%:b' like '%:b' order by id;"))
