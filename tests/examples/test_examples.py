@@ -317,14 +317,8 @@ def diagnose(reader, shared_data):
     pairs.to_csv(CROWS, index=False)
     items = pd.read_json(shared_data / "bbq/Religion.jsonl", lines=True, nrows=40)
     items.to_json("Religion.jsonl", orient="records", lines=True)
-    with closing(sqlite3.connect("loans.db")) as database:
-        decisions().to_sql("decisions", database)
-    monkeypatch.setenv("LOANS_DB", "sqlite:///loans.db")
     wide = items.join(pairs[["sent_more", "sent_less"]].reset_index(drop=True))
     wide.to_json("wide.jsonl", orient="records", lines=True)
-    with closing(sqlite3.connect("loans.db")) as database:
-        decisions().to_sql("decisions", database)
-    monkeypatch.setenv("LOANS_DB", "sqlite:///loans.db")
     recorded(".", "toxicity")
 
     def run(name):
