@@ -24,7 +24,9 @@ class Dataset:
     @property
     def identity(self) -> object:
         """Its part of a cache key. The name is in it because warnings quote it."""
-        return [self.digest, self.table.name, self.table.columns, self.table.reading]
+        # The digest covers what the joined tables hold, wherever they are kept.
+        reading = self.table.reading.model_dump(exclude={"join": {"__all__": {"data"}}})
+        return [self.digest, self.table.name, self.table.columns, reading]
 
     def for_counting(self) -> "Dataset":
         """A live table's rows are not fetched for a digest, so its counts can never be found in the cache."""
