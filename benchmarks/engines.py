@@ -25,8 +25,10 @@ from benchmarks.races import (
     write_csv,
     write_gzip,
     write_half,
+    write_json,
     write_parquet,
     write_people,
+    write_pieces,
 )
 from tests.postgres import server as postgres_server
 
@@ -75,6 +77,43 @@ def csv_scores(rows):
     path = made(f"decisions-{rows}.csv", write_csv, rows)
     ours = validate(path, "--y-true", "y", "--score", "score", "--cutoff", "0.5", *GROUPS)
     yield Race(ours, {"DuckDB": duckdb(f"'{path}'", "score >= 0.5")})
+
+
+@case(1_000_000)
+def json_lines(rows):
+    path = made(f"decisions-{rows}.jsonl", write_json, rows)
+    peers = {"DuckDB": duckdb(f"'{path}'"), "Polars": polars(f"pl.scan_ndjson('{path}')")}
+    yield Race(validate(path), peers, 1.7)
+
+
+@case(1_000_000)
+def json_gzip(rows):
+    path = made(f"decisions-{rows}.jsonl.gz", write_gzip, made(f"decisions-{rows}.jsonl", write_json, rows))
+    yield Race(validate(path), {"DuckDB": duckdb(f"'{path}'")})
+
+
+@case(1_000_000)
+def json_files(rows):
+    """A thousand rows a file."""
+    whole = made(f"decisions-{rows}.jsonl", write_json, rows)
+    pattern = made(f"decisions-{rows}-jsonl", write_pieces, whole, 1000) / "*.jsonl"
+    yield Race(validate(pattern), {"DuckDB": duckdb(f"'{pattern}'")})
+
+
+@case(1_000_000)
+def json_array(rows):
+    path = made(f"decisions-{rows}.json", write_json, rows, "*", ", array true")
+    yield Race(validate(path), {"DuckDB": duckdb(f"'{path}'")})
+
+
+@case(1_000_000)
+def json_nested(rows):
+    """With lists and free text, so that lines differ in more than their values."""
+    columns = """id, decided_on, {race: race, sex: sex, age: age, address: 'High St, ' || town} as who,
+        range(id % 3) as flags, {score: score, p: p} as model, y"""
+    path = made(f"decisions-{rows}-nested.jsonl", write_json, rows, columns)
+    named = "--y-true", "y", "--y-pred", "model.p", "--sensitive", "who.race", "--sensitive", "who.sex"
+    yield Race(validate(path, *named), {"DuckDB": duckdb(f"(select who.*, model.p, y from '{path}')")})
 
 
 @case(50_000_000)

@@ -7,6 +7,7 @@ import shutil
 import sys
 from collections import Counter
 from dataclasses import dataclass, field
+from itertools import chain, islice
 
 from benchmarks.peers import FAIRPIPE, WORK
 
@@ -54,7 +55,9 @@ def polars(rows):
 def selected(output):
     """The rows of each race and sex, and how many of them are selected, from what a command printed."""
     if isinstance(printed := json.loads(output), dict):
-        groups = (group for group in printed["groups"] if group["attribute"] == "race & sex")
+        groups = (
+            group for group in printed["groups"] if group["attribute"].replace("who.", "") == "race & sex"
+        )
         return {one["group"]: (one["n"], round(one["n"] * one["selection_rate"])) for one in groups}
     rows, chosen = Counter(), Counter()
     for race, sex, _, decision, n in printed:
@@ -140,6 +143,25 @@ def write_half(path, rows, half, prefix):
         "outcomes": f"select {key}, y from decisions where id % 100 <> 0 order by hash(id)",
     }
     database.execute(f"copy ({halves[half]}) to '{path}'")
+
+
+def write_json(path, rows, columns="*", options=""):
+    """`columns` is the SQL of each object, and `options` those of DuckDB's COPY."""
+    from duckdb import connect
+    from pyarrow import RecordBatchReader
+
+    database = connect()
+    first = next(tables := decisions(rows))
+    batches = (batch for table in chain([first], tables) for batch in table.to_batches())
+    database.register("decisions", RecordBatchReader.from_batches(first.schema, batches))
+    database.execute(f"copy (select {columns} from decisions) to '{path}' (format json{options})")
+
+
+def write_pieces(folder, whole, lines):
+    folder.mkdir()
+    with whole.open("rb") as file:
+        for number, piece in enumerate(iter(lambda: b"".join(islice(file, lines)), b"")):
+            (folder / f"{number:06}.jsonl").write_bytes(piece)
 
 
 def write_gzip(path, plain):

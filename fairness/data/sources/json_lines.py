@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import Any
 
@@ -10,18 +10,20 @@ import pyarrow as pa
 
 from fairpipe.fairness.core.errors import DataError
 from fairpipe.fairness.data.arrays import binary, search
+from fairpipe.fairness.data.distinct import distinct_codes
 from fairpipe.fairness.data.files import File
 from fairpipe.fairness.data.nested.json_index import RUN_BYTES, JsonIndex, Keys, arrow
 from fairpipe.fairness.data.nested.json_layouts import rows_of
 from fairpipe.fairness.data.nested.json_shape import ANY_SPACE, SPACE, Shape, decoder
 from fairpipe.fairness.data.nested.json_template import Template
 from fairpipe.fairness.data.nested.records import BrokenCellError, Records
-from fairpipe.fairness.data.source import Batches, Column, DataOrigin, DataSource, Part
+from fairpipe.fairness.data.source import Batches, Column, DataOrigin, DataSource, Part, first_rows
 from fairpipe.fairness.data.threads import mapped
 
 MAX_KEYS = 20_000
 _START = re.compile(r'\s*(?:(?:#|//|```).*\n\s*)*+(\[\s*)?\{\s*(?:"(?:[^"\\]|\\.)*"\s*:|\})')
 _COMMENT = re.compile(rb"(?<![^\r\n])(?:#|//|```)[^\r\n]*")
+_LINE = re.compile(rb"([^\r\n]*)(?:\r\n?|\n|$)")
 _FIRST_KEY = re.compile(rb'\s*\[\s*(\{\s*"(?:[^"\\]|\\.)*")')
 
 
@@ -71,19 +73,23 @@ class JsonLines(DataSource):
 
     def _lines(self) -> Iterator[bytes]:
         """Runs of whole lines."""
-        rest: list[bytes] = []
-        for block in self._blocks():
-            if end := block.rfind(b"\n") + 1 or block.rfind(b"\r", 0, -1) + 1:
-                yield b"".join([*rest, memoryview(block)[:end]])
-                rest = []
-            rest.append(block[end:])
+        rest: list[bytes | memoryview] = []
+        step = RUN_BYTES * (2 if self._template.cells else 1)
+        for block in self.file.text(self.note):
+            start = 0
+            for stop in range(step, len(block) + step, step):
+                stop = min(stop, len(block))
+                if end := block.rfind(b"\n", start, stop) + 1 or block.rfind(b"\r", start, stop - 1) + 1:
+                    yield b"".join([*rest, memoryview(block)[start:end]])
+                    rest, start = [], end
+            rest.append(block[start:])
         if last := b"".join(rest):
             yield last
 
     def _content(self) -> Iterator[tuple[bytes, int, int]]:
         """The lines that are no comment nor blank, each with its run's number and its place in that."""
         for number, run in enumerate(self._lines()):
-            for at, line in enumerate(run.splitlines()):
+            for at, (line,) in enumerate(map(re.Match.groups, _LINE.finditer(run))):
                 if line.strip() and not _COMMENT.match(line):
                     yield line, number, at
 
@@ -189,10 +195,28 @@ class JsonLines(DataSource):
         return self.fields(list(map(Part, positions)), set(map(Part, plain)))
 
     def fields(self, parts: Sequence[Part], plain: Collection[Part]) -> Batches:
+        return mapped(*self._reader(parts, plain))
+
+    def head(self, positions: Sequence[int], rows: int) -> list[pa.Array]:
+        parts = list(map(Part, positions))
+        return first_rows(map(*self._reader(parts, parts)), rows)
+
+    def distinct_rows(self, positions: Sequence[int]) -> Batches:
+        read, runs = self._reader(list(map(Part, positions)), ())
+
+        def distinct(run: tuple[int, bytes]) -> list[pa.Array]:
+            return distinct_codes(arrays) if len((arrays := read(run))[0]) else []
+
+        return filter(None, mapped(distinct, runs))
+
+    def _reader(
+        self, parts: Sequence[Part], plain: Collection[Part]
+    ) -> tuple[Callable[[tuple[int, bytes]], list[pa.Array]], Iterable[tuple[int, bytes]]]:
+        """What reads the parts from a numbered run, and the runs."""
         paths = [(self.schema[part.position].name, *part.path) for part in parts]
         coded = [part not in plain for part in parts]
         runs = self._runs() if self._document is None else self._document
-        return mapped(lambda numbered: self._values(*numbered, paths, coded), enumerate(runs))
+        return lambda numbered: self._values(*numbered, paths, coded), enumerate(runs)
 
     def _values(
         self, number: int, run: bytes, paths: Sequence[Keys], coded: Sequence[bool]
