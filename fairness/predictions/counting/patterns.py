@@ -11,7 +11,6 @@ from functools import partial
 import numpy as np
 
 from fairpipe.fairness.data.batches import Floats, Ints
-from fairpipe.fairness.data.threads import mapped
 from fairpipe.fairness.predictions.counting.ledger import Entries
 from fairpipe.fairness.predictions.counting.unit_ids import Ids, mixed, spread
 from fairpipe.fairness.stats.units import Units
@@ -49,9 +48,10 @@ class _Bucket:
 
 def gather(pages: Iterable[Entries], rows: int, cells: Cells) -> Units:
     """The units of these entries, of which there are `rows`. Each names its unit."""
+    # On one thread, each step takes the memory that the last let go. Other threads would keep theirs.
     deal = partial(_deal, min(8, (rows // _BUCKET_ROWS).bit_length()))
-    piles = [list(filter(len, parts)) for parts in zip(*mapped(deal, pages), strict=True)]
-    buckets = list(mapped(partial(_bucket, cells), filter(None, piles)))
+    piles = [list(filter(len, parts)) for parts in zip(*map(deal, pages), strict=True)]
+    buckets = [_bucket(cells, parts) for parts in piles if parts]
     first = buckets[0].entries
     share = 0 if first.value is None and first.weight is None else min(1, EXACT_ROWS / rows)
     standing_for = _sample(np.concatenate([one.signature for one in buckets]), share)

@@ -8,6 +8,7 @@ import numpy as np
 from fairpipe.fairness.core.config import Design, Grouping, Predictions
 from fairpipe.fairness.core.errors import ConfigError, DataError
 from fairpipe.fairness.core.results import Notice
+from fairpipe.fairness.data.arrays import release_memory
 from fairpipe.fairness.data.batches import Floats, Ints
 from fairpipe.fairness.data.blanks import GROUP_BLANKS
 from fairpipe.fairness.data.table import Table
@@ -37,6 +38,7 @@ def places_of(columns: Sequence[Ints]) -> Ints:
 
 def with_design(counts: Counts, design: Design, tally: Tally, cell: Ints, ledger: Ledger) -> Counts:
     """`cell` has, for each cell of the tally, its place in the counts or -1. The ledger is used up."""
+    release_memory()
     place = places_of([*counts.groups, counts.stratum, counts.y, counts.p])
     distinct = np.unique(counts.rank)
     ordered = place * len(distinct) + np.searchsorted(distinct, counts.rank)
