@@ -111,7 +111,8 @@ def _numbers(text: pa.Array, read: Callable[[str], float] = float) -> Floats:
     """A part of each date, which takes few values, with NaN where there is none."""
     coded = text.dictionary_encode(null_encoding="encode")
     values = [read(cell) if cell else np.nan for cell in coded.dictionary.to_pylist()]
-    return np.array(values, dtype=np.float64)[raw_values(coded.indices)]
+    numbers: Floats = np.array(values, dtype=np.float64)[raw_values(coded.indices)]
+    return numbers
 
 
 def _field(cell: str) -> float:
