@@ -11,7 +11,8 @@ from fairpipe.fairness.data.batches import Ints, coded
 from fairpipe.fairness.data.conversion import ones
 
 _MOST_CELLS = (1 << 16) - 1
-_EARLY_ROWS = 4096
+_SEARCHED_ROWS = (1 << 12, 1 << 15, None)
+"""A row of each cell is mostly found among the first few."""
 
 
 def distinct_text(run: Sequence[pa.Array]) -> list[pa.Array]:
@@ -45,8 +46,8 @@ def distinct_codes(run: Sequence[pa.Array]) -> list[pa.Array]:
         cells += codes.astype(cells.dtype)
     times = np.bincount(cells, minlength=size)
     used, example = np.flatnonzero(times), np.full(size, -1)
-    for looked_at in (cells[:_EARLY_ROWS], cells):
-        example[looked_at] = np.arange(len(looked_at))
+    for end in _SEARCHED_ROWS:
+        example[cells[:end]] = np.arange(len(cells[:end]))
         if (example[used] >= 0).all():
             break
     rows = _integers(example[used])

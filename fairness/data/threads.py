@@ -11,8 +11,8 @@ import pyarrow as pa
 
 T = TypeVar("T")
 R = TypeVar("R")
-THREADS = min(pa.cpu_count(), 8)
-"""Beyond this many, the thread that hands out the work could not keep up."""
+THREADS = min(pa.cpu_count(), 4)
+"""Each holds up to 60 MB of rows, so memory must not grow with the cores."""
 _AHEAD = 3
 
 
