@@ -13,7 +13,11 @@ from benchmarks.peers import FAIRPIPE, WORK
 
 GROUPS = ["--sensitive", "race", "--sensitive", "sex"]
 DECIDED = ["--y-true", "y", "--y-pred", "p", *GROUPS]
-_DUCKDB = "import duckdb, json, sys; print(json.dumps(duckdb.sql(sys.argv[1]).fetchall()))"
+_DUCKDB = """
+import duckdb, json, sys
+duckdb.sql("set enable_progress_bar = false")
+print(json.dumps(duckdb.sql(sys.argv[1]).fetchall()))
+"""
 _POLARS = """
 import json, polars as pl
 print(json.dumps({rows}.group_by("race", "sex", "y", "p").len().collect().rows()))

@@ -10,7 +10,7 @@ import sys
 import weakref
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -81,6 +81,24 @@ class OnDisk:
 
     def digest(self) -> str:
         return file_digest(self.path)
+
+
+def _as_utf8(blocks: Iterable[bytes], encoding: str, *, guessed: bool) -> Iterator[bytes]:
+    is_utf8 = codecs.lookup(encoding).name.startswith("utf-8")
+    decoder = codecs.getincrementaldecoder("utf-8" if is_utf8 else encoding)()
+    for block in chain(blocks, [b""]):
+        held = decoder.getstate()[0]
+        text = decoder.decode(block, final=not block)
+        if guessed and "125" in encoding and _TWICE_ENCODED.search(text):
+            raise UnicodeError
+        if is_utf8 and "\ufeff" not in text:
+            # The bytes that were decoded. Encoding them again would take ten times as long.
+            utf8 = (held + block).removesuffix(decoder.getstate()[0])
+        else:
+            # Files that were joined end to end have a byte-order mark at each joint.
+            utf8 = text.replace("\ufeff", "").encode()
+        if text:
+            yield utf8.replace(b"\0", b"")
 
 
 class File:
@@ -214,11 +232,7 @@ class File:
                 )
             blocks = chain([block], iter(partial(file.read, BLOCK_BYTES), b""))
             try:
-                for text in codecs.iterdecode(blocks, encoding):
-                    if not self._given and "125" in encoding and _TWICE_ENCODED.search(text):
-                        raise UnicodeError
-                    # Files that were joined end to end have a byte-order mark at each joint.
-                    yield text.replace("\ufeff", "").replace("\0", "").encode()
+                yield from _as_utf8(blocks, encoding, guessed=not self._given)
             except UnicodeError:
                 raise DataError(
                     f"{self.name} is not a table, or not {encoding.upper()} text throughout. Save it as "
