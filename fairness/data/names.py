@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import chain
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -67,11 +68,11 @@ class ColumnNames:
         raise DataError(f"{asked_by} names column {name!r}, which {self._name} does not have. {remedy}")
 
     @cached_property
-    def _first_fields(self) -> list[str]:
+    def first_fields(self) -> dict[str, list[str]]:
         return first_fields(self.source)
 
     def _suggestion(self, name: str, seen: Sequence[str]) -> str:
-        fields = list(dict.fromkeys([*self._first_fields, *seen]))
+        fields = list(dict.fromkeys(chain(*self.first_fields.values(), seen)))
         ending = [field for field in fields if name_key(field).endswith(f".{name_key(name)}")]
         if ending:
             return f"Did you mean {' or '.join(map(repr, ending[:5]))}?"

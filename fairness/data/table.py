@@ -182,11 +182,12 @@ class Table:
             self._extremes |= found
 
     def plain_columns(self) -> list[str]:
-        """The columns that hold one value a row, and can be read by their name alone."""
-        source = self._source
+        """The columns that hold one value a row, and can be read by their name alone. Fields count too."""
+        source, fields = self._source, self._names.first_fields
         single = ((name, at[0]) for name, at in self._names.positions.items() if len(at) == 1)
         flat = (name for name, at in single if not pa.types.is_nested(source.schema[at].type))
-        return [name for name in flat if name not in source.unusable]
+        usable = [name for name in flat if name not in source.unusable and name not in fields]
+        return list(dict.fromkeys([*usable, *(field for own in fields.values() for field in own)]))
 
     def head(self, columns: Sequence[str], rows: int) -> dict[str, pa.Array]:
         """The first rows of these columns, as stored. Nothing that was seen of them is noted."""

@@ -165,6 +165,11 @@ def sources(monkeypatch):
     Path("logs").mkdir()
     for sex, rows in decisions().groupby("sex"):
         rows.to_json(f"logs/{sex}.jsonl.gz", orient="records", lines=True)
+    nested = [
+        {"applicant": {"sex": row.sex, "age": 20 + row.years}, "model": {"approved": row.approved}}
+        for row in decisions().itertuples()
+    ]
+    pd.DataFrame(nested).to_json("nested.jsonl", orient="records", lines=True)
     with closing(sqlite3.connect("loans.db")) as database:
         decisions().to_sql("decisions", database)
     monkeypatch.setenv("LOANS_DB", "sqlite:///loans.db")

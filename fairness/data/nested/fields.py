@@ -200,16 +200,18 @@ def _leading(keys: Iterable[tuple[T, str]], name: str) -> list[tuple[T, str | No
     return [(thing, ".".join(steps[end:]) if steps[end:] else None) for thing, _, end in found]
 
 
-def first_fields(source: DataSource) -> list[str]:
-    """The dotted names of the values within the first rows' records."""
+def first_fields(source: DataSource) -> dict[str, list[str]]:
+    """The columns whose first rows hold records, each with the dotted names of the single values in those."""
     positions = [at for at, (_, kind) in enumerate(source.schema) if _may_hold(kind)]
-    notices, found = list(source.notices), list[str]()
+    if not positions or (source.sample and not any("{" in "".join(row) for row in source.sample)):
+        return {}
+    notices, found = list(source.notices), {}
     with suppress(DataError):
-        for at, cells in zip(
-            positions, source.head(positions, _SAMPLE_ROWS) if positions else (), strict=False
-        ):
-            name = source.schema[at].name
-            found += (".".join((name, *path)) for path in Records(cells, name).leaves() if path)
+        for at, cells in zip(positions, source.head(positions, _SAMPLE_ROWS), strict=False):
+            records = Records(cells, name := source.schema[at].name)
+            if paths := [path for path in records.leaves() if path]:
+                single = (path for path in paths if not Records(records.at(path), name).hold_anything())
+                found[name] = [".".join((name, *path)) for path in single]
     source.notices[:] = notices
     return found
 

@@ -182,3 +182,14 @@ def test_validate(cli, tmp_path, store):
 def test_the_analyzer_takes_dotted_names():
     analyzer = FairnessAnalyzer.from_dataframe(pd.DataFrame(LOG), y_pred_col="out.y", sensitive_col="who.sex")
     assert analyzer.demographic_parity_difference().value == pytest.approx(0.2)
+
+
+@pytest.mark.parametrize("store", ["lines", "parquet", "csv"])
+def test_people_who_repeat_are_found_within_records(cli, tmp_path, store):
+    rows = [
+        {"who": {"id": f"u{row % 80}", "sex": "fm"[row % 2], "seen": row}, "y": int(row % 80 % 3 == 0)}
+        for row in range(1600)
+    ]
+    data = STORES[store](tmp_path / "log", rows)
+    done = cli("validate", "--data", data, "--y-pred", "y", "--sensitive", "who.sex", "--format", "json")
+    assert any("Values of 'who.id' repeat" in one["message"] for one in json.loads(done.out)["warnings"])
