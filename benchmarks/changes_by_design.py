@@ -63,11 +63,9 @@ class Sample:
 
 SAMPLES = {
     "10 people × 100 rows": Sample(10, 100),
-    "40 people × 25": Sample(40, 25),
     "40 people, skewed": Sample(40, 25, skewed=True),
     "200 people × 10": Sample(200),
     "200 people, skewed": Sample(200, skewed=True),
-    "1,000 people × 5": Sample(1000, 5),
     "1,000 people, skewed": Sample(1000, 5, skewed=True),
     "Survey, 6 clusters × 250": Sample(6, 250, 0.05, surveyed=True),
     "Survey, 60 clusters × 50": Sample(60, 50, 0.1, surveyed=True),
