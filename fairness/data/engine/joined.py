@@ -13,7 +13,8 @@ from fairpipe.fairness.core.reading import Join
 from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.data.engine.derived import Derived
 from fairpipe.fairness.data.engine.keys import key_names
-from fairpipe.fairness.data.engine.matching import Field, Link, Matcher, Result
+from fairpipe.fairness.data.engine.links import Field, Link
+from fairpipe.fairness.data.engine.matching import Matcher, Result
 from fairpipe.fairness.data.engine.side import Side
 from fairpipe.fairness.data.names import ColumnNames
 from fairpipe.fairness.data.source import Batches, Column, DataSource, JoinedTable, name_key

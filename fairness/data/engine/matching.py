@@ -1,7 +1,7 @@
-"""The SQL of a left join, and what it refuses: a key that repeats, and one that matches nothing."""
+"""Running a left join, and what it refuses: a key that repeats, and one that matches nothing."""
 
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -11,59 +11,17 @@ import pyarrow as pa
 from fairpipe.fairness.core.errors import DataError, listed
 from fairpipe.fairness.data.batches import raw_values
 from fairpipe.fairness.data.engine.connection import connect
-from fairpipe.fairness.data.engine.keys import KeyColumn, exact_below
+from fairpipe.fairness.data.engine.keys import exact_below
+from fairpipe.fairness.data.engine.links import Field, Link
+from fairpipe.fairness.data.engine.lookup import NotPlainError, looked_up
 from fairpipe.fairness.data.engine.side import Side
-from fairpipe.fairness.data.source import BATCH_ROWS
+from fairpipe.fairness.data.source import BATCH_ROWS, Batches
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
 _KEYS_AT_ONCE = 1 << 24
 """How many keys are sorted in memory, in the search for one that repeats."""
-
-
-class Field(NamedTuple):
-    """A column of one of the tables."""
-
-    side: Side
-    position: int
-
-    @property
-    def name(self) -> str:
-        return self.side.source.schema[self.position].name
-
-    @property
-    def type(self) -> pa.DataType:
-        return self.side.source.schema[self.position].type
-
-    @property
-    def sql(self) -> str:
-        return f"{self.side.alias}.c{self.position}"
-
-    def as_key(self) -> KeyColumn:
-        return self.side.key(self.position)
-
-
-class Link(NamedTuple):
-    """A joined table, and each column of its key with the earlier table's."""
-
-    side: Side
-    pairs: Sequence[tuple[Field, Field]]
-
-    def keys(self, *, own: bool) -> list[str]:
-        """SQL for the key as the joined table has it, or as the earlier ones do."""
-        pairs = ((right, left) if own else (left, right) for left, right in self.pairs)
-        return [one.as_key().compared_with(other.as_key()) for one, other in pairs]
-
-    @property
-    def matched(self) -> str:
-        return f"{self.side.alias}.matched IS NOT NULL"
-
-    @property
-    def sql(self) -> str:
-        equal = (f"({a}) = ({b})" for a, b in zip(self.keys(own=False), self.keys(own=True), strict=True))
-        alias = self.side.alias
-        return f"LEFT JOIN (SELECT *, true AS matched FROM {alias}) {alias} ON {' AND '.join(equal)}"
 
 
 class Result(NamedTuple):
@@ -88,7 +46,7 @@ class Matcher:
     def __init__(self, first: Side, folder: Path) -> None:
         self.first, self._folder = first, folder
         self.links: list[Link] = []
-        self._checked = 0
+        self._checked, self._is_plain = 0, True
         self._results: dict[bool, Result] = {}
         self._heads: dict[tuple[int, Field], pa.Array] = {}
 
@@ -141,6 +99,22 @@ class Matcher:
 
     def result(self, fields: Sequence[Field], *, grouped: bool) -> Result:
         """The distinct rows with their counts, or else all the rows in the first table's order."""
+        result = self._looked_up(fields, grouped) or self._queried(fields, grouped)
+        self._results[grouped] = result
+        return result
+
+    def _looked_up(self, fields: Sequence[Field], grouped: bool) -> Result | None:
+        with suppress(NotPlainError):
+            if self._is_plain:
+                result = self._saved(
+                    looked_up(self.first, self.links, fields, grouped=grouped), fields, grouped
+                )
+                if all(result.matched):
+                    return result
+        self._is_plain = False
+        return None
+
+    def _queried(self, fields: Sequence[Field], grouped: bool) -> Result:
         selected = ", ".join([*(field.sql for field in fields), *(link.matched for link in self.links)])
         with self._database(fields) as database:
             if grouped:
@@ -148,20 +122,23 @@ class Matcher:
             else:
                 numbered = "(SELECT *, row_number() OVER () AS place FROM t0) t0"
                 query = f"SELECT {selected} FROM {self._joined(database, numbered)} ORDER BY t0.place"
-            result = self._saved(database.sql(query).to_arrow_reader(BATCH_ROWS), fields, grouped)
+            batches = database.sql(query).to_arrow_reader(BATCH_ROWS)
+            result = self._saved((batch.columns for batch in batches), fields, grouped)
             if not result.rows:
                 raise self.first.no_rows()
             for number, matched in enumerate(result.matched):
                 if not matched:
                     raise self._no_match(database, number)
-        self._results[grouped] = result
         return result
 
-    def _saved(self, reader: pa.RecordBatchReader, fields: Sequence[Field], grouped: bool) -> Result:
+    def _saved(self, runs: Batches, fields: Sequence[Field], grouped: bool) -> Result:
         path = self._folder / f"{len(list(self._folder.iterdir()))}.arrows"
         counts = np.zeros(1 + len(self.links), np.int64)
-        with pa.ipc.new_stream(str(path), reader.schema) as writer:
-            for batch in reader:
+        with ExitStack() as stack:
+            writer = None
+            for run in runs:
+                batch = pa.RecordBatch.from_arrays(run, list(map(str, range(len(run)))))
+                writer = writer or stack.enter_context(pa.ipc.new_stream(str(path), batch.schema))
                 writer.write_batch(batch)
                 matched = batch.columns[len(fields) : len(fields) + len(self.links)]
                 if grouped:

@@ -4,7 +4,7 @@ In the copy, keys of text are whole numbers if they can be, and other text is co
 Numbers are joined and grouped in half the time and the memory.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
@@ -83,6 +83,12 @@ class Side:
         database.execute(f"CREATE TABLE {self.alias} AS FROM head")
         self._whole_keys = self._keys_of_text() - self._wordy_keys
 
+    def runs(self, positions: Sequence[int]) -> Iterator[pa.Table]:
+        """These columns and its keys, as they are copied."""
+        read = sorted({*positions, *self._keys})
+        for run in gathered(self.source.batches(read, self._keys | self._varied)):
+            yield self._stored(dict(zip(read, run, strict=True)), positions)
+
     def restored(self, values: pa.Array, position: int, plain: bool) -> pa.Array:
         """What DuckDB gave for a column, as its source would have."""
         if not is_text(kind := self.source.schema[position].type):
@@ -104,9 +110,7 @@ class Side:
         """Copy the columns. It gives up, to be called again, if one turns out to need its text after all."""
         import pyarrow.parquet as pq
 
-        read = sorted({*positions, *self._keys})
-        runs = gathered(self.source.batches(read, self._keys | self._varied))
-        tables = (self._stored(dict(zip(read, run, strict=True)), positions) for run in runs)
+        tables = self.runs(positions)
         if (first := next(tables, None)) is None:
             raise self.no_rows()
         # Knowing the range of a number, DuckDB holds it in fewer bytes.

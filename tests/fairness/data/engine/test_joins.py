@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from fairpipe.fairness.core.errors import ConfigError, DataError
-from fairpipe.fairness.data.engine import matching, side
+from fairpipe.fairness.data.engine import lookup, matching, side
 from fairpipe.fairness.data.table import load_data, open_table
 
 BIG = 1234567890123456789
@@ -23,8 +23,11 @@ def cells(table, *columns, numeric=()):
     return {name: [cell for run in runs for cell in run[name]] for name in columns}
 
 
-@pytest.fixture(params=["copied", "read by DuckDB"])
-def stored(request, tmp_path):
+@pytest.fixture(params=["copied", "read by DuckDB", "looked up if plain"])
+def stored(request, tmp_path, monkeypatch):
+    if request.param != "looked up if plain":
+        monkeypatch.setattr(lookup, "MOST_KEYS", 0)
+
     def store(name, **columns):
         if request.param == "copied":
             return pa.table(columns)
@@ -60,6 +63,7 @@ def matched(stored):
         (["", None, "NA", " null", "a"], ["", "", None, "NA", "NA", "null", "a"], [None] * 4 + [6]),
         (["a", "A", "it's"], ["A", "it's"], [None, 0, 1]),
         ([date(2020, 1, 2)], ["2020-01-01", "2020-01-02 00:00:00"], [1]),
+        ([None, -(2**63), 2**63 - 1, -2, 0, 1], [0, None, -2, None], [None, None, None, 2, 0, None]),
         ([-1, 2**62], [2**62, -1], [1, 0]),
     ],
 )
