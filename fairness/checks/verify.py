@@ -15,9 +15,10 @@ from fairpipe.fairness.checks.recompute import Recomputers, SavedEvidence
 from fairpipe.fairness.checks.recount import recount
 from fairpipe.fairness.checks.verification import Verification
 from fairpipe.fairness.core.errors import ConfigError, FairpipeError, MissingFileError, listed
+from fairpipe.fairness.core.globs import split_glob
 from fairpipe.fairness.core.pipeline_config import load_config
 from fairpipe.fairness.core.reading import Join, Reading, moved
-from fairpipe.fairness.core.settings import build
+from fairpipe.fairness.core.settings import anchored, build
 from fairpipe.fairness.data.table import Table, open_table
 from fairpipe.fairness.predictions.counting.counts import Counts
 from fairpipe.fairness.predictions.counting.withholding import evidence_table
@@ -90,7 +91,7 @@ class _Verifier(Inspection):
                 needs = named_columns(saved)
                 if isinstance(saved.get("where"), dict):  # Each axis applies that.
                     del reading["where"]
-        reading["join"] = self._joins(build(Reading, reading, CONFIG).join)
+        reading["join"] = self._joins(anchored(build(Reading, reading, CONFIG), self.folder.resolve()).join)
         table = open_table(data, **reading, needs=needs)
         same = self._has_digest(table, report)
         with closing(table), self.checking("recount"):
@@ -116,7 +117,9 @@ class _Verifier(Inspection):
         if len(self.join) == len(saved):
             return moved(saved, self.join)
         # A folder that is being checked must not choose what is fetched.
-        if self.join or not all(isinstance(one.data, Path) and one.data.exists() for one in saved):
+        if self.join or not all(
+            isinstance(one.data, Path) and split_glob(one.data)[0].exists() for one in saved
+        ):
             names = listed(Path(str(one.data)).name for one in saved) or "no table"
             raise ConfigError(f"the audit joined {names}. Give one `join` for each, in that order.")
         return list(saved)

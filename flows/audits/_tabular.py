@@ -99,7 +99,7 @@ class TabularAudit(PublishedAudit[TabularT]):
         if (named := self.options.data or config.data) is None:
             raise ConfigError("no data was named. Give `data`, or set 'data' in the config.")
         self.data = open_dataset(named, config, config.named_columns())
-        self.inputs.append(place := self.data.place)
+        self.inputs += [place := self.data.place, *config.joined_places()]
         self.held.callback(self.data.table.close)
         return config.model_copy(update={"data": place})
 
@@ -115,7 +115,9 @@ class TabularAudit(PublishedAudit[TabularT]):
             else {"data_digest": self.data.digest}
         )
         about = {"audit": self.reported_as[0], "fairpipe_version": VERSION, "data": self.data.table.name}
-        return Report(provenance={**about, **digest, **self.settings()})
+        return Report(
+            provenance={**about, **digest, **self.data.table.reading.derivation(), **self.settings()}
+        )
 
     @staticmethod
     def recompute(evidence: SavedEvidence) -> Recomputed:

@@ -80,7 +80,7 @@ class Validate(Audit[ValidateOptions]):
             raise ConfigError("there is no table to audit. Name it with `data`, where - is standard input.")
         if not asked.sensitive:
             raise ConfigError("there are no groups to compare. Name their column with `sensitive`.")
-        self.inputs.append(asked.data)
+        self.inputs += [asked.data, *(join.data for join in asked.join or ())]
         named = asked.model_dump(include=set(Predictions.model_fields))
         if REGRESSION_METRIC in as_list(asked.metric or []) and asked.score is None:
             named |= {"y_pred": None, "score": asked.y_pred}
@@ -118,12 +118,15 @@ class Validate(Audit[ValidateOptions]):
             logging.getLogger("fairpipe").info("Counted %s rows of %s", f"{counts.n.sum():,.0f}", table.name)
             report = measure(counts, Measurement(**asked.model_dump(include=set(Measurement.model_fields))))
         read = (
-            columns | table.reading.model_dump(exclude={"columns"}) | {"positive_label": asked.positive_label}
+            columns
+            | table.reading.model_dump(exclude={"columns", "join", "key"})
+            | {"positive_label": asked.positive_label}
         )
         provenance = {
             "data": table.name,
             **({"data_digest": digest.result()} if digest else digest_of(counts)),
             **{key: value for key, value in read.items() if value},
+            **table.reading.derivation(),
             "fairpipe_version": VERSION,
         }
         return report.extended(warnings=asked.idle(self.policy), provenance=provenance).gated(self.policy)

@@ -11,7 +11,7 @@ import pyreadstat
 import pytest
 from deltalake import write_deltalake
 
-from fairpipe import execute_workflow
+from fairpipe import execute_workflow, load_data
 from tests.validating import validate_file
 
 COLUMNS = ("--y-pred", "approved", "--y-true", "repaid", "--sensitive", "sex,race", "--resamples", "200")
@@ -79,7 +79,9 @@ def test_every_source_gives_the_same_report_whole_and_in_halves(cli, rows, sourc
     rows.query(WHERE).to_csv("kept.csv", index=False)
     scored = ("--score", "score") * (len(source) % 2)
     expected = findings(validate_file(cli, "kept.csv", *COLUMNS, *scored).report)
-    for data, *joined in ([whole], [left, "--join", right, "--key", "id"]):
+    # On the command line, a query is that of the first table.
+    query, right = (["--query", "loans"], "known.parquet") if source == "db" else ([], right)
+    for data, *joined in ([whole, *query], [left, *query, "--join", right, "--key", "id"]):
         report = validate_file(cli, data, *COLUMNS, *scored, *joined, "--where", WHERE).report
         assert findings(report) == expected
 
@@ -107,6 +109,14 @@ def test_unmatched_rows_are_counted_by_bin_among_the_kept_rows(cli, rows):
     early = rows.query("sex == 'f' and year < 2019")
     assert f"'<2019' {(early['id'] < 100).sum()} of {len(early)} " in run.warning("unmatched_rows")
     assert run.report["provenance"]["where"] == "sex = 'f'"
+
+
+def test_a_joined_database_has_its_own_query(cli, rows):
+    database(rows[KNOWN], "known.db")
+    joined = load_data("decided.csv", join={"data": "known.db", "key": "id", "query": "loans"})
+    pd.testing.assert_frame_equal(joined, rows)
+    run = validate_file(cli, "decided.csv", *COLUMNS, "--join", "known.db", "--key", "id")
+    assert run.refused("known.db is a database", "in a config")
 
 
 def test_a_report_does_not_replace_a_joined_table(cli, rows):
