@@ -60,7 +60,8 @@ class Database(DataSource):
             tables = session.tables()
             has = f"It has {listed(tables, 20)}." if tables else "It has no tables."
             raise ConfigError(
-                f"{session.name} is a database. Give `query`: a SELECT or a table's name. {has}"
+                f"{session.name} is a database. Give `query`: a SELECT or a table's name. {has} "
+                "A joined table's query goes beside its 'data' in a config."
             )
         try:
             columns = session.prepare(one_select(query, session.dialect))
