@@ -11,7 +11,15 @@ from subprocess import DEVNULL, PIPE, Popen
 from typing import Any
 
 _LARGE_BYTES = 16 << 20
-_HASH_STDIN = "import hashlib, sys; print(hashlib.file_digest(sys.stdin.buffer, 'sha256').hexdigest())"
+# Mapping saves a copy, but kills the process if the file shrinks, so only one that can be spared does it.
+_HASH_STDIN = """
+import hashlib, mmap, os
+digest, size, window = hashlib.sha256(), os.fstat(0).st_size, 1 << 26
+for start in range(0, size, window):
+    with mmap.mmap(0, min(window, size - start), access=mmap.ACCESS_READ, offset=start) as part:
+        digest.update(part)
+print(digest.hexdigest())
+"""
 _begun: dict[tuple[int, ...], Popen[str]] = {}
 
 
