@@ -173,6 +173,9 @@ def sources(monkeypatch):
     with closing(sqlite3.connect("loans.db")) as database:
         decisions().to_sql("decisions", database)
     monkeypatch.setenv("LOANS_DB", "sqlite:///loans.db")
+    numbered = decisions().reset_index(drop=True).reset_index(names="id")
+    numbered.drop(columns="repaid").to_csv("applications.csv", index=False)
+    numbered[["id", "repaid"]].to_parquet("repayments.parquet")
 
 
 def recorded(folder, name="control"):
