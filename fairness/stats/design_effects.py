@@ -86,15 +86,15 @@ class Effects(NamedTuple):
     """Linearised, with no correction."""
     robust: Floats
     """The design effect, corrected for each unit's pull on the mean that it is set against."""
-    worst: Floats
-    """The design effect if each unit's rows were all alike."""
+    most: Floats
+    """How large it can be taken to be, however few the degrees of freedom."""
     freedom: Floats
     correlation: Floats | None
 
     def at(self, z: float) -> Floats:
         """The design effect that lets `z` stand for Student's t. A unit is worth at least one row."""
         unsure = self.robust * (student(z, self.freedom) / z) ** 2
-        return np.maximum(1, np.minimum(unsure, np.maximum(self.robust, self.worst)))
+        return np.maximum(1, np.minimum(unsure, self.most))
 
 
 class Scatter:
@@ -114,6 +114,8 @@ class Scatter:
         size = holdings.shape[0] * holdings.shape[1]
         sums = (np.bincount(holdings.place, x, size) for x in (rows, mass, mass * residual**2))
         self._rows, self._mass, self._squares = (one.reshape(holdings.shape) for one in sums)
+        # Weights that go with the outcome can do worse than units whose rows are all alike.
+        self._leeway = 1 if np.array_equal(rows, mass) else 2
         self._effects: dict[tuple[bytes, bytes], Effects] = {}
 
     @cached_property
@@ -163,14 +165,12 @@ class Scatter:
         plain = divide(self._squares[places], self._mass[places] * np.maximum(0, rows - 1), 0.0) @ mix**2
         variance, worst = corrected.variance(size), divide(squared(share), inverse, 1.0)
         robust = divide(variance, plain) + divide(squared(share * (share >= _ALL)), inverse, 0.0)
-        # Where nothing varies, nothing shows that a unit's rows could differ.
+        # At worst each unit's rows are all alike. Where nothing varies, nothing shows that they are not.
         robust = np.where(plain > 0, robust, worst)
-        even = divide(((rows > 0) @ mix) ** 2, squared(share), 1.0)
-        units = np.bincount(group, own.times, size)
-        freedom = np.maximum(1, corrected.freedom(size) * np.minimum(1, divide(even, units, 1.0)))
-        correlation = None
+        freedom = corrected.freedom(size, even=divide(((rows > 0) @ mix) ** 2, squared(share), 1.0))
+        most, correlation = self._leeway * np.maximum(robust, worst), None
         if size > MOST_CORRELATED and not held.apart:
-            robust, worst = 2 * robust, 2 * worst
+            robust, most = 2 * robust, 2 * most
         elif size > 1 and not held.apart:
             correlation = divide(corrected.covariance(size), np.sqrt(np.outer(variance, variance)), 0.0)
         return Effects(
@@ -178,7 +178,7 @@ class Scatter:
             divide(plain, inverse, 0.0),
             terms.variance(size),
             robust,
-            worst,
+            most,
             freedom,
             correlation,
         )

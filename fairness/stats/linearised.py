@@ -53,10 +53,11 @@ class Terms(NamedTuple):
         between = _products(self.stratum[first], self.estimate[first], sums, centring, estimates)
         return within - between + np.diag(self.variance(estimates))
 
-    def freedom(self, estimates: int) -> Floats:
+    def freedom(self, estimates: int, even: Floats | float = np.inf) -> Floats:
         """The degrees of freedom of each variance: its units less their strata, or fewer if a few dominate.
 
         That is Satterthwaite's rule, with the variance of the squared terms taken from the terms themselves.
+        `even` is how many units of one size each estimate's are worth.
         """
         first, sums, centring = self._strata()
         means = np.repeat(sums * (centring > 0) / self.peers[first], np.diff(first, append=len(self.term)))
@@ -67,7 +68,7 @@ class Terms(NamedTuple):
         free = np.minimum(np.add.reduceat(self.times, first), np.maximum(1, self.peers[first] - 1))
         design = np.minimum(np.bincount(self.estimate[first], free, estimates), units - 1)
         kurtosis = divide(units * fourth, second**2, 3.0)
-        return np.maximum(1.0, design * 2 / np.maximum(2, kurtosis - 1))
+        return np.maximum(1.0, design * np.minimum(2 / np.maximum(2, kurtosis - 1), divide(even, units, 1.0)))
 
 
 def _products(owner: Ints, estimate: Ints, term: Floats, factor: Floats, estimates: int) -> Floats:
