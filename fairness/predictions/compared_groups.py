@@ -93,9 +93,9 @@ class ComparedGroups:
     def holdings(self) -> Holdings | None:
         counts, stratified = self.counts, self.attribute is not None
         shape = len(self.names), counts.layout.strata if stratified else 1
-        return counts.units and Holdings(
-            counts.units, self.partition.codes, counts.stratum * stratified, shape
-        )
+        if not counts.units:
+            return None
+        return Holdings(counts.units, self.partition.codes, counts.stratum * stratified, shape)
 
     @cached_property
     def samples(self) -> Floats:
@@ -275,4 +275,4 @@ class ComparedGroups:
 
         observed = standing_out(lambda z: max(map(plainest_gap, family(z))))
         equal = [one.levelled() for one in family(max(0.01, observed))]
-        return np.r_[observed, chance_contrasts(equal, rng, self._draws(sum(map(len, equal))))]
+        return np.append(observed, chance_contrasts(equal, rng, self._draws(sum(map(len, equal)))))

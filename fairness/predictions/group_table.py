@@ -131,7 +131,9 @@ def adverse_impact(groups: ComparedGroups, model: str | None) -> Section:
     """Counts, rates and impact ratios as they are published: with no adjustment for any control."""
     counts = groups.counts
     selected = groups.per_group(counts.n * (counts.p == 1))
-    rates = divide(*(groups.per_group(counts.mass * own) for own in (counts.p == 1, counts.p >= 0)))
+    rates = divide(
+        groups.per_group(counts.mass * (counts.p == 1)), groups.per_group(counts.mass * (counts.p >= 0))
+    )
     ratios, shares = _ratios(rates, groups), _shares(groups)
     control = counts.layout.control
     by_median = "above the median" in counts.layout.provenance.get("selected", "")

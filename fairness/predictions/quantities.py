@@ -188,9 +188,10 @@ class Quantities:
             return np.outer(np.maximum(1, scale[at]) * ordered[np.minimum(place, len(ordered) - 1)], [0, 1])
 
         def by_rows(mix: Floats, at: Any) -> Estimates:
-            tables = (table[at] * per[at] for table in (n, sums, squares))
+            own, own_sums, own_squares = (table[at] * per[at] for table in (n, sums, squares))
             return replace(
-                mean_estimates(*tables, mix, extremes(sizes[at], at)), least=0 if name == "mae" else -1
+                mean_estimates(own, own_sums, own_squares, mix, extremes(sizes[at], at)),
+                least=0 if name == "mae" else -1,
             )
 
         mix, missed = pooled_mix(n, self._compared, among=2), self._sum(blank)

@@ -155,7 +155,7 @@ class Scatter:
             return np.add.reduceat(weight * amounts, first)
 
         def squared(amounts: Floats) -> Floats:
-            return np.bincount(group, own.times * by_unit(amounts) ** 2, size)
+            return np.bincount(group, own.times * by_unit(amounts) ** 2, size).astype(float)
 
         terms = Terms(group, by_unit(error), own.pattern, own.times, own.stratum, own.peers)
         # Bell and McCaffrey's correction. A unit that is a whole part has no residual: see `robust`.
@@ -189,8 +189,8 @@ class Scatter:
         effect, value = found.at(z), np.where(np.isnan(plain.value), plain.centre, plain.value)
         if self._extremes:
             n = found.rows / effect
-            tables = (one[:, None] for one in (n, n * value, n * found.spread))
-            wide = mean_estimates(*tables, np.ones(1), self._extremes(n, groups))
+            size, sums, squares = (one[:, None] for one in (n, n * value, n * found.spread))
+            wide = mean_estimates(size, sums, squares, np.ones(1), self._extremes(n, groups))
         else:
             assert plain.trials is not None
             wide = rate_estimates(value * plain.trials / effect, plain.trials / effect)

@@ -45,7 +45,8 @@ class Terms(NamedTuple):
         """As if each stratum's units were drawn with replacement. Those with no term count as zeros."""
         first, sums, centring = self._strata()
         squares = np.bincount(self.estimate, self._factor * self.times * self.term**2, estimates)
-        return np.maximum(0.0, squares - np.bincount(self.estimate[first], centring * sums**2, estimates))
+        centred = squares - np.bincount(self.estimate[first], centring * sums**2, estimates)
+        return np.maximum(0.0, centred.astype(float))
 
     def covariance(self, estimates: int) -> Floats:
         first, sums, centring = self._strata()
@@ -68,7 +69,8 @@ class Terms(NamedTuple):
         free = np.minimum(np.add.reduceat(self.times, first), np.maximum(1, self.peers[first] - 1))
         design = np.minimum(np.bincount(self.estimate[first], free, estimates), units - 1)
         kurtosis = divide(units * fourth, second**2, 3.0)
-        return np.maximum(1.0, design * np.minimum(2 / np.maximum(2, kurtosis - 1), divide(even, units, 1.0)))
+        freedom: Floats = design * np.minimum(2 / np.maximum(2, kurtosis - 1), divide(even, units, 1.0))
+        return np.maximum(1.0, freedom)
 
 
 def _products(owner: Ints, estimate: Ints, term: Floats, factor: Floats, estimates: int) -> Floats:
@@ -92,7 +94,7 @@ def covariance(units: Units, influence: Floats) -> tuple[Floats, Floats]:
     """
     _, first, pattern = np.unique(units.pattern, return_index=True, return_inverse=True)
     order = np.argsort(units.stratum[first], kind="stable")
-    sums = np.array([np.bincount(pattern, units.amount * row[units.cell])[order] for row in influence])
+    sums = np.array([np.bincount(pattern, units.amount * row[units.cell])[order] for row in influence], float)
     estimate, place = np.nonzero(sums)
     own = units[first[order][place]]
     terms = Terms(estimate, sums[estimate, place], own.pattern, own.times, own.stratum, own.peers)
