@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import combinations
 from statistics import NormalDist
 from typing import Any
@@ -40,7 +39,6 @@ class _Candidate:
     """The finest groups that make it up."""
     finest: ComparedGroups
 
-    @cached_property
     def against_the_rest(self) -> ComparedGroups:
         sides = Partition("subgroup", ("own", "others"), 1 * (self.partition.codes != self.place))
         return ComparedGroups(self.finest.counts, sides, self.finest.settings, np.ones(2, bool))
@@ -130,10 +128,10 @@ def _findings(
     for side, finding in sides.items():
         z = side * by_rows
         if best_of_shuffles is None:
-            tried = np.union1d(np.argsort(-z)[:_TRIED], np.argsort(-side * gaps)[: _TRIED // 2])
-            tried, z = tried[z[tried] > 1e-9], np.zeros(len(z))
-            z[tried] = [max(2e-9, _standing_out(quantity, candidates[at], side)) for at in tried]
-            tails = [len(sides) * len(candidates) * NormalDist().cdf(-one) for one in z]
+            tests = len(sides) * len(candidates)
+            enough = -NormalDist().inv_cdf((1 - settings.ci_level) / searches / tests)
+            z = _by_design(quantity, candidates, side, z, side * gaps, enough)
+            tails = [tests * NormalDist().cdf(-one) for one in z]
         else:
             tails = [p_value(float(one), best_of_shuffles) for one in z]
         p_values = np.minimum(1, searches * np.array(tails))
@@ -161,9 +159,24 @@ def _findings(
         }
 
 
+def _by_design(
+    quantity: Quantity, candidates: list[_Candidate], side: int, by_rows: Floats, gaps: Floats, enough: float
+) -> Floats:
+    """How far each subgroup stands out, or 0 if it is not tested. The furthest off that is proven ends it."""
+    tried = np.union1d(np.argsort(-by_rows)[:_TRIED], np.argsort(-gaps)[: _TRIED // 2])
+    # What the rows are far from proving, the design will not prove.
+    tried = tried[by_rows[tried] >= max(2e-9, min(by_rows.max(), enough / 2))]
+    z = np.zeros(len(candidates))
+    for at in tried[np.argsort(-gaps[tried])]:
+        z[at] = max(2e-9, _standing_out(quantity, candidates[at], side))
+        if z[at] >= enough:
+            break
+    return z
+
+
 def _standing_out(like: Quantity, candidate: _Candidate, side: int) -> float:
     """The largest `z` at which the design's interval shows the subgroup on this side of everyone else."""
-    quantity = candidate.against_the_rest.quantities.one(like.name, like.positive)
+    quantity = candidate.against_the_rest().quantities.one(like.name, like.positive)
     if not (mix := quantity.cells[0] * (quantity.cells[1] > 0)).any():
         return 0.0
 
