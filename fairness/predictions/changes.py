@@ -72,7 +72,7 @@ def _can_pair(metric: TabularMetric, both: Sequence[ComparedGroups]) -> bool:
         return False
     compared = both[0].compared
     rates = [groups.quantities["selection_rate"][0] for groups in both]
-    sizes = [rate.n if both[0].counts.units is None else rate.estimates.trials for rate in rates]
+    sizes = [np.asarray(rate.estimates.trials if both[0].counts.units else rate.n) for rate in rates]
     selected = min((rate.estimates.value * n)[compared].min() for rate, n in zip(rates, sizes, strict=True))
     return compared.sum() <= MOST_GROUPS and (metric.form != "ratio" or round(selected) >= FEWEST_SELECTED)
 
