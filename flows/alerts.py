@@ -3,6 +3,7 @@
 import os
 import re
 import time
+from contextlib import suppress
 from typing import Any
 
 from prefect import Flow
@@ -18,6 +19,8 @@ from pydantic import SecretStr
 
 from fairpipe.fairness.core.errors import FairpipeError
 from fairpipe.fairness.monitoring.declarations import is_url
+from fairpipe.fairness.monitoring.history import History
+from fairpipe.fairness.monitoring.runs import NoVerdict
 from fairpipe.fairness.monitoring.watch import MISSED, NO_VERDICT, Watch, resource_id
 from fairpipe.tasks.verdict import GATE_STATES
 
@@ -35,7 +38,12 @@ def check_for_verdict(flow: object, flow_run: FlowRun, state: State[Any]) -> Non
     """Tell of a run with no verdict. If its process was killed, the runner or the worker calls this hook."""
     if state.name not in GATE_STATES.values():
         cause = re.sub(r"^Flow run encountered an exception: (\w+: )?", "", state.message or "")
-        status = "crashed" if state.is_crashed() else "error"
+        status: NoVerdict = "crashed" if state.is_crashed() else "error"
+        if watch := flow_run.parameters.get("watch"):
+            # A history that cannot be written may be why the run failed, and must not silence the alert.
+            with suppress(FairpipeError):
+                run = str(flow_run.id)
+                History(Watch.model_validate(watch).name).add_failure(run, status, cause, prefect_run=run)
         _tell(NO_VERDICT, flow_run, status, f"The run ended with no verdict: {cause}")
 
 

@@ -52,6 +52,7 @@ class PublishedAudit(Audit[PublishingT]):
             mlflow_run_name=asked.mlflow_run_name,
             evidence=evidence or {},
             trials=trials or {},
+            history=asked.watch.name if asked.watch else None,
         )
         return publish(_watched(report, asked.watch) if asked.watch else report, to, model)
 
@@ -73,7 +74,7 @@ def as_written(config: Settings) -> dict[str, Any]:
 
 
 def _watched(report: Report, watch: Watch) -> Report:
-    from fairpipe.fairness.monitoring.history import remember
+    from fairpipe.fairness.monitoring.history import History
     from fairpipe.tasks.monitoring import alert, check_drift
 
     report, moved = check_drift(report, watch)
@@ -88,5 +89,5 @@ def _watched(report: Report, watch: Watch) -> Report:
         undelivered = alert.labelled("drift")(DRIFTED, watch, drift)
     # Drift that somebody was not told of is left for the next run to find.
     if not undelivered:
-        remember(watch.name, report)
+        History(watch.name).remember(report)
     return report.extended(warnings=undelivered)

@@ -1,14 +1,15 @@
 """The tasks of a watched audit: the drift test, the state of its recording, and its events and alerts."""
 
+from collections.abc import Callable
 from datetime import datetime
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 from fairpipe.fairness.client.endpoint import Endpoint
 from fairpipe.fairness.core.errors import FairpipeError
 from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.llm.transcript import requests_of
-from fairpipe.fairness.monitoring.history import last_run, read_report
+from fairpipe.fairness.monitoring.history import History, read_report
 from fairpipe.fairness.monitoring.staleness import Need, need_of
 from fairpipe.fairness.monitoring.watch import STALE, Watch
 from fairpipe.fairness.report.model import Report
@@ -23,16 +24,20 @@ def check_drift(report: Report, watch: Watch) -> Done[tuple[Report, Moved]]:
     """Test each gated result against the last run's and the reference's."""
     from fairpipe.fairness.monitoring.drift import drift_notice, drift_section, movements
 
-    earlier: dict[str, Path] = {"last_run": last} if (last := last_run(watch.name)).exists() else {}
-    earlier |= {"reference": watch.reference} if watch.reference else {}
+    readers: dict[str, Callable[[], Report | None]] = {"last_run": History(watch.name).last_run}
+    readers |= {"reference": partial(read_report, watch.reference)} if watch.reference else {}
     moved: Moved = []
-    for key, path in earlier.items():
+    first = True
+    for key, read in readers.items():
         against = f"the {key.replace('_', ' ')}"
         try:
-            found = movements(read_report(path), report, watch.drift_alpha)
+            if (earlier := read()) is None:
+                continue
+            first, found = False, movements(earlier, report, watch.drift_alpha)
         except FairpipeError as error:
             # The report travels, and must not name this machine's folders.
-            message = f"Drift from {against} was not tested: {str(error).replace(str(path), path.name)}"
+            cause = str(error).replace(str(path), path.name) if (path := watch.reference) else error
+            message = f"Drift from {against} was not tested: {cause}"
             report = report.extended(warnings=[Notice(code="drift_not_tested", message=message)])
             continue
         notices = filter(None, [drift_notice(found, against)])
@@ -40,7 +45,7 @@ def check_drift(report: Report, watch: Watch) -> Done[tuple[Report, Moved]]:
         moved += [{"against": key, **one.model_dump(mode="json")} for one in found if one.moved]
     if moved:
         return Done((report, moved), f"{len(moved)} results have moved.", "Drifted")
-    return Done((report, moved), "No result is shown to have moved." if earlier else "This is the first run.")
+    return Done((report, moved), "This is the first run." if first else "No result is shown to have moved.")
 
 
 @step

@@ -4,12 +4,14 @@ import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial, reduce
+from uuid import uuid4
 
 from fairpipe.fairness.core.errors import FairpipeError
 from fairpipe.fairness.core.gate import GateStatus
 from fairpipe.fairness.core.policy import Policy
 from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.core.version import VERSION
+from fairpipe.fairness.monitoring.history import History
 from fairpipe.fairness.predictions.counting.withholding import evidence_table
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.storage.evidence import Publication, with_evidence
@@ -68,6 +70,9 @@ def publish(report: Report, to: Publication, model: Artifact | None = None) -> D
         runs = {"prefect_run": about["prefect_run"], "mlflow_run": mlflow_run}
         write_folder(to.output_dir, with_evidence(files, tables, given), given | runs)
         places.append(str(to.output_dir))
+    if to.history:
+        run = about["prefect_run"]
+        History(to.history).add(run or str(uuid4()), report, prefect_run=run, mlflow_run=mlflow_run)
     if flow_run and _attached(flow_run, _key(to, "report"), report):
         places.append(f"Prefect run {flow_run.run_id}")
     return Done(report, f"The report is in {', '.join(places)}." if places else "The report is not saved.")

@@ -1,32 +1,177 @@
-"""What a watched audit keeps between runs: its last report, and a request to record again."""
+"""What a watched audit keeps between runs: every run with its report, and notes for the next one."""
 
-import math
+import sqlite3
 import time
-from contextlib import suppress
-from datetime import UTC, datetime
+import zlib
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
+from typing import TypeVar
+
+from pydantic import BaseModel
 
 from fairpipe.fairness.core.errors import DataError
-from fairpipe.fairness.core.output import write_text
-from fairpipe.fairness.core.results import MetricResult
+from fairpipe.fairness.core.results import MetricResult, Record
 from fairpipe.fairness.core.workspace import workspace_folder
-from fairpipe.fairness.monitoring.watch import Watch
+from fairpipe.fairness.monitoring.history_database import history_file, transaction
+from fairpipe.fairness.monitoring.runs import GatedGap, NoVerdict, Run, RunStatus, gated_gaps
+from fairpipe.fairness.report.blocks import printable
 from fairpipe.fairness.report.judged import final_results, is_evidence, judged
 from fairpipe.fairness.report.model import Report
+from fairpipe.fairness.report.sentences import reason
+
+NoteT = TypeVar("NoteT", bound=BaseModel)
+_LAST_RUN = "last_run"
+REQUEST = "recording_request"
 
 
-def last_run(name: str) -> Path:
-    return workspace_folder("history") / f"{name}.json"
+class RecordingRequest(Record):
+    """A request to record again. It is kept until it is met, so that one which fails is not forgotten."""
+
+    due: int
 
 
-def remember(name: str, report: Report) -> None:
-    """Make it the last run, unless it lacks gated evidence that the last run has: that would hide a jump."""
-    with suppress(DataError):
-        last = read_report(last_run(name))
-        lacking = (result for _, result in judged(report) if not is_evidence(result))
-        if any((old := counterpart(result, report, last)) and is_evidence(old) for result in lacking):
-            return
-    write_text(last_run(name), report.to_json())
+class History:
+    """One audit's runs and notes. Each method is one transaction, so a kill leaves all of it or none."""
+
+    def __init__(self, audit: str) -> None:
+        self.audit = audit
+
+    def add(
+        self, key: str, report: Report, *, prefect_run: str | None = None, mlflow_run: str | None = None
+    ) -> None:
+        """Keep a run that ended with a report. Added again, it replaces what its key had."""
+        with _opened(writing=True) as database:
+            add_report(database, self.audit, key, time.time(), report, prefect_run, mlflow_run)
+
+    def add_failure(self, key: str, status: NoVerdict, cause: str, *, prefect_run: str | None = None) -> None:
+        """Keep a run that ended with no verdict."""
+        with _opened(writing=True) as database:
+            _add_run(database, self.audit, key, time.time(), status, cause, prefect_run)
+
+    def runs(self, limit: int = -1, offset: int = 0) -> list[Run]:
+        """The newest first."""
+        with _opened() as database:
+            return read_runs(database, self.audit, limit, offset)
+
+    def run(self, key: str) -> Run | None:
+        with _opened() as database:
+            row = database.execute(f"{_RUNS} AND key = ?", (self.audit, key)).fetchone()
+        return Run(**row) if row else None
+
+    def report(self, key: str) -> Report | None:
+        query = "SELECT zlib_json FROM runs JOIN reports ON run = id WHERE audit = ? AND key = ?"
+        with _opened() as database:
+            return _unpacked(database.execute(query, (self.audit, key)).fetchone(), Report)
+
+    def last_run(self) -> Report | None:
+        """What the next run is tested for drift against."""
+        return self.note(_LAST_RUN, Report)
+
+    def remember(self, report: Report) -> None:
+        """Make it the last run, unless it lacks gated evidence that the last has: that hides a jump."""
+        with suppress(DataError):
+            if last := self.last_run():
+                lacking = (result for _, result in judged(report) if not is_evidence(result))
+                if any((old := counterpart(one, report, last)) and is_evidence(old) for one in lacking):
+                    return
+        self.keep(_LAST_RUN, report)
+
+    def note(self, key: str, kind: type[NoteT]) -> NoteT | None:
+        """What `keep` was last given under that key."""
+        with _opened() as database:
+            return read_note(database, self.audit, key, kind)
+
+    def keep(self, key: str, note: BaseModel | None) -> None:
+        """Keep a note for later runs. `None` drops it."""
+        with _opened(writing=True) as database:
+            _keep(database, self.audit, key, note and note.model_dump_json().encode())
+
+    @contextmanager
+    def turn(self) -> Iterator[None]:
+        """Be the only process to read, act on and then change this audit's notes. A kill ends the turn."""
+        from filelock import FileLock
+
+        with FileLock(workspace_folder("locks") / f"history-{self.audit}.lock"):
+            yield
+
+
+def _opened(*, writing: bool = False) -> AbstractContextManager[sqlite3.Connection]:
+    return transaction(history_file(), _from_version_1, writing=writing)
+
+
+_RUNS = """SELECT key, ended, status, reason, prefect_run, mlflow_run,
+    EXISTS (SELECT 1 FROM reports WHERE run = id) AS has_report FROM runs WHERE audit = ?"""
+
+
+def read_runs(database: sqlite3.Connection, audit: str, limit: int = -1, offset: int = 0) -> list[Run]:
+    rows = database.execute(f"{_RUNS} ORDER BY ended DESC LIMIT ? OFFSET ?", (audit, limit, offset))
+    return [Run(**row) for row in rows]
+
+
+def read_note(database: sqlite3.Connection, audit: str, key: str, kind: type[NoteT]) -> NoteT | None:
+    query = "SELECT zlib_json FROM notes WHERE audit = ? AND key = ?"
+    return _unpacked(database.execute(query, (audit, key)).fetchone(), kind)
+
+
+def add_report(
+    database: sqlite3.Connection, audit: str, key: str, ended: float, report: Report, *links: str | None
+) -> None:
+    status: RunStatus = report.gate.status if report.gate else "ungated"
+    run = _add_run(database, audit, key, ended, status, reason(report), *links)
+    packed = zlib.compress(report.model_dump_json().encode())
+    database.execute("REPLACE INTO reports VALUES (?, ?)", (run, packed))
+    database.executemany(
+        f"INSERT INTO gaps VALUES (?, ?{', ?' * len(GatedGap.model_fields)})",
+        [(run, position, *gap.model_dump().values()) for position, gap in enumerate(gated_gaps(report))],
+    )
+
+
+def _add_run(
+    database: sqlite3.Connection,
+    audit: str,
+    key: str,
+    ended: float,
+    status: RunStatus,
+    why: str,
+    prefect_run: str | None = None,
+    mlflow_run: str | None = None,
+) -> int:
+    database.execute(
+        """INSERT INTO runs VALUES (NULL, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (audit, key) DO UPDATE SET
+        ended = excluded.ended, status = excluded.status, reason = excluded.reason,
+        mlflow_run = coalesce(excluded.mlflow_run, mlflow_run)""",
+        (audit, key, ended, status, printable(why), prefect_run, mlflow_run),
+    )
+    [run] = database.execute("SELECT id FROM runs WHERE audit = ? AND key = ?", (audit, key)).fetchone()
+    database.execute("DELETE FROM gaps WHERE run = ?", (run,))
+    return int(run)
+
+
+def _keep(database: sqlite3.Connection, audit: str, key: str, json: bytes | None) -> None:
+    if json is None:
+        database.execute("DELETE FROM notes WHERE audit = ? AND key = ?", (audit, key))
+    else:
+        database.execute("REPLACE INTO notes VALUES (?, ?, ?)", (audit, key, zlib.compress(json)))
+
+
+def _unpacked(row: sqlite3.Row | None, kind: type[NoteT]) -> NoteT | None:
+    try:
+        return kind.model_validate_json(zlib.decompress(row[0])) if row else None
+    except (zlib.error, ValueError):
+        raise DataError("what the history kept of it is damaged. The next run replaces it.") from None
+
+
+def _from_version_1(database: sqlite3.Connection, folder: Path) -> None:
+    """Each last report becomes its audit's first run. The files are left as they are."""
+    for path in sorted(folder.glob("*.json")):
+        _keep(database, path.stem, _LAST_RUN, path.read_bytes())
+        with suppress(DataError):
+            add_report(database, path.stem, "before-upgrade", path.stat().st_mtime, read_report(path))
+    for path in folder.glob("*.requested"):
+        with suppress(ValueError):
+            request = RecordingRequest(due=int(path.read_text()))
+            _keep(database, path.stem, REQUEST, request.model_dump_json().encode())
 
 
 def counterpart(result: MetricResult, report: Report, earlier: Report) -> MetricResult | None:
@@ -40,31 +185,6 @@ def counterpart(result: MetricResult, report: Report, earlier: Report) -> Metric
 def alike(result: MetricResult, report: Report) -> list[MetricResult]:
     """The same measurement of each of the report's models."""
     return [r for r in final_results(report) if (r.metric, r.attribute) == (result.metric, result.attribute)]
-
-
-def pending_request(name: str) -> Path:
-    """Holds the time of a request until it is met, so that one which fails is not forgotten."""
-    return last_run(name).with_suffix(".requested")
-
-
-def note_request(watch: Watch, asked_at: datetime) -> None:
-    # A reply's time is kept to the second, so the request counts from the next whole one.
-    due = math.ceil(min(asked_at.timestamp(), time.time()))
-    time.sleep(max(0, due - time.time()))
-    write_text(pending_request(watch.name), str(max(due, _requested(watch.name))))
-
-
-def oldest_allowed(watch: Watch) -> datetime | None:
-    """Replies from before this time are to be replaced."""
-    aged = time.time() - watch.max_age_days * 86_400 if watch.max_age_days else 0
-    return datetime.fromtimestamp(limit, UTC) if (limit := max(aged, _requested(watch.name))) else None
-
-
-def _requested(name: str) -> int:
-    try:
-        return int(pending_request(name).read_text())
-    except (FileNotFoundError, ValueError):
-        return 0
 
 
 def read_report(path: Path) -> Report:

@@ -61,6 +61,30 @@ def findings(report: Report) -> Iterator[Paragraph]:
         yield Paragraph(f"The other rules are listed under Rules: {counts}.")
 
 
+def reason(report: Report) -> str:
+    """The verdict's main cause, short enough for a list of audits."""
+    if report.gate is None:
+        return "No threshold or policy was given, so nothing was judged."
+    deciding = [pair for pair in judged(report) if pair[0].status == report.gate.status]
+    if not deciding:
+        return report.gate.message.partition("\n")[0]
+    rule, result = deciding[0]
+    if rule.status == "pass" and deciding[1:]:
+        return f"All {len(deciding)} rules are met."
+    if rule.status not in ("pass", "fail") or not is_evidence(result):
+        why = rule.message.partition(NO_PASS)[2] or result.caveat or result.degenerate or result.explanation
+        return f"{title(result.metric, result.attribute)}: {why}" if why else rule.message
+    gap = _gaps(result)[0]
+    who = _who(report, result, gap) or f"{title(result.metric, result.attribute)}:"
+    return f"{who} {_how_much(report, result, gap.model_copy(update={'ci': None}), allowed(rule, result))}"
+
+
+def _gaps(result: MetricResult) -> Sequence[NamedGap]:
+    """The widest first."""
+    ends = result.about.model_dump(include=set(GapEnds.model_fields))
+    return result.about.gaps or [NamedGap(value=result.value, ci=result.ci, **ends)]
+
+
 def _finding(report: Report, result: MetricResult, rule: RuleResult | None = None) -> Paragraph:
     lead = title(result.metric, result.attribute)
     if result.model and len({r.model for r in final_results(report)}) > 1:
@@ -81,8 +105,7 @@ def _finding(report: Report, result: MetricResult, rule: RuleResult | None = Non
 
 def _measured(report: Report, result: MetricResult, rule: RuleResult | None) -> Iterator[str]:
     """Among several groups, the gaps that are proven come first. The rule judges the widest."""
-    ends = result.about.model_dump(include=set(GapEnds.model_fields))
-    widest, *others = result.about.gaps or [NamedGap(value=result.value, ci=result.ci, **ends)]
+    widest, *others = _gaps(result)
     if others and not widest.proven:
         yield from (f"{_who(report, result, gap)} {_how_much(report, result, gap)}" for gap in others)
         yield f"Chance is unlikely to explain {'these' if others[1:] else 'that'}."

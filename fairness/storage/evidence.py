@@ -38,6 +38,8 @@ class Publication:
     """What `fairpipe verify` recomputes the results from, by name."""
     trials: Mapping[str, Report] = field(default_factory=dict)
     """The candidates of a comparison, each as it was gated on the validation rows."""
+    history: str | None = None
+    """The watched audit whose history the run enters."""
 
 
 def with_evidence(

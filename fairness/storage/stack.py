@@ -22,6 +22,7 @@ class Stack:
 
     prefect_api: str | None
     mlflow: str | None
+    overview: str | None = None
 
 
 def same_server(named: str, own: str | None) -> bool:

@@ -16,7 +16,8 @@ from fairpipe.fairness.client.recordings.reports import recorded_report
 from fairpipe.fairness.core.errors import RecordingIncomplete
 from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.core.workspace import workspace
-from fairpipe.fairness.monitoring import history
+from fairpipe.fairness.monitoring.history import History
+from fairpipe.fairness.monitoring.requests import close_request, note_request, oldest_allowed
 from fairpipe.fairness.monitoring.staleness import drop_unsaved_before
 from fairpipe.fairness.monitoring.watch import RENEWED, Watch
 from fairpipe.fairness.report.model import Report
@@ -43,11 +44,11 @@ class RenewRecording(Audit[RerecordOptions]):
         # The need is judged under the lock, so that events which queued up pay for one recording.
         with self._one_at_a_time():
             if since := datetime.now(UTC) if asked.refresh else asked.asked_at:
-                history.note_request(watch, since)
+                note_request(watch, since)
             recorded = self._renewed(watch)
-            history.pending_request(watch.name).unlink(missing_ok=True)
-        last, digest = history.last_run(watch.name), Recording(self.endpoint).digest
-        if not recorded and last.exists() and history.read_report(last).about.data_digest == digest:
+            close_request(watch)
+        last, digest = History(watch.name).last_run(), Recording(self.endpoint).digest
+        if not recorded and last and last.about.data_digest == digest:
             current = Notice(code="up_to_date", message="The recording is up to date, and was audited.")
             return Report(title="Recording", warnings=(current,))
         return self.audit.publish(self.audit.measure(may_record=False), recorded.sections if recorded else ())
@@ -57,12 +58,12 @@ class RenewRecording(Audit[RerecordOptions]):
         return FileLock(workspace() / "locks" / f"{hashlib.sha256(bytes(folder)).hexdigest()[:16]}.lock")
 
     def _renewed(self, watch: Watch) -> Report | None:
-        oldest = history.oldest_allowed(watch)
+        oldest = oldest_allowed(watch)
         if (need := self.audit.stages.recording_need(oldest)) is None:
             return None
-        if need.refresh and not need.missing and not history.last_run(watch.name).exists():
+        if need.refresh and not need.missing and not History(watch.name).last_run():
             with suppress(CacheMissError):  # The judge's recording may be the one that lacks something.
-                history.remember(watch.name, self.audit.measure(may_record=False).report)
+                History(watch.name).remember(self.audit.measure(may_record=False).report)
         if oldest:
             drop_unsaved_before(self.endpoint, oldest)
         done = self.audit.stages.record(need.refresh and not need.of_judge, need.refresh)

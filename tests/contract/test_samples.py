@@ -26,7 +26,7 @@ from fairpipe.fairness.client.endpoint import Endpoint
 from fairpipe.fairness.client.live import CacheMissError
 from fairpipe.fairness.client.replies import Request
 from fairpipe.fairness.monitoring.drift import movements
-from fairpipe.fairness.monitoring.history import last_run, read_report
+from fairpipe.fairness.monitoring.history import History
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.toolbench.benchmark import read_benchmark
 from fairpipe.fairness.toolbench.generation.generate import generate
@@ -150,7 +150,7 @@ def test_a_new_run_is_compared_with_the_stored_history(sample, workspace, cli, t
     (tmp_path / "even.csv").write_text("\n".join(rows))
     options = "--y-pred hired --sensitive gender --threshold 0.05 --format json"
     now = Report.model_validate_json(cli("validate", "--csv", tmp_path / "even.csv", *options.split()).out)
-    (found,) = movements(read_report(last_run("hiring")), now)
+    (found,) = movements(History("hiring").last_run(), now)
     assert (found.metric, found.before, found.after, found.moved) == (PARITY, pytest.approx(GAP), 0, True)
 
 

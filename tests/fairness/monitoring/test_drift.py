@@ -8,7 +8,7 @@ from fairpipe.fairness.core.errors import ConfigError
 from fairpipe.fairness.core.policy import Policy, Rule
 from fairpipe.fairness.core.results import MetricResult
 from fairpipe.fairness.monitoring.drift import drift_notice, drift_section, movements
-from fairpipe.fairness.monitoring.history import last_run, read_report, remember
+from fairpipe.fairness.monitoring.history import History
 from fairpipe.fairness.report.model import EVERY_MODEL, Report
 from fairpipe.fairness.stats.changes import Leads, Reported, gap_change
 from fairpipe.fixtures.recorded import recorded_config_path
@@ -215,10 +215,10 @@ def test_an_audits_only_model_is_compared_with_the_one_it_replaced():
     ids=["illustrative", "degenerate", "undefined"],
 )
 def test_a_run_that_is_no_evidence_for_one_model_does_not_become_the_last_run(flaw):
-    remember("watched", good := of_models(small=0.1, large=0.5))
+    History("watched").remember(good := of_models(small=0.1, large=0.5))
     flawed = Report(metrics=(good.metrics[0].model_copy(update=flaw), good.metrics[1]))
-    remember("watched", flawed.gated(Policy(rules=[Rule(metric="score", max=1)]), EVERY_MODEL))
-    assert read_report(last_run("watched")) == good
+    History("watched").remember(flawed.gated(Policy(rules=[Rule(metric="score", max=1)]), EVERY_MODEL))
+    assert History("watched").last_run() == good
 
 
 @pytest.mark.slow
