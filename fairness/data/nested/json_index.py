@@ -67,10 +67,10 @@ class JsonIndex:
         """Which objects have a key."""
 
     def _opening(self, depth: int) -> NDArray[np.bool_]:
-        return self._opens & np.equal(self._depth, depth)
+        return np.asarray(self._opens & (self._depth == depth))
 
     def _closing(self, depth: int) -> NDArray[np.bool_]:
-        return ~self._opens & np.equal(self._depth, depth - 1)
+        return np.asarray(~self._opens & (self._depth == depth - 1))
 
     def _past(self, skipped: NDArray[np.bool_], places: Places, step: int = 1) -> Places:
         """Each place, moved on until its byte is not one to skip."""
@@ -80,7 +80,7 @@ class JsonIndex:
 
     def _spelled(self, spelling: bytes) -> Places:
         """The strings that are written in just this way, quotes included."""
-        found = np.flatnonzero(self._hints == (len(spelling) - 1 + 16 * spelling[1]) % 256)
+        found: Places = np.flatnonzero(self._hints == (len(spelling) - 1 + 16 * spelling[1]) % 256)
         found = found[self._ends[found] - self._starts[found] == len(spelling) - 1]
         for at in range(1, len(spelling) - 1, 8):
             word = spelling[at : at + 8]

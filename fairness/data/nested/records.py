@@ -78,14 +78,14 @@ class Records:
     def start_as_records(self) -> bool:
         """Whether the first cell that is not blank is a record."""
         if not is_text(kind := self._values.type):
-            return pa.types.is_struct(kind) or pa.types.is_map(kind)
+            return isinstance(kind, pa.StructType | pa.MapType)
         first = first_true(pc.invert(self._matching(r"(?i)^\s*(?:null|none|nan?)?\s*$", blank=True)))
         return first is not None and bool(re.match(OBJECT, self._values[first].as_py()))
 
     def hold_anything(self) -> bool:
         """Whether any cell is a record or a list."""
         kind = self._values.type
-        return (
+        return bool(
             self._matching(rf"{OBJECT}|{_LIST}").true_count > 0 if is_text(kind) else pa.types.is_nested(kind)
         )
 
@@ -163,7 +163,7 @@ def _plain(values: pa.Array) -> pa.Array:
 
 
 def _is_list(kind: pa.DataType) -> bool:
-    return pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
+    return bool(pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind))
 
 
 def _spread(values: pa.Array, rows: np.ndarray[Any, Any], length: int) -> pa.Array:
