@@ -22,6 +22,7 @@ def reading_notices(table: "Table", grouping: Grouping) -> list[Notice]:
     if not any(joined.notice for joined in table.matches):
         return notices
     grouping, marked = resolve_grouping(table, grouping), table.with_matches()
+    among = ", among the rows that the filter keeps" if table.reading.where else ""
     for joined, marker in zip(table.matches, marked.columns[len(table.columns) :], strict=True):
         if joined.notice is None or joined.notice not in notices:
             continue
@@ -30,7 +31,8 @@ def reading_notices(table: "Table", grouping: Grouping) -> list[Notice]:
             if column in joined.columns:
                 said.append(f"That table holds {column!r}, so their group is {MISSING}.")
             else:
-                said.append(f"By {column!r}: {_shares(_rows_by_group(marked, column, marker, grouping))}.")
+                shares = _shares(_rows_by_group(marked, column, marker, grouping))
+                said.append(f"By {column!r}{among}: {shares}.")
         notices[notices.index(joined.notice)] = Notice(code=joined.notice.code, message=" ".join(said))
     return notices
 
