@@ -40,7 +40,7 @@ class TallyKey:
         if len(used) <= self.limit:
             found = np.empty(len(values), np.int64)
             found[used] = [
-                self.seen.setdefault(groups.cell_text(values[code]), len(self.seen)) for code in used
+                self.seen.setdefault(groups.cell_text(values[int(code)]), len(self.seen)) for code in used
             ]
             if len(self.seen) <= self.limit:
                 return found[codes]
