@@ -94,7 +94,7 @@ class Table:
 
     def unfiltered(self) -> "Table | None":
         """The table with the rows that `where` leaves out, if that was given."""
-        return self._source.unfiltered and Table(self._source.unfiltered, self.reading)
+        return Table(whole, self.reading) if (whole := self._source.unfiltered) else None
 
     def check_unchanged(self) -> None:
         """Raise unless the rows that this machine sees are still those that were opened."""
@@ -416,7 +416,7 @@ def load_data(
         >>> load_data("loans.csv").to_dict("list")
         {'sex': ['f', 'm'], 'score': [0.5, 0.25]}
     """
-    parsing = {"columns": columns, "sheet": sheet, "encoding": encoding, "missing": missing}
+    parsing: dict[str, Any] = {"columns": columns, "sheet": sheet, "encoding": encoding, "missing": missing}
     table = open_table(path, **parsing, query=query, date_format=date_format, join=join, key=key, where=where)
     frame = table.to_pandas()
     for notice in table.notices:

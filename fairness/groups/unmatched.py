@@ -49,8 +49,8 @@ def _rows_by_group(table: "Table", column: str, marker: str, grouping: Grouping)
             written[cell_text(value)] += rows
     groups = name_groups(column, list(written), [rows.sum() for rows in written.values()], grouping)
     found = {name: np.zeros(2) for name in (*groups.names, MISSING)}
-    for code, kept, rows in zip(groups.codes, groups.kept, written.values(), strict=True):
-        found[groups.names[code] if code >= 0 else MISSING] += kept * rows
+    for code, kept, both in zip(groups.codes, groups.kept, written.values(), strict=True):
+        found[groups.names[code] if code >= 0 else MISSING] += kept * both
     return {name: rows for name, rows in found.items() if rows.any()}
 
 
