@@ -36,7 +36,7 @@ class TallyKey:
     seen: dict[str | None, int] = field(default_factory=dict)
 
     def translate(self, codes: Ints, values: Sequence[object]) -> Ints:
-        used = np.flatnonzero(np.bincount(codes))
+        used = np.flatnonzero(np.bincount(codes)).tolist()
         if len(used) <= self.limit:
             found = np.empty(len(values), np.int64)
             found[used] = [
