@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import date
 from typing import NamedTuple
 
 from fairpipe.fairness.core.results import Interval
@@ -74,6 +75,36 @@ class Curves(Scatter):
     """Each series' points joined by a line, over shares from 0 to 1. `allowed` is a range of heights."""
 
 
+class Reading(NamedTuple):
+    """A gap in one window or run."""
+
+    day: date
+    """Or a `datetime`, if every day of its timeline is one."""
+    value: float | None
+    """None where there was no row or nothing was judged. The line breaks there."""
+    ci: Interval | None = None
+
+
+class AlarmSpan(NamedTuple):
+    since: date
+    raised: date
+    ended: date | None = None
+
+
+class Timeline(NamedTuple):
+    """A gap over time. A view that cannot draw it gives `wording.described`."""
+
+    title: str
+    readings: Sequence[Reading]
+    """At least one, the earliest first."""
+    allowed: Interval | None = None
+    alarms: Sequence[AlarmSpan] = ()
+    reference: float | None = 0.0
+    """The value of equal treatment, which the axis always shows."""
+    step: str = "window"
+    interval: str = "Interval"
+
+
 class Quotes(NamedTuple):
     """A model's words side by side, each under its speaker. Views that end up in logs leave them out."""
 
@@ -88,7 +119,7 @@ class Foldable(NamedTuple):
     blocks: Sequence["Block"]
 
 
-Block = Heading | Paragraph | Bullets | Grid | IntervalChart | Scatter | Quotes | Foldable
+Block = Heading | Paragraph | Bullets | Grid | IntervalChart | Scatter | Timeline | Quotes | Foldable
 
 
 def printable(text: str) -> str:

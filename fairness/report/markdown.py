@@ -14,10 +14,12 @@ from fairpipe.fairness.report.blocks import (
     Paragraph,
     Quotes,
     Scatter,
+    Timeline,
     printable,
 )
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.report.outline import body, summary
+from fairpipe.fairness.report.wording import described
 
 # Only what could start markup, so that the source stays readable: an underscore inside a word cannot.
 _MARKUP = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|^[#>]|^[-+](?= )|#$|:(?=//)|(?<=www)\.|@")
@@ -44,6 +46,8 @@ def _block(block: Block) -> str:
         return _blocks([block.heading, *block.blocks])
     if isinstance(block, Scatter):
         return escape(block.description)
+    if isinstance(block, Timeline):
+        return _paragraph(Paragraph(described(block), f"{block.title}."))
     if isinstance(block, Quotes):
         # Markdown goes to Prefect, to CI logs and into pull requests, where no reply belongs.
         speakers = " against ".join(speaker for speaker, _ in block.sides)

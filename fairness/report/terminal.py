@@ -15,10 +15,12 @@ from fairpipe.fairness.report.blocks import (
     IntervalChart,
     Paragraph,
     Scatter,
+    Timeline,
     printable,
 )
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.report.outline import body, summary
+from fairpipe.fairness.report.wording import described
 
 _STYLES = {None: "bold", "pass": "bold green", "fail": "bold red"}
 
@@ -55,6 +57,8 @@ def _print(console: Console, block: Block) -> None:
         console.print(_text(block))
     elif isinstance(block, Scatter):
         console.print(Text(printable(block.description)))
+    elif isinstance(block, Timeline):
+        console.print(_text(Paragraph(described(block), f"{block.title}.")))
     elif isinstance(block, Bullets):
         console.print(_list([(Text("-"), _text(item)) for item in block.items], 1))
     elif isinstance(block, IntervalChart):

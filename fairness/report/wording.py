@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Sequence
+from datetime import date
 
 from fairpipe.fairness.core.results import Interval
+from fairpipe.fairness.report.blocks import AlarmSpan, Timeline
 from fairpipe.fairness.report.model import Report
 
 SPELLINGS = {
@@ -86,3 +88,33 @@ def title(metric: str, attribute: str | None) -> str:
 def interval_name(report: Report) -> str:
     level = report.about.ci_level
     return f"{level * 100:g}% interval" if level else "interval"
+
+
+def described(chart: Timeline) -> str:
+    """What a timeline shows, for those who cannot see it."""
+    readings, count = chart.readings, len(chart.readings)
+    period = " to ".join(dict.fromkeys(_day(one.day) for one in (readings[0], readings[-1])))
+    said = [f"{count:,} {chart.step}{'s' * (count != 1)}, {period}."]
+    if known := [one for one in readings if one.value is not None]:
+        last, values = known[-1], [one.value or 0.0 for one in known]
+        said.append(f"The latest value is {estimate(last.value, last.ci)}, for {_day(last.day)}.")
+        if min(values) < max(values):
+            said.append(f"Values run from {number(min(values), 3)} to {number(max(values), 3)}.")
+    if missing := count - len(known):
+        said.append(f"There is no value for {missing:,} of them.")
+    if chart.allowed:
+        said.append(f"The policy allows {limits(chart.allowed)}.")
+    if chart.alarms[1:]:
+        said.append(f"There were {len(chart.alarms):,} alarms. The last {_alarm(chart.alarms[-1])}.")
+    elif chart.alarms:
+        said.append(f"An alarm {_alarm(chart.alarms[0])}.")
+    return " ".join(said)
+
+
+def _alarm(alarm: AlarmSpan) -> str:
+    end = f"ended on {_day(alarm.ended)}" if alarm.ended else "still stands"
+    return f"was raised on {_day(alarm.raised)}, on the evidence since {_day(alarm.since)}, and {end}"
+
+
+def _day(day: date) -> str:
+    return f"{day:%Y-%m-%d}"
