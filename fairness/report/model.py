@@ -1,14 +1,16 @@
 """The report of any audit. Markdown, JSON, HTML, MLflow and Prefect artifacts are views of it."""
 
 from collections.abc import Iterable
+from operator import not_
 from typing import Any, Literal, TypeVar
 
-from pydantic import ConfigDict
+from pydantic import ConfigDict, Field
 
 from fairpipe.fairness.core.details import Provenance, TypedView
 from fairpipe.fairness.core.gate import GateResult, apply_gate
 from fairpipe.fairness.core.policy import Policy
 from fairpipe.fairness.core.results import Interval, MetricResult, Notice, Record
+from fairpipe.fairness.report.windows import Alarm, Window
 
 _Row = TypeVar("_Row", bound=TypedView)
 Cell = str | int | float | bool | None
@@ -73,6 +75,9 @@ class Report(Record):
     sections: tuple[Section, ...] = ()
     warnings: tuple[Notice, ...] = ()
     provenance: dict[str, Any] = {}
+    windows: tuple[Window, ...] = Field((), exclude_if=not_)
+    alarms: tuple[Alarm, ...] | None = Field(None, exclude_if=lambda alarms: alarms is None)
+    """None unless the report is a monitor's."""
 
     @property
     def about(self) -> Provenance:

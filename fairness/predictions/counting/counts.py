@@ -18,6 +18,7 @@ from fairpipe.fairness.stats.units import Units
 _METADATA_KEY = b"fairpipe.counts"
 _MITIGATED = "p_mitigated"
 _FIELDS = ("stratum", "y", "p", "rank", "n", "total")
+_OPTIONAL = ("weight", "window")
 _OF_UNITS = tuple(field.name for field in fields(Units) if field.name != "cell")
 
 
@@ -44,6 +45,8 @@ class Layout(Record):
     strata: int = 1
     design: Design | None = Field(None, exclude_if=lambda design: design is None)
     """The columns that say how the rows were sampled, unless they are independent and count alike."""
+    windows: tuple[int, ...] = Field((), exclude_if=lambda windows: not windows)
+    """For a monitor, the first day of each window, counted from 1970."""
     classes: tuple[str, ...] = ()
     """The classes, when there are more than two."""
     regression: bool = False
@@ -92,6 +95,8 @@ class Counts:
     """The mean survey weight of the cell's rows, on any scale. `n` and `total` take no account of it."""
     units: Units | None = None
     """Who holds the cells, under any design."""
+    window: Ints | None = None
+    """For a monitor, each cell's place among the layout's `windows`."""
 
     @property
     def mass(self) -> Floats:
@@ -100,7 +105,7 @@ class Counts:
 
     @property
     def _fields(self) -> tuple[str, ...]:
-        return _FIELDS if self.weight is None else (*_FIELDS, "weight")
+        return (*_FIELDS, *(field for field in _OPTIONAL if getattr(self, field) is not None))
 
     def __getitem__(self, cells: Any) -> Self:
         """Some of the cells. Where there are `units`, none may be taken twice."""
@@ -134,10 +139,23 @@ class Counts:
 
     def folded(self, p: Ints, unscored: Mask) -> Self:
         """The cells with these decisions and, of their scores, only whether they have one."""
-        columns = [*self.groups, self.stratum, self.y, p, unscored.astype(np.int8)]
-        keys, n, total = fold(columns, self.n, None)
-        *groups, stratum, y, p, blank = keys
-        cells = type(self)(self.layout, tuple(groups), stratum, y, p, np.where(blank, NO_VALUE, 0), n, total)
+        blind = replace(self, p=p, rank=unscored.astype(np.int8), total=np.zeros(len(self.n)))._distinct()
+        return replace(blind, rank=np.where(blind.rank, NO_VALUE, 0))
+
+    def pooled(self) -> Self:
+        """The cells of all the windows, added up."""
+        return replace(self, window=None).noting(windows=())._distinct()
+
+    @property
+    def keys(self) -> list[Ints]:
+        """What tells cells apart besides their rank, in the order by which they are sorted."""
+        return [*([] if self.window is None else [self.window]), *self.groups, self.stratum, self.y, self.p]
+
+    def _distinct(self) -> Self:
+        keys, n, total = fold(columns := [*self.keys, self.rank], self.n, self.total)
+        window = None if self.window is None else keys.pop(0)
+        *groups, stratum, y, p, rank = keys
+        cells = type(self)(self.layout, tuple(groups), stratum, y, p, rank, n, total, window=window)
         if not self.units:
             return cells
         places = np.unique(cell_ids(columns)[0], return_inverse=True)[1]
@@ -191,7 +209,7 @@ class Counts:
         layout = Layout.model_validate_json(table.schema.metadata[_METADATA_KEY])
         groups = tuple(table[f"group_{place}"].to_numpy() for place in range(len(layout.attributes)))
         columns: Any = {
-            field: table[field].to_numpy() for field in (*_FIELDS, "weight") if field in table.column_names
+            field: table[field].to_numpy() for field in (*_FIELDS, *_OPTIONAL) if field in table.column_names
         }
         if "unit_pattern" in table.column_names:
             lists = {field: table[f"unit_{field}"].combine_chunks() for field in _OF_UNITS}

@@ -39,7 +39,7 @@ def places_of(columns: Sequence[Ints]) -> Ints:
 def with_design(counts: Counts, design: Design, tally: Tally, cell: Ints, ledger: Ledger) -> Counts:
     """`cell` has, for each cell of the tally, its place in the counts or -1. The ledger is used up."""
     release_memory()
-    place = places_of([*counts.groups, counts.stratum, counts.y, counts.p])
+    place = places_of(counts.keys)
     distinct = np.unique(counts.rank)
     ordered = place * len(distinct) + np.searchsorted(distinct, counts.rank)
 
