@@ -46,7 +46,7 @@ class Terms(NamedTuple):
         first, sums, centring = self._strata()
         squares = np.bincount(self.estimate, self._factor * self.times * self.term**2, estimates)
         centred = squares - np.bincount(self.estimate[first], centring * sums**2, estimates)
-        return np.maximum(0.0, centred.astype(float))
+        return np.asarray(centred, float).clip(min=0)
 
     def covariance(self, estimates: int) -> Floats:
         first, sums, centring = self._strata()
