@@ -88,6 +88,10 @@ class Provenance(TypedView):
     """What the views and the checks read from a report's `provenance`."""
 
     audit: str | None = None
+    audit_name: str | None = None
+    audit_date: str | None = None
+    """The day of a watched run, in UTC. Other reports hold no time, so that a rerun gives the same bytes."""
+    target_name: str | None = None
     data: str | None = None
     data_digest: str | None = None
     model: str | None = None

@@ -163,9 +163,9 @@ def _hidden_ratios(metrics: Sequence[MetricResult]) -> Iterator[Notice]:
             low, high = result.details["lowest_value"], result.details["highest_value"]
             if np.round(high - low, 12) <= 0.1:
                 message = (
-                    f"By {result.attribute}, the difference is small but the ratio is {result.value:.2f}: "
-                    f"{result.details['lowest_group']!r} is selected at {low:.2%} and "
-                    f"{result.details['highest_group']!r} at {high:.2%}. Gate on demographic_parity_ratio "
+                    f"By {result.attribute}, the difference is small but the ratio is {result.value:.3f}: "
+                    f"{result.details['lowest_group']!r} is selected at a rate of {low:.4f} and "
+                    f"{result.details['highest_group']!r} at {high:.4f}. Gate on demographic_parity_ratio "
                     "too."
                 )
                 yield Notice(code="low_impact_ratio", message=message)

@@ -1,6 +1,6 @@
 """The blocks that a report is made of. They hold plain text and numbers, and no markup."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import date
 from typing import NamedTuple
@@ -29,6 +29,20 @@ class Grid(NamedTuple):
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
 
+    def parts(self, room: int, width: Callable[[Sequence[str]], int]) -> list["Grid"]:
+        """A table too wide for the room goes on below, with its first column again. No number is cut.
+
+        `width` measures a column, header first.
+        """
+        widths = [width(column) for column in zip(self.header, *self.rows, strict=True)]
+        parts = [[0]]
+        for place in range(1, len(widths)):
+            if len(parts[-1]) > 1 and sum(widths[other] for other in (*parts[-1], place)) > room:
+                parts.append([0])
+            parts[-1].append(place)
+        cut = ([[row[place] for place in part] for row in (self.header, *self.rows)] for part in parts)
+        return [Grid(header, rows) for header, *rows in cut]
+
 
 class Estimate(NamedTuple):
     label: str
@@ -49,7 +63,8 @@ class IntervalChart(NamedTuple):
     rows: Sequence[Estimate]
     note: str = ""
     reference: float | None = None
-    percent: bool = False
+    rates: bool = False
+    """Their axis starts at 0, so that a small gap looks small."""
 
 
 class Point(NamedTuple):

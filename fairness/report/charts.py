@@ -18,13 +18,13 @@ def chart(
     rows: Sequence[Estimate],
     note: str = "",
     reference: float | None = None,
-    percent: bool = False,
+    rates: bool = False,
 ) -> Iterator[IntervalChart]:
     """A chart of the first estimates, unless none has a value."""
     if len(rows) > MAX_MARKS:
         note += f" {len(rows) - MAX_MARKS:,} more values are not drawn."
     if any(row.value is not None for row in rows):
-        yield IntervalChart(title, rows[:MAX_MARKS], note.strip(), reference, percent)
+        yield IntervalChart(title, rows[:MAX_MARKS], note.strip(), reference, rates)
 
 
 def group_charts(report: Report) -> Iterator[Block]:
@@ -40,7 +40,7 @@ def group_charts(report: Report) -> Iterator[Block]:
 
 
 def _group_chart(rows: list[GroupRow], quantity: str, illustrative: bool) -> Iterator[Block]:
-    several, percent = len({row.model for row in rows}) > 1, quantity in RATE_SENTENCES
+    several = len({row.model for row in rows}) > 1
     marks: dict[str, list[Estimate]] = {}
     # Compared groups come first, and the largest of them, should there be too many to draw.
     for row in sorted(rows, key=lambda row: (row.excluded is not None, -row.n)):
@@ -49,11 +49,12 @@ def _group_chart(rows: list[GroupRow], quantity: str, illustrative: bool) -> Ite
         label = f"{name} (n = {row.n:,}{', not compared' if row.excluded else ''})"
         series = row.model if several and row.model else ""
         faint = illustrative or bool(row.excluded) or series == "baseline"
-        mark = Estimate(label, estimate(value, ci, percent), value, ci, series, faint)
+        mark = Estimate(label, estimate(value, ci), value, ci, series, faint)
         marks.setdefault(label, []).append(mark)
     title = f"{_SPELLED.get(quantity, heading(quantity))} by {rows[0].attribute}"
     note = "Only illustrative: see Caveats." if illustrative else ""
-    return chart(title, [mark for own in marks.values() for mark in own], note, percent=percent)
+    drawn = [mark for own in marks.values() for mark in own]
+    return chart(title, drawn, note, rates=quantity in RATE_SENTENCES)
 
 
 def _mark(result: MetricResult, label: str) -> Estimate:

@@ -1,15 +1,21 @@
 """The report as one self-contained HTML file."""
 
 import re
+from collections.abc import Sequence
 from functools import cache
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from fairpipe.fairness.report.axes import ChartAxis, Trace
-from fairpipe.fairness.report.blocks import IntervalChart, printable
+from fairpipe.fairness.report.blocks import Grid, IntervalChart, printable
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.report.outline import body, summary
-from fairpipe.fairness.report.wording import described
+from fairpipe.fairness.report.wording import described, headline
+
+_PAPER = 104
+"""The characters in a line of a printed table, on A4 and in a wide font."""
+_LONG = 24
+"""A word of more characters may be broken."""
 
 
 def _text(text: str) -> str:
@@ -19,8 +25,22 @@ def _text(text: str) -> str:
 
 def _axis(chart: IntervalChart) -> ChartAxis:
     values = (value for row in chart.rows for value in (row.value, *(row.ci or ()), *(row.allowed or ())))
-    # Rates start at 0, so that a small gap looks small.
-    return ChartAxis([*values, 0.0 if chart.percent else chart.reference], chart.percent)
+    return ChartAxis([*values, 0.0 if chart.rates else chart.reference])
+
+
+def _width(column: Sequence[str]) -> int:
+    """The characters that a column needs, once its header and its longer cells are wrapped."""
+    word = max((len(word) for cell in column for word in cell.split()), default=0)
+    return max(min(word, _LONG), min(max(map(len, column[1:]), default=0), 16)) + 2
+
+
+def _parts(grid: Grid) -> list[Grid]:
+    return grid.parts(_PAPER, _width)
+
+
+def _cell(text: str) -> str:
+    """An interval stays on one line."""
+    return re.sub(r"(?<=\d) to (?=-?\d)", "\u00a0to\u00a0", _text(text))
 
 
 @cache
@@ -35,17 +55,19 @@ def templates() -> Environment:
         keep_trailing_newline=True,
     )
     environment.filters |= {"text": _text, "kind": lambda block: type(block).__name__, "axis": _axis}
-    environment.filters["described"] = described
+    environment.filters |= {"described": described, "parts": _parts, "cell": _cell}
+    environment.tests["long"] = lambda cell: any(len(word) > _LONG for word in cell.split())
     environment.globals |= {"ChartAxis": ChartAxis, "Trace": Trace}
     return environment
 
 
-def render_html(report: Report) -> str:
-    about = report.about
-    page = templates().get_template("report.html.j2")
-    return page.render(
-        title=report.title,
-        audited=[name for name in (about.data, about.model) if name],
+def render_html(report: Report, page: Template | None = None, **more: object) -> str:
+    """`page` extends the report's template, as a site does to fill its `nav` block from `more`."""
+    about, title = report.about, headline(report)
+    return (page or templates().get_template("report.html.j2")).render(
+        title=title,
+        audited=[name for name in (report.title, about.data, about.model) if name and name not in title],
         summary=[*summary(report)],
         body=[*body(report)],
+        **more,
     )

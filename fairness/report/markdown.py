@@ -19,7 +19,7 @@ from fairpipe.fairness.report.blocks import (
 )
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.report.outline import body, summary
-from fairpipe.fairness.report.wording import described
+from fairpipe.fairness.report.wording import described, full_title
 
 # Only what could start markup, so that the source stays readable: an underscore inside a word cannot.
 _MARKUP = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|^[#>]|^[-+](?= )|#$|:(?=//)|(?<=www)\.|@")
@@ -63,11 +63,11 @@ def _blocks(blocks: Iterable[Block]) -> str:
 
 
 def render_summary(report: Report) -> str:
-    return _blocks([Heading(report.title, 1), *summary(report)]) + "\n"
+    return _blocks([Heading(full_title(report), 1), *summary(report)]) + "\n"
 
 
-def render_markdown(report: Report) -> str:
-    return _blocks([Heading(report.title, 1), *summary(report), *body(report)]) + "\n"
+def render_markdown(report: Report, title: str | None = None) -> str:
+    return _blocks([Heading(title or full_title(report), 1), *summary(report), *body(report)]) + "\n"
 
 
 def to_markdown_report(
@@ -98,4 +98,4 @@ def to_markdown_report(
         if isinstance(results, Mapping):
             given = [r.model_copy(update={"metric": str(name or r.metric)}) for name, r in results.items()]
         results = Report(metrics=tuple(given))
-    return render_markdown(results.model_copy(update={"title": title or results.title}))
+    return render_markdown(results, title)

@@ -11,7 +11,6 @@ from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.report.rows import ChangeRow
 from fairpipe.fairness.report.wording import (
     cell,
-    estimate,
     interval_name,
     limits,
     number,
@@ -130,8 +129,7 @@ def _who(report: Report, result: MetricResult, gap: GapEnds, widest: str = "") -
         )
     if gap.lowest_value is None or gap.highest_value is None:
         return ""
-    percent = quantity in RATE_SENTENCES
-    low, high = (estimate(value, None, percent) for value in (gap.lowest_value, gap.highest_value))
+    low, high = (number(value, 3) for value in (gap.lowest_value, gap.highest_value))
     given = "" if gap.label is None else f" for class “{gap.label}”"
     given += f", at the same mix of {about.control}" if about.control else ""
     if gap.lowest_value == gap.highest_value:
@@ -140,37 +138,29 @@ def _who(report: Report, result: MetricResult, gap: GapEnds, widest: str = "") -
     if report.about.lower_is_better:
         saying = FAVOURED.get(quantity, saying)
     said = saying.format(what=words(quantity), low=f"“{gap.lowest_group}”", high=f"“{gap.highest_group}”")
-    return f"{said}{given}: {low} against {high}{widest}."
-
-
-def _in_points(result: MetricResult) -> bool:
-    return result.neutral == 0 and result.about.quantity in RATE_SENTENCES
+    rate = "a rate of " if quantity in RATE_SENTENCES else ""
+    return f"{said}{given}: {rate}{low} against {high}{widest}."
 
 
 def _size(report: Report, result: MetricResult, gap: NamedGap, bounds: Sequence[float] = ()) -> str:
     """A value with its unit and its interval."""
-    scale, digits = (100, 1) if _in_points(result) else (1, 3)
+    digits = 3
     # Rounding must not put a value on its bound, or across it.
-    while digits < 10 and any(1e-12 < abs(gap.value - end) * scale < 10**-digits for end in bounds):
+    while digits < 12 and any(1e-12 < abs(gap.value - end) < 10**-digits for end in bounds):
         digits += 1
-    text, *ends = (f"{one * scale:.{digits}f}" for one in (gap.value, *(gap.ci or ())))
-    if _in_points(result):
-        text += " percentage points"
-    elif unit := result.about.unit:
+    text, *ends = (number(one, digits) for one in (gap.value, *(gap.ci or ())))
+    if unit := result.about.unit:
         text += f" [{unit.replace('_', ' ')}]"
     return text + (f" ({interval_name(report)} {ends[0]} to {ends[1]})" if ends else "")
 
 
 def _how_much(report: Report, result: MetricResult, gap: NamedGap, bounds: Interval | None = None) -> str:
     about, size = result.about, _size(report, result, gap, bounds or ())
-    if _in_points(result):
-        text = f"That is {size}"
-    elif (about.lowest_group is not None or about.across_groups is not None) and not about.unit:
+    if (about.lowest_group is not None or about.across_groups is not None) and not about.unit:
         text = f"The {'ratio' if result.neutral == 1 else 'difference'} is {size}"
     else:
         text = f"It is {size}" + ("" if result.neutral is None else f", where {result.neutral:g} is neutral")
-    scale = 100 if _in_points(result) else 1
-    return text + (f"; the policy asks for {limits(bounds, scale)}." if bounds else ".")
+    return text + (f"; the policy asks for {limits(bounds)}." if bounds else ".")
 
 
 def _how_sure(result: MetricResult, rule: RuleResult | None) -> Iterator[str]:

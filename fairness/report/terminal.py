@@ -20,9 +20,10 @@ from fairpipe.fairness.report.blocks import (
 )
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.report.outline import body, summary
-from fairpipe.fairness.report.wording import described
+from fairpipe.fairness.report.wording import described, full_title
 
 _STYLES = {None: "bold", "pass": "bold green", "fail": "bold red"}
+_WIDEST = 40
 
 
 def _text(paragraph: Paragraph) -> Text:
@@ -30,24 +31,13 @@ def _text(paragraph: Paragraph) -> Text:
     return Text.assemble((lead, _STYLES.get(paragraph.status, "bold yellow")), printable(paragraph.text))
 
 
-def _tables(grid: Grid, width: int) -> list[Table]:
-    """A table too wide for the terminal goes on below, with its first column again. No number is ever cut."""
-    columns = [[printable(cell) for cell in column] for column in zip(grid.header, *grid.rows, strict=True)]
-    widths = [min(40, max(map(len, column))) + 3 for column in columns]
-    parts = [[0]]
-    for place in range(1, len(columns)):
-        if len(parts[-1]) > 1 and sum(widths[other] for other in (*parts[-1], place)) > width + 3:
-            parts.append([0])
-        parts[-1].append(place)
-    tables = []
-    for part in parts:
-        table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-        for place in part:
-            table.add_column(Text(columns[place][0]), overflow="fold", max_width=40)
-        for row in zip(*(columns[place][1:] for place in part), strict=True):
-            table.add_row(*map(Text, row))
-        tables.append(table)
-    return tables
+def _table(grid: Grid) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for name in grid.header:
+        table.add_column(Text(printable(name)), overflow="fold", max_width=_WIDEST)
+    for row in grid.rows:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    return table
 
 
 def _print(console: Console, block: Block) -> None:
@@ -66,8 +56,9 @@ def _print(console: Console, block: Block) -> None:
         rows = [(row.label, row.series, row.text) for row in block.rows]
         console.print(_list([[Text(printable(cell)) for cell in row] for row in rows], 2))
     elif isinstance(block, Grid):
-        for place, table in enumerate(_tables(block, console.width)):
-            console.print(*([""] if place else []), table)
+        parts = block.parts(console.width + 3, lambda column: min(_WIDEST, max(map(len, column))) + 3)
+        for place, part in enumerate(parts):
+            console.print(*([""] if place else []), _table(part))
 
 
 def _list(rows: Sequence[Sequence[Text]], padding: int) -> Table:
@@ -80,7 +71,7 @@ def _list(rows: Sequence[Sequence[Text]], padding: int) -> Table:
 def print_report(report: Report) -> None:
     """Print the report without its details, ending on its verdict: the end is what stays on the screen."""
     console = Console(highlight=False)
-    blocks = [Heading(report.title, 1), *body(report)]
+    blocks = [Heading(full_title(report), 1), *body(report)]
     if report.metrics:
         blocks += [Heading("Details"), Paragraph("For every table and chart, add --out report.html.")]
     if verdict := [*summary(report)]:

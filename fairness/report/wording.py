@@ -21,6 +21,21 @@ SPELLINGS = {
 }
 
 
+def headline(report: Report) -> str:
+    """What was audited, when, and the verdict: what tells this report from the others in a list."""
+    about = report.about
+    name = about.audit_name or about.target_name or about.data or about.model or report.title
+    verdict = f": {report.gate.status.upper()}" if report.gate else ""
+    return ", ".join(filter(None, [name, about.audit_date])) + verdict
+
+
+def full_title(report: Report) -> str:
+    """The kind of report and its headline, in one line."""
+    named = headline(report)
+    kind = report.title.removesuffix(f": {report.about.target_name}")
+    return named if named.startswith(report.title) else f"{kind} on {named}"
+
+
 def scope(attribute: str | None, model: str | None) -> str:
     return (f"By {attribute}" if attribute else "Over all rows") + (f", {model} model" if model else "")
 
@@ -55,15 +70,11 @@ def cell(value: object, digits: int = 4) -> str:
     return str(value)
 
 
-def estimate(value: float | None, ci: Sequence[float] | None, percent: bool = False) -> str:
-    """A value, and its interval in brackets."""
-
-    def shown(one: float) -> str:
-        return f"{one:.1%}" if percent else number(one, 3)
-
+def estimate(value: float | None, ci: Sequence[float] | None) -> str:
+    """A value, and its interval in brackets. Rates and gaps are plain decimals, as a threshold is typed."""
     if value is None:
         return "no value"
-    return shown(value) + (f" ({shown(ci[0])} to {shown(ci[1])})" if ci else "")
+    return number(value, 3) + (f" ({cell(ci, 3)})" if ci else "")
 
 
 def plain(value: object) -> str:
@@ -72,9 +83,9 @@ def plain(value: object) -> str:
     return ", ".join(map(plain, value)) if isinstance(value, list | tuple) else str(value)
 
 
-def limits(span: Interval, scale: float = 1) -> str:
+def limits(span: Interval) -> str:
     sides = zip(("at least", "at most"), span, strict=True)
-    return " and ".join(f"{word} {end * scale:g}" for word, end in sides if math.isfinite(end))
+    return " and ".join(f"{word} {end:g}" for word, end in sides if math.isfinite(end))
 
 
 def subject(metric: str, attribute: str | None) -> str:

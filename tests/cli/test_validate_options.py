@@ -25,7 +25,7 @@ def test_without_a_threshold_nothing_is_gated(validate):
 
 def test_markdown_opens_with_its_title_and_states_threshold_and_verdict(validate):
     outcome = validate("--format", "markdown", "--threshold", 0.05, **UNFAIR)
-    assert outcome.out.startswith("# Fairness report\n")
+    assert outcome.out.startswith("# Fairness report on ")
     assert "Verdict: FAIL" in outcome.out
     assert "0.3000, beyond the threshold (at most 0.05)" in outcome.out
     assert outcome.out.index("## Groups") < outcome.out.index("## Metrics")

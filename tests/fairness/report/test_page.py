@@ -54,7 +54,7 @@ def test_compas_with_twelve_intersectional_groups(cli, compas, opened, page):
         cli("validate", "--csv", compas, *roles.split(), "--threshold", 0.05, "--format", "html").out
     )
     # 79 of 377 and 2,174 of 3,696.
-    assert "“Other” was selected less often than “African-American”: 21.0% against 58.8%" in text
+    assert "“Other” was selected less often than “African-American”: a rate of 0.210 against 0.588" in text
     chart = page.locator("figure", has_text="Selection rate by race & sex")
     assert (chart.locator("circle").count(), chart.locator(".faint circle").count()) == (12, 3)
     assert "miguel" not in page.content().lower()
@@ -81,7 +81,7 @@ def test_an_undefined_result_draws_no_gap(cli, opened, page, tmp_path):
 
 def test_names_stay_text(opened):
     text = opened(mitigated(ODD).to_html())
-    assert "عربية”\u200e: 38.0%" in mitigated(("a", ODD[3])).to_html()
+    assert "عربية”\u200e: a rate of 0.380" in mitigated(("a", ODD[3])).to_html()
     assert all(f"{name} (n = 500)" in text for name in ODD)
 
 

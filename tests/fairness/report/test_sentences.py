@@ -26,9 +26,9 @@ def test_every_view_says_who_how_much_and_how_sure(capsys):
     terminal = " ".join(capsys.readouterr().out.split())
     for view in (top(report), html.unescape(report.to_html()), terminal):
         assert (
-            "“b” was selected less often than “a”: 30.0% against 50.0%. That is 20.0 percentage points "
-            "(95% interval 15.0 to 25.0); the policy asks for at most 5. Chance is unlikely to explain it. "
-            "Even allowing for chance, the rule is broken."
+            "“b” was selected less often than “a”: a rate of 0.300 against 0.500. The difference is 0.200 "
+            "(95% interval 0.150 to 0.250); the policy asks for at most 0.05. "
+            "Chance is unlikely to explain it. Even allowing for chance, the rule is broken."
         ) in view
         assert "score >= 5" in view
     assert "ci_level" not in terminal
@@ -39,9 +39,9 @@ def test_every_view_says_who_how_much_and_how_sure(capsys):
     [
         ({"high": 0.32, "ci": (0, 0.08)}, "Chance alone could explain it. Another sample could land"),
         ({"high": 0.32, "ci": (0, 0.04), "p_value": 0.04}, "unclear whether chance could explain it"),
-        ({"high": 0.3503}, "That is 5.03 percentage points"),
+        ({"high": 0.3503}, "The difference is 0.0503 "),
         ({"ci": None}, "It has no interval"),
-        ({"high": 0.3, "ci": (0, 0.04)}, "was 30.0% in every compared group"),
+        ({"high": 0.3, "ci": (0, 0.04)}, "was 0.300 in every compared group"),
         ({"high": 0.32, "ci": (0, 0.04), "doubts": [Doubt(code="x", message="Blanks.")]}, "no pass. Blanks."),
     ],
     ids=["wide", "disagreeing", "near the bound", "no interval", "equal", "doubted"],
