@@ -19,7 +19,7 @@ from fairpipe.fairness.core.pipeline_config import PipelineConfig
 from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.core.settings import as_list, build
 from fairpipe.fairness.core.version import VERSION
-from fairpipe.fairness.data.files import File
+from fairpipe.fairness.data.places.files import File
 from fairpipe.fairness.data.table import open_table
 from fairpipe.fairness.predictions.analyzer import FairnessAnalyzer
 from fairpipe.fairness.report.model import Report

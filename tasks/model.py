@@ -12,7 +12,7 @@ from fairpipe.fairness.core.config import Grouping
 from fairpipe.fairness.core.pipeline_config import Step, Training
 from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.core.settings import Names
-from fairpipe.fairness.data.arrays import release_memory
+from fairpipe.fairness.data.arrow.arrays import release_memory
 from fairpipe.fairness.groups.unmatched import reading_notices
 from fairpipe.fairness.models.decision import DecisionRule
 from fairpipe.fairness.models.formats import skops_files

@@ -12,7 +12,7 @@ from fairpipe.fairness.checks.differences import by_name, differences
 from fairpipe.fairness.checks.verification import Check, Outcome
 from fairpipe.fairness.core.errors import FairpipeError, InputError, MissingFileError, first_few, listed
 from fairpipe.fairness.core.version import VERSION
-from fairpipe.fairness.data.files import file_digest
+from fairpipe.fairness.data.places.files import file_digest
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.storage.evidence import RECORD
 from fairpipe.fairness.storage.folder import CONFIG, DRAFT, EVIDENCE, FORMAT_VERSION, MANIFEST, REPORTS

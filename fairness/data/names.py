@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fairpipe.fairness.core.errors import DataError, listed, suggest
-from fairpipe.fairness.data.arrays import first_true, trimmed
+from fairpipe.fairness.data.arrow.arrays import first_true, trimmed
 from fairpipe.fairness.data.nested.fields import FieldFinder, first_fields
 from fairpipe.fairness.data.source import DataSource, name_key
 

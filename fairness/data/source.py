@@ -13,8 +13,8 @@ import pyarrow as pa
 from fairpipe.fairness.core.globs import split_glob
 from fairpipe.fairness.core.reading import Parsing
 from fairpipe.fairness.core.results import Notice
-from fairpipe.fairness.data.arrays import decoded
-from fairpipe.fairness.data.files import File, reading
+from fairpipe.fairness.data.arrow.arrays import decoded
+from fairpipe.fairness.data.places.files import File, reading
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection, DuckDBPyRelation

@@ -17,17 +17,23 @@ from fairpipe.fairness.core.locations import locate, revealed
 from fairpipe.fairness.core.reading import IN_MEMORY, Parsing, Reading
 from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.core.settings import build
-from fairpipe.fairness.data.arrays import as_text, blank_where, first_true, is_text
-from fairpipe.fairness.data.batches import Floats, raw_values
-from fairpipe.fairness.data.codes import SWAMPS, Extremes, Suspect, named_codes
-from fairpipe.fairness.data.inference import cast_to, common_type, kinds_found, typed_frame, whole_columns
+from fairpipe.fairness.data.arrow.arrays import as_text, blank_where, first_true, is_text
+from fairpipe.fairness.data.arrow.batches import Floats, raw_values
+from fairpipe.fairness.data.cells.codes import SWAMPS, Extremes, Suspect, named_codes
+from fairpipe.fairness.data.cells.inference import (
+    cast_to,
+    common_type,
+    kinds_found,
+    typed_frame,
+    whole_columns,
+)
+from fairpipe.fairness.data.cells.numbers import NumberColumn, file_mark, marks_in, readings
+from fairpipe.fairness.data.cells.value_labels import ValueLabels
 from fairpipe.fairness.data.names import ColumnNames
 from fairpipe.fairness.data.nested.fields import flattened, with_fields
 from fairpipe.fairness.data.nested.records import Records, refuse_records
-from fairpipe.fairness.data.numbers import NumberColumn, file_mark, marks_in, readings
 from fairpipe.fairness.data.source import Column, DataOrigin, DataSource, gathered
 from fairpipe.fairness.data.sources import open_source
-from fairpipe.fairness.data.value_labels import ValueLabels
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -6,7 +6,7 @@ from itertools import compress
 from typing import Any
 
 from fairpipe.fairness.core.errors import DataError, suggest
-from fairpipe.fairness.data.arrays import trimmed
+from fairpipe.fairness.data.arrow.arrays import trimmed
 from fairpipe.fairness.data.table import Table
 from fairpipe.fairness.groups.naming import group_key
 

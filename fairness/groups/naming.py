@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 from fairpipe.fairness.core.config import Grouping
 from fairpipe.fairness.core.errors import ConfigError, DataError, listed, suggest
 from fairpipe.fairness.core.results import Notice
-from fairpipe.fairness.data.batches import Ints, as_written, encode, finite
-from fairpipe.fairness.data.blanks import GROUP_BLANKS
+from fairpipe.fairness.data.arrow.batches import Ints, as_written, encode, finite
+from fairpipe.fairness.data.cells.blanks import GROUP_BLANKS
 from fairpipe.fairness.data.nested.records import refuse_records
 
 if TYPE_CHECKING:

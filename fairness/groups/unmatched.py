@@ -7,7 +7,7 @@ import numpy as np
 
 from fairpipe.fairness.core.config import Grouping
 from fairpipe.fairness.core.results import Notice
-from fairpipe.fairness.data.batches import Floats, raw_values
+from fairpipe.fairness.data.arrow.batches import Floats, raw_values
 from fairpipe.fairness.groups.naming import MISSING, cell_text, encode_groups, name_groups, resolve_grouping
 
 if TYPE_CHECKING:

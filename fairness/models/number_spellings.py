@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from fairpipe.fairness.core.results import Record
-from fairpipe.fairness.data.arrays import is_text, trimmed
-from fairpipe.fairness.data.blanks import PANDAS_BLANKS
+from fairpipe.fairness.data.arrow.arrays import is_text, trimmed
+from fairpipe.fairness.data.cells.blanks import PANDAS_BLANKS
 from fairpipe.fairness.data.table import Table
 
 if TYPE_CHECKING:

@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 
 from fairpipe.fairness.core.errors import DataError
 from fairpipe.fairness.core.results import Record
-from fairpipe.fairness.data.blanks import PANDAS_BLANKS
+from fairpipe.fairness.data.cells.blanks import PANDAS_BLANKS
 from fairpipe.fairness.data.table import Table
 from fairpipe.fairness.models.columns import is_identifier
 

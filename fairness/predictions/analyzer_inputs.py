@@ -15,8 +15,8 @@ from fairpipe.fairness.core.settings import Names, build
 from fairpipe.fairness.data.sources.frame import as_pandas
 from fairpipe.fairness.data.table import Missing, table_from_frame
 from fairpipe.fairness.predictions.counting.counts import Counts
-from fairpipe.fairness.predictions.counting.finding import with_unit
 from fairpipe.fairness.predictions.counting.stream import count
+from fairpipe.fairness.predictions.designs.finding import with_unit
 from fairpipe.fairness.predictions.favourable import ask_about_harm
 
 _CUTS = ("cutoff", "top_k", "above_median")

@@ -10,7 +10,7 @@ from fairpipe.fairness.core.errors import ConfigError
 from fairpipe.fairness.core.metric_registry import METRICS
 from fairpipe.fairness.core.results import Doubt, Notice
 from fairpipe.fairness.core.settings import Names, as_list
-from fairpipe.fairness.data.batches import Ints
+from fairpipe.fairness.data.arrow.batches import Ints
 from fairpipe.fairness.predictions.counting.counts import Counts, ModelDoubt
 from fairpipe.fairness.predictions.counting.labels import NO_KEYS, label_key
 from fairpipe.fairness.predictions.counting.tally import NO_VALUE

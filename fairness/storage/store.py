@@ -20,7 +20,7 @@ from fairpipe.fairness.core.errors import StorageError
 from fairpipe.fairness.core.output import atomic_path
 from fairpipe.fairness.core.results import Record
 from fairpipe.fairness.core.workspace import workspace_folder
-from fairpipe.fairness.data.arrays import release_memory
+from fairpipe.fairness.data.arrow.arrays import release_memory
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.storage.cache import ARTIFACTS, tidy
 

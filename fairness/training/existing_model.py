@@ -16,7 +16,7 @@ from fairpipe.fairness.core.errors import ConfigError, DataError, listed
 from fairpipe.fairness.core.progress import progress
 from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.core.settings import Names
-from fairpipe.fairness.data.arrays import as_text
+from fairpipe.fairness.data.arrow.arrays import as_text
 from fairpipe.fairness.data.table import Table
 from fairpipe.fairness.groups.naming import assign_groups, cell_text
 from fairpipe.fairness.groups.unmatched import reading_notices

@@ -12,7 +12,7 @@ from fairpipe.fairness.core.config import Grouping
 from fairpipe.fairness.core.errors import ConfigError, DataError, first_few, listed, suggest
 from fairpipe.fairness.core.results import Notice, Record
 from fairpipe.fairness.core.settings import Names
-from fairpipe.fairness.data.numbers import readings
+from fairpipe.fairness.data.cells.numbers import readings
 from fairpipe.fairness.groups.naming import assign_groups
 from fairpipe.fairness.models.columns import Groups, as_feature, is_identifier, is_numeric
 from fairpipe.fairness.models.number_spellings import NumberSpelling

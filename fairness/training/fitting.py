@@ -27,8 +27,8 @@ from fairpipe.fairness.core.errors import (
 )
 from fairpipe.fairness.core.pipeline_config import Training
 from fairpipe.fairness.core.results import Notice
-from fairpipe.fairness.data.arrays import release_memory
-from fairpipe.fairness.data.blanks import PANDAS_BLANKS
+from fairpipe.fairness.data.arrow.arrays import release_memory
+from fairpipe.fairness.data.cells.blanks import PANDAS_BLANKS
 from fairpipe.fairness.models.estimators import EstimatorPredictor, estimator_type
 from fairpipe.fairness.models.number_spellings import NumberSpelling
 from fairpipe.fairness.models.own_code import first_line, how_to_install

@@ -13,9 +13,9 @@ from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.data.table import Table, table_from_frame
 from fairpipe.fairness.predictions.columns import ROW, SCORE, SURVEY_WEIGHT, UNIT, Y_PRED, Y_TRUE
 from fairpipe.fairness.predictions.counting.counts import Counts, Pairs
-from fairpipe.fairness.predictions.counting.finding import with_unit
 from fairpipe.fairness.predictions.counting.stream import count
 from fairpipe.fairness.predictions.counting.tally import NO_VALUE
+from fairpipe.fairness.predictions.designs.finding import with_unit
 from fairpipe.fairness.predictions.favourable import turned_round
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ from fairpipe.fairness.core.config import Design
 from fairpipe.fairness.core.errors import DataError
 from fairpipe.fairness.models.columns import as_feature, find_column
 from fairpipe.fairness.predictions.columns import SURVEY_WEIGHT, UNIT
-from fairpipe.fairness.predictions.counting.unit_ids import unit_ids
+from fairpipe.fairness.predictions.designs.unit_ids import unit_ids
 from fairpipe.fairness.stats.estimates import Floats, Ints, Mask
 
 

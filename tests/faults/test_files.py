@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from fairpipe.fairness.core.errors import DataError
-from fairpipe.fairness.data import files
+from fairpipe.fairness.data.places import files
 from fairpipe.fairness.data.table import load_data, open_table
 from tests.validating import Outcome, validate_file
 

@@ -20,7 +20,7 @@ from fairpipe.fairness.client.recordings.text_cache import ResponseCache
 from fairpipe.fairness.client.recordings.writing import exclusive
 from fairpipe.fairness.client.replies import Reply, Request
 from fairpipe.fairness.core.workspace import RECORDINGS, workspace_folder
-from fairpipe.fairness.data.files import file_digest
+from fairpipe.fairness.data.places.files import file_digest
 
 log = logging.getLogger("fairpipe")
 RECORD_COMMAND = "fairpipe record --config FILE"

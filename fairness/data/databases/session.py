@@ -9,7 +9,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from fairpipe.fairness.core.errors import ConfigError, DataError, FairpipeError, missing_extra
-from fairpipe.fairness.data.arrays import blank_where, strings
+from fairpipe.fairness.data.arrow.arrays import blank_where, strings
 from fairpipe.fairness.data.source import Batches, Column
 
 FETCH_ROWS = 1 << 15

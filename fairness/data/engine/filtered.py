@@ -10,9 +10,9 @@ import pyarrow as pa
 
 from fairpipe.fairness.core.errors import DataError
 from fairpipe.fairness.core.reading import Reading
-from fairpipe.fairness.data.arrays import without_unused
-from fairpipe.fairness.data.batches import raw_values
-from fairpipe.fairness.data.codes import named_codes
+from fairpipe.fairness.data.arrow.arrays import without_unused
+from fairpipe.fairness.data.arrow.batches import raw_values
+from fairpipe.fairness.data.cells.codes import named_codes
 from fairpipe.fairness.data.engine.condition import Condition
 from fairpipe.fairness.data.engine.derived import Derived
 from fairpipe.fairness.data.engine.operands import OperandReader

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from fairpipe.fairness.data.blanks import BLANK_WORDS, SPREADSHEET_ERRORS
+from fairpipe.fairness.data.cells.blanks import BLANK_WORDS, SPREADSHEET_ERRORS
 from fairpipe.fairness.data.engine.connection import literal
 from fairpipe.fairness.data.source import name_key
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from fairpipe.fairness.data.arrays import is_text
+from fairpipe.fairness.data.arrow.arrays import is_text
 from fairpipe.fairness.data.engine.keys import KeyColumn
 from fairpipe.fairness.data.engine.side import Side
 

@@ -8,11 +8,11 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pyarrow as pa
 
-from fairpipe.fairness.data.batches import Ints, raw_values
-from fairpipe.fairness.data.distinct import distinct_codes, has_codes
+from fairpipe.fairness.data.arrow.batches import Ints, raw_values
+from fairpipe.fairness.data.arrow.distinct import distinct_codes, has_codes
+from fairpipe.fairness.data.arrow.threads import mapped
 from fairpipe.fairness.data.engine.links import Field, Link
 from fairpipe.fairness.data.engine.side import Side
-from fairpipe.fairness.data.threads import mapped
 
 MOST_KEYS = 1 << 25
 """From the least key to the greatest, over all joined tables. Each takes four bytes."""

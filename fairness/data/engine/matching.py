@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from fairpipe.fairness.core.errors import DataError, listed
-from fairpipe.fairness.data.batches import raw_values
+from fairpipe.fairness.data.arrow.batches import raw_values
 from fairpipe.fairness.data.engine.connection import connect
 from fairpipe.fairness.data.engine.keys import exact_below
 from fairpipe.fairness.data.engine.links import Field, Link

@@ -8,14 +8,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fairpipe.fairness.core.errors import DataError
-from fairpipe.fairness.data.arrays import as_text, blank_where, decoded, is_text, strings
-from fairpipe.fairness.data.blanks import GROUP_BLANKS
-from fairpipe.fairness.data.codes import MissingCodes
-from fairpipe.fairness.data.dates import DateColumn
+from fairpipe.fairness.data.arrow.arrays import as_text, blank_where, decoded, is_text, strings
+from fairpipe.fairness.data.cells.blanks import GROUP_BLANKS
+from fairpipe.fairness.data.cells.codes import MissingCodes
+from fairpipe.fairness.data.cells.dates import DateColumn
+from fairpipe.fairness.data.cells.numbers import NumberColumn, is_number, without_blanks
+from fairpipe.fairness.data.cells.value_labels import ValueLabels
 from fairpipe.fairness.data.engine.condition import Kind, Operand
-from fairpipe.fairness.data.numbers import NumberColumn, is_number, without_blanks
 from fairpipe.fairness.data.source import DataSource
-from fairpipe.fairness.data.value_labels import ValueLabels
 
 _SAMPLED = 1000
 _TRUTHS = {"true": "1", "false": "0", "yes": "1", "no": "0", "t": "1", "f": "0", "y": "1", "n": "0"}

@@ -14,8 +14,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fairpipe.fairness.core.errors import DataError
-from fairpipe.fairness.data.arrays import as_text, blank_where, decoded, is_text, strings, without_unused
-from fairpipe.fairness.data.codes import named_codes
+from fairpipe.fairness.data.arrow.arrays import (
+    as_text,
+    blank_where,
+    decoded,
+    is_text,
+    strings,
+    without_unused,
+)
+from fairpipe.fairness.data.cells.codes import named_codes
 from fairpipe.fairness.data.engine.connection import Rows
 from fairpipe.fairness.data.engine.keys import KeyColumn, is_number
 from fairpipe.fairness.data.source import DataSource, gathered

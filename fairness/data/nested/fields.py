@@ -7,7 +7,7 @@ from typing import TypeVar
 import pyarrow as pa
 
 from fairpipe.fairness.core.errors import DataError
-from fairpipe.fairness.data.arrays import is_text
+from fairpipe.fairness.data.arrow.arrays import is_text
 from fairpipe.fairness.data.engine.derived import Derived
 from fairpipe.fairness.data.nested.records import MOST_FIELDS, BrokenCellError, Records
 from fairpipe.fairness.data.source import Batches, Column, DataSource, Part, first_rows, name_key

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from fairpipe.fairness.data.arrays import strings
+from fairpipe.fairness.data.arrow.arrays import strings
 
 Places = NDArray[np.intp]
 Keys = tuple[str, ...]

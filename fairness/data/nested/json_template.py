@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from fairpipe.fairness.data.arrays import CODED_TEXT, search, strings
+from fairpipe.fairness.data.arrow.arrays import CODED_TEXT, search, strings
 from fairpipe.fairness.data.nested.json_index import Keys, unescaped
 from fairpipe.fairness.data.nested.json_shape import NO_STRING, exactly
 

@@ -13,8 +13,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fairpipe.fairness.core.errors import DataError, listed
-from fairpipe.fairness.data.arrays import as_text, binary, blank_where, decoded, first_true, is_text, strings
-from fairpipe.fairness.data.batches import raw_values
+from fairpipe.fairness.data.arrow.arrays import (
+    as_text,
+    binary,
+    blank_where,
+    decoded,
+    first_true,
+    is_text,
+    strings,
+)
+from fairpipe.fairness.data.arrow.batches import raw_values
 from fairpipe.fairness.data.nested.json_index import RUN_BYTES, JsonIndex, Keys, arrow
 from fairpipe.fairness.data.nested.json_shape import ANY_SPACE, Shape, decoder
 

@@ -5,11 +5,11 @@ import zipfile
 from tempfile import gettempdir
 
 from fairpipe.fairness.core.errors import DataError
-from fairpipe.fairness.data.files import ZIP_MAGIC, File, reading
-from fairpipe.fairness.data.listing import is_hidden, refuse_logged, tables_among
+from fairpipe.fairness.data.places.files import ZIP_MAGIC, File, reading
+from fairpipe.fairness.data.places.listing import is_hidden, refuse_logged, tables_among
+from fairpipe.fairness.data.places.stack import Stack
 from fairpipe.fairness.data.source import DataOrigin, DataSource
 from fairpipe.fairness.data.sources.many_files import members, note_skipped
-from fairpipe.fairness.data.stack import Stack
 
 MAX_FILES = 100_000
 MAX_RATIO = 500

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 import pyarrow as pa
 
 from fairpipe.fairness.core.errors import DataError
-from fairpipe.fairness.data.conversion import PANDAS_INDEX, as_stored
-from fairpipe.fairness.data.files import File, reading
+from fairpipe.fairness.data.arrow.conversion import PANDAS_INDEX, as_stored
+from fairpipe.fairness.data.places.files import File, reading
 from fairpipe.fairness.data.source import BATCH_ROWS, Batches, Column, DataOrigin, DataSource
 
 _FILE, _MESSAGE = b"ARROW1\0\0", b"\xff\xff\xff\xff"

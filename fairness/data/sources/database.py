@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from fairpipe.fairness.core.errors import ConfigError, DataError, listed, suggest
 from fairpipe.fairness.core.passwords import Login
-from fairpipe.fairness.data.arrays import as_text, is_text
+from fairpipe.fairness.data.arrow.arrays import as_text, is_text
 from fairpipe.fairness.data.databases.session import QueryFailed, Session
 from fairpipe.fairness.data.source import Batches, DataOrigin, DataSource, first_rows
 

@@ -16,12 +16,12 @@ import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
 from fairpipe.fairness.core.errors import DataError, listed
-from fairpipe.fairness.data.arrays import CODED_TEXT, search, text_batches
-from fairpipe.fairness.data.distinct import distinct_text
-from fairpipe.fairness.data.files import File
-from fairpipe.fairness.data.numbers import readings
+from fairpipe.fairness.data.arrow.arrays import CODED_TEXT, search, text_batches
+from fairpipe.fairness.data.arrow.distinct import distinct_text
+from fairpipe.fairness.data.arrow.threads import mapped
+from fairpipe.fairness.data.cells.numbers import readings
+from fairpipe.fairness.data.places.files import File
 from fairpipe.fairness.data.source import Batches, Column, DataOrigin, DataSource, first_rows
-from fairpipe.fairness.data.threads import mapped
 from fairpipe.fairness.data.untidy.layout import MAX_ROW_BYTES, Row, find_delimiter, find_layout, split_rows
 from fairpipe.fairness.data.untidy.lines import (
     TAIL_BYTES,

@@ -9,11 +9,11 @@ from pathlib import Path
 import pyarrow as pa
 
 from fairpipe.fairness.core.errors import DataError, FairpipeError, missing_extra
-from fairpipe.fairness.data.conversion import as_stored
+from fairpipe.fairness.data.arrow.conversion import as_stored
 from fairpipe.fairness.data.engine.connection import quoted
-from fairpipe.fairness.data.listing import DELTA_LOG
+from fairpipe.fairness.data.places.listing import DELTA_LOG
+from fairpipe.fairness.data.places.stored import is_folder_at
 from fairpipe.fairness.data.source import Batches, Column, DataOrigin, DataSource
-from fairpipe.fairness.data.stored import is_folder_at
 
 
 def open_if_own(origin: DataOrigin) -> DataSource | None:

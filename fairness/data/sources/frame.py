@@ -10,8 +10,8 @@ from pyarrow import csv as arrow_csv
 
 from fairpipe.fairness.core.errors import DataError
 from fairpipe.fairness.core.reading import IN_MEMORY
-from fairpipe.fairness.data.arrays import as_text, cell_as_text, is_text
-from fairpipe.fairness.data.conversion import PANDAS_INDEX, as_stored
+from fairpipe.fairness.data.arrow.arrays import as_text, cell_as_text, is_text
+from fairpipe.fairness.data.arrow.conversion import PANDAS_INDEX, as_stored
 from fairpipe.fairness.data.source import BATCH_ROWS, Batches, Column, DataOrigin, DataSource
 
 if TYPE_CHECKING:

@@ -9,16 +9,16 @@ from typing import Any
 import pyarrow as pa
 
 from fairpipe.fairness.core.errors import DataError
-from fairpipe.fairness.data.arrays import binary, search
-from fairpipe.fairness.data.distinct import distinct_codes
-from fairpipe.fairness.data.files import File
+from fairpipe.fairness.data.arrow.arrays import binary, search
+from fairpipe.fairness.data.arrow.distinct import distinct_codes
+from fairpipe.fairness.data.arrow.threads import mapped
 from fairpipe.fairness.data.nested.json_index import RUN_BYTES, JsonIndex, Keys, arrow
 from fairpipe.fairness.data.nested.json_layouts import rows_of
 from fairpipe.fairness.data.nested.json_shape import ANY_SPACE, SPACE, Shape, decoder
 from fairpipe.fairness.data.nested.json_template import Template
 from fairpipe.fairness.data.nested.records import BrokenCellError, Records
+from fairpipe.fairness.data.places.files import File
 from fairpipe.fairness.data.source import Batches, Column, DataOrigin, DataSource, Part, first_rows
-from fairpipe.fairness.data.threads import mapped
 
 MAX_KEYS = 20_000
 _START = re.compile(r'\s*(?:(?:#|//|```).*\n\s*)*+(\[\s*)?\{\s*(?:"(?:[^"\\]|\\.)*"\s*:|\})')

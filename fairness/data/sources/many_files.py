@@ -8,13 +8,13 @@ from functools import partial
 from itertools import groupby
 
 from fairpipe.fairness.core.errors import DataError, listed
-from fairpipe.fairness.data.files import PARQUET_MAGIC, File, OnDisk
-from fairpipe.fairness.data.listing import Listing, is_named_as_table, partition_of
-from fairpipe.fairness.data.small_files import open_together
+from fairpipe.fairness.data.places.files import PARQUET_MAGIC, File, OnDisk
+from fairpipe.fairness.data.places.listing import Listing, is_named_as_table, partition_of
+from fairpipe.fairness.data.places.small_files import open_together
+from fairpipe.fairness.data.places.stack import Member, Stack
 from fairpipe.fairness.data.source import DataOrigin, DataSource, name_key
 from fairpipe.fairness.data.sources import open_source
 from fairpipe.fairness.data.sources.parquet import Parquet
-from fairpipe.fairness.data.stack import Member, Stack
 from fairpipe.fairness.data.untidy.layout import split_rows
 
 _TAIL_BYTES = 1 << 16

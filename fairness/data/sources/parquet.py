@@ -12,12 +12,13 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from fairpipe.fairness.core.errors import DataError, listed
-from fairpipe.fairness.data.arrays import CODED_TEXT, as_text, is_text
-from fairpipe.fairness.data.conversion import PANDAS_INDEX, converted, repeated, widest_type
-from fairpipe.fairness.data.distinct import distinct_codes, has_codes
-from fairpipe.fairness.data.files import PARQUET_MAGIC, File, OnDisk, reading
-from fairpipe.fairness.data.listing import Listing, Stored, partition_of
+from fairpipe.fairness.data.arrow.arrays import CODED_TEXT, as_text, is_text
+from fairpipe.fairness.data.arrow.conversion import PANDAS_INDEX, converted, repeated, widest_type
+from fairpipe.fairness.data.arrow.distinct import distinct_codes, has_codes
+from fairpipe.fairness.data.arrow.threads import THREADS, interleaved, prefetched
 from fairpipe.fairness.data.nested.fields import dug, holders, plain_holders
+from fairpipe.fairness.data.places.files import PARQUET_MAGIC, File, OnDisk, reading
+from fairpipe.fairness.data.places.listing import Listing, Stored, partition_of
 from fairpipe.fairness.data.source import (
     BATCH_BYTES,
     BATCH_ROWS,
@@ -28,7 +29,6 @@ from fairpipe.fairness.data.source import (
     Part,
     first_rows,
 )
-from fairpipe.fairness.data.threads import THREADS, interleaved, prefetched
 
 if TYPE_CHECKING:
     import pyarrow.parquet as pq

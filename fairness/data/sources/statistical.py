@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fairpipe.fairness.core.errors import DataError, missing_extra
-from fairpipe.fairness.data.arrays import as_text, blank_where, is_text, strings
-from fairpipe.fairness.data.conversion import as_stored
-from fairpipe.fairness.data.files import File
+from fairpipe.fairness.data.arrow.arrays import as_text, blank_where, is_text, strings
+from fairpipe.fairness.data.arrow.conversion import as_stored
+from fairpipe.fairness.data.places.files import File
 from fairpipe.fairness.data.source import BATCH_ROWS, Batches, Column, DataOrigin, DataSource, first_rows
 
 CHUNK_CELLS = 2_000_000

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 from fairpipe.fairness.core.errors import DataError, listed, suggest
 from fairpipe.fairness.core.reading import Parsing
-from fairpipe.fairness.data.files import BLOCK_BYTES, ZIP_MAGIC, File
-from fairpipe.fairness.data.numbers import TWO_WAYS
+from fairpipe.fairness.data.cells.numbers import TWO_WAYS
+from fairpipe.fairness.data.places.files import BLOCK_BYTES, ZIP_MAGIC, File
 from fairpipe.fairness.data.source import DataOrigin, DataSource, name_key
 from fairpipe.fairness.data.sources.delimited import Delimited
 from fairpipe.fairness.data.untidy.layout import SAMPLE_ROWS

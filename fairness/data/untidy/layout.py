@@ -12,8 +12,8 @@ from statistics import median_high
 from typing import TYPE_CHECKING
 
 from fairpipe.fairness.core.errors import DataError
-from fairpipe.fairness.data.blanks import BLANK_WORDS
-from fairpipe.fairness.data.numbers import readings
+from fairpipe.fairness.data.cells.blanks import BLANK_WORDS
+from fairpipe.fairness.data.cells.numbers import readings
 from fairpipe.fairness.data.source import DataSource
 from fairpipe.fairness.data.untidy.two_headers import aliases_of, names_of
 

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from fairpipe.fairness.data.blanks import BLANK_WORDS
-from fairpipe.fairness.data.numbers import readings
+from fairpipe.fairness.data.cells.blanks import BLANK_WORDS
+from fairpipe.fairness.data.cells.numbers import readings
 from fairpipe.fairness.data.untidy.layout import TextLayout
 
 _SURE_LINES = 10

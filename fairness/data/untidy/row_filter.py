@@ -4,9 +4,9 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 
 from fairpipe.fairness.core.errors import DataError
-from fairpipe.fairness.data.arrays import search
-from fairpipe.fairness.data.blanks import BLANK_WORDS
-from fairpipe.fairness.data.numbers import readings
+from fairpipe.fairness.data.arrow.arrays import search
+from fairpipe.fairness.data.cells.blanks import BLANK_WORDS
+from fairpipe.fairness.data.cells.numbers import readings
 from fairpipe.fairness.data.source import DataSource
 from fairpipe.fairness.data.untidy.layout import Row, TextLayout
 from fairpipe.fairness.data.untidy.totals import TOTAL_WORDS

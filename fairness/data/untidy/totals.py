@@ -11,9 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from fairpipe.fairness.data.arrays import trimmed
-from fairpipe.fairness.data.batches import raw_values
-from fairpipe.fairness.data.numbers import readings
+from fairpipe.fairness.data.arrow.arrays import trimmed
+from fairpipe.fairness.data.arrow.batches import raw_values
+from fairpipe.fairness.data.cells.numbers import readings
 from fairpipe.fairness.data.untidy.layout import Row
 
 TOTAL_WORDS = (

@@ -13,7 +13,7 @@ from pydantic import Field, WrapValidator, model_validator
 
 from fairpipe.fairness.core.errors import DataError, listed
 from fairpipe.fairness.core.results import Interval, ReadOnly
-from fairpipe.fairness.data.codes import Extremes
+from fairpipe.fairness.data.cells.codes import Extremes
 from fairpipe.fairness.diagnostics.evidence import Evidence, LabelKeywords
 from fairpipe.fairness.diagnostics.fields import Column, Count, Declared, Id, Label, Number
 from fairpipe.fairness.groups.naming import MISSING

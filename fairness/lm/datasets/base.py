@@ -16,7 +16,7 @@ from typing import Any, ClassVar
 
 from fairpipe.fairness.core.errors import ConfigError, DataError, FairpipeError, MissingFileError, listed
 from fairpipe.fairness.core.locations import expand_home
-from fairpipe.fairness.data.files import file_digest, reading
+from fairpipe.fairness.data.places.files import file_digest, reading
 from fairpipe.fairness.lm.datasets.download import Origin, fetch
 from fairpipe.fairness.lm.datasets.reading import table
 from fairpipe.fairness.lm.items import Row

@@ -13,7 +13,7 @@ from typing import Any
 
 from fairpipe.fairness.core.errors import DataError, listed
 from fairpipe.fairness.core.json_files import parse_json
-from fairpipe.fairness.data.files import File
+from fairpipe.fairness.data.places.files import File
 
 logger = logging.getLogger(__name__)
 

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from fairpipe.fairness.core.config import Design
 from fairpipe.fairness.core.results import Doubt, Notice, Record
-from fairpipe.fairness.data.batches import Ints
+from fairpipe.fairness.data.arrow.batches import Ints
 from fairpipe.fairness.groups.naming import MAX_GROUPS, MISSING, too_many_groups
 from fairpipe.fairness.predictions.counting.tally import NO_VALUE, cell_ids, fold
 from fairpipe.fairness.stats.estimates import Floats, Mask

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from fairpipe.fairness.core.errors import DataError, listed, suggest
 from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.core.settings import Names, as_list
-from fairpipe.fairness.data.blanks import LABEL_BLANKS
+from fairpipe.fairness.data.cells.blanks import LABEL_BLANKS
 from fairpipe.fairness.groups.naming import cell_text, group_key
 
 MAX_CLASSES = 100

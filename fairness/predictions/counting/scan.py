@@ -10,13 +10,13 @@ import pyarrow as pa
 from fairpipe.fairness.core.config import Design, Grouping, Predictions
 from fairpipe.fairness.core.errors import DataError
 from fairpipe.fairness.core.progress import progress
-from fairpipe.fairness.data.batches import Floats, Ints, as_written, encode, finite, row_counts
+from fairpipe.fairness.data.arrow.batches import Floats, Ints, as_written, encode, finite, row_counts
 from fairpipe.fairness.data.table import Table
 from fairpipe.fairness.groups import naming as groups
 from fairpipe.fairness.predictions.counting import labels
-from fairpipe.fairness.predictions.counting.ledger import Ledger, Page, page_of, survey_weights
 from fairpipe.fairness.predictions.counting.selection import Selection
 from fairpipe.fairness.predictions.counting.tally import Tally
+from fairpipe.fairness.predictions.designs.ledger import Ledger, Page, page_of, survey_weights
 
 MAX_GROUP_STRATA = 200_000
 MAX_SURVEY_STRATA = 100_000

@@ -7,7 +7,7 @@ from functools import partial, reduce
 from fairpipe.fairness.core.config import Predictions
 from fairpipe.fairness.core.errors import DataError
 from fairpipe.fairness.core.results import Doubt, Notice
-from fairpipe.fairness.data.batches import finite, row_counts
+from fairpipe.fairness.data.arrow.batches import finite, row_counts
 from fairpipe.fairness.data.table import Table
 from fairpipe.fairness.predictions.counting.tally import Tally, kth_largest, tally_between
 

@@ -11,20 +11,20 @@ from fairpipe.fairness.core.errors import ConfigError, DataError
 from fairpipe.fairness.core.metric_registry import METRICS
 from fairpipe.fairness.core.results import Doubt, Notice
 from fairpipe.fairness.core.settings import Names
-from fairpipe.fairness.data.batches import Ints, encode
-from fairpipe.fairness.data.blanks import BLANK_WORDS
+from fairpipe.fairness.data.arrow.batches import Ints, encode
+from fairpipe.fairness.data.cells.blanks import BLANK_WORDS
 from fairpipe.fairness.data.table import Table
 from fairpipe.fairness.groups import naming as groups
 from fairpipe.fairness.groups.unmatched import reading_notices
 from fairpipe.fairness.predictions.columns import resolve_predictions
 from fairpipe.fairness.predictions.counting import labels
 from fairpipe.fairness.predictions.counting.counts import Counts, Layout, ModelDoubt
-from fairpipe.fairness.predictions.counting.finding import with_unit
 from fairpipe.fairness.predictions.counting.labelled_outcomes import settle_outcomes
-from fairpipe.fairness.predictions.counting.sampled import as_domain, design_of, places_of, with_design
 from fairpipe.fairness.predictions.counting.scan import MAX_GROUP_STRATA, TallyKey, TallyPlan, tally_table
 from fairpipe.fairness.predictions.counting.selection import select
 from fairpipe.fairness.predictions.counting.tally import cell_ids, fold, totals
+from fairpipe.fairness.predictions.designs.finding import with_unit
+from fairpipe.fairness.predictions.designs.sampled import as_domain, design_of, places_of, with_design
 from fairpipe.fairness.predictions.favourable import ask_about_harm, turned_round
 from fairpipe.fairness.predictions.quantities import DECISION_RATES
 

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from fairpipe.fairness.data.batches import Ints, raw_values
+from fairpipe.fairness.data.arrow.batches import Ints, raw_values
 from fairpipe.fairness.stats.estimates import Floats
 
 MAX_CELLS = 1 << 17

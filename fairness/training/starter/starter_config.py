@@ -14,12 +14,12 @@ from numpy.typing import NDArray
 from fairpipe.fairness.core.config import NO_UNIT, Design, Grouping, Predictions
 from fairpipe.fairness.core.errors import ConfigError, DataError, listed
 from fairpipe.fairness.core.settings import Names, anchored, as_list
-from fairpipe.fairness.data.codes import SWAMPS
+from fairpipe.fairness.data.cells.codes import SWAMPS
 from fairpipe.fairness.data.table import Table
 from fairpipe.fairness.groups.naming import assign_groups
 from fairpipe.fairness.models.columns import as_feature, is_numeric
-from fairpipe.fairness.predictions.counting.finding import with_unit
 from fairpipe.fairness.predictions.counting.labels import binary_labels
+from fairpipe.fairness.predictions.designs.finding import with_unit
 from fairpipe.fairness.training.features import screen_out
 from fairpipe.fairness.training.sampling import Sampling
 from fairpipe.fairness.training.screens.stand_ins import giveaways

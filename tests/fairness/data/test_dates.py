@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 
 from fairpipe.fairness.core.errors import ConfigError, DataError
-from fairpipe.fairness.data.dates import DateColumn
+from fairpipe.fairness.data.cells.dates import DateColumn
 
 EVE, LATE = datetime(2024, 12, 31), datetime(2024, 12, 31, 22, 5, 9)
 
@@ -119,7 +119,8 @@ def test_a_format_that_is_none_is_an_error():
 @pytest.mark.slow
 def test_it_loads_no_pandas():
     code = (
-        "import sys; from fairpipe.fairness.data.dates import *; from fairpipe.fairness.data.arrays import *;"
+        "import sys; from fairpipe.fairness.data.cells.dates import *;"
+        "from fairpipe.fairness.data.arrow.arrays import *;"
         "runs = [strings(['31/12/2024', '45657', '2024-12-31T10:00Z', '']), strings(['2024-12-31'])];"
         "list(DateColumn('at', 'log', lambda: runs).runs()); assert 'pandas' not in sys.modules"
     )

@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from fairpipe import DataError
-from fairpipe.fairness.data import files
+from fairpipe.fairness.data.places import files
 from fairpipe.fairness.data.sources import delimited, parquet
 from fairpipe.fairness.data.table import open_table
 from fairpipe.fairness.data.untidy import lines

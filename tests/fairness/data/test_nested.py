@@ -11,7 +11,7 @@ import pytest
 
 from fairpipe import FairnessAnalyzer, load_data
 from fairpipe.fairness.core.errors import DataError
-from fairpipe.fairness.data.arrays import trimmed
+from fairpipe.fairness.data.arrow.arrays import trimmed
 from fairpipe.fairness.data.table import open_table
 
 ROWS = [

@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from fairpipe.fairness.core.errors import DataError
-from fairpipe.fairness.data import files
+from fairpipe.fairness.data.places import files
 from fairpipe.fairness.data.table import open_table
 from fairpipe.fairness.data.untidy import lines
 

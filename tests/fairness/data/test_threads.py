@@ -4,7 +4,7 @@ from collections.abc import Generator
 
 import pytest
 
-from fairpipe.fairness.data.threads import mapped, prefetched
+from fairpipe.fairness.data.arrow.threads import mapped, prefetched
 
 
 def numbers(count: int, made: list[int]) -> Generator[int, None, None]:

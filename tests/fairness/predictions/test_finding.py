@@ -6,8 +6,8 @@ import pytest
 
 from fairpipe.fairness.core.config import NO_UNIT, Grouping, Predictions
 from fairpipe.fairness.data.table import open_table
-from fairpipe.fairness.predictions.counting import finding
 from fairpipe.fairness.predictions.counting.stream import count
+from fairpipe.fairness.predictions.designs import finding
 
 DECIDED = Predictions(y_pred="p")
 

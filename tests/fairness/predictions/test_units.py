@@ -10,9 +10,9 @@ import pytest
 from fairpipe.fairness.core.config import Grouping, Predictions
 from fairpipe.fairness.core.errors import FairpipeError
 from fairpipe.fairness.data.table import open_table
-from fairpipe.fairness.predictions.counting import patterns
 from fairpipe.fairness.predictions.counting.stream import count
-from fairpipe.fairness.predictions.counting.unit_ids import BLANK, unit_ids
+from fairpipe.fairness.predictions.designs import patterns
+from fairpipe.fairness.predictions.designs.unit_ids import BLANK, unit_ids
 
 SURVEY = {"unit": "who", "survey_weight": "w", "survey_strata": "region"}
 

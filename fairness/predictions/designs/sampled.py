@@ -8,17 +8,17 @@ import numpy as np
 from fairpipe.fairness.core.config import Design, Grouping, Predictions
 from fairpipe.fairness.core.errors import ConfigError, DataError
 from fairpipe.fairness.core.results import Notice
-from fairpipe.fairness.data.arrays import release_memory
-from fairpipe.fairness.data.batches import Floats, Ints
-from fairpipe.fairness.data.blanks import GROUP_BLANKS
+from fairpipe.fairness.data.arrow.arrays import release_memory
+from fairpipe.fairness.data.arrow.batches import Floats, Ints
+from fairpipe.fairness.data.cells.blanks import GROUP_BLANKS
 from fairpipe.fairness.data.table import Table
 from fairpipe.fairness.predictions.counting.counts import Counts
-from fairpipe.fairness.predictions.counting.domain import stratum_name, units_sampled
-from fairpipe.fairness.predictions.counting.ledger import Entries, Ledger, Page
-from fairpipe.fairness.predictions.counting.patterns import Cells, gather
-from fairpipe.fairness.predictions.counting.pooling import pool
 from fairpipe.fairness.predictions.counting.tally import NO_VALUE, Tally, cell_ids, ranks
-from fairpipe.fairness.predictions.counting.unit_ids import BLANK, mixed, nested, spread
+from fairpipe.fairness.predictions.designs.domain import stratum_name, units_sampled
+from fairpipe.fairness.predictions.designs.ledger import Entries, Ledger, Page
+from fairpipe.fairness.predictions.designs.patterns import Cells, gather
+from fairpipe.fairness.predictions.designs.pooling import pool
+from fairpipe.fairness.predictions.designs.unit_ids import BLANK, mixed, nested, spread
 
 
 def design_of(grouping: Grouping, predictions: Predictions) -> Design | None:

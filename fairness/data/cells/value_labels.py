@@ -2,7 +2,7 @@
 
 import pyarrow as pa
 
-from fairpipe.fairness.data.arrays import as_text, is_text, strings
+from fairpipe.fairness.data.arrow.arrays import as_text, is_text, strings
 from fairpipe.fairness.data.source import DataSource
 
 

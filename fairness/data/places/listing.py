@@ -10,8 +10,8 @@ from urllib.parse import unquote
 
 from fairpipe.fairness.core.errors import DataError, MissingFileError
 from fairpipe.fairness.core.globs import Glob, split_glob
-from fairpipe.fairness.data.files import OnDisk, changed, reading
-from fairpipe.fairness.data.stored import InStore, objects_at
+from fairpipe.fairness.data.places.files import OnDisk, changed, reading
+from fairpipe.fairness.data.places.stored import InStore, objects_at
 
 Stored = OnDisk | InStore
 DELTA_LOG = "_delta_log"

@@ -6,9 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from fairpipe.fairness.data.batches import Floats
-from fairpipe.fairness.predictions.counting.ledger import Entries
-from fairpipe.fairness.predictions.counting.patterns import Cells
+from fairpipe.fairness.data.arrow.batches import Floats
+from fairpipe.fairness.predictions.designs.ledger import Entries
+from fairpipe.fairness.predictions.designs.patterns import Cells
 from fairpipe.fairness.stats.units import Units
 
 _EVEN = 1e-7

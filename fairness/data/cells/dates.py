@@ -13,9 +13,9 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from fairpipe.fairness.core.errors import ConfigError, DataError
-from fairpipe.fairness.data.arrays import as_text, blank_where, decoded, first_true, strings
-from fairpipe.fairness.data.batches import Floats, raw_values
-from fairpipe.fairness.data.numbers import may_quote, without_blanks
+from fairpipe.fairness.data.arrow.arrays import as_text, blank_where, decoded, first_true, strings
+from fairpipe.fairness.data.arrow.batches import Floats, raw_values
+from fairpipe.fairness.data.cells.numbers import may_quote, without_blanks
 
 TIMESTAMP = pa.timestamp("us")
 _SECOND, _DAY = 10**6, 86_400 * 10**6

@@ -11,7 +11,7 @@ from itertools import groupby, islice
 from typing import NamedTuple
 
 from fairpipe.fairness.core.errors import DataError
-from fairpipe.fairness.data.files import File
+from fairpipe.fairness.data.places.files import File
 from fairpipe.fairness.data.source import DataSource
 
 _SMALL_BYTES = 128 << 10

@@ -10,9 +10,9 @@ from functools import partial
 
 import numpy as np
 
-from fairpipe.fairness.data.batches import Floats, Ints
-from fairpipe.fairness.predictions.counting.ledger import Entries
-from fairpipe.fairness.predictions.counting.unit_ids import Ids, mixed, spread
+from fairpipe.fairness.data.arrow.batches import Floats, Ints
+from fairpipe.fairness.predictions.designs.ledger import Entries
+from fairpipe.fairness.predictions.designs.unit_ids import Ids, mixed, spread
 from fairpipe.fairness.stats.units import Units
 
 EXACT_ROWS = 300_000

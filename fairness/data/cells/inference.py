@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fairpipe.fairness.core.errors import DataError, listed
-from fairpipe.fairness.data.arrays import as_text, decoded, is_text, release_memory, strings, trimmed
+from fairpipe.fairness.data.arrow.arrays import as_text, decoded, is_text, release_memory, strings, trimmed
+from fairpipe.fairness.data.cells.numbers import NumberColumn, is_number, may_quote, without_blanks
 from fairpipe.fairness.data.names import first_difference
-from fairpipe.fairness.data.numbers import NumberColumn, is_number, may_quote, without_blanks
 from fairpipe.fairness.data.source import DataSource
 
 if TYPE_CHECKING:

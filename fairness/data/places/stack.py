@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fairpipe.fairness.core.errors import DataError, listed
-from fairpipe.fairness.data.arrays import CODED_TEXT, as_text, is_text, strings, trimmed
-from fairpipe.fairness.data.conversion import converted, ones, repeated, widest_type
-from fairpipe.fairness.data.numbers import TWO_WAYS, NumberColumn, file_mark
+from fairpipe.fairness.data.arrow.arrays import CODED_TEXT, as_text, is_text, strings, trimmed
+from fairpipe.fairness.data.arrow.conversion import converted, ones, repeated, widest_type
+from fairpipe.fairness.data.cells.numbers import TWO_WAYS, NumberColumn, file_mark
 from fairpipe.fairness.data.source import Batches, Column, DataSource, name_key
 
 _NOTICES_SHOWN = 3

@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fairpipe.fairness.core.errors import DataError, listed
-from fairpipe.fairness.data.arrays import blank_where, first_true, floats, strings, trimmed
-from fairpipe.fairness.data.blanks import BLANK_WORDS
+from fairpipe.fairness.data.arrow.arrays import blank_where, first_true, floats, strings, trimmed
+from fairpipe.fairness.data.cells.blanks import BLANK_WORDS
 from fairpipe.fairness.data.source import DataSource
 
 _NARROW = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)} | {0x2212: ord("-")}

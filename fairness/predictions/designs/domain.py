@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from fairpipe.fairness.core.config import Design
-from fairpipe.fairness.data.batches import Floats, encode, row_counts
+from fairpipe.fairness.data.arrow.batches import Floats, encode, row_counts
 from fairpipe.fairness.data.table import Table
 from fairpipe.fairness.groups.naming import cell_text, group_key
-from fairpipe.fairness.predictions.counting.unit_ids import BLANK, nested, unit_ids
+from fairpipe.fairness.predictions.designs.unit_ids import BLANK, nested, unit_ids
 
 
 def stratum_name(value: object) -> str:

@@ -11,13 +11,13 @@ import pyarrow.compute as pc
 
 from fairpipe.fairness.core.config import NO_UNIT, Grouping, Predictions
 from fairpipe.fairness.core.results import Notice
-from fairpipe.fairness.data.arrays import as_text, trimmed
-from fairpipe.fairness.data.batches import Floats, Ints, encode, floats_of
+from fairpipe.fairness.data.arrow.arrays import as_text, trimmed
+from fairpipe.fairness.data.arrow.batches import Floats, Ints, encode, floats_of
 from fairpipe.fairness.data.table import Table
 from fairpipe.fairness.groups.naming import cell_text, group_key, is_unknown
 from fairpipe.fairness.predictions.counting.labels import label_key
 from fairpipe.fairness.predictions.counting.tally import cell_ids
-from fairpipe.fairness.predictions.counting.unit_ids import BLANK, unit_ids
+from fairpipe.fairness.predictions.designs.unit_ids import BLANK, unit_ids
 
 GLANCE_ROWS = 1_000
 """Enough to rule out most columns, which then need not be read any further."""

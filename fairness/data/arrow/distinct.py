@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from fairpipe.fairness.data.arrays import CODED_TEXT
-from fairpipe.fairness.data.batches import Ints, coded
-from fairpipe.fairness.data.conversion import ones
+from fairpipe.fairness.data.arrow.arrays import CODED_TEXT
+from fairpipe.fairness.data.arrow.batches import Ints, coded
+from fairpipe.fairness.data.arrow.conversion import ones
 
 _MOST_CELLS = (1 << 16) - 1
 _SEARCHED_ROWS = (1 << 12, 1 << 15, None)

@@ -9,9 +9,9 @@ import pyarrow as pa
 
 from fairpipe.fairness.core.config import Design
 from fairpipe.fairness.core.errors import DataError
-from fairpipe.fairness.data.batches import Floats, Ints, finite
+from fairpipe.fairness.data.arrow.batches import Floats, Ints, finite
 from fairpipe.fairness.predictions.counting.tally import cell_ids
-from fairpipe.fairness.predictions.counting.unit_ids import Ids, unit_ids
+from fairpipe.fairness.predictions.designs.unit_ids import Ids, unit_ids
 
 Translate = Callable[[list[Ints]], list[Ints]]
 

@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 import pyarrow as pa
 
-from fairpipe.fairness.data.arrays import CODED_TEXT, as_text, decoded, is_text, strings
+from fairpipe.fairness.data.arrow.arrays import CODED_TEXT, as_text, decoded, is_text, strings
 
 PANDAS_INDEX = "__index_level_"
 """How the name starts under which pandas stores an index that has none."""

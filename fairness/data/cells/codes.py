@@ -10,10 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fairpipe.fairness.core.errors import DataError, listed
-from fairpipe.fairness.data.arrays import as_text, blank_where, floats, is_text
-from fairpipe.fairness.data.batches import raw_values
+from fairpipe.fairness.data.arrow.arrays import as_text, blank_where, floats, is_text
+from fairpipe.fairness.data.arrow.batches import raw_values
+from fairpipe.fairness.data.cells.numbers import readings
 from fairpipe.fairness.data.names import ColumnNames
-from fairpipe.fairness.data.numbers import readings
 from fairpipe.fairness.data.source import DataSource
 
 # One digit repeated, or nines with another last digit, as surveys number their kinds of refusal.

@@ -5,9 +5,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from fairpipe.fairness.data.arrays import as_text, decoded, strings
-from fairpipe.fairness.data.batches import Ints, raw_values
-from fairpipe.fairness.data.blanks import BLANK_WORDS
+from fairpipe.fairness.data.arrow.arrays import as_text, decoded, strings
+from fairpipe.fairness.data.arrow.batches import Ints, raw_values
+from fairpipe.fairness.data.cells.blanks import BLANK_WORDS
 
 Ids = NDArray[np.uint64]
 BLANK = 0

@@ -1,0 +1,1 @@
+"""Arrow arrays and runs of rows, handled without pandas."""

@@ -1,0 +1,1 @@
+"""Where the bytes are: a file, a store, or many files that make one table."""
