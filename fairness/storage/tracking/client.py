@@ -56,8 +56,8 @@ def tracking_client() -> Iterator[tuple["MlflowClient", str | None]]:
         logger.setLevel(level)
 
 
-def page(route: str) -> str | None:
-    """An address in the server's UI, with none of the credentials that the server's own may hold."""
+def mlflow_app() -> str | None:
+    """Where a browser reaches MLflow, if a server shows it."""
     server = os.environ.get("MLFLOW_TRACKING_URI") or (stack.mlflow if (stack := running()) else None)
     if not (server and server.lower().startswith(("http://", "https://"))):
         return None
@@ -68,4 +68,4 @@ def page(route: str) -> str | None:
     if base.scheme not in ("http", "https"):
         log.warning("There is no link to the MLflow run: FAIRPIPE_MLFLOW_UI_URL is not an http(s) address.")
         return None
-    return f"{base.scheme}://{base.netloc.rpartition('@')[2]}{base.path.rstrip('/')}/#/{route}"
+    return base.geturl()

@@ -16,7 +16,8 @@ from typing import TYPE_CHECKING, Any
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.storage.evidence import Publication
 from fairpipe.fairness.storage.folder import CONFIG, MODEL, report_files
-from fairpipe.fairness.storage.tracking.client import page, tracking_client
+from fairpipe.fairness.storage.links import mlflow_run_url
+from fairpipe.fairness.storage.tracking.client import mlflow_app, tracking_client
 from fairpipe.fairness.storage.tracking.keys import labels, report_metrics, slug, trial_metrics
 from fairpipe.fairness.storage.tracking.views import (
     GROUPS,
@@ -86,8 +87,8 @@ def log_run(
             for name, trial in to.trials.items():
                 with run(name, trial_tags(run_id, name, trial), trial_metrics(trial)):
                     pass
-    if address := page(f"experiments/{experiment_id}/runs/{run_id}?workflowType=machine_learning"):
-        link(address)
+    if app := mlflow_app():
+        link(mlflow_run_url(app, run_id, experiment_id))
     return run_id
 
 
