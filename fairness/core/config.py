@@ -3,10 +3,11 @@
 import re
 from operator import not_
 from os import PathLike
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
+from fairpipe.fairness.core.errors import suggest
 from fairpipe.fairness.core.settings import Names, Settings, Text, Texts, as_list
 
 MIN_GROUP_SIZE = 30
@@ -59,6 +60,33 @@ class Grouping(Design):
     @property
     def controls(self) -> list[str]:
         return list(as_list(self.control or []))
+
+
+def _known_zone(name: str) -> str:
+    from zoneinfo import ZoneInfo, available_timezones
+
+    try:
+        ZoneInfo(name)
+    except (LookupError, ValueError, OSError):
+        raise ValueError(
+            f"there is no time zone {name!r}. {suggest(name, sorted(available_timezones()))}"
+        ) from None
+    return name
+
+
+Zone = Annotated[str, AfterValidator(_known_zone)]
+Period = Literal["day", "week", "month", "quarter", "year"]
+
+
+class Windowing(Settings):
+    """How a monitor cuts the rows into windows."""
+
+    time: Text | None = None
+    """The column of the decisions' dates or times. It makes the config a monitor's."""
+    window: Period = "day"
+    """How long a window is. A week starts on Monday."""
+    timezone: Zone = "UTC"
+    """Whose midnight ends a window. A time that names no zone is taken to be in this one."""
 
 
 def is_model_uri(model: str) -> bool:

@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from fairpipe.fairness.core.config import Grouping, Measurement, Predictions, is_model_uri
+from fairpipe.fairness.core.config import Grouping, Measurement, Predictions, Windowing, is_model_uri
 from fairpipe.fairness.core.errors import ConfigError, listed, suggest
 from fairpipe.fairness.core.locations import Location, expand_home
 from fairpipe.fairness.core.metric_registry import DEFAULT_METRIC, check_rule, one_rule, resolve_metric
@@ -76,7 +76,7 @@ class Candidate(Settings):
         return shared.model_copy(update={"params": {}} | own if other else own)
 
 
-class PipelineConfig(Reading, Grouping):
+class PipelineConfig(Windowing, Reading, Grouping):
     """An audit: of a model that fairpipe trains (`training`), or of existing `predictions`."""
 
     replaced_keys: ClassVar[Mapping[str, str]] = {
@@ -116,6 +116,8 @@ class PipelineConfig(Reading, Grouping):
     """Its bound: the most for a gap, the least for a ratio. For a gap, 0.05 by default."""
     policy: Policy | None = None
     """Rules, in place of those two keys."""
+    alarm_rate: float = Field(0.05, ge=1e-6, le=0.5)
+    """For a monitor, the chance of any false alarm in a year of windows."""
 
     @field_validator("fairness_metric")
     @classmethod
@@ -126,6 +128,10 @@ class PipelineConfig(Reading, Grouping):
     def _consistent(self) -> Self:
         if self.training and self.predictions:
             raise ValueError("'training' and 'predictions' are two different audits. Keep one.")
+        if self.time is None and (idle := self.model_fields_set & {*Windowing.model_fields, "alarm_rate"}):
+            raise ValueError(f"{min(idle)!r} is a monitor's key. Name the column of times with 'time'.")
+        if self.time is not None and self.training:
+            raise ValueError("a monitor trains nothing. Put 'predictions' in place of 'training'.")
         if self.compare and (self.pipeline or not self.training):
             raise ValueError(
                 "'compare' needs 'training', and takes the place of 'pipeline'. Move steps into it."
@@ -151,7 +157,7 @@ class PipelineConfig(Reading, Grouping):
     def named_columns(self) -> list[str]:
         """The columns that the table must have."""
         own = (self.predictions.columns() if self.predictions else {}) | self.design_columns()
-        target = [self.training.target_column] if self.training else []
+        target = [self.training.target_column] if self.training else filter(None, [self.time])
         return [*self.sensitive, *self.controls, *own.values(), *target, *(self.features or ())]
 
     def measurement(self, min_group_size: int, random_state: int) -> Measurement:
@@ -163,6 +169,10 @@ class PipelineConfig(Reading, Grouping):
             adverse_impact=self.adverse_impact,
             lower_is_better=self.lower_is_better,
         )
+
+    def windowing(self) -> Windowing:
+        """The part of the config that defines a monitor's windows."""
+        return Windowing(**{key: getattr(self, key) for key in Windowing.model_fields})
 
     def grouping(self) -> Grouping:
         """The part of the config that defines the groups."""

@@ -71,6 +71,14 @@ class Part(NamedTuple):
     path: tuple[str, ...] = ()
 
 
+class Piece(NamedTuple):
+    """Some rows of a source, with its schema."""
+
+    stamp: str
+    """While it is the same, so are the rows."""
+    source: "DataSource"
+
+
 @dataclass
 class JoinedTable:
     """A table that gave a source some of its columns."""
@@ -148,6 +156,10 @@ class DataSource(ABC):
         """
         return None
 
+    def distinct_days(self, positions: Sequence[int], timezone: str) -> Batches | None:
+        """As `distinct_rows`, where the first column holds times of which only the local day matters."""
+        return None
+
     def relation(self, connection: "DuckDBPyConnection") -> "DuckDBPyRelation | None":
         """The rows as DuckDB reads them by itself, if it can. Its columns are those of `schema`, in order."""
         return None
@@ -169,6 +181,10 @@ class DataSource(ABC):
     def split(self, most: int) -> Sequence["DataSource"]:
         """Consecutive runs of the rows, with the schema of the whole."""
         return [self]
+
+    def pieces(self) -> Sequence[Piece] | None:
+        """All the rows, cut so that most pieces stay as they are when rows are added. None if it cannot tell."""
+        return [Piece(self.file.stamp(), self)] if self.file else None
 
     def holder_of(self, column: str) -> "DataSource":
         """The source in which a column is written."""

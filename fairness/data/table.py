@@ -1,6 +1,7 @@
 """The table that every command reads, whatever format it came in."""
 
 import copy
+import hashlib
 import logging
 import os
 from collections import defaultdict, deque
@@ -41,6 +42,10 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 R = TypeVar("R")
 Missing = Mapping[str, Sequence[str | float]]
+Findings = tuple[R, list[Notice], dict[str, Extremes]]
+"""A partition's result, with what was noticed in its cells."""
+_MOST_ALIKE = 8
+"""The most notices of one kind that partitions add."""
 
 
 class Table:
@@ -67,6 +72,7 @@ class Table:
         self.value_labels = ValueLabels(source)
         self._extremes: dict[str, Extremes] | None = None
         """In a partition, what the whole table needs in order to look for such codes."""
+        self._may_be_empty = False
 
     @property
     def _source(self) -> DataSource:
@@ -86,11 +92,26 @@ class Table:
 
     def split(self, most: int) -> list["Table"]:
         """Up to `most` partitions of about equal size. They hold where their rows are, and no rows."""
-        pieces = [Table(source, self.reading) for source in self._source.split(most)]
-        for piece in pieces:
-            piece._names.agreeing, piece._codes.real = self._names.agreeing, self._codes.real
-            piece._extremes = {}
-        return pieces
+        return list(map(self._partition, self._source.split(most)))
+
+    def pieces(self, *, numeric: Collection[str] = ()) -> list[tuple[str, "Table"]] | None:
+        """Partitions, each with a stamp that changes if its cells do. None if the source cannot tell."""
+        self._find_marks(numeric)
+        if not (pieces := self._source.pieces()):
+            return None
+        source = self._source
+        shared = [source.schema, source.value_labels, {name: sorted(m) for name, m in source.marks.items()}]
+        read_as = hashlib.sha256(ascii(shared).encode()).hexdigest()
+        tables = [self._partition(piece.source) for piece in pieces]
+        for table in tables:
+            table._may_be_empty = True
+        return [(f"{piece.stamp} {read_as}", table) for piece, table in zip(pieces, tables, strict=True)]
+
+    def _partition(self, source: DataSource) -> "Table":
+        piece = Table(source, self.reading)
+        piece._names.agreeing, piece._codes.real = self._names.agreeing, self._codes.real
+        piece.value_labels, piece._extremes = self.value_labels, {}
+        return piece
 
     def with_matches(self) -> "Table":
         """The table with a last column for each joined one, which says whether a row has a match there."""
@@ -115,11 +136,16 @@ class Table:
         self._find_marks(numeric)
         if self.spread is None:
             yield function(self)
-            return
+        else:
+            yield from self.gather(self.spread(partial(with_findings, function), self))
+
+    def gather(self, parts: Iterable["Findings[R]"]) -> Iterator[R]:
+        """The results of all the partitions. What was noticed in each is noted of the whole."""
         whole: dict[str, Extremes] = defaultdict(Extremes)
-        for result, notices, extremes in self.spread(partial(_with_findings, function), self):
+        for result, notices, extremes in parts:
             for notice in notices:
-                self._source.note(notice.code, notice.message)
+                if sum(other.code == notice.code for other in self.notices) < _MOST_ALIKE:
+                    self._source.note(notice.code, notice.message)
             for name, found in extremes.items():
                 whole[name].merge(found)
             yield result
@@ -214,15 +240,20 @@ class Table:
         numeric: Collection[str] = (),
         counts: Collection[str | None] = (),
         ids: Collection[str] = (),
+        timezone: str | None = None,
     ) -> Iterator[tuple[pa.RecordBatch, Floats | None]]:
         """As `batches`, for a reader to whom order is nothing. Each has how often its rows occur, or None.
 
-        The source groups the rows if it can, but not by ids or numbers, which are many.
+        The source groups the rows if it can, but not by ids or numbers, which are many. With a `timezone`,
+        the first column holds times, of which only the day on that clock matters.
         """
         names = [self.resolve(name, "The audit") for name in columns]
         positions = [self._names.positions[name][0] for name in names]
-        if numeric or ids or (runs := self._source.distinct_rows(positions)) is None:
-            batches = self.batches(columns, numeric=numeric, counts=counts, ids=ids)
+        source = self._source
+        group = partial(source.distinct_days, timezone=timezone) if timezone else source.distinct_rows
+        if numeric or ids or (runs := group(positions)) is None:
+            plain = [*ids, columns[0]] if timezone else ids
+            batches = self.batches(columns, numeric=numeric, counts=counts, ids=plain)
             yield from ((batch, None) for batch in batches)
             return
         empty = True
@@ -231,7 +262,7 @@ class Table:
             batch = pa.RecordBatch.from_arrays(list(map(self._cells, arrays, names)), list(columns))
             yield batch, raw_values(times.cast(pa.float64()))
             empty = False
-        if empty:
+        if empty and not self._may_be_empty:
             raise self._no_rows()
 
     def _batches(
@@ -262,7 +293,7 @@ class Table:
                 arrays[i] = self._codes.blank(self._numbers(arrays[i], names[i], reader, row), names[i])
             row += len(arrays[0])
             yield pa.RecordBatch.from_arrays(arrays, names=list(columns))
-        if row == self._source.first_row:
+        if row == self._source.first_row and not self._may_be_empty:
             raise self._no_rows()
 
     def _refuse_nested(self, names: Sequence[str], arrays: Sequence[pa.Array]) -> None:
@@ -339,9 +370,7 @@ class Table:
         return DataError(f"{self.name} has no rows of data. Give a table with a header and at least one row.")
 
 
-def _with_findings(
-    function: Callable[[Table], R], piece: Table
-) -> tuple[R, list[Notice], dict[str, Extremes]]:
+def with_findings(function: Callable[[Table], R], piece: Table) -> Findings[R]:
     return function(piece), piece.notices, piece._extremes or {}
 
 

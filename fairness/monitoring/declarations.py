@@ -4,11 +4,10 @@ import os
 import re
 from pathlib import Path
 from typing import Annotated, Any, Self
-from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
-from fairpipe.fairness.core.errors import suggest
+from fairpipe.fairness.core.config import Zone
 from fairpipe.fairness.core.locations import absolute, expand_home, refuse_password
 from fairpipe.fairness.core.settings import Settings, Text, Texts, load_settings
 from fairpipe.fairness.monitoring.history import read_report
@@ -19,16 +18,6 @@ ON_DEMAND = "on-demand"
 """The name of the deployments that take any config."""
 _TABLES = {"data", "join"}
 _PATH_OPTIONS = ("model", "benchmark", "root", "policy", "output_dir", "transcripts_out", "report_md")
-
-
-def _known_zone(name: str) -> str:
-    try:
-        ZoneInfo(name)
-    except (LookupError, ValueError, OSError):
-        raise ValueError(
-            f"there is no time zone {name!r}. {suggest(name, sorted(available_timezones()))}"
-        ) from None
-    return name
 
 
 def is_url(target: str) -> bool:
@@ -43,7 +32,6 @@ def _targets(targets: list[str]) -> list[str]:
     return targets
 
 
-Zone = Annotated[str, AfterValidator(_known_zone)]
 Targets = Annotated[Texts, AfterValidator(_targets)]
 
 

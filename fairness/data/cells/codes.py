@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -46,8 +46,12 @@ class Suspect(NamedTuple):
 class Extremes:
     """The lowest and highest values of a column, each with its rows. Those of partitions add up."""
 
-    def __init__(self) -> None:
-        self._rows: Counter[float] = Counter()
+    def __init__(self, ends: Iterable[tuple[float, int]] = ()) -> None:
+        self._rows: Counter[float] = Counter(dict(ends))
+
+    @property
+    def ends(self) -> list[tuple[float, int]]:
+        return list(self._rows.items())
 
     def add(self, values: pa.Array) -> "Extremes":
         """Take in a run of float64."""

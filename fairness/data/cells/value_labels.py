@@ -21,6 +21,9 @@ class ValueLabels:
         if notice:
             self._source.note("value_codes", notice)
 
+    def is_coded(self, column: str) -> bool:
+        return column in self._coded
+
     def shown(self, values: pa.Array, column: str) -> pa.Array:
         """Labels, unless the column's codes were asked for."""
         return self.codes(values, column) if column in self._coded else values

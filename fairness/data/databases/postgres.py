@@ -145,10 +145,25 @@ class Postgres(Session):
         self._run(f"close {cursor}")
 
     def groups(self, positions: Sequence[int]) -> Batches | None:
+        return self._grouped(self._cells_at(positions), positions)
+
+    def days(self, positions: Sequence[int], timezone: str) -> Batches | None:
+        day, kind = self._cells[positions[0]], self._columns[positions[0]].type
+        if pa.types.is_timestamp(kind) and not kind.tz:
+            day = f"date_trunc('day', {day})"
+        elif pa.types.is_timestamp(kind):
+            # A name such as CET is a fixed offset here, and has summer time elsewhere.
+            if not re.fullmatch(r"UTC|[\w/+-]+/[\w+-]+", timezone):
+                return None
+            # Noon is a time that every day has, and has once.
+            noon = f"date_trunc('day', {day} at time zone '{timezone}') + interval '12 hours'"
+            day = f"({noon}) at time zone '{timezone}'"
+        return self._grouped(f"{day}, {self._cells_at(positions[1:])}", positions)
+
+    def _grouped(self, cells: str, positions: Sequence[int]) -> Batches | None:
         if not self._steady:
             return None
         # Not by a cursor, for which the server would use one core.
-        cells = self._cells_at(positions)
         grouped = (
             f"select {_record(f'{cells}, count(*)')} {self._from} group by {cells} limit {MAX_GROUPS + 1}"
         )

@@ -51,6 +51,10 @@ class Session(ABC):
         """As `DataSource.distinct_rows`. Values are equal only if they are written alike."""
         return None
 
+    def days(self, positions: Sequence[int], timezone: str) -> Batches | None:
+        """As `DataSource.distinct_days`."""
+        return None
+
     def close(self) -> None:
         self.held.close()
 

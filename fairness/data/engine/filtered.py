@@ -1,8 +1,9 @@
 """The rows of any source of which an expression is true. They are tested as they stream by."""
 
+import copy
 import re
 from collections import deque
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -17,7 +18,7 @@ from fairpipe.fairness.data.engine.condition import Condition
 from fairpipe.fairness.data.engine.derived import Derived
 from fairpipe.fairness.data.engine.operands import OperandReader
 from fairpipe.fairness.data.names import ColumnNames
-from fairpipe.fairness.data.source import Batches, DataSource, gathered
+from fairpipe.fairness.data.source import Batches, DataSource, Piece, gathered
 
 _MOST_HEAD_ROWS = 1 << 20
 
@@ -33,8 +34,12 @@ class Filtered(Derived):
         super().__init__([source], [how.where, how.date_format, condition.clock])
         self.unfiltered = source
         self._codes = named_codes(source, how.missing)
+        self._of_whole: list[OperandReader] | None = None
+        """In a piece, the readers of the whole table, which say what kind of value a column holds."""
 
     def _readers(self) -> list[OperandReader]:
+        if self._of_whole is not None:
+            return list(map(copy.copy, self._of_whole))
         source, words = self._parts[0], self._condition.words
         return [
             OperandReader(one, source, self._codes, words, self._date_format(one.column))
@@ -65,12 +70,20 @@ class Filtered(Derived):
         self._report(*counts)
 
     def distinct_rows(self, positions: Sequence[int]) -> Batches | None:
+        return self._grouped(positions, self._parts[0].distinct_rows)
+
+    def distinct_days(self, positions: Sequence[int], timezone: str) -> Batches | None:
+        return self._grouped(positions, partial(self._parts[0].distinct_days, timezone=timezone))
+
+    def _grouped(
+        self, positions: Sequence[int], group: Callable[[Sequence[int]], Batches | None]
+    ) -> Batches | None:
         """The source groups by the expression's columns too, and each group is tested once."""
         readers = self._readers()
         kinds = [self.schema[reader.position].type for reader in readers]
         if any(pa.types.is_floating(kind) or pa.types.is_timestamp(kind) for kind in kinds):
             return None  # There would be about as many groups as rows.
-        runs = self._parts[0].distinct_rows(read := _with_operands(positions, readers))
+        runs = group(read := _with_operands(positions, readers))
         return runs and self._kept_groups(runs, read, readers, positions)
 
     def _kept_groups(
@@ -101,6 +114,22 @@ class Filtered(Derived):
                 return [run[read.index(at)].filter(keep)[:rows] for at in positions]
         return super().head(positions, rows)
 
+    def pieces(self) -> Sequence[Piece] | None:
+        if not (pieces := self._parts[0].pieces()):
+            return None
+        readers = self._readers()
+        recipe = [self._recipe, [reader.settled() for reader in readers]]
+        where = " ".join(self._condition.text.split())
+        self.note(
+            "filtered_rows", f"Of {self.name}, only the rows that the filter keeps are counted: {where}."
+        )
+        return [Piece(f"{stamp} {recipe}", self._of(source, readers)) for stamp, source in pieces]
+
+    def _of(self, source: DataSource, readers: list[OperandReader]) -> "Filtered":
+        piece = copy.copy(self)
+        piece._parts, piece.notices, piece._of_whole = [source], source.notices, readers
+        return piece
+
     def place_of(self, row: int, column: str) -> str:
         return f"column {column!r} of {self.holder_of(column).name}, in row {row:,} of those that are kept"
 
@@ -108,6 +137,8 @@ class Filtered(Derived):
         return self._parts[0].holder_of(column)
 
     def _report(self, rows: int, kept: int, open_: int) -> None:
+        if self._of_whole is not None:
+            return
         where = " ".join(self._condition.text.split())
         blanks = f" Blank cells leave it undecided in {open_:,} rows, which are not kept." * bool(open_)
         if rows and not kept:

@@ -56,6 +56,10 @@ class OperandReader:
         dated = pc.match_substring_regex(cells, r"(?i)^(\d+|[a-z]+)[-/. ]+(\d+|[a-z]+)[-/., ]+\d\d")
         return "date" if 2 * dated.true_count > len(cells) else "text"
 
+    def settled(self) -> str:
+        """What it takes the column to hold."""
+        return self._kind if is_text(self._source.schema[self.position].type) else ""
+
     def _first_runs(self) -> Iterator[pa.Array]:
         yield from (
             self._codes.blank(run, self._name) for run in self._source.head([self.position], _SAMPLED)

@@ -10,7 +10,7 @@ from fairpipe.fairness.core.errors import DataError
 from fairpipe.fairness.data.arrow.arrays import is_text
 from fairpipe.fairness.data.engine.derived import Derived
 from fairpipe.fairness.data.nested.records import MOST_FIELDS, BrokenCellError, Records
-from fairpipe.fairness.data.source import Batches, Column, DataSource, Part, first_rows, name_key
+from fairpipe.fairness.data.source import Batches, Column, DataSource, Part, Piece, first_rows, name_key
 
 T = TypeVar("T")
 _SAMPLE_ROWS = 200
@@ -99,6 +99,10 @@ class WithFields(Derived):
 
     def split(self, most: int) -> Sequence[DataSource]:
         return [WithFields(piece, self.schema, self.added) for piece in self.whole.split(most)]
+
+    def pieces(self) -> Sequence[Piece] | None:
+        pieces = self.whole.pieces()
+        return pieces and [Piece(stamp, WithFields(one, self.schema, self.added)) for stamp, one in pieces]
 
     def fingerprint(self) -> str:
         return self._whole.fingerprint()

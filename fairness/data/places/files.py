@@ -4,9 +4,11 @@ import bz2
 import codecs
 import gzip
 import lzma
+import os
 import re
 import shutil
 import sys
+import time
 import weakref
 import zipfile
 import zlib
@@ -82,6 +84,16 @@ class OnDisk:
     def digest(self) -> str:
         return file_digest(self.path)
 
+    def stamp(self) -> str:
+        """What changes whenever the content does. Unlike a digest, it seldom takes reading the file."""
+        with reading(self.path.name):
+            stat = self.path.stat()
+        # A second write within one tick of the file system's clock would leave its times as they are.
+        tick = 0.05 if stat.st_ctime_ns % 10**9 else 2
+        if os.name == "nt" or time.time() - stat.st_ctime < tick:
+            return self.digest()
+        return f"{stat.st_ino} {stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}"
+
 
 def _as_utf8(blocks: Iterable[bytes], encoding: str, *, guessed: bool) -> Iterator[bytes]:
     is_utf8 = codecs.lookup(encoding).name.startswith("utf-8")
@@ -123,6 +135,7 @@ class File:
                     self._path = self._spool(pipe)
             self._unpack = self._unpacker()
         self._opened_as = OnDisk.at(self._path)
+        self._in_place = isinstance(content, Path) and self._path == content.absolute()
         with self.open() as file:
             self.head: bytes = file.read(4096)
 
@@ -202,6 +215,9 @@ class File:
     def digest(self) -> str:
         """The SHA-256 of the bytes as they are stored."""
         return file_digest(self._path)
+
+    def stamp(self) -> str:
+        return self._opened_as.stamp() if self._in_place else self.digest()
 
     @cached_property
     def start(self) -> str:

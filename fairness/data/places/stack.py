@@ -12,7 +12,7 @@ from fairpipe.fairness.core.errors import DataError, listed
 from fairpipe.fairness.data.arrow.arrays import CODED_TEXT, as_text, is_text, strings, trimmed
 from fairpipe.fairness.data.arrow.conversion import converted, ones, repeated, widest_type
 from fairpipe.fairness.data.cells.numbers import TWO_WAYS, NumberColumn, file_mark
-from fairpipe.fairness.data.source import Batches, Column, DataSource, name_key
+from fairpipe.fairness.data.source import Batches, Column, DataSource, Piece, name_key
 
 _NOTICES_SHOWN = 3
 _Key = tuple[str, int]
@@ -130,6 +130,21 @@ class Stack(DataSource):
                 yield [*(self._column(member, at, arrays, False) for at in positions), times.cast(pa.int64())]
             member.check()
         self._pass_notices()
+
+    def pieces(self) -> Sequence[Piece] | None:
+        files = [member.source.file for member in self._members if member.source.file]
+        if len(files) < len(self._members):
+            return None
+        return [
+            Piece(f"{file.name} {file.stamp()} {member.constants}", self._only(member))
+            for file, member in zip(files, self._members, strict=True)
+        ]
+
+    def _only(self, member: Member) -> "Stack":
+        alone = Stack(self.name, [member])
+        alone._keys, alone.schema, alone.value_labels = self._keys, self.schema, self.value_labels
+        alone.aliases = self.aliases
+        return alone
 
     def place_of(self, row: int, column: str) -> str:
         before = max((start for start in self._starts if start < row), default=0)

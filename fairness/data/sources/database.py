@@ -84,8 +84,10 @@ class Database(DataSource):
         return first_rows(self._session.rows(positions, rows), rows)
 
     def distinct_rows(self, positions: Sequence[int]) -> Batches | None:
-        runs = self._session.groups(positions)
-        return None if runs is None else (list(map(_coded, run)) for run in runs)
+        return _coded_runs(self._session.groups(positions))
+
+    def distinct_days(self, positions: Sequence[int], timezone: str) -> Batches | None:
+        return _coded_runs(self._session.days(positions, timezone))
 
     def fingerprint(self) -> str:
         return self._digest
@@ -106,6 +108,10 @@ class Database(DataSource):
 
     def close(self) -> None:
         self._closer()
+
+
+def _coded_runs(runs: Batches | None) -> Batches | None:
+    return None if runs is None else (list(map(_coded, run)) for run in runs)
 
 
 def _coded(values: pa.Array) -> pa.Array:

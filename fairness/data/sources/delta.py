@@ -9,11 +9,14 @@ from pathlib import Path
 import pyarrow as pa
 
 from fairpipe.fairness.core.errors import DataError, FairpipeError, missing_extra
+from fairpipe.fairness.data.arrow.arrays import CODED_TEXT, is_text
 from fairpipe.fairness.data.arrow.conversion import as_stored
 from fairpipe.fairness.data.engine.connection import quoted
-from fairpipe.fairness.data.places.listing import DELTA_LOG
+from fairpipe.fairness.data.places.files import OnDisk
+from fairpipe.fairness.data.places.listing import DELTA_LOG, Listing
 from fairpipe.fairness.data.places.stored import is_folder_at
-from fairpipe.fairness.data.source import Batches, Column, DataOrigin, DataSource
+from fairpipe.fairness.data.source import Batches, Column, DataOrigin, DataSource, Piece
+from fairpipe.fairness.data.sources.parquet import Parquet
 
 
 def open_if_own(origin: DataOrigin) -> DataSource | None:
@@ -37,6 +40,7 @@ class Delta(DataSource):
 
     def __init__(self, place: Path | str, name: str) -> None:
         super().__init__(name)
+        self._place = place
         try:
             from deltalake import DeltaTable
         except ImportError:
@@ -88,6 +92,24 @@ class Delta(DataSource):
     def distinct_rows(self, positions: Sequence[int]) -> Batches | None:
         nested = any(pa.types.is_nested(self.schema[at].type) for at in positions)
         return None if nested else self._runs(positions, (), grouped=True)
+
+    def pieces(self) -> Sequence[Piece]:
+        """Its files, if they are plain Parquet on disk: no row of theirs is deleted, and no column renamed."""
+        whole, protocol = [Piece(self.fingerprint(), self)], self._table.protocol()
+        features = set(protocol.reader_features or ()) - {"timestampNtz"}
+        if isinstance(self._place, str) or protocol.min_reader_version == 2 or features:
+            return whole
+        paths = sorted(map(Path, self._table.file_uris()))
+        if not all(path.is_relative_to(self._place) and path.is_file() for path in paths):
+            return whole
+        files = {path.relative_to(self._place).as_posix(): OnDisk.at(path) for path in paths}
+        plain = Parquet(Listing(self._place, self.name, files, ()), list(files))
+        by_folder = self._table.metadata().partition_columns
+        zoned = any(name in by_folder and pa.types.is_timestamp(kind) for name, kind in self.schema)
+        if zoned or not set(self.names) <= set(plain.names):
+            return whole
+        stored = [Column(name, CODED_TEXT if is_text(kind) else kind) for name, kind in self.schema]
+        return plain.typed_as(stored).pieces()
 
     def fingerprint(self) -> str:
         """By the log alone: a version never changes, nor do its files."""

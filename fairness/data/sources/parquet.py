@@ -1,12 +1,15 @@
 """Parquet files and folders. `pyarrow.dataset` is not used: it imports pandas and reads far ahead."""
 
 import copy
+import hashlib
 from collections import Counter
-from collections.abc import Collection, Generator, Iterator, Sequence
+from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import groupby
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
@@ -15,9 +18,9 @@ from fairpipe.fairness.core.errors import DataError, listed
 from fairpipe.fairness.data.arrow.arrays import CODED_TEXT, as_text, is_text
 from fairpipe.fairness.data.arrow.conversion import PANDAS_INDEX, converted, repeated, widest_type
 from fairpipe.fairness.data.arrow.distinct import distinct_codes, has_codes
-from fairpipe.fairness.data.arrow.threads import THREADS, interleaved, prefetched
+from fairpipe.fairness.data.arrow.threads import THREADS, interleaved, mapped, prefetched
 from fairpipe.fairness.data.nested.fields import dug, holders, plain_holders
-from fairpipe.fairness.data.places.files import PARQUET_MAGIC, File, OnDisk, reading
+from fairpipe.fairness.data.places.files import BLOCK_BYTES, PARQUET_MAGIC, File, OnDisk, reading
 from fairpipe.fairness.data.places.listing import Listing, Stored, partition_of
 from fairpipe.fairness.data.source import (
     BATCH_BYTES,
@@ -27,6 +30,7 @@ from fairpipe.fairness.data.source import (
     DataOrigin,
     DataSource,
     Part,
+    Piece,
     first_rows,
 )
 
@@ -34,6 +38,8 @@ if TYPE_CHECKING:
     import pyarrow.parquet as pq
     from duckdb import DuckDBPyConnection, DuckDBPyRelation
 
+_PIECE_ROWS = 1 << 19
+"""Row groups are taken together up to this many rows, since each piece reads the file's whole footer."""
 _Key = tuple[str, int]
 """A column's name, and how many columns of that name precede it."""
 
@@ -107,6 +113,18 @@ def _rows_that_fit(footer: "pq.FileMetaData", row_groups: dict[int, int], stored
     return int(rows * BATCH_BYTES // (size + 1) + 1)
 
 
+def _stamp(path: Path, footer: "pq.FileMetaData", row_groups: Iterable[int]) -> str:
+    """A digest of the pages of these row groups, wherever in the file they lie."""
+    digest = hashlib.sha256()
+    with reading(path.name), path.open("rb") as file:
+        for group in map(footer.row_group, row_groups):
+            for chunk in map(group.column, range(footer.num_columns)):
+                file.seek(chunk.dictionary_page_offset or chunk.data_page_offset)
+                for left in range(chunk.total_compressed_size, 0, -BLOCK_BYTES):
+                    digest.update(file.read(min(left, BLOCK_BYTES)))
+    return digest.hexdigest()
+
+
 class Parquet(DataSource):
     """One Parquet file, or all those under a folder, with `name=value` folders as columns."""
 
@@ -131,10 +149,10 @@ class Parquet(DataSource):
         self._types = {key: widest_type(found) for key, found in kinds.items()}
         self.schema = [Column(name, kind) for (name, _), kind in self._types.items()]
         shared = set(kinds).intersection(*(part.columns for part in self._parts))
-        if partial := [key[0] for key in kinds if key not in shared]:
+        if lacking := [key[0] for key in kinds if key not in shared]:
             self.note(
                 "differing_schemas",
-                f"Some files of {self.name} lack {listed(partial)}, so their rows are blank there.",
+                f"Some files of {self.name} lack {listed(lacking)}, so their rows are blank there.",
             )
 
     def note(self, code: str, message: str) -> None:
@@ -154,6 +172,36 @@ class Parquet(DataSource):
                 shares.setdefault(before * most // total, []).append((place, group, before))
                 before += rows
         return [self._piece(share) for share in shares.values()] or [self._piece([])]
+
+    def pieces(self) -> Sequence[Piece]:
+        """The files of a folder, or runs of one file's row groups."""
+        shares: dict[int, list[tuple[int, int, int]]] = {}
+        before = 0
+        for place, part in enumerate(self._parts):
+            for group, rows in part.row_groups.items():
+                own = place if self.listing else before // _PIECE_ROWS
+                shares.setdefault(own, []).append((place, group, before))
+                before += rows
+        pieces = list(map(self._piece, shares.values()))
+        return list(map(Piece, self._stamps([piece._parts[0] for piece in pieces]), pieces))
+
+    def _stamps(self, parts: Sequence[_Part]) -> Iterator[str]:
+        whole = self._parts[0]
+        if self.listing or not isinstance(whole.file, OnDisk):
+            for part in parts:
+                stamp = part.file.stamp() if isinstance(part.file, OnDisk) else part.file.digest()
+                yield f"{part.label} {stamp}"
+            return
+        with _opened(whole.file, whole.label) as file:
+            stamp_of = partial(_stamp, whole.file.path, file.metadata)
+            yield from mapped(stamp_of, (part.row_groups for part in parts))
+
+    def typed_as(self, schema: Sequence[Column]) -> "Parquet":
+        """With these columns alone, which it must have. Those that folders name stay text."""
+        by_folder = {key for part in self._parts for key in part.partition}
+        self._types = {(name, 0): CODED_TEXT if (name, 0) in by_folder else kind for name, kind in schema}
+        self.schema = [Column(name, kind) for (name, _), kind in self._types.items()]
+        return self
 
     def _piece(self, share: Sequence[tuple[int, int, int]]) -> "Parquet":
         piece = copy.copy(self)

@@ -1,6 +1,6 @@
 """One pass over the rows of a table of predictions, which tallies their values as they are written."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -16,6 +16,7 @@ from fairpipe.fairness.groups import naming as groups
 from fairpipe.fairness.predictions.counting import labels
 from fairpipe.fairness.predictions.counting.selection import Selection
 from fairpipe.fairness.predictions.counting.tally import Tally
+from fairpipe.fairness.predictions.counting.windows import MAX_WINDOWS, WindowColumn
 from fairpipe.fairness.predictions.designs.ledger import Ledger, Page, page_of, survey_weights
 
 MAX_GROUP_STRATA = 200_000
@@ -57,6 +58,7 @@ class TallyPlan:
     regression: bool
     keeps_scores: bool
     design: Design | None
+    windows: WindowColumn | None = None
 
     @property
     def grouped(self) -> list[str]:
@@ -72,13 +74,14 @@ class TallyPlan:
         return [
             *(_group_key(column, self.grouping) for column in self.grouped),
             *([_sampled_key(weight)] if (weight := self.grouping.survey_weight) else []),
+            *([_window_key(self.windows)] if self.windows else []),
             _label_key(self.predictions.y_true, self.regression),
-            _decision_key(self.predictions, self.selection),
+            _decision_key(self.predictions, self.selection, self.windows),
         ]
 
 
 @dataclass(frozen=True)
-class _Tallied:
+class Tallied:
     """A partition's cells, before anything is made of their values."""
 
     tally: Tally
@@ -87,6 +90,14 @@ class _Tallied:
     ends: set[float]
     """One score if all are equal, or else several."""
     pages: list[Page]
+
+
+Scanner = Callable[[Table, TallyPlan], Iterable[Tallied]]
+"""Gives the tallies of a table's partitions."""
+
+
+def _window_key(windows: WindowColumn) -> TallyKey:
+    return TallyKey(windows.encode, windows.name, MAX_WINDOWS, windows.too_many)
 
 
 def _group_key(column: str, grouping: Grouping) -> TallyKey:
@@ -104,6 +115,17 @@ def _class_key(column: str) -> TallyKey:
 def _threshold_key(column: str, cutoff: float) -> TallyKey:
     def read(batch: pa.RecordBatch) -> _Encoded:
         values = as_written(finite(batch, column), [cutoff])
+        return (values >= cutoff).view(np.int8) + 2 * np.isnan(values).view(np.int8), _ZERO_ONE
+
+    return TallyKey(read)
+
+
+def _moving_threshold_key(
+    column: str, cutoffs: Mapping[int | None, float], windows: WindowColumn
+) -> TallyKey:
+    def read(batch: pa.RecordBatch) -> _Encoded:
+        (codes, starts), values = windows.encode(batch), finite(batch, column)
+        cutoff = np.array([cutoffs.get(start, np.inf) for start in starts])[codes]
         return (values >= cutoff).view(np.int8) + 2 * np.isnan(values).view(np.int8), _ZERO_ONE
 
     return TallyKey(read)
@@ -138,21 +160,27 @@ def _label_key(column: str | None, regression: bool) -> TallyKey:
     return _threshold_key(column, np.inf) if regression else _class_key(column)
 
 
-def _decision_key(predictions: Predictions, selection: Selection | None) -> TallyKey:
+def _decision_key(
+    predictions: Predictions, selection: Selection | None, windows: WindowColumn | None
+) -> TallyKey:
     if predictions.y_pred:
         return _class_key(predictions.y_pred)
+    if windows and selection and selection.by_window:
+        return _moving_threshold_key(str(predictions.score), selection.by_window, windows)
     return _threshold_key(str(predictions.score), selection.cutoff if selection else np.inf)
 
 
-def tally_table(table: Table, plan: TallyPlan, keys: list[TallyKey]) -> tuple[Tally, Ledger, bool]:
+def tally_table(
+    table: Table, plan: TallyPlan, keys: list[TallyKey], scanner: Scanner
+) -> tuple[Tally, Ledger, bool]:
     """The tally and ledger of all partitions in the codes of `keys`, and whether all scores are equal."""
     tally, ends, pages = Tally(len(keys)), set[float](), list[Page]()
     keys = [*keys, _stratum_key(plan.grouping.survey_strata)]
 
-    def translate(part: _Tallied, cells: list[Ints]) -> list[Ints]:
+    def translate(part: Tallied, cells: list[Ints]) -> list[Ints]:
         return [keys[i].translate(codes, part.values[i]) for i, codes in enumerate(cells)]
 
-    for part in table.scan(partial(_scan, plan), numeric=plan.numeric):
+    for part in scanner(table, plan):
         tally.merge(part.tally, partial(translate, part))
         pages += [page.translated(partial(translate, part)) for page in part.pages]
         ends |= part.ends
@@ -162,14 +190,29 @@ def tally_table(table: Table, plan: TallyPlan, keys: list[TallyKey]) -> tuple[Ta
 
 def _check_size(tally: Tally, plan: TallyPlan) -> None:
     if len(tally.n) > 10 * MAX_GROUP_STRATA:
+        if plan.windows:
+            raise DataError(
+                f"by {' & '.join(plan.grouped)} and by window, the rows make over {10 * MAX_GROUP_STRATA:,} "
+                "cells, the limit. Take a longer `window`, or fewer years with `where`."
+            )
         raise groups.too_many_groups(" & ".join(plan.grouped))
 
 
-def _scan(plan: TallyPlan, table: Table) -> _Tallied:
+def scan_whole(table: Table, plan: TallyPlan) -> Iterable[Tallied]:
+    return table.scan(partial(_with_progress, plan), numeric=plan.numeric)
+
+
+def _with_progress(plan: TallyPlan, table: Table) -> Tallied:
+    with progress(f"Counting {table.name}") as advance:
+        return scan_partition(plan, advance, table)
+
+
+def scan_partition(plan: TallyPlan, advance: Callable[[int], None], table: Table) -> Tallied:
     y_true, score, weight = plan.predictions.y_true, plan.predictions.score, plan.predictions.weight
     numeric, regression, unit = plan.numeric, plan.regression, plan.grouping.unit_column
     keys = [*plan.keys(), _stratum_key(plan.grouping.survey_strata)]
-    columns = list(dict.fromkeys(filter(None, [*(key.column for key in keys), *numeric, unit])))
+    time, timezone = (plan.windows.name, plan.windows.timezone) if plan.windows else (None, None)
+    columns = list(dict.fromkeys(filter(None, [time, *(key.column for key in keys), *numeric, unit])))
     tally, ends, pages = Tally(len(keys) - 1), set[float](), list[Page]()
 
     def add(batch: pa.RecordBatch, times: Floats | None) -> None:
@@ -188,12 +231,10 @@ def _scan(plan: TallyPlan, table: Table) -> _Tallied:
         if plan.design:
             pages.append(page_of(batch, plan.design, codes, values, n).translated(translate))
 
-    with progress(f"Counting {table.name}") as advance:
-        for batch, times in table.counted(
-            columns, numeric=numeric, counts=[weight], ids=[unit] if unit else []
-        ):
-            if len(batch):
-                add(batch, times)
-                advance(len(batch) if times is None else int(times.sum()))
-            _check_size(tally, plan)
-    return _Tallied(tally, [list(key.seen) for key in keys], ends, pages)
+    ids = [unit] if unit else []
+    for batch, times in table.counted(columns, numeric=numeric, counts=[weight], ids=ids, timezone=timezone):
+        if len(batch):
+            add(batch, times)
+            advance(len(batch) if times is None else int(times.sum()))
+        _check_size(tally, plan)
+    return Tallied(tally, [list(key.seen) for key in keys], ends, pages)

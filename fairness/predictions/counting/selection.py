@@ -1,15 +1,20 @@
 """From scores to decisions: a cut-off, the top k, or above the median."""
 
 import math
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from functools import partial, reduce
+
+import numpy as np
 
 from fairpipe.fairness.core.config import Predictions
 from fairpipe.fairness.core.errors import DataError
 from fairpipe.fairness.core.results import Doubt, Notice
-from fairpipe.fairness.data.arrow.batches import finite, row_counts
+from fairpipe.fairness.data.arrow.batches import Floats, finite, row_counts
 from fairpipe.fairness.data.table import Table
 from fairpipe.fairness.predictions.counting.tally import Tally, kth_largest, tally_between
+from fairpipe.fairness.predictions.counting.windows import WindowColumn
 
 _FEW_TIED, _WIDE_TIE = 5, 0.025
 """This share of all rows is 0.05 of a group that is half of them."""
@@ -24,13 +29,19 @@ class Selection:
     top_k: int | None = None
     last: float = math.nan
     """The score of the last of the top k."""
+    by_window: Mapping[int | None, float] = field(default_factory=dict)
+    """In place of `cutoff`, that of each window, by its first day."""
+
+    @property
+    def _tie(self) -> str:
+        return "the last score of a window" if self.by_window else f"the score {self.last:g}"
 
     def doubts(self, selected: int, rows: int) -> list[Doubt]:
         """A tie so wide that how it is broken could make or hide a gap."""
         if self.top_k is None or selected - self.top_k < max(_FEW_TIED, _WIDE_TIE * rows):
             return []
         message = (
-            f"So many rows tie at the score {self.last:g} that {selected:,} are counted as selected, not "
+            f"So many rows tie at {self._tie} that {selected:,} are counted as selected, not "
             f"{self.top_k:,}. Give the real decisions with --y-pred, or draw the line with --cutoff."
         )
         return [Doubt(code="top_k_ties", message=message)]
@@ -39,7 +50,7 @@ class Selection:
         if self.top_k is None or selected == self.top_k:
             return []
         message = (
-            f"{selected:,} rows are selected, not {self.top_k:,}: several tie at the score {self.last:g}, "
+            f"{selected:,} rows are selected, not {self.top_k:,}: several tie at {self._tie}, "
             "and the order of the rows must not decide between them."
         )
         return [Notice(code="top_k_ties", message=message)]
@@ -47,7 +58,7 @@ class Selection:
 
 def select(table: Table, predictions: Predictions, lower_is_better: bool = False) -> Selection | None:
     """The cut-off that the options stand for, over all the rows of the table."""
-    score, weight, top_k = predictions.score, predictions.weight, predictions.top_k
+    score, weight = predictions.score, predictions.weight
     if predictions.cutoff is not None:
         side = "<" if lower_is_better else ">="
         return Selection(predictions.cutoff, f"{score} {side} {predictions.cutoff:.15g}")
@@ -59,6 +70,45 @@ def select(table: Table, predictions: Predictions, lower_is_better: bool = False
     def between(low: int, high: int) -> Tally:
         parts = table.scan(partial(_between, columns, score, weight, low, high), numeric=columns)
         return reduce(Tally.merge, parts)
+
+    return _cut(predictions, between, lower_is_better)
+
+
+def select_by_window(
+    table: Table, predictions: Predictions, windows: WindowColumn, lower_is_better: bool
+) -> Selection:
+    """Each window has its own top k, share or median, so that later rows change no earlier decision."""
+    score, weight = str(predictions.score), predictions.weight
+    numeric = list(dict.fromkeys(filter(None, [score, weight])))
+    scores: dict[int | None, list[tuple[Floats, Floats | None]]] = defaultdict(list)
+    for batch in table.batches(
+        [windows.name, *numeric], numeric=numeric, counts=[weight], ids=[windows.name]
+    ):
+        (codes, starts), values, n = windows.encode(batch), finite(batch, score), row_counts(batch, weight)
+        order = np.argsort(codes, kind="stable")
+        for rows in np.split(order, np.flatnonzero(np.diff(codes[order])) + 1) if len(batch) else ():
+            scores[starts[codes[rows[0]]]].append((values[rows], None if n is None else n[rows]))
+    cutoffs, selected = {}, 0
+    for start, runs in scores.items():
+        if scored := int(sum(np.sum(~np.isnan(values) * (1 if n is None else n)) for values, n in runs)):
+            asked = predictions.model_copy(
+                update={"top_k": predictions.top_k and min(predictions.top_k, scored)}
+            )
+            own = _cut(asked, partial(tally_between, runs), lower_is_better)
+            cutoffs[start], selected = own.cutoff, selected + (own.top_k or 0)
+    if not cutoffs:
+        raise DataError(f"{score!r} has no scores. Check the column.")
+    if predictions.above_median:
+        who = f"{score} {'below' if lower_is_better else 'above'} the median"
+    else:
+        many = f"{predictions.top_k:,}" if predictions.top_k else f"{100 * (predictions.select_rate or 0):g}%"
+        who = f"the {'lowest' if lower_is_better else 'top'} {many} by {score}"
+    return Selection(math.nan, f"{who} of each {windows.period}", selected or None, by_window=cutoffs)
+
+
+def _cut(predictions: Predictions, between: Callable[[int, int], Tally], lower_is_better: bool) -> Selection:
+    """`between` tallies the scores whose ranks lie in a range."""
+    score, top_k = predictions.score, predictions.top_k
 
     def place(n: int) -> int:
         nonlocal top_k

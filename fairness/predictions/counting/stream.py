@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from fairpipe.fairness.core.config import Grouping, Predictions
+from fairpipe.fairness.core.config import Grouping, Predictions, Windowing
 from fairpipe.fairness.core.errors import ConfigError, DataError
 from fairpipe.fairness.core.metric_registry import METRICS
 from fairpipe.fairness.core.results import Doubt, Notice
@@ -20,9 +20,17 @@ from fairpipe.fairness.predictions.columns import resolve_predictions
 from fairpipe.fairness.predictions.counting import labels
 from fairpipe.fairness.predictions.counting.counts import Counts, Layout, ModelDoubt
 from fairpipe.fairness.predictions.counting.labelled_outcomes import settle_outcomes
-from fairpipe.fairness.predictions.counting.scan import MAX_GROUP_STRATA, TallyKey, TallyPlan, tally_table
-from fairpipe.fairness.predictions.counting.selection import select
+from fairpipe.fairness.predictions.counting.scan import (
+    MAX_GROUP_STRATA,
+    Scanner,
+    TallyKey,
+    TallyPlan,
+    scan_whole,
+    tally_table,
+)
+from fairpipe.fairness.predictions.counting.selection import Selection, select, select_by_window
 from fairpipe.fairness.predictions.counting.tally import cell_ids, fold, totals
+from fairpipe.fairness.predictions.counting.windows import WindowColumn, in_order
 from fairpipe.fairness.predictions.designs.finding import with_unit
 from fairpipe.fairness.predictions.designs.sampled import as_domain, design_of, places_of, with_design
 from fairpipe.fairness.predictions.favourable import ask_about_harm, turned_round
@@ -39,13 +47,15 @@ def count(
     positive_label: Names | None = None,
     *,
     lower_is_better: bool = False,
-    scores_are: Literal["estimates", "ranks"] | None = None,
+    scores_are: Literal["estimates", "ranks", "unused"] | None = None,
+    windowing: Windowing | None = None,
+    scanner: Scanner = scan_whole,
 ) -> Counts:
     """Reduce a table to its counts.
 
     Scores with no way to decide by them are estimates of a numeric label. `scores_are` says so outright,
-    or that they rank rows, which keeps them even with no label. In the counts 1 is favourable, even if
-    `lower_is_better`.
+    or that they rank rows, which keeps them even with no label, or that they are unused once they have
+    decided. In the counts 1 is favourable, even if `lower_is_better`.
     """
     grouping = groups.resolve_grouping(table, grouping)
     predictions = resolve_predictions(table, predictions)
@@ -57,7 +67,13 @@ def count(
     if positive_label is not None and not (predictions.y_true or predictions.y_pred):
         raise ConfigError("`positive_label` has no labels to apply to. Give `y_true`, or leave it out.")
     positive = settle_outcomes(table, [predictions.y_true, predictions.y_pred], positive_label)
-    selection = select(table, predictions, lower_is_better)
+    windows = windowing and WindowColumn(
+        table, windowing, [*grouping.sensitive, *predictions.columns().values()]
+    )
+    if windows and predictions.selects and predictions.cutoff is None:
+        selection: Selection | None = select_by_window(table, predictions, windows, lower_is_better)
+    else:
+        selection = select(table, predictions, lower_is_better)
     decided = bool(predictions.y_pred or selection)
     regression = not decided and scores_are != "ranks"
     if regression and scores_are is None:
@@ -69,10 +85,11 @@ def count(
             )
 
     grouping, found_unit = with_unit(table, grouping, predictions)
-    design, keeps_scores = design_of(grouping, predictions), bool(predictions.y_true or scores_are)
-    plan = TallyPlan(predictions, grouping, selection, regression, keeps_scores, design)
+    design = design_of(grouping, predictions)
+    keeps_scores = scores_are != "unused" and bool(predictions.y_true or scores_are)
+    plan = TallyPlan(predictions, grouping, selection, regression, keeps_scores, design, windows)
     grouped, keys = plan.grouped, plan.keys()
-    tally, ledger, constant_scores = tally_table(table, plan, keys)
+    tally, ledger, constant_scores = tally_table(table, plan, keys, scanner)
     rows = [
         np.bincount(codes, tally.n, len(key.seen)).tolist()
         for key, codes in zip(keys, tally.keys, strict=False)
@@ -84,7 +101,7 @@ def count(
     keep = np.all([found.kept[codes] for found, codes in zip(named, tally.keys, strict=False)], axis=0)
     if not keep.any():
         raise DataError(
-            "no row is left to audit. Check `groups`, and that the counts of `weight` are not all 0."
+            "no row is left to audit. Check `groups` and `where`, and that the counts of `weight` are not all 0."
         )
     if grouping.survey_weight:
         keep &= tally.keys[len(grouped)] == keys[len(grouped)].seen.get("1", -1)
@@ -116,24 +133,32 @@ def count(
     if grouping.controls:
         stratum, strata = _strata(grouping.controls, coded, tally.n[keep], notices)
     read = [*coded, stratum, *outcomes, tally.keys[-1][keep]]
+    starts: tuple[int, ...] = ()
+    if windows:
+        starts, places = in_order(list(keys[-3].seen), tally.keys[-4][keep])
+        read.insert(0, places)
     cells, n, low_bits = fold(read, tally.n[keep], tally.low_bits[:, keep])
+    window = cells.pop(0) if windows else None
     total = totals(cells[-1], n, low_bits, tally.shift)
     layout = Layout(
         attributes={column: found.names for column, found in zip(grouping.sensitive, named, strict=False)},
         control=" & ".join(grouping.controls) or None,
         strata=strata,
+        windows=starts,
         classes=classes.names,
         regression=regression,
         labelled=predictions.y_true is not None,
         decided=decided,
-        scored=predictions.score is not None,
+        scored=predictions.score is not None and scores_are != "unused",
         exact_scores=not tally.shift,
         constant_scores=constant_scores,
         doubts=tuple(ModelDoubt(doubt=doubt, metrics=_OF_DECISIONS) for doubt in doubts),
         notices=tuple(notices),
         provenance={"selected": selection.description} if selection else {},
     )
-    counts = Counts(layout, tuple(cells[:-4]), cells[-4], cells[-3], cells[-2], cells[-1], n, total)
+    counts = Counts(
+        layout, tuple(cells[:-4]), cells[-4], cells[-3], cells[-2], cells[-1], n, total, window=window
+    )
     if design:
         places = np.full(len(keep), -1)
         places[keep] = places_of(read)

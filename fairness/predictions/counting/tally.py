@@ -133,7 +133,7 @@ class Tally:
         self.n: Floats = np.empty(0)
         self.low_bits: Floats = np.empty((2, 0))
         self.shift = 0
-        self._valued = False
+        self.valued = False
 
     @property
     def total(self) -> Floats:
@@ -152,7 +152,7 @@ class Tally:
             cells.append(np.full(len(n), NO_VALUE))
             low_bits = np.zeros((2, len(n)))
         else:
-            rank, self._valued = ranks(values), True
+            rank, self.valued = ranks(values), True
             if not len(self.n):
                 self._make_room(rank if weights is None else rank[weights > 0])
             codes, distinct = _hashed(_coarser(rank, self.shift))
@@ -164,7 +164,7 @@ class Tally:
         """Add the cells of other rows. `translate` turns their codes into this tally's."""
         shift = max(self.shift, other.shift)
         self.keys[-1] = _coarser(self.keys[-1], shift - self.shift)
-        self.shift, self._valued = shift, self._valued or other._valued
+        self.shift, self.valued = shift, self.valued or other.valued
         rank = _coarser(other.keys[-1], shift - other.shift)
         self._absorb([*translate(other.keys[:-1]), rank], other.n, other.low_bits)
         return self
@@ -175,7 +175,7 @@ class Tally:
             np.concatenate([self.n, n]),
             np.concatenate([self.low_bits, low_bits], axis=1),
         )
-        if self._valued and len(self.n) > MAX_CELLS and self.shift < _MAX_SHIFT:
+        if self.valued and len(self.n) > MAX_CELLS and self.shift < _MAX_SHIFT:
             self._coarsen()
 
     def _coarsen(self) -> None:
