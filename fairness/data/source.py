@@ -183,7 +183,7 @@ class DataSource(ABC):
         return [self]
 
     def pieces(self) -> Sequence[Piece] | None:
-        """All the rows, cut so that most pieces stay as they are when rows are added. None if it cannot tell."""
+        """All the rows, cut so that most pieces stay the same as rows are added. None if it cannot tell."""
         return [Piece(self.file.stamp(), self)] if self.file else None
 
     def holder_of(self, column: str) -> "DataSource":

@@ -94,7 +94,7 @@ class Delta(DataSource):
         return None if nested else self._runs(positions, (), grouped=True)
 
     def pieces(self) -> Sequence[Piece]:
-        """Its files, if they are plain Parquet on disk: no row of theirs is deleted, and no column renamed."""
+        """Its files, if they are plain Parquet on disk: with no deleted row and no renamed column."""
         whole, protocol = [Piece(self.fingerprint(), self)], self._table.protocol()
         features = set(protocol.reader_features or ()) - {"timestampNtz"}
         if isinstance(self._place, str) or protocol.min_reader_version == 2 or features:

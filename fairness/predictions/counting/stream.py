@@ -101,7 +101,7 @@ def count(
     keep = np.all([found.kept[codes] for found, codes in zip(named, tally.keys, strict=False)], axis=0)
     if not keep.any():
         raise DataError(
-            "no row is left to audit. Check `groups` and `where`, and that the counts of `weight` are not all 0."
+            "no row is left to audit. Check `groups`, `where`, and that the counts of `weight` are not all 0."
         )
     if grouping.survey_weight:
         keep &= tally.keys[len(grouped)] == keys[len(grouped)].seen.get("1", -1)
