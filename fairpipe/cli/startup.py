@@ -14,7 +14,7 @@ _STACK_WORDS = 1 << 15
 def run_quickly(run: Callable[[Sequence[str]], int], arguments: Sequence[str]) -> int:
     """Call `run` in a process that will do nothing else."""
     # Collecting among the objects that imports make, now or at exit, is time lost.
-    gc.set_threshold(200_000, 20, 100)
+    gc.set_threshold(1_000_000, 20, 100)
     atexit.register(gc.freeze)
     skip_pydantic_plugins()
     rest_idle_blas_threads()
