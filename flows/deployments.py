@@ -73,7 +73,11 @@ def declare(file: Path | None) -> Declared:
             deployments += _of_audit(name, audit.model_copy(update={"notify": targets}))
         except ConfigError as error:
             raise ConfigError(f"{file}: audits.{name}: {error}") from None
-    return Declared(deployments, webhooks, f"fairpipe-{_digest(str(file and file.absolute()))}")
+    return Declared(deployments, webhooks, tag_of(file))
+
+
+def tag_of(file: Path | None) -> str:
+    return f"fairpipe-{_digest(str(file and file.absolute()))}"
 
 
 def _digest(text: str) -> str:
@@ -87,7 +91,7 @@ def _of_audit(name: str, audit: DeployedAudit) -> list[Deployment]:
         "watch": audit.watch(name).model_dump(mode="json", exclude_defaults=True),
     }
     parameters = {"mlflow_experiment": name, **audit.options, **shared}
-    own = Deployment(kind.name, name, parameters, _schedules(audit.schedule, audit.timezone))
+    own = Deployment(kind.name, name, parameters, schedules_of(audit.schedule, audit.timezone))
     _check_options(kind, audit.options, parameters)
     if kind is not LLMEval:
         if audit.rerecord:
@@ -106,7 +110,7 @@ def _of_audit(name: str, audit: DeployedAudit) -> list[Deployment]:
     ]
     return [
         own,
-        Deployment("check_recording", name, shared, _schedules([rerecord.check], audit.timezone)),
+        Deployment("check_recording", name, shared, schedules_of([rerecord.check], audit.timezone)),
         Deployment("rerecord", name, parameters, triggers=triggers),
     ]
 
@@ -134,7 +138,7 @@ def _check_options(kind: type[Audit[Any]], given: Iterable[str], parameters: dic
     build(kind.options_model, parameters, "options")
 
 
-def _schedules(crons: list[str], timezone: str | None) -> list[dict[str, Any]]:
+def schedules_of(crons: list[str], timezone: str | None) -> list[dict[str, Any]]:
     for cron in crons:
         try:
             CronSchedule(cron=cron, timezone=timezone)

@@ -3,10 +3,11 @@
 import sqlite3
 import time
 import zlib
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Self, TypeVar
 
 from pydantic import BaseModel
 
@@ -14,7 +15,7 @@ from fairpipe.fairness.core.errors import DataError
 from fairpipe.fairness.core.results import MetricResult, Record
 from fairpipe.fairness.core.workspace import workspace_folder
 from fairpipe.fairness.monitoring.history_database import history_file, transaction
-from fairpipe.fairness.monitoring.runs import GatedGap, NoVerdict, Run, RunStatus, gated_gaps
+from fairpipe.fairness.monitoring.runs import GapAtRun, GatedGap, NoVerdict, Run, RunStatus, gated_gaps
 from fairpipe.fairness.report.blocks import printable
 from fairpipe.fairness.report.judged import final_results, is_evidence, judged
 from fairpipe.fairness.report.model import Report
@@ -34,8 +35,15 @@ class RecordingRequest(Record):
 class History:
     """One audit's runs and notes. Each method is one transaction, so a kill leaves all of it or none."""
 
-    def __init__(self, audit: str) -> None:
-        self.audit = audit
+    def __init__(self, audit: str, shared: sqlite3.Connection | None = None) -> None:
+        self.audit, self._shared = audit, shared
+
+    @classmethod
+    @contextmanager
+    def together(cls) -> Iterator[Callable[[str], Self]]:
+        """Read many audits' histories as they are at one moment, for the cost of opening one."""
+        with _opened() as database:
+            yield partial(cls, shared=database)
 
     def add(
         self, key: str, report: Report, *, prefect_run: str | None = None, mlflow_run: str | None = None
@@ -51,18 +59,35 @@ class History:
 
     def runs(self, limit: int = -1, offset: int = 0) -> list[Run]:
         """The newest first."""
-        with _opened() as database:
-            return read_runs(database, self.audit, limit, offset)
+        rows = self._read(f"{_RUNS} ORDER BY ended DESC LIMIT ? OFFSET ?", limit, offset)
+        return [Run(**row) for row in rows]
+
+    def count(self) -> int:
+        return int(self._read("SELECT count(*) FROM runs WHERE audit = ?")[0][0])
 
     def run(self, key: str) -> Run | None:
-        with _opened() as database:
-            row = database.execute(f"{_RUNS} AND key = ?", (self.audit, key)).fetchone()
-        return Run(**row) if row else None
+        return next((Run(**row) for row in self._read(f"{_RUNS} AND key = ?", key)), None)
+
+    def last_finished(self) -> Run | None:
+        """The last run that neither crashed nor ended in an error."""
+        rows = self._read(f"{_RUNS} AND status NOT IN ('error', 'crashed') ORDER BY ended DESC LIMIT 1")
+        return next((Run(**row) for row in rows), None)
 
     def report(self, key: str) -> Report | None:
         query = "SELECT zlib_json FROM runs JOIN reports ON run = id WHERE audit = ? AND key = ?"
-        with _opened() as database:
-            return _unpacked(database.execute(query, (self.audit, key)).fetchone(), Report)
+        return _unpacked(self._read(query, key), Report)
+
+    def gaps(self, key: str) -> list[GatedGap]:
+        """What a run's rules judged, the worst first."""
+        query = "SELECT gaps.* FROM runs JOIN gaps ON run = id WHERE audit = ? AND key = ? ORDER BY position"
+        return [GatedGap(**row) for row in self._read(query, key)]
+
+    def series(self, gap: GatedGap, limit: int) -> list[GapAtRun]:
+        """The same measurement in each of the last runs, oldest first. A run without it has no value."""
+        query = """SELECT ended, value, low, high
+            FROM (SELECT id, ended FROM runs WHERE audit = ? ORDER BY ended DESC LIMIT ?) LEFT JOIN gaps
+            ON run = id AND metric = ? AND attribute IS ? AND model IS ? GROUP BY id ORDER BY ended"""
+        return [GapAtRun(*row) for row in self._read(query, limit, gap.metric, gap.attribute, gap.model)]
 
     def last_run(self) -> Report | None:
         """What the next run is tested for drift against."""
@@ -79,8 +104,7 @@ class History:
 
     def note(self, key: str, kind: type[NoteT]) -> NoteT | None:
         """What `keep` was last given under that key."""
-        with _opened() as database:
-            return read_note(database, self.audit, key, kind)
+        return _unpacked(self._read("SELECT zlib_json FROM notes WHERE audit = ? AND key = ?", key), kind)
 
     def keep(self, key: str, note: BaseModel | None) -> None:
         """Keep a note for later runs. `None` drops it."""
@@ -95,6 +119,11 @@ class History:
         with FileLock(workspace_folder("locks") / f"history-{self.audit}.lock"):
             yield
 
+    def _read(self, query: str, *more: object) -> list[sqlite3.Row]:
+        """The query's first parameter is the audit."""
+        with nullcontext(self._shared) if self._shared else _opened() as database:
+            return database.execute(query, (self.audit, *more)).fetchall()
+
 
 def _opened(*, writing: bool = False) -> AbstractContextManager[sqlite3.Connection]:
     return transaction(history_file(), _from_version_1, writing=writing)
@@ -102,16 +131,6 @@ def _opened(*, writing: bool = False) -> AbstractContextManager[sqlite3.Connecti
 
 _RUNS = """SELECT key, ended, status, reason, prefect_run, mlflow_run,
     EXISTS (SELECT 1 FROM reports WHERE run = id) AS has_report FROM runs WHERE audit = ?"""
-
-
-def read_runs(database: sqlite3.Connection, audit: str, limit: int = -1, offset: int = 0) -> list[Run]:
-    rows = database.execute(f"{_RUNS} ORDER BY ended DESC LIMIT ? OFFSET ?", (audit, limit, offset))
-    return [Run(**row) for row in rows]
-
-
-def read_note(database: sqlite3.Connection, audit: str, key: str, kind: type[NoteT]) -> NoteT | None:
-    query = "SELECT zlib_json FROM notes WHERE audit = ? AND key = ?"
-    return _unpacked(database.execute(query, (audit, key)).fetchone(), kind)
 
 
 def add_report(
@@ -155,9 +174,9 @@ def _keep(database: sqlite3.Connection, audit: str, key: str, json: bytes | None
         database.execute("REPLACE INTO notes VALUES (?, ?, ?)", (audit, key, zlib.compress(json)))
 
 
-def _unpacked(row: sqlite3.Row | None, kind: type[NoteT]) -> NoteT | None:
+def _unpacked(rows: list[sqlite3.Row], kind: type[NoteT]) -> NoteT | None:
     try:
-        return kind.model_validate_json(zlib.decompress(row[0])) if row else None
+        return kind.model_validate_json(zlib.decompress(rows[0][0])) if rows else None
     except (zlib.error, ValueError):
         raise DataError("what the history kept of it is damaged. The next run replaces it.") from None
 

@@ -3,7 +3,7 @@
 import math
 import os
 from datetime import datetime
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 from fairpipe.fairness.core.gate import EXIT_CODES, GateStatus, RuleResult
 from fairpipe.fairness.core.results import MetricResult, Record
@@ -56,6 +56,15 @@ class GatedGap(Record):
             least=least,
             most=most,
         )
+
+
+class GapAtRun(NamedTuple):
+    """One point of a gated gap's series."""
+
+    timestamp: float
+    value: float | None
+    low: float | None
+    high: float | None
 
 
 def gated_gaps(report: Report) -> list[GatedGap]:

@@ -51,7 +51,8 @@ class DateAxis:
             days = (first + timedelta(n) for n in range(0, (last - first).days + 1, step))
             yield [(day, f"{day.day} {day:%b}") for day in days]
         years = range(first.year, last.year + 1)
-        months = [day for year in years for n in range(1, 13) if first <= (day := date(year, n, 1)) <= last]
+        starts = (first.replace(year, month, 1) for year in years for month in range(1, 13))
+        months = [day for day in starts if first <= day <= last]
         for step in (1, 2, 3, 6):
             yield [(day, f"{day:%b %Y}") for day in months if (day.month - 1) % step == 0]
         for step in (1, 2, 5, 10, 20, 50, 500, 5000):

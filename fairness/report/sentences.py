@@ -70,7 +70,11 @@ def reason(report: Report) -> str:
     rule, result = deciding[0]
     if rule.status == "pass" and deciding[1:]:
         return f"All {len(deciding)} rules are met."
-    if rule.status not in ("pass", "fail") or not is_evidence(result):
+    if rule.status == "pass" and is_evidence(result):
+        # Naming the group that is behind would make a finding of what may be chance.
+        met = f"{number(result.value, 3)}; the policy asks for {limits(allowed(rule, result))}"
+        return f"{title(result.metric, result.attribute)} is {met}."
+    if rule.status != "fail" or not is_evidence(result):
         why = rule.message.partition(NO_PASS)[2] or result.caveat or result.degenerate or result.explanation
         return f"{title(result.metric, result.attribute)}: {why}" if why else rule.message
     gap = _gaps(result)[0]

@@ -9,9 +9,17 @@ def prefect_run_url(server: str, run_id: object) -> str:
     >>> prefect_run_url("http://127.0.0.1:4200/api", "7")
     'http://127.0.0.1:4200/v2/runs/flow-run/7'
     """
+    return f"{_prefect_app(server)}/runs/flow-run/{run_id}"
+
+
+def prefect_deployment_url(server: str, deployment_id: object) -> str:
+    return f"{_prefect_app(server)}/deployments/deployment/{deployment_id}"
+
+
+def _prefect_app(server: str) -> str:
     base = _public(server).removesuffix("/api").removesuffix("/v2")
     in_the_cloud = (urlsplit(base).hostname or "").endswith(".prefect.cloud")
-    return f"{base}{'' if in_the_cloud else '/v2'}/runs/flow-run/{run_id}"
+    return base if in_the_cloud else f"{base}/v2"
 
 
 def mlflow_run_url(server: str, run_id: str, experiment_id: str | None = None, file: str = "") -> str:

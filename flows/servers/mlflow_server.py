@@ -4,42 +4,15 @@ With a listener's descriptor it serves the workspace. With HOST PORT DATABASE_UR
 serves a PostgreSQL database, and keeps the files that its clients send.
 """
 
-import hmac
 import socket
 import sys
-from base64 import b64encode
 
 import uvicorn
 from mlflow.server import constants
-from starlette.datastructures import Headers
-from starlette.responses import PlainTextResponse
-from starlette.types import ASGIApp, Receive, Scope, Send
 
 from fairpipe.fairness.core.environment import environment, take_secret
-from fairpipe.fairness.storage.stack import USER
 from fairpipe.fairness.storage.tracking.database import artifact_root, upgrade_postgres, workspace_database
-
-_CHALLENGE = {"WWW-Authenticate": 'Basic realm="fairpipe", charset="UTF-8"'}
-
-
-def behind(password: str, app: ASGIApp) -> ASGIApp:
-    """HTTP's basic authentication, which a browser keeps to one port, unlike a cookie."""
-    wanted = b"Basic " + b64encode(f"{USER}:{password}".encode())
-
-    async def serve(scope: Scope, receive: Receive, send: Send) -> None:
-        headers, answer = Headers(scope=scope), app
-        if origin := headers.get("origin"):
-            origin = origin.partition("://")[2]
-        if origin not in (None, headers.get("host")):
-            # A browser that has signed in also signs other pages' requests. MLflow trusts any on loopback.
-            answer = PlainTextResponse("Requests from other pages are refused.", 403)
-        elif (scope.get("method"), scope["path"]) != ("GET", "/health") and not hmac.compare_digest(
-            headers.get("authorization", "").encode("latin-1"), wanted
-        ):
-            answer = PlainTextResponse(f"Sign in as {USER}, with the server's password.", 401, _CHALLENGE)
-        await answer(scope, receive, send)
-
-    return serve
+from fairpipe.flows.servers.access import behind
 
 
 def main() -> None:

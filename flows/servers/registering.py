@@ -101,7 +101,7 @@ def _runnable(one: Deployment, tag: str) -> RunnerDeployment:
 def _earlier(client: SyncPrefectClient, tag: str, own_server: bool) -> dict[str, DeploymentResponse]:
     """What this file deployed, by name. On the workspace's server, also what any other file served."""
     ours = DeploymentFilter.model_validate({"tags": {"all_": ["fairpipe" if own_server else tag]}})
-    found = _all_pages(
+    found = all_pages(
         partial(client.read_deployments, deployment_filter=ours, sort=DeploymentSort.CREATED_DESC)
     )
     flow = cache(client.read_flow)
@@ -116,7 +116,7 @@ def _close_abandoned(client: SyncPrefectClient, deployments: list[DeploymentResp
     """End the runs that a power cut left running. Each would hold its audit's turn for ever."""
     if not deployments:
         return
-    for run in _all_pages(_runs(client, deployments, {"any_": ["PENDING", "RUNNING", "CANCELLING"]})):
+    for run in all_pages(_runs(client, deployments, {"any_": ["PENDING", "RUNNING", "CANCELLING"]})):
         state: Any = Crashed(message="Whatever ran it was killed, or its machine stopped.")
         client.set_flow_run_state(run.id, state, force=True)
         check_for_verdict(None, run, state)
@@ -138,13 +138,13 @@ def _unschedule(client: SyncPrefectClient, old: DeploymentResponse) -> datetime 
             since = max(filter(None, [entry.created, *(run.expected_start_time for run in begun)]))
             cron = schedules.CronSchedule.model_validate(entry.schedule.model_dump())
             missed += run_coro_as_sync(cron.get_dates(1, since + timedelta(seconds=1), now)) or []
-    for run in _all_pages(_runs(client, [old], {"any_": ["CANCELLED"]})):
+    for run in all_pages(_runs(client, [old], {"any_": ["CANCELLED"]})):
         # Stopping `up` cancels what it is running.
         due = run.expected_start_time
         last = _scheduled(run) and due == begun[0].expected_start_time
         if last and due and run.state and run.state.timestamp > (old.schedules[0].created or now):
             missed.append(due)
-    for run in _all_pages(_runs(client, [old], {"any_": ["SCHEDULED"]})):
+    for run in all_pages(_runs(client, [old], {"any_": ["SCHEDULED"]})):
         due = run.expected_start_time
         if due and due <= now and _scheduled(run):
             missed.append(due)
@@ -170,7 +170,7 @@ def _runs(
     )
 
 
-def _all_pages(read: Callable[..., list[T]]) -> list[T]:
+def all_pages(read: Callable[..., list[T]]) -> list[T]:
     """A server answers with at most 200 items, or whatever it was set to."""
     found: list[T] = []
     while page := read(offset=len(found)):

@@ -1,4 +1,4 @@
-"""`fairpipe up`: a Prefect server, an MLflow server and the deployments, as processes on loopback."""
+"""`fairpipe up`: the overview, Prefect, MLflow and the deployments, as processes on loopback."""
 
 import math
 import os
@@ -26,6 +26,7 @@ from fairpipe.flows.servers.connection import (
 )
 
 HOST = "127.0.0.1"
+OVERVIEW_PORT = 4100
 START_LIMIT_SECONDS = 300
 
 
@@ -48,7 +49,13 @@ class _Service:
             time.sleep(0.2)
 
 
-def run_stack(file: Path | None, prefect_port: int, mlflow_port: int, show: Callable[[str], None]) -> None:
+def run_stack(
+    file: Path | None,
+    overview_port: int | None,
+    prefect_port: int,
+    mlflow_port: int,
+    show: Callable[[str], None],
+) -> None:
     """Run until Ctrl-C or SIGTERM. A server that the environment names is used instead of being started."""
     root = workspace()
     with (
@@ -63,7 +70,10 @@ def run_stack(file: Path | None, prefect_port: int, mlflow_port: int, show: Call
         # The ports are held from here on, so that nobody else's server can take one and be sent the password.
         prefect = None if named_prefect else started.enter_context(_listener(prefect_port, "--prefect-port"))
         mlflow = None if named_mlflow else started.enter_context(_listener(mlflow_port, "--mlflow-port"))
-        stack = Stack(f"{_url(prefect)}/api" if prefect else None, _url(mlflow) if mlflow else None)
+        overview = started.enter_context(_overview_listener(overview_port))
+        stack = Stack(
+            f"{_url(prefect)}/api" if prefect else None, _url(mlflow) if mlflow else None, _url(overview)
+        )
         from fairpipe.flows.deployments import declare
 
         declared = declare(file)
@@ -83,23 +93,26 @@ def run_stack(file: Path | None, prefect_port: int, mlflow_port: int, show: Call
             server.wait_until(partial(is_healthy, url, timeout=2))
         started.enter_context(announced(stack))
         (ready := root / "logs" / "runner.ready").unlink(missing_ok=True)
-        files = [ready, file.absolute()] if file else [ready]
-        runner = started.enter_context(_service("runner", client, files=files))
+        files = [file.absolute()] if file else []
+        runner = started.enter_context(_service("runner", client, files=[ready, *files]))
+        variables = client | {"FAIRPIPE_OVERVIEW_PASSWORD": password}
+        pages = started.enter_context(_service("overview", variables, overview, files))
         runner.wait_until(ready.exists, math.inf)  # It takes longer with each deployment.
+        pages.wait_until(partial(is_healthy, f"{stack.overview}/health", timeout=2))
 
         prefect_at = prefect and f"{_url(prefect)}  Sign in with {USER}:PASSWORD"
         mlflow_at = mlflow and f"{_url(mlflow)}  Sign in as {USER}, with PASSWORD"
+        show(f"Overview {stack.overview}  Sign in as {USER}, with PASSWORD")
         show(f"Prefect  {prefect_at or 'the server at PREFECT_API_URL'}")
         show(f"MLflow   {mlflow_at or 'the server at MLFLOW_TRACKING_URI'}")
-        if servers:
-            # What is printed often ends in a log.
-            show(f"PASSWORD is the text of {password_file()}, which only you can read.")
+        # What is printed often ends in a log.
+        show(f"PASSWORD is the text of {password_file()}, which only you can read.")
         for one in declared.deployments:
             times = "; ".join(f"{schedule['cron']} {schedule['timezone']}" for schedule in one.schedules)
             show(f"  {one.flow.name}/{one.name}  {times or ('on events' if one.triggers else '')}".rstrip())
         show(f"Ready. Logs are in {root / 'logs'}. Stop with Ctrl-C.")
         while True:
-            for service in (*servers.values(), runner):
+            for service in (*servers.values(), runner, pages):
                 service.check()
             time.sleep(0.5)
 
@@ -149,6 +162,14 @@ def _listener(port: int, option: str) -> socket.socket:
     except OSError as error:
         cause = os.strerror(error.errno or 0)
         raise ServerError(f"port {port} cannot be used ({cause}). Choose another with {option}.") from None
+
+
+def _overview_listener(port: int | None) -> socket.socket:
+    """Whoever chose the other two ports, to run several workspaces, need not choose a third."""
+    with suppress(OSError):
+        if port is None:
+            return socket.create_server((HOST, OVERVIEW_PORT))
+    return _listener(port or 0, "--overview-port")
 
 
 def _url(listener: socket.socket) -> str:

@@ -27,7 +27,7 @@ def until(found, seconds=600):
 class Up:
     def __init__(self, folder, env=None):
         self.folder, self.home = folder, folder / ".fairpipe"
-        ports = ("--prefect-port", 0, "--mlflow-port", 0)
+        ports = ("--overview-port", 0, "--prefect-port", 0, "--mlflow-port", 0)
         self.process = start("up", *ports, home=self.home, env=env, stderr=subprocess.STDOUT)
         self.printed = ""
         for line in self.process.stdout:
@@ -35,7 +35,7 @@ class Up:
             if line.startswith("Ready"):
                 break
         assert "Ready" in self.printed, self.printed
-        self.prefect, self.mlflow = re.findall(r"http://127\.0\.0\.1:\d+", self.printed)
+        self.overview, self.prefect, self.mlflow = re.findall(r"http://127\.0\.0\.1:\d+", self.printed)
         self.password_file = Path(re.search(r"PASSWORD is the text of (.+), which", self.printed)[1])
         self.password = self.password_file.read_text().strip()
         self.http = httpx.Client(trust_env=False, timeout=120, auth=("fairpipe", self.password))

@@ -1,4 +1,4 @@
-"""Run Prefect, MLflow and your scheduled audits on loopback, until interrupted."""
+"""Run the overview, Prefect, MLflow and your scheduled audits on loopback, until interrupted."""
 
 from pathlib import Path
 from typing import Annotated
@@ -14,8 +14,17 @@ File = Annotated[
 Port = Annotated[int, Option(min=0, max=65535, help="0 picks a free one.")]
 
 
-def command(file: File = None, prefect_port: Port = 4200, mlflow_port: Port = 5000) -> None:
+def command(
+    file: File = None,
+    overview_port: Annotated[
+        int | None, Option(min=0, max=65535, help="0 picks a free one.", show_default="4100, if it is free")
+    ] = None,
+    prefect_port: Port = 4200,
+    mlflow_port: Port = 5000,
+) -> None:
     from fairpipe.fairness.monitoring.declarations import audits_file
     from fairpipe.flows.servers.up import run_stack
 
-    run_stack(audits_file(file), prefect_port, mlflow_port, lambda line: print(line, flush=True))
+    run_stack(
+        audits_file(file), overview_port, prefect_port, mlflow_port, lambda line: print(line, flush=True)
+    )

@@ -1,0 +1,1 @@
+"""The overview: where every declared audit stands, as pages and as metrics."""
