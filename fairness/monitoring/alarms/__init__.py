@@ -1,0 +1,1 @@
+"""From counts by window to each window's gaps, the alarms and the verdict."""

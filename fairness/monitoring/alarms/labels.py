@@ -1,0 +1,95 @@
+"""Which windows have their labels in.
+
+No row says whether its label is late or will never come. But late labels leave the newest windows short of
+the share that older ones settled at, whichever outcome or group they are slow for.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from fairpipe.fairness.predictions.counting.counts import Counts
+from fairpipe.fairness.stats.estimates import Floats, Ints, Mask, crosstab, divide
+
+_EVIDENT = 4.0
+"""In standard errors."""
+_ALL = 0.95
+"""With this share labelled, there is little left to wait for."""
+_HOLE = 0.9
+"""An older window with under this part of its neighbours' share has missed a delivery."""
+_MOST_GROUPS = 50
+
+
+def labels_in(counts: Counts, window: Ints, windows: int, per_year: int) -> Mask:
+    """By window, whether it can be judged on the metrics that need labels."""
+    has = counts.y >= 0
+    if has.all():
+        return np.ones(windows, bool)
+    tables = list(_tables(counts, window, windows))
+    rows, labelled = (np.hstack(own) for own in zip(*tables, strict=True))
+    if not (counts.layout.labelled and has.any()):
+        return np.zeros(windows, bool)
+    first, last = int(window[has].min()), int(window[has].max()) + 1
+    settled = last
+    while (short := _shortfall(rows[first:settled], labelled[first:settled], per_year)) is not None:
+        settled = first + short
+    if not (labelled[first:settled, 0].sum() >= _ALL * rows[first:settled, 0].sum()):
+        # The oldest windows may still be filling too, unless their share has been level for a good while.
+        outcomes = np.unique(counts.y[has & (window < settled)])
+        one_sided = len(outcomes) < 2 and not counts.layout.regression
+        if one_sided or settled - first < max(min(2, windows - 1), 1, (last - settled) / 2):
+            return np.zeros(windows, bool)
+    if (old := last - max(2, per_year // 4)) > settled and _same_outcomes(counts, window, settled, old):
+        settled = old  # Fewer labels are collected than before, and they are like the earlier ones.
+    found = np.zeros(windows, bool)
+    found[first:settled] = ~_holes(rows[first:settled], labelled[first:settled])
+    return found & ((labelled[:, 0] > 0) | (rows[:, 0] == 0))
+
+
+def _tables(counts: Counts, window: Ints, windows: int) -> Iterator[tuple[Floats, Floats]]:
+    """By window, the rows and the labelled ones: of all, of each decision, and of each group."""
+    for codes in (np.zeros_like(window), counts.p + 1, *(group + 1 for group in counts.groups)):
+        if (kinds := int(codes.max()) + 1) <= _MOST_GROUPS:
+            rows, labelled = (
+                crosstab(window, codes, (windows, kinds), counts.n * own) for own in (1, counts.y >= 0)
+            )
+            yield rows, labelled
+
+
+def _shortfall(rows: Floats, labelled: Floats, per_year: int) -> int | None:
+    """The place from which the windows are plainly short of the labelled share of the year before it."""
+    if len(rows) < 2:
+        return None
+    place, reach = np.arange(1, len(rows)), max(2, per_year)
+    sums = np.cumsum(np.pad([rows, labelled], ((0, 0), (1, 0), (0, 0))), axis=1)
+    (n, x), (later_n, later_x) = (
+        sums[:, place] - sums[:, np.maximum(0, place - reach)],
+        sums[:, -1:] - sums[:, place],
+    )
+    share, both = divide(x, n, 0.0), divide(x + later_x, n + later_n, 0.0)
+    # Where some labels never come, their share wanders by more than chance.
+    lacking = later_n * (share - 0.005 - 0.15 * share * (1 - share)) - later_x
+    error = np.sqrt(np.maximum(1, both * (1 - both) * later_n * (1 + divide(later_n, n, 0.0))))
+    away = lacking / error
+    return int(place[away.max(axis=1).argmax()]) if away.max() > _EVIDENT - 1 else None
+
+
+def _same_outcomes(counts: Counts, window: Ints, middle: int, stop: int) -> bool:
+    """Whether the labels from `middle` to `stop` have the mix of outcomes of those before."""
+    used = (counts.y >= 0) & (window < stop)
+    table = crosstab((window[used] >= middle) * 1, counts.y[used], (2, counts.y.max() + 1), counts.n[used])
+    sizes = table.sum(axis=1, keepdims=True)
+    (before, after), both = divide(table, sizes), table.sum(axis=0) / sizes.sum()
+    variance = both * (1 - both)
+    return bool(np.all(abs(after - before) <= 0.1 * variance + 2 * np.sqrt(variance * divide(1, sizes).sum())))
+
+
+def _holes(rows: Floats, labelled: Floats) -> Mask:
+    """The windows that are plainly short of both the earlier and the later ones."""
+    before, after = (
+        divide(np.cumsum(labelled[::way], axis=0), np.cumsum(rows[::way], axis=0), 0.0)[::way] for way in (1, -1)
+    )
+    share = np.minimum(before, after)
+    error = np.sqrt(np.maximum(1, rows * share * (1 - share)))
+    holes: Mask = (rows * share * _HOLE - labelled > _EVIDENT * error).any(axis=1)
+    return holes

@@ -1,0 +1,222 @@
+"""From counts by window to a monitor's report."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from fairpipe.fairness.core.config import Measurement
+from fairpipe.fairness.core.errors import DataError, listed
+from fairpipe.fairness.core.gate import GateResult, RuleResult, apply_gate, attribute_parts, worst
+from fairpipe.fairness.core.metric_registry import METRICS
+from fairpipe.fairness.core.policy import Policy
+from fairpipe.fairness.core.results import MetricResult, Notice
+from fairpipe.fairness.monitoring.alarms.accuracy import accuracy_drop
+from fairpipe.fairness.monitoring.alarms.checks import Check
+from fairpipe.fairness.monitoring.alarms.episodes import Episode, Sentry
+from fairpipe.fairness.monitoring.alarms.labels import labels_in
+from fairpipe.fairness.monitoring.alarms.lapses import lapses, telling
+from fairpipe.fairness.monitoring.alarms.readings import readings
+from fairpipe.fairness.monitoring.alarms.series import Windowed
+from fairpipe.fairness.monitoring.timeline import Timeline
+from fairpipe.fairness.predictions.compared_groups import ComparedGroups
+from fairpipe.fairness.predictions.counting.counts import Counts
+from fairpipe.fairness.predictions.measure import measure
+from fairpipe.fairness.predictions.metrics import compute
+from fairpipe.fairness.report.model import Report
+from fairpipe.fairness.report.windows import Alarm, Window
+from fairpipe.fairness.stats.estimates import Mask, z_value
+
+
+def follow(timeline: Timeline, policy: Policy, settings: Measurement, alarm_rate: float) -> Report:
+    """Each window's gaps, the alarms, and the verdict with the pooled results that it rests on."""
+    return Monitor(timeline, policy, settings, alarm_rate).report()
+
+
+def withdrawn(before: Report, after: Report) -> Iterator[Notice]:
+    """The alarms that stood in an earlier report, and which the data as it now is does not raise."""
+    for old in before.alarms or ():
+        alike = [new for new in after.alarms or () if (new.metric, new.attribute) == (old.metric, old.attribute)]
+        if old.ended is None and not any(new.ended is None or new.ended > old.window for new in alike):
+            message = (
+                f"The alarm of {old.window} on {_subject(old.metric, old.attribute)} is withdrawn: with the "
+                "rows, labels and rules as they now are, the evidence falls short of it."
+            )
+            yield Notice(code="alarm_withdrawn", message=message)
+
+
+def _subject(metric: str, attribute: str | None) -> str:
+    return metric + (f" by {attribute}" if attribute else "")
+
+
+def _needs_labels(metric: str) -> bool:
+    return METRICS[metric].quantities != ("selection_rate",)
+
+
+class Monitor:
+    """A policy over a timeline. All of it follows from the counts, so it is the same in one run or many."""
+
+    def __init__(self, timeline: Timeline, policy: Policy, settings: Measurement, alarm_rate: float) -> None:
+        counts, windows = timeline.counts, len(timeline.starts)
+        assert counts.window is not None
+        if not (timed := counts.window >= 0).any():
+            raise DataError("no row has a usable time. Check the column that `time` names.")
+        self._counts, self._window = counts if timed.all() else counts[timed], counts.window[timed].astype(int)
+        self._starts, self._per_year = timeline.starts, timeline.per_year
+        self._policy, self._settings = policy, settings
+        self.labels_in = labels_in(self._counts, self._window, windows, timeline.per_year)
+        *self._attributes, self._everyone = (
+            Windowed(self._counts, partition, self._window, self.labels_in)
+            for partition in (*self._counts.partitions(), self._counts.partition([]))
+        )
+        self._checks = list(self._covered())
+        self._sentry = Sentry(
+            timeline.per_year,
+            alarm_rate,
+            len(self._checks),
+            policy.decide,
+            windows - timeline.last_open,
+            telling(self._counts, self._window, windows),
+        )
+
+    def _covered(self) -> Iterator[Check]:
+        """In the order of the gate's verdicts."""
+        for rule in self._policy.rules:
+            metric, wanted = METRICS[rule.metric], attribute_parts(rule.attribute)
+            for groups in [self._everyone] if metric.form == "overall" else self._attributes:
+                if rule.attribute is None or attribute_parts(groups.partition.attribute) == wanted:
+                    family = groups.family(metric) if self._gives(groups, metric.quantities[0]) else []
+                    least = self._settings.min_group_size if groups.partition.attribute else 1
+                    yield Check(rule, groups, family, max(1, least))
+
+    def _gives(self, groups: Windowed, quantity: str) -> bool:
+        compared = ComparedGroups(replace(self._counts, units=None), groups.partition, self._settings)
+        return compared.absence(quantity) is None
+
+    @cached_property
+    def _episodes(self) -> list[list[Episode]]:
+        return [list(self._sentry.episodes(check)) for check in self._checks]
+
+    def alarms(self) -> list[Alarm]:
+        """The earliest first. Each has the size that raised it."""
+        starts, z = self._starts, z_value(self._settings.ci_level)
+        found = [
+            Alarm(
+                window=starts[raised.window],
+                metric=check.rule.metric,
+                attribute=check.groups.partition.attribute,
+                since=starts[raised.since],
+                ended=starts[ended.window] if ended else None,
+                **check.size(raised.lead, raised.since, raised.window + 1, z)._asdict(),
+            )
+            for check, episodes in zip(self._checks, self._episodes, strict=True)
+            for raised, _, ended in episodes
+        ]
+        return sorted(found, key=lambda alarm: alarm.window)
+
+    def windows(self) -> list[Window]:
+        counts, size = self._counts, len(self._starts)
+        checks = {(check.rule.metric, check.groups.partition.attribute): check for check in self._checks}
+        results = [readings(check, self._settings.ci_level, self._per_year) for check in checks.values()]
+        rows, labelled = (np.bincount(self._window, counts.n * own, size) for own in (1, counts.y >= 0))
+        return [
+            Window(
+                start=start,
+                n=round(rows[at]),
+                labelled=round(labelled[at]),
+                labels_in=bool(self.labels_in[at]),
+                metrics=tuple(own[at] for own in results),
+            )
+            for at, start in enumerate(self._starts)
+        ]
+
+    def accuracy_drop(self) -> Notice | None:
+        if not any(self._gives(self._everyone, quantity) for quantity in ("accuracy", "mae")):
+            return None
+        return accuracy_drop(self._everyone, self._sentry, self._starts)
+
+    def report(self) -> Report:
+        last = [episodes[-1] if episodes else None for episodes in self._episodes]
+        met = max((one.ended.since for one in last if one and one.ended), default=0)
+        broken = {at: one for at, one in enumerate(last) if one and not one.ended}
+        start = min((one.latest.since for one in broken.values()), default=met)
+        report = measure(self._pooled(start), self._settings)
+        results = {(result.metric, result.attribute): result for result in report.metrics}
+        for at, check in enumerate(self._checks):
+            key = check.rule.metric, check.groups.partition.attribute
+            since = broken[at].latest.since if at in broken else start
+            results[key] = self._result(check, since, results[key] if since == start else None)
+        gate = apply_gate(list(results.values()), self._policy)
+        rules = tuple(
+            self._alarmed(rule, self._checks[at], broken[at]) if at in broken else self._quiet(rule, start)
+            for at, rule in enumerate(gate.rules)
+        )
+        found = {
+            "metrics": tuple(results.values()),
+            "gate": GateResult(status=worst(rule.status for rule in rules), decide=gate.decide, rules=rules),
+            "windows": tuple(self.windows()),
+            "alarms": tuple(self.alarms()),
+        }
+        return report.model_copy(update=found).extended(
+            warnings=filter(None, [self.accuracy_drop(), self._pending()]),
+            provenance={"pooled_since": self._starts[start].isoformat()},
+        )
+
+    def _pooled(self, start: int, among: Mask | None = None) -> Counts:
+        """The windows from `start` on as one."""
+        return self._counts[(self._window >= start) & (among is None or among[self._window])].pooled()
+
+    def _result(self, check: Check, start: int, known: MetricResult | None) -> MetricResult:
+        """The check's metric from `start` on, over the windows that can be judged on it."""
+        metric, partition = check.metric, check.groups.partition
+        waiting = bool(check.family) and _needs_labels(metric.name) and not self.labels_in[start:].all()
+        if waiting and not self.labels_in[self._window[self._window >= start]].any():
+            return MetricResult(
+                metric=metric.name,
+                attribute=partition.attribute,
+                neutral=metric.neutral,
+                status="undefined",
+                reason="labels_pending",
+                explanation=f"No window since {self._starts[start]} has its labels in.",
+            )
+        if waiting or known is None:
+            counts = self._pooled(start, self.labels_in if waiting else None)
+            groups = ComparedGroups(counts, counts.partition(list(partition.places)), self._settings)
+            known = compute(metric, groups)
+        doubts = lapses(self._counts, self._window, self._starts, partition.attribute)
+        return known.model_copy(update={"doubts": (*doubts, *known.doubts)})
+
+    def _alarmed(self, rule: RuleResult, check: Check, episode: Episode) -> RuleResult:
+        (raised, latest, _), starts = episode, self._starts
+        size = check.size(latest.lead, latest.since, self._sentry.closed, z_value(self._settings.ci_level))
+        who = f", with {listed(size.groups[:1])} above {listed(size.groups[1:])}" if size.groups else ""
+        limit = f"{'at most' if check.metric.bound == 'max' else 'at least'} {size.bound:.4g}"
+        message = (
+            f"{_subject(rule.metric, rule.attribute)} has been {size.value:.4f} since {starts[latest.since]}"
+            f"{who}{f' in {size.quantity}' if who else ''}, beyond the threshold ({limit}). "
+            f"The alarm was raised on {starts[raised.window]}."
+        )
+        found = {"status": "fail", "reason": "alarm", "message": message}
+        return rule.model_copy(update=found | {"interval_supports": True, "sample_needed": None})
+
+    def _quiet(self, rule: RuleResult, start: int) -> RuleResult:
+        """With no alarm, what does not pass is inconclusive."""
+        pooled = f"Pooled since {self._starts[start]}, {rule.message}"
+        if rule.status != "fail":
+            status = "pass" if rule.status == "pass" else "inconclusive"
+            return rule.model_copy(update={"status": status, "message": pooled})
+        message = f"{pooled} Window by window, the evidence falls short of an alarm."
+        found = {"status": "inconclusive", "reason": "no_alarm", "message": message}
+        return rule.model_copy(update=found | {"interval_supports": None})
+
+    def _pending(self) -> Notice | None:
+        waiting = np.intersect1d(np.flatnonzero(~self.labels_in), self._window)
+        ruled: Sequence[str] = [one.rule.metric for one in self._checks if one.family]
+        if not (len(waiting) and (metrics := sorted(set(filter(_needs_labels, ruled))))):
+            return None
+        message = (
+            f"The labels of {len(waiting):,} of {len(self._starts):,} windows are not in, the first being "
+            f"{self._starts[waiting[0]]}. Those are not judged on {listed(metrics)}."
+        )
+        return Notice(code="labels_pending", message=message)
