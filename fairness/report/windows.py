@@ -12,6 +12,8 @@ class Window(Record):
     n: int
     labelled: int
     """The rows whose true outcome is in."""
+    labels_in: bool = False
+    """Whether no more labels are awaited, so that it is judged on the metrics that need them."""
     metrics: tuple[MetricResult, ...] = ()
 
 
@@ -26,7 +28,10 @@ class Alarm(Record):
     """The start of the first window of that evidence."""
     ended: date | None = None
     """The start of the window that showed the rule met again."""
+    quantity: str | None = None
     groups: tuple[str, ...] = ()
+    """The group that is higher in the quantity, then the lower."""
     value: float | None = None
+    """Between those groups, in the windows from `since` to `window`."""
     ci: Interval | None = None
     bound: float | None = None

@@ -113,7 +113,11 @@ class Check:
     def _sides(self) -> tuple[Means, Means, Mask]:
         """The quantities one after another."""
         higher, lower, shared = zip(*map(self._side_by_side, self.family), strict=True)
-        return Means(*np.concatenate(higher, axis=2)), Means(*np.concatenate(lower, axis=2)), np.hstack(shared)
+        return (
+            Means(*np.concatenate(higher, axis=2)),
+            Means(*np.concatenate(lower, axis=2)),
+            np.hstack(shared),
+        )
 
     @cached_property
     def leads(self) -> Leads:

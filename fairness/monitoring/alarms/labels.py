@@ -81,13 +81,16 @@ def _same_outcomes(counts: Counts, window: Ints, middle: int, stop: int) -> bool
     sizes = table.sum(axis=1, keepdims=True)
     (before, after), both = divide(table, sizes), table.sum(axis=0) / sizes.sum()
     variance = both * (1 - both)
-    return bool(np.all(abs(after - before) <= 0.1 * variance + 2 * np.sqrt(variance * divide(1, sizes).sum())))
+    return bool(
+        np.all(abs(after - before) <= 0.1 * variance + 2 * np.sqrt(variance * divide(1, sizes).sum()))
+    )
 
 
 def _holes(rows: Floats, labelled: Floats) -> Mask:
     """The windows that are plainly short of both the earlier and the later ones."""
     before, after = (
-        divide(np.cumsum(labelled[::way], axis=0), np.cumsum(rows[::way], axis=0), 0.0)[::way] for way in (1, -1)
+        divide(np.cumsum(labelled[::way], axis=0), np.cumsum(rows[::way], axis=0), 0.0)[::way]
+        for way in (1, -1)
     )
     share = np.minimum(before, after)
     error = np.sqrt(np.maximum(1, rows * share * (1 - share)))

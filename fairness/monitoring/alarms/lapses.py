@@ -25,7 +25,11 @@ def telling(counts: Counts, window: Ints, windows: int) -> Mask:
     if not counts.layout.decided:
         return np.ones(windows, bool)
     table = _decisions(counts, window, windows)
-    so_far, rows, own = np.cumsum(table, axis=0), table.sum(axis=1), (np.arange(windows), table.argmax(axis=1))
+    so_far, rows, own = (
+        np.cumsum(table, axis=0),
+        table.sum(axis=1),
+        (np.arange(windows), table.argmax(axis=1)),
+    )
     others = 1 - divide(so_far[own], so_far.sum(axis=1), 1.0)
     return (table[own] < rows) | (rows * others < 3)
 

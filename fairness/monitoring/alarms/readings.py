@@ -37,7 +37,9 @@ def readings(check: Check, level: float, per_year: int) -> list[MetricResult]:
         elif about["attribute"]:
             at = np.flatnonzero(compared[window]).tolist()
             own["n_per_group"] = {names[group]: int(sizes[window, group]) for group in at}
-            if pooled := {names[group]: int(spans[window, group]) for group in at if spans[window, group] > 1}:
+            if pooled := {
+                names[group]: int(spans[window, group]) for group in at if spans[window, group] > 1
+            }:
                 own["details"] = {"windows_pooled": pooled}
         results.append(MetricResult(**about, **own, neutral=metric.neutral))
     return results
@@ -48,7 +50,9 @@ def _pooling(rows: Floats, minimum: int) -> tuple[Ints, Floats]:
     running = np.cumsum(np.pad(rows, ((1, 0), (0, 0))), axis=0)
     first = np.array([np.searchsorted(own, own[1:] - minimum, side="right") - 1 for own in running.T]).T
     first = np.maximum(0, first)
-    return np.arange(1, len(running))[:, None] - first, running[1:] - np.take_along_axis(running, first, axis=0)
+    return np.arange(1, len(running))[:, None] - first, running[1:] - np.take_along_axis(
+        running, first, axis=0
+    )
 
 
 def _by_group(check: Check, series: Series, spans: Ints, compared: Mask, z: Floats) -> Floats:

@@ -92,7 +92,10 @@ class Series:
         most = centre + _TAIL * np.sqrt(spread) if self.name == "mae" else 1
         return Means(
             centre + (now.wx - centre * now.w) * per,
-            np.maximum(spread, 1e-12 * self.is_rate) * now.rows * divide(lately.ww, lately.rows, 0.0) * per**2,
+            np.maximum(spread, 1e-12 * self.is_rate)
+            * now.rows
+            * divide(lately.ww, lately.rows, 0.0)
+            * per**2,
             now.squares(centre) * per**2 * np.where(many, divide(now.rows, now.rows - 1), 1),
             self.heaviest * per * (centre - least),
             self.heaviest * per * (most - centre),

@@ -37,7 +37,9 @@ def follow(timeline: Timeline, policy: Policy, settings: Measurement, alarm_rate
 def withdrawn(before: Report, after: Report) -> Iterator[Notice]:
     """The alarms that stood in an earlier report, and which the data as it now is does not raise."""
     for old in before.alarms or ():
-        alike = [new for new in after.alarms or () if (new.metric, new.attribute) == (old.metric, old.attribute)]
+        alike = [
+            new for new in after.alarms or () if (new.metric, new.attribute) == (old.metric, old.attribute)
+        ]
         if old.ended is None and not any(new.ended is None or new.ended > old.window for new in alike):
             message = (
                 f"The alarm of {old.window} on {_subject(old.metric, old.attribute)} is withdrawn: with the "
@@ -62,7 +64,10 @@ class Monitor:
         assert counts.window is not None
         if not (timed := counts.window >= 0).any():
             raise DataError("no row has a usable time. Check the column that `time` names.")
-        self._counts, self._window = counts if timed.all() else counts[timed], counts.window[timed].astype(int)
+        self._counts, self._window = (
+            counts if timed.all() else counts[timed],
+            counts.window[timed].astype(int),
+        )
         self._starts, self._per_year = timeline.starts, timeline.per_year
         self._policy, self._settings = policy, settings
         self.labels_in = labels_in(self._counts, self._window, windows, timeline.per_year)
