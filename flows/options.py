@@ -9,6 +9,7 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import BeforeValidator, Field, GetJsonSchemaHandler, ValidationError
 from pydantic.fields import FieldInfo
+from pydantic.json_schema import SkipJsonSchema
 
 from fairpipe.fairness.core.config import CI_LEVEL, MIN_GROUP_SIZE, RESAMPLES, SEED
 from fairpipe.fairness.core.errors import ConfigError
@@ -26,6 +27,7 @@ from fairpipe.fairness.core.reading import Joins
 from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.core.settings import Settings, Texts, first_problem
 from fairpipe.fairness.monitoring.watch import Watch
+from fairpipe.flows.form import FormField, position
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,10 @@ class Help:
 
     def __get_pydantic_json_schema__(self, schema: Any, handler: GetJsonSchemaHandler) -> dict[str, Any]:
         return handler(schema) | {"description": self.text}
+
+
+class Internal(Help):
+    """Describes an option that fairpipe itself sets, which the form leaves out too."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +66,18 @@ class OptionField:
     help: Help
     panel: str | None
 
+    def parameter(self) -> Parameter:
+        """As a flow has it. Only what an audit reads and what it requires go by position."""
+        required = self.field.is_required()
+        by_position = required or self.name in ("config", "data")
+        shown = SkipJsonSchema() if isinstance(self.help, Internal) else FormField()
+        return Parameter(
+            self.name,
+            Parameter.POSITIONAL_OR_KEYWORD if by_position else Parameter.KEYWORD_ONLY,
+            default=Parameter.empty if required else self.field.default,
+            annotation=Annotated[self.field.rebuild_annotation(), shown],
+        )
+
 
 class Options(Settings):
     """Options, each a field that is annotated with a `Flag` or a `Help`."""
@@ -79,18 +97,8 @@ class Options(Settings):
 
     @classmethod
     def signature(cls) -> Signature:
-        """The options as a flow's parameters. Only what it reads and what it requires go by position."""
-        parameters = [
-            Parameter(
-                one.name,
-                Parameter.POSITIONAL_OR_KEYWORD
-                if one.field.is_required() or one.name in ("config", "data")
-                else Parameter.KEYWORD_ONLY,
-                default=Parameter.empty if one.field.is_required() else one.field.default,
-                annotation=one.field.rebuild_annotation(),
-            )
-            for one in cls.each()
-        ]
+        """The options as a flow's parameters, in the order of its form."""
+        parameters = sorted((one.parameter() for one in cls.each()), key=lambda one: position(one.name))
         return Signature(sorted(parameters, key=lambda one: (one.kind, one.default is not one.empty)))
 
 
@@ -103,7 +111,7 @@ def plain_errors() -> Iterator[None]:
         raise ConfigError(first_problem(error)) from None
 
 
-CONFIG = Flag("The YAML config.", envvar="FAIRPIPE_CONFIG_PATH")
+CONFIG = Flag("The path of the YAML config.", envvar="FAIRPIPE_CONFIG_PATH")
 
 
 class Profiled(Options):
@@ -130,14 +138,14 @@ class ReadingOptions(Options):
     )
     missing: Annotated[
         dict[str, list[str | int | float]] | None,
-        Flag("Values that stand for no value in a column. Repeatable.", metavar="COLUMN=A,B"),
+        Flag("Values that stand for no value, by column. Repeatable.", metavar="COLUMN=A,B"),
     ] = None
     query: Annotated[str | None, Flag("The SQL that selects the rows of a database.", metavar="SQL")] = None
     date_format: Annotated[
         str | None, Flag("How dates are written, such as %d/%m/%Y. By default, detected.")
     ] = None
     join: Annotated[
-        Joins | None, Flag("Add the columns of this table, matched by --key. Repeatable.", metavar="FILE")
+        Joins | None, Flag("Add the columns of this table, matched by the key. Repeatable.", metavar="FILE")
     ] = None
     key: Annotated[
         Texts | None,
@@ -229,12 +237,13 @@ class Bounding(Gating):
     panel = "Gate"
 
     metric: Annotated[
-        Metrics | None, Flag("What the threshold bounds. Repeat the pair for several rules.", default="each")
+        Metrics | None, Flag("What the threshold bounds. Several each take their own.", default="each")
     ] = None
     threshold: Annotated[
         Thresholds | None,
         Flag(
-            "The most that a gap may be, as 0.05 or 5%; for a ratio, an accuracy or a pass rate, the least.",
+            "The most that a gap may be, as 0.05 or 5%; for a ratio, an accuracy or a pass rate, the least. "
+            "It takes the place of a config's rules.",
             metavar="BOUND",
         ),
     ] = None
@@ -252,7 +261,7 @@ class Caching(Options):
     no_cache: Annotated[bool, Flag("Recompute every stage, cached or not.", ("--no-cache", "--refresh"))] = (
         False
     )
-    refresh: Annotated[bool, Help("The older name of no_cache, which registered deployments hold.")] = False
+    refresh: Annotated[bool, Internal("The older name of no_cache, which deployments hold.")] = False
 
     @property
     def recomputes(self) -> bool:
@@ -276,8 +285,10 @@ class Publishing(Saving):
             "The MLflow experiment. By default, named after the config.", envvar="FAIRPIPE_MLFLOW_EXPERIMENT"
         ),
     ] = None
-    mlflow_run_name: Annotated[str | None, Flag("The MLflow run's name.")] = None
+    mlflow_run_name: Annotated[
+        str | None, Flag("The MLflow run's name. By default, the audit, its date and its verdict.")
+    ] = None
     watch: Annotated[
         Watch | None,
-        Help("Test for drift against earlier runs, and send alerts. Recordings are only replayed."),
+        Internal("Test for drift against earlier runs, and send alerts. Recordings are only replayed."),
     ] = None

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from fairpipe.fairness.core.errors import ConfigError, suggest
+from fairpipe.fairness.core.errors import ConfigError, listed, suggest
 from fairpipe.fairness.core.policy import (
     Decide,
     Metrics,
@@ -13,8 +13,10 @@ from fairpipe.fairness.core.policy import (
     Side,
     Threshold,
     Thresholds,
+    pair_bounds,
     resolve_policy,
 )
+from fairpipe.fairness.core.settings import as_list, build
 
 DEFAULT_METRIC = "demographic_parity_difference"
 REGRESSION_METRIC = "mae_parity_difference"
@@ -101,6 +103,37 @@ def one_rule(metric: str, threshold: Threshold, decide: Decide = "point") -> Pol
     policy = tabular_policy(metric, threshold, decide=decide)
     assert policy is not None
     return policy
+
+
+def rebounded(policy: Policy, metric: Metrics | None, threshold: Thresholds | None) -> Policy:
+    """The policy with other bounds. A rule keeps its attribute, and none of several metrics is dropped.
+
+    >>> policy = rebounded(one_rule("equalized_odds_difference", 0.05), None, "0.1")
+    >>> [(rule.metric, rule.max) for rule in policy.rules]
+    [('equalized_odds_difference', 0.1)]
+    """
+    rules, own = list(policy.rules), list(dict.fromkeys(rule.metric for rule in policy.rules))
+    named = [resolve_metric(name).name for name in as_list(metric or [])]
+    bounds = pair_bounds(named, None if threshold == "" else threshold)
+    if not (named or bounds):
+        return policy
+    if len(own) > 1 and not (named and bounds):
+        raise ConfigError(f"the policy has rules on {listed(own)}, so give both `metric` and `threshold`.")
+    if len(named) == len(own) == 1:
+        old, new = resolve_metric(own[0]), resolve_metric(named[0])
+        if not bounds and (old.bound, old.ceiling) != (new.bound, new.ceiling):
+            raise ConfigError(f"the bound on {old.name} does not suit {new.name}, so give `threshold` too.")
+        rules = [rule.model_copy(update={"metric": new.name}) for rule in rules]
+    elif not bounds:
+        raise ConfigError("several metrics are named, so give each its own `threshold`.")
+    for name, bound in bounds:
+        gated = resolve_metric(name or own[0])
+        places = [at for at, rule in enumerate(rules) if rule.metric == gated.name]
+        keys = {"metric": gated.name, gated.bound: bound}
+        for at in places:
+            rules[at] = build(Rule, keys | {"attribute": rules[at].attribute}, "`threshold`")
+        rules += [] if places else [build(Rule, keys, "`threshold`")]
+    return policy.model_copy(update={"rules": [check_rule(rule) for rule in rules]})
 
 
 def check_rule(rule: Rule) -> Rule:

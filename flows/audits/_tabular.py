@@ -6,8 +6,9 @@ from typing import Annotated, TypeVar
 from fairpipe.fairness.checks.recompute import Recomputed, SavedEvidence
 from fairpipe.fairness.core.config import Design
 from fairpipe.fairness.core.errors import ConfigError
-from fairpipe.fairness.core.metric_registry import tabular_policy
+from fairpipe.fairness.core.metric_registry import rebounded, tabular_policy
 from fairpipe.fairness.core.pipeline_config import PipelineConfig, load_config
+from fairpipe.fairness.core.policy import Metrics, Thresholds
 from fairpipe.fairness.core.reading import with_reading
 from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.core.settings import build
@@ -24,7 +25,7 @@ from fairpipe.flows.options import (
     DesignOptions,
     Flag,
     Gating,
-    Help,
+    Internal,
     Level,
     Located,
     Profiled,
@@ -40,10 +41,26 @@ class TabularOptions(
     Located, ReadingOptions, Profiled, DesignOptions, Decisions, Gating, Seeded, Publishing, Caching
 ):
     config: Annotated[Path | PipelineConfig, CONFIG]
+    threshold: Annotated[
+        Thresholds | None,
+        Flag(
+            "A new bound in place of the config's: the most that a gap may be, as 0.05 or 5%; for a ratio or "
+            "an accuracy, the least.",
+            metavar="BOUND",
+        ),
+    ] = None
+    metric: Annotated[
+        Metrics | None,
+        Flag(
+            "What the threshold bounds, such as equal_opportunity_difference. It replaces a config's only "
+            "metric. Of several, it picks the one to change or add, and the others stay.",
+            default="the config's",
+        ),
+    ] = None
     ci_level: Annotated[
         Level | None, Flag("The level of every interval.", default="1 less the config's alpha")
     ] = None
-    notices: Annotated[list[Notice] | None, Help("Further warnings to put in the report.")] = None
+    notices: Annotated[list[Notice] | None, Internal("Further warnings to put in the report.")] = None
 
 
 TabularT = TypeVar("TabularT", bound=TabularOptions)
@@ -83,8 +100,10 @@ class TabularAudit(PublishedAudit[TabularT]):
             update["lower_is_better"] = True
         if asked.ci_level is not None:
             update["alpha"] = round(1 - asked.ci_level, 12)
-        if asked.policy or asked.decide:
+        if asked.policy or asked.decide or asked.metric or asked.threshold not in (None, "", []):
             policy = tabular_policy(None, None, asked.policy, asked.decide, configured=config.gate_policy())
+            assert policy
+            policy = rebounded(policy, asked.metric, asked.threshold)
             update |= {"policy": policy, "fairness_metric": None, "validation_threshold": None}
         return with_reading(config, asked.reading()).model_copy(update=update)
 

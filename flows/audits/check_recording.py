@@ -8,13 +8,13 @@ from fairpipe.fairness.monitoring.watch import Watch
 from fairpipe.fairness.report.model import Report
 from fairpipe.flows.audit import Audit
 from fairpipe.flows.audits.llm_eval import LLMEval, LLMOptions
-from fairpipe.flows.options import CONFIG, Help, Options
+from fairpipe.flows.options import CONFIG, Internal, Options
 from fairpipe.tasks.monitoring import ask_for_recording
 
 
 class CheckRecordingOptions(Options):
     config: Annotated[Path, CONFIG]
-    watch: Annotated[Watch, Help("The audit's name, and its age limit.")]
+    watch: Annotated[Watch, Internal("The audit's name, and its age limit.")]
 
 
 class CheckRecording(Audit[CheckRecordingOptions]):

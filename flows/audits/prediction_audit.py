@@ -49,7 +49,7 @@ class PredictionAudit(TabularAudit[PredictionOptions]):
         """Whether the table is one that the config trains on, though an existing model is audited."""
         trained = ("pipeline", "compare", "expectations") if self.for_training else ()
         idle = [key for key in trained if getattr(config, key)]
-        idle += [key for key in ("proxy_threshold", "benchmarks") if key in config.model_fields_set]
+        idle += config.model_dump(include={"proxy_threshold", "benchmarks"}, exclude_defaults=True)
         self.notices = [unused(repr(key)) for key in idle]
         if asked.model is not None:
             config = with_model(config, asked.model)

@@ -14,7 +14,7 @@ from fairpipe import flows
 from fairpipe.cli.app import application, words_of
 from fairpipe.fairness.core.errors import ConfigError
 from fairpipe.flows import audits, deployments
-from fairpipe.flows.options import Flag, Gating, Publishing
+from fairpipe.flows.options import Flag, Gating, Internal, Publishing
 from tests.contract.schemas import schema_text
 from tests.contract.test_pinned import COMMANDS, inputs  # noqa: F401
 
@@ -62,9 +62,10 @@ def test_its_flow_has_every_option_with_its_help_and_default(audit):
     assert (flow.name, flow.fn.__module__) == (audit.name.replace("_", "-"), "fairpipe.flows")
     assert flow.description.endswith(".")
     form, parameters = flow.parameters.properties, inspect.signature(flow.fn).parameters
-    assert form.keys() == parameters.keys() == audit.options_model.model_fields.keys()
+    assert parameters.keys() == audit.options_model.model_fields.keys()
     for option in audit.options_model.each():
-        assert form[option.name]["description"] == option.help.text
+        shown = None if isinstance(option.help, Internal) else option.help.text
+        assert form.get(option.name, {}).get("description") == shown
         assert option.field.is_required() or parameters[option.name].default == option.field.default
 
 

@@ -1,0 +1,84 @@
+"""Prefect's form, and the threshold that it and the command take."""
+
+import json
+
+import pytest
+
+from fairpipe import flows
+from fairpipe.fairness.core.errors import ConfigError
+from fairpipe.fairness.core.metric_registry import rebounded
+from fairpipe.fairness.core.policy import load_policy
+from fairpipe.flows import audits
+from fairpipe.flows.form import in_its_words
+from tests.deployments.up import decisions
+
+GAP, ODDS, RATIO = "demographic_parity_difference", "equalized_odds_difference", "demographic_parity_ratio"
+ONE = [{"metric": GAP, "max": 0.05, "attribute": "sex"}]
+TWO = [*ONE, {"metric": "accuracy", "min": 0.7}]
+DEPLOYABLE = [kind.name for kind in audits.every() if kind.config_file]
+
+
+def rules_after(rules, metric, threshold):
+    policy = rebounded(load_policy({"rules": rules, "decide": "interval"}), metric, threshold)
+    assert policy.decide == "interval"
+    return [rule.model_dump(exclude_none=True) for rule in policy.rules]
+
+
+@pytest.mark.parametrize(
+    ("rules", "metric", "threshold", "expected"),
+    [
+        (ONE, None, "0.1", [ONE[0] | {"max": 0.1}]),
+        (ONE, None, 0, [ONE[0] | {"max": 0}]),
+        (ONE, ODDS, None, [ONE[0] | {"metric": ODDS}]),
+        (ONE, RATIO, 0.8, [{"metric": RATIO, "min": 0.8, "attribute": "sex"}]),
+        (TWO, "accuracy", "0.9", [*ONE, {"metric": "accuracy", "min": 0.9}]),
+        (TWO, ODDS, 0.2, [*TWO, {"metric": ODDS, "max": 0.2}]),
+        (ONE, [GAP, "accuracy"], [0.05, 0.7], TWO),
+        (TWO, [], "", TWO),
+    ],
+)
+def test_a_threshold_changes_its_rule_and_drops_no_other(rules, metric, threshold, expected):
+    assert rules_after(rules, metric, threshold) == expected
+
+
+@pytest.mark.parametrize(
+    ("rules", "metric", "threshold", "message"),
+    [
+        (TWO, None, 0.1, "give both"),
+        (TWO, GAP, None, "give both"),
+        (ONE, RATIO, None, "does not suit"),
+        (ONE, [GAP, ODDS], None, "each its own"),
+        (ONE, None, "5", "at most 1"),
+        (ONE, None, "lower", "no number"),
+    ],
+)
+def test_an_unclear_threshold_is_refused(rules, metric, threshold, message):
+    with pytest.raises(ConfigError, match=message):
+        rules_after(rules, metric, threshold)
+
+
+def test_the_command_saves_the_threshold_that_it_ran_with(cli, tmp_path):
+    decisions(tmp_path / "a.csv", {"f": 300, "m": 450})
+    (config := tmp_path / "a.yml").write_text("{data: a.csv, sensitive: group, predictions: {y_pred: p}}")
+    audit, out = ("audit", "--no-server", "--config"), tmp_path / "out"
+    assert cli(*audit, config, "--threshold", "20%", "--output-dir", out).code == 0
+    assert json.loads((out / "config.json").read_text())["policy"]["rules"][0]["max"] == 0.2
+    assert cli(*audit, out / "config.json", "--threshold", "0.1").code == 1
+
+
+@pytest.mark.parametrize("name", DEPLOYABLE)
+def test_a_form_opens_on_plain_fields_and_starts_with_what_people_change(name):
+    schema = getattr(flows, name).parameters
+    order = sorted(schema.properties, key=lambda label: schema.properties[label]["position"])
+    assert order[0] == "config"
+    assert "threshold" in order[:3] or name == "toolbench_generate"
+    assert not {"watch", "notices"} & set(order)
+    for field in schema.properties.values():
+        assert "--" not in field["description"]
+        assert all("$ref" not in tab and tab.get("type") != "null" for tab in field.get("anyOf", []))
+
+
+def test_an_error_names_labels_and_leaves_a_command_whole():
+    said = "Name `data`, or lower --min-group-size. Then run: fairpipe record --config a.yml"
+    meant = "Name 'data', or lower 'min_group_size'. Then run: fairpipe record --config a.yml"
+    assert in_its_words(said) == meant
