@@ -1,4 +1,4 @@
-# Prefect, MLflow, a worker and the REST service, on PostgreSQL. See docs/compose.md.
+# The overview, Prefect, MLflow, a worker and the REST service, on PostgreSQL. See docs/compose.md.
 name: fairpipe
 
 x-fairpipe: &fairpipe
@@ -148,7 +148,8 @@ services:
       MLFLOW_TRACKING_URI: http://mlflow:5000
       MLFLOW_TRACKING_USERNAME: fairpipe
       MLFLOW_TRACKING_PASSWORD: *mlflow-password
-      FAIRPIPE_MLFLOW_UI_URL: http://127.0.0.1:${FAIRPIPE_MLFLOW_PORT:-5000}
+      FAIRPIPE_MLFLOW_UI_URL: &mlflow-url http://127.0.0.1:${FAIRPIPE_MLFLOW_PORT:-5000}
+      FAIRPIPE_OVERVIEW_URL: &overview-url ${FAIRPIPE_OVERVIEW_URL:-http://127.0.0.1:${FAIRPIPE_OVERVIEW_PORT:-4100}}
       FAIRPIPE_LLM_ALLOW_LIVE:
       FAIRPIPE_WEBHOOK_URL:
       ANTHROPIC_API_KEY:
@@ -163,6 +164,24 @@ services:
     healthcheck:
       <<: *health
       test: [CMD, python, -c, *get, "http://127.0.0.1:8080/health"]
+
+  overview:
+    <<: *fairpipe
+    command: [python, -P, -m, fairpipe.flows.servers.overview_server, "0.0.0.0:4100"]
+    working_dir: /audits
+    environment:
+      <<: [*environment, *prefect-client]
+      FAIRPIPE_OVERVIEW_PASSWORD: ${FAIRPIPE_OVERVIEW_PASSWORD:-${FAIRPIPE_PREFECT_PASSWORD}}
+      FAIRPIPE_OVERVIEW_URL: *overview-url
+      FAIRPIPE_OVERVIEW_HOSTS: overview
+      MLFLOW_TRACKING_URI: http://mlflow:5000
+      FAIRPIPE_MLFLOW_UI_URL: *mlflow-url
+    ports: ["127.0.0.1:${FAIRPIPE_OVERVIEW_PORT:-4100}:4100"]
+    # It waits for no other service, since it has most to say when they are down.
+    volumes: [*audits, "workspace:/data"]
+    healthcheck:
+      <<: *health
+      test: [CMD, python, -c, *get, "http://127.0.0.1:4100/health"]
 
   rest:
     <<: *fairpipe

@@ -5,6 +5,7 @@ It takes a listener's descriptor or HOST:PORT, and then any AUDITS_FILE.
 
 import hmac
 import logging
+import os
 import secrets
 import socket
 import sys
@@ -25,7 +26,6 @@ from starlette.types import ASGIApp
 
 from fairpipe.fairness.core.environment import take_secret
 from fairpipe.fairness.core.errors import FairpipeError
-from fairpipe.fairness.monitoring.declarations import audits_file
 from fairpipe.fairness.monitoring.overview.metrics import render_metrics
 from fairpipe.fairness.monitoring.overview.plans import Plan
 from fairpipe.fairness.monitoring.overview.site import Apps, Site
@@ -112,8 +112,12 @@ def create_app(scheduler: Scheduler, password: str, others: Apps) -> ASGIApp:
         return HTMLResponse(site().problem(str(said), request.url.path.count("/") - 1), status, _HEADERS)
 
     # A web page can point a name of its own at the loopback address, and would then count as the same origin.
-    hosts = filter(None, ["127.0.0.1", "localhost", urlsplit(overview_url() or "").hostname])
-    return TrustedHostMiddleware(behind(password, app, any_user=True), [*hosts], www_redirect=False)
+    named = [
+        urlsplit(overview_url() or "").hostname,
+        *os.environ.get("FAIRPIPE_OVERVIEW_HOSTS", "").split(","),
+    ]
+    hosts = ["127.0.0.1", "localhost", *(host.strip() for host in named if host)]
+    return TrustedHostMiddleware(behind(password, app, any_user=True), hosts, www_redirect=False)
 
 
 def _keep_current(scheduler: Scheduler) -> None:
@@ -132,7 +136,7 @@ def main() -> None:
     place, *file = sys.argv[1:]
     host, _, number = place.rpartition(":")
     listener = socket.create_server((host, int(number))) if host else socket.socket(fileno=int(number))
-    scheduler = Scheduler(audits_file(Path(file[0]) if file else None))
+    scheduler = Scheduler(Path(file[0]) if file else None)
     threading.Thread(target=_keep_current, args=[scheduler], daemon=True).start()
     app = create_app(scheduler, password, apps())
     settings = uvicorn.Config(app, lifespan="off", log_level="warning", timeout_graceful_shutdown=3)

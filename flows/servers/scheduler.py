@@ -25,7 +25,7 @@ from pydantic import TypeAdapter
 
 from fairpipe.fairness.core.errors import FairpipeError
 from fairpipe.fairness.core.results import Record
-from fairpipe.fairness.monitoring.declarations import ON_DEMAND, load_audits
+from fairpipe.fairness.monitoring.declarations import ON_DEMAND, audits_file, load_audits
 from fairpipe.fairness.monitoring.history import History
 from fairpipe.fairness.monitoring.overview.plans import Plan, Plans, Schedule
 from fairpipe.fairness.monitoring.overview.site import Apps
@@ -102,7 +102,7 @@ class Scheduler:
     def _ask(self) -> Plans:
         declared, problems = [], []
         try:
-            declared = [*declared_plans(self.file).audits]
+            declared = [*declared_plans(audits_file(self.file)).audits]
         except FairpipeError as error:
             problems.append(f"Audits may be missing from this list: {error}")
         try:
@@ -119,7 +119,9 @@ class Scheduler:
         return self._known
 
     def _deployed(self) -> dict[str, Plan]:
-        ours = DeploymentFilter.model_validate({"tags": {"all_": [tag_of(self.file)]}})
+        # The workspace's own server holds one file's audits, however that file's path is spelled here.
+        tag = "fairpipe" if workspace_server() else tag_of(audits_file(self.file))
+        ours = DeploymentFilter.model_validate({"tags": {"all_": [tag]}})
         states = {"type": {"any_": ["SCHEDULED", "PENDING", "RUNNING"]}}
         due = FlowRunFilter.model_validate(
             {"state": states, "expected_start_time": {"before_": datetime.now(UTC)}}

@@ -144,8 +144,19 @@ def test_a_rest_result_of_format_1_is_served(sample, workspace):
     assert parity(Report.model_validate(result)).value == pytest.approx(GAP)
 
 
-def test_a_new_run_is_compared_with_the_stored_history(sample, workspace, cli, tmp_path):
-    sample("workspace", workspace)
+def test_a_history_of_version_2_gives_its_runs(sample, workspace):
+    sample("workspace-2", workspace)
+    history = History("hiring")
+    assert [(run.key, run.status, run.ended.day, run.mlflow_run) for run in history.runs()] == [
+        ("second", "crashed", 2, None),
+        ("first", "fail", 1, "logged"),
+    ]
+    assert parity(history.report("first")).value == history.gaps("first")[0].value == pytest.approx(GAP)
+
+
+@pytest.mark.parametrize("stored", ["workspace", "workspace-2"])
+def test_a_new_run_is_compared_with_the_stored_history(sample, workspace, cli, tmp_path, stored):
+    sample(stored, workspace)
     rows = ["gender,hired", *["woman,1", "woman,0", "man,1", "man,0"] * 1000]
     (tmp_path / "even.csv").write_text("\n".join(rows))
     options = "--y-pred hired --sensitive gender --threshold 0.05 --format json"
@@ -159,6 +170,8 @@ def test_no_sample_holds_a_path_or_an_address():
         if path.suffix == ".skops":
             with zipfile.ZipFile(path) as model:
                 return " ".join(model.read(name).decode(errors="ignore") for name in model.namelist())
+        if path.suffix == ".db":
+            return path.read_text(encoding="latin-1")
         if path.suffix != ".parquet":
             return path.read_text(encoding="utf-8")
         file = pq.ParquetFile(path)

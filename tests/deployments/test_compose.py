@@ -58,6 +58,7 @@ def test_ports_are_published_on_loopback_alone(services):
         for port in service.get("ports", [])
     }
     assert published == {
+        ("overview", "127.0.0.1", "4100", 4100),
         ("prefect", "127.0.0.1", "4200", 4200),
         ("mlflow", "127.0.0.1", "5000", 5000),
         ("rest", "127.0.0.1", "8000", 8000),
@@ -194,6 +195,19 @@ def audit(stack, prefect):
 
 def test_every_health_check_passes(stack):
     assert [name for name in stack.services if name != "deploy" and not stack.healthy(name)] == []
+
+
+def test_the_overview_shows_the_workers_run(stack, audit):
+    address = stack.url("overview")
+    with client(address) as stranger, client(address, auth=LOGIN) as overview:
+        assert stranger.get("/").status_code == 401
+        assert 'data-state="fail"' in overview.get("/").text
+        page = overview.get("/audits/loans/").text
+        assert f"{stack.url('prefect')}/v2/runs/flow-run/{audit.id}" in page
+        assert f"{stack.url('mlflow')}/#/runs/" in page
+        assert "Schedule and settings in Prefect" in page
+        assert overview.get("/metrics", headers={"Host": "overview:4100"}).status_code == 200
+    assert environment_of(stack.services["worker"])["FAIRPIPE_OVERVIEW_URL"] == address
 
 
 def test_the_worker_runs_a_deployed_audit_into_prefects_database(stack, audit):

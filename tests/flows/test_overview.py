@@ -1,0 +1,242 @@
+"""The overview's pages, metrics and files. tests/deployments has them beside a real Prefect."""
+
+import json
+import re
+from dataclasses import replace
+from datetime import UTC, date, datetime, timedelta
+from html import unescape
+from pathlib import Path
+from urllib.parse import urljoin
+
+import pytest
+from fastapi.testclient import TestClient
+from prometheus_client.parser import text_string_to_metric_families
+
+from fairpipe.fairness.monitoring.history import History
+from fairpipe.fairness.monitoring.overview.plans import Plan, Plans
+from fairpipe.fairness.monitoring.overview.site import Apps
+from fairpipe.fairness.monitoring.overview.standing import standings
+from fairpipe.fairness.report.model import Report
+from fairpipe.fairness.report.windows import Alarm, Window
+from fairpipe.flows.servers.overview_server import create_app
+from fairpipe.flows.servers.scheduler import declared_plans
+from tests.fairness.report.samples import PARITY, gap, gated
+
+FAIR = gap(0.49, 0.5, (0.0, 0.03))
+FAILED, PASSED = gated(gap(0.3, 0.5, names=("women", "men"))), gated(FAIR)
+MORNING = datetime(2026, 3, 2, 6, 5, tzinfo=UTC)
+
+
+class StubScheduler:
+    def __init__(self):
+        self.audits, self.started = [], []
+
+    def plans(self, patience):
+        return Plans(self.audits)
+
+    def run_now(self, plan, once):
+        self.started.append(plan.name)
+        self.audits = [replace(plan, activity="waiting")]
+
+    def has(self, name, *reports, **more):
+        self.audits.append(Plan(name, deployed=True, deployment="d1", **more))
+        for number, report in enumerate(reports):
+            History(name).add(f"r{number}", report, prefect_run=f"r{number}", mlflow_run="m1")
+
+
+@pytest.fixture
+def scheduler():
+    return StubScheduler()
+
+
+@pytest.fixture
+def client(scheduler):
+    app = create_app(scheduler, "secret", Apps("http://127.0.0.1:4200", "http://127.0.0.1:5000"))
+    client = TestClient(app, "http://127.0.0.1:4100")
+    client.auth = ("fairpipe", "secret")
+    return client
+
+
+def words(response):
+    return " ".join(unescape(re.sub(r"(?s)<style.*?</style>|<[^>]+>", " ", response.text)).split())
+
+
+def add_at(when, name, report):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("time.time", when.timestamp)
+        History(name).add(f"{when:%Y%m%d%H%M}", report)
+
+
+def declared(folder, **audits):
+    (file := folder / "audits.yml").write_text(json.dumps({"audits": audits}))
+    return file
+
+
+def test_those_that_need_attention_come_first(client, scheduler):
+    scheduler.has("a-fair", PASSED)
+    scheduler.has("b-unjudged", Report(metrics=[FAIR]))
+    scheduler.has("c-drifted", gated(FAIR, codes=["drift"]))
+    scheduler.has("d-doubled", gated(gap(caveat="Test doubles.")))
+    scheduler.has("e-new")
+    scheduler.has("f-paused", PASSED, paused=True)
+    scheduler.has("g-dry", gated(FAIR, codes=["feed_stopped"]))
+    scheduler.has("h-killed", PASSED)
+    History("h-killed").add_failure("x", "crashed", "Out of memory.")
+    scheduler.has("i-unfair", PASSED, FAILED, paused=True)
+    page = client.get("/")
+    assert re.findall(r'class="audit (\w+)" data-state="(\w+)"', page.text) == [
+        *(("urgent", state) for state in ("fail", "crashed", "stale", "paused", "never_run")),
+        ("unsettled", "illustrative"),
+        ("good", "pass"),
+        ("neutral", "ungated"),
+        ("good", "pass"),
+    ]
+    for said in ("7 of 9 audits need", "“women” was selected less often", "Out of memory.", "About drift."):
+        assert said in words(page)
+    assert words(page).count("schedule is paused") == 2
+
+
+@pytest.mark.parametrize(
+    ("schedule", "later", "more", "state"),
+    [
+        ("0 7 * * *", timedelta(hours=24, minutes=50), {}, "pass"),
+        ("0 7 * * *", timedelta(hours=25), {}, "overdue"),
+        ("0 7 * * *", timedelta(hours=25), {"activity": "waiting"}, "overdue"),
+        ("0 7 * * *", timedelta(hours=25), {"activity": "running"}, "pass"),
+        ("0 7 * * *", timedelta(hours=31), {"activity": "running"}, "overdue"),
+        (["0 7 1 1 *", "0 9 * * *"], timedelta(hours=3), {}, "overdue"),
+        ("* * * * *", timedelta(minutes=2), {}, "pass"),
+        ("* * * * *", timedelta(minutes=4), {}, "overdue"),
+        ("@yearly", timedelta(days=200), {}, "pass"),
+        ([], timedelta(days=30), {}, "pass"),
+        ([], timedelta(days=32), {}, "stale"),
+        ("0 7 * * *", timedelta(0), {"deployed": False}, "not_deployed"),
+    ],
+)
+def test_a_pass_lapses_when_its_next_run_does_not_come(tmp_path, schedule, later, more, state):
+    """It ran at 07:05 in Berlin."""
+    file = declared(tmp_path, loans={"config": "c.yml", "schedule": schedule, "timezone": "Europe/Berlin"})
+    add_at(MORNING, "loans", PASSED)
+    (found,) = standings([replace(declared_plans(file).audits[0], **more)], MORNING + later)
+    assert (found.state, found.needs_attention) == (state, state != "pass")
+
+
+def test_an_audit_opens_to_a_years_runs_its_alarms_and_each_report(client, scheduler):
+    scheduler.has("loans")
+    for number, report in enumerate([PASSED, FAILED, FAILED, *[PASSED] * 48, FAILED]):
+        add_at(MORNING + timedelta(weeks=number - 52), "loans", report)
+    first, second = client.get("/audits/loans/"), client.get("/audits/loans/page-2.html")
+    assert "Since 23 Feb 2026 Still stands" in words(first)
+    assert "10 Mar 2025 to 24 Mar 2025 Ended" in words(first)
+    assert "52 runs, 2025-03-03 to 2026-02-23" in words(first)
+    links = {*re.findall(r'href="(runs/.+?)"', first.text + second.text)}
+    assert len(links) == 52
+    assert "Verdict: PASS" in words(client.get(f"/audits/loans/{min(links)}"))
+    for path in ("loans/page-3.html", "loans/runs/none.html", "none/"):
+        assert client.get(f"/audits/{path}").status_code == 404
+
+
+def test_a_monitor_shows_its_windows_and_its_own_alarms(client, scheduler):
+    days = [date(2026, 1, day) for day in range(1, 11)]
+    windows = tuple(Window(start=day, n=1000, labelled=0, metrics=[gap()]) for day in days)
+    alarm = Alarm(window=days[5], since=days[2], metric=PARITY, attribute="g", groups=("b", "a"), value=0.2)
+    scheduler.has("live", FAILED.model_copy(update={"windows": windows, "alarms": (alarm,)}))
+    assert "10 windows, 2026-01-01 to 2026-01-10" in client.get("/").text
+    page = client.get("/audits/live/")
+    assert "Since 3 Jan 2026 Still stands" in words(page)
+    assert "http://127.0.0.1:4200/v2/runs/flow-run/r0" in page.text
+    assert "http://127.0.0.1:5000/#/runs/m1" in page.text
+
+
+def test_users_text_stays_text(client, scheduler):
+    markup = '"><script>alert(1)</script>{{ 7 * 7 }}'
+    scheduler.has("loans", gated(gap(names=(markup, "a"), attribute=markup)))
+    scheduler.has("broken")
+    History("broken").add_failure("x", "error", markup)
+    for path in ("/", "/audits/loans/", "/audits/loans/runs/r0.html", "/audits/broken/runs/x.html"):
+        page = client.get(path)
+        assert "<script" not in page.text
+        assert markup in words(page)
+    assert metrics(client)["gap", "loans", markup] == pytest.approx(0.2)
+
+
+def test_with_no_audit_it_says_how_to_add_one(client):
+    assert re.search(r"No audits yet.*audits\.yml", words(client.get("/")))
+
+
+def test_it_asks_for_the_password_and_for_no_more(client):
+    for path in ("/", "/metrics", "/audits/loans/runs/r0.html"):
+        assert client.get(path, auth=None).status_code == 401
+        assert client.get(path, auth=("fairpipe", "wrong")).status_code == 401
+    assert client.get("/", auth=("", "secret")).status_code == 200
+    for header, status in {"Bearer secret": 200, "Bearer wrong": 401, "Basic ?": 401, "Basic a": 401}.items():
+        assert client.get("/metrics", auth=None, headers={"Authorization": header}).status_code == status
+    assert client.get("/health", auth=None).status_code == 200
+    assert client.get("/", headers={"Host": "other.example"}).status_code == 400
+
+
+def test_only_its_own_button_starts_a_run(client, scheduler):
+    scheduler.has("loans")
+    page = client.get("/audits/loans/")
+    form = {"token": re.search(r'name="token" value="(.+?)"', page.text)[1]}
+    assert "frame-ancestors 'none'" in page.headers["Content-Security-Policy"]
+    for wrong in ({}, {"token": "a.b"}, {"token": "é"}):
+        assert client.post("/audits/loans/run", data=wrong).status_code == 403
+    for origin in ("http://127.0.0.1:9999", "null"):
+        assert client.post("/audits/loans/run", data=form, headers={"Origin": origin}).status_code == 403
+    assert client.get("/audits/loans/run", params=form).status_code == 405
+    assert scheduler.started == []
+    assert "waiting to start" in words(client.post("/audits/loans/run", data=form))
+    assert scheduler.started == ["loans"]
+
+
+def metrics(client):
+    families = text_string_to_metric_families(client.get("/metrics").text)
+    return {
+        (
+            one.name.removeprefix("fairpipe_audit_"),
+            *(one.labels[key] for key in ("audit", "verdict", "attribute") if key in one.labels),
+        ): one.value
+        for family in families
+        for one in family.samples
+    }
+
+
+def test_metrics_give_no_pass_and_no_gap_for_a_run_that_crashed(client, scheduler):
+    scheduler.has("loans", FAILED)
+    scheduler.has("new")
+    scheduler.has("killed")
+    add_at(MORNING, "killed", PASSED)
+    History("killed").add_failure("x", "crashed", "Out of memory.")
+    found = metrics(client)
+    assert {key[1:] for key, value in found.items() if key[0] == "verdict" and value} == {
+        ("loans", "fail"),
+        ("new", "never_run"),
+        ("killed", "crashed"),
+    }
+    assert {key: value for key, value in found.items() if key[0] == "gap"} == {("gap", "loans", "g"): 0.2}
+    assert found["gap_allowed_max", "loans", "g"] == 0.05
+    assert found["last_success_timestamp_seconds", "killed"] == MORNING.timestamp()
+    assert found["last_success_timestamp_seconds", "new"] == 0
+
+
+def test_the_files_link_to_each_other_and_follow_the_audits_file(cli, tmp_path):
+    site, file = tmp_path / "site", declared(tmp_path, loans="c.yml", gone="c.yml")
+    History("loans").add("r0", FAILED)
+    History("loans").add_failure("r1", "error", "No data.")
+    assert cli("overview", "--out", site, "--file", file).code == 0
+    pages = {path: path.read_text() for path in site.rglob("*.html")}
+    assert len(pages) == 5
+    assert "snapshot" in pages[site / "index.html"]
+    for path, html in pages.items():
+        assert not re.search("<form| ago<", html)
+        assert {Path(urljoin(str(path), link)) for link in re.findall(r'href="(.+?)"', html)} <= pages.keys()
+    assert cli("overview", "--out", site, "--file", declared(tmp_path, loans="c.yml")).code == 0
+    assert [path.name for path in (site / "audits").iterdir()] == ["loans"]
+
+
+def test_the_files_never_replace_a_site_of_the_users(cli, tmp_path):
+    (tmp_path / "index.html").write_text("Mine.")
+    done = cli("overview", "--out", tmp_path, "--file", declared(tmp_path))
+    assert (done.code, (tmp_path / "index.html").read_text()) == (2, "Mine.")
+    assert "--out would replace" in done.err
