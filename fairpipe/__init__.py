@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from fairpipe.fairness.predictions.analyzer import FairnessAnalyzer
     from fairpipe.fairness.report.markdown import to_markdown_report
     from fairpipe.fairness.report.model import Report
+    from fairpipe.flows.monitoring import monitor
     from fairpipe.integration import execute_workflow
 
 __version__ = VERSION
@@ -45,6 +46,7 @@ __all__ = [
     "execute_workflow",
     "load_config",
     "load_data",
+    "monitor",
     "to_markdown_report",
 ]
 
@@ -57,6 +59,7 @@ _HOMES = {
     "execute_workflow": "integration",
     "load_config": "fairness.core.pipeline_config",
     "load_data": "fairness.data.table",
+    "monitor": "flows.monitoring",
     "to_markdown_report": "fairness.report.markdown",
 }
 

@@ -125,7 +125,9 @@ def _kind_of(audit: DeployedAudit) -> type[Audit[Any]]:
     config = load_config(audit.config, profile=audit.options.get("profile"))
     if not config.data and "data" not in audit.options:
         raise ConfigError("no data was named. Set 'data' in the config, or under 'options'.")
-    return audits.load("prediction_audit" if audit.options.get("model") else audit_of(config))
+    return audits.load(
+        "prediction_audit" if audit.options.get("model") and not config.time else audit_of(config)
+    )
 
 
 def _check_options(kind: type[Audit[Any]], given: Iterable[str], parameters: dict[str, Any]) -> None:

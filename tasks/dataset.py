@@ -30,7 +30,10 @@ class Dataset:
 
     def for_counting(self) -> "Dataset":
         """A live table's rows are not fetched for a digest, so its counts can never be found in the cache."""
-        return _Undigested(self.table, self.place) if self.table.live else self
+        return self.undigested() if self.table.live else self
+
+    def undigested(self) -> "Dataset":
+        return _Undigested(self.table, self.place)
 
     @contextmanager
     def reading(self) -> Iterator[Table]:

@@ -7,7 +7,7 @@ import numpy as np
 from fairpipe.fairness.core.config import Design, Measurement
 from fairpipe.fairness.core.metric_registry import DEFAULT_METRIC, one_rule
 from fairpipe.fairness.monitoring.alarms.verdict import Monitor
-from fairpipe.fairness.monitoring.timeline import Timeline
+from fairpipe.fairness.monitoring.timeline import WindowedCounts
 from fairpipe.fairness.predictions.counting.counts import Counts, Layout
 from fairpipe.fairness.predictions.counting.tally import NO_VALUE, ranks
 from fairpipe.fairness.stats.units import Units
@@ -57,7 +57,7 @@ def timeline(window, group, p, y=None, *, n=1, person=None, weight=None, per_yea
         window,
     )
     starts = tuple(day(place * (365 // per_year)) for place in range(window.max() + 1))
-    return Timeline(counts, starts, per_year, **more)
+    return WindowedCounts(counts, starts, per_year, **more)
 
 
 def decisions(rng, sizes, rates, **more):

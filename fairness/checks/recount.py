@@ -13,6 +13,7 @@ from fairpipe.fairness.core.pipeline_config import PipelineConfig, load_config
 from fairpipe.fairness.data.table import Table
 from fairpipe.fairness.models.formats.skops_files import loads
 from fairpipe.fairness.predictions.changes import changes
+from fairpipe.fairness.predictions.counting.by_window import count_by_window
 from fairpipe.fairness.predictions.counting.counts import Counts, Pairs
 from fairpipe.fairness.predictions.counting.labelled_outcomes import settle_outcomes
 from fairpipe.fairness.predictions.counting.stream import count
@@ -38,6 +39,9 @@ def recount(
     """
     unit = config.unit or (audited and audited.unit) or NO_UNIT
     grouping = config.grouping().model_copy(update={"unit": unit})
+    if config.predictions and config.time:
+        asked = config.predictions, grouping, config.windowing(), config.gate_policy(), config.positive_label
+        return count_by_window(table, *asked, lower_is_better=config.lower_is_better)
     if config.predictions:
         return count(
             table, config.predictions, grouping, config.positive_label, lower_is_better=config.lower_is_better

@@ -104,7 +104,9 @@ class _Verifier(Inspection):
 
     def _has_digest(self, table: Table, report: Report) -> bool:
         if report.provenance.get("data_digest_of") == "counts":
-            self.note("data", "left out", "The rows stayed in their database, so their counts are compared.")
+            self.note(
+                "data", "left out", "The digest is of the counts, not of the rows, so those are compared."
+            )
             return False
         same = table.fingerprint() == self.manifest.get("data_digest") == report.about.data_digest
         names = ", or ".join([table.name, *(joined.name for joined in table.matches)])
@@ -143,9 +145,10 @@ class _Verifier(Inspection):
             self.note("recount", "not checked", f"The data was not counted again: {error}")
             return
         fresh = evidence_table(counts.to_arrow(), {})
-        same = counts.layout.attributes == layout.attributes and not any(
-            differences(fresh.to_pydict(), kept.to_pydict())
-        )
+        same = (counts.layout.attributes, counts.layout.windows) == (
+            layout.attributes,
+            layout.windows,
+        ) and not any(differences(fresh.to_pydict(), kept.to_pydict()))
         source = f"{MODEL} on the held-out rows of {table.name}" if model else table.name
         problem = f"{source} does not give the counts in {EVIDENCE}{name}.parquet"
         self.judge("recount", [] if same else [problem], f"{source} gives the same counts.", by_version=True)
@@ -165,9 +168,12 @@ class _Verifier(Inspection):
                 self._verdict(report, report.gated(load_config(obj=config).gate_policy(), model))
             return
         again = kind(SavedEvidence(self.read_json(CONFIG), self.manifest["options"], self.tables))
+        if report.alarms is not None and again.findings.gate is None:
+            self.note("results", "not checked", "The alarms rest on the scores. Give --data.")
+            return
         found, expected = (by_name(json.loads(one.to_json())) for one in (report, again.findings))
-        parts = "metrics", "groups", "sections", "warnings", "provenance"
-        expected = {part: expected[part] for part in parts}
+        parts = "metrics", "groups", "sections", "warnings", "provenance", "windows", "alarms"
+        expected = {part: expected[part] for part in parts if part in expected}
         agreed = (
             f"{len(expected['metrics']):,} results and {len(expected['groups']):,} groups were recomputed."
         )
@@ -175,6 +181,9 @@ class _Verifier(Inspection):
         if self.foreign:  # A later release may describe a result further.
             problems = (one for one in problems if not re.search(r"(\]|\.details)\.\w+ is missing$", one))
         self.judge("results", problems, agreed, by_version=True)
+        if again.findings.gate:  # A monitor's verdict does not follow from its pooled results alone.
+            self._verdict(report, again.findings)
+            return
 
         fresh = {(r.model, r.metric, r.attribute): r for r in again.findings.metrics}
         kept = [r for r in report.metrics if (r.model, r.metric, r.attribute) not in fresh]

@@ -7,6 +7,7 @@ import hashlib
 from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
+from uuid import uuid4
 
 import numpy as np
 import pyarrow as pa
@@ -39,6 +40,8 @@ class Memory:
 
     def __init__(self, store: Store, place: object, *, refresh: bool = False) -> None:
         self._store, self._place, self._refresh = store, str(place), refresh
+        self.identity = uuid4().hex
+        """As a stage's input it is always new: it is a finer cache than the stage's."""
         self.summary = "The whole table was read."
 
     def __call__(self, table: Table, plan: TallyPlan) -> Iterable[Tallied]:

@@ -14,6 +14,8 @@ class Window(Record):
     """The rows whose true outcome is in."""
     labels_in: bool = False
     """Whether no more labels are awaited, so that it is judged on the metrics that need them."""
+    labelled_share: dict[str, dict[str, float]] = {}
+    """Attribute to group to the share of its rows that have a label."""
     metrics: tuple[MetricResult, ...] = ()
 
 

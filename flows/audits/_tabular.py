@@ -73,7 +73,7 @@ def audit_of(config: PipelineConfig) -> str:
             "the config does not say what to audit. Add `training: {target_column: NAME}` to train a model, "
             "or `predictions: {y_pred: NAME}` for existing decisions, or give `model`."
         )
-    return "model_audit" if config.training else "prediction_audit"
+    return "model_audit" if config.training else "monitor" if config.time else "prediction_audit"
 
 
 class TabularAudit(PublishedAudit[TabularT]):
@@ -127,10 +127,10 @@ class TabularAudit(PublishedAudit[TabularT]):
         return {"min_group_size": self.options.min_group_size, "random_state": self.options.random_state}
 
     def heading(self, counts: Artifact | None = None) -> Report:
-        """Given the `counts` of a live table, its rows are not fetched for a digest."""
+        """Given the `counts` of a live table or a monitor, no row is fetched for a digest."""
         digest = (
             digest_of(Counts.from_arrow(counts.read()))
-            if counts and self.data.table.live
+            if counts and (self.data.table.live or self.config.time)
             else {"data_digest": self.data.digest}
         )
         about = {"audit": self.reported_as[0], "fairpipe_version": VERSION, "data": self.data.table.name}

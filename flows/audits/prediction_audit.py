@@ -1,82 +1,41 @@
 """Measure and gate existing predictions, or an existing model's. The table is streamed."""
 
-from pathlib import Path
 from typing import Annotated
 
-from fairpipe.fairness.core.config import is_model_uri
 from fairpipe.fairness.core.errors import ConfigError
-from fairpipe.fairness.core.pipeline_config import with_model
-from fairpipe.fairness.core.results import Notice
-from fairpipe.fairness.models.model_files import find_model
-from fairpipe.fairness.models.own_code import run_key
-from fairpipe.fairness.predictions.columns import resolve_groups, resolve_predictions
-from fairpipe.fairness.predictions.favourable import ask_about_harm
 from fairpipe.fairness.report.model import Report
-from fairpipe.fairness.storage.store import Artifact
-from fairpipe.fairness.training.held_out import with_unit_of_model
 from fairpipe.fairness.training.mitigation.aim import cut_metrics
-from fairpipe.flows.audits._tabular import TabularAudit, TabularOptions
+from fairpipe.flows.audits._existing import ExistingAudit, ExistingOptions
 from fairpipe.flows.cluster import check_cluster, spread_over
 from fairpipe.flows.options import Flag
-from fairpipe.tasks.existing_model import count_decisions, predict
 from fairpipe.tasks.metrics import bootstrap_metrics, count, sweep_cutoffs
 from fairpipe.tasks.verdict import gate
 
-_NO_EVIDENCE = "Figures on rows that a model was trained on are no evidence of how it treats new people."
 
-
-class PredictionOptions(TabularOptions):
-    model: Annotated[
-        str | Path | None,
-        Flag("Audit this skops file or MLflow model, and train nothing.", metavar="PATH_OR_URI"),
-    ] = None
+class PredictionOptions(ExistingOptions):
     dask: Annotated[
         str | None, Flag("Count Parquet predictions on this Dask scheduler's workers.", metavar="ADDRESS")
     ] = None
 
 
-def unused(name: str) -> Notice:
-    return Notice(code="unused_key", message=f"{name} has no effect where nothing is trained.")
-
-
-class PredictionAudit(TabularAudit[PredictionOptions]):
+class PredictionAudit(ExistingAudit[PredictionOptions]):
     reported_as = ("prediction",)
 
     def check(self) -> None:
-        asked = self.options
-        config = self.loaded(asked.model)
-        self.for_training = asked.model is not None and config.training is not None
-        """Whether the table is one that the config trains on, though an existing model is audited."""
-        trained = ("pipeline", "compare", "expectations") if self.for_training else ()
-        idle = [key for key in trained if getattr(config, key)]
-        idle += config.model_dump(include={"proxy_threshold", "benchmarks"}, exclude_defaults=True)
-        self.notices = [unused(repr(key)) for key in idle]
-        if asked.model is not None:
-            config = with_model(config, asked.model)
-        if model := config.predictions.model if config.predictions else None:
-            if asked.dask is not None:
+        super().check()
+        if (dask := self.options.dask) is not None:
+            if self.predictions.model:
                 raise ConfigError(
                     "`dask` counts existing predictions, and a model runs on one machine. Leave it out."
                 )
-            if not is_model_uri(model):
-                find_model(model)
-            self.inputs.append(Path(model))
-        config = self.open(config)
-        if asked.dask is not None:
-            check_cluster(asked.dask, self.data.table)
-        for key in ("pipeline", "features", "expectations"):
-            if getattr(config, key) and not (model and key == "features"):
-                raise ConfigError(f"{key!r} has no effect on an audit of 'predictions'. Remove it.")
-        assert config.predictions
-        self.predictions = resolve_predictions(self.data.table, config.predictions, in_config=True)
-        config = resolve_groups(self.data.table, config)
-        self.config = config.model_copy(update={"predictions": self.predictions})
+            check_cluster(dask, self.data.table)
 
     def run(self) -> Report:
         config = self.config
         if self.predictions.model:
-            heading = self.heading().extended(warnings=self.notices)
-            heading, counts = self.count_with_model(self.predictions.model, heading)
+            heading, _, _, counts = self.ask_model(self.predictions.model)
+            curve = sweep_cutoffs({"": counts}, cut_metrics(config.gate_policy()), self.measurement)
+            heading = heading.merged(curve.findings())
         else:
             with spread_over(self.options.dask, self.data.table):
                 outcome = config.positive_label, config.lower_is_better
@@ -85,33 +44,3 @@ class PredictionAudit(TabularAudit[PredictionOptions]):
         metrics = bootstrap_metrics(counts, self.measurement)
         report = gate(heading.extended(warnings=self.options.notices or ()), [metrics], config.gate_policy())
         return self.conclude(report, config, options=self.settings(), evidence={"counts": counts})
-
-    def count_with_model(self, source: str, heading: Report) -> tuple[Report, Artifact]:
-        """The heading, with what the report must say of the model, and the counts of its decisions."""
-        config, data, model = self.config, self.data, find_model(source)
-        # Where the model is kept is no part of the cache key.
-        asked = self.predictions.model_copy(update={"model": model.digest})
-        grouping, found_unit = with_unit_of_model(data.table, config)
-        outcome = config.positive_label, config.lower_is_better
-        decided = predict(model, data, asked, grouping, config.features, *outcome, run_key(asked.trusted))
-        notices = list(found_unit)
-        if not config.lower_is_better:
-            notices += ask_about_harm([asked.y_true], None, config.positive_label)
-        same_file = model.origin is not None and model.origin.data_digest == data.digest
-        if trained_on_rows := same_file or decided.details()["trained_on_rows"]:
-            message = (
-                f"The model was trained on rows of this very table. {_NO_EVIDENCE} Audit it on other rows."
-            )
-            notices.append(Notice(code="training_rows", message=message))
-        elif self.for_training:
-            message = (
-                f"Every row was audited, and none held out. {_NO_EVIDENCE} Check that it saw none of these."
-            )
-            notices.append(Notice(code="maybe_training_rows", message=message))
-        about = {"model_source": model.name, "model_digest": model.digest}
-        heading = heading.extended(warnings=notices, provenance=about).merged(decided.findings())
-        counts = count_decisions(
-            decided, grouping, trained_on_rows, config.lower_is_better, self.options.min_group_size
-        )
-        curve = sweep_cutoffs({"": counts}, cut_metrics(config.gate_policy()), self.measurement)
-        return heading.merged(curve.findings()), counts

@@ -19,7 +19,7 @@ from fairpipe.fairness.monitoring.alarms.labels import labels_in
 from fairpipe.fairness.monitoring.alarms.lapses import lapses, telling
 from fairpipe.fairness.monitoring.alarms.readings import readings
 from fairpipe.fairness.monitoring.alarms.series import Windowed
-from fairpipe.fairness.monitoring.timeline import Timeline
+from fairpipe.fairness.monitoring.timeline import WindowedCounts
 from fairpipe.fairness.predictions.compared_groups import ComparedGroups
 from fairpipe.fairness.predictions.counting.counts import Counts
 from fairpipe.fairness.predictions.measure import measure
@@ -29,7 +29,7 @@ from fairpipe.fairness.report.windows import Alarm, Window
 from fairpipe.fairness.stats.estimates import Mask, z_value
 
 
-def follow(timeline: Timeline, policy: Policy, settings: Measurement, alarm_rate: float) -> Report:
+def follow(timeline: WindowedCounts, policy: Policy, settings: Measurement, alarm_rate: float) -> Report:
     """Each window's gaps, the alarms, and the verdict with the pooled results that it rests on."""
     return Monitor(timeline, policy, settings, alarm_rate).report()
 
@@ -59,7 +59,9 @@ def _needs_labels(metric: str) -> bool:
 class Monitor:
     """A policy over a timeline. All of it follows from the counts, so it is the same in one run or many."""
 
-    def __init__(self, timeline: Timeline, policy: Policy, settings: Measurement, alarm_rate: float) -> None:
+    def __init__(
+        self, timeline: WindowedCounts, policy: Policy, settings: Measurement, alarm_rate: float
+    ) -> None:
         counts, windows = timeline.counts, len(timeline.starts)
         assert counts.window is not None
         if not (timed := counts.window >= 0).any():

@@ -1,4 +1,4 @@
-"""What a report's `data_digest` is where the rows never left their database."""
+"""What a report's `data_digest` is where not every row is fetched: in a database, and for a monitor."""
 
 import hashlib
 import json
@@ -13,4 +13,6 @@ def digest_of(counts: Counts) -> dict[str, str]:
     cells = [*counts.groups, counts.stratum, counts.y, counts.p, counts.n, counts.total, counts.mass]
     digest = hashlib.sha256(json.dumps([counts.layout.attributes, counts.layout.classes]).encode())
     digest.update(np.array(cells, dtype="<f8").tobytes())
+    if counts.window is not None:
+        digest.update(np.r_[counts.layout.windows, counts.window].astype("<i8").tobytes())
     return {"data_digest": digest.hexdigest(), "data_digest_of": "counts"}

@@ -42,6 +42,7 @@ class WindowColumn:
         if name in taken:
             raise ConfigError(f"'time' names {name!r}, which has another role. Name the column of times.")
         self.period, self.timezone = windowing.window, windowing.timezone
+        self._table = table
         self.identity = [name, self.period, self.timezone]
 
         def scan() -> Iterator[pa.Array]:
@@ -50,6 +51,12 @@ class WindowColumn:
         own = (joined.date_format for joined in table.matches if name in joined.columns)
         written = next(own, None) or table.reading.date_format
         self._dates = DateColumn(name, table.name, scan, written, self.timezone)
+
+    def local_times(self) -> Iterator[pa.Array]:
+        """The whole column in the table's order, on the clock of the time zone."""
+        return (
+            self._dates.read(batch.column(0)) for batch in self._table.batches([self.name], ids=[self.name])
+        )
 
     def encode(self, batch: pa.RecordBatch) -> tuple[Ints, Sequence[int | None]]:
         """Codes into a list of first days, in which a day may repeat. The last is None, for a blank."""

@@ -4,7 +4,8 @@ import hashlib
 import logging
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import date
 from typing import Any
 
 from fairpipe.fairness.core.environment import switch_off_telemetry
@@ -57,6 +58,17 @@ def report_metrics(report: Report) -> dict[str, float]:
     for change in report.rows_as(ChangeRow, "changes"):
         metrics |= _numbers(_key("change", change.metric, change.attribute), change.change, change.change_ci)
     return metrics
+
+
+def window_steps(report: Report) -> Iterator[tuple[str, float, int, int]]:
+    """A monitor's numbers, with one step for each window: a key, a value, the step and its time in ms."""
+    for step, window in enumerate(report.windows):
+        standing = sum(one.window <= window.start < (one.ended or date.max) for one in report.alarms or ())
+        numbers: dict[str, float] = {"n": window.n, "labelled": window.labelled, "alarms": standing}
+        for one in window.metrics:
+            numbers |= _numbers(_key(None, one.metric, one.attribute), one.value, one.ci)
+        start = max((window.start - date(1970, 1, 1)).days, 0) * 86_400_000
+        yield from ((f"window.{key}", float(value), step, start) for key, value in numbers.items())
 
 
 def trial_metrics(trial: Report) -> dict[str, float]:

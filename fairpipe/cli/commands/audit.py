@@ -6,22 +6,26 @@ from fairpipe.cli.audits import NoServer
 from fairpipe.cli.output import Reporting
 from fairpipe.fairness.core.errors import ConfigError
 from fairpipe.fairness.core.pipeline_config import load_config
+from fairpipe.flows.audits._existing import unused
 from fairpipe.flows.audits._tabular import audit_of
 from fairpipe.flows.audits.model_audit import TRAIN_SIZE, ModelAudit, ModelOptions
-from fairpipe.flows.audits.prediction_audit import PredictionAudit, PredictionOptions, unused
+from fairpipe.flows.audits.monitor import Monitor
+from fairpipe.flows.audits.prediction_audit import PredictionAudit, PredictionOptions
 from fairpipe.flows.launch import launch
 
 
 class AuditOptions(ModelOptions, PredictionOptions):
-    def audit(self) -> ModelAudit | PredictionAudit:
-        """The one of the two that the config and the options ask for."""
+    def audit(self) -> ModelAudit | PredictionAudit | Monitor:
+        """The one that the config and the options ask for."""
         assert isinstance(self.config, Path)
-        if (
-            self.model is not None
-            or audit_of(load_config(self.config, profile=self.profile)) != ModelAudit.name
-        ):
+        config = load_config(self.config, profile=self.profile, model=self.model)
+        if self.model is not None or audit_of(config) != ModelAudit.name:
             idle = [] if self.train_size == TRAIN_SIZE else [unused("--train-size")]
-            return PredictionAudit(self.model_copy(update={"notices": idle}))
+            if config.time and self.dask is not None:
+                raise ConfigError(
+                    "the config has 'time', and a monitor runs on one machine. Leave out `dask`."
+                )
+            return (Monitor if config.time else PredictionAudit)(self.model_copy(update={"notices": idle}))
         if self.dask is not None:
             raise ConfigError(
                 "`dask` counts existing predictions, and training stays on one machine. Leave it out."

@@ -1,0 +1,69 @@
+"""A monitor's windows and alarms as blocks. They stay short however many windows there are."""
+
+from collections.abc import Iterator
+
+from fairpipe.fairness.report.blocks import AlarmSpan, Block, Grid, Heading, Paragraph, Reading, Timeline
+from fairpipe.fairness.report.judged import allowed, judged
+from fairpipe.fairness.report.model import Report
+from fairpipe.fairness.report.windows import Alarm
+from fairpipe.fairness.report.wording import estimate, interval_name, title
+
+_LATEST = 7
+_MOST_GROUPS = 12
+
+
+def window_blocks(report: Report) -> Iterator[Block]:
+    if not report.windows:
+        return
+    yield Heading("Over time")
+    yield from _timelines(report)
+    if alarms := report.alarms:
+        yield Heading("Alarms")
+        ended = [one for one in alarms if one.ended]
+        if left_out := ended[:-_LATEST]:
+            yield Paragraph(f"{len(left_out):,} earlier alarms, all ended, are in the JSON report.")
+        header = "Metric", "Groups", "Size then", "Since", "Raised", "Ended"
+        yield Grid(header, [_row(one) for one in reversed(alarms) if one not in left_out])
+    yield from _labelled(report)
+
+
+def _timelines(report: Report) -> Iterator[Timeline]:
+    step, interval = report.provenance["window"], interval_name(report)
+    for rule, result in judged(report):
+        key = rule.metric, rule.attribute
+        readings = []
+        for window in report.windows:
+            own = (one for one in window.metrics if (one.metric, one.attribute) == key)
+            found = next((one for one in own if one.status == "ready"), None)
+            readings.append(Reading(window.start, found and found.value, found and found.ci))
+        alarms = [
+            AlarmSpan(one.since, one.window, one.ended)
+            for one in report.alarms or ()
+            if (one.metric, one.attribute) == key
+        ]
+        yield Timeline(title(*key), readings, allowed(rule, result), alarms, result.neutral, step, interval)
+
+
+def _row(alarm: Alarm) -> list[str]:
+    groups = " above ".join(f"“{name}”" for name in alarm.groups)
+    days = map(str, (alarm.since, alarm.window, alarm.ended or "stands"))
+    return [title(alarm.metric, alarm.attribute), groups, estimate(alarm.value, alarm.ci), *days]
+
+
+def _labelled(report: Report) -> Iterator[Block]:
+    """Nothing, unless some label is awaited."""
+    waiting = [window for window in report.windows if window.labelled_share and window.labelled < window.n]
+    if not waiting:
+        return
+    latest = waiting[-_LATEST:]
+    groups = {(by, name): None for one in latest for by, own in one.labelled_share.items() for name in own}
+    yield Heading("Labelled share")
+    yield Paragraph(
+        f"{len(waiting):,} of {len(report.windows):,} windows have rows with no label. These are the latest; "
+        "the JSON report has every window and group."
+    )
+    rows = [["All rows", *(f"{one.labelled / one.n:.0%}" for one in latest)]]
+    for by, name in list(groups)[:_MOST_GROUPS]:
+        shares = (one.labelled_share[by].get(name) for one in latest)
+        rows.append([f"{by}: {name}", *("" if share is None else f"{share:.0%}" for share in shares)])
+    yield Grid(["Group", *(str(one.start) for one in latest)], rows)

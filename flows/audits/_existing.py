@@ -1,0 +1,91 @@
+"""What the audit of existing predictions, or of an existing model, shares with their monitor."""
+
+from pathlib import Path
+from typing import Annotated, TypeVar
+
+from fairpipe.fairness.core.config import Grouping, is_model_uri
+from fairpipe.fairness.core.errors import ConfigError
+from fairpipe.fairness.core.pipeline_config import with_model
+from fairpipe.fairness.core.results import Notice
+from fairpipe.fairness.models.model_files import find_model
+from fairpipe.fairness.models.own_code import run_key
+from fairpipe.fairness.predictions.columns import resolve_groups, resolve_predictions
+from fairpipe.fairness.predictions.favourable import ask_about_harm
+from fairpipe.fairness.report.model import Report
+from fairpipe.fairness.storage.store import Artifact
+from fairpipe.fairness.training.held_out import with_unit_of_model
+from fairpipe.flows.audits._tabular import TabularAudit, TabularOptions
+from fairpipe.flows.options import Flag
+from fairpipe.tasks.existing_model import count_decisions, predict
+
+_NO_EVIDENCE = "Figures on rows that a model was trained on are no evidence of how it treats new people."
+
+
+class ExistingOptions(TabularOptions):
+    model: Annotated[
+        str | Path | None,
+        Flag("Audit this skops file or MLflow model, and train nothing.", metavar="PATH_OR_URI"),
+    ] = None
+
+
+ExistingT = TypeVar("ExistingT", bound=ExistingOptions)
+
+
+def unused(name: str) -> Notice:
+    return Notice(code="unused_key", message=f"{name} has no effect where nothing is trained.")
+
+
+class ExistingAudit(TabularAudit[ExistingT]):
+    def check(self) -> None:
+        asked = self.options
+        config = self.loaded(asked.model)
+        self.for_training = asked.model is not None and config.training is not None
+        """Whether the table is one that the config trains on, though an existing model is audited."""
+        trained = ("pipeline", "compare", "expectations") if self.for_training else ()
+        idle = [key for key in trained if getattr(config, key)]
+        idle += config.model_dump(include={"proxy_threshold", "benchmarks"}, exclude_defaults=True)
+        self.notices = [unused(repr(key)) for key in idle]
+        if asked.model is not None:
+            config = with_model(config, asked.model)
+        if model := config.predictions.model if config.predictions else None:
+            if not is_model_uri(model):
+                find_model(model)
+            self.inputs.append(Path(model))
+        config = self.open(config)
+        for key in ("pipeline", "features", "expectations"):
+            if getattr(config, key) and not (model and key == "features"):
+                raise ConfigError(f"{key!r} has no effect on an audit of 'predictions'. Remove it.")
+        assert config.predictions
+        self.predictions = resolve_predictions(self.data.table, config.predictions, in_config=True)
+        config = resolve_groups(self.data.table, config)
+        self.config = config.model_copy(update={"predictions": self.predictions})
+
+    def ask_model(self, source: str) -> tuple[Report, Artifact, Grouping, Artifact]:
+        """The heading, with what must be said of the model; its decisions; their grouping and counts."""
+        heading = self.heading().extended(warnings=self.notices)
+        config, data, model = self.config, self.data, find_model(source)
+        # Where the model is kept is no part of the cache key.
+        asked = self.predictions.model_copy(update={"model": model.digest})
+        grouping, found_unit = with_unit_of_model(data.table, config)
+        outcome = config.positive_label, config.lower_is_better
+        decided = predict(model, data, asked, grouping, config.features, *outcome, run_key(asked.trusted))
+        notices = list(found_unit)
+        if not config.lower_is_better:
+            notices += ask_about_harm([asked.y_true], None, config.positive_label)
+        same_file = model.origin is not None and model.origin.data_digest == data.digest
+        if trained_on_rows := same_file or decided.details()["trained_on_rows"]:
+            message = (
+                f"The model was trained on rows of this very table. {_NO_EVIDENCE} Audit it on other rows."
+            )
+            notices.append(Notice(code="training_rows", message=message))
+        elif self.for_training:
+            message = (
+                f"Every row was audited, and none held out. {_NO_EVIDENCE} Check that it saw none of these."
+            )
+            notices.append(Notice(code="maybe_training_rows", message=message))
+        about = {"model_source": model.name, "model_digest": model.digest}
+        heading = heading.extended(warnings=notices, provenance=about).merged(decided.findings())
+        counts = count_decisions(
+            decided, grouping, trained_on_rows, config.lower_is_better, self.options.min_group_size
+        )
+        return heading, decided, grouping, counts
