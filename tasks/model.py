@@ -20,7 +20,7 @@ from fairpipe.fairness.predictions.columns import ROW
 from fairpipe.fairness.predictions.counting.counts import Counts
 from fairpipe.fairness.report.model import Report, Section
 from fairpipe.fairness.storage.store import Artifact, Output
-from fairpipe.fairness.storage.tracking.run import SavedModel
+from fairpipe.fairness.storage.tracking.entries import SavedModel
 from fairpipe.fairness.training.held_out import count_decided, load_rows
 from fairpipe.fairness.training.mitigation.aim import Aim, Tuning
 from fairpipe.tasks.dataset import Dataset

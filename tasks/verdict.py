@@ -17,8 +17,9 @@ from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.storage.evidence import Publication, with_evidence
 from fairpipe.fairness.storage.folder import MODEL, report_files, write_folder
 from fairpipe.fairness.storage.store import Artifact, code_digest, libraries
+from fairpipe.fairness.storage.tracking.entries import SavedModel
 from fairpipe.fairness.storage.tracking.keys import slug
-from fairpipe.fairness.storage.tracking.run import SavedModel, log_run
+from fairpipe.fairness.storage.tracking.run import log_run
 from fairpipe.fairness.storage.tracking.views import verdict_markdown
 from fairpipe.tasks.model import saved_model
 from fairpipe.tasks.stage import Done, Orchestrator, orchestrator, step

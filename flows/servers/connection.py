@@ -184,9 +184,6 @@ def _temporary() -> Iterator[None]:
         with progress("Starting a temporary Prefect server"):
             from prefect.settings import temporary_settings
 
-            from fairpipe.fairness.storage.tracking.client import preload
-
-            preload()
             settings: dict[Any, Any] = {
                 "api.url": server.address(),
                 "api.auth_string": server.password,

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from fairpipe.fairness.core.errors import StorageError
 from fairpipe.fairness.core.workspace import setting_up, workspace, workspace_folder
+from fairpipe.fairness.storage.blank import MLFLOW
 
 log = logging.getLogger("fairpipe")
 
@@ -26,11 +27,20 @@ def workspace_database() -> Iterator[str]:
     url = f"sqlite:///{database}"
     with setting_up(database):
         if not database.stat().st_size:
-            _migrate(url)
-        elif revision := _outdated(url):
+            if MLFLOW.is_current():
+                MLFLOW.write(database)
+            else:
+                _migrate(url)
+        elif not _is_current(database) and (revision := _outdated(url)):
             _upgrade_sqlite(database, database.with_name(f"mlflow.db.before-{revision}"))
     with FileLock(f"{database}.lock"):
         yield url
+
+
+def _is_current(database: Path) -> bool:
+    """Asking Alembic would import MLflow."""
+    with closing(sqlite3.connect(database)) as connection:
+        return MLFLOW.describes(connection) and MLFLOW.is_current()
 
 
 def _upgrade_sqlite(database: Path, backup: Path) -> None:

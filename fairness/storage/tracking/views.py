@@ -1,13 +1,11 @@
 """What MLflow's UI shows of a report besides its numbers: a description, a table and a dataset."""
 
 import json
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from fairpipe.fairness.report.markdown import render_summary
 from fairpipe.fairness.report.model import GroupRow, Report
-
-if TYPE_CHECKING:
-    from mlflow.entities import DatasetInput
+from fairpipe.fairness.storage.tracking.entries import AuditedData
 
 GROUPS = "groups.json"
 _MAX_VERDICT, _MAX_NAME, _MAX_DIGEST = 5000, 500, 36
@@ -20,13 +18,12 @@ def verdict_markdown(report: Report) -> str:
 
 
 def report_tags(report: Report) -> dict[str, str | None]:
-    """The verdict and caveats, and what tells the UI a run's description and that a file is a table."""
+    """The verdict and caveats, and what tells the UI that a file is a table."""
     caveats = [(result.metric, result.caveat) for result in report.metrics if result.caveat]
     return {
         "fairpipe.verdict": report.gate.status if report.gate else None,
         "fairpipe.caveat": caveats[0][1] if caveats else None,
         **{f"llm_eval.{metric}.caveat": text for metric, text in caveats if report.about.audit == "llm"},
-        "mlflow.note.content": verdict_markdown(report),
         "mlflow.loggedArtifacts": json.dumps([{"path": GROUPS, "type": "table"}] if report.groups else []),
     }
 
@@ -55,13 +52,9 @@ def _cells(row: GroupRow) -> dict[str, Any]:
     return cells
 
 
-def dataset_input(report: Report) -> "DatasetInput | None":
-    """The data by name and digest alone. An LLM audit's data is its model's recorded replies."""
-    from mlflow.entities import Dataset, DatasetInput, InputTag
-
+def audited_data(report: Report) -> AuditedData | None:
+    """An LLM audit's data is its model's recorded replies."""
     about = report.about
     if not (digest := about.data_digest):
         return None
-    name = (about.data or f"replies of {about.model}")[:_MAX_NAME]
-    dataset = Dataset(name, digest[:_MAX_DIGEST], "local", json.dumps({"uri": name}))
-    return DatasetInput(dataset, [InputTag("mlflow.data.context", "audit")])
+    return AuditedData((about.data or f"replies of {about.model}")[:_MAX_NAME], digest[:_MAX_DIGEST])
