@@ -1,70 +1,42 @@
-"""Alerts: sending one through a webhook or a notification block, and those about a run as a whole."""
+"""The events and the one alert of a flow run, however it ends."""
 
-import os
 import re
-import time
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
 from typing import Any
 
-from prefect import Flow
-from prefect.blocks.abstract import NotificationBlock
-from prefect.blocks.core import Block
-from prefect.blocks.webhook import Webhook
+from prefect import Flow, get_client
 from prefect.client.schemas.objects import FlowRun, State
 from prefect.events import emit_event
 from prefect.logging.loggers import flow_run_logger
-from prefect.utilities.asyncutils import run_coro_as_sync
-from prefect.utilities.urls import url_for
-from pydantic import SecretStr
+from prefect.settings import get_current_settings
 
 from fairpipe.fairness.core.errors import FairpipeError
-from fairpipe.fairness.monitoring.declarations import is_url
+from fairpipe.fairness.core.passwords import without_passwords
+from fairpipe.fairness.monitoring import watch as events
+from fairpipe.fairness.monitoring.alerts.conditions import Condition
+from fairpipe.fairness.monitoring.alerts.message import Alert, Occasion, compose
+from fairpipe.fairness.monitoring.alerts.news import news_of
+from fairpipe.fairness.monitoring.alerts.outbox import AlertError, outbox
 from fairpipe.fairness.monitoring.history import History
 from fairpipe.fairness.monitoring.runs import NoVerdict
-from fairpipe.fairness.monitoring.watch import MISSED, NO_VERDICT, Watch, resource_id
+from fairpipe.fairness.monitoring.watch import MADE_UP, Watch, resource_id
+from fairpipe.fairness.report.model import Report
+from fairpipe.fairness.storage.links import prefect_run_url
+from fairpipe.flows.notifying import send
+from fairpipe.flows.trials import tried_against
 from fairpipe.tasks.verdict import GATE_STATES
 
-PAUSES = (1, 3)
-"""Seconds before each further attempt."""
-MADE_UP = "made-up"
-"""The tag of a run that stands in for missed ones. It is scheduled for the time of the first."""
-
-
-class AlertError(FairpipeError):
-    """An alert that did not arrive."""
-
-
-def check_for_verdict(flow: object, flow_run: FlowRun, state: State[Any]) -> None:
-    """Tell of a run with no verdict. If its process was killed, the runner or the worker calls this hook."""
-    if state.name not in GATE_STATES.values():
-        cause = re.sub(r"^Flow run encountered an exception: (\w+: )?", "", state.message or "")
-        status: NoVerdict = "crashed" if state.is_crashed() else "error"
-        if watch := flow_run.parameters.get("watch"):
-            # A history that cannot be written may be why the run failed, and must not silence the alert.
-            with suppress(FairpipeError):
-                run = str(flow_run.id)
-                History(Watch.model_validate(watch).name).add_failure(run, status, cause, prefect_run=run)
-        _tell(NO_VERDICT, flow_run, status, f"The run ended with no verdict: {cause}")
-
-
-def check_if_made_up(flow: Flow[..., Any], flow_run: FlowRun, state: State[Any]) -> None:
-    """Tell of a missed audit. That its recording was not checked meanwhile is no further news."""
-    if MADE_UP in flow_run.tags and flow.name != "check-recording":
-        due = f"{flow_run.expected_start_time:%Y-%m-%d %H:%M %Z}"
-        _tell(MISSED, flow_run, "missed", f"The audit was due at {due} and did not run. It is running now.")
-
-
-def _tell(event: str, run: FlowRun, status: str, message: str) -> None:
-    if not run.parameters.get("watch"):
-        return
-    watch, payload = Watch.model_validate(run.parameters["watch"]), {"status": status, "message": message}
-    about = {"run_id": str(run.id), "run_url": url_for(run)}
-    emit(event, watch.name, payload | {"run_id": str(run.id)})
-    for target in watch.notify:
-        try:
-            send(target, {"event": event, "audit": watch.name, **payload, **about})
-        except AlertError as error:
-            flow_run_logger(run).warning("%s", error)
+_AUDIT, _PUBLISHING, _CHECK, _RERECORD = "audit", "publishing", "check-recording", "rerecord"
+"""The parts of an audit that can fail by themselves. One that works does not clear another's failure."""
+_WORKS = {
+    _AUDIT: "The audit reaches a verdict again.",
+    _PUBLISHING: "The report is published again.",
+    _CHECK: "The recording is checked again.",
+    _RERECORD: "The re-recording works again.",
+}
+_OF_CHANGES = (events.ACCURACY_DROPPED, events.FEED_STOPPED, events.RECOVERED)
+"""These are emitted with an alert. The other events are emitted by every run that they are true of."""
 
 
 def emit(event: str, audit: str, payload: dict[str, Any]) -> None:
@@ -72,46 +44,124 @@ def emit(event: str, audit: str, payload: dict[str, Any]) -> None:
     emit_event(event, resource, payload=payload)
 
 
-def send(target: str, payload: dict[str, Any]) -> None:
-    """`target` is a block's slug, a URL, or `$VARIABLE` for a URL in that variable."""
-    title = f"{payload['audit']}: {payload['event'].rpartition('.')[2].replace('-', ' ')}"
-    body = "\n".join(filter(None, [payload["message"], payload["run_url"]]))
-    # A group's name must not become a mention or a link in a chat.
-    body = re.sub(r"<(?=[!@#]|\w+:)", "< ", body)
-    for pause in (*PAUSES, None):
+def tell_verdict(
+    flow: str, run: FlowRun, watch: Watch, report: Report, moved: Sequence[dict[str, Any]]
+) -> list[str]:
+    """Send the run's alert if it has news, and say why any target did not get what it should."""
+    from fairpipe.fairness.monitoring.alerts.reading import conditions_of
+
+    verdict = {"status": (status := report.gate and report.gate.status)}
+    if report.gate and not report.gate.passed:
+        emit(events.NOT_PASSED, watch.name, {**verdict, "message": report.gate.message})
+    if moved:
+        message = " ".join(notice.message for notice in report.warnings if notice.code == "drift")
+        emit(events.DRIFTED, watch.name, {**verdict, "message": message, "moved": moved})
+    with outbox(watch) as box:
+        # The alert links to it, and may be sent by whoever comes after a kill.
+        History(watch.name).add(str(run.id), report, prefect_run=str(run.id))
+        working = map(_working, {_AUDIT, _part(flow)})
+        seen = [*conditions_of(report, moved, box), *working, *_missed(flow, run)]
+        _emit_changes(box.note(seen, _occasion(run, status), moved))
+        return box.deliver(send)
+
+
+def check_if_made_up(flow: Flow[..., Any], flow_run: FlowRun, state: State[Any]) -> None:
+    if watch := _watch_of(flow_run):
+        for one in _missed(flow.name, flow_run):
+            payload = {"status": "missed", "message": one.message, "run_id": str(flow_run.id)}
+            emit(events.MISSED, watch.name, payload)
+
+
+def check_ending(flow: Flow[..., Any] | None, flow_run: FlowRun, state: State[Any]) -> None:
+    """Tell of a run with no verdict, or that such trouble is over.
+
+    If the run's process was killed, the runner or the worker calls this hook.
+    """
+    if not (watch := _watch_of(flow_run)):
+        return
+    name = flow.name if flow else _flow_name(flow_run)
+    if state.name in GATE_STATES.values():
+        failures = _tell_ended_well(name, flow_run, watch)
+    else:
+        failures = _tell_no_verdict(name, flow_run, watch, state)
+    for failure in failures:
+        flow_run_logger(flow_run).warning("%s", failure)
+
+
+def _tell_ended_well(flow: str, run: FlowRun, watch: Watch) -> list[str]:
+    with outbox(watch) as box:
+        parts = {_part(flow), _PUBLISHING} if box.told.last.run_id == str(run.id) else {_part(flow)}
+        if not (over := parts & box.told.troubles.keys()):
+            return []
+        _emit_changes(box.note(map(_working, over), box.told.last))
+        return box.deliver(send)
+
+
+def _tell_no_verdict(flow: str, run: FlowRun, watch: Watch, state: State[Any]) -> list[str]:
+    status: NoVerdict = "crashed" if state.is_crashed() else "error"
+    cause = re.sub(r"^Flow run encountered an exception: (\w+: )?", "", state.message or "")
+    cause, key, about = without_passwords(cause), str(run.id), _occasion(run, status)
+    failure = Condition(key=_part(flow), kind=status, message=f"The run ended with no verdict: {cause}")
+    emit(events.NO_VERDICT, watch.name, {"status": status, "message": failure.message, "run_id": key})
+    try:
+        with outbox(watch) as box:
+            if box.told.last.run_id != key:
+                History(watch.name).add_failure(key, status, cause, prefect_run=key)
+                box.note([failure, *_missed(flow, run)], about)
+            elif status == "error" and box.told.last.status != status:
+                History(watch.name).add_failure(key, status, cause, prefect_run=key)
+                box.note([failure.model_copy(update={"key": _PUBLISHING})], about)
+            # Otherwise it was killed once its alert was made, and that is all there is to send.
+            return box.deliver(send)
+    except (FairpipeError, OSError):
+        # A history that cannot be written may be why the run failed, and must not silence the alert.
+        now = datetime.now(UTC)
+        return list(_sent_unrecorded(watch, compose(watch.name, news_of({}, [failure], now), about, now)))
+
+
+def _sent_unrecorded(watch: Watch, alert: Alert) -> Iterator[str]:
+    for target in watch.notify:
         try:
-            block = _block(target)
-            if isinstance(block, Webhook):
-                # Chat services show `text`, and ignore the rest.
-                response = run_coro_as_sync(block.call({**payload, "text": f"{title}\n{body}"}))
-                assert response is not None
-                response.raise_for_status()
-            else:
-                block.notify(body, title, _sync=True)  # type: ignore[call-arg, unused-coroutine]
-        except AlertError:
-            raise
-        except Exception as error:
-            if pause is None:
-                # The error's own text holds the URL, which is a secret.
-                status = getattr(getattr(error, "response", None), "status_code", None)
-                raise AlertError(
-                    f"The alert to {'a URL' if is_url(target) else target} did not arrive "
-                    f"({f'HTTP {status}' if status else type(error).__name__}). Check that it exists and "
-                    "answers."
-                ) from None
-            time.sleep(pause)
-        else:
-            return
+            send(target, alert)
+        except AlertError as error:
+            yield str(error)
 
 
-def _block(target: str) -> Webhook | NotificationBlock:
-    if is_url(target):
-        return Webhook(url=SecretStr(target))
-    if target.startswith("$"):
-        if not is_url(url := os.environ.get(target[1:], "")):
-            raise AlertError(f"No alert was sent: {target} holds no URL. Set it where the audits run.")
-        return Webhook(url=SecretStr(url))
-    block = Block.load(target, _sync=True)  # type: ignore[call-arg]
-    if not isinstance(block, Webhook | NotificationBlock):
-        raise AlertError(f"No alert was sent: {target} cannot notify. Name a webhook or notification block.")
-    return block
+def _watch_of(run: FlowRun) -> Watch | None:
+    """None for a trial."""
+    if not run.parameters.get("watch") or tried_against(run):
+        return None
+    watch = Watch.model_validate(run.parameters["watch"])
+    return None if watch.trial else watch
+
+
+def _flow_name(run: FlowRun) -> str:
+    with get_client(sync_client=True) as client:
+        return client.read_flow(run.flow_id).name
+
+
+def _part(flow: str) -> str:
+    return flow if flow in (_CHECK, _RERECORD) else _AUDIT
+
+
+def _working(part: str) -> Condition:
+    return Condition(key=part, kind="pass", message=_WORKS[part])
+
+
+def _missed(flow: str, run: FlowRun) -> Iterator[Condition]:
+    """That a recording was not checked meanwhile is no further news."""
+    if MADE_UP in run.tags and flow != _CHECK:
+        due = f"{run.expected_start_time:%Y-%m-%d %H:%M %Z}"
+        message = f"The audit was due at {due} and did not run. This run makes up for it."
+        yield Condition(key="missed", kind="missed", message=message, dated=True)
+
+
+def _occasion(run: FlowRun, status: str | None) -> Occasion:
+    app = get_current_settings().ui_url
+    return Occasion(run_id=str(run.id), run_url=app and prefect_run_url(app, str(run.id)), status=status)
+
+
+def _emit_changes(alert: Alert | None) -> None:
+    for event in _OF_CHANGES:
+        if alert and event in alert.events:
+            emit(event, alert.audit, alert.model_dump(include={"status", "message", "run_id"}))

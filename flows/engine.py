@@ -9,18 +9,19 @@ from typing import Any, TypeVar
 from prefect import Flow, Task, get_run_logger
 from prefect.artifacts import create_link_artifact, create_markdown_artifact
 from prefect.cache_policies import NO_CACHE
-from prefect.context import TaskRunContext
+from prefect.context import FlowRunContext, TaskRunContext
 from prefect.exceptions import ParameterTypeError
-from prefect.runtime import flow_run
 from prefect.states import Completed, Failed
 from prefect.utilities.callables import get_call_parameters
 
 from fairpipe.fairness.core.errors import ConfigError, FairpipeError
 from fairpipe.fairness.core.locations import refuse_password
 from fairpipe.fairness.core.version import VERSION
+from fairpipe.fairness.monitoring.watch import Watch
 from fairpipe.fairness.report.model import Report
 from fairpipe.flows import alerts
 from fairpipe.flows.servers.connection import connected, temporary_server
+from fairpipe.flows.trials import as_trial
 from fairpipe.tasks import stage
 from fairpipe.tasks.verdict import GATE_STATES
 
@@ -44,9 +45,13 @@ for _logger in ("prefect.flow_runs", "prefect.task_runs"):
 class _FlowRun:
     """The `Orchestrator` of the current flow run."""
 
+    def __init__(self) -> None:
+        context: Any = FlowRunContext.get()
+        self.flow_name, self.record = context.flow.name, context.flow_run
+
     @property
     def run_id(self) -> str:
-        return str(flow_run.id)
+        return str(self.record.id)
 
     def run(self, task: stage.Task[..., R], arguments: dict[str, Any]) -> R:
         # Prefect gets the arguments to draw the graph from. It sends none of them to the server.
@@ -79,8 +84,8 @@ class _FlowRun:
     def emit(self, event: str, audit: str, payload: dict[str, Any]) -> None:
         alerts.emit(event, audit, payload)
 
-    def notify(self, target: str, payload: dict[str, Any]) -> None:
-        alerts.send(target, {**payload, "run_id": self.run_id, "run_url": flow_run.ui_url})
+    def tell(self, watch: Watch, report: Report, moved: list[dict[str, Any]]) -> list[str]:
+        return alerts.tell_verdict(self.flow_name, self.record, watch, report, moved)
 
 
 class AuditFlow(Flow[..., Report]):
@@ -136,7 +141,7 @@ def audit_flow(body: Callable[..., Report]) -> AuditFlow:
             server.watch(current.run_id)
         token = stage.orchestrator.set(current)
         try:
-            report = body(*args, **kwargs)
+            report = body(**as_trial(current.record, get_call_parameters(body, args, kwargs)))
         finally:
             stage.orchestrator.reset(token)
         if report.gate is None or report.gate.passed:
@@ -152,8 +157,9 @@ def audit_flow(body: Callable[..., Report]) -> AuditFlow:
         description=(inspect.getdoc(body) or "").split("\n")[0],
         version=VERSION,
         on_running=[alerts.check_if_made_up],
-        on_failure=[alerts.check_for_verdict],
-        on_crashed=[alerts.check_for_verdict],
+        on_completion=[alerts.check_ending],
+        on_failure=[alerts.check_ending],
+        on_crashed=[alerts.check_ending],
         persist_result=False,
         result_serializer="json",
     )

@@ -2,14 +2,16 @@
 
 import os
 from collections.abc import Mapping
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from pydantic_core import to_jsonable_python
 
 from fairpipe.fairness.core.locations import expand_home
+from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.core.settings import Settings
-from fairpipe.fairness.monitoring.watch import DRIFTED, NOT_PASSED, Watch
+from fairpipe.fairness.monitoring.watch import Watch
 from fairpipe.fairness.report.model import Report
 from fairpipe.flows.audit import Audit
 from fairpipe.flows.options import Publishing
@@ -19,6 +21,11 @@ if TYPE_CHECKING:
 
 PublishingT = TypeVar("PublishingT", bound=Publishing)
 _STOCK_NAMES = {"audit", "config", "eval", "fairpipe", "pipeline"}
+_TRIAL = Notice(
+    code="trial",
+    message="This is a trial, run with other parameters than the audit's own. It sends no alert, is not in "
+    "the audit's history, and leaves the audit's output folder as it was.",
+)
 
 
 class PublishedAudit(Audit[PublishingT]):
@@ -52,7 +59,7 @@ class PublishedAudit(Audit[PublishingT]):
             mlflow_run_name=asked.mlflow_run_name,
             evidence=evidence or {},
             trials=trials or {},
-            history=asked.watch.name if asked.watch else None,
+            history=asked.watch.name if asked.watch and not asked.watch.trial else None,
         )
         return publish(_watched(report, asked.watch) if asked.watch else report, to, model)
 
@@ -77,17 +84,10 @@ def _watched(report: Report, watch: Watch) -> Report:
     from fairpipe.fairness.monitoring.history import History
     from fairpipe.tasks.monitoring import alert, check_drift
 
-    report, moved = check_drift(report, watch)
-    verdict = {"status": report.gate and report.gate.status}
-    if report.gate and not report.gate.passed:
-        payload = {**verdict, "message": report.gate.message}
-        report = report.extended(warnings=alert.labelled("gate")(NOT_PASSED, watch, payload))
-    undelivered = []
-    if moved:
-        message = " ".join(notice.message for notice in report.warnings if notice.code == "drift")
-        drift = {**verdict, "message": message, "moved": moved}
-        undelivered = alert.labelled("drift")(DRIFTED, watch, drift)
-    # Drift that somebody was not told of is left for the next run to find.
-    if not undelivered:
-        History(watch.name).remember(report)
+    named = {"audit_name": watch.name, "audit_date": datetime.now(UTC).date().isoformat()}
+    report, moved = check_drift(report.extended(provenance=named), watch)
+    if watch.trial:
+        return report.extended(warnings=[_TRIAL], provenance={"trial": True})
+    undelivered = alert(report, watch, moved)
+    History(watch.name).remember(report)
     return report.extended(warnings=undelivered)

@@ -11,7 +11,7 @@ from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.llm.transcript import requests_of
 from fairpipe.fairness.monitoring.history import History, read_report
 from fairpipe.fairness.monitoring.staleness import Need, need_of
-from fairpipe.fairness.monitoring.watch import STALE, Watch
+from fairpipe.fairness.monitoring.watch import RENEWED, STALE, Watch
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.storage.store import Artifact
 from fairpipe.tasks.stage import Done, orchestrator, step
@@ -24,7 +24,9 @@ def check_drift(report: Report, watch: Watch) -> Done[tuple[Report, Moved]]:
     """Test each gated result against the last run's and the reference's."""
     from fairpipe.fairness.monitoring.drift import drift_notice, drift_section, movements
 
-    readers: dict[str, Callable[[], Report | None]] = {"last_run": History(watch.name).last_run}
+    readers: dict[str, Callable[[], Report | None]] = {}
+    # Two runs of a monitor share nearly all their rows, and its alarms are the test for a change.
+    readers |= {"last_run": History(watch.name).last_run} if report.alarms is None else {}
     readers |= {"reference": partial(read_report, watch.reference)} if watch.reference else {}
     moved: Moved = []
     first = True
@@ -45,26 +47,20 @@ def check_drift(report: Report, watch: Watch) -> Done[tuple[Report, Moved]]:
         moved += [{"against": key, **one.model_dump(mode="json")} for one in found if one.moved]
     if moved:
         return Done((report, moved), f"{len(moved)} results have moved.", "Drifted")
-    return Done((report, moved), "This is the first run." if first else "No result is shown to have moved.")
+    return Done(
+        (report, moved), "There is nothing to compare with." if first else "No result is shown to have moved."
+    )
 
 
 @step
-def alert(event: str, watch: Watch, payload: dict[str, Any]) -> Done[list[Notice]]:
-    """Emit an event, and send it to each target. One that is down costs a warning, not the audit."""
+def alert(report: Report, watch: Watch, moved: Moved) -> Done[list[Notice]]:
+    """Emit the run's events, and send its alert if it has news. A target that is down costs a warning."""
     if (flow_run := orchestrator.get()) is None:
-        return Done([], "Without Prefect there are no events.")
-    flow_run.emit(event, watch.name, payload)
-    failures = []
-    for target in watch.notify:
-        try:
-            flow_run.notify(target, {"event": event, "audit": watch.name, **payload})
-        except FairpipeError as error:
-            failures.append(Notice(code="notification_failed", message=str(error)))
-    sent = (
-        f"Emitted {event}, and notified {len(watch.notify) - len(failures)} of {len(watch.notify)} targets."
-    )
-    message = " ".join([sent, *(failure.message for failure in failures)])
-    return Done(failures, message, "NotDelivered" if failures else "Completed")
+        return Done([], "Without Prefect there are no events and no alerts.")
+    if failures := flow_run.tell(watch, report, moved):
+        notices = [Notice(code="notification_failed", message=failure) for failure in failures]
+        return Done(notices, " ".join(failures), "NotDelivered")
+    return Done([], "Every target is up to date." if watch.notify else "There is nobody to notify.")
 
 
 @step
@@ -82,3 +78,11 @@ def ask_for_recording(need: Need, audit: str, reason: str) -> Done[None]:
     if flow_run := orchestrator.get():
         flow_run.emit(STALE, audit, {"reason": reason, "message": need.message})
     return Done(None, f"Emitted {STALE}: {reason}.")
+
+
+@step
+def announce_recording(need: Need, audit: str) -> Done[None]:
+    """Emit the event that the recording was made again."""
+    if flow_run := orchestrator.get():
+        flow_run.emit(RENEWED, audit, {"message": need.message})
+    return Done(None, f"Emitted {RENEWED}.")

@@ -11,7 +11,7 @@ from fairpipe.fairness.core.config import Zone
 from fairpipe.fairness.core.locations import absolute, expand_home, refuse_password
 from fairpipe.fairness.core.settings import Settings, Text, Texts, load_settings
 from fairpipe.fairness.monitoring.history import read_report
-from fairpipe.fairness.monitoring.watch import AUDIT_NAME, Watch
+from fairpipe.fairness.monitoring.watch import AUDIT_NAME, REMIND_DAYS, Watch
 
 DEFAULT_FILE = Path("audits.yml")
 ON_DEMAND = "on-demand"
@@ -32,6 +32,7 @@ def _targets(targets: list[str]) -> list[str]:
     return targets
 
 
+Days = Annotated[float, Field(ge=0, le=36500)]
 Targets = Annotated[Texts, AfterValidator(_targets)]
 
 
@@ -73,7 +74,9 @@ class DeployedAudit(Settings):
     drift_alpha: float = Field(0.01, gt=0, le=0.5)
     """The chance of a false alarm in one comparison."""
     notify: Targets | None = None
-    """Who is told of drift, or of a run that did not pass or was missed, in place of the file's targets."""
+    """Who gets its alerts, in place of the file's targets."""
+    remind_days: Days | None = None
+    """The days between reminders of a trouble that stands, in place of the file's."""
     rerecord: Rerecord | None = None
     """When an LLM audit's recording is made again; `false` leaves it alone."""
 
@@ -92,18 +95,21 @@ class DeployedAudit(Settings):
             reference=self.reference,
             drift_alpha=self.drift_alpha,
             notify=self.notify or [],
+            remind_days=REMIND_DAYS if self.remind_days is None else self.remind_days,
             rerecord=not self.rerecord or bool(self.rerecord.check),
             max_age_days=self.rerecord and self.rerecord.max_age_days,
         )
 
 
 class Audits(Settings):
-    """`timezone` and `notify` are the defaults of every audit."""
+    """`timezone`, `notify` and `remind_days` are the defaults of every audit."""
 
     timezone: Zone = "UTC"
     """The IANA time zone of the schedules."""
     notify: Targets = []
-    """Who is told of drift, or of a run that did not pass or was missed: URLs, `$VARIABLE`, or blocks."""
+    """Who gets the alerts: URLs, `$VARIABLE`, or blocks."""
+    remind_days: Days = REMIND_DAYS
+    """The days between reminders of a trouble that stands. With 0 there are none."""
     audits: dict[Text, DeployedAudit] = {}
     """The audits by name. A path alone stands for `config`."""
 
@@ -159,6 +165,7 @@ def load_audits(path: Path | None) -> dict[str, DeployedAudit]:
                 "options": audit.options | paths,
                 "timezone": audit.timezone or declared.timezone,
                 "notify": declared.notify if audit.notify is None else audit.notify,
+                "remind_days": declared.remind_days if audit.remind_days is None else audit.remind_days,
             }
         )
         if reference := audits[name].reference:

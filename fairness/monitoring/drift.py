@@ -78,14 +78,16 @@ def drift_section(found: Sequence[Movement], key: str, against: str) -> Section:
 
 def drift_notice(found: Sequence[Movement], against: str) -> Notice | None:
     """What moved, in sentences; None if nothing did."""
-    sentences = [
+    sentences = [drift_sentence(one, against) for one in found if one.moved]
+    return Notice(code="drift", message=" ".join(sentences)) if sentences else None
+
+
+def drift_sentence(one: Movement, against: str) -> str:
+    return (
         f"Since {against}, {one.metric}{f' by {one.attribute}' if one.attribute else ''}"
         f"{f' of {one.model}' if one.model else ''} has moved from "
         f"{one.before:.4f} to {one.after:.4f}. {one.note or ''}".strip()
-        for one in found
-        if one.moved
-    ]
-    return Notice(code="drift", message=" ".join(sentences)) if sentences else None
+    )
 
 
 def _watched(report: Report) -> list[MetricResult]:

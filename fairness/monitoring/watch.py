@@ -12,9 +12,18 @@ DRIFTED = "fairpipe.audit.drifted"
 NOT_PASSED = "fairpipe.audit.not-passed"
 NO_VERDICT = "fairpipe.audit.no-verdict"
 MISSED = "fairpipe.audit.missed"
+ACCURACY_DROPPED = "fairpipe.audit.accuracy-dropped"
+FEED_STOPPED = "fairpipe.audit.feed-stopped"
+RECOVERED = "fairpipe.audit.recovered"
 STALE = "fairpipe.recording.stale"
 REQUESTED = "fairpipe.recording.requested"
 RENEWED = "fairpipe.recording.renewed"
+
+MADE_UP = "made-up"
+"""The tag of a run that stands in for missed ones. It is scheduled for the time of the first."""
+TRIAL = "trial"
+"""The tag of a trial run."""
+REMIND_DAYS = 7.0
 
 
 def resource_id(audit: str) -> str:
@@ -23,13 +32,17 @@ def resource_id(audit: str) -> str:
 
 
 class Watch(Settings):
-    """Compare each run with earlier ones, and tell someone of a failed gate or of drift."""
+    """Compare each run with earlier ones, and tell someone when the audit's state changes."""
 
     name: str = Field(pattern=AUDIT_NAME, description="Runs under one name are compared with each other.")
     reference: Path | None = Field(None, description="A pinned output folder or report.json to compare with.")
     drift_alpha: float = Field(0.01, gt=0, le=0.5, description="The chance of a false alarm per comparison.")
     notify: list[str] = Field([], description="Prefect blocks (webhook/NAME), or $VARIABLE for a URL in it.")
+    remind_days: float = Field(
+        REMIND_DAYS, ge=0, le=36500, description="Days between reminders of a trouble; 0 for none."
+    )
     max_age_days: float | None = Field(
         None, gt=0, le=36500, description="An older LLM recording is recorded again."
     )
     rerecord: bool = Field(True, description="Ask for a stale LLM recording to be made again.")
+    trial: bool = Field(False, description="Send no alert, and keep nothing for later runs.")

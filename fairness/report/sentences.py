@@ -82,6 +82,16 @@ def reason(report: Report) -> str:
     return f"{who} {_how_much(report, result, gap.model_copy(update={'ci': None}), allowed(rule, result))}"
 
 
+def about_rule(report: Report, rule: RuleResult, result: MetricResult) -> str:
+    """One rule's verdict, with the groups and the size against the bound, short enough for a chat."""
+    if not is_evidence(result) or rule.status == "undefined":
+        return rule.message
+    gap, model = _gaps(result)[0], f", {result.model} model" if result.model else ""
+    lead = f"{title(result.metric, result.attribute)}{model}: {rule.status}."
+    size = _how_much(report, result, gap, allowed(rule, result))
+    return " ".join(filter(None, [lead, _who(report, result, gap), size, rule.message.partition(NO_PASS)[2]]))
+
+
 def _gaps(result: MetricResult) -> Sequence[NamedGap]:
     """The widest first."""
     ends = result.about.model_dump(include=set(GapEnds.model_fields))

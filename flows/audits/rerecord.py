@@ -19,12 +19,12 @@ from fairpipe.fairness.core.workspace import workspace
 from fairpipe.fairness.monitoring.history import History
 from fairpipe.fairness.monitoring.requests import close_request, note_request, oldest_allowed
 from fairpipe.fairness.monitoring.staleness import drop_unsaved_before
-from fairpipe.fairness.monitoring.watch import RENEWED, Watch
+from fairpipe.fairness.monitoring.watch import Watch
 from fairpipe.fairness.report.model import Report
 from fairpipe.flows.audit import Audit
 from fairpipe.flows.audits.llm_eval import LLMEval, LLMOptions
 from fairpipe.flows.options import Help, Refreshing
-from fairpipe.tasks.monitoring import alert
+from fairpipe.tasks.monitoring import announce_recording
 
 
 class RerecordOptions(Refreshing, LLMOptions):
@@ -46,7 +46,8 @@ class RenewRecording(Audit[RerecordOptions]):
             if since := datetime.now(UTC) if asked.refresh else asked.asked_at:
                 note_request(watch, since)
             recorded = self._renewed(watch)
-            close_request(watch)
+            if not watch.trial:
+                close_request(watch)
         last, digest = History(watch.name).last_run(), Recording(self.endpoint).digest
         if not recorded and last and last.about.data_digest == digest:
             current = Notice(code="up_to_date", message="The recording is up to date, and was audited.")
@@ -61,7 +62,7 @@ class RenewRecording(Audit[RerecordOptions]):
         oldest = oldest_allowed(watch)
         if (need := self.audit.stages.recording_need(oldest)) is None:
             return None
-        if need.refresh and not need.missing and not History(watch.name).last_run():
+        if need.refresh and not need.missing and not watch.trial and not History(watch.name).last_run():
             with suppress(CacheMissError):  # The judge's recording may be the one that lacks something.
                 History(watch.name).remember(self.audit.measure(may_record=False).report)
         if oldest:
@@ -72,6 +73,5 @@ class RenewRecording(Audit[RerecordOptions]):
                 f"{failed:,} calls failed, so the audit was not run again. The old replies are kept, and "
                 "the next re-recording repeats only the failed calls."
             )
-        unannounced = watch.model_copy(update={"notify": []})
-        alert.labelled("renewed")(RENEWED, unannounced, {"message": need.message})
+        announce_recording(need, watch.name)
         return recorded_report(done)

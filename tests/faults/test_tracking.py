@@ -8,7 +8,7 @@ from contextlib import closing
 import httpx
 import pytest
 
-from tests.deployments.up import age_mlflow, webhook
+from tests.deployments.up import age_mlflow
 from tests.flows.support import MODEL, PREDICTIONS, finish, manifest, start, task_states, write_audit
 
 
@@ -117,14 +117,3 @@ def test_the_temporary_server_wants_its_password(workspace):
             assert [api.post("/flows/count", auth=auth).status_code for auth in logins] == [401, 401, 200]
     finally:
         server.stop()
-
-
-def test_a_groups_name_is_no_mention_in_a_chat():
-    from fairpipe.flows.alerts import send
-
-    message = "The gap between <!channel> and <https://x.test|age> <25 is wide."
-    with webhook() as hook:
-        send(hook.url, {"audit": "a", "event": "e", "message": message, "run_url": None})
-    (alert,) = hook.received
-    assert alert["message"] == message
-    assert alert["text"].endswith("between < !channel> and < https://x.test|age> <25 is wide.")

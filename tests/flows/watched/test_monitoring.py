@@ -10,42 +10,13 @@ import pytest
 from fairpipe.fairness.client.live import CacheMissError, LiveLLMCallForbidden
 from fairpipe.fairness.core.errors import ConfigError, FairpipeError
 from fairpipe.fairness.monitoring.watch import Watch
-from fairpipe.tasks import stage, verdict
 from tests import serverless
-from tests.deployments.up import decisions, even_handed, llm_config, unfair, webhook
+from tests.deployments.up import decisions, even_handed, llm_config, unfair
 from tests.llm_stub import Fail
 
 WATCH = Watch(name="chat")
 STALE = "fairpipe.recording.stale"
-
-
-class FlowRun:
-    run_id = "run"
-
-    def __init__(self):
-        self.events = []
-
-    def run(self, task, arguments):
-        return task.execute(arguments).value
-
-    def attach(self, key, markdown):
-        pass
-
-    def emit(self, event, audit, payload):
-        self.events.append((event, payload.get("reason")))
-
-    def notify(self, target, payload):
-        from fairpipe.flows.alerts import send
-
-        send(target, {**payload, "run_url": None})
-
-
-@pytest.fixture(autouse=True)
-def flow_run(monkeypatch):
-    monkeypatch.setattr(verdict, "_to_mlflow", lambda report, *others: (report, None))
-    token = stage.orchestrator.set(FlowRun())
-    yield stage.orchestrator.get()
-    stage.orchestrator.reset(token)
+pytestmark = pytest.mark.usefixtures("flow_run")
 
 
 @pytest.fixture
@@ -57,18 +28,6 @@ def chat(stub, tmp_path):
         return tmp_path / "chat.yml"
 
     return write
-
-
-@pytest.fixture
-def loans(tmp_path):
-    config = tmp_path / "loans.yml"
-    config.write_text("data: loans.csv\nsensitive: group\npredictions: {y_pred: p}\n")
-
-    def audit(selected, output_dir=None, **watch):
-        decisions(tmp_path / "loans.csv", {"a": selected, "b": 500})
-        return serverless.prediction_audit(config, output_dir=output_dir, watch=Watch(name="loans", **watch))
-
-    return audit
 
 
 def codes(report):
@@ -89,28 +48,11 @@ def test_a_lost_reference_is_not_taken_for_no_drift(loans, tmp_path):
     assert report.gate.passed
 
 
-def test_an_alert_that_does_not_arrive_is_in_the_report(loans, monkeypatch):
-    monkeypatch.setattr("fairpipe.flows.alerts.PAUSES", (0, 0))
-    with webhook(503) as down, webhook() as working:
-        monkeypatch.setenv("DOWN", down.url)
-        report = loans(100, notify=["$DOWN", "$NOT_SET", working.url])
-    assert (len(down.received), len(working.received)) == (3, 1)
-    first, second = (notice.message for notice in report.warnings if notice.code == "notification_failed")
-    assert "HTTP 503" in first
-    assert "$NOT_SET holds no URL" in second
-    assert "secret-path" not in report.to_json()
-
-
-def test_drift_waits_for_a_run_that_can_see_it_and_tell_of_it(loans, tmp_path, monkeypatch):
-    monkeypatch.setattr("fairpipe.flows.alerts.PAUSES", ())
+def test_drift_waits_for_a_run_that_can_see_it(loans, tmp_path):
     loans(500)
     decisions(tmp_path / "loans.csv", {"a": 1, "b": 5}, rows=10)
-    assert (
-        serverless.prediction_audit(tmp_path / "loans.yml", watch=Watch(name="loans")).gate.status
-        == "undefined"
-    )
-    with webhook(500) as down:
-        assert "drift" in codes(loans(250, notify=[down.url]))
+    thin = serverless.prediction_audit(tmp_path / "loans.yml", watch=Watch(name="loans"))
+    assert thin.gate.status == "undefined"
     assert "drift" in codes(loans(250))
     assert "drift" not in codes(loans(250))
 

@@ -1,0 +1,1 @@
+"""Alerts: what a run shows, what of that is news, the message, and its way to each target."""

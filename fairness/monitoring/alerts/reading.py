@@ -1,0 +1,79 @@
+"""All that a run's report shows, set against the runs before it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from fairpipe.fairness.core.errors import FairpipeError
+from fairpipe.fairness.monitoring.alerts.conditions import (
+    ACCURACY,
+    Condition,
+    Kind,
+    Level,
+    accuracy_of,
+    of_accuracy,
+    of_alarms,
+    of_rules,
+)
+from fairpipe.fairness.monitoring.alerts.feed import FLOWING
+from fairpipe.fairness.monitoring.alerts.outbox import Outbox
+from fairpipe.fairness.monitoring.drift import Movement, drift_sentence
+from fairpipe.fairness.monitoring.history import History, read_report
+from fairpipe.fairness.report.model import Report
+from fairpipe.fairness.report.wording import title
+
+_OF_TABLES = ("prediction", "model")
+_WARNINGS: dict[str, tuple[Kind, Condition]] = {
+    "feed_stopped": ("feed", FLOWING),
+    "accuracy_drop": ("accuracy", Condition(key=ACCURACY, kind="pass", message="Accuracy has recovered.")),
+}
+"""The warnings of a monitor that are told, and what is told once each has gone."""
+
+
+def conditions_of(report: Report, moved: Sequence[dict[str, Any]], box: Outbox) -> list[Condition]:
+    """With an end for each known rule, alarm or drift that the report no longer has."""
+    known = box.told.troubles
+    found = [*of_rules(report), *of_alarms(report.alarms or (), known), *map(_of_drift, moved)]
+    found += _of_plain_audit(report, box) if report.alarms is None else _of_monitor(report)
+    keys = {one.key for one in found}
+    for key, old in known.items():
+        if key not in keys and key.startswith(("rule ", "alarm ", "drift ")):
+            message = f"{title(old.metric or '', old.attribute)}: the report no longer shows this trouble."
+            found.append(Condition(key=key, kind="pass", message=message))
+    return found
+
+
+def _of_drift(moved: dict[str, Any]) -> Condition:
+    one, against = Movement.model_validate(moved), moved["against"]
+    return Condition(
+        # Measured from the same value and in the same direction, it is the move that was told already.
+        key=f"drift {against} {one.metric} {one.attribute} {one.model} {one.before} {(one.change or 0) > 0}",
+        kind="drift",
+        message=drift_sentence(one, f"the {against.replace('_', ' ')}"),
+        dated=True,
+        near=against == "reference",  # Every run is set against it anew, and some miss a small move.
+    )
+
+
+def _of_monitor(report: Report) -> Iterator[Condition]:
+    for code, (kind, well) in _WARNINGS.items():
+        said = " ".join(one.message for one in report.warnings if one.code == code)
+        yield Condition(key=well.key, kind=kind, message=said, dated=True) if said else well
+
+
+def _of_plain_audit(report: Report, box: Outbox) -> Iterator[Condition]:
+    watch, told = box.watch, box.told
+    last = _accuracy_in(History(watch.name).last_run)
+    pinned = _accuracy_in(partial(read_report, watch.reference)) if watch.reference else None
+    if accuracy := of_accuracy(report, told.troubles.get(ACCURACY), last, pinned, watch.drift_alpha):
+        yield accuracy
+    if report.about.audit in _OF_TABLES and report.about.data_digest:
+        told.rhythm = told.rhythm.after(report.about.data_digest, box.now)
+        yield told.rhythm.condition(box.now)
+
+
+def _accuracy_in(read: Callable[[], Report | None]) -> Level | None:
+    with suppress(FairpipeError):  # The test for drift warns of a report that cannot be read.
+        return accuracy_of(read())
+    return None
