@@ -19,7 +19,7 @@ from fairpipe.fairness.core.locations import refuse_password
 from fairpipe.fairness.core.version import VERSION
 from fairpipe.fairness.monitoring.watch import Watch
 from fairpipe.fairness.report.model import Report
-from fairpipe.flows import alerts
+from fairpipe.flows.alerts import runs as alerts
 from fairpipe.flows.servers.connection import connected, temporary_server
 from fairpipe.flows.trials import as_trial
 from fairpipe.tasks import stage

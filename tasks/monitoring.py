@@ -47,9 +47,8 @@ def check_drift(report: Report, watch: Watch) -> Done[tuple[Report, Moved]]:
         moved += [{"against": key, **one.model_dump(mode="json")} for one in found if one.moved]
     if moved:
         return Done((report, moved), f"{len(moved)} results have moved.", "Drifted")
-    return Done(
-        (report, moved), "There is nothing to compare with." if first else "No result is shown to have moved."
-    )
+    said = "There is nothing to compare with." if first else "No result is shown to have moved."
+    return Done((report, moved), said)
 
 
 @step

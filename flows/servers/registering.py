@@ -13,7 +13,7 @@ from uuid import UUID
 from prefect import get_client
 from prefect.blocks.webhook import Webhook
 from prefect.client.orchestration import SyncPrefectClient
-from prefect.client.schemas.actions import GlobalConcurrencyLimitUpdate
+from prefect.client.schemas.actions import DeploymentScheduleCreate, GlobalConcurrencyLimitUpdate
 from prefect.client.schemas.filters import DeploymentFilter, FlowRunFilter
 from prefect.client.schemas.objects import FlowRun
 from prefect.client.schemas.responses import DeploymentResponse
@@ -30,7 +30,9 @@ from pydantic import SecretStr
 
 from fairpipe.fairness.core.errors import ConfigError
 from fairpipe.fairness.monitoring.declarations import audits_file
-from fairpipe.flows.alerts import MADE_UP, check_for_verdict
+from fairpipe.fairness.monitoring.watch import MADE_UP, Watch
+from fairpipe.flows.alerts.runs import check_ending
+from fairpipe.flows.alerts.sending import send_waiting
 from fairpipe.flows.deployments import Declared, Deployment, declare
 from fairpipe.flows.servers.connection import connected, named_server
 
@@ -49,7 +51,15 @@ def deploy(declared: Declared, pool: str, idle: bool = False) -> list[str]:
                 f"there is no work pool {pool!r}. "
                 "Create it with: prefect work-pool create --type process NAME"
             ) from None
-        return register(declared, lambda one: one.apply(work_pool_name=pool), pool=pool, idle=idle)
+        names = register(declared, lambda one: one.apply(work_pool_name=pool), pool=pool, idle=idle)
+        if idle:
+            send_waiting(watches_of(declared))
+        return names
+
+
+def watches_of(declared: Declared) -> list[Watch]:
+    given = {one.name: one.parameters["watch"] for one in declared.deployments if one.parameters}
+    return [Watch.model_validate(watch) for watch in given.values()]
 
 
 def register(
@@ -59,6 +69,7 @@ def register(
     idle: bool,
     pool: str | None = None,
     own_server: bool = False,
+    pauses_are_meant: bool = True,
 ) -> list[str]:
     """Leave the server with what the file says and no more, and return the deployments' names.
 
@@ -69,31 +80,39 @@ def register(
     wanted = {f"{one.flow.name}/{one.name}": one for one in declared.deployments}
     with get_client(sync_client=True) as client:
         earlier = _earlier(client, declared.tag, own_server)
+        if not pauses_are_meant:
+            earlier = {name: old.model_copy(update={"paused": False}) for name, old in earlier.items()}
         if idle:
             _close_abandoned(client, [old for old in earlier.values() if old.work_pool_name == pool])
         for name in earlier.keys() - wanted.keys():
             client.delete_resource_owned_automations(f"prefect.deployment.{earlier[name].id}")
             client.delete_deployment(earlier[name].id)
         for name, one in wanted.items():
-            ready = _runnable(one, declared.tag)
+            ready = _runnable(one, declared.tag, earlier.get(name))
             missed = _unschedule(client, earlier[name]) if name in earlier else None
             identifier: UUID = apply(ready)
-            if missed and one.schedules:
+            if missed and not ready.paused and any(entry.active for entry in ready.schedules or ()):
                 state: Any = Scheduled(scheduled_time=missed)
                 client.create_flow_run_from_deployment(identifier, state=state, tags=[MADE_UP])
     return list(wanted)
 
 
-def _runnable(one: Deployment, tag: str) -> RunnerDeployment:
+def _runnable(one: Deployment, tag: str, old: DeploymentResponse | None) -> RunnerDeployment:
+    """What was paused stays so. Where every schedule was, so is one that has been rewritten since."""
+    active = {getattr(entry.schedule, "cron", None): entry.active for entry in (old.schedules if old else ())}
+    others = any(active.values()) or not active
     return RunnerDeployment.from_flow(
         one.flow,
         one.name,
-        schedules=[CronSchedule(**schedule) for schedule in one.schedules],
+        schedules=[
+            DeploymentScheduleCreate(schedule=CronSchedule(**when), active=active.get(when["cron"], others))
+            for when in one.schedules
+        ],
         triggers=[DeploymentEventTrigger(**trigger) for trigger in one.triggers],
         parameters=one.parameters,
         concurrency_limit=one.concurrency_limit,
         tags=["fairpipe", tag],
-        paused=False,
+        paused=bool(old and old.paused),
         entrypoint_type=EntrypointType.MODULE_PATH,
     )
 
@@ -119,7 +138,7 @@ def _close_abandoned(client: SyncPrefectClient, deployments: list[DeploymentResp
     for run in all_pages(_runs(client, deployments, {"any_": ["PENDING", "RUNNING", "CANCELLING"]})):
         state: Any = Crashed(message="Whatever ran it was killed, or its machine stopped.")
         client.set_flow_run_state(run.id, state, force=True)
-        check_for_verdict(None, run, state)
+        check_ending(None, run, state)
     for old in deployments:
         if (limit := old.global_concurrency_limit) and limit.active_slots:
             client.update_global_concurrency_limit(limit.name, GlobalConcurrencyLimitUpdate(active_slots=0))
@@ -132,10 +151,14 @@ def _unschedule(client: SyncPrefectClient, old: DeploymentResponse) -> datetime 
     now = datetime.now(UTC)
     missed: list[datetime] = []
     begun = _runs(client, [old], {"not_any_": ["SCHEDULED"]})(limit=1)
+    waiting = all_pages(_runs(client, [old], {"any_": ["SCHEDULED"]}))
+    # A pause removes the runs that were lined up, so none has lasted beyond the making of the oldest.
+    made = [run.created for run in waiting if run.auto_scheduled and run.created]
+    resumed = min((time for time in made if time < (old.last_polled or now)), default=None)
     for entry in old.schedules:
-        if isinstance(entry.schedule, CronSchedule):
+        if entry.active and isinstance(entry.schedule, CronSchedule):
             # The schedule is made anew each time, so what was missed before it is already settled.
-            since = max(filter(None, [entry.created, *(run.expected_start_time for run in begun)]))
+            since = max(filter(None, [entry.created, resumed, *(run.expected_start_time for run in begun)]))
             cron = schedules.CronSchedule.model_validate(entry.schedule.model_dump())
             missed += run_coro_as_sync(cron.get_dates(1, since + timedelta(seconds=1), now)) or []
     for run in all_pages(_runs(client, [old], {"any_": ["CANCELLED"]})):
@@ -144,7 +167,7 @@ def _unschedule(client: SyncPrefectClient, old: DeploymentResponse) -> datetime 
         last = _scheduled(run) and due == begun[0].expected_start_time
         if last and due and run.state and run.state.timestamp > (old.schedules[0].created or now):
             missed.append(due)
-    for run in all_pages(_runs(client, [old], {"any_": ["SCHEDULED"]})):
+    for run in waiting:
         due = run.expected_start_time
         if due and due <= now and _scheduled(run):
             missed.append(due)

@@ -2,24 +2,45 @@
 
 import asyncio
 import sys
+import threading
+import time
 from pathlib import Path
 
 from prefect.runner import Runner
 
+from fairpipe.fairness.core.workspace import workspace_folder
+from fairpipe.fairness.monitoring.watch import Watch
 from fairpipe.fairness.storage.stack import running
+from fairpipe.flows.alerts.sending import send_waiting
 from fairpipe.flows.deployments import declare
-from fairpipe.flows.servers.registering import register
+from fairpipe.flows.servers.registering import register, watches_of
 
 POLL_SECONDS = 2
+RESEND_SECONDS = 30
 
 
 def main() -> None:
     ready, *file = map(Path, sys.argv[1:])
-    runner = Runner("fairpipe", query_seconds=POLL_SECONDS, prefetch_seconds=POLL_SECONDS)
+    runner = Runner(
+        "fairpipe", query_seconds=POLL_SECONDS, prefetch_seconds=POLL_SECONDS, pause_on_shutdown=False
+    )
     own_server = bool((stack := running()) and stack.prefect_api)
-    register(declare(file[0] if file else None), runner.add_deployment, idle=True, own_server=own_server)
+    declared = declare(file[0] if file else None)
+    # The `up` of fairpipe 1.0 paused every deployment as it stopped. Those pauses are nobody's wish.
+    mark = workspace_folder("prefect") / "pauses-are-meant"
+    register(
+        declared, runner.add_deployment, idle=True, own_server=own_server, pauses_are_meant=mark.exists()
+    )
+    mark.touch()
+    threading.Thread(target=_keep_sending, args=[watches_of(declared)], daemon=True).start()
     ready.touch()
     asyncio.run(runner.start())
+
+
+def _keep_sending(watches: list[Watch]) -> None:
+    while True:
+        send_waiting(watches)
+        time.sleep(RESEND_SECONDS)
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from fairpipe.fairness.report.judged import final_results, is_evidence, judged
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.report.sentences import about_rule
 from fairpipe.fairness.report.windows import Alarm
-from fairpipe.fairness.report.wording import estimate, number, title
+from fairpipe.fairness.report.wording import estimate, number, title, words
 
 Kind = GateStatus | NoVerdict | Literal["alarm", "accuracy", "feed", "missed", "drift"]
 """What is wrong. With `pass`, nothing is."""
@@ -100,12 +100,10 @@ def of_alarms(alarms: Iterable[Alarm], known: Mapping[str, Condition]) -> Iterat
                 message = f"{name}: the rule is met again, as of the window of {alarm.ended}."
                 yield Condition(key=key, kind="pass", message=message)
             continue
-        who = f" between {' and '.join(f'“{one}”' for one in alarm.groups)}" if alarm.groups else ""
-        against = "" if alarm.bound is None else f", against a bound of {alarm.bound:.3g}"
         yield Condition(
             key=key,
             kind="alarm",
-            message=f"{name}: an alarm stands. It is {estimate(alarm.value, alarm.ci)}{who}{against}.",
+            message=f"{name}: an alarm stands. {_evidence(alarm)}",
             since=alarm.since,
             metric=metric,
             attribute=attribute,
@@ -113,6 +111,15 @@ def of_alarms(alarms: Iterable[Alarm], known: Mapping[str, Condition]) -> Iterat
             level=Level(value=alarm.value, ci=alarm.ci) if alarm.ci and alarm.value is not None else None,
             bound=alarm.bound,
         )
+
+
+def _evidence(alarm: Alarm) -> str:
+    bound = "" if alarm.bound is None else f", against a bound of {alarm.bound:.6g}"
+    size = f"The evidence that raised it is {estimate(alarm.value, alarm.ci)}{bound}."
+    if len(alarm.groups) != 2:
+        return size
+    higher, lower = alarm.groups
+    return f"The {words(alarm.quantity or 'value')} is lower for “{lower}” than for “{higher}”. {size}"
 
 
 def accuracy_of(report: Report | None) -> Level | None:

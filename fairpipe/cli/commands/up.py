@@ -1,5 +1,6 @@
 """Run the overview, Prefect, MLflow and your scheduled audits on loopback, until interrupted."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -21,10 +22,18 @@ def command(
     ] = None,
     prefect_port: Port = 4200,
     mlflow_port: Port = 5000,
+    test_alert: Annotated[
+        bool, Option("--test-alert", help="Send a test alert to each target, and start nothing.")
+    ] = False,
 ) -> None:
     from fairpipe.fairness.monitoring.declarations import audits_file
-    from fairpipe.flows.servers.up import run_stack
 
-    run_stack(
-        audits_file(file), overview_port, prefect_port, mlflow_port, lambda line: print(line, flush=True)
-    )
+    show = partial(print, flush=True)
+    if test_alert:
+        from fairpipe.flows.alerts.rehearsal import send_test_alerts
+
+        send_test_alerts(audits_file(file), show)
+    else:
+        from fairpipe.flows.servers.up import run_stack
+
+        run_stack(audits_file(file), overview_port, prefect_port, mlflow_port, show)

@@ -31,7 +31,7 @@ class StandIn:
         self.events.append((event, payload.get("reason")))
 
     def tell(self, watch, report, moved):
-        from fairpipe.flows.alerts import tell_verdict
+        from fairpipe.flows.alerts.runs import tell_verdict
 
         return tell_verdict("prediction-audit", self.record, watch, report, moved)
 
@@ -39,8 +39,8 @@ class StandIn:
 @pytest.fixture
 def flow_run(monkeypatch):
     monkeypatch.setattr(verdict, "_to_mlflow", lambda report, *others: (report, None))
-    monkeypatch.setattr("fairpipe.flows.alerts.emit", (stand_in := StandIn()).emit)
-    monkeypatch.setattr("fairpipe.flows.notifying.PAUSES", (0, 0))
+    monkeypatch.setattr("fairpipe.flows.alerts.runs.emit", (stand_in := StandIn()).emit)
+    monkeypatch.setattr("fairpipe.flows.alerts.sending.PAUSES", (0, 0))
     token = stage.orchestrator.set(stand_in)
     yield stand_in
     stage.orchestrator.reset(token)

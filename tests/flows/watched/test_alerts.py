@@ -1,5 +1,6 @@
 """What reaches a webhook from real audits and from the hooks of their flow runs."""
 
+import json
 from datetime import UTC, datetime
 from types import SimpleNamespace
 
@@ -23,7 +24,7 @@ def end(flow_run):
     """Call the hook of a run that ends in a state: the last run or, given a watch, a new one."""
     from prefect import states
 
-    from fairpipe.flows.alerts import check_ending
+    from fairpipe.flows.alerts.runs import check_ending
 
     def ended(state, message=None, flow="prediction-audit", **watch):
         if watch:
@@ -66,7 +67,7 @@ def test_drift_from_the_reference_is_told_once(loans, hook, tmp_path):
 
 
 def test_a_target_that_is_down_is_in_the_report_and_gets_it_later(loans, hook, monkeypatch):
-    from fairpipe.flows.notifying import send_waiting
+    from fairpipe.flows.alerts.sending import send_waiting
 
     notify = ["$DOWN", "$NOT_SET", hook.url]
     with webhook(503) as down, webhook() as repaired:
@@ -91,8 +92,8 @@ def test_a_notification_block_that_fails_is_not_taken_for_delivered(loans, monke
 
     with webhook(500) as down:
         block = SlackWebhook(url=down.url.replace("http:", "json:"))
-        monkeypatch.setattr("fairpipe.flows.notifying._block", lambda target: block)
-        monkeypatch.setattr("fairpipe.flows.notifying.PAUSES", ())
+        monkeypatch.setattr("fairpipe.flows.alerts.sending._block", lambda target: block)
+        monkeypatch.setattr("fairpipe.flows.alerts.sending.PAUSES", ())
         report = loans(100, notify=["slack-webhook/team"])
     assert down.received[0]["title"] == "loans: not passed"
     assert "notification_failed" in [notice.code for notice in report.warnings]
@@ -104,9 +105,10 @@ def test_a_kill_between_the_alert_and_its_sending_loses_and_repeats_nothing(loan
     def killed(*arguments):
         raise KeyboardInterrupt
 
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr("fairpipe.flows.alerts.send", killed)
-        loans(250, notify=[hook.url])
+    with monkeypatch.context() as patch:
+        patch.setattr("fairpipe.flows.alerts.runs.send", killed)
+        with pytest.raises(KeyboardInterrupt):
+            loans(250, notify=[hook.url])
     end("Crashed", "Its machine stopped.")
     assert events(hook) == ["not-passed"]
     loans(250, notify=[hook.url])
@@ -207,3 +209,24 @@ def test_what_makes_a_trial(flow, changes, trial):
 
     own = {"config": "/loans.yml", "output_dir": "/out", "watch": {"name": "loans"}}
     assert differ(flow, own, own | changes) == trial
+
+
+def test_a_test_alert_goes_once_to_each_target_and_a_failure_is_named(cli, hook, tmp_path, monkeypatch):
+    file = tmp_path / "audits.yml"
+    with webhook(404) as gone:
+        monkeypatch.setenv("TEAM", hook.url)
+        audits = {"a": "a.yml", "b": "b.yml", "c": {"config": "c.yml", "notify": ["$UNSET", gone.url]}}
+        file.write_text(json.dumps({"notify": "$TEAM", "audits": audits}))
+        result = cli("up", "--test-alert", "--file", file)
+    sent, unset, refused = result.out.splitlines()
+    assert (result.code, sent, events(hook)) == (2, "sent    $TEAM", ["test"])
+    assert "'a', 'b'" in hook.received[0]["text"]
+    assert "$UNSET holds no URL" in unset
+    assert "target 2 of c" in refused
+    assert "HTTP 404" in refused
+    assert "secret-path" not in result.out + result.err
+
+    file.write_text("notify: $TEAM\naudits: {a: a.yml}")
+    assert cli("up", "--test-alert", "--file", file).code == 0
+    file.write_text("audits: {a: a.yml}")
+    assert "no audit has a target" in cli("up", "--test-alert", "--file", file).err

@@ -23,7 +23,7 @@ from fairpipe.fairness.monitoring.runs import NoVerdict
 from fairpipe.fairness.monitoring.watch import MADE_UP, Watch, resource_id
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.storage.links import prefect_run_url
-from fairpipe.flows.notifying import send
+from fairpipe.flows.alerts.sending import send
 from fairpipe.flows.trials import tried_against
 from fairpipe.tasks.verdict import GATE_STATES
 

@@ -3,9 +3,8 @@
 import logging
 import os
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import suppress
-from datetime import UTC, datetime
 from functools import partial
 
 from prefect.blocks.abstract import NotificationBlock
@@ -90,12 +89,3 @@ def send_waiting(watches: Iterable[Watch]) -> None:
             failures = [str(error)]
         for failure in failures:
             log.warning("%s: %s", watch.name, failure)
-
-
-def send_test(target: str, audits: Sequence[str]) -> None:
-    """It leaves no trace in any audit's state."""
-    names = ", ".join(audits[:10]) + (f" and {len(audits) - 10} more" if audits[10:] else "")
-    message = f"This is a test, and nothing is wrong. The alerts of {names or 'your audits'} arrive here."
-    now, event = datetime.now(UTC), "fairpipe.audit.test"
-    alert = Alert(audit="fairpipe", event=event, events=(event,), kind="test", time=now, message=message)
-    send(target, alert, once=True)

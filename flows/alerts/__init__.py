@@ -1,0 +1,1 @@
+"""Alerts under Prefect: those of a flow run, sending them, and trying the targets out."""
