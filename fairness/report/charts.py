@@ -46,7 +46,8 @@ def _group_chart(rows: list[GroupRow], quantity: str, illustrative: bool) -> Ite
     for row in sorted(rows, key=lambda row: (row.excluded is not None, -row.n)):
         value, ci = row.estimate(quantity)
         name = row.group if row.label is None else f"{row.group}, class {row.label}"
-        label = f"{name} (n = {row.n:,}{', not compared' if row.excluded else ''})"
+        units = f" in {row.cells['units']:,} units" if row.cells.get("units") else ""
+        label = f"{name} (n = {row.n:,}{units}{', not compared' if row.excluded else ''})"
         series = row.model if several and row.model else ""
         faint = illustrative or bool(row.excluded) or series == "baseline"
         mark = Estimate(label, estimate(value, ci), value, ci, series, faint)

@@ -6,7 +6,7 @@ from itertools import groupby
 from fairpipe.fairness.core.details import Details
 from fairpipe.fairness.core.results import MetricResult
 from fairpipe.fairness.report.blocks import Block, Bullets, Foldable, Grid, Heading, Paragraph
-from fairpipe.fairness.report.model import GroupRow
+from fairpipe.fairness.report.model import GroupRow, Report
 from fairpipe.fairness.report.wording import SPELLINGS, cell, heading, number, scope
 
 MAX_ROWS = 200
@@ -23,24 +23,28 @@ def grid(rows: Sequence[dict[str, str]]) -> Iterator[Block]:
         yield Paragraph(f"{len(rows) - MAX_ROWS:,} more rows are in the JSON report.")
 
 
-def group_tables(rows: Sequence[GroupRow]) -> Iterator[Foldable]:
-    for key, own in groupby(rows, lambda row: (row.attribute, row.model)):
-        yield Foldable(Heading(scope(*key), 3), [*grid([_group_cells(row) for row in own])])
+def group_tables(report: Report) -> Iterator[Foldable]:
+    # Under a sampling design, readers check standard errors against their survey software's.
+    designed = report.about.survey_weight or any("units" in row.cells for row in report.groups)
+    hidden = ("_ci",) if designed else ("_ci", "_se")
+    for key, own in groupby(report.groups, lambda row: (row.attribute, row.model)):
+        yield Foldable(Heading(scope(*key), 3), [*grid([_group_cells(row, hidden) for row in own])])
 
 
-def _group_cells(row: GroupRow) -> dict[str, str]:
+def _group_cells(row: GroupRow, hidden: tuple[str, ...]) -> dict[str, str]:
     extra = row.cells
-    cells = {"Group": row.group, "n": f"{row.n:,}"}
+    why_not = {"small": "too small", "missing": "no group", None: ""}[row.excluded]
+    cells = {"Group": row.group, "n": f"{row.n:,}", "Not compared": why_not}
     for key, value in extra.items():
         # Under a control, a few crude columns are enough to show what standardising did.
         minor = key.startswith("crude_") and key[6:] not in ("selection_rate", "impact_ratio", "mae")
-        if not (minor or key.endswith(("_ci", "_se")) or key in ("selected", *_CONFUSION)):
+        if not (minor or key.endswith(hidden) or key in ("selected", *_CONFUSION)):
             interval = extra.get(f"{key}_ci")
             name = f"standardised_{key}" if key == "impact_ratio" and f"crude_{key}" in extra else key
             cells[heading(name)] = cell(value, 3) + (f" ({cell(interval, 3)})" if interval else "")
     if "tn" in extra:
         cells["TN / FP / FN / TP"] = " / ".join(str(extra[key]) for key in _CONFUSION)
-    return cells | {"Not compared": {"small": "too small", "missing": "no group", None: ""}[row.excluded]}
+    return cells
 
 
 def metric_tables(results: Sequence[MetricResult], interval: str) -> Iterator[Block]:

@@ -36,6 +36,8 @@ _BESIDE_VERDICT = (
     "missing_assessments",
     "low_impact_ratio",
     "maybe_a_harm",
+    "repeated_units",
+    "unmatched_rows",
 )
 """The warnings that change what the verdict means."""
 _FIRST_SECTIONS = ("components", *CHARTS)
@@ -62,8 +64,11 @@ def body(report: Report) -> Iterator[Block]:
     if report.groups:
         yield Heading("Groups")
         if drawn := [*charts.group_charts(report)]:
-            yield from (Paragraph(f"Each value is followed by its {interval}."), *drawn)
-        for table in grids.group_tables(report.groups):
+            said = f"Each value is followed by its {interval}."
+            if weight := report.about.survey_weight:
+                said += f" Values are weighted by “{weight}”, while n counts rows."
+            yield from (Paragraph(said), *drawn)
+        for table in grids.group_tables(report):
             yield from [table] if drawn else [table.heading, *table.blocks]
     if report.gate:
         yield Heading("Rules")

@@ -162,7 +162,7 @@ def _size(report: Report, result: MetricResult, gap: NamedGap, bounds: Sequence[
     # Rounding must not put a value on its bound, or across it.
     while digits < 12 and any(1e-12 < abs(gap.value - end) < 10**-digits for end in bounds):
         digits += 1
-    text, *ends = (number(one, digits) for one in (gap.value, *(gap.ci or ())))
+    text, *ends = (f"{one:.{digits}f}" for one in (gap.value, *(gap.ci or ())))
     if unit := result.about.unit:
         text += f" [{unit.replace('_', ' ')}]"
     return text + (f" ({interval_name(report)} {ends[0]} to {ends[1]})" if ends else "")

@@ -16,6 +16,7 @@ SPELLINGS = {
     "auc": "AUC",
     "mae": "MAE",
     "roc": "ROC",
+    "se": "SE",
     "ci": "interval",
     "p_value": "p",
 }
@@ -110,7 +111,7 @@ def described(chart: Timeline) -> str:
         last, values = known[-1], [one.value or 0.0 for one in known]
         said.append(f"The latest value is {estimate(last.value, last.ci)}, for {_day(last.day)}.")
         if min(values) < max(values):
-            said.append(f"Values run from {number(min(values), 3)} to {number(max(values), 3)}.")
+            said.append(f"Values run from {min(values):.3f} to {max(values):.3f}.")
     if missing := count - len(known):
         said.append(f"There is no value for {missing:,} of them.")
     if chart.allowed:

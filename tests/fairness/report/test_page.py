@@ -1,11 +1,14 @@
 """The HTML report, as Chromium shows it."""
 
+import re
+from itertools import product
+
 import pytest
 
-from fairpipe.fairness.report.model import Report
+from fairpipe.fairness.report.model import Report, Section
 from fairpipe.llm_evals import default_recorded_counterfactual_config, run_llm_eval
 from tests.browser import chromium
-from tests.fairness.report.samples import mitigated
+from tests.fairness.report.samples import gap, gated, mitigated
 
 ODD = ("<b>x</b>|y", "$a$", '"><script>alert(1)</script>', "مجموعة عربية", "日本語のグループ", "long" * 40)
 
@@ -100,3 +103,60 @@ def test_marks_lie_where_their_values_do(opened, page):
     assert chosen < bound < min(others)
     heights = centres(frontier.locator(".mark"), "y", "height")
     assert heights[0] < heights[1] < heights[2]
+
+
+def luminance(colour):
+    """As WCAG 2 defines it."""
+    parts = [int(part) / 255 for part in re.findall(r"\d+", colour)[:3]]
+    red, green, blue = (c / 12.92 if c <= 0.04045 else ((c + 0.055) / 1.055) ** 2.4 for c in parts)
+    return 0.2126 * red + 0.7152 * green + 0.0722 * blue
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_each_theme_has_the_contrast_of_wcag_aa(opened, page, scheme):
+    opened(mitigated().to_html())
+    page.emulate_media(color_scheme=scheme)
+
+    def shade(name):
+        paint = "n => (document.head.style.color = `var(--${n})`, getComputedStyle(document.head).color)"
+        return luminance(page.evaluate(paint, name)) + 0.05
+
+    for inks, grounds, least in (
+        ("text muted accent pass fail unsure", "page panel", 4.5),
+        ("text accent faint fail", "page allowed alarm", 3),
+        ("text accent", "spread", 3),
+    ):
+        for pair in product(inks.split(), grounds.split()):
+            darker, lighter = sorted(map(shade, pair))
+            assert lighter / darker >= least, pair
+    assert (shade("page") < 0.1) == (scheme == "dark")
+    page.emulate_media(media="print")
+    assert shade("page") > 1
+
+
+def wide(columns):
+    row = {"group": "a", **{f"rate_{n}": (n / 100, 0.999) for n in range(columns)}}
+    return gated(gap()).extended(sections=[Section(key="wide", title="Wide", rows=[row])]).to_html()
+
+
+def test_a_wide_table_prints_whole_at_8_points(opened, page):
+    opened(wide(20))
+    page.emulate_media(media="print")
+    page.set_viewport_size({"width": 700, "height": 900})
+    sizes = page.locator("td, th").evaluate_all("all => all.map(one => getComputedStyle(one).fontSize)")
+    assert min(float(size.removesuffix("px")) for size in sizes) * 72 / 96 >= 8
+    assert page.inner_text("body").count("0.9990") == 20
+    assert set(page.locator("table:has-text('0.9990') td:first-child").all_inner_texts()) == {"a"}
+
+
+@pytest.mark.parametrize(("columns", "scrolls"), [(1, False), (5, True)])
+def test_a_table_that_scrolls_says_so_and_takes_the_keys(opened, page, columns, scrolls):
+    opened(wide(columns))
+    page.set_viewport_size({"width": 360, "height": 900})
+    hint = "getComputedStyle(document.querySelector('main > .scroll'), '::before').height"
+    page.wait_for_function(f"() => ({hint} != '0px') == {str(scrolls).lower()}", timeout=20_000)
+    if scrolls:
+        page.locator("summary").last.focus()
+        page.keyboard.press("Tab")
+        page.keyboard.press("ArrowRight")
+        page.wait_for_function("() => document.activeElement.scrollLeft > 0", timeout=20_000)

@@ -1,6 +1,7 @@
 """What a report says first, and that every view says it."""
 
 import html
+import re
 
 import pytest
 
@@ -135,3 +136,25 @@ def test_the_table_of_metrics_says_when_a_value_is_not_evidence():
     report = Report(metrics=[gap(0, 0, degenerate="Nobody is selected.")])
     (row,) = (line for line in report.to_markdown().splitlines() if line.startswith("| demographic"))
     assert "Not evidence. Nobody is selected." in row
+
+
+@pytest.mark.parametrize(
+    ("about", "named"),
+    [
+        ({"data": "<a>.csv"}, "<a>.csv: FAIL"),
+        ({"data": "a.csv", "audit_name": "loans", "audit_date": "2026-03-02"}, "loans, 2026-03-02: FAIL"),
+    ],
+    ids=["a table", "watched"],
+)
+def test_a_report_is_titled_by_its_audit_and_verdict(about, named):
+    report = gated(gap(), **about)
+    assert all(f"<{tag}>{html.escape(named)}</{tag}>" in report.to_html() for tag in ("title", "h1"))
+    assert html.unescape(report.to_markdown()).startswith(f"# Fairness report on {named}\n")
+
+
+def test_a_gap_has_one_unit(capsys):
+    print_report(report := mitigated())
+    page = re.sub(r"<style>.*</style>|<[^>]*>", " ", report.to_html(), flags=re.DOTALL)
+    for view in (page, report.to_markdown(), capsys.readouterr().out):
+        assert "0.020" in view
+        assert not re.search(r"points|%(?!\s+interval)", view)
