@@ -1,6 +1,7 @@
 """The model audit on a DataFrame, with no server."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -79,6 +80,7 @@ def execute_workflow(
     train_size: float = TRAIN_SIZE,
     random_state: int = SEED,
     *,
+    query: str | None = None,
     join: object = None,
     key: str | Sequence[str] | None = None,
     where: str | None = None,
@@ -97,6 +99,7 @@ def execute_workflow(
         min_group_size: Smaller groups are reported, but not compared.
         train_size: The share of rows to train on.
         random_state: The seed of the split, the models and the intervals.
+        query: If `df` is a database's URL or file, the SQL that selects the rows.
         join: A table or a list of them, whose columns are added: a path, a frame, or a config's mapping.
         key: The column to join by: one for all the joined tables, or one each.
         where: Keep only the rows of which this SQL expression is true.
@@ -119,6 +122,8 @@ def execute_workflow(
     config = with_reading(config, {"join": join, "key": key, "where": where, "date_format": date_format})
     # The other keys say how the config's own data is stored.
     reading = {key: getattr(config, key) for key in ("missing", "join", "key", "where", "date_format")}
+    if query or isinstance(df, str | PathLike):
+        reading = (config := with_reading(config, {"query": query})).reading()
     with plain_errors():
         options = ModelOptions(
             config=config.model_copy(update={"data": None}),
@@ -127,8 +132,9 @@ def execute_workflow(
             train_size=train_size,
             random_state=random_state,
         )
-    with scratch_store() as scratch:
-        audit = ModelAudit(options, scratch, Dataset(open_table(df, **reading)))
+    table = open_table(df, **reading, needs=config.named_columns())
+    with closing(table), scratch_store() as scratch:
+        audit = ModelAudit(options, scratch, Dataset(table))
         report, sensitive = audit.execute(), audit.config.sensitive
         model, decided = load_trained(audit.mitigated.made_by[-1]), audit.mitigated.decided.read()
     predictions, y_test, rows = (

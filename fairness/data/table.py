@@ -4,6 +4,7 @@ import copy
 import hashlib
 import logging
 import os
+import re
 from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
@@ -385,14 +386,15 @@ def open_table(data: object, *, needs: Iterable[str | None] = (), **reading: Any
     joins = how.joins()
     keys = [part for join in joins for key in join.key for part in key.split("=")]
     source = _open(data, how, IN_MEMORY, named + keys)
+    # Only these then pass through a join or a filter, and not the records that hold them.
+    fields = [*named, *keys, *re.findall(r"\w+(?:\.\w+)+", re.sub(r"'[^']*'", "", how.where or ""))]
     if joins or how.where:
-        # Only the fields then pass through them, and not the records that hold those.
-        source = with_fields(source, named + keys)
+        source = with_fields(source, fields)
     if joins:
         from fairpipe.fairness.data.engine.joined import Joined
 
         others = (_open(join.data, join, "the joined DataFrame", named + keys) for join in joins)
-        sources = [source, *(with_fields(other, named + keys) for other in others)]
+        sources = [source, *(with_fields(other, fields) for other in others)]
         source = Joined(sources, joins, how.missing, named)
     if how.where:
         from fairpipe.fairness.data.engine.filtered import Filtered

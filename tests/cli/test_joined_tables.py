@@ -46,7 +46,7 @@ def logs(rows, path):
         part.to_json(path / f"{at}.jsonl.gz", orient="records", lines=True)
 
 
-def database(rows, path):
+def sqlite(rows, path):
     with closing(sqlite3.connect(path)) as connection:
         rows.to_sql("loans", connection, index=False)
 
@@ -59,7 +59,7 @@ SOURCES = {
     "dta": lambda rows, path: pyreadstat.write_dta(rows, str(path)),
     "logs": logs,
     "delta": lambda rows, path: write_deltalake(path, rows.reset_index(drop=True)),
-    "db": database,
+    "db": sqlite,
 }
 
 
@@ -84,6 +84,32 @@ def test_every_source_gives_the_same_report_whole_and_in_halves(cli, rows, sourc
     for data, *joined in ([whole, *query], [left, *query, "--join", right, "--key", "id"]):
         report = validate_file(cli, data, *COLUMNS, *scored, *joined, "--where", WHERE).report
         assert findings(report) == expected
+
+
+@pytest.mark.slow
+def test_postgresql_gives_the_same_report_whole_and_in_halves(cli, rows, database):
+    for name, part in {"whole": rows, "decided": rows[DECIDED], "known": rows[KNOWN][::-1]}.items():
+        database.store(name, part)
+    rows.query(WHERE).to_csv("kept.csv", index=False)
+    expected = findings(validate_file(cli, "kept.csv", *COLUMNS).report)
+    for query, *joined in (["whole"], ["decided", "--join", "known.parquet", "--key", "id"]):
+        run = validate_file(cli, database.url, *COLUMNS, "--query", query, *joined, "--where", WHERE)
+        assert findings(run.report) == expected
+    both = load_data(database.url, query="decided", join={"data": database.url, "query": "known"}, key="id")
+    pd.testing.assert_frame_equal(both, rows)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("source", ["delta", "parquet", "logs"])
+def test_halves_whose_fields_are_in_records_of_one_name(cli, rows, source):
+    for name, half in {"left": DECIDED, "right": KNOWN}.items():
+        SOURCES[source](pd.DataFrame({"r": rows[half].to_dict("records")}), Path(f"{name}.{source}"))
+    rows.query(WHERE).to_csv("kept.csv", index=False)
+    expected = validate_file(cli, "kept.csv", "--y-pred", "approved", "--sensitive", "race")
+    options = "--y-pred", "r.approved", "--sensitive", "r.race", "--join", f"right.{source}", "--key", "r.id"
+    run = validate_file(cli, f"left.{source}", *options, "--where", "r.year >= 2018 and r.income > 20.5")
+    for name, group in expected.groups("race").items():
+        assert run.groups("r.race")[name] == group | {"attribute": "r.race"}
 
 
 def test_unmatched_rows_are_counted_by_group_and_stop_a_pass(cli, rows):
@@ -112,7 +138,7 @@ def test_unmatched_rows_are_counted_by_bin_among_the_kept_rows(cli, rows):
 
 
 def test_a_joined_database_has_its_own_query(cli, rows):
-    database(rows[KNOWN], "known.db")
+    sqlite(rows[KNOWN], "known.db")
     joined = load_data("decided.csv", join={"data": "known.db", "key": "id", "query": "loans"})
     pd.testing.assert_frame_equal(joined, rows)
     run = validate_file(cli, "decided.csv", *COLUMNS, "--join", "known.db", "--key", "id")
@@ -139,6 +165,7 @@ def test_a_config_joins_from_its_folder_and_the_audit_follows_the_joined_file(cl
 
     first = json.loads(audit("--output-dir", "out").out)
     assert first["provenance"]["join"] == [{"data": "known.parquet", "key": ["id"]}]
+    assert json.loads(Path("out/config.json").read_text())["join"][0]["data"] == "../known.parquet"
     assert "which is an input" in audit("--out", "known.parquet").err
     assert cli("verify", "out", "--data", "decided.csv").code == 0
     Path("known.parquet").rename("moved.parquet")
@@ -157,4 +184,7 @@ def test_the_model_audit_of_two_frames_is_that_of_one(rows):
     known = rows[KNOWN].sample(frac=1, random_state=1).assign(secret="s3cr3t")
     halves = execute_workflow(config, rows[DECIDED], "out", join=known, key="id", where=WHERE)
     assert halves.report.metrics == whole.report.metrics
+    sqlite(rows, "rows.db")
+    queried = execute_workflow(config, "rows.db", query=f"select * from loans where {WHERE}")
+    assert queried.report.metrics == whole.report.metrics
     assert not any(b"s3cr3t" in path.read_bytes() for path in Path("out").rglob("*.*"))

@@ -14,11 +14,29 @@ PANDAS_INDEX = "__index_level_"
 def as_stored(values: pa.Array, plain: bool) -> pa.Array:
     """Text dictionary-encoded unless `plain`, and nothing else encoded."""
     if not is_text(values.type):
-        return decoded(values)
+        values = decoded(values)
+        return values if (kind := without_views(values.type)) == values.type else values.cast(kind)
     if pa.types.is_dictionary(values.type):  # Arrow cannot decode a dictionary of string views.
         values = as_text(values.dictionary).take(values.indices)
     # Encoding afresh also drops the categories that no row has.
     return as_text(values) if plain else as_text(values).dictionary_encode()
+
+
+def without_views(kind: pa.DataType) -> pa.DataType:
+    """Arrow can neither filter nor take from records that hold views, as those of Delta and Polars do."""
+
+    def inner(field: pa.Field) -> pa.Field:
+        return field.with_type(without_views(field.type))
+
+    if pa.types.is_struct(kind):
+        return pa.struct(map(inner, kind))
+    if pa.types.is_map(kind):
+        return pa.map_(inner(kind.key_field), inner(kind.item_field))
+    if pa.types.is_list(kind):
+        return pa.list_(inner(kind.value_field))
+    if pa.types.is_large_list(kind):
+        return pa.large_list(inner(kind.value_field))
+    return {pa.string_view(): pa.string(), pa.binary_view(): pa.binary()}.get(kind, kind)
 
 
 def repeated(text: str, rows: int) -> pa.Array:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import pyarrow as pa
 
 from fairpipe.fairness.core.errors import DataError
-from fairpipe.fairness.data.arrow.conversion import PANDAS_INDEX, as_stored
+from fairpipe.fairness.data.arrow.conversion import PANDAS_INDEX, as_stored, without_views
 from fairpipe.fairness.data.places.files import File, reading
 from fairpipe.fairness.data.source import BATCH_ROWS, Batches, Column, DataOrigin, DataSource
 
@@ -28,7 +28,7 @@ class ArrowFile(DataSource):
         with self._opened() as reader:
             schema = reader.schema
         self._fields = [at for at, name in enumerate(schema.names) if not name.startswith(PANDAS_INDEX)]
-        self.schema = [Column(schema.names[at], schema.types[at]) for at in self._fields]
+        self.schema = [Column(schema.names[at], without_views(schema.types[at])) for at in self._fields]
 
     @contextmanager
     def _opened(self, fields: Sequence[int] = ()) -> Iterator["pa.ipc.RecordBatchStreamReader"]:

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from fairpipe.fairness.core.errors import DataError, FairpipeError, missing_extra
 from fairpipe.fairness.data.arrow.arrays import CODED_TEXT, is_text
-from fairpipe.fairness.data.arrow.conversion import as_stored
+from fairpipe.fairness.data.arrow.conversion import as_stored, without_views
 from fairpipe.fairness.data.engine.connection import quoted
 from fairpipe.fairness.data.places.files import OnDisk
 from fairpipe.fairness.data.places.listing import DELTA_LOG, Listing
@@ -51,7 +51,7 @@ class Delta(DataSource):
             files = sorted(uri.rpartition("/")[2] for uri in self._table.file_uris())
             self._identity = repr((self._table.metadata().id, self.version, files))
         with self._query("select * from delta limit 0") as rows:
-            self.schema = [Column(field.name, field.type) for field in rows.schema]
+            self.schema = [Column(field.name, without_views(field.type)) for field in rows.schema]
         self.note("delta_version", f"Version {self.version} of the Delta table {name} was read.")
 
     @contextmanager

@@ -11,7 +11,7 @@ from pyarrow import csv as arrow_csv
 from fairpipe.fairness.core.errors import DataError
 from fairpipe.fairness.core.reading import IN_MEMORY
 from fairpipe.fairness.data.arrow.arrays import as_text, cell_as_text, is_text
-from fairpipe.fairness.data.arrow.conversion import PANDAS_INDEX, as_stored
+from fairpipe.fairness.data.arrow.conversion import PANDAS_INDEX, as_stored, without_views
 from fairpipe.fairness.data.source import BATCH_ROWS, Batches, Column, DataOrigin, DataSource
 
 if TYPE_CHECKING:
@@ -74,7 +74,7 @@ def _from_series(series: "pd.Series[Any]") -> pa.Array | pa.ChunkedArray:
 
 class Frame(DataSource):
     def __init__(self, table: pa.Table, name: str) -> None:
-        super().__init__(name, (Column(field.name, field.type) for field in table.schema))
+        super().__init__(name, (Column(field.name, without_views(field.type)) for field in table.schema))
         self._table = table
 
     def fingerprint(self) -> str:

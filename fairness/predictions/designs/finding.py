@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -17,14 +18,15 @@ from fairpipe.fairness.data.table import Table
 from fairpipe.fairness.groups.naming import cell_text, group_key, is_unknown
 from fairpipe.fairness.predictions.counting.labels import label_key
 from fairpipe.fairness.predictions.counting.tally import cell_ids
+from fairpipe.fairness.predictions.designs import hints
 from fairpipe.fairness.predictions.designs.unit_ids import BLANK, unit_ids
 
 GLANCE_ROWS = 1_000
 """Enough to rule out most columns, which then need not be read any further."""
 FIRST_ROWS = 32_768
 """With 2 million people shuffled through 10 million rows, these hold 200 repeats."""
-MOST_ROWS = 1 << 20
-"""How far a likely unit is followed into a table whose first rows are all of one group."""
+FURTHER_ROWS = (1 << 18, 1 << 20)
+"""How far a likely unit is followed into a table whose first rows cannot show that it is one."""
 MIN_UNITS, MIN_NAMED_UNITS = 20, 50
 HARDLY_EVER, SELDOM = 0.05, 1 / 3
 """How often groups may change within a unit, as a share of chance: the steadiest attribute, and the rest."""
@@ -32,21 +34,6 @@ _TELLING = 10
 """The changes that chance must be expected to make, if their absence is to tell. It has odds of e**-10."""
 _MOST_REPEATS = 10
 """The repeats of one value that count, so that a code for "nobody" does not outvote the people."""
-_SAMPLED = 100
-
-_MONTH = r"(\d\d?|[^\W\d]{3,9})"
-_DATE = rf"(19|20)\d\d[-/.]\d\d?([-/.]\d\d?)?|\d\d?[-/. ]{_MONTH}[-/. ]\d\d(\d\d)?|{_MONTH} \d\d?, \d{{4}}"
-_NO_ID = (
-    rf"^({_DATE})([ T]\d\d?:.*)?$|^(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d$|^\d\d?:\d\d"
-    r"|^[-+]?\d*[.,]0*[1-9]\d*(e-\d+)?$|^[$€£]|%$"
-)
-"""Dates, times, fractions and amounts."""
-_ID_WORDS = {"id", "uid", "uuid", "key", "nbr", "no", "num", "number"}
-_TRAITS = re.compile(
-    r"\b(age|years?|dob|birth\w*|born|date|income|salary|wage|amount|score|zip\w*|post(al)? ?code"
-    r"|(first|given|fore|last|family|sur) ?name)\b"
-)
-"""What many people share. Ages that were cut into the groups look like people numbered group by group."""
 
 
 def with_unit(table: Table, grouping: Grouping, predictions: Predictions) -> tuple[Grouping, list[Notice]]:
@@ -67,43 +54,42 @@ def with_unit(table: Table, grouping: Grouping, predictions: Predictions) -> tup
 def _find(table: Table, grouping: Grouping, predictions: Predictions) -> str | None:
     taken = {*grouping.sensitive, *grouping.controls}
     taken |= {*grouping.design_columns().values(), *predictions.columns().values()}
-    names = [name for name in table.plain_columns() if name not in taken and not _is_trait(name)]
+    others = [name for name in table.plain_columns() if name not in taken]
+    if not (names := [name for name in others if not hints.is_trait(name)]):
+        return None
     outcome = predictions.y_pred or predictions.score or predictions.y_true
     known = [*grouping.sensitive, *filter(None, [outcome])]
-    candidates: list[_Candidate] = []
-    for rows in (GLANCE_ROWS, FIRST_ROWS, MOST_ROWS):
-        if not names:
-            break
-        head = table.head([*known, *names], rows)
-        people = _People(head, grouping, outcome)
+
+    def not_ruled_out(head: dict[str, pa.Array]) -> list[_Candidate]:
+        people = _People(table, head, grouping, outcome)
         columns = (_Candidate(name, head[name], people) for name in names)
-        candidates = [column for column in columns if not column.ruled_out]
-        names = [column.name for column in candidates if rows == GLANCE_ROWS or column.worth_following]
-        if people.rows < rows:
+        return [column for column in columns if not column.ruled_out]
+
+    head = table.head([*known, *others], GLANCE_ROWS)
+    candidates = not_ruled_out(head)
+    names = [column.name for column in candidates]
+    periods = [name for name in others if _one_period(name, head[name])]
+    for read, rows in pairwise((GLANCE_ROWS, FIRST_ROWS, *FURTHER_ROWS)):
+        if not names or len(head[names[0]]) < read:
             break
+        head = table.head([*names, *periods], rows)
+        candidates = not_ruled_out(head)
+        if any(column.is_unit for column in candidates):
+            break
+        # Nobody in a panel comes again before its first period is over.
+        periods = [name for name in periods if _one_period(name, head[name][: -FIRST_ROWS // 2])]
+        names = [column.name for column in candidates if column.worth_following(in_panel=bool(periods))]
     units = [column for column in candidates if column.is_unit]
     widest = max((column.design_effect for column in units), default=0)
     # Columns that are as good as each other: a person's number, and their address.
     alike = (column for column in units if column.design_effect >= 0.98 * widest)
-    return next(iter(sorted((column.name for column in alike), key=lambda name: not _says_id(name))), None)
+    return next(
+        iter(sorted((column.name for column in alike), key=lambda name: not hints.says_id(name))), None
+    )
 
 
-def _words(name: str) -> list[str]:
-    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
-
-
-def _says_id(name: str) -> bool:
-    return not _ID_WORDS.isdisjoint(_words(name))
-
-
-def _is_trait(name: str) -> bool:
-    return bool(_TRAITS.search(" ".join(_words(name)))) and not _says_id(name)
-
-
-def _mostly(values: pa.Array, pattern: str) -> bool:
-    cells = as_text(values.drop_null().slice(0, _SAMPLED)).to_pylist()
-    found = [bool(re.search(pattern, cell.strip()[:100])) for cell in cells if cell.strip()]
-    return sum(found) > len(found) / 2
+def _one_period(name: str, values: pa.Array) -> bool:
+    return len(values.unique()) == 1 and hints.says_period(name, values)
 
 
 def _numbers(values: pa.Array) -> Floats:
@@ -120,17 +106,32 @@ def _coded(codes: Ints, keys: Sequence[str | None]) -> Ints:
 
 
 class _People:
-    """What the first rows say of whoever they are about."""
+    """What the first rows say of whoever they are about. Unless some value repeats, it is never read."""
 
-    def __init__(self, head: dict[str, pa.Array], grouping: Grouping, outcome: str | None) -> None:
-        self.rows = len(head[grouping.sensitive[0]])
-        self._outcome = head[outcome] if outcome else None
-        self._columns = [(head[name], grouping.bins.get(name)) for name in grouping.sensitive]
+    def __init__(
+        self, table: Table, head: dict[str, pa.Array], grouping: Grouping, outcome: str | None
+    ) -> None:
+        self._table, self._head, self._grouping, self._outcome = table, head, grouping, outcome
+        self.rows = len(next(iter(head.values())))
+
+    @cached_property
+    def _known(self) -> dict[str, pa.Array]:
+        names = [*self._grouping.sensitive, *filter(None, [self._outcome])]
+        return self._head if self._head.keys() >= set(names) else self._table.head(names, self.rows)
+
+    @cached_property
+    def bounds(self) -> list[float]:
+        """The numbers in the groups' names, as in `25-34`."""
+        cells = (cell for name in self._grouping.sensitive for cell in self._known[name].unique().to_pylist())
+        return [float(number) for cell in cells for number in re.findall(r"\d{2,9}", str(cell))]
 
     @cached_property
     def groups(self) -> list[Ints]:
         """Each row's group by each attribute and, last, by all of them. -1 is not known."""
-        each = [self._groups(*column) for column in self._columns]
+        each = [
+            self._groups(self._known[name], self._grouping.bins.get(name))
+            for name in self._grouping.sensitive
+        ]
         return [*each, np.where(np.min(each, axis=0) < 0, -1, cell_ids(each)[0])] if each[1:] else each
 
     @staticmethod
@@ -147,8 +148,8 @@ class _People:
         """How far each row's outcome is from the mean of its group."""
         if self._outcome is None:
             return np.zeros(self.rows)
-        if np.isnan(outcome := _numbers(self._outcome)).all():
-            codes, cells = encode(as_text(self._outcome))
+        if np.isnan(outcome := _numbers(written := self._known[self._outcome])).all():
+            codes, cells = encode(as_text(written))
             codes = _coded(codes, [label_key(cell_text(cell)) for cell in cells])
             outcome = np.where(
                 codes < 0, np.nan, codes == np.bincount(codes[codes >= 0], minlength=1).argmax()
@@ -205,25 +206,45 @@ class _Candidate:
 
     @property
     def ruled_out(self) -> bool:
-        return any(changes.over(SELDOM) for changes in self._changes) or _mostly(self._values, _NO_ID)
+        return any(changes.over(SELDOM) for changes in self._changes) or hints.mostly(
+            self._values, hints.NO_ID
+        )
 
     @property
     def is_unit(self) -> bool:
         if not any(one.by_chance >= _TELLING and not one.over(HARDLY_EVER) for one in self._changes):
             return False
         distinct = len(np.unique(self._unit[self._unit >= 0]))
-        if _says_id(self.name) or _mostly(self._values, r"[\d@]"):
+        if hints.says_id(self.name) or hints.says_person(self.name):
             return distinct >= MIN_UNITS
+        if hints.mostly(self._values, r"[\d@]"):
+            return distinct >= MIN_UNITS and not self._cut_into_groups
         # Words may be first names or countries, which go with the groups too. A person's rows are alike.
         return distinct >= MIN_NAMED_UNITS and self._alike
 
     @property
-    def worth_following(self) -> bool:
-        """Whether it looks like a unit in rows that are all of one group, which cannot show that it is."""
-        if not self._changes or any(changes.by_chance for changes in self._changes):
+    def _cut_into_groups(self) -> bool:
+        """Whether each group is a range of it, and it is no numbering of the people group by group."""
+        numbers, group = _numbers(self._values), self._people.groups[-1]
+        known = np.isfinite(numbers) & (group >= 0)
+        order = np.argsort(numbers[known], kind="stable")
+        numbers, group = numbers[known][order], group[known][order]
+        cuts = np.flatnonzero(np.diff(group))
+        if not len(cuts) or len(cuts) >= len(np.unique(group)):
             return False
+        named = np.isin(numbers[np.r_[cuts, cuts + 1]], self._people.bounds).any()
+        # People are numbered from 0, 1, 101 or 1000, and ages and years start elsewhere.
+        return bool(named or numbers[0] % 100 > 1 or not self._alike)
+
+    def worth_following(self, *, in_panel: bool) -> bool:
+        """Whether it looks like a unit in rows that cannot show it: few repeat, or all are of one group."""
+        if any(changes.by_chance >= _TELLING for changes in self._changes):
+            return False
+        if not self._changes or any(changes.by_chance for changes in self._changes):
+            filled = np.count_nonzero(self._ids != BLANK) > len(self._ids) / 2
+            return filled and (in_panel or hints.says_person(self.name))
         in_runs = np.count_nonzero(np.diff(self._unit)) <= self._unit.max() + 1
-        return bool(in_runs or _says_id(self.name)) and self._alike
+        return bool(in_runs or hints.says_id(self.name)) and self._alike
 
     @cached_property
     def _pairs(self) -> tuple[float, float]:

@@ -92,6 +92,36 @@ def test_a_measure_that_the_groups_were_cut_from():
     assert found(frame.assign(decade=frame.c3.str[:3]), "decade") == NO_UNIT
 
 
+@pytest.mark.parametrize("names", [["18-29", "30-49", "50+"], ["young", "middle", "old"]])
+def test_an_age_with_no_such_name_behind_its_bands(names):
+    frame = log(np.arange(8000))
+    frame["p"] = (np.random.default_rng(1).random(8000) < frame.c1 % 30 / 30) * 1
+    assert found(frame.assign(band=pd.cut(frame.c1, [0, 29, 49, 99], labels=names)), "band") == NO_UNIT
+
+
+def test_people_who_are_numbered_group_by_group():
+    frame = log(PEOPLE["by time"])
+    assert found(frame.assign(sex=np.where(frame.c4 < 40, "f", "m"))) == "c4"
+
+
+@pytest.mark.parametrize("people", [32_760, 100_000])
+def test_a_panel_whose_first_period_outlasts_the_first_rows(people):
+    frame = log(np.tile(np.arange(people), 2))[["row", "c4", "sex", "p"]]
+    months = np.where(frame.row < people, "2024-01", "2024-02")
+    assert found(frame.assign(c5=months)) == "c4"
+    assert found(frame.assign(wave=frame.row // people)) == "c4"
+    assert found(frame.rename(columns={"c4": "patient_nbr"})) == "patient_nbr"
+    assert found(frame.assign(c4=frame.row, c5=months)) == NO_UNIT
+
+
+def test_a_table_with_no_sign_of_people_is_read_no_further(monkeypatch):
+    table, asked = open_table(log(np.arange(40_000))), []
+    head = table.head
+    monkeypatch.setattr(table, "head", lambda names, rows: asked.append((names, rows)) or head(names, rows))
+    finding.with_unit(table, Grouping(sensitive="sex"), DECIDED)
+    assert asked[1:] == [(["row", "c4"], finding.FIRST_ROWS)]
+
+
 def test_a_table_that_is_sorted_by_group(monkeypatch):
     monkeypatch.setattr(finding, "FIRST_ROWS", 2000)
     assert found(log(PEOPLE["by person"]).sort_values(["sex", "c4"])) == "c4"
