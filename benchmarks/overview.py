@@ -38,7 +38,7 @@ COPIES = (
 def fill(folder: Path, audits: int) -> None:
     """One audit's year of real reports, copied to the others."""
     random, groups, now = np.random.default_rng(0), np.repeat(["a", "b", "c", "d"], 2000), time.time()
-    policy = tabular_policy(["demographic_parity_difference", "equalized_odds_difference"], 0.05)
+    policy = tabular_policy(["demographic_parity_difference", "equalized_odds_difference"], [0.05, 0.05])
     analyzer = FairnessAnalyzer()
     reports = [analyzer.report(*random.integers(0, 2, (2, 8000)), groups).gated(policy) for _ in range(10)]
     for day in range(RUNS):

@@ -22,6 +22,7 @@ from prefect.client.schemas.responses import DeploymentResponse
 from prefect.server.schemas.schedules import SCHEDULE_TYPES
 from prefect.settings import get_current_settings, temporary_settings
 from pydantic import TypeAdapter
+from pydantic_core import to_json
 
 from fairpipe.fairness.core.errors import FairpipeError
 from fairpipe.fairness.core.results import Record
@@ -181,8 +182,10 @@ def _read(file: Path | None, _changed: int | None) -> list[Plan]:
 
 def _schedules(described: Iterable[dict[str, Any]]) -> list[Schedule]:
     """Prefect's own reading of each, so that the overview expects a run exactly when Prefect starts one."""
-    return [partial(_due_after, _SCHEDULE.validate_python(one)) for one in described]
+    return [partial(_due_after, to_json(one)) for one in described]
 
 
-def _due_after(schedule: SCHEDULE_TYPES, moment: datetime) -> datetime | None:
+@lru_cache(4096)
+def _due_after(described: bytes, moment: datetime) -> datetime | None:
+    schedule = _SCHEDULE.validate_json(described)
     return next(schedule._get_dates_generator(1, moment + timedelta(seconds=1)), None)
