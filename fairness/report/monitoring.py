@@ -16,7 +16,7 @@ def window_blocks(report: Report) -> Iterator[Block]:
     if not report.windows:
         return
     yield Heading("Over time")
-    yield from _timelines(report)
+    yield from timelines(report)
     if alarms := report.alarms:
         yield Heading("Alarms")
         ended = [one for one in alarms if one.ended]
@@ -27,7 +27,7 @@ def window_blocks(report: Report) -> Iterator[Block]:
     yield from _labelled(report)
 
 
-def _timelines(report: Report) -> Iterator[Timeline]:
+def timelines(report: Report) -> Iterator[Timeline]:
     step, interval = report.provenance["window"], interval_name(report)
     for rule, result in judged(report):
         key = rule.metric, rule.attribute

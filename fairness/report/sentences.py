@@ -76,10 +76,14 @@ def reason(report: Report) -> str:
         return f"{title(result.metric, result.attribute)} is {met}."
     if rule.status != "fail" or not is_evidence(result):
         why = rule.message.partition(NO_PASS)[2] or result.caveat or result.degenerate or result.explanation
-        return f"{title(result.metric, result.attribute)}: {why}" if why else rule.message
+        named = rule.message.replace(result.metric, words(result.metric), 1)
+        return f"{title(result.metric, result.attribute)}: {why}" if why else named[:1].upper() + named[1:]
     gap = _gaps(result)[0]
     who = _who(report, result, gap) or f"{title(result.metric, result.attribute)}:"
-    return f"{who} {_how_much(report, result, gap.model_copy(update={'ci': None}), allowed(rule, result))}"
+    said = f"{who} {_how_much(report, result, gap.model_copy(update={'ci': None}), allowed(rule, result))}"
+    if raised := [alarm.window for alarm in report.alarms or () if not alarm.ended]:
+        said += f" An alarm has stood since {raised[0].day} {raised[0]:%b %Y}."
+    return said
 
 
 def about_rule(report: Report, rule: RuleResult, result: MetricResult) -> str:

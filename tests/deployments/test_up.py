@@ -39,6 +39,7 @@ def world(tmp_path_factory):
             "nightly": {"config": "nightly.yml", "schedule": "* * * * *", "timezone": "Asia/Kathmandu"},
             "loans": {"config": "loans.yml", "notify": hook.url},
             "daily": {"config": "daily.yml", "schedule": f"0 {DUE.hour} * * *", "notify": pager.url},
+            "cards": "hiring.yml",
             "stopped": {"config": "daily.yml", "schedule": "0 0 29 2 *"},
             "chat": {
                 "config": "chat.yml",
@@ -110,6 +111,35 @@ def test_an_event_records_again_and_the_audit_follows(world):
     assert [event["payload"]["reason"] for event in up.events("fairpipe.recording.stale")] == [
         "replay_missed"
     ]
+
+
+def test_a_browser_goes_from_the_overview_to_a_failing_audits_reason(world):
+    up, reason = world.up, "“women” was selected less often than “men”"
+    assert up.printed.startswith(f"Overview {up.overview}")
+    with chromium(http_credentials={"username": "", "password": up.password}) as page:
+        page.goto(f"{up.overview}/audits/cards/")
+        page.get_by_text("It has never run").wait_for()
+        page.get_by_role("button", name="Run now").click()
+        page.get_by_role("status").get_by_text("This page will show the result").wait_for()
+        page.get_by_role("link", name="Read the last report").wait_for()
+        (run,) = up.finished("prediction-audit/cards", 1)
+
+        page.set_viewport_size({"width": 360, "height": 740})
+        page.goto(up.overview)
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360
+        page.set_viewport_size({"width": 1280, "height": 900})
+        first = page.locator(".audit").first
+        assert re.search(rf"(?s)^cards\s+Fail\s+{reason}", first.inner_text())
+        for key in ("Tab", "Tab", "Enter"):
+            page.keyboard.press(key)
+        page.get_by_role("link", name="Read the last report").click()
+        page.get_by_text(reason).first.wait_for()
+        assert page.get_by_role("link", name="Prefect").get_attribute("href").endswith(run["id"])
+        assert page.refused == []
+
+    up.api(f"/deployments/{up.deployment('prediction-audit/cards')['id']}/pause_deployment", {})
+    until(lambda: "schedule is paused" in up.http.get(f"{up.overview}/audits/cards/").text)
+    assert 'verdict{audit="cards",verdict="fail"} 1.0' in up.http.get(f"{up.overview}/metrics").text
 
 
 def test_a_browser_signs_in_as_printed_and_a_run_from_the_form_shows_on_both_servers(world):

@@ -2,6 +2,7 @@
 
 import json
 import re
+import socket
 from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
 from html import unescape
@@ -10,6 +11,7 @@ from urllib.parse import urljoin
 
 import pytest
 from fastapi.testclient import TestClient
+from prefect.settings import temporary_settings
 from prometheus_client.parser import text_string_to_metric_families
 
 from fairpipe.fairness.monitoring.history import History
@@ -19,7 +21,7 @@ from fairpipe.fairness.monitoring.overview.standing import standings
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.report.windows import Alarm, Window
 from fairpipe.flows.servers.overview_server import create_app
-from fairpipe.flows.servers.scheduler import declared_plans
+from fairpipe.flows.servers.scheduler import PausedAudits, Scheduler, declared_plans
 from tests.fairness.report.samples import PARITY, gap, gated
 
 FAIR = gap(0.49, 0.5, (0.0, 0.03))
@@ -140,9 +142,12 @@ def test_a_monitor_shows_its_windows_and_its_own_alarms(client, scheduler):
     days = [date(2026, 1, day) for day in range(1, 11)]
     windows = tuple(Window(start=day, n=1000, labelled=0, metrics=[gap()]) for day in days)
     alarm = Alarm(window=days[5], since=days[2], metric=PARITY, attribute="g", groups=("b", "a"), value=0.2)
-    scheduler.has("live", FAILED.model_copy(update={"windows": windows, "alarms": (alarm,)}))
-    assert "10 windows, 2026-01-01 to 2026-01-10" in client.get("/").text
+    scheduler.has(
+        "live", gated(gap(), window="day").model_copy(update={"windows": windows, "alarms": (alarm,)})
+    )
+    assert "10 days, 2026-01-01 to 2026-01-10" in client.get("/").text
     page = client.get("/audits/live/")
+    assert "An alarm has stood since 6 Jan 2026." in words(page)
     assert "Since 3 Jan 2026 Still stands" in words(page)
     assert "http://127.0.0.1:4200/v2/runs/flow-run/r0" in page.text
     assert "http://127.0.0.1:5000/#/runs/m1" in page.text
@@ -218,6 +223,16 @@ def test_metrics_give_no_pass_and_no_gap_for_a_run_that_crashed(client, schedule
     assert found["gap_allowed_max", "loans", "g"] == 0.05
     assert found["last_success_timestamp_seconds", "killed"] == MORNING.timestamp()
     assert found["last_success_timestamp_seconds", "new"] == 0
+
+
+def test_without_prefect_it_says_so_and_remembers_what_was_paused(tmp_path):
+    History("on-demand").keep("paused", PausedAudits(names={"loans"}))
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        with temporary_settings({"api.url": f"http://127.0.0.1:{closed.getsockname()[1]}/api"}):
+            plans = Scheduler(declared(tmp_path, loans="c.yml", cards="c.yml")).plans()
+    assert [(plan.name, plan.paused) for plan in plans.audits] == [("loans", True), ("cards", False)]
+    assert "Prefect does not answer" in plans.problems[0]
 
 
 def test_the_files_link_to_each_other_and_follow_the_audits_file(cli, tmp_path):

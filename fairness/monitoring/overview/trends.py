@@ -1,21 +1,23 @@
 """An audit's gaps and alarms over time: by window for a monitor, and by run for any other."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date, datetime
 from itertools import groupby
+from operator import itemgetter
 from typing import NamedTuple, Self
 
+from fairpipe.fairness.core.gate import EXIT_CODES
 from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.monitoring.history import History
 from fairpipe.fairness.monitoring.overview.plans import Plan
 from fairpipe.fairness.monitoring.runs import GatedGap
-from fairpipe.fairness.report.blocks import AlarmSpan, Reading, Timeline
-from fairpipe.fairness.report.judged import allowed, is_evidence, judged
+from fairpipe.fairness.report.blocks import Reading, Timeline
+from fairpipe.fairness.report.judged import judged
 from fairpipe.fairness.report.model import Report
+from fairpipe.fairness.report.monitoring import timelines
 from fairpipe.fairness.report.windows import Alarm
-from fairpipe.fairness.report.wording import estimate, interval_name, number, title
+from fairpipe.fairness.report.wording import estimate, number, title
 
 
 class Episode(NamedTuple):
@@ -39,34 +41,11 @@ class Gist:
     @classmethod
     def of(cls, report: Report) -> Self:
         episodes = None if report.alarms is None else tuple(map(_of_alarm, report.alarms))
-        return cls(report.warnings, tuple(_by_window(report)) if report.windows else (), episodes)
-
-
-def _by_window(report: Report) -> Iterator[Timeline]:
-    for rule, result in sorted(
-        judged(report), key=lambda pair: (pair[0].status != "fail", bool(pair[0].passed))
-    ):
-        key, readings = (rule.metric, rule.attribute), []
-        for window in report.windows:
-            found = next(
-                (r for r in window.metrics if (r.metric, r.attribute) == key and is_evidence(r)), None
-            )
-            readings.append(
-                Reading(window.start, found.value, found.ci) if found else Reading(window.start, None)
-            )
-        alarms = [
-            AlarmSpan(a.since, a.window, a.ended)
-            for a in report.alarms or ()
-            if (a.metric, a.attribute) == key
-        ]
-        yield Timeline(
-            title(*key),
-            readings,
-            allowed(rule, result),
-            alarms,
-            result.neutral,
-            interval=interval_name(report),
+        ranks = [list(EXIT_CODES).index(rule.status) for rule, _ in judged(report)]
+        charts = (
+            sorted(zip(ranks, timelines(report), strict=True), key=itemgetter(0)) if report.windows else []
         )
+        return cls(report.warnings, tuple(chart for _, chart in charts), episodes)
 
 
 def _of_alarm(alarm: Alarm) -> Episode:
