@@ -23,9 +23,7 @@ from fairpipe.flows import audits
 from fairpipe.flows.audit import Audit
 from fairpipe.flows.audits._tabular import audit_of
 from fairpipe.flows.audits.llm_eval import LLMEval
-
-_OUTPUTS = ("output_dir", "transcripts_out", "report_md")
-"""They are checked where the audit runs."""
+from fairpipe.flows.trials import OUTPUTS
 
 
 @dataclass(frozen=True)
@@ -66,7 +64,8 @@ def declare(file: Path | None) -> Declared:
         targets: list[str] = []
         for target in audit.notify or ():
             if is_url(target):
-                block = f"fairpipe-{_digest(f'{file and file.absolute()} {name} {len(targets)}')}"
+                # Delivery is recorded under this name, so it follows the URL and not its place in the list.
+                block = f"fairpipe-{_digest(f'{file and file.absolute()} {name} {target}')}"
                 webhooks[block], target = target, f"webhook/{block}"
             targets.append(target)
         try:
@@ -97,8 +96,8 @@ def _of_audit(name: str, audit: DeployedAudit) -> list[Deployment]:
         if audit.rerecord:
             raise ConfigError("only an LLM audit has a recording. Remove 'rerecord'.")
         return [own]
-    # Unlike a table, all that an LLM audit reads is there before its first run.
-    LLMEval.of({key: value for key, value in parameters.items() if key not in _OUTPUTS})
+    # Unlike a table, all that an LLM audit reads is there before its first run. Its outputs need not be.
+    LLMEval.of({key: value for key, value in parameters.items() if key not in OUTPUTS})
     if not (rerecord := audit.rerecord or Rerecord()).check:
         return [own]
     its_own = {"prefect.resource.id": resource_id(name)}

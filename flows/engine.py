@@ -16,6 +16,7 @@ from prefect.utilities.callables import get_call_parameters
 
 from fairpipe.fairness.core.errors import ConfigError, FairpipeError
 from fairpipe.fairness.core.locations import refuse_password
+from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.core.version import VERSION
 from fairpipe.fairness.monitoring.watch import Watch
 from fairpipe.fairness.report.model import Report
@@ -84,7 +85,7 @@ class _FlowRun:
     def emit(self, event: str, audit: str, payload: dict[str, Any]) -> None:
         alerts.emit(event, audit, payload)
 
-    def tell(self, watch: Watch, report: Report, moved: list[dict[str, Any]]) -> list[str]:
+    def tell(self, watch: Watch, report: Report, moved: list[dict[str, Any]]) -> list[Notice]:
         return alerts.tell_verdict(self.flow_name, self.record, watch, report, moved)
 
 

@@ -88,6 +88,6 @@ def _watched(report: Report, watch: Watch) -> Report:
     report, moved = check_drift(report.extended(provenance=named), watch)
     if watch.trial:
         return report.extended(warnings=[_TRIAL], provenance={"trial": True})
-    undelivered = alert(report, watch, moved)
+    warnings = alert(report, watch, moved)
     History(watch.name).remember(report)
-    return report.extended(warnings=undelivered)
+    return report.extended(warnings=warnings)

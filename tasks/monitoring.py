@@ -56,10 +56,10 @@ def alert(report: Report, watch: Watch, moved: Moved) -> Done[list[Notice]]:
     """Emit the run's events, and send its alert if it has news. A target that is down costs a warning."""
     if (flow_run := orchestrator.get()) is None:
         return Done([], "Without Prefect there are no events and no alerts.")
-    if failures := flow_run.tell(watch, report, moved):
-        notices = [Notice(code="notification_failed", message=failure) for failure in failures]
+    notices = flow_run.tell(watch, report, moved)
+    if failures := [notice.message for notice in notices if notice.code == "notification_failed"]:
         return Done(notices, " ".join(failures), "NotDelivered")
-    return Done([], "Every target is up to date." if watch.notify else "There is nobody to notify.")
+    return Done(notices, "Every target is up to date." if watch.notify else "There is nobody to notify.")
 
 
 @step

@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Generic, ParamSpec, Protocol, Self, TypeVar
 
+from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.monitoring.watch import Watch
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.storage.store import Artifact, Output, Store
@@ -45,7 +46,7 @@ class Orchestrator(Protocol):
 
     def emit(self, event: str, audit: str, payload: dict[str, Any]) -> None: ...
 
-    def tell(self, watch: Watch, report: Report, moved: list[dict[str, Any]]) -> list[str]: ...
+    def tell(self, watch: Watch, report: Report, moved: list[dict[str, Any]]) -> list[Notice]: ...
 
 
 orchestrator: ContextVar[Orchestrator | None] = ContextVar("orchestrator", default=None)

@@ -13,6 +13,7 @@ from prefect.settings import get_current_settings
 
 from fairpipe.fairness.core.errors import FairpipeError
 from fairpipe.fairness.core.passwords import without_passwords
+from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.monitoring import watch as events
 from fairpipe.fairness.monitoring.alerts.conditions import Condition
 from fairpipe.fairness.monitoring.alerts.message import Alert, Occasion, compose
@@ -46,9 +47,9 @@ def emit(event: str, audit: str, payload: dict[str, Any]) -> None:
 
 def tell_verdict(
     flow: str, run: FlowRun, watch: Watch, report: Report, moved: Sequence[dict[str, Any]]
-) -> list[str]:
-    """Send the run's alert if it has news, and say why any target did not get what it should."""
-    from fairpipe.fairness.monitoring.alerts.reading import conditions_of
+) -> list[Notice]:
+    """Send the run's alert if it has news. The warnings are for its report."""
+    from fairpipe.fairness.monitoring.alerts.reading import conditions_of, warnings_of
 
     verdict = {"status": (status := report.gate and report.gate.status)}
     if report.gate and not report.gate.passed:
@@ -62,7 +63,8 @@ def tell_verdict(
         working = map(_working, {_AUDIT, _part(flow)})
         seen = [*conditions_of(report, moved, box), *working, *_missed(flow, run)]
         _emit_changes(box.note(seen, _occasion(run, status), moved))
-        return box.deliver(send)
+        failures = [Notice(code="notification_failed", message=failure) for failure in box.deliver(send)]
+        return [*warnings_of(box.told.troubles.values()), *failures]
 
 
 def check_if_made_up(flow: Flow[..., Any], flow_run: FlowRun, state: State[Any]) -> None:

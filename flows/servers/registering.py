@@ -3,8 +3,10 @@
 A pool's only worker runs it as a module, with POOL, before it starts.
 """
 
+import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import cache, partial
 from typing import Any, TypeVar
@@ -94,7 +96,19 @@ def register(
             if missed and not ready.paused and any(entry.active for entry in ready.schedules or ()):
                 state: Any = Scheduled(scheduled_time=missed)
                 client.create_flow_run_from_deployment(identifier, state=state, tags=[MADE_UP])
+    _delete_unused_urls(earlier.values(), declared)
     return list(wanted)
+
+
+def _delete_unused_urls(earlier: Iterable[DeploymentResponse], declared: Declared) -> None:
+    """A URL that has left the file is still a secret."""
+    targets = (target for old in earlier for target in (old.parameters.get("watch") or {}).get("notify", ()))
+    saved = {
+        found[1] for target in targets if (found := re.fullmatch(r"webhook/(fairpipe-[0-9a-f]{8})", target))
+    }
+    for name in saved - declared.webhooks.keys():
+        with suppress(ValueError):  # It is gone already.
+            Webhook.delete(name, _sync=True)  # type: ignore[call-arg]
 
 
 def _runnable(one: Deployment, tag: str, old: DeploymentResponse | None) -> RunnerDeployment:

@@ -99,18 +99,19 @@ class Up:
 
 @contextmanager
 def webhook(status=200):
-    """Its `url`, and the JSON bodies that it `received`."""
+    """Its `url`, the JSON bodies that it `received`, and the `status` that it answers with."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             server.received.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-            self.send_response(status)
+            self.send_response(server.status)
             self.end_headers()
 
         def log_message(self, *arguments):
             pass
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.status = status
         server.received, server.url = [], f"http://127.0.0.1:{server.server_port}/secret-path"
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:

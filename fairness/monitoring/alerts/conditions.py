@@ -21,6 +21,7 @@ FEED, ACCURACY = "feed", "accuracy"
 LEAST_DROP = 0.01
 """On millions of rows, any wobble of the accuracy is beyond chance."""
 _BY_CHANCE = ("within_bound", "beyond_bound", "thin_evidence", "interval_crosses_bound")
+_LEFT_TO_ALARMS = (*_BY_CHANCE, "alarm", "no_alarm", "labels_pending")
 
 
 class Level(Record):
@@ -61,11 +62,11 @@ class Condition(Record):
 
 
 def of_rules(report: Report) -> Iterator[Condition]:
-    """The worst rule on each result. A monitor's alarms stand in for what chance could decide."""
+    """The worst rule on each result. Of a monitor, only one that lacks evidence that time will not bring."""
     seen = set()
     for rule, result in sorted(judged(report), key=lambda pair: list(EXIT_CODES).index(pair[0].status)):
         key = f"rule {rule.metric} {rule.attribute} {rule.model}"
-        if key not in seen and (report.alarms is None or rule.status in ("undefined", "illustrative")):
+        if key not in seen and (report.alarms is None or rule.reason not in _LEFT_TO_ALARMS):
             seen.add(key)
             yield _of_rule(key, report, rule, result)
 

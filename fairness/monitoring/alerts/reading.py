@@ -1,11 +1,12 @@
 """All that a run's report shows, set against the runs before it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from fairpipe.fairness.core.errors import FairpipeError
+from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.monitoring.alerts.conditions import (
     ACCURACY,
     Condition,
@@ -42,6 +43,12 @@ def conditions_of(report: Report, moved: Sequence[dict[str, Any]], box: Outbox) 
             message = f"{title(old.metric or '', old.attribute)}: the report no longer shows this trouble."
             found.append(Condition(key=key, kind="pass", message=message))
     return found
+
+
+def warnings_of(troubles: Iterable[Condition]) -> list[Notice]:
+    """What only the runs together show, under the codes of a monitor's own warnings."""
+    codes = {kind: code for code, (kind, _) in _WARNINGS.items()}
+    return [Notice(code=codes[one.kind], message=one.message) for one in troubles if one.kind in codes]
 
 
 def _of_drift(moved: dict[str, Any]) -> Condition:

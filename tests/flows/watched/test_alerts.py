@@ -163,11 +163,14 @@ def test_a_run_that_is_made_up_says_so_in_its_one_message(loans, hook):
 def test_a_drop_in_accuracy_and_its_end(hook, flow_run, tmp_path):
     config = tmp_path / "loans.yml"
     config.write_text("data: loans.csv\nsensitive: group\npredictions: {y_true: y, y_pred: p}\n")
+    warned = []
     for wrong in (100, 104, 300, 296, 250, 110):
         rows = [f"{group},{row % 2},{(row + (row < wrong)) % 2}" for group in "ab" for row in range(1000)]
         (tmp_path / "loans.csv").write_text("\n".join(["group,y,p", *rows]))
         flow_run.begin()
-        serverless.prediction_audit(config, watch=Watch(name="loans", notify=[hook.url]))
+        report = serverless.prediction_audit(config, watch=Watch(name="loans", notify=[hook.url]))
+        warned += [wrong for notice in report.warnings if notice.code == "accuracy_drop"]
+    assert warned == [300, 296, 250]
     assert events(hook) == ["accuracy-dropped", "recovered"]
     assert "from 0.896 to 0.700" in hook.received[0]["text"]
     assert "Accuracy is 0.890" in hook.received[1]["text"]
