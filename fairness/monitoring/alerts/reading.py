@@ -24,6 +24,12 @@ from fairpipe.fairness.monitoring.history import History, read_report
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.report.wording import title
 
+_GONE = {
+    "rule": "the report no longer shows this trouble.",
+    "alarm": "the alarm is withdrawn. With today's data and rules, the evidence falls short of it.",
+    "drift": "it has not moved.",
+}
+"""What is said of a trouble that a report lacks, by the first word of its key."""
 _OF_TABLES = ("prediction", "model")
 _WARNINGS: dict[str, tuple[Kind, Condition]] = {
     "feed_stopped": ("feed", FLOWING),
@@ -39,8 +45,8 @@ def conditions_of(report: Report, moved: Sequence[dict[str, Any]], box: Outbox) 
     found += _of_plain_audit(report, box) if report.alarms is None else _of_monitor(report)
     keys = {one.key for one in found}
     for key, old in known.items():
-        if key not in keys and key.startswith(("rule ", "alarm ", "drift ")):
-            message = f"{title(old.metric or '', old.attribute)}: the report no longer shows this trouble."
+        if key not in keys and (gone := _GONE.get(key.partition(" ")[0])):
+            message = f"{title(old.metric or '', old.attribute)}: {gone}"
             found.append(Condition(key=key, kind="pass", message=message))
     return found
 

@@ -118,7 +118,7 @@ def test_a_monitor_tells_only_what_stands_then_each_new_alarm_and_each_end():
     assert "race" not in first
     assert "Still stands: Demographic parity difference by sex" in second
     assert third.startswith("Ended: Demographic parity difference by sex")
-    assert "2024" not in withdrawn
+    assert "is withdrawn" in withdrawn
 
 
 def test_a_monitors_feed_and_accuracy():
