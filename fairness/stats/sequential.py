@@ -12,9 +12,9 @@ import numpy as np
 
 from fairpipe.fairness.stats.estimates import Floats, Mask, divide
 
-BETS = np.array([0.1, 0.3, 0.85, 1.5, 3.0, 8.0])
+BETS = np.array([0.1, 0.3, 0.9, 1.5, 3.0, 8.0])
 """Each is the best bet on an excess of that many of one window's standard errors."""
-_LOG_SHARES = np.log([0.04, 0.12, 0.38, 0.38, 0.06, 0.02])
+_LOG_SHARES = np.log([0.03, 0.1, 0.45, 0.36, 0.045, 0.015])
 _MOST_LOST = 0.75
 """The share of a bet that one row may lose."""
 _FIRST_LOOK = 128

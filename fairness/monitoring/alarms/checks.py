@@ -138,7 +138,7 @@ class Check:
             observed=above**2 * higher.observed + below**2 * lower.observed,
             fall=np.maximum(above * higher.fall, below * lower.rise),
             rise=np.maximum(above * higher.rise, below * lower.fall),
-            stake=divide(shared, shared.sum(axis=1, keepdims=True), 0.0),
+            stake=_stakes((higher.value - lower.value) * shared, higher.expected + lower.expected, shared),
             eligible=np.tile(enough[:, high] & enough[:, low], len(self.family)),
             effect=effect if designs else None,
         )
@@ -168,3 +168,11 @@ class Check:
             (low, high),
             round(bound, 12),
         )
+
+
+def _stakes(lead: Floats, variance: Floats, shared: Mask) -> Floats:
+    """Each window's stake, dealt out. A group that was ahead before it gets four times one that was behind."""
+    weight = divide(1, variance, 0.0)
+    sums, weights = (trailing(np.r_[own[:1] * 0, own[:-1]], LATELY) for own in (weight * lead, weight))
+    stakes = shared * (5 + 3 * np.clip(divide(sums, np.sqrt(weights), 0.0) / 2, -1, 1))
+    return divide(stakes, stakes.sum(axis=1, keepdims=True), 0.0)

@@ -11,10 +11,12 @@ from fairpipe.fairness.monitoring.alarms.checks import Check
 from fairpipe.fairness.stats.estimates import Mask, divide
 from fairpipe.fairness.stats.sequential import Crossing, Leads, crossings, winnings
 
-_PATIENCE = 6
+_PATIENCE = 12
 """Equal treatment should end an alarm within a year over this, however small the groups."""
 _PLAIN = 4.0
 """About how many standard errors that takes."""
+_ENDS, _ENDS_AT_LEAST = 4, 100
+"""The winnings that end an alarm: so many times a year's stakes."""
 _STILL = 2.0
 """So many standard errors beyond its bound, a lead that was proven to break it has not recovered."""
 
@@ -66,7 +68,7 @@ class Sentry:
     def recovery(self, leads: Leads, breach: Crossing, margin: float = 0.0) -> Crossing | None:
         """The same test the other way round. It starts afresh, so the breach's length does not delay it."""
         own = leads.one(breach.lead, 0, self.closed).opposite(margin, self.telling[: self.closed])
-        for found in crossings(own, self.per_year / self.alarm_rate, breach.window + 1):
+        for found in crossings(own, max(_ENDS_AT_LEAST, _ENDS * self.per_year), breach.window + 1):
             if own.one(0, found.since, found.window + 1).mean()[0] >= margin:
                 return found
         return None

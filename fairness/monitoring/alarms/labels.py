@@ -17,7 +17,7 @@ _ALL = 0.95
 """With this share labelled, there is little left to wait for."""
 _HOLE = 0.9
 """An older window with under this part of its neighbours' share has missed a delivery."""
-_MOST_GROUPS = 50
+_MOST_COLUMNS = 200
 
 
 def labels_in(counts: Counts, window: Ints, windows: int, per_year: int) -> Mask:
@@ -25,35 +25,36 @@ def labels_in(counts: Counts, window: Ints, windows: int, per_year: int) -> Mask
     has = counts.y >= 0
     if has.all():
         return np.ones(windows, bool)
-    tables = list(_tables(counts, window, windows))
-    rows, labelled = (np.hstack(own) for own in zip(*tables, strict=True))
-    if not (counts.layout.labelled and has.any()):
+    if not has.any():
         return np.zeros(windows, bool)
+    rows, labelled = np.concatenate(list(_tables(counts, window, windows)), axis=2)
     first, last = int(window[has].min()), int(window[has].max()) + 1
     settled = last
     while (short := _shortfall(rows[first:settled], labelled[first:settled], per_year)) is not None:
         settled = first + short
-    if not (labelled[first:settled, 0].sum() >= _ALL * rows[first:settled, 0].sum()):
+    if labelled[first:settled].sum() < _ALL * rows[first:settled].sum():
         # The oldest windows may still be filling too, unless their share has been level for a good while.
         outcomes = np.unique(counts.y[has & (window < settled)])
         one_sided = len(outcomes) < 2 and not counts.layout.regression
-        if one_sided or settled - first < max(min(2, windows - 1), 1, (last - settled) / 2):
+        if one_sided or settled - first < max(2, last - settled):
             return np.zeros(windows, bool)
     if (old := last - max(2, per_year // 4)) > settled and _same_outcomes(counts, window, settled, old):
         settled = old  # Fewer labels are collected than before, and they are like the earlier ones.
     found = np.zeros(windows, bool)
     found[first:settled] = ~_holes(rows[first:settled], labelled[first:settled])
-    return found & ((labelled[:, 0] > 0) | (rows[:, 0] == 0))
+    return found
 
 
-def _tables(counts: Counts, window: Ints, windows: int) -> Iterator[tuple[Floats, Floats]]:
-    """By window, the rows and the labelled ones: of all, of each decision, and of each group."""
-    for codes in (np.zeros_like(window), counts.p + 1, *(group + 1 for group in counts.groups)):
-        if (kinds := int(codes.max()) + 1) <= _MOST_GROUPS:
-            rows, labelled = (
-                crosstab(window, codes, (windows, kinds), counts.n * own) for own in (1, counts.y >= 0)
-            )
-            yield rows, labelled
+def _tables(counts: Counts, window: Ints, windows: int) -> Iterator[Floats]:
+    """By window, the rows and the labelled ones: of each decision, and of each decision in each group.
+
+    Decisions are kept apart, or fewer approvals would look like late labels where only the approved get one.
+    """
+    decision = counts.p + 1
+    for codes in (decision, *((group + 1) * (decision.max() + 1) + decision for group in counts.groups)):
+        if (kinds := int(codes.max()) + 1) <= _MOST_COLUMNS:
+            amounts = counts.n, counts.n * (counts.y >= 0)
+            yield np.array([crosstab(window, codes, (windows, kinds), own) for own in amounts])
 
 
 def _shortfall(rows: Floats, labelled: Floats, per_year: int) -> int | None:
@@ -71,7 +72,7 @@ def _shortfall(rows: Floats, labelled: Floats, per_year: int) -> int | None:
     lacking = later_n * (share - 0.005 - 0.15 * share * (1 - share)) - later_x
     error = np.sqrt(np.maximum(1, both * (1 - both) * later_n * (1 + divide(later_n, n, 0.0))))
     away = lacking / error
-    return int(place[away.max(axis=1).argmax()]) if away.max() > _EVIDENT - 1 else None
+    return int(place[away.max(axis=1).argmax()]) if away.max() > _EVIDENT else None
 
 
 def _same_outcomes(counts: Counts, window: Ints, middle: int, stop: int) -> bool:
