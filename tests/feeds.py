@@ -6,7 +6,7 @@ import numpy as np
 
 from fairpipe.fairness.core.config import Design, Measurement
 from fairpipe.fairness.core.metric_registry import DEFAULT_METRIC, one_rule
-from fairpipe.fairness.monitoring.alarms.verdict import Monitor
+from fairpipe.fairness.monitoring.alarms.verdict import Watcher
 from fairpipe.fairness.monitoring.timeline import WindowedCounts
 from fairpipe.fairness.predictions.counting.counts import Counts, Layout
 from fairpipe.fairness.predictions.counting.tally import NO_VALUE, ranks
@@ -76,4 +76,4 @@ def stretches(*parts):
 
 def monitor(feed, metric=DEFAULT_METRIC, bound=0.05, decide="point", alarm_rate=0.05):
     policy = one_rule(metric, bound, decide) if isinstance(metric, str) else metric
-    return Monitor(feed, policy, Measurement(p_values=False, resamples=200), alarm_rate)
+    return Watcher(feed, policy, Measurement(p_values=False, resamples=200), alarm_rate)

@@ -32,11 +32,16 @@ def labels_in(counts: Counts, window: Ints, windows: int, per_year: int) -> Mask
     settled = last
     while (short := _shortfall(rows[first:settled], labelled[first:settled], per_year)) is not None:
         settled = first + short
+    # Where labels trickle in, the last few per cent cannot be told from chance.
+    settled = max(first + 1, settled - (last - settled) // 4)
     if labelled[first:settled].sum() < _ALL * rows[first:settled].sum():
         # The oldest windows may still be filling too, unless their share has been level for a good while.
-        outcomes = np.unique(counts.y[has & (window < settled)])
-        one_sided = len(outcomes) < 2 and not counts.layout.regression
-        if one_sided or settled - first < max(2, last - settled):
+        one_sided = not (np.ptp(counts.y[has & (window < settled)]) or counts.layout.regression)
+        brief = settled - first < max(2, last - settled)
+        young = settled - first < 3 * (last - settled) and _falling(
+            rows[first:settled], labelled[first:settled]
+        )
+        if one_sided or brief or young:
             return np.zeros(windows, bool)
     if (old := last - max(2, per_year // 4)) > settled and _same_outcomes(counts, window, settled, old):
         settled = old  # Fewer labels are collected than before, and they are like the earlier ones.
@@ -73,6 +78,14 @@ def _shortfall(rows: Floats, labelled: Floats, per_year: int) -> int | None:
     error = np.sqrt(np.maximum(1, both * (1 - both) * later_n * (1 + divide(later_n, n, 0.0))))
     away = lacking / error
     return int(place[away.max(axis=1).argmax()]) if away.max() > _EVIDENT else None
+
+
+def _falling(rows: Floats, labelled: Floats) -> bool:
+    """Whether there is any sign that the later half has a smaller share of labels than the earlier."""
+    n, x = (np.array([half.sum(axis=0) for half in np.array_split(own, 2)]) for own in (rows, labelled))
+    share, weight = divide(x.sum(axis=0), n.sum(axis=0), 0.0), divide(n[0] * n[1], n.sum(axis=0), 0.0)
+    lacking, variance = (n[1] * share - x[1]).sum(), (weight * share * (1 - share)).sum()
+    return bool(lacking > _EVIDENT / 2 * np.sqrt(variance))
 
 
 def _same_outcomes(counts: Counts, window: Ints, middle: int, stop: int) -> bool:

@@ -31,7 +31,7 @@ from fairpipe.fairness.stats.estimates import Mask, z_value
 
 def follow(timeline: WindowedCounts, policy: Policy, settings: Measurement, alarm_rate: float) -> Report:
     """Each window's gaps, the alarms, and the verdict with the pooled results that it rests on."""
-    return Monitor(timeline, policy, settings, alarm_rate).report()
+    return Watcher(timeline, policy, settings, alarm_rate).report()
 
 
 def withdrawn(before: Report, after: Report) -> Iterator[Notice]:
@@ -56,7 +56,7 @@ def _needs_labels(metric: str) -> bool:
     return METRICS[metric].quantities != ("selection_rate",)
 
 
-class Monitor:
+class Watcher:
     """A policy over a timeline. All of it follows from the counts, so it is the same in one run or many."""
 
     def __init__(
