@@ -12,6 +12,7 @@ from fairpipe.fairness.core.policy import Rule
 from fairpipe.fairness.core.results import Interval
 from fairpipe.fairness.groups.comparison import known
 from fairpipe.fairness.monitoring.alarms.series import LATELY, Means, Series, Windowed
+from fairpipe.fairness.predictions.compared_groups import Absence
 from fairpipe.fairness.stats.estimates import Floats, Ints, Mask, divide
 from fairpipe.fairness.stats.returning_units import trailing
 from fairpipe.fairness.stats.sequential import Leads
@@ -34,8 +35,12 @@ class Pairs(NamedTuple):
             return cls(np.zeros(1, int), np.zeros(1, int), np.ones((groups.shape[0], 1), bool))
         real = known(groups.partition.names)
         sizes = np.cumsum(groups.rows * real, axis=0)
-        largest = np.maximum(2, _MOST_PAIRS // np.maximum(1, (sizes > 0).sum(axis=1, keepdims=True)))
-        large = (np.argsort(np.argsort(-sizes, axis=1, kind="stable"), axis=1) < largest) & (sizes > 0)
+        seen = (sizes > 0).sum(axis=1, keepdims=True)
+        largest = np.maximum(2, _MOST_PAIRS // np.maximum(1, seen))
+        # They are picked anew only as the history grows eightfold, since each adds a pair for every group.
+        picked = 8 ** (np.log2(np.arange(len(sizes)) + 1) // 3).astype(int) - 1
+        order = np.argsort(np.argsort(-sizes[picked], axis=1, kind="stable"), axis=1)
+        large = (sizes > 0) & ((order < largest) | (seen <= largest))
         paired = (large.any(axis=0) | large.any(axis=0)[:, None]) & real & real[:, None]
         high, low = np.nonzero(paired & ~np.eye(len(real), dtype=bool))
         return cls(high, low, large[:, high] | large[:, low])
@@ -59,8 +64,9 @@ class Check:
     rule: Rule
     groups: Windowed
     family: Sequence[Series]
-    """Empty if the data cannot give the metric."""
     minimum: int
+    absence: Absence | None = None
+    """Why the data cannot give the metric, which then has no `family`."""
 
     @property
     def metric(self) -> TabularMetric:
@@ -171,7 +177,7 @@ class Check:
 
 
 def _stakes(lead: Floats, variance: Floats, shared: Mask) -> Floats:
-    """Each window's stake, dealt out. A group that was ahead before it gets four times one that was behind."""
+    """Each window's stake, dealt out. A group that was ahead gets up to four times one that was behind."""
     weight = divide(1, variance, 0.0)
     sums, weights = (trailing(np.r_[own[:1] * 0, own[:-1]], LATELY) for own in (weight * lead, weight))
     stakes = shared * (5 + 3 * np.clip(divide(sums, np.sqrt(weights), 0.0) / 2, -1, 1))

@@ -29,24 +29,26 @@ def labels_in(counts: Counts, window: Ints, windows: int, per_year: int) -> Mask
         return np.zeros(windows, bool)
     rows, labelled = np.concatenate(list(_tables(counts, window, windows)), axis=2)
     first, last = int(window[has].min()), int(window[has].max()) + 1
-    settled = last
+    found = np.zeros(windows, bool)
+    found[first:last] = ~_holes(rows[first:last], labelled[first:last])
+    rows, labelled, settled = rows * found[:, None], labelled * found[:, None], last
     while (short := _shortfall(rows[first:settled], labelled[first:settled], per_year)) is not None:
         settled = first + short
     # Where labels trickle in, the last few per cent cannot be told from chance.
     settled = max(first + 1, settled - (last - settled) // 4)
-    if labelled[first:settled].sum() < _ALL * rows[first:settled].sum():
+    if not (np.ptp(counts.y[has & (window < settled)]) or counts.layout.regression):
+        return np.zeros(windows, bool)  # Only the quicker outcome has come so far.
+    if labelled[first:settled].sum() < _ALL * rows[first:settled, labelled.any(axis=0)].sum():
         # The oldest windows may still be filling too, unless their share has been level for a good while.
-        one_sided = not (np.ptp(counts.y[has & (window < settled)]) or counts.layout.regression)
         brief = settled - first < max(2, last - settled)
         young = settled - first < 3 * (last - settled) and _falling(
             rows[first:settled], labelled[first:settled]
         )
-        if one_sided or brief or young:
+        if brief or young:
             return np.zeros(windows, bool)
     if (old := last - max(2, per_year // 4)) > settled and _same_outcomes(counts, window, settled, old):
         settled = old  # Fewer labels are collected than before, and they are like the earlier ones.
-    found = np.zeros(windows, bool)
-    found[first:settled] = ~_holes(rows[first:settled], labelled[first:settled])
+    found[settled:] = False
     return found
 
 
@@ -74,9 +76,11 @@ def _shortfall(rows: Floats, labelled: Floats, per_year: int) -> int | None:
     )
     share, both = divide(x, n, 0.0), divide(x + later_x, n + later_n, 0.0)
     # Where some labels never come, their share wanders by more than chance.
-    lacking = later_n * (share - 0.005 - 0.15 * share * (1 - share)) - later_x
+    least = share - 0.005 - 0.15 * share * (1 - share)
     error = np.sqrt(np.maximum(1, both * (1 - both) * later_n * (1 + divide(later_n, n, 0.0))))
-    away = lacking / error
+    # A dip that has passed is no lateness, so the last quarter of those windows must be short too.
+    last_n, last_x = sums[:, -1:] - sums[:, place + (len(rows) - place) * 3 // 4]
+    away = (later_n * least - later_x) / error * (last_x <= last_n * least)
     return int(place[away.max(axis=1).argmax()]) if away.max() > _EVIDENT else None
 
 

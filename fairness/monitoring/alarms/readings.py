@@ -8,10 +8,11 @@ from fairpipe.fairness.core.results import MetricResult
 from fairpipe.fairness.groups.comparison import known
 from fairpipe.fairness.monitoring.alarms.checks import Check
 from fairpipe.fairness.monitoring.alarms.series import Series
+from fairpipe.fairness.predictions.compared_groups import Absence
 from fairpipe.fairness.stats.estimates import Floats, Ints, Mask, divide, rate_estimates, z_value
 
-_PENDING = {"status": "undefined", "reason": "labels_pending", "explanation": "Its labels are not in."}
-_TOO_FEW = {"status": "undefined", "reason": "too_few_groups", "explanation": "It has too few rows."}
+_PENDING = Absence("undefined", "labels_pending", "Its labels are not in.")
+_TOO_FEW = Absence("undefined", "too_few_groups", "It has too few rows.")
 
 
 def readings(check: Check, level: float, per_year: int) -> list[MetricResult]:
@@ -33,7 +34,7 @@ def readings(check: Check, level: float, per_year: int) -> list[MetricResult]:
     for window, (value, low, high) in enumerate(found.clip(0, metric.ceiling).T.tolist()):
         own: dict[str, Any] = {"value": value, "ci": (low, high)}
         if waiting[window] or not np.isfinite([value, low, high]).all():
-            own = _PENDING if waiting[window] else _TOO_FEW
+            own = (check.absence or (_PENDING if waiting[window] else _TOO_FEW))._asdict()
         elif about["attribute"]:
             at = np.flatnonzero(compared[window]).tolist()
             own["n_per_group"] = {names[group]: int(sizes[window, group]) for group in at}
@@ -80,15 +81,19 @@ def _width(check: Check, value: Floats, low: Floats, high: Floats) -> Floats:
     """By window: the widest lead and its interval, from the groups' own arms."""
     if check.metric.form == "overall":
         return np.array([value, low, high])[..., 0]
-    (first, second, _), down, up = check.pairs, value - low, high - value
-    higher, lower = value[:, first], value[:, second]
+    # Only the groups that are furthest out, by value or by either end, can make the gap or its ends.
+    top, bottom = (np.hstack([np.argsort(way * own)[:, :2] for own in (value, low, high)]) for way in (-1, 1))
+    first, second = np.repeat(top, bottom.shape[1], axis=1), np.tile(bottom, top.shape[1])
+    (a, a_low, a_high), (b, b_low, b_high) = (
+        np.where(first == second, np.nan, np.take_along_axis(np.array([value, low, high]), at[None], axis=2))
+        for at in (first, second)
+    )
     if check.metric.form == "difference":
-        lead = higher - lower
-        ends = lead - np.hypot(down[:, first], up[:, second]), lead + np.hypot(up[:, first], down[:, second])
-        return np.asarray(np.fmax.reduce([lead, *ends], axis=2, initial=np.nan))
+        ends = a - b - np.hypot(a - a_low, b_high - b), a - b + np.hypot(a_high - a, b - b_low)
+        return np.asarray(np.fmax.reduce([a - b, *ends], axis=2))
     # Donner and Zou's limits for a ratio, in a form that holds when nobody in the lower group is selected.
-    both = higher * lower
-    least, most = ([end[:, at] * (2 * value - end)[:, at] for at in (second, first)] for end in (low, high))
-    below = divide(least[0], both + np.sqrt(np.maximum(0, both**2 - least[0] * most[1])), 0.0)
-    above = divide(both + np.sqrt(np.maximum(0, both**2 - most[0] * least[1])), least[1], 1.0)
-    return np.asarray(np.fmin.reduce([divide(lower, higher), below, above], axis=2, initial=np.nan))
+    least_a, least_b = a_low * (2 * a - a_low), b_low * (2 * b - b_low)
+    most_a, most_b = a_high * (2 * a - a_high), b_high * (2 * b - b_high)
+    below = divide(least_b, a * b + np.sqrt(np.maximum(0, (a * b) ** 2 - least_b * most_a)), 0.0)
+    above = divide(a * b + np.sqrt(np.maximum(0, (a * b) ** 2 - most_b * least_a)), least_a, 1.0)
+    return np.asarray(np.fmin.reduce([divide(b, a), below, above], axis=2))

@@ -20,7 +20,7 @@ from fairpipe.fairness.monitoring.alarms.lapses import lapses, telling
 from fairpipe.fairness.monitoring.alarms.readings import readings
 from fairpipe.fairness.monitoring.alarms.series import Windowed
 from fairpipe.fairness.monitoring.timeline import WindowedCounts
-from fairpipe.fairness.predictions.compared_groups import ComparedGroups
+from fairpipe.fairness.predictions.compared_groups import Absence, ComparedGroups
 from fairpipe.fairness.predictions.counting.counts import Counts
 from fairpipe.fairness.predictions.measure import measure
 from fairpipe.fairness.predictions.metrics import compute
@@ -32,20 +32,6 @@ from fairpipe.fairness.stats.estimates import Mask, z_value
 def follow(timeline: WindowedCounts, policy: Policy, settings: Measurement, alarm_rate: float) -> Report:
     """Each window's gaps, the alarms, and the verdict with the pooled results that it rests on."""
     return Watcher(timeline, policy, settings, alarm_rate).report()
-
-
-def withdrawn(before: Report, after: Report) -> Iterator[Notice]:
-    """The alarms that stood in an earlier report, and which the data as it now is does not raise."""
-    for old in before.alarms or ():
-        alike = [
-            new for new in after.alarms or () if (new.metric, new.attribute) == (old.metric, old.attribute)
-        ]
-        if old.ended is None and not any(new.ended is None or new.ended > old.window for new in alike):
-            message = (
-                f"The alarm of {old.window} on {_subject(old.metric, old.attribute)} is withdrawn: with the "
-                "rows, labels and rules as they now are, the evidence falls short of it."
-            )
-            yield Notice(code="alarm_withdrawn", message=message)
 
 
 def _subject(metric: str, attribute: str | None) -> str:
@@ -93,13 +79,15 @@ class Watcher:
             metric, wanted = METRICS[rule.metric], attribute_parts(rule.attribute)
             for groups in [self._everyone] if metric.form == "overall" else self._attributes:
                 if rule.attribute is None or attribute_parts(groups.partition.attribute) == wanted:
-                    family = groups.family(metric) if self._gives(groups, metric.quantities[0]) else []
+                    absence = self._absence(groups, metric.quantities[0])
                     least = self._settings.min_group_size if groups.partition.attribute else 1
-                    yield Check(rule, groups, family, max(1, least))
+                    yield Check(
+                        rule, groups, [] if absence else groups.family(metric), max(1, least), absence
+                    )
 
-    def _gives(self, groups: Windowed, quantity: str) -> bool:
+    def _absence(self, groups: Windowed, quantity: str) -> Absence | None:
         compared = ComparedGroups(replace(self._counts, units=None), groups.partition, self._settings)
-        return compared.absence(quantity) is None
+        return compared.absence(quantity)
 
     @cached_property
     def _episodes(self) -> list[list[Episode]]:
@@ -139,7 +127,7 @@ class Watcher:
         ]
 
     def accuracy_drop(self) -> Notice | None:
-        if not any(self._gives(self._everyone, quantity) for quantity in ("accuracy", "mae")):
+        if all(self._absence(self._everyone, quantity) for quantity in ("accuracy", "mae")):
             return None
         return accuracy_drop(self._everyone, self._sentry, self._starts)
 
