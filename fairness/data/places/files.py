@@ -8,7 +8,6 @@ import os
 import re
 import shutil
 import sys
-import time
 import weakref
 import zipfile
 import zlib
@@ -19,6 +18,7 @@ from functools import cached_property, partial
 from itertools import chain
 from pathlib import Path
 from tempfile import mkdtemp
+from time import time
 from typing import IO, Any
 
 from fairpipe.fairness.core.decoding import encoding_of, is_plain
@@ -90,7 +90,7 @@ class OnDisk:
             stat = self.path.stat()
         # A second write within one tick of the file system's clock would leave its times as they are.
         tick = 0.05 if stat.st_ctime_ns % 10**9 else 2
-        if os.name == "nt" or time.time() - stat.st_ctime < tick:
+        if os.name == "nt" or time() - stat.st_ctime < tick:
             return self.digest()
         return f"{stat.st_ino} {stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}"
 

@@ -12,6 +12,7 @@ from fairpipe.fairness.core.environment import switch_off_telemetry
 from fairpipe.fairness.core.results import Interval, MetricResult
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.report.rows import ChangeRow
+from fairpipe.fairness.storage.tracking.entries import Point
 
 Results = Mapping[str, MetricResult | float] | Iterable[MetricResult] | Report
 MAX_GROUP_ROWS = 200
@@ -60,15 +61,15 @@ def report_metrics(report: Report) -> dict[str, float]:
     return metrics
 
 
-def window_steps(report: Report) -> Iterator[tuple[str, float, int, int]]:
-    """A monitor's numbers, with one step for each window: a key, a value, the step and its time in ms."""
+def window_points(report: Report) -> Iterator[Point]:
+    """A monitor's numbers, with one step for each window, at the time of its start."""
     for step, window in enumerate(report.windows):
         standing = sum(one.window <= window.start < (one.ended or date.max) for one in report.alarms or ())
         numbers: dict[str, float] = {"n": window.n, "labelled": window.labelled, "alarms": standing}
         for one in window.metrics:
             numbers |= _numbers(_key(None, one.metric, one.attribute), one.value, one.ci)
         start = max((window.start - date(1970, 1, 1)).days, 0) * 86_400_000
-        yield from ((f"window.{key}", float(value), step, start) for key, value in numbers.items())
+        yield from (Point(f"window.{key}", float(value), start, step) for key, value in numbers.items())
 
 
 def trial_metrics(trial: Report) -> dict[str, float]:

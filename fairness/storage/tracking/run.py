@@ -19,7 +19,7 @@ from fairpipe.fairness.storage.tracking.client import (
     tracking_client,
 )
 from fairpipe.fairness.storage.tracking.entries import Point, RunEntry, SavedModel, Tracker
-from fairpipe.fairness.storage.tracking.keys import labels, report_metrics, slug, trial_metrics
+from fairpipe.fairness.storage.tracking.keys import labels, report_metrics, slug, trial_metrics, window_points
 from fairpipe.fairness.storage.tracking.tables import workspace_tables
 from fairpipe.fairness.storage.tracking.views import (
     GROUPS,
@@ -53,7 +53,7 @@ def log_run(
     run = RunEntry(
         name=to.mlflow_run_name or to.name,
         tags=_given(report_tags(report) | {f"fairpipe.{key}": text for key, text in tags.items()}),
-        metrics=_points(report_metrics(report)),
+        metrics=[*_points(report_metrics(report)), *window_points(report)],
         params={key: text[:_MAX_PARAM_LENGTH] for key, text in _flat(json.loads(files[CONFIG]) | to.options)},
         files=files,
         data=audited_data(report),
