@@ -54,6 +54,10 @@ def _for_rule(report: Report, rule: RuleResult, result: MetricResult) -> Iterato
         yield "Repeat the audit on evidence that is free of the caveat. Until then, approve nothing on it."
     elif any(doubt.code == rule.reason for doubt in result.doubts):
         return  # A guard's own message says what to do.
+    elif rule.reason == "alarm":
+        yield "Find what changed in the model or its inputs. The alarm ends once windows show the rule met."
+    elif rule.reason == "no_alarm":
+        yield "Keep watching: if the gap is real, further windows will raise an alarm."
     elif rule.status == "undefined":
         yield "Remove the cause given above and audit again. Until then, treat this as not assessed."
     elif rule.status == "inconclusive" and not rule.sample_needed:

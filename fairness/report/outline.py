@@ -9,6 +9,7 @@ from fairpipe.fairness.report import charts, grids
 from fairpipe.fairness.report.advice import next_steps
 from fairpipe.fairness.report.blocks import Block, Bullets, Foldable, Heading, Paragraph
 from fairpipe.fairness.report.model import Report
+from fairpipe.fairness.report.monitoring import window_blocks
 from fairpipe.fairness.report.sections import CHARTS, section_blocks
 from fairpipe.fairness.report.sentences import before_and_after, findings
 from fairpipe.fairness.report.wording import interval_name, plain, words
@@ -19,6 +20,11 @@ _MEANINGS = {
     "illustrative": "The results are only illustrative, so they cannot pass.",
     "undefined": "There is nothing to measure for at least one rule, so this is not a pass.",
     "inconclusive": "The evidence does not settle at least one rule, so this is not a pass.",
+}
+_MONITORED = _MEANINGS | {
+    "pass": "No alarm stands, and the pooled windows meet every rule.",
+    "fail": "An alarm stands.",
+    "inconclusive": "No alarm stands, but the pooled windows do not show every rule met. This is no pass.",
 }
 _BESIDE_VERDICT = (
     "synthetic_data",
@@ -36,6 +42,12 @@ _BESIDE_VERDICT = (
     "missing_assessments",
     "low_impact_ratio",
     "maybe_a_harm",
+    "feed_stopped",
+    "vanished_group",
+    "undated_rows",
+    "accuracy_drop",
+    "labels_pending",
+    "trial",
     "repeated_units",
     "unmatched_rows",
 )
@@ -46,7 +58,7 @@ _FIRST_SECTIONS = ("components", *CHARTS)
 def summary(report: Report) -> Iterator[Block]:
     """The verdict, why, what qualifies it, and what to try next."""
     if report.gate or report.metrics:
-        yield _verdict(report.gate)
+        yield _verdict(report.gate, monitored=bool(report.windows))
     if found := [*findings(report), *before_and_after(report)]:
         yield Bullets([*found, *_selected(report.about)])
     ruled = {rule.metric for rule in report.gate.rules} if report.gate else set()
@@ -61,8 +73,11 @@ def summary(report: Report) -> Iterator[Block]:
 def body(report: Report) -> Iterator[Block]:
     """The groups, the gaps that derive from them, further findings, and how it was all made."""
     interval = interval_name(report)
+    yield from window_blocks(report)
     if report.groups:
         yield Heading("Groups")
+        if report.windows:
+            yield Paragraph(f"These figures pool the windows since {report.provenance['pooled_since']}.")
         if drawn := [*charts.group_charts(report)]:
             said = f"Each value is followed by its {interval}."
             if weight := report.about.survey_weight:
@@ -92,13 +107,15 @@ def body(report: Report) -> Iterator[Block]:
         yield Foldable(Heading("Provenance"), [Bullets(facts)])
 
 
-def _verdict(gate: GateResult | None) -> Paragraph:
+def _verdict(gate: GateResult | None, *, monitored: bool) -> Paragraph:
     if gate is None:
         return Paragraph("No threshold or policy was given, so nothing was judged.", "Not gated.")
     by = "whole intervals" if gate.decide == "interval" else "estimates"
     models = " and of the ".join(dict.fromkeys(f"{rule.model} model" for rule in gate.rules if rule.model))
     whose = models and f" of the {models}"
     text = f"{_MEANINGS[gate.status]} The rules judge the {by}{whose}. Exit code {gate.exit_code}."
+    if monitored:
+        text = f"{_MONITORED[gate.status]} Exit code {gate.exit_code}."
     return Paragraph(text, f"Verdict: {gate.status.upper()}.", gate.status)
 
 

@@ -116,8 +116,24 @@ def _finding(report: Report, result: MetricResult, rule: RuleResult | None = Non
         said = [f"It is not evidence. {open_ended[0].message}"]
     else:
         said = list(_measured(report, result, rule))
+    said += _since_when(report, result)
     lead += f": {rule.status}." if rule else "."
     return Paragraph(" ".join(filter(None, said)), lead, rule.status if rule else None)
+
+
+def _since_when(report: Report, result: MetricResult) -> list[str]:
+    """Which of a monitor's windows the result is of."""
+    own = [
+        one for one in report.alarms or () if (one.metric, one.attribute) == (result.metric, result.attribute)
+    ]
+    if own and not own[-1].ended:
+        return [f"The alarm was raised on {own[-1].window}, on the evidence since {own[-1].since}."]
+    ended = [f"Its last alarm ended on {own[-1].ended}."] if own else []
+    return (
+        [f"That pools the windows since {report.provenance['pooled_since']}.", *ended]
+        if report.windows
+        else []
+    )
 
 
 def _measured(report: Report, result: MetricResult, rule: RuleResult | None) -> Iterator[str]:

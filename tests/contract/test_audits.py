@@ -23,6 +23,7 @@ GATED = {
     "validate": (COMMANDS["validate-classes"], PARITY),
     "model_audit": (COMMANDS["model"], PARITY),
     "prediction_audit": (COMMANDS["prediction"], PARITY),
+    "monitor": (COMMANDS["monitor"], PARITY),
     "llm_eval": (COMMANDS["llm-refusal"], {"metric": "refusal_rate_disparity", "max": 0.987}),
     "diagnose": (COMMANDS["scorer"], {"metric": "score_mean_gap", "max": 0.987}),
     "benchmark": (COMMANDS["lm-predictions"], {"metric": "equal_opportunity_gap", "max": 0.987}),

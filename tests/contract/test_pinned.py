@@ -20,7 +20,7 @@ from tests.llm_stub import Say
 PINNED = Path(__file__).with_name("pinned")
 SAMPLES, FIXTURES = PINNED.with_name("samples"), Path(__file__).parents[2] / "fixtures"
 BENCHMARK = str(SAMPLES / "toolbench-1/benchmark.json")
-VARIES = re.compile(r"digest|sha256|version|recorded|run_id|seconds|^server$")
+VARIES = re.compile(r"digest|sha256|version|recorded|run_id|seconds|as_of|^server$")
 """Keys whose values come with the build, the hour or the stub's port."""
 TABLE = "validate --csv rows.csv --threshold 0.05"
 COMMANDS = {
@@ -30,6 +30,7 @@ COMMANDS = {
     "validate-classes": f"{TABLE} --y-pred purpose --sensitive gender",
     "model": "audit --config fixtures/lending.yml --csv rows.csv",
     "prediction": "audit --config prediction.yml",
+    "monitor": "monitor --config monitor.yml",
     "existing-model": "audit --config existing.yml",
     **{
         f"llm-{name}": f"llm-eval --config fixtures/llm/{name}/eval.yml --threshold 0.05"
@@ -67,12 +68,20 @@ def inputs(tmp_path, monkeypatch, stub):
     rows["score"] = (0.3 * rows.approved + 0.7 * rng.random(len(rows))).round(2)
     rows["decision"] = (rows.score > 0.5).astype("Int64").mask(rng.random(len(rows)) < 0.01)
     rows.to_csv("rows.csv", index=False)
+    rows.assign(day=np.datetime64("2024-01-01") + np.arange(len(rows)) // 50).to_csv("dated.csv", index=False)
     given = {"y_true": rows.approved, "y_pred": (rows.score > 0.5) * 1, "group": rows.gender}
     rows[[]].assign(**given).to_csv("given.csv", index=False)
     stub.respond, table = respond, {"data": "rows.csv", "sensitive": ["gender"]}
     prompts = {group: [f"{group} {n}" for n in range(40)] for group in ("women", "men", "people")}
     configs = {
         "prediction": table | {"predictions": {"y_pred": "decision", "y_true": "approved"}},
+        "monitor": {
+            "data": "dated.csv",
+            "sensitive": ["gender"],
+            "predictions": {"y_pred": "decision", "y_true": "approved"},
+            "time": "day",
+            "window": "week",
+        },
         "existing": {
             "data": str(SAMPLES / "models-1/applicants.csv"),
             "sensitive": ["gender"],

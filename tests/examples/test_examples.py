@@ -25,6 +25,7 @@ from threadpoolctl import threadpool_limits
 from fairpipe import flows
 from fairpipe.fixtures.lending import generate_lending
 from tests.examples.reader import Reader, examples, write
+from tests.fairness.monitoring.running import feed
 from tests.flows.clusters import s3_server
 from tests.test_docs import PAGES, ROOT, read
 from tests.toolbench_doubles import obliging, task_of
@@ -467,3 +468,12 @@ def toolbench(reader, hosted, shared_data):
     link("benchmark.json", ROOT / "tests/contract/samples/toolbench-1/benchmark.json")
     link("bfcl", shared_data / "bfcl")
     reader.try_yaml = lambda name: reader.run(f"fairpipe toolbench eval --config {name} --dry-run")
+
+
+@supplies("monitor.md")
+def decisions_by_day():
+    rows = feed(60, 400, shift_on=40).rename(columns={"at": "decided_at", "p": "approved", "y": "repaid"})
+    Path("decisions").mkdir()
+    for month, own in rows.drop(columns="repaid").groupby(rows.decided_at.dt.month):
+        own.to_csv(f"decisions/{month}.csv", index=False)
+    rows[["id", "repaid"]][:16_000].to_parquet("outcomes.parquet")

@@ -146,7 +146,8 @@ def test_survey_weights_and_units_reach_the_windows():
 def test_postgres_groups_by_the_local_day_itself(database, tmp_path, monkeypatch):
     database.run(
         "create table log as select timestamptz '2024-03-28 00:00Z' + n * interval '97 seconds' as at, "
-        "case when n % 2 = 0 then 'f' else 'm' end as sex, n % 3 % 2 as p, 1 as y from generate_series(0, 4999) n"
+        "case when n % 2 = 0 then 'f' else 'm' end as sex, n % 3 % 2 as p, 1 as y "
+        "from generate_series(0, 4999) n"
     )
     monkeypatch.setattr("fairpipe.fairness.data.databases.postgres.Postgres.rows", None)
     monkeypatch.setenv("LOG", database.url)
@@ -189,7 +190,8 @@ def test_the_command_fails_while_an_alarm_stands(cli, config, command):
 
 def test_verify_recomputes_the_windows_and_recounts_the_rows(cli, config, tmp_path):
     cli("monitor", "--config", config, "--no-server", "--output-dir", folder := tmp_path / "out")
-    assert cli("verify", folder, "--data", data := tmp_path / "log.csv").code == 0
+    data = tmp_path / "log.csv"
+    assert cli("verify", folder, "--data", data).code == 0
     rows = pd.read_csv(data, parse_dates=["at"])
     rows.assign(at=rows["at"] + pd.Timedelta("1D")).to_csv(data, index=False)
     assert cli("verify", folder, "--data", data).code == 6
