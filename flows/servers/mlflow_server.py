@@ -6,6 +6,7 @@ serves a PostgreSQL database, and keeps the files that its clients send.
 
 import socket
 import sys
+from pathlib import Path
 
 import uvicorn
 from mlflow.server import constants
@@ -13,6 +14,7 @@ from mlflow.server import constants
 from fairpipe.fairness.core.environment import environment, take_secret
 from fairpipe.fairness.storage.tracking.database import artifact_root, upgrade_postgres, workspace_database
 from fairpipe.flows.servers.access import behind
+from fairpipe.flows.servers.scripts import with_script
 
 
 def main() -> None:
@@ -40,7 +42,8 @@ def main() -> None:
 
         initialize_backend_stores(database, database, artifacts)
         # The app's start-up serves only its assistant and its jobs, and would call on Docker.
-        guarded = behind(password, app)
+        index = Path(constants.__file__).parent / "js" / "build" / "index.html"
+        guarded = behind(password, with_script(app, "mlflow_app.js", index, "/"))
         settings = uvicorn.Config(guarded, lifespan="off", log_level="warning", timeout_graceful_shutdown=3)
         uvicorn.Server(settings).run([listener])
 

@@ -1,0 +1,54 @@
+// MLflow's app keeps its mode and each experiment's columns in the browser alone. Left to itself it opens on
+// traces, and lists runs with no number. This gives it other defaults; whatever a person chooses stays.
+(() => {
+  const MODE = "mlflow.workflowType_v1";
+  const VIEW = /-ExperimentPage-(\[.*\])-ReactComponentState$/;
+  const MOST_GAPS = 4;
+
+  // The app reads its storage in the middle of drawing, so the answer cannot come later.
+  function ask(path, body) {
+    const request = new XMLHttpRequest();
+    request.open(body ? "POST" : "GET", path, false);
+    request.setRequestHeader("Content-Type", "application/json");
+    request.send(body && JSON.stringify(body));
+    return JSON.parse(request.responseText);
+  }
+
+  // The verdict, and the metrics that the last audit's rules judged. Every release has logged its report.
+  function columns(experiment_ids) {
+    const wanted = { experiment_ids, filter: "tags.`fairpipe.verdict` != ''", max_results: 1 };
+    const [run] = ask("ajax-api/2.0/mlflow/runs/search", wanted).runs ?? [];
+    if (!run) return null;
+    const { rules } = ask(`get-artifact?path=report.json&run_uuid=${run.info.run_id}`).gate;
+    const gated = (run.data.metrics ?? []).map(({ key }) => key).filter((key) => {
+      const parts = key.split(".");
+      return !/\.(ci_low|ci_high|p_value)$|^change\.|(^|\.)group\./.test(key) && rules.some(({ metric, model }) =>
+        model ? parts[1] === metric && (model !== "mitigated" || parts[0] === model) : parts[0] === metric);
+    });
+    return ["tags.`fairpipe.verdict`", ...gated.sort().slice(0, MOST_GAPS).map((key) => `metrics.\`${key}\``)];
+  }
+
+  const stored = Storage.prototype.getItem;
+  const seen = new Set();
+  Storage.prototype.getItem = function (key) {
+    const found = stored.call(this, key);
+    if (key === MODE) return found ?? '"machine_learning"';
+    const experiments = VIEW.exec(key)?.[1];
+    if (!experiments || seen.has(key) || stored.call(this, `fairpipe-${key}`)) return found;
+    seen.add(key);
+    try {
+      const added = columns(JSON.parse(experiments));
+      if (!added) return found;
+      // The app saves a view on any visit, so one from before gets the columns too, once.
+      const view = JSON.parse(found ?? "{}");
+      view.selectedColumns = [...new Set([...added, ...(view.selectedColumns ?? [])])];
+      const widths = added.slice(1).map((column) => [column, 40 + 7 * column.length]);
+      view.columnWidths = { ...Object.fromEntries(widths), ...view.columnWidths };
+      this.setItem(key, JSON.stringify(view));
+      this.setItem(`fairpipe-${key}`, "columns added");
+    } catch (error) {
+      console.warn("fairpipe could not choose the columns.", error);
+    }
+    return stored.call(this, key);
+  };
+})();
