@@ -13,8 +13,8 @@ from fairpipe.fairness.monitoring.watch import Watch
 from fairpipe.fairness.storage.run_names import dated
 from fairpipe.flows.publishing import named_after
 
-_RANDOM = re.compile(r"[a-z]+(-[a-z]+)+")
-"""As `original-turaco`. Any other name is one that somebody chose."""
+_RANDOM = re.compile(r"[a-z]+(-[a-z]+)+|[A-Z][a-z]+-[A-Z][\w -]{1,5}")
+"""As the server's `original-turaco`, or the form's `Ergonomic-Pika`. Any other was chosen, and stays."""
 _OURS = re.compile(r".*, \d{4}-\d\d-\d\d \d\d:\d\d UTC(: .*)?")
 
 
