@@ -1,8 +1,12 @@
 // MLflow's app keeps its mode and each experiment's columns in the browser alone. Left to itself it opens on
 // traces, and lists runs with no number. This gives it other defaults; whatever a person chooses stays.
 (() => {
-  const MODE = "mlflow.workflowType_v1";
+  const DEFAULTS = {
+    "mlflow.workflowType_v1": '"machine_learning"',
+    "mlflow.assistant.fab.autoOpenedOnFirstLoad_v1": "true", // Its panel would cover the columns.
+  };
   const VIEW = /-ExperimentPage-(\[.*\])-ReactComponentState$/;
+  const [NAME, CREATED] = ["attributes.`Run Name`", "runDateAndNestInfo"];
   const MOST_GAPS = 4;
 
   // The app reads its storage in the middle of drawing, so the answer cannot come later.
@@ -32,7 +36,7 @@
   const seen = new Set();
   Storage.prototype.getItem = function (key) {
     const found = stored.call(this, key);
-    if (key === MODE) return found ?? '"machine_learning"';
+    if (Object.hasOwn(DEFAULTS, key)) return found ?? DEFAULTS[key];
     const experiments = VIEW.exec(key)?.[1];
     if (!experiments || seen.has(key) || stored.call(this, `fairpipe-${key}`)) return found;
     seen.add(key);
@@ -42,8 +46,11 @@
       // The app saves a view on any visit, so one from before gets the columns too, once.
       const view = JSON.parse(found ?? "{}");
       view.selectedColumns = [...new Set([...added, ...(view.selectedColumns ?? [])])];
-      const widths = added.slice(1).map((column) => [column, 40 + 7 * column.length]);
-      view.columnWidths = { ...Object.fromEntries(widths), ...view.columnWidths };
+      if (!view.columnOrder?.length) {
+        const widths = added.map((column) => [column, 7 * column.length]);
+        view.columnWidths = Object.fromEntries([[NAME, 320], [CREATED, 150], ...widths]);
+        view.columnOrder = Object.keys(view.columnWidths);
+      }
       this.setItem(key, JSON.stringify(view));
       this.setItem(`fairpipe-${key}`, "columns added");
     } catch (error) {

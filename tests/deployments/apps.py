@@ -43,5 +43,6 @@ def open_experiment(page, up, name):
     """From MLflow's first page, as in a browser that has never been there. Return the table of runs."""
     page.goto(up.mlflow)
     page.get_by_role("link", name=name, exact=True).first.click()
-    page.get_by_role("columnheader").filter(has_text="fairpipe.verdict").first.wait_for()
-    return page.get_by_role("treegrid").or_(page.get_by_role("grid"))
+    page.get_by_role("gridcell").filter(has_text="0.").first.wait_for()
+    shoot(page, "mlflow-runs")
+    return page.locator(".ag-root")

@@ -1,7 +1,6 @@
 """`fairpipe up`, with real servers. The tests share one, which is stopped and started again on the way."""
 
 import json
-import os
 import re
 import signal
 import socket
@@ -9,7 +8,6 @@ import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 from types import SimpleNamespace
 from uuid import uuid4
 
@@ -17,11 +15,13 @@ import psutil
 import pytest
 
 from tests.browser import chromium
+from tests.deployments.apps import open_experiment, run_from_form, sign_in_to_prefect
 from tests.deployments.up import Up, age_mlflow, decisions, even_handed, llm_config, unfair, until, webhook
 from tests.flows.support import finish, manifest, start
 from tests.llm_stub import Stub
 
 GAP = "demographic_parity_difference.group"
+WHEN = r"\d{4}-\d\d-\d\d \d\d:\d\d UTC"
 DUE = (datetime.now(UTC) - timedelta(hours=6)).replace(minute=0, second=0, microsecond=0)
 """When the audit `daily` was last due."""
 
@@ -66,6 +66,9 @@ def test_a_schedule_fires_an_audit_that_lands_in_mlflow(world):
     assert run["state_name"] == "GateFailed"
     (logged,) = [one for one in up.mlflow_runs("nightly") if one["tags"]["fairpipe.prefect_run"] == run["id"]]
     assert logged["metrics"][GAP] == pytest.approx(0.2)
+    assert logged["tags"]["mlflow.runName"] == run["name"]
+    upcoming = {"deployments": {"name": {"any_": ["daily"]}}, "sort": "EXPECTED_START_TIME_DESC", "limit": 1}
+    until(lambda: any(one["name"].startswith("daily, ") for one in up.api("/flow_runs/filter", upcoming)))
     assert logged["tags"]["fairpipe.verdict"] == "fail"
     assert any(up.mlflow in artifact["data"] for artifact in up.artifacts(run).values())
 
@@ -113,10 +116,10 @@ def test_an_event_records_again_and_the_audit_follows(world):
     ]
 
 
-def test_a_browser_goes_from_the_overview_to_a_failing_audits_reason(world):
+def test_a_browser_finds_why_an_audit_fails_tries_another_threshold_and_sees_both_runs(world):
     up, reason = world.up, "“women” was selected less often than “men”"
     assert up.printed.startswith(f"Overview {up.overview}")
-    with chromium(http_credentials={"username": "", "password": up.password}) as page:
+    with chromium(http_credentials={"username": "fairpipe", "password": up.password}) as page:
         page.goto(f"{up.overview}/audits/cards/")
         page.get_by_text("It has never run").wait_for()
         page.get_by_role("button", name="Run now").click()
@@ -137,60 +140,53 @@ def test_a_browser_goes_from_the_overview_to_a_failing_audits_reason(world):
         assert page.get_by_role("link", name="Prefect").get_attribute("href").endswith(run["id"])
         assert page.refused == []
 
+        sign_in_to_prefect(page, up)
+        trial = run_from_form(page, up, "prediction-audit/cards", threshold="0.2")
+        assert trial["state_name"] == "Completed"
+        assert re.fullmatch(rf"cards, {WHEN}: FAIL", run["name"])
+        assert re.fullmatch(rf"cards, {WHEN}: PASS, trial", trial["name"])
+
+        shown = open_experiment(page, up, "cards").inner_text()
+        assert all(text in shown for text in (run["name"], trial["name"], GAP, "fail", "pass"))
+        assert [float(gap) for gap in re.findall(r"\b0\.\d+", shown)] == pytest.approx([0.15, 0.15])
+
     up.api(f"/deployments/{up.deployment('prediction-audit/cards')['id']}/pause_deployment", {})
     until(lambda: "schedule is paused" in up.http.get(f"{up.overview}/audits/cards/").text)
     assert 'verdict{audit="cards",verdict="fail"} 1.0' in up.http.get(f"{up.overview}/metrics").text
 
 
 def test_a_browser_signs_in_as_printed_and_a_run_from_the_form_shows_on_both_servers(world):
-    up = world.up
-
-    def shoot(name):
-        if folder := os.environ.get("FAIRPIPE_SCREENSHOTS"):
-            page.wait_for_timeout(2000)
-            page.screenshot(path=Path(folder) / f"{name}.png")
-
+    up, name = world.up, "prediction-audit/on-demand"
     assert f"{up.prefect}  Sign in with fairpipe:PASSWORD" in up.printed
     assert f"{up.mlflow}  Sign in as fairpipe, with PASSWORD" in up.printed
-    with chromium() as page:
-        page.goto(up.prefect)
-        page.locator("input[type=password]").fill(f"fairpipe:{up.password}")
-        shoot("prefect-sign-in")
-        page.keyboard.press("Enter")
-        page.get_by_role("link", name="Deployments").wait_for()
-        shoot("prefect-signed-in")
-        page.goto(
-            f"{up.prefect}/v2/deployments/deployment/{up.deployment('prediction-audit/on-demand')['id']}/run"
+    # This is how Playwright fills in the browser's own sign-in box.
+    with chromium(http_credentials={"username": "fairpipe", "password": up.password}) as page:
+        sign_in_to_prefect(page, up)
+        refused = run_from_form(page, up, name, config="hiring.yml", metric="accuracy")
+        assert (refused["state_name"], refused["state"]["message"]) == (
+            "Failed",
+            "the bound on demographic_parity_difference does not suit accuracy, so give 'threshold' too.",
         )
-        page.get_by_role("tabpanel", name="path").get_by_role("textbox").fill("hiring.yml")
-        page.wait_for_timeout(1000)  # the form takes a value in after a pause
-        with page.expect_response(lambda response: response.url.endswith("create_flow_run")) as answer:
-            page.get_by_role("button", name="Submit").click()
-        assert answer.value.ok, answer.value.text()
-        (run,) = up.finished("prediction-audit/on-demand", 1)
+        run = run_from_form(page, up, name, config="hiring.yml")
+        assert re.fullmatch(rf"hiring, {WHEN}: FAIL", run["name"])
         artifacts = up.artifacts(run)
+        assert "no effect" not in artifacts["hiring-report"]["data"]
 
         page.goto(f"{up.prefect}/v2/runs/flow-run/{run['id']}")
         page.get_by_role("tab", name="Task Runs").click()
         page.get_by_text("bootstrap-metrics").first.wait_for()
         page.get_by_text("GateFailed").first.wait_for()
-        shoot("prefect-run")
-        page.goto(f"{up.prefect}/v2/artifacts/artifact/{artifacts.pop('hiring-report')['id']}")
-        page.get_by_role("heading", name="Fairness report").wait_for()
-        assert "0.1500" in page.get_by_role("main").inner_text()
-        shoot("prefect-report")
+        page.goto(page.get_by_role("link", name="Open the report").get_attribute("href"))
+        page.frame_locator("iframe").get_by_text("was selected less often").first.wait_for()
 
-        (link,) = artifacts.values()
-        page.goto(f"{up.prefect}/v2/artifacts/artifact/{link['id']}")
-        address = page.locator(f'a[href^="{up.mlflow}"]').first.get_attribute("href")
-
-    # This is how Playwright fills in the browser's own sign-in box.
-    typed = {"username": "fairpipe", "password": up.password, "origin": up.mlflow}
-    with chromium(http_credentials=typed, viewport={"width": 1800, "height": 900}) as page:
-        page.goto(address)
+        page.goto(f"{up.prefect}/v2/artifacts/artifact/{artifacts['hiring-mlflow']['id']}")
+        page.goto(page.locator(f'a[href^="{up.mlflow}"]').first.get_attribute("href"))
         row = page.get_by_role("row").filter(has=page.get_by_role("link", name=GAP, exact=True))
         assert float(re.search(r"0\.\d+", row.inner_text())[0]) == pytest.approx(0.15)
-        shoot("mlflow-run")
+        page.get_by_role("heading", name=run["name"]).wait_for()
+        assert "/artifacts/report.html" in page.get_by_role("link", name="Open the report").get_attribute(
+            "href"
+        )
 
 
 @pytest.mark.parametrize("named", [False, True], ids=["unnamed", "named-in-the-environment"])
