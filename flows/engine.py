@@ -6,7 +6,7 @@ import logging
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from prefect import Flow, Task, get_run_logger
+from prefect import Flow, Task, get_client, get_run_logger
 from prefect.artifacts import create_link_artifact, create_markdown_artifact
 from prefect.cache_policies import NO_CACHE
 from prefect.context import FlowRunContext, TaskRunContext
@@ -21,6 +21,8 @@ from fairpipe.fairness.core.version import VERSION
 from fairpipe.fairness.monitoring.watch import Watch
 from fairpipe.fairness.report.model import Report
 from fairpipe.flows.alerts import runs as alerts
+from fairpipe.flows.form import in_its_words
+from fairpipe.flows.names import starting_run_name
 from fairpipe.flows.servers.connection import connected, temporary_server
 from fairpipe.flows.trials import as_trial
 from fairpipe.tasks import stage
@@ -54,6 +56,14 @@ class _FlowRun:
     def run_id(self) -> str:
         return str(self.record.id)
 
+    @property
+    def name(self) -> str:
+        return str(self.record.name)
+
+    def rename(self, name: str) -> None:
+        with get_client(sync_client=True) as client:
+            client.set_flow_run_name(self.record.id, name)
+
     def run(self, task: stage.Task[..., R], arguments: dict[str, Any]) -> R:
         # Prefect gets the arguments to draw the graph from. It sends none of them to the server.
         @functools.wraps(task.function)
@@ -80,7 +90,7 @@ class _FlowRun:
         create_markdown_artifact(markdown, key=key)
 
     def link(self, key: str, url: str, text: str) -> None:
-        create_link_artifact(url, link_text=text, key=key)
+        create_link_artifact(url, link_text=text, key=key, description=f"[{text}]({url})")
 
     def emit(self, event: str, audit: str, payload: dict[str, Any]) -> None:
         alerts.emit(event, audit, payload)
@@ -95,7 +105,10 @@ class AuditFlow(Flow[..., Report]):
     def validate_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
         """Only a deployment's run gets here with a password as text: a call has set it aside."""
         refuse_password([parameters.get(name) for name in ("config", "data", "join")])
-        return self._checked(parameters)
+        try:
+            return self._checked(parameters)
+        except ParameterTypeError:
+            return parameters  # The audit refuses them too, and in one sentence.
 
     def _checked(self, parameters: dict[str, Any]) -> dict[str, Any]:
         """Prefect would also log what it refuses, which may be rows, or a URL with its password."""
@@ -143,6 +156,10 @@ def audit_flow(body: Callable[..., Report]) -> AuditFlow:
         token = stage.orchestrator.set(current)
         try:
             report = body(**as_trial(current.record, get_call_parameters(body, args, kwargs)))
+        except FairpipeError as error:
+            if not current.record.deployment_id:
+                raise
+            return Failed(message=in_its_words(str(error)), data=error)
         finally:
             stage.orchestrator.reset(token)
         if report.gate is None or report.gate.passed:
@@ -155,6 +172,7 @@ def audit_flow(body: Callable[..., Report]) -> AuditFlow:
     return AuditFlow(
         run,
         name=body.__name__.replace("_", "-"),
+        flow_run_name=starting_run_name,
         description=(inspect.getdoc(body) or "").split("\n")[0],
         version=VERSION,
         on_running=[alerts.check_if_made_up],

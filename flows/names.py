@@ -20,10 +20,9 @@ _OURS = re.compile(r".*, \d{4}-\d\d-\d\d \d\d:\d\d UTC(: .*)?")
 
 def starting_run_name() -> str:
     """For the flow run that is about to start. One that is retried loses the date and verdict that it had."""
-    context = FlowRunContext.get()
-    assert context and context.flow and context.flow_run
+    context: Any = FlowRunContext.get()
     if not (_RANDOM.fullmatch(name := context.flow_run.name) or _OURS.fullmatch(name)):
-        return name
+        return str(name)
     return _name(context.flow.name, context.parameters or {})
 
 

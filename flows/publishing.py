@@ -46,9 +46,8 @@ class PublishedAudit(Audit[PublishingT]):
         from fairpipe.tasks.verdict import publish
 
         asked, file = self.options, getattr(self.options, "config", None)
-        name, folder = self.name.replace("_", "-"), Path()
-        if isinstance(file, Path):
-            name, folder = _named_after(file, getattr(asked, "profile", None)), expand_home(file).parent
+        name = named_after(file, getattr(asked, "profile", None)) or self.name.replace("_", "-")
+        folder = expand_home(file).parent if isinstance(file, Path) else Path()
         to = Publication(
             name,
             config=as_written(config),
@@ -64,8 +63,10 @@ class PublishedAudit(Audit[PublishingT]):
         return publish(_watched(report, asked.watch) if asked.watch else report, to, model)
 
 
-def _named_after(config: Path, profile: str | None) -> str:
-    """Many folders have an `eval.yml`, so such a name takes its folder's too."""
+def named_after(config: object, profile: str | None) -> str | None:
+    """The name of a config file's audit. Many folders have an `eval.yml`, so that takes its folder's too."""
+    if not isinstance(config, Path):
+        return None
     path = Path(os.path.normpath(config.absolute()))
     folder = path.parent.name if path.stem.lower() in _STOCK_NAMES else None
     return "-".join(filter(None, [folder, path.stem, profile]))

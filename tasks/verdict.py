@@ -1,9 +1,10 @@
 """The last two tasks of every audit: the gate and publishing. Neither is ever cached."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial, reduce
+from dataclasses import replace
+from functools import reduce
 from uuid import uuid4
 
 from fairpipe.fairness.core.errors import FairpipeError
@@ -12,10 +13,12 @@ from fairpipe.fairness.core.policy import Policy
 from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.core.version import VERSION
 from fairpipe.fairness.monitoring.history import History
+from fairpipe.fairness.monitoring.runs import report_url
 from fairpipe.fairness.predictions.counting.withholding import evidence_table
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.storage.evidence import Publication, with_evidence
 from fairpipe.fairness.storage.folder import MODEL, report_files, write_folder
+from fairpipe.fairness.storage.run_names import concluded, dated
 from fairpipe.fairness.storage.store import Artifact, code_digest, libraries
 from fairpipe.fairness.storage.tracking.entries import SavedModel
 from fairpipe.fairness.storage.tracking.keys import slug
@@ -25,6 +28,7 @@ from fairpipe.tasks.model import saved_model
 from fairpipe.tasks.stage import Done, Orchestrator, orchestrator, step
 
 log = logging.getLogger("fairpipe")
+_LINKS = {"html": "Open the report", "mlflow": "This audit's run in MLflow"}
 GATE_STATES: dict[GateStatus, str] = {
     "pass": "Completed",
     "fail": "GateFailed",
@@ -56,7 +60,11 @@ def publish(report: Report, to: Publication, model: Artifact | None = None) -> D
         "data_digest": report.about.data_digest,
         "prefect_run": flow_run.run_id if flow_run else None,
     }
-    report, mlflow_run = _to_mlflow(report, to, about, saved)
+    name = concluded(flow_run.name if flow_run else dated(report.about.audit_name or to.name), report)
+    to, links = replace(to, mlflow_run_name=to.mlflow_run_name or name), dict[str, str]()
+    report, mlflow_run = _to_mlflow(
+        report, to, about, saved, lambda *urls: links.update(zip(("mlflow", "html"), urls, strict=False))
+    )
     places = [f"MLflow run {mlflow_run}"] if mlflow_run else []
     if to.output_dir:
         files = report_files(report, to.config, to.output_dir) | ({MODEL: saved.content} if saved else {})
@@ -74,7 +82,9 @@ def publish(report: Report, to: Publication, model: Artifact | None = None) -> D
     if to.history:
         run = about["prefect_run"]
         History(to.history).add(run or str(uuid4()), report, prefect_run=run, mlflow_run=mlflow_run)
-    if flow_run and _attached(flow_run, _key(to, "report"), report):
+        if run and (in_the_overview := report_url(to.history, run)):
+            links["html"] = in_the_overview
+    if flow_run and _to_prefect(flow_run, name, to, report, links):
         places.append(f"Prefect run {flow_run.run_id}")
     return Done(report, f"The report is in {', '.join(places)}." if places else "The report is not saved.")
 
@@ -83,16 +93,19 @@ def _key(to: Publication, what: str) -> str:
     return f"{slug(to.name)}-{what}".lower().replace("_", "-")
 
 
-def _link(to: Publication, url: str) -> None:
-    if flow_run := orchestrator.get():
-        with _forgiven("the link to MLflow"):
-            flow_run.link(_key(to, "mlflow"), url, "This audit's run in MLflow")
-
-
-def _attached(flow_run: Orchestrator, key: str, report: Report) -> bool:
+def _to_prefect(
+    flow_run: Orchestrator, name: str, to: Publication, report: Report, links: dict[str, str]
+) -> bool:
     """Prefect's own server takes any size, but a proxy or a hosted one may not. Then it gets the verdict."""
+    with _forgiven("the run's name"):
+        flow_run.rename(name)
+    for what, url in links.items():
+        with _forgiven("a link"):
+            flow_run.link(_key(to, what), url, _LINKS[what])
+    key = _key(to, "report")
+    opening = f"**[{_LINKS['html']}]({links['html']})**\n\n" if "html" in links else ""
     with _forgiven("the report"):
-        flow_run.attach(key, report.to_markdown())
+        flow_run.attach(key, opening + report.to_markdown())
         return True
     with _forgiven("the verdict"):
         flow_run.attach(key, f"{verdict_markdown(report)}\nThe server did not take the whole report.\n")
@@ -110,12 +123,16 @@ def _forgiven(what: str) -> Iterator[None]:
 
 
 def _to_mlflow(
-    report: Report, to: Publication, tags: dict[str, str | None], model: SavedModel | None
+    report: Report,
+    to: Publication,
+    tags: dict[str, str | None],
+    model: SavedModel | None,
+    link: Callable[[str, str], None],
 ) -> tuple[Report, str | None]:
     if to.mlflow_experiment is None:
         return report, None
     try:
-        return report, log_run(report, to, tags, model, partial(_link, to))
+        return report, log_run(report, to, tags, model, link)
     except Exception as error:
         # MLflow's messages can quote the tracking address, password included, so they stay out of the report.
         log.debug("MLflow failed.", exc_info=True)

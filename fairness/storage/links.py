@@ -28,8 +28,13 @@ def mlflow_run_url(server: str, run_id: str, experiment_id: str | None = None, f
     >>> mlflow_run_url("http://me:secret@127.0.0.1:5000/", "7")
     'http://127.0.0.1:5000/#/runs/7?workflowType=machine_learning'
     """
-    route = f"experiments/{experiment_id}/runs/{run_id}" if experiment_id else f"runs/{run_id}"
-    return f"{_public(server)}/#/{route}{file and f'/artifacts/{file}'}?workflowType=machine_learning"
+    return f"{_public(server)}/{mlflow_route(run_id, experiment_id, file)}"
+
+
+def mlflow_route(run_id: str, experiment_id: str | None, file: str) -> str:
+    """The same page, as a link from within MLflow's app."""
+    run = f"experiments/{experiment_id}/runs/{run_id}" if experiment_id else f"runs/{run_id}"
+    return f"#/{run}{file and f'/artifacts/{file}'}?workflowType=machine_learning"
 
 
 def _public(server: str) -> str:

@@ -23,14 +23,14 @@ from fairpipe.fairness.monitoring.watch import Watch
 from fairpipe.fairness.report.model import Report
 from fairpipe.flows.audit import Audit
 from fairpipe.flows.audits.llm_eval import LLMEval, LLMOptions
-from fairpipe.flows.options import Help, Refreshing
+from fairpipe.flows.options import Internal, Refreshing
 from fairpipe.tasks.monitoring import announce_recording
 
 
 class RerecordOptions(Refreshing, LLMOptions):
-    watch: Annotated[Watch, Help("The audit's name, its age limit and its alerts.")]
+    watch: Annotated[Watch, Internal("The audit's name, its age limit and its alerts.")]
     asked_at: Annotated[
-        datetime | None, Help("Ask every prompt again, unless that was done since this time.")
+        datetime | None, Internal("Ask every prompt again, unless that was done since this time.")
     ] = None
 
 

@@ -4,8 +4,12 @@ import asyncio
 import sys
 import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 
+from httpx import HTTPError
+from prefect import get_client
+from prefect.exceptions import PrefectException
 from prefect.runner import Runner
 
 from fairpipe.fairness.core.workspace import workspace_folder
@@ -13,10 +17,12 @@ from fairpipe.fairness.monitoring.watch import Watch
 from fairpipe.fairness.storage.stack import running
 from fairpipe.flows.alerts.sending import send_waiting
 from fairpipe.flows.deployments import declare
+from fairpipe.flows.names import name_upcoming
 from fairpipe.flows.servers.registering import register, watches_of
 
 POLL_SECONDS = 2
 RESEND_SECONDS = 30
+NAMING_SECONDS = 20
 
 
 def main() -> None:
@@ -33,6 +39,7 @@ def main() -> None:
     )
     mark.touch()
     threading.Thread(target=_keep_sending, args=[watches_of(declared)], daemon=True).start()
+    threading.Thread(target=_keep_naming, args=[declared.tag], daemon=True).start()
     ready.touch()
     asyncio.run(runner.start())
 
@@ -41,6 +48,14 @@ def _keep_sending(watches: list[Watch]) -> None:
     while True:
         send_waiting(watches)
         time.sleep(RESEND_SECONDS)
+
+
+def _keep_naming(tag: str) -> None:
+    while True:
+        # A run that is missed here is named as it starts.
+        with suppress(HTTPError, PrefectException), get_client(sync_client=True) as client:
+            name_upcoming(client, tag)
+        time.sleep(NAMING_SECONDS)
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 
 def with_script(app: ASGIApp, script: str, index: Path, paths: str) -> ASGIApp:
-    """Serve the app's `index` at the `paths`, a pattern, with the `script` of this folder ahead of its own."""
+    """Serve the app's `index` at the `paths`, a pattern, with this folder's `script` ahead of its own."""
     if not index.exists():  # It was installed without its web app.
         return app
     code = Path(__file__).with_name(script).read_text(encoding="utf-8")

@@ -142,7 +142,7 @@ def test_each_class_of_a_group_has_keys_of_its_own():
 class FlowRun:
     """Keeps what a flow run is sent, up to a size."""
 
-    run_id = "flow-run"
+    run_id, name = "flow-run", "loans, today"
 
     def __init__(self, limit=1e9):
         self.limit, self.artifacts = limit, {}
@@ -154,6 +154,9 @@ class FlowRun:
         if len(markdown) > self.limit:
             raise RuntimeError("413")
         self.artifacts[key] = markdown
+
+    def rename(self, name):
+        self.name = name
 
     def link(self, key, url, text):
         self.attach(key, url)
@@ -180,6 +183,13 @@ def test_runs_of_a_deleted_experiment_go_on_in_a_new_one(mlflow, tmp_path, works
         serverless.prediction_audit(config)
     assert len(client.search_runs([client.get_experiment_by_name("lending-2").experiment_id])) == 2
     assert client.get_experiment_by_name("lending").lifecycle_stage == "deleted"
+
+
+def test_a_run_has_one_name_with_its_verdict_and_drift(mlflow, workspace):
+    flow_run, moved = FlowRun(), Notice(code="drift", message="It moved.")
+    flow_run.publish(failing().extended(warnings=[moved]), mlflow_experiment="loans")
+    [run] = mlflow.MlflowClient(f"sqlite:///{workspace / 'mlflow.db'}").search_runs(["1"])
+    assert run.info.run_name == flow_run.name == "loans, today: FAIL, drift"
 
 
 def test_a_long_verdict_fits_in_a_tag():

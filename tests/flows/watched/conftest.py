@@ -19,7 +19,10 @@ class StandIn:
         from prefect.client.schemas.objects import FlowRun
 
         self.record = FlowRun(flow_id=uuid4(), **fields)
-        self.run_id = str(self.record.id)
+        self.run_id, self.name = str(self.record.id), "a run"
+
+    def rename(self, name):
+        self.name = name
 
     def run(self, task, arguments):
         return task.execute(arguments).value
