@@ -11,7 +11,7 @@ from typing import Any
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.storage.evidence import Publication
 from fairpipe.fairness.storage.folder import CONFIG, report_files
-from fairpipe.fairness.storage.links import mlflow_run_url
+from fairpipe.fairness.storage.links import mlflow_route, mlflow_run_url
 from fairpipe.fairness.storage.tracking.client import (
     ThroughClient,
     mlflow_app,
@@ -31,8 +31,9 @@ from fairpipe.fairness.storage.tracking.views import (
 )
 
 log = logging.getLogger("fairpipe")
+_HTML = "report.html"
 _MAX_PARAM_LENGTH, _MAX_TAG_LENGTH = 6000, 8000
-# Without the tag, MLflow's UI opens on traces, of which there are none, and not on runs.
+# MLflow's earlier UIs open on runs by this tag. The present one goes by its browser: see mlflow_app.js.
 _EXPERIMENT_TAGS = {"mlflow.experimentKind": "custom_model_development"}
 
 
@@ -41,11 +42,12 @@ def log_run(
     to: Publication,
     tags: Mapping[str, str | None],
     model: SavedModel | None,
-    link: Callable[[str], None],
+    link: Callable[[str, str], None],
 ) -> str:
     """Log the audit as a run of its own, whatever run is active, and return the run's id.
 
-    `link` is given the address of the run's page, if a server has one. Each trial is a nested run.
+    If a server shows it, `link` is given the addresses of the run and of its report.
+    Each trial is a nested run.
     """
     files = report_files(report, to.config, to.config_folder)
     files["labels.json"] = json.dumps(labels(report)).encode()
@@ -62,12 +64,14 @@ def log_run(
     with _tracker() as tracker:
         experiment_id = _experiment_id(tracker, str(to.mlflow_experiment))
         run_id = tracker.add_run(experiment_id, run)
-        tracker.set_tag(run_id, "mlflow.note.content", verdict_markdown(report))
+        # With no server in it, the link holds wherever the database is served.
+        opening = f"**[Open the report]({mlflow_route(run_id, experiment_id, _HTML)})**"
+        tracker.set_tag(run_id, "mlflow.note.content", f"{opening}\n\n{verdict_markdown(report)}")
         for name, trial in to.trials.items():
             nested = RunEntry(name, _given(trial_tags(run_id, name, trial)), _points(trial_metrics(trial)))
             tracker.add_run(experiment_id, nested)
     if app := mlflow_app():
-        link(mlflow_run_url(app, run_id, experiment_id))
+        link(*(mlflow_run_url(app, run_id, experiment_id, file) for file in ("", _HTML)))
     return run_id
 
 
