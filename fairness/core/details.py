@@ -91,6 +91,8 @@ class Provenance(TypedView):
     audit_name: str | None = None
     audit_date: str | None = None
     """The day of a watched run, in UTC. Other reports hold no time, so that a rerun gives the same bytes."""
+    as_of: str | None = None
+    """The day on which a monitor looked."""
     target_name: str | None = None
     data: str | None = None
     data_digest: str | None = None

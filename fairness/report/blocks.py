@@ -41,7 +41,8 @@ class Grid(NamedTuple):
                 parts.append([0])
             parts[-1].append(place)
         cut = ([[row[place] for place in part] for row in (self.header, *self.rows)] for part in parts)
-        return [Grid(header, rows) for header, *rows in cut]
+        first, *rest = (Grid(header, rows) for header, *rows in cut)
+        return [first, *(Grid(header, [row for row in rows if any(row[1:])]) for header, rows in rest)]
 
 
 class Estimate(NamedTuple):

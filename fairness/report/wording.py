@@ -27,7 +27,7 @@ def headline(report: Report) -> str:
     about = report.about
     name = about.audit_name or about.target_name or about.data or about.model or report.title
     verdict = f": {report.gate.status.upper()}" if report.gate else ""
-    return ", ".join(filter(None, [name, about.audit_date])) + verdict
+    return ", ".join(filter(None, [name, about.audit_date or about.as_of])) + verdict
 
 
 def full_title(report: Report) -> str:
