@@ -35,7 +35,8 @@ def timelines(report: Report) -> Iterator[Timeline]:
         for window in report.windows:
             own = (one for one in window.metrics if (one.metric, one.attribute) == key)
             found = next((one for one in own if one.status == "ready"), None)
-            readings.append(Reading(window.start, found and found.value, found and found.ci))
+            value, ci = (found.value, found.ci) if found else (None, None)
+            readings.append(Reading(window.start, value, ci))
         alarms = [
             AlarmSpan(one.since, one.window, one.ended)
             for one in report.alarms or ()
