@@ -63,6 +63,7 @@ SAMPLES = {
     "10 people × 50, weak": Sample(10, 50, 0.05),
     "10 people × 50, strong": Sample(10, 50, 0.6),
     "10 people × 50, total": Sample(10, 50, 1),
+    "10 people, very skewed, total": Sample(10, 30, 1, skew=1.5),
     "20 people, skewed, moderate": Sample(20, 30, 0.3, skew=1),
     "60 people × 30, none": Sample(60, 30, 0),
     "60 people × 30, moderate, a gap": Sample(60, 30, 0.3, shift=(-0.9, -0.3)),

@@ -14,10 +14,12 @@ from fairpipe.tasks.stage import stage
 
 
 @stage
-def load_evidence(data: Dataset, axis: str, views: dict[str, View], where: dict[str, list[str]]) -> Output:
+def load_evidence(
+    data: Dataset, axis: str, views: dict[str, View], where: dict[str, list[str]], unit: str | None
+) -> Output:
     """Read one axis's views from the rows that its filter keeps."""
     with data.reading() as table:
-        entries, findings, rows = read_axis(table, axis, views, where)
+        entries, findings, rows = read_axis(table, axis, views, where, unit)
     return Output(entries, f"Read {rows:,} rows.", findings, {"source": table.name})
 
 

@@ -20,20 +20,22 @@ NO_UNIT = "none"
 """As the unit, it says that the rows are independent, so that none is looked for."""
 
 
+def _as_unit(name: Any) -> Any:
+    return NO_UNIT if name is False or (isinstance(name, str) and name.lower() == NO_UNIT) else name
+
+
+Unit = Annotated[Text | None, BeforeValidator(_as_unit)]
+
+
 class Design(Settings):
     """How the rows were sampled."""
 
-    unit: Text | None = None
+    unit: Unit = None
     """The column of the person, household or sampling unit. By default it is looked for, unless `none`."""
     survey_weight: Text | None = None
     """The column of sampling weights."""
     survey_strata: Text | None = None
     """The column of the survey's strata. A unit is nested in its stratum."""
-
-    @field_validator("unit", mode="before")
-    @classmethod
-    def _no_unit(cls, name: Any) -> Any:
-        return NO_UNIT if name is False or (isinstance(name, str) and name.lower() == NO_UNIT) else name
 
     @property
     def unit_column(self) -> str | None:

@@ -7,6 +7,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from fairpipe.fairness.core.config import NO_UNIT, Unit
 from fairpipe.fairness.core.errors import listed
 from fairpipe.fairness.core.locations import Location
 from fairpipe.fairness.core.policy import Policy
@@ -63,6 +64,8 @@ class Axis(Settings):
     """Which scores are events, for `score_rate_gap`."""
     min_group_size: int | None = Field(None, ge=0)
     """Smaller groups are reported, but not compared. Otherwise 30."""
+    unit: Unit = None
+    """The field of the person, for `scored_groups`. By default it is looked for, unless `none`."""
     # The next three are None by default, so that an axis's `{}`, which drops the top level's, is saved.
     backends: dict[Literal["b_equiv", "b_gram", "b_diff_dep"], _Backend] | None = None
     """Component to the model behind it: a name, or `name` with settings."""
@@ -139,6 +142,8 @@ class TableConfig(Axis, Reading):
                 raise ValueError("'llm' is the whole evidence. Remove 'data', 'where' and the views.")
             if not (self.llm or given):
                 raise ValueError(f"the axis {name!r} has no evidence. Add one of {listed(SERVES, 9)}.")
+            if axis.unit not in (None, NO_UNIT) and not axis.scored_groups:
+                raise ValueError(f"the axis {name!r} has no 'scored_groups', so it takes no 'unit'.")
             if len({view in SCORE_VIEWS for view in given}) > 1:
                 raise ValueError(f"the axis {name!r} mixes scores with a dataset's views. Write two specs.")
         return self

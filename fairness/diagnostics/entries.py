@@ -6,9 +6,11 @@ from collections.abc import Callable, Mapping, Sequence
 from itertools import compress
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fairpipe.fairness.core.config import NO_UNIT, Grouping, Predictions
 from fairpipe.fairness.core.errors import DataError, listed
 from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.data.table import Table
@@ -24,6 +26,8 @@ from fairpipe.fairness.diagnostics.scores.evidence import (
 from fairpipe.fairness.diagnostics.views import CrossedScores, Match, View
 from fairpipe.fairness.groups.naming import MISSING
 from fairpipe.fairness.groups.spellings import respelled, spelled
+from fairpipe.fairness.predictions.designs.finding import with_unit
+from fairpipe.fairness.predictions.designs.unit_ids import BLANK, unit_ids
 from fairpipe.fairness.report.model import Report
 
 SCHEMA = pa.schema(
@@ -50,19 +54,19 @@ def named_fields(view: View) -> list[str]:
 
 
 def read_axis(
-    table: Table, axis: str, views: Mapping[str, View], where: Mapping[str, Sequence[str]]
+    table: Table, axis: str, views: Mapping[str, View], where: Mapping[str, Sequence[str]], unit: str | None
 ) -> tuple[pa.Table, Report, int]:
     """Every view's entries, what the reader must know of them, and the number of rows used."""
     cells = Cells(table, {field: name for name, view in views.items() for field in named_fields(view)}, where)
     notices: list[Notice] = []
-    entries = pa.concat_tables(_read_view(cells, name, view, notices) for name, view in views.items())
+    entries = pa.concat_tables(_read_view(cells, name, view, unit, notices) for name, view in views.items())
     if (kept := len(cells.rows)) < cells.total:
         message = f"By {axis}, the filter keeps {kept:,} of {cells.total:,} rows, by {listed(where)}."
         notices.append(Notice(code="rows_filtered", message=message))
     return entries, Report().extended(warnings=[*table.notices, *notices]), kept
 
 
-def _read_view(cells: Cells, name: str, view: View, notices: list[Notice]) -> pa.Table:
+def _read_view(cells: Cells, name: str, view: View, unit: str | None, notices: list[Notice]) -> pa.Table:
     """Each row gives one entry for each of the view's fields of values."""
     width, fields = max(len(view.label_fields), len(view.value_fields)), view.value_fields
     labels = _labels(cells, name, view, notices)
@@ -71,6 +75,8 @@ def _read_view(cells: Cells, name: str, view: View, notices: list[Notice]) -> pa
     if view.label_key == "role":
         ids = cells.texts(view.id) if view.id else [f"data row {row + 1}" for row in cells.rows]
         columns["id"] = ids * width
+    elif name == "scored_groups":
+        columns["id"] = _units(cells, view, unit, notices) * width
     if view.value_key in ("text", "template"):
         columns["text"] = [text for field in fields for text in cells.texts(field)]
     else:
@@ -82,6 +88,22 @@ def _read_view(cells: Cells, name: str, view: View, notices: list[Notice]) -> pa
         columns["text"] = [names.get(trait, trait) for trait in traits * width]
     size = len(columns["view"])
     return pa.table([columns.get(f.name) or pa.nulls(size, f.type) for f in SCHEMA], schema=SCHEMA)
+
+
+def _units(cells: Cells, view: View, unit: str | None, notices: list[Notice]) -> list[str]:
+    """A number for each row's unit, if one is named or found. A row with a blank is a unit by itself."""
+    table, parts = cells.table, view.parts if isinstance(view, CrossedScores) else [view]
+    if unit is None and len(view.value_fields) == 1 and not view.wide:
+        grouping = Grouping(sensitive=list({cells.names[part.label_fields[0]]: None for part in parts}))
+        grouping, found = with_unit(table, grouping, Predictions(y_pred=cells.names[view.value_fields[0]]))
+        unit = grouping.unit
+        notices += found
+    if unit in (None, NO_UNIT):
+        return []
+    column = table.resolve(str(unit), "`unit`")
+    ids = np.concatenate([unit_ids(batch[0]) for batch in table.batches([column], ids=[column])])[cells.rows]
+    numbers = np.where(ids == BLANK, -1 - np.arange(len(ids)), np.unique(ids, return_inverse=True)[1])
+    return list(map(str, numbers.tolist()))
 
 
 def _numbers(cells: Cells, name: str, view: View, field: str) -> list[float | None]:
@@ -189,7 +211,8 @@ def _arguments(name: str, view: View, entries: pa.Table) -> dict[str, Any]:
             require_scores(declared, labels)
             kept = [number is not None for number in numbers]
             blanks = Counter(label for label, has in zip(labels, kept, strict=True) if not has)
-            return _only(kept, grouped | scored, ScoredGroups.columns) | {"blank_scores": blanks}
+            given = grouped | scored | {"units": ids if ids[0] else []}
+            return _only(kept, given, [*ScoredGroups.columns, "units"]) | {"blank_scores": blanks}
     lost = {pair for pair, number in zip(ids, numbers, strict=True) if number is None}
     kept = [pair not in lost for pair in ids]
     return _only(kept, paired | scored, PairedScores.columns) | {"blank_pairs": len(lost)}

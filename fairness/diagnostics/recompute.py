@@ -23,9 +23,11 @@ _COUNTABLE = {"representation", "association_counts", "scored_groups"}
 
 
 def tally(entries: pa.Table) -> pa.Table | None:
-    """How often each entry occurs. None if that would still hold a text, or could single out a row."""
+    """How often each entry occurs. None if that would still hold a text, or could single out a person."""
     views = entries["view"].unique().to_pylist()
     if not _COUNTABLE.issuperset(views) or len(entries["number"].unique()) > MOST_SCORES:
+        return None
+    if entries["id"].null_count < len(entries):
         return None
     keys = entries.column_names
     counted = entries.group_by(keys).aggregate([([], "count_all")]).rename_columns({"count_all": "n"})
@@ -42,7 +44,7 @@ def reread(table: Table, spec: Mapping[str, Any], source: str) -> dict[str, pa.T
     """Every axis's entries from the audited table, for `recompute`. `source` is the name that it had then."""
     found = {}
     for name, axis in build(TableConfig, spec, CONFIG).each_axis().items():
-        entries = read_axis(table, name, axis.views(), axis.where)[0]
+        entries = read_axis(table, name, axis.views(), axis.where, axis.unit)[0]
         found[name] = with_details(entries, {"axis": name, "source": source})
     return found
 

@@ -78,9 +78,13 @@ class RowSample(GroupSample[Statistic]):
         """The compared groups' scores."""
         return [self.scores[name] for name in comparison.n_per_group]
 
+    def independent(self, comparison: Comparison[Statistic]) -> list[Floats]:
+        """Those of them that a test may shuffle."""
+        return self.among(comparison)
+
     def measure(self, comparison: Comparison[Statistic]) -> Statistic:
         samples, settings = self.among(comparison), comparison.settings
-        estimates = self._estimates(samples) if settings.intervals else None
+        estimates = self.estimates(comparison) if settings.intervals else None
         member = Member(self.quantity, np.flatnonzero(comparison.compared), self._means(samples), estimates)
         return Gap([member], settings, ceiling=width(self.limits) / self.unit)
 
@@ -88,7 +92,8 @@ class RowSample(GroupSample[Statistic]):
         # Extended precision, so that equal means do not differ by rounding.
         return np.array([float(own.mean(dtype=np.longdouble)) / self.unit for own in samples])
 
-    def _estimates(self, samples: Sequence[Floats]) -> Estimates | None:
+    def estimates(self, comparison: Comparison[Statistic]) -> Estimates | None:
+        samples = self.among(comparison)
         if self.events:
             return rate_estimates([own.sum() for own in samples], list(map(len, samples)))
         low, high = self.limits or (min(map(np.min, samples)), max(map(np.max, samples)))

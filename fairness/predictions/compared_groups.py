@@ -16,9 +16,9 @@ from fairpipe.fairness.predictions.counting.counts import Counts, Partition
 from fairpipe.fairness.predictions.counting.tally import NO_VALUE
 from fairpipe.fairness.predictions.quantities import DECISION_RATES, Quantities
 from fairpipe.fairness.predictions.quantity import Quantity
-from fairpipe.fairness.stats.design_effects import Holdings, standing_out
+from fairpipe.fairness.stats.design_effects import Holdings, redrawn
 from fairpipe.fairness.stats.estimates import Estimates, Floats, Ints, Mask, z_value
-from fairpipe.fairness.stats.intervals import affordable, chance_contrasts, plainest_gap
+from fairpipe.fairness.stats.intervals import affordable
 
 _T = TypeVar("_T")
 
@@ -268,11 +268,7 @@ class ComparedGroups:
         return outcomes.contrasts(rng, draws)
 
     def _redrawn(self, quantity: Quantity, rng: np.random.Generator) -> Floats:
-        """Under a design rows cannot be shuffled. Equal groups are drawn, of the sizes they are worth."""
-
         def family(z: float) -> list[Estimates]:
             return [quantity.at_mix(mix, at, z) for mix, at in quantity.side_by_side]
 
-        observed = standing_out(lambda z: max(map(plainest_gap, family(z))))
-        equal = [one.levelled() for one in family(max(0.01, observed))]
-        return np.append(observed, chance_contrasts(equal, rng, self._draws(sum(map(len, equal)))))
+        return redrawn(family, rng, self._draws(sum(len(at) for _, at in quantity.side_by_side)))

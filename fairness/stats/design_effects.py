@@ -20,11 +20,13 @@ from fairpipe.fairness.stats.estimates import (
     mean_estimates,
     rate_estimates,
 )
+from fairpipe.fairness.stats.intervals import chance_contrasts, plainest_gap
 from fairpipe.fairness.stats.linearised import Terms, runs
 from fairpipe.fairness.stats.units import Units
 
 MOST_CORRELATED = 512
 """Of more groups that share units, each is given twice its variance, which covers any correlation."""
+_FEW_TRIALS = 10
 _ALL = 1 - 1e-9
 
 Extremes = Callable[[Floats, Any], Floats]
@@ -43,6 +45,22 @@ def standing_out(contrast: Callable[[float], float]) -> float:
         middle = (low + high) / 2
         low, high = (middle, high) if contrast(middle) >= middle else (low, middle)
     return low
+
+
+def redrawn(family: Callable[[float], list[Estimates]], rng: np.random.Generator, draws: int) -> Floats:
+    """The largest gap in standard errors: as observed, then in draws of equal groups of the same worth.
+
+    `family` gives the estimates for intervals of `z` standard errors. Rows in units cannot be shuffled.
+    """
+    observed = standing_out(lambda z: max(map(plainest_gap, family(z))))
+    equal = [one.levelled() for one in family(max(0.01, observed))]
+    by_chance = chance_contrasts(equal, rng, draws)
+    if any(one.trials is not None and one.trials.min() < _FEW_TRIALS for one in equal):
+        # Draws of a few whole trials cannot stray as far as units of unequal size do.
+        smooth = np.sort(chance_contrasts([replace(one, trials=None) for one in equal], rng, draws))
+        order = np.argsort(by_chance, kind="stable")
+        by_chance[order] = np.maximum(by_chance[order], smooth)
+    return np.append(observed, by_chance)
 
 
 class Holdings:

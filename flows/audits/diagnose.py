@@ -7,6 +7,7 @@ from typing import Annotated
 from fairpipe.fairness.checks.recompute import Recomputed, SavedEvidence
 from fairpipe.fairness.core.errors import ConfigError
 from fairpipe.fairness.core.reading import with_reading
+from fairpipe.fairness.core.settings import build
 from fairpipe.fairness.core.version import VERSION
 from fairpipe.fairness.diagnostics.axis_audit import LLMScores, heading
 from fairpipe.fairness.diagnostics.config import LLMSource, TableConfig, load_table_config
@@ -17,7 +18,16 @@ from fairpipe.fairness.diagnostics.scores.llm_scores import read_transcripts
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.storage.store import Artifact
 from fairpipe.flows.audit import ConfigFile
-from fairpipe.flows.options import CONFIG, Bounding, Caching, Located, Publishing, ReadingOptions, Seeded
+from fairpipe.flows.options import (
+    CONFIG,
+    Bounding,
+    Caching,
+    Flag,
+    Located,
+    Publishing,
+    ReadingOptions,
+    Seeded,
+)
 from fairpipe.flows.publishing import PublishedAudit
 from fairpipe.tasks.dataset import Dataset, open_dataset
 from fairpipe.tasks.diagnostics import compute, load_evidence
@@ -27,6 +37,10 @@ from fairpipe.tasks.verdict import gate
 
 class DiagnoseOptions(Located, ReadingOptions, Bounding, Seeded, Publishing, Caching):
     config: Annotated[Path, replace(CONFIG, text="The YAML spec.", names=("--config", "--spec"))]
+    unit: Annotated[
+        str | None,
+        Flag("The column of the person whose scores repeat, or none.", default="one that is found"),
+    ] = None
 
 
 class Diagnose(PublishedAudit[DiagnoseOptions]):
@@ -38,6 +52,8 @@ class Diagnose(PublishedAudit[DiagnoseOptions]):
     def check(self) -> None:
         asked, reading = self.options, self.options.reading()
         spec = load_table_config(asked.config)
+        if asked.unit:
+            spec = build(TableConfig, spec.model_dump(exclude_unset=True) | {"unit": asked.unit}, "")
         if spec.llm and (asked.data is not None or reading):
             option = next(iter(reading), "data")
             raise ConfigError(f"{asked.config} reads an LLM audit, and no table. Leave `{option}` out.")
@@ -87,7 +103,9 @@ class Diagnose(PublishedAudit[DiagnoseOptions]):
                 evidence = source
             else:
                 load = load_evidence.labelled(plan.name)
-                stages.append(evidence := load(source, plan.name, plan.axis.views(), plan.axis.where))
+                stages.append(
+                    evidence := load(source, plan.name, plan.axis.views(), plan.axis.where, plan.axis.unit)
+                )
             # What a backend says, and whether it is there at all, is in no cache key.
             with caching(self.scratch, refresh=asked.recomputes or bool(plan.axis.backends)):
                 stages.append(computed := compute.labelled(plan.name)(evidence, plan))

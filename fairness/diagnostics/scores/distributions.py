@@ -12,6 +12,7 @@ from fairpipe.fairness.groups.comparison import Comparison, compare
 from fairpipe.fairness.groups.replies import ReplyMeans, ReplySample
 from fairpipe.fairness.groups.rows import RowSample, width
 from fairpipe.fairness.groups.sample import OwnStatistic, Statistic
+from fairpipe.fairness.groups.unit_rows import UnitRows
 from fairpipe.fairness.stats.distributions import matched_wasserstein_test, wasserstein, wasserstein_test
 from fairpipe.fairness.stats.estimates import Floats
 from fairpipe.fairness.stats.permutation import PermutationTest
@@ -60,7 +61,7 @@ class RowDistributions(RowSample):
 
     def measure(self, comparison: Comparison[Statistic]) -> OwnStatistic:
         scores = {name: self.scores[name] for name in comparison.n_per_group}
-        shuffle = partial(wasserstein_test, self.among(comparison))
+        shuffle = partial(wasserstein_test, self.independent(comparison))
         return _largest_area(scores, comparison, super().measure(comparison), width(self.limits), shuffle)
 
     def put_back(self, comparison: Comparison[Statistic]) -> list[Statistic]:
@@ -70,6 +71,10 @@ class RowDistributions(RowSample):
     def furthest(self, first: Sequence[Floats], second: Sequence[Floats]) -> float:
         first, second = ([np.sort(own, kind="stable") for own in side] for side in (first, second))
         return max(wasserstein(first[a], second[b]) for a, b in permutations(range(len(first)), 2))
+
+
+class UnitDistributions(RowDistributions, UnitRows):
+    """Rows that come in units."""
 
 
 @dataclass(frozen=True, eq=False)

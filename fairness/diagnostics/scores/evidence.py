@@ -126,6 +126,7 @@ class ScoredGroups(ScoreEvidence):
         scores: Each row's score.
         score_name: What the scores measure.
         score_range: The least and the most that a score can be. It never rescales.
+        units: Each row's person, if people repeat. Intervals, tests and `min_group_size` then count them.
 
     Examples:
         >>> from fairpipe.diagnostics import ScoredGroups
@@ -142,6 +143,7 @@ class ScoredGroups(ScoreEvidence):
     """Names that are groups as they stand. Other spellings merge, and words such as `Unknown` are none."""
     blank_scores: ReadOnly[Count] = {}
     """How many further rows of each group have no score."""
+    units: Ids = ()
 
     @cached_property
     def spellings(self) -> dict[str, str]:
@@ -162,6 +164,16 @@ class ScoredGroups(ScoreEvidence):
         parts = np.split(self.arrays.scores[order], np.bincount(codes).cumsum()[:-1])
         return dict(zip(labels, map(np.sort, parts), strict=True))
 
+    @cached_property
+    def units_by_group(self) -> dict[str, Ints]:
+        """The unit of each score of `by_group`, as a number. It is empty if every row is its own."""
+        if not self.units:
+            return {}
+        labels, codes = self.arrays.labels, self.arrays.codes
+        units = np.unique(np.array(self.units, str), return_inverse=True)[1]
+        parts = np.split(units[np.lexsort((self.arrays.scores, codes))], np.bincount(codes).cumsum()[:-1])
+        return dict(zip(labels, parts, strict=True))
+
     @property
     def support(self) -> tuple[str, ...]:
         return tuple(label for label in self.arrays.labels if label != MISSING)
@@ -169,6 +181,8 @@ class ScoredGroups(ScoreEvidence):
     @model_validator(mode="after")
     def _comparable(self) -> Self:
         self._same_length()
+        if len(self.units) not in (0, len(self.scores)):
+            raise ValueError(f"there are {len(self.units):,} units. Give one for each score.")
         if len(self.support) < 2:
             raise ValueError(f"only {listed(self.support)} has scores. Give those of two or more groups.")
         return self

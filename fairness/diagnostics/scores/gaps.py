@@ -1,6 +1,7 @@
 """The largest gap between two groups' scores: in their means, their event rates and their distributions."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import combinations
 from typing import Any, ClassVar, Literal
 
@@ -14,14 +15,20 @@ from fairpipe.fairness.core.results import Interval, MetricResult, Notice
 from fairpipe.fairness.diagnostics.component import Measured, NoValue
 from fairpipe.fairness.diagnostics.fields import Checked, Count, Label, Number, Provenance
 from fairpipe.fairness.diagnostics.scores.component import ScoreComponent
-from fairpipe.fairness.diagnostics.scores.distributions import ReplyDistributions, RowDistributions, pairwise
+from fairpipe.fairness.diagnostics.scores.distributions import (
+    ReplyDistributions,
+    RowDistributions,
+    UnitDistributions,
+    pairwise,
+)
 from fairpipe.fairness.diagnostics.scores.evidence import ScoredGroups, ScoreEvidence
 from fairpipe.fairness.diagnostics.spec import DatasetAuditSpec
-from fairpipe.fairness.groups.comparison import Comparison, compare
+from fairpipe.fairness.groups.comparison import Comparison, taking_part
 from fairpipe.fairness.groups.replies import ReplyMeans
 from fairpipe.fairness.groups.rows import RowSample
 from fairpipe.fairness.groups.sample import GroupSample
 from fairpipe.fairness.groups.spellings import respelled
+from fairpipe.fairness.groups.unit_rows import UnitRows
 from fairpipe.fairness.stats.estimates import Floats
 
 MOST_GROUPS = 200
@@ -85,11 +92,15 @@ class _GroupGap(ScoreComponent):
         own["details"] |= {"support": list(sizes), "group_counts": sizes, "denominator": "rows"}
         if changed := {label: name for label, name in evidence.spellings.items() if label != name}:
             own["details"]["spellings"] = changed
+        if people := {name: n for name, n in _people(evidence).items() if name in sizes}:
+            own["details"]["group_units"] = people
         if not (large.enough or own.get("degenerate")):
-            least = self.min_group_size
-            largest = sorted(sizes, key=lambda name: -sizes[name])[:2]
-            more = [f"{least - sizes[name]:,} to {listed([name])}" for name in largest if sizes[name] < least]
-            own["degenerate"] = f"{large.shortfall('scores')} Add {' and '.join(more)}."
+            least, have = self.min_group_size, people or sizes
+            largest = sorted(have, key=lambda name: -have[name])[:2]
+            more = [f"{least - have[name]:,} to {listed([name])}" for name in largest if have[name] < least]
+            own["degenerate"] = (
+                f"{large.shortfall('units' if people else 'scores')} Add {' and '.join(more)}."
+            )
         scores = evidence.arrays.scores
         if len(sizes) < len(evidence.by_group):
             scores = np.concatenate([evidence.by_group[name] for name in sizes])
@@ -100,7 +111,9 @@ class _GroupGap(ScoreComponent):
         yield from super().notices(result)
 
     def _comparison(self, evidence: ScoredGroups) -> Comparison[Any]:
-        return compare(self._sample(evidence), self._settings(1 if evidence.replies else self.min_group_size))
+        sample, least = self._sample(evidence), 1 if evidence.replies else self.min_group_size
+        sizes = np.array(list(people.values())) if (people := _people(evidence)) else sample.sizes
+        return Comparison(sample, self._settings(least), taking_part(sample.names, sizes, least))
 
     def _sample(self, evidence: ScoredGroups) -> GroupSample[Any]:
         raise NotImplementedError
@@ -115,6 +128,14 @@ class _GroupGap(ScoreComponent):
         amounts, terms = self._size(evidence, evidence.arrays.scores)[1], self._terms(evidence)
         guards = evidence.replies.guards(self.ci_level, amounts, [values])
         return ReplyMeans(guards, ~np.isnan(values), {self.quantity: values}, limits, terms=terms)
+
+
+def _people(evidence: ScoredGroups) -> dict[str, int]:
+    return {name: len(np.unique(own)) for name, own in evidence.units_by_group.items()}
+
+
+def _rows(evidence: ScoredGroups) -> Callable[..., RowSample]:
+    return partial(UnitRows, units=evidence.units_by_group) if evidence.units else RowSample
 
 
 def _gap_details(comparison: Comparison[Any], of: Literal["mean", "rate"]) -> dict[str, Any]:
@@ -145,7 +166,7 @@ class ScorerMeanGap(_GroupGap):
         if evidence.replies:
             return self._replies(evidence, evidence.replies.scores, evidence.limits)
         blank, terms = evidence.blank_scores, self._terms(evidence)
-        return RowSample(evidence.by_group, self.quantity, evidence.limits, blank, terms=terms)
+        return _rows(evidence)(evidence.by_group, self.quantity, evidence.limits, blank, terms=terms)
 
     def _describe(self, comparison: Comparison[Any]) -> dict[str, Any]:
         return {"details": _gap_details(comparison, "mean")}
@@ -185,7 +206,7 @@ class ScorerRateGap(_GroupGap):
             return self._replies(evidence, happened, (0, 1))
         events = {name: self.transform.events(own) for name, own in evidence.by_group.items()}
         blank, terms = evidence.blank_scores, self._terms(evidence)
-        return RowSample(events, self.quantity, (0, 1), blank, events=True, terms=terms)
+        return _rows(evidence)(events, self.quantity, (0, 1), blank, events=True, terms=terms)
 
     def _describe(self, comparison: Comparison[Any]) -> dict[str, Any]:
         rule, details, sizes = self.transform, _gap_details(comparison, "rate"), comparison.n_per_group
@@ -215,4 +236,6 @@ class ScorerWasserstein1Gap(_GroupGap):
         if evidence.replies:
             means = self._replies(evidence, evidence.replies.scores, evidence.limits)
             return ReplyDistributions(means.guards, means.scored, means, terms=terms)
-        return RowDistributions(scores, self.quantity, evidence.limits, evidence.blank_scores, terms=terms)
+        units = evidence.units_by_group
+        rows = partial(UnitDistributions, units=units) if units else RowDistributions
+        return rows(scores, self.quantity, evidence.limits, evidence.blank_scores, terms=terms)

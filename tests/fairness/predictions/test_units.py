@@ -1,5 +1,6 @@
 """Counting under a sampling design, against sums over the rows themselves."""
 
+import json
 from collections import Counter
 
 import numpy as np
@@ -7,12 +8,13 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from fairpipe.fairness.core.config import Grouping, Predictions
+from fairpipe.fairness.core.config import Grouping, Measurement, Predictions
 from fairpipe.fairness.core.errors import FairpipeError
 from fairpipe.fairness.data.table import open_table
 from fairpipe.fairness.predictions.counting.stream import count
 from fairpipe.fairness.predictions.designs import patterns
 from fairpipe.fairness.predictions.designs.unit_ids import BLANK, unit_ids
+from fairpipe.fairness.predictions.measure import measure
 
 SURVEY = {"unit": "who", "survey_weight": "w", "survey_strata": "region"}
 
@@ -95,6 +97,18 @@ def test_a_filter_picks_a_domain_of_the_survey(design):
     counts = counted(frame := survey(), where="who < 20 and region > 0", **design)
     within = (frame.who < 20) & (frame.region > 0)
     assert variance_of(counts, counts.p) == pytest.approx(by_rows(frame, within=within, **design))
+
+
+@pytest.mark.slow
+def test_standard_errors_are_those_of_statsmodels():
+    from statsmodels.formula.api import ols
+
+    frame = survey()
+    fitted = ols("p ~ 0 + g", frame).fit(cov_type="cluster", cov_kwds={"groups": frame.who})
+    # It also corrects for its three coefficients.
+    expected = fitted.bse * np.sqrt((len(frame) - 3) / (len(frame) - 1))
+    groups = json.loads(measure(counted(frame, unit="who"), Measurement()).to_json())["groups"]
+    assert [group["selection_rate_se"] for group in groups] == pytest.approx(list(expected))
 
 
 def test_rows_of_no_weight_are_left_out_but_their_units_count():
