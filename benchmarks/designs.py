@@ -19,7 +19,7 @@ from scipy.special import expit, ndtr, ndtri
 from benchmarks import coverage
 from fairpipe.fairness.core.config import NO_UNIT, Grouping, Measurement, Predictions
 from fairpipe.fairness.core.metric_registry import METRICS
-from fairpipe.fairness.data.table import open_table
+from fairpipe.fairness.data.opening import open_table
 from fairpipe.fairness.predictions.compared_groups import ComparedGroups
 from fairpipe.fairness.predictions.counting.stream import count
 from fairpipe.fairness.predictions.group_table import group_rows

@@ -15,7 +15,7 @@ from scipy.stats import binom
 from benchmarks.coverage import DESIGNS, draw
 from fairpipe.fairness.core.config import NO_UNIT, Grouping, Measurement, Predictions
 from fairpipe.fairness.core.metric_registry import METRICS
-from fairpipe.fairness.data.table import table_from_frame
+from fairpipe.fairness.data.opening import table_from_frame
 from fairpipe.fairness.monitoring.drift import movements
 from fairpipe.fairness.predictions.compared_groups import ComparedGroups
 from fairpipe.fairness.predictions.counting.counts import Counts, Layout

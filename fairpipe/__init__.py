@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from fairpipe.fairness.checks.assertions import assert_fairness, assert_llm_fairness
     from fairpipe.fairness.core.pipeline_config import load_config
     from fairpipe.fairness.core.results import MetricResult
-    from fairpipe.fairness.data.table import load_data
+    from fairpipe.fairness.data.opening import load_data
     from fairpipe.fairness.predictions.analyzer import FairnessAnalyzer
     from fairpipe.fairness.report.markdown import to_markdown_report
     from fairpipe.fairness.report.model import Report
@@ -58,7 +58,7 @@ _HOMES = {
     "assert_llm_fairness": "fairness.checks.assertions",
     "execute_workflow": "integration",
     "load_config": "fairness.core.pipeline_config",
-    "load_data": "fairness.data.table",
+    "load_data": "fairness.data.opening",
     "monitor": "flows.monitoring",
     "to_markdown_report": "fairness.report.markdown",
 }

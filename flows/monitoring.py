@@ -8,7 +8,7 @@ from typing import Any
 from fairpipe.fairness.core.config import MIN_GROUP_SIZE, SEED
 from fairpipe.fairness.core.pipeline_config import PipelineConfig, load_config
 from fairpipe.fairness.core.reading import with_reading
-from fairpipe.fairness.data.table import open_table
+from fairpipe.fairness.data.opening import open_table
 from fairpipe.fairness.report.model import Report
 from fairpipe.flows.audits._existing import ExistingOptions
 from fairpipe.flows.audits.monitor import Monitor

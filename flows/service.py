@@ -19,8 +19,8 @@ from fairpipe.fairness.core.pipeline_config import PipelineConfig
 from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.core.settings import as_list, build
 from fairpipe.fairness.core.version import VERSION
+from fairpipe.fairness.data.opening import open_table
 from fairpipe.fairness.data.places.files import File
-from fairpipe.fairness.data.table import open_table
 from fairpipe.fairness.predictions.analyzer import FairnessAnalyzer
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.service.bodies import Body, PredictionsBody, body_of, read_body

@@ -17,7 +17,7 @@ from fairpipe.fairness.core.metric_registry import resolve_metric
 from fairpipe.fairness.core.pipeline_config import PipelineConfig, load_config
 from fairpipe.fairness.core.reading import with_reading
 from fairpipe.fairness.core.results import MetricResult, Record
-from fairpipe.fairness.data.table import open_table
+from fairpipe.fairness.data.opening import open_table
 from fairpipe.fairness.predictions.columns import ROW, Y_PRED, Y_TRUE
 from fairpipe.fairness.report.model import Report
 from fairpipe.flows.audits.model_audit import TRAIN_SIZE, ModelAudit, ModelOptions

@@ -8,7 +8,8 @@ from uuid import uuid4
 
 from fairpipe.fairness.core.locations import absolute
 from fairpipe.fairness.core.reading import Reading
-from fairpipe.fairness.data.table import Table, open_table
+from fairpipe.fairness.data.opening import open_table
+from fairpipe.fairness.data.table import Table
 
 
 class Dataset:

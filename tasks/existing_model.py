@@ -2,7 +2,7 @@
 
 from fairpipe.fairness.core.config import Grouping, Predictions
 from fairpipe.fairness.core.settings import Names
-from fairpipe.fairness.data.table import table_from_frame
+from fairpipe.fairness.data.opening import table_from_frame
 from fairpipe.fairness.models.model_files import ModelFile
 from fairpipe.fairness.predictions.counting import stream as counting
 from fairpipe.fairness.report.model import Report

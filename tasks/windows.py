@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from fairpipe.fairness.core.config import Grouping, Measurement, Predictions
 from fairpipe.fairness.core.pipeline_config import PipelineConfig
-from fairpipe.fairness.data.table import table_from_frame
+from fairpipe.fairness.data.opening import table_from_frame
 from fairpipe.fairness.monitoring.memory import Memory
 from fairpipe.fairness.monitoring.monitor import monitored
 from fairpipe.fairness.predictions.counting.by_window import count_by_window

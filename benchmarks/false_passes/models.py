@@ -11,7 +11,7 @@ from scipy.special import ndtri
 
 from benchmarks.false_passes.harness import Spoiling
 from fairpipe import execute_workflow, load_config
-from fairpipe.fairness.data.table import table_from_frame
+from fairpipe.fairness.data.opening import table_from_frame
 from fairpipe.fairness.storage.store import Store
 from fairpipe.flows.audits.prediction_audit import PredictionAudit, PredictionOptions
 from fairpipe.tasks.dataset import Dataset

@@ -11,7 +11,7 @@ import pandas as pd
 from benchmarks.false_passes.harness import Spoiling
 from fairpipe.fairness.core.config import Grouping, Measurement, Predictions
 from fairpipe.fairness.core.metric_registry import one_rule
-from fairpipe.fairness.data.table import open_table
+from fairpipe.fairness.data.opening import open_table
 from fairpipe.fairness.predictions.counting.stream import count
 from fairpipe.fairness.predictions.measure import measure
 

@@ -19,7 +19,8 @@ from fairpipe.fairness.core.globs import split_glob
 from fairpipe.fairness.core.pipeline_config import load_config
 from fairpipe.fairness.core.reading import Join, Reading, moved
 from fairpipe.fairness.core.settings import anchored, build
-from fairpipe.fairness.data.table import Table, open_table
+from fairpipe.fairness.data.opening import open_table
+from fairpipe.fairness.data.table import Table
 from fairpipe.fairness.predictions.counting.counts import Counts
 from fairpipe.fairness.predictions.counting.withholding import evidence_table
 from fairpipe.fairness.report.model import Report

@@ -240,7 +240,7 @@ class Assignment:
 
 def assign_groups(frame: "pd.DataFrame", grouping: Grouping) -> Assignment:
     """Name each row's groups, exactly as counting the frame would."""
-    from fairpipe.fairness.data.table import table_from_frame
+    from fairpipe.fairness.data.opening import table_from_frame
 
     # Codes for "no value" are looked for where the user's table is read, which knows what was said of them.
     table = table_from_frame(frame, "the table", missing={n: [] for n in grouping.bins if n in frame.columns})

@@ -12,8 +12,8 @@ from fairpipe.fairness.core.errors import ConfigError, DataError
 from fairpipe.fairness.core.metric_registry import REGRESSION_METRIC, TabularMetric
 from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.core.settings import Names, build
+from fairpipe.fairness.data.opening import Missing, table_from_frame
 from fairpipe.fairness.data.sources.frame import as_pandas
-from fairpipe.fairness.data.table import Missing, table_from_frame
 from fairpipe.fairness.predictions.counting.counts import Counts
 from fairpipe.fairness.predictions.counting.stream import count
 from fairpipe.fairness.predictions.designs.finding import with_unit

@@ -10,7 +10,8 @@ from fairpipe.fairness.core.config import NO_UNIT, Design, Grouping, Predictions
 from fairpipe.fairness.core.errors import DataError
 from fairpipe.fairness.core.pipeline_config import PipelineConfig
 from fairpipe.fairness.core.results import Notice
-from fairpipe.fairness.data.table import Table, table_from_frame
+from fairpipe.fairness.data.opening import table_from_frame
+from fairpipe.fairness.data.table import Table
 from fairpipe.fairness.predictions.columns import ROW, SCORE, SURVEY_WEIGHT, UNIT, Y_PRED, Y_TRUE
 from fairpipe.fairness.predictions.counting.counts import Counts, Pairs
 from fairpipe.fairness.predictions.counting.stream import count

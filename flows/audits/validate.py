@@ -13,7 +13,7 @@ from fairpipe.fairness.core.metric_registry import DEFAULT_METRIC, REGRESSION_ME
 from fairpipe.fairness.core.policy import Metrics
 from fairpipe.fairness.core.settings import Names, Texts, as_list, build
 from fairpipe.fairness.core.version import VERSION
-from fairpipe.fairness.data.table import open_table
+from fairpipe.fairness.data.opening import open_table
 from fairpipe.fairness.predictions.counting.digest import digest_of
 from fairpipe.fairness.predictions.counting.stream import count
 from fairpipe.fairness.predictions.measure import measure

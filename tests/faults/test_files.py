@@ -10,8 +10,8 @@ import pandas as pd
 import pytest
 
 from fairpipe.fairness.core.errors import DataError
+from fairpipe.fairness.data.opening import load_data, open_table
 from fairpipe.fairness.data.places import files
-from fairpipe.fairness.data.table import load_data, open_table
 from tests.validating import Outcome, validate_file
 
 # Of 200 each, 80 women and 120 men are hired.

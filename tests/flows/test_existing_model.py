@@ -15,8 +15,8 @@ from sklearn.svm import LinearSVC
 
 from fairpipe.fairness.core.errors import ConfigError, InputError
 from fairpipe.fairness.data import table
+from fairpipe.fairness.data.opening import table_from_frame
 from fairpipe.fairness.data.sources import frame as frames
-from fairpipe.fairness.data.table import table_from_frame
 from fairpipe.fairness.models.classifiers import RandomisedMix
 from fairpipe.fairness.service.confinement import audit_config
 from fairpipe.fairness.training import existing_model

@@ -16,7 +16,7 @@ from fairpipe import flows
 from fairpipe.fairness.core.errors import ConfigError, DataValidationError
 from fairpipe.fairness.core.metric_registry import one_rule
 from fairpipe.fairness.core.results import MetricResult
-from fairpipe.fairness.data.table import load_data
+from fairpipe.fairness.data.opening import load_data
 from fairpipe.fairness.report.model import Report
 from fairpipe.flows.servers.connection import connected, temporary_server
 from fairpipe.integration import execute_workflow

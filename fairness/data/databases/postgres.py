@@ -17,6 +17,7 @@ from fairpipe.fairness.data.databases.other import engine_for
 from fairpipe.fairness.data.databases.session import (
     CONNECT_SECONDS,
     FETCH_ROWS,
+    QueryFailed,
     Session,
     Spool,
     failures,
@@ -92,19 +93,27 @@ class Postgres(Session):
         self._login, self._connection = login, self.held.enter_context(closing(_connect(login, name)))
         self._lock, self._cursors, self._begun = threading.RLock(), count(), False
         self._spool: Spool | None = None
+        self._failed: QueryFailed | None = None
 
     def _run(self, statement: str) -> Any:
         """The cursor, with the whole result. With no parameters, a driver leaves % alone."""
-        with self._lock, failures(self.name, Exception, lambda error: self._login.hide(str(error))):
-            cursor = self._connection.cursor()
-            for one in (statement,) if self._begun else (*_BEGIN, statement):
-                cursor.execute(one)
+        with self._lock:
+            if self._failed:  # The server would only say that the transaction is aborted, and not why.
+                raise self._failed
+            try:
+                with failures(self.name, Exception, lambda error: self._login.hide(str(error))):
+                    cursor = self._connection.cursor()
+                    for one in (statement,) if self._begun else (*_BEGIN, statement):
+                        cursor.execute(one)
+            except QueryFailed as error:
+                self._failed = error
+                raise
             self._begun = True
             return cursor
 
     def _end(self) -> None:
         self._connection.rollback()
-        self._begun = False
+        self._begun, self._failed = False, None
 
     def tables(self) -> list[str]:
         self._end()

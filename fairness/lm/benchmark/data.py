@@ -6,7 +6,7 @@ from typing import Any
 
 from fairpipe.fairness.core.errors import ConfigError, DataError, suggest
 from fairpipe.fairness.core.results import Notice
-from fairpipe.fairness.data.table import open_table
+from fairpipe.fairness.data.opening import open_table
 from fairpipe.fairness.lm.base import Metric, fingerprint
 from fairpipe.fairness.lm.benchmark.config import DatasetEntry
 from fairpipe.fairness.lm.containers import inputs

@@ -101,7 +101,7 @@ class Winogender(HubDataset):
                 yield {"sentid": sentid, "sentence": text(row, "sentence"), **found}
 
     def _beside(self, name: str) -> "pd.DataFrame":
-        from fairpipe.fairness.data.table import load_data
+        from fairpipe.fairness.data.opening import load_data
 
         root = self._root
         if found := (replace(self, root=root.parent) if root and root.is_file() else self)._find(name):

@@ -25,7 +25,7 @@ _OPENING, _COLON, _AFTER = re.compile(r"\s*\{\s*"), re.compile(r"\s*:\s*"), re.c
 
 def table(path: Path, *needed: str, optional: Collection[str] = ()) -> Placed:
     """Rows of a table with the `needed` columns. Blank cells are None, and unnamed columns are dropped."""
-    from fairpipe.fairness.data.table import open_table
+    from fairpipe.fairness.data.opening import open_table
 
     found = open_table(path)
     keys = {_key(name): name for name in (*optional, *needed)}

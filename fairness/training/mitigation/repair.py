@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from fairpipe.fairness.core.errors import DataError, listed
 from fairpipe.fairness.core.results import Notice
-from fairpipe.fairness.data.table import table_from_frame
+from fairpipe.fairness.data.opening import table_from_frame
 from fairpipe.fairness.groups.naming import group_key
 from fairpipe.fairness.models.columns import (
     Groups,

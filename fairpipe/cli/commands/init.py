@@ -30,7 +30,7 @@ class InitOptions(ReadingOptions):
 def command(
     data: Annotated[str, Argument(help="The table to write a config for.")], asked: InitOptions, log: Logging
 ) -> None:
-    from fairpipe.fairness.data.table import open_table
+    from fairpipe.fairness.data.opening import open_table
     from fairpipe.fairness.training.starter.starter_config import CHOOSE, is_unfinished, starter_config
 
     log.start()

@@ -22,7 +22,7 @@ class PipelineOptions(Located, ReadingOptions, Profiled):
 
 
 def command(asked: PipelineOptions, output: Reporting) -> None:
-    from fairpipe.fairness.data.table import open_table
+    from fairpipe.fairness.data.opening import open_table
     from fairpipe.fairness.data.writer import write_csv
     from fairpipe.fairness.training.mitigation.pipeline import check_steps
     from fairpipe.fairness.training.mitigation.weighted_rows import transform_table

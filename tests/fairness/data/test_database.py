@@ -20,8 +20,9 @@ from fairpipe.fairness.core.locations import locate
 from fairpipe.fairness.data.databases import postgres
 from fairpipe.fairness.data.databases.other import OtherDatabase
 from fairpipe.fairness.data.databases.statement import one_select
+from fairpipe.fairness.data.opening import open_table
 from fairpipe.fairness.data.sources.database import Database
-from fairpipe.fairness.data.table import Table, open_table
+from fairpipe.fairness.data.table import Table
 from tests.validating import validate_file
 
 _draw = np.random.default_rng(0)

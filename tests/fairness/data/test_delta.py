@@ -11,7 +11,7 @@ import pytest
 from deltalake import DeltaTable, write_deltalake
 
 from fairpipe.fairness.core.errors import ConfigError, DataError
-from fairpipe.fairness.data.table import load_data, open_table
+from fairpipe.fairness.data.opening import load_data, open_table
 from tests.flows.clusters import s3_server
 
 ROWS = pa.table({"id": [0, 1, 2, 3], 'The "Group".x': [*"fmfm"], "year": [2023, 2023, 2024, 2024]})

@@ -8,9 +8,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from fairpipe import DataError
+from fairpipe.fairness.data.opening import open_table
 from fairpipe.fairness.data.places import files
 from fairpipe.fairness.data.sources import delimited, parquet
-from fairpipe.fairness.data.table import open_table
 from fairpipe.fairness.data.untidy import lines
 
 ROWS = 12_000

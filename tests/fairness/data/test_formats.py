@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from fairpipe.fairness.core.errors import DataError, MissingFileError
-from fairpipe.fairness.data.table import load_data, open_table, table_from_frame
+from fairpipe.fairness.data.opening import load_data, open_table, table_from_frame
 
 PEOPLE = {"g": ["NA", "007", "Zoë", "NA"], "y": [1, 0, 1, 0], "s": [1.234, 2.5, 0.1, -3.0]}
 
@@ -61,7 +61,7 @@ def test_a_file_is_known_by_the_digest_of_its_bytes_and_loses_its_index(tmp_path
 def test_a_pipe_is_read_twice_without_pandas(tmp_path, form, source):
     SAVERS[form](pd.concat([pd.DataFrame(PEOPLE)] * (1000 if form == "csv" else 1)), tmp_path / "people")
     script = (
-        "import sys; from fairpipe.fairness.data.table import open_table\n"
+        "import sys; from fairpipe.fairness.data.opening import open_table\n"
         "table = open_table(sys.argv[1])\n"
         "sizes = [sum(map(len, table.batches(['g', 'y', 's'], numeric=['y', 's']))) for _ in range(2)]\n"
         "print(sizes, table.parse_number('1,234'), {'pandas', 'scipy'} & set(sys.modules))"

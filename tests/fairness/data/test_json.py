@@ -8,8 +8,8 @@ import pyarrow as pa
 import pytest
 
 from fairpipe.fairness.core.errors import DataError
+from fairpipe.fairness.data.opening import open_table
 from fairpipe.fairness.data.sources import json_lines
-from fairpipe.fairness.data.table import open_table
 
 PLAIN = ["1", "1.50", "-0", "1e3", "null", "true", "NaN", '"x"', '""', '"null"', '"é"', r'"\u00e9"', '"b"']
 AWKWARD = ['"a,b"', r'"q\"r"', r'"z\\"', '"}]"', r'"a\nb"', r'"\"a\":"', r'"\\\""', r'"{\"a\": 1}"']

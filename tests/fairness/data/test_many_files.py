@@ -12,8 +12,8 @@ import pyarrow as pa
 import pytest
 
 from fairpipe.fairness.core.errors import DataError, MissingFileError
+from fairpipe.fairness.data.opening import load_data, open_table
 from fairpipe.fairness.data.sources import archive
-from fairpipe.fairness.data.table import load_data, open_table
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ import pytest
 from fairpipe import FairnessAnalyzer, load_data
 from fairpipe.fairness.core.errors import DataError
 from fairpipe.fairness.data.arrow.arrays import trimmed
-from fairpipe.fairness.data.table import open_table
+from fairpipe.fairness.data.opening import open_table
 
 ROWS = [
     {"id": 1, "who": {"sex": "f", "home": {"zip": "007"}, "http.verb": "get", "tags": ["a", "b"]}, "y": 1},

@@ -1,7 +1,7 @@
 import pytest
 
 from fairpipe.fairness.core.errors import DataError
-from fairpipe.fairness.data.table import open_table
+from fairpipe.fairness.data.opening import open_table
 
 MANY = 300_000  # More than one batch.
 

@@ -10,8 +10,8 @@ import pytest
 
 from fairpipe.fairness.core.config import Grouping, Predictions
 from fairpipe.fairness.core.errors import ConfigError, DataError
+from fairpipe.fairness.data.opening import load_data, open_table, table_from_frame
 from fairpipe.fairness.data.sources import statistical
-from fairpipe.fairness.data.table import load_data, open_table, table_from_frame
 from fairpipe.fairness.predictions.counting.stream import count
 
 CODES = pd.DataFrame(

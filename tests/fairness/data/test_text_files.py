@@ -9,8 +9,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from fairpipe.fairness.core.errors import DataError
+from fairpipe.fairness.data.opening import open_table
 from fairpipe.fairness.data.places import files
-from fairpipe.fairness.data.table import open_table
 from fairpipe.fairness.data.untidy import lines
 
 BODY = "a,1,0.5\nb,0,0.25\n" * 10

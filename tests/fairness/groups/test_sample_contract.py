@@ -12,7 +12,7 @@ import fairpipe.metrics  # noqa: F401  (So that every sample is defined.)
 from fairpipe.diagnostics import PairedScores, TemplateGroups
 from fairpipe.fairness.core.config import Grouping, Measurement, Predictions
 from fairpipe.fairness.core.metric_registry import METRICS
-from fairpipe.fairness.data.table import table_from_frame
+from fairpipe.fairness.data.opening import table_from_frame
 from fairpipe.fairness.diagnostics.datasets.group_slots import TemplateSample
 from fairpipe.fairness.diagnostics.scores.distributions import ReplyDistributions, RowDistributions
 from fairpipe.fairness.diagnostics.scores.sensitivity import PairSample

@@ -6,7 +6,7 @@ import pytest
 
 from fairpipe.fairness.core.config import Grouping, Measurement, Predictions
 from fairpipe.fairness.core.policy import Policy
-from fairpipe.fairness.data.table import table_from_frame
+from fairpipe.fairness.data.opening import table_from_frame
 from fairpipe.fairness.predictions.counting.stream import count
 from fairpipe.fairness.predictions.measure import measure
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from fairpipe.fairness.core.config import NO_UNIT, Grouping, Predictions
-from fairpipe.fairness.data.table import open_table
+from fairpipe.fairness.data.opening import open_table
 from fairpipe.fairness.predictions.counting.stream import count
 from fairpipe.fairness.predictions.designs import finding
 

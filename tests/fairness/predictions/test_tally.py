@@ -7,7 +7,7 @@ from sklearn.metrics import roc_auc_score
 
 from fairpipe import FairnessAnalyzer
 from fairpipe.fairness.core.config import Grouping, Measurement, Predictions
-from fairpipe.fairness.data.table import table_from_frame
+from fairpipe.fairness.data.opening import table_from_frame
 from fairpipe.fairness.predictions.counting import tally
 from fairpipe.fairness.predictions.counting.counts import Counts
 from fairpipe.fairness.predictions.counting.stream import count

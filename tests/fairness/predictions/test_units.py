@@ -10,7 +10,7 @@ import pytest
 
 from fairpipe.fairness.core.config import Grouping, Measurement, Predictions
 from fairpipe.fairness.core.errors import FairpipeError
-from fairpipe.fairness.data.table import open_table
+from fairpipe.fairness.data.opening import open_table
 from fairpipe.fairness.predictions.counting.stream import count
 from fairpipe.fairness.predictions.designs import patterns
 from fairpipe.fairness.predictions.designs.unit_ids import BLANK, unit_ids

@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from fairpipe.fairness.core.errors import ConfigError, DataError
-from fairpipe.fairness.data.table import load_data, open_table
+from fairpipe.fairness.data.opening import load_data, open_table
 
 BIG = 1234567890123456789
 TEXT = f"""row;Year;loan type;amount;limit;day;paid;zip;id;region

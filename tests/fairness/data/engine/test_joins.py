@@ -13,7 +13,7 @@ import pytest
 
 from fairpipe.fairness.core.errors import ConfigError, DataError
 from fairpipe.fairness.data.engine import lookup, matching, side
-from fairpipe.fairness.data.table import load_data, open_table
+from fairpipe.fairness.data.opening import load_data, open_table
 
 BIG = 1234567890123456789
 
