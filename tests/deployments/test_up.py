@@ -81,10 +81,10 @@ def test_planted_drift_reaches_the_webhook_and_unchanged_data_does_not(world):
     decisions(world.folder / "loans.csv", {"women": 250, "men": 500})
     run = up.run(name)
     assert run["state_name"] == "GateFailed"
-    gate, drift = world.hook.received
-    assert (gate["event"], gate["status"], gate["audit"]) == ("fairpipe.audit.not-passed", "fail", "loans")
-    assert (drift["event"], drift["run_id"]) == ("fairpipe.audit.drifted", run["id"])
-    assert [(one["before"], one["after"]) for one in drift["moved"]] == [pytest.approx((0, 0.25))]
+    (alert,) = world.hook.received
+    assert (alert["event"], alert["status"], alert["audit"]) == ("fairpipe.audit.not-passed", "fail", "loans")
+    assert (alert["events"][1], alert["run_id"]) == ("fairpipe.audit.drifted", run["id"])
+    assert [(one["before"], one["after"]) for one in alert["moved"]] == [pytest.approx((0, 0.25))]
     (event,) = until(lambda: up.events("fairpipe.audit.drifted"))
     assert event["resource"]["prefect.resource.id"] == "fairpipe.audit.loans"
     assert run["id"] in json.dumps(event["related"])
@@ -307,6 +307,8 @@ def test_a_run_that_lacks_its_data_or_is_killed_gives_an_alert(world):
     until(
         lambda: sum(e["resource"]["prefect.resource.name"] == "daily" for e in up.events(alert["event"])) == 2
     )
+    up.run(name)
+    assert [alert["event"] for alert in world.pager.received[2:]] == ["fairpipe.audit.recovered"]
 
 
 @pytest.fixture(scope="module")
