@@ -93,7 +93,7 @@ def test_the_headline_names_the_proven_gap_before_the_widest(validate, cli, tmp_
         error = np.sqrt(0.25 / 5000 + x / n * (1 - x / n) / n)
         assert np.mean(gap["ci"]) == pytest.approx(0.5 - x / n, abs=0.01)
         assert norm.isf(0.025) < np.ptp(gap["ci"]) / 2 / error < norm.isf(0.0025) + 0.3
-        assert f"{100 * gap['ci'][0]:.1f} to {100 * gap['ci'][1]:.1f}" in line.replace("\\", "")
+        assert f"{gap['ci'][0]:.3f} to {gap['ci'][1]:.3f}" in line.replace("\\", "")
 
 
 def test_a_fail_that_chance_could_explain_says_so(validate, cli, tmp_path):
