@@ -10,11 +10,10 @@ from pathlib import Path
 from uuid import uuid4
 
 import numpy as np
-import pyarrow as pa
 
 from fairpipe.fairness.core.progress import progress
 from fairpipe.fairness.core.results import Notice, Record
-from fairpipe.fairness.data.arrow.batches import raw_values
+from fairpipe.fairness.data.arrow.batches import raw_values, table_of
 from fairpipe.fairness.data.arrow.threads import mapped
 from fairpipe.fairness.data.cells.codes import Extremes
 from fairpipe.fairness.data.table import Findings, Table, with_findings
@@ -93,4 +92,4 @@ def _kept(pieces: Mapping[str, Findings[Tallied]]) -> Output:
             extremes={name: found.ends for name, found in extremes.items()},
         ).model_dump(mode="json")
     columns = {str(at): np.concatenate(runs) for at, runs in enumerate(zip(*cells, strict=True))}
-    return Output(pa.table(columns), details=details)
+    return Output(table_of(columns), details=details)

@@ -9,6 +9,7 @@ from fairpipe.fairness.report.blocks import Paragraph
 from fairpipe.fairness.report.judged import allowed, final_results, is_evidence, judged, signs_of_difference
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.report.rows import ChangeRow
+from fairpipe.fairness.report.windows import Alarm
 from fairpipe.fairness.report.wording import (
     cell,
     interval_name,
@@ -68,6 +69,8 @@ def reason(report: Report) -> str:
     if not deciding:
         return report.gate.message.partition("\n")[0]
     rule, result = deciding[0]
+    if rule.reason == "alarm":
+        return _alarmed(report, rule, result)
     if rule.status == "pass" and deciding[1:]:
         return f"All {len(deciding)} rules are met."
     if rule.status == "pass" and is_evidence(result):
@@ -80,10 +83,7 @@ def reason(report: Report) -> str:
         return f"{title(result.metric, result.attribute)}: {why}" if why else named[:1].upper() + named[1:]
     gap = _gaps(result)[0]
     who = _who(report, result, gap) or f"{title(result.metric, result.attribute)}:"
-    said = f"{who} {_how_much(report, result, gap.model_copy(update={'ci': None}), allowed(rule, result))}"
-    if raised := [alarm.window for alarm in report.alarms or () if not alarm.ended]:
-        said += f" An alarm has stood since {raised[0].day} {raised[0]:%b %Y}."
-    return said
+    return f"{who} {_how_much(report, result, gap.model_copy(update={'ci': None}), allowed(rule, result))}"
 
 
 def about_rule(report: Report, rule: RuleResult, result: MetricResult) -> str:
@@ -106,6 +106,8 @@ def _finding(report: Report, result: MetricResult, rule: RuleResult | None = Non
     lead = title(result.metric, result.attribute)
     if result.model and len({r.model for r in final_results(report)}) > 1:
         lead += f", {result.model} model"
+    if rule and rule.reason == "alarm":
+        return Paragraph(_alarmed(report, rule, result), f"{lead}: fail.", "fail")
     if result.status != "ready" and rule and rule.status == "pass":
         said = ["Some true outcomes are missing, so it has no value. Whatever they are, the rule is met."]
     elif result.status != "ready":
@@ -116,24 +118,34 @@ def _finding(report: Report, result: MetricResult, rule: RuleResult | None = Non
         said = [f"It is not evidence. {open_ended[0].message}"]
     else:
         said = list(_measured(report, result, rule))
-    said += _since_when(report, result)
+    said += _pooled(report, result)
     lead += f": {rule.status}." if rule else "."
     return Paragraph(" ".join(filter(None, said)), lead, rule.status if rule else None)
 
 
-def _since_when(report: Report, result: MetricResult) -> list[str]:
-    """Which of a monitor's windows the result is of."""
-    own = [
-        one for one in report.alarms or () if (one.metric, one.attribute) == (result.metric, result.attribute)
-    ]
-    if own and not own[-1].ended:
-        return [f"The alarm was raised on {own[-1].window}, on the evidence since {own[-1].since}."]
-    ended = [f"Its last alarm ended on {own[-1].ended}."] if own else []
+def _alarms_of(report: Report, result: MetricResult) -> list[Alarm]:
+    key = result.metric, result.attribute
+    return [alarm for alarm in report.alarms or () if (alarm.metric, alarm.attribute) == key]
+
+
+def _alarmed(report: Report, rule: RuleResult, result: MetricResult) -> str:
+    """The groups of a standing alarm. The widest pooled gap may be a small group's, and no evidence."""
+    alarm, who = _alarms_of(report, result)[-1], ""
+    if alarm.groups and alarm.quantity:
+        high, low = alarm.groups
+        who = f"{_saying(report, alarm.quantity, low, high)}. "
+    size = cell(alarm.value, 3)
+    size += f" ({interval_name(report)} {cell(alarm.ci, 3)})" if alarm.ci else ""
     return (
-        [f"That pools the windows since {report.provenance['pooled_since']}.", *ended]
-        if report.windows
-        else []
+        f"{who}An alarm has stood since {alarm.window.day} {alarm.window:%b %Y}, on the evidence since "
+        f"{alarm.since}. It was raised at {size}; the policy asks for {limits(allowed(rule, result))}."
     )
+
+
+def _pooled(report: Report, result: MetricResult) -> Iterator[str]:
+    if report.windows:
+        yield f"That pools the windows since {report.provenance['pooled_since']}."
+        yield from (f"The last alarm ended on {alarm.ended}." for alarm in _alarms_of(report, result)[-1:])
 
 
 def _measured(report: Report, result: MetricResult, rule: RuleResult | None) -> Iterator[str]:
@@ -168,12 +180,16 @@ def _who(report: Report, result: MetricResult, gap: GapEnds, widest: str = "") -
     given += f", at the same mix of {about.control}" if about.control else ""
     if gap.lowest_value == gap.highest_value:
         return f"The {words(quantity)} was {low} in every compared group{given}."
+    said = _saying(report, quantity, gap.lowest_group, gap.highest_group)
+    rate = "a rate of " if quantity in RATE_SENTENCES else ""
+    return f"{said}{given}: {rate}{low} against {high}{widest}."
+
+
+def _saying(report: Report, quantity: str, low: str | None, high: str | None) -> str:
     saying = RATE_SENTENCES.get(quantity, "The {what} was lower for {low} than for {high}")
     if report.about.lower_is_better:
         saying = FAVOURED.get(quantity, saying)
-    said = saying.format(what=words(quantity), low=f"“{gap.lowest_group}”", high=f"“{gap.highest_group}”")
-    rate = "a rate of " if quantity in RATE_SENTENCES else ""
-    return f"{said}{given}: {rate}{low} against {high}{widest}."
+    return saying.format(what=words(quantity), low=f"“{low}”", high=f"“{high}”")
 
 
 def _size(report: Report, result: MetricResult, gap: NamedGap, bounds: Sequence[float] = ()) -> str:

@@ -1,6 +1,6 @@
 """The columns of an Arrow batch as NumPy arrays, without the copies and the pandas that Arrow would use."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,18 @@ def raw_values(array: pa.Array) -> NDArray[Any]:
     letter = "f" if pa.types.is_floating(kind) else "u" if pa.types.is_unsigned_integer(kind) else "i"
     dtype = np.dtype(f"{letter}{kind.byte_width}")
     return np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * dtype.itemsize)
+
+
+def arrow(values: NDArray[Any]) -> pa.Array:
+    """Numbers or truth values as an Arrow array."""
+    if values.dtype == bool:
+        return arrow(values.view(np.uint8)).cast(pa.bool_())
+    values = np.ascontiguousarray(values)
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, pa.py_buffer(values)])
+
+
+def table_of(columns: Mapping[str, NDArray[Any]]) -> pa.Table:
+    return pa.Table.from_arrays(list(map(arrow, columns.values())), list(columns))
 
 
 def _filled(values: NDArray[Any], array: pa.Array, fill: float) -> NDArray[Any]:

@@ -5,7 +5,6 @@ DuckDB and Arrow would turn `1.10` into `1.1`, which may be another group.
 
 import json
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,19 +12,13 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from fairpipe.fairness.data.arrow.arrays import strings
+from fairpipe.fairness.data.arrow.batches import arrow
 
 Places = NDArray[np.intp]
 Keys = tuple[str, ...]
 RUN_BYTES = 1 << 20
 """What is best indexed at a time, since it fits a core's cache."""
 _SPACE, _AFTER_VALUE = (np.isin(np.arange(256), list(some)) for some in (b" \t\r\n", b", \t\r\n"))
-
-
-def arrow(values: NDArray[Any]) -> pa.Array:
-    """Numbers or truth values as an Arrow array."""
-    if values.dtype == bool:
-        return arrow(values.view(np.uint8)).cast(pa.bool_())
-    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, pa.py_buffer(values)])
 
 
 def unescaped(cells: pa.Array, among: pa.Array | None = None) -> pa.Array:

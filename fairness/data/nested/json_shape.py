@@ -16,8 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fairpipe.fairness.core.errors import DataError
-from fairpipe.fairness.data.arrow.batches import raw_values
-from fairpipe.fairness.data.nested.json_index import arrow
+from fairpipe.fairness.data.arrow.batches import arrow, raw_values
 
 _STRING = r'"(?:[^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*"'
 NO_STRING = r"-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?|true|false|null|NaN|-?Infinity"

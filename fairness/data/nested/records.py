@@ -22,8 +22,8 @@ from fairpipe.fairness.data.arrow.arrays import (
     is_text,
     strings,
 )
-from fairpipe.fairness.data.arrow.batches import raw_values
-from fairpipe.fairness.data.nested.json_index import RUN_BYTES, JsonIndex, Keys, arrow
+from fairpipe.fairness.data.arrow.batches import arrow, raw_values
+from fairpipe.fairness.data.nested.json_index import RUN_BYTES, JsonIndex, Keys
 from fairpipe.fairness.data.nested.json_shape import ANY_SPACE, Shape, decoder
 
 MOST_FIELDS = 1000

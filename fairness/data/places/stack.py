@@ -143,7 +143,7 @@ class Stack(DataSource):
     def _only(self, member: Member) -> "Stack":
         alone = Stack(self.name, [member])
         alone._keys, alone.schema, alone.value_labels = self._keys, self.schema, self.value_labels
-        alone.aliases = self.aliases
+        alone.aliases, alone._write_numbers_alike = self.aliases, False
         return alone
 
     def place_of(self, row: int, column: str) -> str:
@@ -166,7 +166,7 @@ class Stack(DataSource):
 
     @cached_property
     def _write_numbers_alike(self) -> bool:
-        sources = [member.source for member in self._members]
+        sources = [member.source.holder_of(member.source.names[0]) for member in self._members]
         return len({s.delimiter for s in sources}) == 1 and len(set(map(file_mark, sources)) - {None}) < 2
 
     def _unambiguous(self, values: pa.Array, reader: NumberColumn, row: int) -> pa.Array:

@@ -10,9 +10,10 @@ import pyarrow as pa
 
 from fairpipe.fairness.core.errors import DataError
 from fairpipe.fairness.data.arrow.arrays import binary, search
+from fairpipe.fairness.data.arrow.batches import arrow
 from fairpipe.fairness.data.arrow.distinct import distinct_codes
 from fairpipe.fairness.data.arrow.threads import mapped
-from fairpipe.fairness.data.nested.json_index import RUN_BYTES, JsonIndex, Keys, arrow
+from fairpipe.fairness.data.nested.json_index import RUN_BYTES, JsonIndex, Keys
 from fairpipe.fairness.data.nested.json_layouts import rows_of
 from fairpipe.fairness.data.nested.json_shape import ANY_SPACE, SPACE, Shape, decoder
 from fairpipe.fairness.data.nested.json_template import Template

@@ -8,6 +8,7 @@ from functools import partial
 from itertools import groupby
 
 from fairpipe.fairness.core.errors import DataError, listed
+from fairpipe.fairness.data.places.deferred import Deferred, deferring
 from fairpipe.fairness.data.places.files import PARQUET_MAGIC, File, OnDisk
 from fairpipe.fairness.data.places.listing import Listing, is_named_as_table, partition_of
 from fairpipe.fairness.data.places.small_files import open_together
@@ -62,10 +63,11 @@ def members(files: Mapping[str, File], origin: DataOrigin) -> list[Member]:
         source = open_source(replace(origin, name=file.name, place=None, member=file))
         return source if source.schema else None
 
+    open_later = deferring(open_file)
     found = [
         Member(source, constants, partial(_check_last_row, source))
         for constants, names in groupby(files, partition_of)
-        for source in open_together([files[name] for name in names], open_file)
+        for source in open_together([files[name] for name in names], open_later)
         if source
     ]
     if not found:
@@ -74,7 +76,8 @@ def members(files: Mapping[str, File], origin: DataOrigin) -> list[Member]:
             "Give a table with a header and at least one row."
         )
     first = found[0].source
-    if other := next((one.source for one in found if type(one.source) is not type(first)), None):
+    first = first.twin if isinstance(first, Deferred) else first
+    if other := next((one.source for one in found if type(one.source) not in (type(first), Deferred)), None):
         raise DataError(
             f"{first.name} and {other.name} are in different formats, so they may hold the same rows. "
             "Name the files of one format, as with a pattern such as '*.csv'."

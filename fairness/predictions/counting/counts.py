@@ -9,7 +9,7 @@ from pydantic import Field
 
 from fairpipe.fairness.core.config import Design
 from fairpipe.fairness.core.results import Doubt, Notice, Record
-from fairpipe.fairness.data.arrow.batches import Ints
+from fairpipe.fairness.data.arrow.batches import Ints, raw_values, table_of
 from fairpipe.fairness.groups.naming import MAX_GROUPS, MISSING, too_many_groups
 from fairpipe.fairness.predictions.counting.tally import NO_VALUE, cell_ids, fold
 from fairpipe.fairness.stats.estimates import Floats, Mask
@@ -193,7 +193,7 @@ class Counts:
 
     def to_arrow(self) -> pa.Table:
         columns = {f"group_{place}": codes for place, codes in enumerate(self.groups)}
-        table = pa.table(columns | {field: getattr(self, field) for field in self._fields})
+        table = table_of(columns | {field: getattr(self, field) for field in self._fields})
         if self.units:
             # A list for each cell, of the units that hold it.
             units = self.units[np.argsort(self.units.cell, kind="stable")]
@@ -207,9 +207,9 @@ class Counts:
     @classmethod
     def from_arrow(cls, table: pa.Table) -> Self:
         layout = Layout.model_validate_json(table.schema.metadata[_METADATA_KEY])
-        groups = tuple(table[f"group_{place}"].to_numpy() for place in range(len(layout.attributes)))
+        groups = tuple(_values(table, f"group_{place}") for place in range(len(layout.attributes)))
         columns: Any = {
-            field: table[field].to_numpy() for field in (*_FIELDS, *_OPTIONAL) if field in table.column_names
+            field: _values(table, field) for field in (*_FIELDS, *_OPTIONAL) if field in table.column_names
         }
         if "unit_pattern" in table.column_names:
             lists = {field: table[f"unit_{field}"].combine_chunks() for field in _OF_UNITS}
@@ -218,6 +218,10 @@ class Counts:
                 cell=cell, **{field: own.flatten().to_numpy() for field, own in lists.items()}
             )
         return cls(layout, groups, **columns)
+
+
+def _values(table: pa.Table, column: str) -> Any:
+    return raw_values(table[column].combine_chunks())
 
 
 @dataclass(frozen=True)
