@@ -29,7 +29,7 @@ from fairpipe.fairness.data.nested.json_shape import ANY_SPACE, Shape, decoder
 MOST_FIELDS = 1000
 """A record with more keys than this is a lookup table, whose keys are data."""
 OBJECT = r"""^\s*\{\s*["'}]"""
-_LIST = r"""^\s*\[\s*(?:["'{\[\]]|[-\w.]+\s*(?:\]|,[^,]*,))"""
+_LIST = r"""^\s*\[\s*(?:["'{\[\]]|[-\w.]+\s*(?:\]\s*$|,[^,]*,))"""
 """Not a pair such as `[18, 25]`, which is how an age band is written."""
 _ITEM = re.compile(r"0|[1-9][0-9]{0,8}")
 
