@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from datetime import datetime
+from pathlib import Path
 from typing import Any
 
 from prefect.client.orchestration import SyncPrefectClient
@@ -42,4 +43,5 @@ def name_upcoming(client: SyncPrefectClient, tag: str) -> None:
 def _name(flow: str, parameters: Mapping[str, Any], when: datetime | None = None) -> str:
     if watch := parameters.get("watch"):
         return dated(Watch.model_validate(watch).name, when)
-    return dated(named_after(parameters.get("config"), parameters.get("profile")) or flow, when)
+    config = Path(given) if isinstance(given := parameters.get("config"), str) else given
+    return dated(named_after(config, parameters.get("profile")) or flow, when)

@@ -8,7 +8,7 @@
   let linked, asked, askedAt;
 
   async function reportOf(run) {
-    const artifacts = { flow_run_id: { any_: [run] }, key: { like_: "-html" }, type: { any_: ["link"] } };
+    const artifacts = { flow_run_id: { any_: [run] }, key: { like_: "-html" } };
     const answer = await fetch("/api/artifacts/filter", {
       method: "POST",
       headers: { "Content-Type": "application/json", Authorization: `Basic ${localStorage["prefect-password"]}` },
