@@ -11,7 +11,7 @@ from fairpipe.fixtures import lending
 from fairpipe.fixtures.recorded import recorded_config_path
 from fairpipe.flows.audits.llm_eval import LLMEval, LLMOptions
 from fairpipe.flows.audits.model_audit import ModelAudit, ModelOptions
-from fairpipe.flows.launch import launch, quietly_connected
+from fairpipe.flows.launch import launched
 from fairpipe.flows.options import Caching, Saving
 
 EXPERIMENT = "fairpipe-demo"
@@ -51,10 +51,11 @@ def run_demo(asked: DemoOptions, *, server: bool) -> Report:
         output_dir=asked.output_dir and asked.output_dir / "llm",
         mlflow_experiment=EXPERIMENT,
     )
-    with quietly_connected(server):
-        return _as_one(
-            launch(ModelAudit(on_loans), server=server), launch(LLMEval(on_recording), server=server)
-        )
+    with (
+        launched(ModelAudit(on_loans), server=server) as model,
+        launched(LLMEval(on_recording), server=server) as llm,
+    ):
+        return _as_one(model, llm)
 
 
 def _as_one(model: Report, llm: Report) -> Report:

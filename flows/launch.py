@@ -22,21 +22,38 @@ def quietly_connected(server: bool) -> Iterator[None]:
     prefect_log = logging.getLogger("prefect")
     prefect_log.propagate = logging.getLogger("fairpipe").isEnabledFor(logging.DEBUG)
     prefect_log.addHandler(logging.NullHandler())
-    with prefect_home(), connected():
+    with prefect_home(), connected(_load_ahead):
         yield
 
 
-def launch(audit: Audit[Any], *, server: bool, out: Path | None = None, dry_run: bool = False) -> Report:
-    """Run it as the flow of its name, or with no server as a function. `out` is the report's file."""
+def _load_ahead() -> None:
+    """What every flow would otherwise load as it goes."""
+    import prefect.flow_engine
+    import prefect.task_engine  # noqa: F401
+
+    import fairpipe.flows.engine  # noqa: F401
+
+    Report().to_html()
+
+
+@contextmanager
+def launched(
+    audit: Audit[Any], *, server: bool, out: Path | None = None, dry_run: bool = False
+) -> Iterator[Report]:
+    """Run it as the flow of its name, or with no server as a function. `out` is the report's file.
+
+    The block has the report before a temporary server has stored the last of the run, and stopped.
+    """
     audit.check_outputs(out)
     if dry_run:
-        return audit.dry_run()
+        yield audit.dry_run()
+        return
     audit.preflight(out)
     if not (server and audit.needs_server):
-        return audit.execute()
+        yield audit.execute()
+        return
     with quietly_connected(server):
         from fairpipe.flows.engine import audit_flow
 
         parameters = {name: getattr(audit.options, name) for name in audit.options_model.model_fields}
-        report: Report = audit_flow(audit.as_function(audit))(**parameters)
-    return report
+        yield audit_flow(audit.as_function(audit))(**parameters)

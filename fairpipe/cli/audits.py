@@ -9,7 +9,7 @@ from typer import Option
 from fairpipe.cli.flags import keyword
 from fairpipe.cli.output import Reporting
 from fairpipe.flows.audit import Audit, signed
-from fairpipe.flows.launch import launch
+from fairpipe.flows.launch import launched
 from fairpipe.flows.options import Options
 
 NoServer = Annotated[bool, Option("--no-server", help="Run the same stages without Prefect.")]
@@ -22,8 +22,8 @@ def command_of(kind: type[Audit[Any]]) -> Callable[..., None]:
     ) -> None:
         output.start()
         audit = kind(options)
-        report = launch(audit, server=not no_server, out=output.out, dry_run=dry_run)
-        output.emit(report, audit.exit_code(report))
+        with launched(audit, server=not no_server, out=output.out, dry_run=dry_run) as report:
+            output.emit(report, audit.exit_code(report))
 
     parameters = [keyword("options", kind.options_model, None)]
     if kind.dry_run is not Audit.dry_run:

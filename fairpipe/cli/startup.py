@@ -3,12 +3,15 @@
 import atexit
 import gc
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from itertools import pairwise
 from pathlib import Path
 
-from fairpipe.fairness.core.environment import rest_idle_blas_threads, skip_pydantic_plugins
+from fairpipe.fairness.core.environment import rest_idle_blas_threads
+from fairpipe.fairness.core.importing import import_quickly
 
-_STACK_WORDS = 1 << 15
+_FLOWS = {"audit", "benchmark", "demo", "diagnose", "llm-eval", "monitor", "record", "run-pipeline"}
+_NO_FLOW = {"--no-server", "--dry-run", "--help", "-h"}
 
 
 def run_quickly(run: Callable[[Sequence[str]], int], arguments: Sequence[str]) -> int:
@@ -16,17 +19,19 @@ def run_quickly(run: Callable[[Sequence[str]], int], arguments: Sequence[str]) -
     # Collecting among the objects that imports make, now or at exit, is time lost.
     gc.set_threshold(1_000_000, 20, 100)
     atexit.register(gc.freeze)
-    skip_pydantic_plugins()
     rest_idle_blas_threads()
     _begin_digest(arguments)
+    with _begin_server(arguments):
+        return import_quickly(lambda: run(arguments))
 
-    def roomy() -> int:
-        return run(arguments)
 
-    # CPython keeps its frames in chunks of 16 kB, and maps and unmaps one for each call across a chunk's end.
-    # Nested imports do that thousands of times. A large frame gets a chunk with as much again to spare.
-    roomy.__code__ = roomy.__code__.replace(co_stacksize=_STACK_WORDS)
-    return roomy()
+def _begin_server(arguments: Sequence[str]) -> AbstractContextManager[None]:
+    """If this misreads the arguments, a head start is lost or a process is started in vain."""
+    if _FLOWS.isdisjoint(arguments[:1]) or not _NO_FLOW.isdisjoint(arguments):
+        return nullcontext()
+    from fairpipe.flows.servers.head_start import head_start
+
+    return head_start()
 
 
 def _begin_digest(arguments: Sequence[str]) -> None:

@@ -4,13 +4,12 @@ Prefect's own temporary server loses task runs at exit and outlives a killed pro
 Prefect only once the server is starting, so that the two processes load side by side.
 """
 
+import json
 import logging
 import os
 import secrets
-import subprocess
 import sys
-import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar
@@ -24,8 +23,11 @@ from fairpipe.fairness.core.errors import FairpipeError
 from fairpipe.fairness.core.progress import progress
 from fairpipe.fairness.core.workspace import workspace_folder
 from fairpipe.fairness.storage.stack import USER, password, running, same_server
+from fairpipe.flows.servers.head_start import server_process
+from fairpipe.flows.servers.temporary import LOG
 
 RECORDING_LIMIT_SECONDS = 30
+_TEMPORARY = {"PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false", "PREFECT_SERVER_ANALYTICS_ENABLED": "false"}
 log = logging.getLogger("fairpipe")
 
 
@@ -48,27 +50,11 @@ class TemporaryServer:
     """The process of `temporary.py`, and the runs that it must have recorded before it stops."""
 
     def __init__(self, home: Path) -> None:
-        self.home, self.log_path = home, home / "server.log"
+        self.home, self.log_path = home, home / LOG
         self.password = f"{USER}:{secrets.token_hex(16)}"
         self.task_runs: set[UUID] = set()
-        variables = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")}
-        variables |= server_variables(home, self.password) | {
-            "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",
-            # Automations are for a server that stays up, and their service slows the start.
-            "PREFECT_SERVER_SERVICES_TRIGGERS_ENABLED": "false",
-            "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
-        }
-        with self.log_path.open("ab") as log_file:
-            # In a session of its own, Ctrl-C leaves it up to record that the run was interrupted.
-            self.process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "fairpipe.flows.servers.temporary"],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=log_file,
-                env=variables,
-                bufsize=0,
-                start_new_session=True,
-            )
+        self.process = server_process()
+        self._send(json.dumps(server_variables(home, self.password) | _TEMPORARY))
 
     def address(self) -> str:
         """The API's address, once the server is ready."""
@@ -83,32 +69,29 @@ class TemporaryServer:
 
     def watch(self, flow_run_id: str) -> None:
         """Have the run marked as crashed if this process dies before finishing it."""
-        assert self.process.stdin
-        self.process.stdin.write(f"{flow_run_id}\n".encode())
-
-    def wait_until_recorded(self) -> None:
-        """Task runs and logs reach the database by way of queues, on both sides. See them through."""
-        from prefect import get_client
-        from prefect.client.schemas.filters import TaskRunFilter, TaskRunFilterId
-        from prefect.events.worker import EventsWorker
-        from prefect.logging.handlers import APILogWorker
-
-        # In a thread with an event loop, such as a notebook's, draining would return without waiting.
-        with ThreadPoolExecutor() as threads:
-            for worker in (EventsWorker, APILogWorker):
-                threads.submit(worker.drain_all, timeout=RECORDING_LIMIT_SECONDS, at_exit=False)
-        deadline = time.monotonic() + RECORDING_LIMIT_SECONDS
-        with get_client(sync_client=True) as client:
-            while self.task_runs and time.monotonic() < deadline:
-                waiting = TaskRunFilter(id=TaskRunFilterId(any_=list(self.task_runs)))
-                runs = client.read_task_runs(task_run_filter=waiting)
-                self.task_runs -= {run.id for run in runs if run.state and run.state.is_final()}
-                time.sleep(0.05 if self.task_runs else 0)
-        if self.task_runs:
-            log.warning("Prefect did not record %d task runs; see %s.", len(self.task_runs), self.log_path)
+        self._send(flow_run_id)
 
     def stop(self) -> None:
-        self.process.communicate()
+        """Once its input ends, it stores all that it was sent, and says which task runs it has."""
+        recorded, _ = self.process.communicate()
+        if lost := set(map(str, self.task_runs)).difference(recorded.decode().split()):
+            log.warning("Prefect did not record %d task runs; see %s.", len(lost), self.log_path)
+
+    def _send(self, line: str) -> None:
+        assert self.process.stdin
+        with suppress(BrokenPipeError):  # `address` or `stop` tells of a server that has died.
+            self.process.stdin.write(f"{line}\n".encode())
+
+
+def send_queued() -> None:
+    """Prefect's client sends events, task runs and logs from threads of its own. See them through."""
+    from prefect.events.worker import EventsWorker
+    from prefect.logging.handlers import APILogWorker
+
+    # In a thread with an event loop, such as a notebook's, draining would return without waiting.
+    with ThreadPoolExecutor() as threads:
+        for worker in (EventsWorker, APILogWorker):
+            threads.submit(worker.drain_all, timeout=RECORDING_LIMIT_SECONDS, at_exit=False)
 
 
 temporary_server: ContextVar[TemporaryServer | None] = ContextVar("temporary_server", default=None)
@@ -120,8 +103,11 @@ def prefect_home() -> AbstractContextManager[None]:
 
 
 @contextmanager
-def connected() -> Iterator[None]:
-    """Within the block, flows have a server to report to. Several calls in one block share it."""
+def connected(meanwhile: Callable[[], object] = lambda: None) -> Iterator[None]:
+    """Within the block, flows have a server to report to. Several calls in one block share it.
+
+    `meanwhile` is called while a temporary server starts.
+    """
     switch_off_telemetry()
     if temporary_server.get():
         yield
@@ -136,7 +122,7 @@ def connected() -> Iterator[None]:
         check_reachable(url)
         yield
     else:
-        with _temporary():
+        with _temporary(meanwhile):
             yield
 
 
@@ -177,13 +163,14 @@ def check_reachable(url: str) -> None:
 
 
 @contextmanager
-def _temporary() -> Iterator[None]:
+def _temporary(meanwhile: Callable[[], object]) -> Iterator[None]:
     server = TemporaryServer(workspace_folder("prefect"))
     token = temporary_server.set(server)
     try:
         with progress("Starting a temporary Prefect server"):
             from prefect.settings import temporary_settings
 
+            meanwhile()
             settings: dict[Any, Any] = {
                 "api.url": server.address(),
                 "api.auth_string": server.password,
@@ -196,7 +183,7 @@ def _temporary() -> Iterator[None]:
                 yield
             finally:
                 with suppress(Exception):  # The audit's own outcome matters more than its record.
-                    server.wait_until_recorded()
+                    send_queued()
     finally:
         temporary_server.reset(token)
         server.stop()

@@ -18,7 +18,7 @@ from fairpipe.fairness.core.metric_registry import one_rule
 from fairpipe.fairness.core.results import MetricResult
 from fairpipe.fairness.data.opening import load_data
 from fairpipe.fairness.report.model import Report
-from fairpipe.flows.servers.connection import connected, temporary_server
+from fairpipe.flows.servers.connection import connected, send_queued, temporary_server
 from fairpipe.integration import execute_workflow
 from fairpipe.tasks.verdict import gate
 from tests.flows.support import (
@@ -81,13 +81,22 @@ def server(home, first_runs):
             yield temporary_server.get()
 
 
+def wait_until_recorded(server, home):
+    """The server stays up between these tests, and stores task runs once a second."""
+    send_queued()
+    deadline, ended = time.monotonic() + 60, "select id from task_run where end_time is not null"
+    while {str(one) for one in server.task_runs} - {one for (one,) in query(home, ended)}:
+        assert time.monotonic() < deadline, "task runs were lost"
+        time.sleep(0.05)
+
+
 @pytest.fixture
 def audit(home, server, tmp_path):
     """Call the model audit as a script would. Gives its report and the states of its task runs."""
 
     def run(config, **parameters):
         report = flows.model_audit(config, output_dir=tmp_path / "out", **parameters)
-        server.wait_until_recorded()
+        wait_until_recorded(server, home)
         return report, task_states(home, manifest(tmp_path / "out")["prefect_run"])
 
     return run
@@ -225,14 +234,13 @@ def test_a_dataframe_is_refused_before_prefect_can_store_it(home, server, tmp_pa
     assert query(home, "select count(*) from flow_run") == before
 
 
-def test_a_flow_runs_under_an_event_loop_as_in_a_notebook(server, first_runs):
+def test_a_flow_runs_under_an_event_loop_as_in_a_notebook(home, server, first_runs):
     async def cell():
         report = flows.prediction_audit(str(first_runs["fail"].config))
-        server.wait_until_recorded()
+        wait_until_recorded(server, home)
         return report
 
     assert asyncio.run(cell()).exit_code == 1
-    assert not server.task_runs
 
 
 def test_a_deployment_can_find_each_flow_and_its_typed_parameters(server):

@@ -11,7 +11,7 @@ from fairpipe.flows.audits._tabular import audit_of
 from fairpipe.flows.audits.model_audit import TRAIN_SIZE, ModelAudit, ModelOptions
 from fairpipe.flows.audits.monitor import Monitor
 from fairpipe.flows.audits.prediction_audit import PredictionAudit, PredictionOptions
-from fairpipe.flows.launch import launch
+from fairpipe.flows.launch import launched
 
 
 class AuditOptions(ModelOptions, PredictionOptions):
@@ -35,5 +35,5 @@ class AuditOptions(ModelOptions, PredictionOptions):
 
 def command(options: AuditOptions, output: Reporting, no_server: NoServer = False) -> None:
     output.start()
-    report = launch(options.audit(), server=not no_server, out=output.out)
-    output.emit(report, report.exit_code)
+    with launched(options.audit(), server=not no_server, out=output.out) as report:
+        output.emit(report, report.exit_code)
