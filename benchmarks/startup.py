@@ -26,9 +26,9 @@ BEFORE = "a791100"
 ROOT = Path(__file__).resolve().parents[1]
 CASES = {
     "fresh workspace": ((), 1 / 2),
-    "used workspace": (("--no-cache",), 1 / 2),
+    "used workspace": (("--refresh",), 1 / 2),
     "all cached": ((), 1 / 3),
-    "--no-server": (("--no-server", "--no-cache"), 1 / 3),
+    "--no-server": (("--no-server", "--refresh"), 1 / 3),
     "--no-server, all cached": (("--no-server",), 1 / 3),
 }
 """In the order in which they are run in one workspace: each one's flags, and its target."""
