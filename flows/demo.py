@@ -9,8 +9,9 @@ from fairpipe.fairness.core.workspace import workspace
 from fairpipe.fairness.report.model import Report
 from fairpipe.fixtures import lending
 from fairpipe.fixtures.recorded import recorded_config_path
+from fairpipe.flows.audits._tabular_options import ModelOptions
 from fairpipe.flows.audits.llm_eval import LLMEval, LLMOptions
-from fairpipe.flows.audits.model_audit import ModelAudit, ModelOptions
+from fairpipe.flows.audits.model_audit import ModelAudit
 from fairpipe.flows.launch import launched
 from fairpipe.flows.options import Caching, Saving
 

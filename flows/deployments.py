@@ -21,7 +21,7 @@ from fairpipe.fairness.monitoring.declarations import ON_DEMAND, DeployedAudit, 
 from fairpipe.fairness.monitoring.watch import REQUESTED, STALE, resource_id
 from fairpipe.flows import audits
 from fairpipe.flows.audit import Audit
-from fairpipe.flows.audits._tabular import audit_of
+from fairpipe.flows.audits._tabular_options import audit_of
 from fairpipe.flows.audits.llm_eval import LLMEval
 from fairpipe.flows.trials import OUTPUTS
 

@@ -10,7 +10,7 @@ from fairpipe.fairness.core.pipeline_config import PipelineConfig, load_config
 from fairpipe.fairness.core.reading import with_reading
 from fairpipe.fairness.data.opening import open_table
 from fairpipe.fairness.report.model import Report
-from fairpipe.flows.audits._existing import ExistingOptions
+from fairpipe.flows.audits._tabular_options import ExistingOptions
 from fairpipe.flows.audits.monitor import Monitor
 from fairpipe.flows.options import plain_errors
 from fairpipe.tasks.dataset import Dataset

@@ -32,8 +32,9 @@ from fairpipe.fairness.training.mitigation.pipeline import check_steps
 from fairpipe.fairness.training.mitigation.weighted_rows import WEIGHT, transform_table
 from fairpipe.flows import audits
 from fairpipe.flows.audit import Audit
+from fairpipe.flows.audits._tabular_options import ModelOptions
 from fairpipe.flows.audits.llm_eval import LLMEval
-from fairpipe.flows.audits.model_audit import ModelAudit, ModelOptions
+from fairpipe.flows.audits.model_audit import ModelAudit
 from fairpipe.flows.audits.validate import Validate, ValidateOptions
 
 _FIXTURES = Path(fixtures.__file__).resolve().parent

@@ -20,7 +20,8 @@ from fairpipe.fairness.core.results import MetricResult, Record
 from fairpipe.fairness.data.opening import open_table
 from fairpipe.fairness.predictions.columns import ROW, Y_PRED, Y_TRUE
 from fairpipe.fairness.report.model import Report
-from fairpipe.flows.audits.model_audit import TRAIN_SIZE, ModelAudit, ModelOptions
+from fairpipe.flows.audits._tabular_options import TRAIN_SIZE, ModelOptions
+from fairpipe.flows.audits.model_audit import ModelAudit
 from fairpipe.flows.options import plain_errors
 from fairpipe.tasks.dataset import Dataset
 from fairpipe.tasks.model import load_trained

@@ -13,7 +13,8 @@ from benchmarks.false_passes.harness import Spoiling
 from fairpipe import execute_workflow, load_config
 from fairpipe.fairness.data.opening import table_from_frame
 from fairpipe.fairness.storage.store import Store
-from fairpipe.flows.audits.prediction_audit import PredictionAudit, PredictionOptions
+from fairpipe.flows.audits._tabular_options import PredictionOptions
+from fairpipe.flows.audits.prediction_audit import PredictionAudit
 from fairpipe.tasks.dataset import Dataset
 
 PARITY, OPPORTUNITY = "demographic_parity_difference", "equal_opportunity_difference"

@@ -1,7 +1,7 @@
 """What the audit of existing predictions, or of an existing model, shares with their monitor."""
 
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import TypeVar
 
 from fairpipe.fairness.core.config import Grouping, is_model_uri
 from fairpipe.fairness.core.errors import ConfigError
@@ -14,25 +14,17 @@ from fairpipe.fairness.predictions.favourable import ask_about_harm
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.storage.store import Artifact
 from fairpipe.fairness.training.held_out import with_unit_of_model
-from fairpipe.flows.audits._tabular import TabularAudit, TabularOptions
-from fairpipe.flows.options import Flag
+from fairpipe.flows.audits._tabular import TabularAudit
+from fairpipe.flows.audits._tabular_options import (
+    ExistingOptions,
+    unused,
+)
 from fairpipe.tasks.existing_model import count_decisions, predict
 
 _NO_EVIDENCE = "Figures on rows that a model was trained on are no evidence of how it treats new people."
 
 
-class ExistingOptions(TabularOptions):
-    model: Annotated[
-        str | Path | None,
-        Flag("Audit this skops file or MLflow model, and train nothing.", metavar="PATH_OR_URI"),
-    ] = None
-
-
 ExistingT = TypeVar("ExistingT", bound=ExistingOptions)
-
-
-def unused(name: str) -> Notice:
-    return Notice(code="unused_key", message=f"{name} has no effect where nothing is trained.")
 
 
 class ExistingAudit(TabularAudit[ExistingT]):

@@ -1,16 +1,14 @@
 """What the audit of a model that fairpipe trains shares with the audit of existing predictions."""
 
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import TypeVar
 
 from fairpipe.fairness.checks.recompute import Recomputed, SavedEvidence
 from fairpipe.fairness.core.config import Design
 from fairpipe.fairness.core.errors import ConfigError
 from fairpipe.fairness.core.metric_registry import rebounded, tabular_policy
 from fairpipe.fairness.core.pipeline_config import PipelineConfig, load_config
-from fairpipe.fairness.core.policy import Metrics, Thresholds
 from fairpipe.fairness.core.reading import with_reading
-from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.core.settings import build
 from fairpipe.fairness.core.version import VERSION
 from fairpipe.fairness.predictions.counting.counts import Counts
@@ -18,62 +16,14 @@ from fairpipe.fairness.predictions.counting.digest import digest_of
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.storage.store import Artifact, Store
 from fairpipe.flows.audit import ConfigFile
-from fairpipe.flows.options import (
-    CONFIG,
-    Caching,
-    Decisions,
-    DesignOptions,
-    Flag,
-    Gating,
-    Internal,
-    Level,
-    Located,
-    Profiled,
-    Publishing,
-    ReadingOptions,
-    Seeded,
+from fairpipe.flows.audits._tabular_options import (
+    TabularOptions,
+    audit_of,
 )
 from fairpipe.flows.publishing import PublishedAudit
 from fairpipe.tasks.dataset import Dataset, open_dataset
 
-
-class TabularOptions(
-    Located, ReadingOptions, Profiled, DesignOptions, Decisions, Gating, Seeded, Publishing, Caching
-):
-    config: Annotated[Path | PipelineConfig, CONFIG]
-    threshold: Annotated[
-        Thresholds | None,
-        Flag(
-            "A new bound in place of the config's: the most that a gap may be, as 0.05 or 5%; for a ratio or "
-            "an accuracy, the least.",
-            metavar="BOUND",
-        ),
-    ] = None
-    metric: Annotated[
-        Metrics | None,
-        Flag(
-            "What the threshold bounds, such as equal_opportunity_difference. It replaces a config's only "
-            "metric. Of several, it picks the one to change or add, and the others stay.",
-            default="the config's",
-        ),
-    ] = None
-    ci_level: Annotated[
-        Level | None, Flag("The level of every interval.", default="1 less the config's alpha")
-    ] = None
-    notices: Annotated[list[Notice] | None, Internal("Further warnings to put in the report.")] = None
-
-
 TabularT = TypeVar("TabularT", bound=TabularOptions)
-
-
-def audit_of(config: PipelineConfig) -> str:
-    """The name of the audit that a config asks for."""
-    if config.training is None and config.predictions is None:
-        raise ConfigError(
-            "the config does not say what to audit. Add `training: {target_column: NAME}` to train a model, "
-            "or `predictions: {y_pred: NAME}` for existing decisions, or give `model`."
-        )
-    return "model_audit" if config.training else "monitor" if config.time else "prediction_audit"
 
 
 class TabularAudit(PublishedAudit[TabularT]):

@@ -2,9 +2,6 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Annotated
-
-from pydantic import Field
 
 from fairpipe.fairness.core.pipeline_config import UNMITIGATED, Candidate
 from fairpipe.fairness.core.results import Notice
@@ -16,15 +13,16 @@ from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.storage.store import Artifact
 from fairpipe.fairness.training.held_out import with_unit_of_model
 from fairpipe.fairness.training.mitigation.aim import Aim, Tuning, cut_metrics
-from fairpipe.flows.audits._tabular import TabularAudit, TabularOptions
-from fairpipe.flows.options import Flag
+from fairpipe.flows.audits._tabular import TabularAudit
+from fairpipe.flows.audits._tabular_options import (
+    ModelOptions,
+)
 from fairpipe.tasks import comparison
 from fairpipe.tasks import model as stages
 from fairpipe.tasks.metrics import bootstrap_changes, bootstrap_metrics, count_pairs, sweep_cutoffs
 from fairpipe.tasks.stage import side_by_side
 from fairpipe.tasks.verdict import gate
 
-TRAIN_SIZE = 0.8
 NO_MITIGATION = Notice(
     code="no_mitigation",
     message="Nothing mitigates, so the mitigated model is the baseline. Add TunedReweighting to 'pipeline'.",
@@ -34,10 +32,6 @@ STRATA_POOLED = Notice(
     message="The held-out rows are a sample of the survey's units, which leaves strata with one unit or "
     "none. So their intervals pool the strata, and are wider than those of the whole survey.",
 )
-
-
-class ModelOptions(TabularOptions):
-    train_size: Annotated[float, Field(gt=0, lt=1), Flag("The share of rows to train on.")] = TRAIN_SIZE
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,8 @@ from fairpipe.fairness.predictions.counting.counts import Counts
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.storage.evidence import details_of
 from fairpipe.fairness.storage.store import Store
-from fairpipe.flows.audits._existing import ExistingAudit, ExistingOptions
+from fairpipe.flows.audits._existing import ExistingAudit
+from fairpipe.flows.audits._tabular_options import ExistingOptions
 from fairpipe.tasks.windows import count_decided_windows, count_windows, follow_windows
 
 

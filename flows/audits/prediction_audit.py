@@ -1,21 +1,13 @@
 """Measure and gate existing predictions, or an existing model's. The table is streamed."""
 
-from typing import Annotated
-
 from fairpipe.fairness.core.errors import ConfigError
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.training.mitigation.aim import cut_metrics
-from fairpipe.flows.audits._existing import ExistingAudit, ExistingOptions
+from fairpipe.flows.audits._existing import ExistingAudit
+from fairpipe.flows.audits._tabular_options import PredictionOptions
 from fairpipe.flows.cluster import check_cluster, spread_over
-from fairpipe.flows.options import Flag
 from fairpipe.tasks.metrics import bootstrap_metrics, count, sweep_cutoffs
 from fairpipe.tasks.verdict import gate
-
-
-class PredictionOptions(ExistingOptions):
-    dask: Annotated[
-        str | None, Flag("Count Parquet predictions on this Dask scheduler's workers.", metavar="ADDRESS")
-    ] = None
 
 
 class PredictionAudit(ExistingAudit[PredictionOptions]):

@@ -1,36 +1,42 @@
 """Audit a model that fairpipe trains, an existing model, or existing predictions, as a Prefect flow."""
 
 from pathlib import Path
+from typing import Any
 
 from fairpipe.cli.audits import NoServer
 from fairpipe.cli.output import Reporting
 from fairpipe.fairness.core.errors import ConfigError
 from fairpipe.fairness.core.pipeline_config import load_config
-from fairpipe.flows.audits._existing import unused
-from fairpipe.flows.audits._tabular import audit_of
-from fairpipe.flows.audits.model_audit import TRAIN_SIZE, ModelAudit, ModelOptions
-from fairpipe.flows.audits.monitor import Monitor
-from fairpipe.flows.audits.prediction_audit import PredictionAudit, PredictionOptions
+from fairpipe.flows import audits
+from fairpipe.flows.audit import Audit
+from fairpipe.flows.audits._tabular_options import (
+    TRAIN_SIZE,
+    ModelOptions,
+    PredictionOptions,
+    audit_of,
+    unused,
+)
 from fairpipe.flows.launch import launched
 
 
 class AuditOptions(ModelOptions, PredictionOptions):
-    def audit(self) -> ModelAudit | PredictionAudit | Monitor:
+    def audit(self) -> Audit[Any]:
         """The one that the config and the options ask for."""
         assert isinstance(self.config, Path)
         config = load_config(self.config, profile=self.profile, model=self.model)
-        if self.model is not None or audit_of(config) != ModelAudit.name:
+        if self.model is not None or audit_of(config) != "model_audit":
             idle = [] if self.train_size == TRAIN_SIZE else [unused("--train-size")]
             if config.time and self.dask is not None:
                 raise ConfigError(
                     "the config has 'time', and a monitor runs on one machine. Leave out `dask`."
                 )
-            return (Monitor if config.time else PredictionAudit)(self.model_copy(update={"notices": idle}))
+            kind = audits.load("monitor" if config.time else "prediction_audit")
+            return kind(self.model_copy(update={"notices": idle}))
         if self.dask is not None:
             raise ConfigError(
                 "`dask` counts existing predictions, and training stays on one machine. Leave it out."
             )
-        return ModelAudit(self)
+        return audits.load("model_audit")(self)
 
 
 def command(options: AuditOptions, output: Reporting, no_server: NoServer = False) -> None:

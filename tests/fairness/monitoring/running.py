@@ -7,7 +7,7 @@ import pandas as pd
 
 from fairpipe import load_config
 from fairpipe.fairness.storage.store import Store
-from fairpipe.flows.audits._existing import ExistingOptions
+from fairpipe.flows.audits._tabular_options import ExistingOptions
 from fairpipe.flows.audits.monitor import Monitor
 
 CONFIG = {"sensitive": "sex", "predictions": {"y_true": "y", "y_pred": "p"}, "time": "at", "unit": "none"}
