@@ -36,7 +36,7 @@ from fairpipe.flows.servers.scheduler import Scheduler, apps
 
 PATIENCE_SECONDS = 0.3
 """How long a page waits for Prefect, before it makes do with Prefect's last answer."""
-POLL_SECONDS = 15
+POLL_SECONDS = 10
 _HEADERS = {
     "Cache-Control": "no-store",
     "Content-Security-Policy": (
@@ -121,10 +121,10 @@ def create_app(scheduler: Scheduler, password: str, others: Apps) -> ASGIApp:
 
 
 def _keep_current(scheduler: Scheduler) -> None:
-    """So that Prefect's last answer is a recent one, and the last reports have been read."""
+    """So that Prefect's last answer is a recent one, and the last reports have been read and drawn."""
     while True:
         try:
-            standings(scheduler.plans().audits, datetime.now(UTC))
+            Site(datetime.now(UTC), Apps()).overview(scheduler.plans())
         except FairpipeError as error:
             logging.getLogger("fairpipe").warning("%s", error)
         time.sleep(POLL_SECONDS)

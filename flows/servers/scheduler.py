@@ -1,6 +1,7 @@
 """What the overview knows of the audits' schedules: the audits file, and Prefect where it answers."""
 
 import logging
+import time
 from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, suppress
@@ -76,9 +77,12 @@ class Scheduler:
         self._asker, self._lock = ThreadPoolExecutor(1), Lock()
         self._asked: Future[Plans] | None = None
         self._known: Plans | None = None
+        self._took = 0.0
 
     def plans(self, patience: float | None = None) -> Plans:
-        """The plans now. If Prefect takes longer than `patience` seconds, they are its last answer."""
+        """The plans now, or Prefect's last answer if it takes, or last took, over `patience` seconds."""
+        if self._known and patience is not None and self._took > patience:
+            return self._known
         with self._lock:
             if self._asked is None or self._asked.done():
                 self._asked = self._submit()
@@ -101,6 +105,12 @@ class Scheduler:
         return self._asker.submit(copy_context().run, self._ask)
 
     def _ask(self) -> Plans:
+        start = time.monotonic()
+        self._known = self._gather()
+        self._took = time.monotonic() - start
+        return self._known
+
+    def _gather(self) -> Plans:
         declared, problems = [], []
         try:
             declared = [*declared_plans(audits_file(self.file)).audits]
@@ -110,14 +120,12 @@ class Scheduler:
             deployed = self._deployed()
         except Exception:
             log.debug("Prefect did not answer.", exc_info=True)
-            self._known = Plans(declared, [*problems, _SILENT])
-            return self._known
+            return Plans(declared, [*problems, _SILENT])
         plans = {plan.name: replace(plan, deployed=False, paused=False) for plan in declared} | deployed
         paused = PausedAudits(names=frozenset(name for name, plan in plans.items() if plan.paused))
         if paused != _last_paused():
             History(ON_DEMAND).keep("paused", paused)
-        self._known = Plans([*plans.values()], problems)
-        return self._known
+        return Plans([*plans.values()], problems)
 
     def _deployed(self) -> dict[str, Plan]:
         # The workspace's own server holds one file's audits, however that file's path is spelled here.

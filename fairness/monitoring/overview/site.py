@@ -27,6 +27,7 @@ from fairpipe.fairness.storage.links import mlflow_run_url, prefect_deployment_u
 
 RUNS_A_PAGE = 50
 _IN_A_SMALL_CHART, _IN_A_LARGE_CHART, _MOST_CHARTS = 45, 1000, 12
+_SMALL_CHARTS: dict[str, tuple[object, str]] = {}
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,17 @@ class Site:
         return {"site": self, "root": "../" * depth or "./", "index": "" if self.token else "index.html"}
 
 
-def _small_chart(one: Standing, history: History) -> Timeline | None:
+def _small_chart(one: Standing, history: History) -> str:
+    """Its markup. It changes only with a run, and drawing hundreds takes most of the page's time."""
+    drawn_for, markup = _SMALL_CHARTS.get(one.plan.name, (None, ""))
+    if drawn_for != (now := (one.last, one.plan.zone)):
+        trend = _recent(one, history)
+        markup = _environment().get_template("trend.html.j2").render(trend=trend) if trend else ""
+        _SMALL_CHARTS[one.plan.name] = now, markup
+    return markup
+
+
+def _recent(one: Standing, history: History) -> Timeline | None:
     """The recent past of the rule that fared worst."""
     if not one.gist.timelines:
         return by_run(one.gaps[0], history, one.plan, _IN_A_SMALL_CHART) if one.gaps else None
