@@ -1,8 +1,10 @@
 """The stages that turn predictions into counts, and counts into metrics with their intervals."""
 
+import json
 from collections.abc import Mapping
 
 import pyarrow as pa
+from pyarrow.json import ParseOptions, read_json
 
 from fairpipe.fairness.core.config import Grouping, Measurement, Predictions
 from fairpipe.fairness.core.settings import Names
@@ -13,6 +15,11 @@ from fairpipe.fairness.storage.store import Artifact, Output
 from fairpipe.fairness.training.held_out import count_jointly
 from fairpipe.tasks.dataset import Dataset
 from fairpipe.tasks.stage import stage
+
+_RESULTS = pa.schema(
+    dict.fromkeys(("metric", "attribute", "model", "status"), pa.string())
+    | {"value": pa.float64(), "ci": pa.list_(pa.float64()), "p_value": pa.float64()}
+)
 
 
 @stage
@@ -70,8 +77,9 @@ def bootstrap_changes(pairs: Artifact, settings: Measurement) -> Output:
 
 def measured(report: Report) -> Output:
     """A stage's output that is its share of the report, with the results as its table."""
-    fields = {"metric", "attribute", "model", "status", "value", "ci", "p_value"}
-    table = pa.Table.from_pylist([result.model_dump(include=fields) for result in report.metrics])
+    # `from_pylist` would import pandas.
+    lines = "".join(f"{json.dumps(one.model_dump(include=set(_RESULTS.names)))}\n" for one in report.metrics)
+    table = read_json(pa.BufferReader(f"{lines}\n".encode()), parse_options=ParseOptions(_RESULTS))
     ready = sum(result.status == "ready" for result in report.metrics)
     return Output(table, f"{ready} of {len(report.metrics)} metrics have a value.", report)
 
