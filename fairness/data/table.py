@@ -2,6 +2,7 @@
 
 import copy
 import hashlib
+import math
 from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cached_property, partial
@@ -28,7 +29,7 @@ from fairpipe.fairness.data.cells.value_labels import ValueLabels
 from fairpipe.fairness.data.names import ColumnNames
 from fairpipe.fairness.data.nested.fields import flattened
 from fairpipe.fairness.data.nested.records import Records, refuse_records
-from fairpipe.fairness.data.source import Column, DataSource, gathered
+from fairpipe.fairness.data.source import Batches, Column, DataSource, gathered
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -38,6 +39,8 @@ Findings = tuple[R, list[Notice], dict[str, Extremes]]
 """A partition's result, with what was noticed in its cells."""
 _MOST_ALIKE = 8
 """The most notices of one kind that partitions add."""
+_FEW_NUMBERS = 10_001
+"""As many as there are probabilities with four decimals."""
 
 
 class Table:
@@ -193,11 +196,22 @@ class Table:
         error, which comes after the last batch. Cells may hold lists and records only if `nested`. Text in
         `ids` is too varied to be worth a dictionary.
         """
+        batches = self._batches(columns, numeric, counts=counts, nested=nested, ids=ids)
+        return self._without_codes(batches, columns, numeric, counts)
+
+    def _without_codes(
+        self,
+        batches: Iterable[pa.RecordBatch],
+        columns: Sequence[str],
+        numeric: Collection[str],
+        counts: Collection[str | None] = (),
+    ) -> Iterator[pa.RecordBatch]:
         measured = {c: self.resolve(c, "The audit") for c in columns if c in numeric and c not in counts}
         extremes = {column: Extremes() for column, name in measured.items() if name not in self._codes.real}
-        for batch in self._batches(columns, numeric, counts=counts, nested=nested, ids=ids):
+        for batch in batches:
+            times = _times(batch) if batch.num_columns > len(columns) else None
             for column, ends in extremes.items():
-                ends.add(batch.column(list(columns).index(column)))
+                ends.add(batch.column(list(columns).index(column)), times)
             yield batch
         found = {measured[column]: ends for column, ends in extremes.items()}
         if self._extremes is None:
@@ -236,26 +250,33 @@ class Table:
     ) -> Iterator[tuple[pa.RecordBatch, Floats | None]]:
         """As `batches`, for a reader to whom order is nothing. Each has how often its rows occur, or None.
 
-        The source groups the rows if it can, but not by ids or numbers, which are many. With a `timezone`,
-        the first column holds times, of which only the day on that clock matters.
+        The source groups the rows if it can: never by ids, and by numbers only if it is a database and they
+        are few. With a `timezone`, the first column holds times, of which only the day on that clock matters.
         """
         names = [self.resolve(name, "The audit") for name in columns]
         positions = [self._names.positions[name][0] for name in names]
         source = self._source
         group = partial(source.distinct_days, timezone=timezone) if timezone else source.distinct_rows
-        if numeric or ids or (runs := group(positions)) is None:
+        by_row = ids or (numeric and (timezone or any(counts) or not self._are_few(numeric)))
+        if by_row or (runs := group(positions)) is None:
             plain = [*ids, columns[0]] if timezone else ids
             batches = self.batches(columns, numeric=numeric, counts=counts, ids=plain)
             yield from ((batch, None) for batch in batches)
             return
-        empty = True
-        for *arrays, times in gathered(runs, most=32):  # Or a progress bar would stand still.
-            self._refuse_nested(names, arrays)
-            batch = pa.RecordBatch.from_arrays(list(map(self._cells, arrays, names)), list(columns))
-            yield batch, raw_values(times.cast(pa.float64()))
-            empty = False
-        if empty and not self._may_be_empty:
-            raise self._no_rows()
+        groups = self._batches(columns, numeric, groups=runs)
+        try:
+            for batch in self._without_codes(groups, columns, numeric):
+                yield batch.select(range(len(columns))), _times(batch)
+        except DataError:
+            self.check_measures(list(numeric))  # Only the rows can tell in which of them a bad cell is.
+            raise
+
+    def _are_few(self, numeric: Collection[str]) -> bool:
+        """Whether a database's first rows show numbers as coarse as ages, points or rounded scores."""
+        if not self.live:
+            return False
+        first = self.head(list(numeric), 3 * _FEW_NUMBERS).values()
+        return math.prod(len(values.unique()) for values in first) <= _FEW_NUMBERS
 
     def _batches(
         self,
@@ -266,7 +287,9 @@ class Table:
         lenient: Collection[str] = (),
         nested: bool = False,
         ids: Collection[str] = (),
+        groups: Batches | None = None,
     ) -> Iterator[pa.RecordBatch]:
+        """Given the source's `groups`, a batch has a last column of how often each of its rows occurs."""
         names = [self.resolve(name, "The audit") for name in columns]
         positions = [self._names.positions[name][0] for name in names]
         self._find_marks(numeric)
@@ -277,14 +300,17 @@ class Table:
         }
         row = self._source.first_row
         plain = {at for at, name in zip(positions, columns, strict=True) if name in numeric or name in ids}
-        for arrays in gathered(self._source.batches(positions, plain)):
+        # Groups are gathered in few runs, or a progress bar would stand still.
+        runs = gathered(groups, most=32) if groups else gathered(self._source.batches(positions, plain))
+        for run in runs:
+            arrays, times = run[: len(names)], run[len(names) :]
             if not nested:
                 self._refuse_nested(names, arrays)
             arrays = list(map(self._cells, arrays, names))
             for i, reader in readers.items():
                 arrays[i] = self._codes.blank(self._numbers(arrays[i], names[i], reader, row), names[i])
             row += len(arrays[0])
-            yield pa.RecordBatch.from_arrays(arrays, names=list(columns))
+            yield pa.RecordBatch.from_arrays([*arrays, *times], [*columns, *[""] * len(times)])
         if row == self._source.first_row and not self._may_be_empty:
             raise self._no_rows()
 
@@ -360,6 +386,10 @@ class Table:
 
     def _no_rows(self) -> DataError:
         return DataError(f"{self.name} has no rows of data. Give a table with a header and at least one row.")
+
+
+def _times(batch: pa.RecordBatch) -> Floats:
+    return raw_values(batch.columns[-1].cast(pa.float64()))
 
 
 def with_findings(function: Callable[[Table], R], piece: Table) -> Findings[R]:

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from fairpipe.fairness.core.errors import DataError, listed
 from fairpipe.fairness.data.arrow.arrays import as_text, blank_where, floats, is_text
-from fairpipe.fairness.data.arrow.batches import raw_values
+from fairpipe.fairness.data.arrow.batches import Floats, Ints, floats_of, raw_values
 from fairpipe.fairness.data.cells.numbers import readings
 from fairpipe.fairness.data.names import ColumnNames
 from fairpipe.fairness.data.source import DataSource
@@ -53,14 +53,20 @@ class Extremes:
     def ends(self) -> list[tuple[float, int]]:
         return list(self._rows.items())
 
-    def add(self, values: pa.Array) -> "Extremes":
-        """Take in a run of float64."""
+    def add(self, values: pa.Array, times: Floats | None = None) -> "Extremes":
+        """Take in a run of float64, in which each value stands for one row, or for so many `times`."""
+        if times is not None:
+            finite = np.isfinite(numbers := floats_of(values))
+            distinct, place = np.unique(numbers[finite], return_inverse=True)
+            return self._with_ends(distinct, np.bincount(place, times[finite]).astype(np.int64))
         if not len(values := values.drop_null()):
             return self
         numbers = raw_values(values)
         if len(known := sorted(self._rows)) == 2 * _KEPT:
             numbers = numbers[(numbers <= known[_KEPT - 1]) | (numbers >= known[_KEPT])]
-        distinct, rows = np.unique(numbers[np.isfinite(numbers)], return_counts=True)
+        return self._with_ends(*np.unique(numbers[np.isfinite(numbers)], return_counts=True))
+
+    def _with_ends(self, distinct: Floats, rows: Ints) -> "Extremes":
         ends = np.r_[:_KEPT, -_KEPT:0] if len(distinct) > 2 * _KEPT else slice(None)
         return self._update(Counter(dict(zip(distinct[ends].tolist(), rows[ends].tolist(), strict=True))))
 

@@ -228,6 +228,21 @@ def test_only_counts_cross_the_wire_and_no_lock_is_left(cli, pg, monkeypatch):
     pg.run("drop table loans")
 
 
+def test_coarse_scores_are_grouped_where_they_are(cli, loans, tmp_path, monkeypatch):
+    LOANS.assign(s=(LOANS["s"] > 0.3) * 1 + LOANS["id"] % 7).to_parquet(path := tmp_path / "loans.parquet")
+    options = "--sensitive", "sex", "--y-true", "y", "--score", "s", "--cutoff", "4", "--unit", "none"
+
+    def run(score):
+        query = f"select sex, y, {score} as s from loans"
+        return validate_file(cli, loans.url, "--query", query, *options)
+
+    points = "id % 7 + case when s > 0.3 then 1 else 0 end"
+    assert run("case when id = 9 then 'high' else '1' end").refused("row 10 of column 's'")
+    assert run(f"case when id < 40 then 9999 else {points} end").refused("9999 in 40 rows")
+    monkeypatch.setattr(Database, "batches", lambda *_: pytest.fail("Rows were sent."))
+    assert figures(run(points)) == figures(validate_file(cli, path, *options))
+
+
 def test_a_filter_and_a_join_give_the_files_figures(cli, loans, tmp_path, monkeypatch):
     LOANS.to_parquet(whole := tmp_path / "loans.parquet")
     LOANS.drop(columns="y").to_parquet(half := tmp_path / "half.parquet")
