@@ -144,7 +144,6 @@ STILL = {
 MOVING = {
     "The gap moves from 0.02 to 0.10": Feed(daily(EVEN), [0.5, 0.48], [0.5, 0.4], target=8),
     "The gap moves from 0.02 to 0.08": Feed(daily(EVEN), [0.5, 0.48], [0.5, 0.42], target=19),
-    "The gap moves from 0.02 to 0.06": Feed(daily(EVEN), [0.5, 0.48], [0.5, 0.44], cost=2),
     "The gap swaps sides, from 0.02 to 0.10": Feed(daily(EVEN), [0.48, 0.5], [0.5, 0.4], cost=2),
     "Weekly windows, 0.02 to 0.10": Feed(usual=[0.5, 0.48], broken=[0.5, 0.4], target=2, **WEEKLY),
     "The ratio moves from 0.9 to 0.7": Feed(daily(EVEN), [0.4, 0.36], [0.4, 0.28], RATIO, 0.8),

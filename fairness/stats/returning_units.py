@@ -21,7 +21,7 @@ def trailing(table: Floats, span: int | Ints) -> Floats:
     sums = np.cumsum(np.r_[np.zeros_like(table[:1]), table], axis=0)
     spans = np.reshape(span, np.shape(span) + (1,) * (table.ndim - np.ndim(span)))
     first = np.maximum(0, np.arange(1, len(sums)).reshape(-1, *[1] * (table.ndim - 1)) - spans)
-    return sums[1:] - np.take_along_axis(sums, first, axis=0)
+    return np.asarray(sums[1:] - np.take_along_axis(sums, first, axis=0))
 
 
 @dataclass

@@ -52,7 +52,7 @@ class Leads:
 
     def opposite(self, margin: float, usable: Mask) -> Self:
         """The claim that the excess is under `margin`, in the `usable` windows."""
-        stake = ((self.stake > 0) & usable[:, None]) * 1.0
+        stake = ((self.stake > 0) & usable[:, None]).astype(float)
         return replace(self, excess=margin - self.excess, fall=self.rise, rise=self.fall, stake=stake)
 
     @property
@@ -151,7 +151,7 @@ def _totals(leads: Leads) -> Floats:
 def _mixed(logs: Floats) -> Floats:
     """The log of the mean over the bets, the last axis."""
     top = np.maximum(logs.max(axis=-1), -1e300)
-    return top + _log(np.exp(logs - top[..., None] + _LOG_SHARES).sum(axis=-1))
+    return np.asarray(top + _log(np.exp(logs - top[..., None] + _LOG_SHARES).sum(axis=-1)))
 
 
 def _log(amounts: Floats) -> Floats:

@@ -84,7 +84,7 @@ class Check:
             return bounds
         sums = self.family[0].sums.over((1, 2))
         usual = divide(trailing(sums.wx, LATELY), trailing(sums.w, LATELY), 0.0)
-        return bounds * np.where(sums.rows >= 100, divide(sums.wx, sums.w), usual)[:, 0]
+        return np.asarray(bounds * np.where(sums.rows >= 100, divide(sums.wx, sums.w), usual)[:, 0])
 
     @cached_property
     def _terms(self) -> tuple[Floats | float, float, Floats | float]:
@@ -94,8 +94,8 @@ class Check:
 
     def mixes(self, series: Series) -> Floats:
         """By window, the weight of each stratum. Balanced accuracy's strata are the classes so far."""
-        mass = series.sums.w[:, known(self.groups.partition.names)].sum(axis=1)
-        return (np.cumsum(mass, axis=0) > 0) * 1.0 if self.metric.name == "balanced_accuracy" else mass
+        mass: Floats = series.sums.w[:, known(self.groups.partition.names)].sum(axis=1)
+        return np.sign(np.cumsum(mass, axis=0)) if self.metric.name == "balanced_accuracy" else mass
 
     def _side_by_side(self, series: Series) -> tuple[Means, Means, Mask]:
         """By window and pair: the two groups on the strata that they share, and whether there are any."""

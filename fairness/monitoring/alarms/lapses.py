@@ -31,7 +31,7 @@ def telling(counts: Counts, window: Ints, windows: int) -> Mask:
         (np.arange(windows), table.argmax(axis=1)),
     )
     others = 1 - divide(so_far[own], so_far.sum(axis=1), 1.0)
-    return (table[own] < rows) | (rows * others < 3)
+    return np.asarray((table[own] < rows) | (rows * others < 3))
 
 
 def lapses(counts: Counts, window: Ints, starts: Sequence[date], attribute: str | None) -> Iterator[Doubt]:

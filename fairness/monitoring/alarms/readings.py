@@ -71,7 +71,8 @@ def _by_group(check: Check, series: Series, spans: Ints, compared: Mask, z: Floa
     trials = divide(1, (per**2 * sums.ww).sum(axis=2) * effect)
     if series.is_rate:
         estimates = rate_estimates((value.clip(0, 1) * trials).ravel(), trials.ravel())
-        ends = np.reshape(estimates.interval(np.broadcast_to(z, value.shape).ravel()), (2, *value.shape))
+        reach: Any = np.broadcast_to(z, value.shape).ravel()
+        ends = np.reshape(estimates.interval(reach), (2, *value.shape))
         return np.array([value, *ends])
     arm = z * np.sqrt(effect * (per**2 * sums.squares(divide(sums.wx, sums.w, 0.0))).sum(axis=2))
     return np.array([value, value - arm, value + arm])

@@ -138,8 +138,8 @@ class Windowed:
         """What each cell's mass is multiplied by."""
         if name == "selection_rate":
             return np.ones(len(self.window))
-        usable = self.labels_in[self.window] & (self.counts.y >= 0)
-        return usable * (self._standing_for if filled and QUANTITIES[name].decision is None else 1.0)
+        usable = (self.labels_in[self.window] & (self.counts.y >= 0)).astype(float)
+        return usable * self._standing_for if filled and QUANTITIES[name].decision is None else usable
 
     @cached_property
     def _standing_for(self) -> Floats:
@@ -164,9 +164,11 @@ class Windowed:
         base, success = DECISION_RATES[name](counts.y, counts.p, positive)
         scale = self._scale(name, filled) * (base & (counts.p >= 0))
         if not (counts.layout.classes and QUANTITIES[name].per_class):
-            return self._series(name, scale, success * 1.0, stratum)
+            return self._series(name, scale, success.astype(float), stratum)
         first = self.window[(counts.p == positive) | (counts.y == positive)].min(initial=self.shape[0])
-        return self._series(name, scale, success * 1.0, stratum, counts.layout.classes[positive], first)
+        return self._series(
+            name, scale, success.astype(float), stratum, counts.layout.classes[positive], first
+        )
 
     def _error(self, name: str, filled: bool) -> Series:
         counts = self.counts
@@ -204,9 +206,9 @@ class Windowed:
 
     def _design(self, window: Ints, scale: Floats, residual: Floats) -> ReturningUnits | None:
         counts, group = self.counts, self.partition.codes
-        return counts.units and ReturningUnits(
-            counts.units, self.shape, window, group, counts.n, counts.mass, scale, residual
-        )
+        if counts.units is None:
+            return None
+        return ReturningUnits(counts.units, self.shape, window, group, counts.n, counts.mass, scale, residual)
 
     def _auc(self, filled: bool) -> Series:
         counts, group, (windows, groups) = self.counts, self.partition.codes, self.shape

@@ -138,13 +138,19 @@ class Watcher:
         start = min((one.latest.since for one in broken.values()), default=met)
         report = measure(self._pooled(start), self._settings)
         results = {(result.metric, result.attribute): result for result in report.metrics}
+        starts = []
         for at, check in enumerate(self._checks):
             key = check.rule.metric, check.groups.partition.attribute
-            since = broken[at].latest.since if at in broken else start
+            since = start
+            if episode := last[at]:
+                since = max(start, episode.ended.since) if episode.ended else episode.latest.since
+            starts.append(since)
             results[key] = self._result(check, since, results[key] if since == start else None)
         gate = apply_gate(list(results.values()), self._policy)
         rules = tuple(
-            self._alarmed(rule, self._checks[at], broken[at]) if at in broken else self._quiet(rule, start)
+            self._alarmed(rule, self._checks[at], broken[at])
+            if at in broken
+            else self._quiet(rule, starts[at])
             for at, rule in enumerate(gate.rules)
         )
         found = {
