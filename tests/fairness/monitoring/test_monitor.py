@@ -2,6 +2,7 @@
 
 import json
 from datetime import UTC, date, datetime, timedelta
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -203,3 +204,14 @@ def test_a_thousand_windows_read_as_shortly_as_twenty():
     lead = many.to_markdown().split("\n\n")[2]
     assert all(part in lead for part in ("“f”", "“m”", f"since {many.alarms[0].since}"))
     assert "1,000 days" in many.to_html()
+
+
+@pytest.mark.slow
+def test_an_existing_model_is_followed_by_its_own_decisions():
+    samples = Path(__file__).parents[2] / "contract/samples/models-1"
+    rows, model = pd.read_csv(samples / "applicants.csv"), {"model": str(samples / "thresholds.skops")}
+    rows["at"] = np.resize(["03/02/2024", "13/02/2024"], len(rows))
+    report = watch(rows, sensitive="gender", predictions=model)
+    assert sizes(report) == by_day(pd.to_datetime(rows["at"], dayfirst=True))
+    first = watch(rows[::2], sensitive="gender", predictions=model, date_format="dmy")
+    assert report.windows[0].metrics[0].value == pytest.approx(first.metrics[0].value)
