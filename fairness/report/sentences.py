@@ -69,7 +69,7 @@ def reason(report: Report) -> str:
     if not deciding:
         return report.gate.message.partition("\n")[0]
     rule, result = deciding[0]
-    if rule.reason == "alarm":
+    if _stands(report, result):
         return _alarmed(report, rule, result)
     if rule.status == "pass" and deciding[1:]:
         return f"All {len(deciding)} rules are met."
@@ -106,7 +106,7 @@ def _finding(report: Report, result: MetricResult, rule: RuleResult | None = Non
     lead = title(result.metric, result.attribute)
     if result.model and len({r.model for r in final_results(report)}) > 1:
         lead += f", {result.model} model"
-    if rule and rule.reason == "alarm":
+    if rule and _stands(report, result):
         return Paragraph(_alarmed(report, rule, result), f"{lead}: fail.", "fail")
     if result.status != "ready" and rule and rule.status == "pass":
         said = ["Some true outcomes are missing, so it has no value. Whatever they are, the rule is met."]
@@ -128,6 +128,10 @@ def _alarms_of(report: Report, result: MetricResult) -> list[Alarm]:
     return [alarm for alarm in report.alarms or () if (alarm.metric, alarm.attribute) == key]
 
 
+def _stands(report: Report, result: MetricResult) -> bool:
+    return any(alarm.ended is None for alarm in _alarms_of(report, result))
+
+
 def _alarmed(report: Report, rule: RuleResult, result: MetricResult) -> str:
     """The groups of a standing alarm. The widest pooled gap may be a small group's, and no evidence."""
     alarm, who = _alarms_of(report, result)[-1], ""
@@ -137,7 +141,7 @@ def _alarmed(report: Report, rule: RuleResult, result: MetricResult) -> str:
     size = cell(alarm.value, 3)
     size += f" ({interval_name(report)} {cell(alarm.ci, 3)})" if alarm.ci else ""
     return (
-        f"{who}An alarm has stood since {alarm.window.day} {alarm.window:%b %Y}, on the evidence since "
+        f"{who}An alarm has stood since {alarm.window}, on the evidence since "
         f"{alarm.since}. It was raised at {size}; the policy asks for {limits(allowed(rule, result))}."
     )
 

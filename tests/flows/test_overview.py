@@ -147,7 +147,7 @@ def test_a_monitor_shows_its_windows_and_its_own_alarms(client, scheduler):
     )
     assert "10 days, 2026-01-01 to 2026-01-10" in client.get("/").text
     page = client.get("/audits/live/")
-    assert "An alarm has stood since 6 Jan 2026." in words(page)
+    assert "An alarm has stood since 2026-01-06" in words(page)
     assert "Since 3 Jan 2026 Still stands" in words(page)
     assert "http://127.0.0.1:4200/v2/runs/flow-run/r0" in page.text
     assert "http://127.0.0.1:5000/#/runs/m1" in page.text

@@ -33,5 +33,5 @@ def test_each_window_is_a_step(cli, tmp_path, workspace):
 
 
 def test_a_deployed_config_with_a_time_is_a_monitor(tmp_path):
-    (path := tmp_path / "audits.yml").write_text(f"audits: [{{name: loans, config: {written(tmp_path).name}}}]")
-    assert [_kind_of(audit).name for audit in load_audits(path).audits] == ["monitor"]
+    (path := tmp_path / "audits.yml").write_text(f"audits: {{loans: {{config: {written(tmp_path).name}}}}}")
+    assert [_kind_of(audit).name for audit in load_audits(path).values()] == ["monitor"]
