@@ -1,8 +1,10 @@
 """Running an audit for a command: with or without Prefect, and with nothing of Prefect's on the terminal."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +13,7 @@ from fairpipe.flows.audit import Audit
 
 
 @contextmanager
-def quietly_connected(server: bool) -> Iterator[None]:
+def quietly_connected(server: bool, meanwhile: Callable[[], object] = lambda: None) -> Iterator[None]:
     """The flows launched within the block share one server."""
     if not server:
         yield
@@ -22,18 +24,18 @@ def quietly_connected(server: bool) -> Iterator[None]:
     prefect_log = logging.getLogger("prefect")
     prefect_log.propagate = logging.getLogger("fairpipe").isEnabledFor(logging.DEBUG)
     prefect_log.addHandler(logging.NullHandler())
-    with prefect_home(), connected(_load_ahead):
+    with prefect_home(), connected(meanwhile):
         yield
 
 
-def _load_ahead() -> None:
-    """What every flow would otherwise load as it goes."""
-    import prefect.flow_engine
-    import prefect.task_engine  # noqa: F401
+def _flow_of(audit: Audit[Any]) -> Callable[..., Report]:
+    """Its flow, with all loaded that a run would otherwise load as it goes."""
+    from fairpipe.flows.engine import audit_flow
 
-    import fairpipe.flows.engine  # noqa: F401
-
+    for module in ("prefect.flow_engine", "prefect.task_engine", "fastapi.encoders"):
+        import_module(module)
     Report().to_html()
+    return audit_flow(audit.as_function(audit))
 
 
 @contextmanager
@@ -52,8 +54,6 @@ def launched(
     if not (server and audit.needs_server):
         yield audit.execute()
         return
-    with quietly_connected(server):
-        from fairpipe.flows.engine import audit_flow
-
-        parameters = {name: getattr(audit.options, name) for name in audit.options_model.model_fields}
-        yield audit_flow(audit.as_function(audit))(**parameters)
+    flow = cache(lambda: _flow_of(audit))
+    with quietly_connected(server, meanwhile=flow):
+        yield flow()(**{name: getattr(audit.options, name) for name in audit.options_model.model_fields})

@@ -11,7 +11,7 @@ import secrets
 import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
@@ -24,7 +24,7 @@ from fairpipe.fairness.core.progress import progress
 from fairpipe.fairness.core.workspace import workspace_folder
 from fairpipe.fairness.storage.stack import USER, password, running, same_server
 from fairpipe.flows.servers.head_start import server_process
-from fairpipe.flows.servers.temporary import LOG
+from fairpipe.flows.servers.temporary import LOG, READY
 
 RECORDING_LIMIT_SECONDS = 30
 _TEMPORARY = {"PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false", "PREFECT_SERVER_ANALYTICS_ENABLED": "false"}
@@ -53,15 +53,13 @@ class TemporaryServer:
         self.home, self.log_path = home, home / LOG
         self.password = f"{USER}:{secrets.token_hex(16)}"
         self.task_runs: set[UUID] = set()
-        self.process = server_process()
+        self.process, self.api = server_process()
         self._send(json.dumps(server_variables(home, self.password) | _TEMPORARY))
 
-    def address(self) -> str:
-        """The API's address, once the server is ready."""
+    def wait_until_ready(self) -> None:
         assert self.process.stdout
-        for line in self.process.stdout:
-            if line.startswith(b"http://"):
-                return line.decode().strip()
+        if f"{READY}\n".encode() in self.process.stdout:
+            return
         raise ServerError(
             f"the temporary Prefect server did not start; {self.log_path} says why. "
             f"Delete {self.home} to reset it, or run with --no-server."
@@ -79,7 +77,7 @@ class TemporaryServer:
 
     def _send(self, line: str) -> None:
         assert self.process.stdin
-        with suppress(BrokenPipeError):  # `address` or `stop` tells of a server that has died.
+        with suppress(BrokenPipeError):  # `wait_until_ready` or `stop` tells of a server that has died.
             self.process.stdin.write(f"{line}\n".encode())
 
 
@@ -165,28 +163,28 @@ def check_reachable(url: str) -> None:
 @contextmanager
 def _temporary(meanwhile: Callable[[], object]) -> Iterator[None]:
     server = TemporaryServer(workspace_folder("prefect"))
-    token = temporary_server.set(server)
-    try:
+    with ExitStack() as held:
+        held.callback(server.stop)
+        held.callback(temporary_server.reset, temporary_server.set(server))
         with progress("Starting a temporary Prefect server"):
             from prefect.settings import temporary_settings
 
-            meanwhile()
             settings: dict[Any, Any] = {
-                "api.url": server.address(),
+                "api.url": server.api,
                 "api.auth_string": server.password,
                 "client.csrf_support_enabled": False,
                 "client.server_version_check_enabled": False,
                 "results.local_storage_path": server.home / "storage",
             }
-        with temporary_settings(settings), unproxied():
-            try:
-                yield
-            finally:
-                with suppress(Exception):  # The audit's own outcome matters more than its record.
-                    send_queued()
-    finally:
-        temporary_server.reset(token)
-        server.stop()
+            held.enter_context(temporary_settings(settings))
+            held.enter_context(unproxied())
+            meanwhile()
+            server.wait_until_ready()
+        try:
+            yield
+        finally:
+            with suppress(Exception):  # The audit's own outcome matters more than its record.
+                send_queued()
 
 
 def unproxied() -> AbstractContextManager[None]:

@@ -1,7 +1,7 @@
-"""A temporary Prefect server on the workspace's database, run as a module.
+"""A temporary Prefect server on the workspace's database, run as a module with a listener's descriptor.
 
 Until the first line of its input gives it its settings, as JSON, it only imports, and touches no file. It
-prints its address once it is ready, and lives for as long as its input is open, so it ends with the audit
+says when it is ready, and lives for as long as its input is open, so it ends with the audit
 that started it however that dies. Each further line is the id of a flow run. As it ends, it prints the ids
 of those runs' recorded task runs.
 """
@@ -22,7 +22,7 @@ from uuid import UUID
 from fairpipe.fairness.core.environment import environment
 from fairpipe.fairness.core.importing import import_quickly
 
-LOG = "server.log"
+LOG, READY = "server.log", "ready"
 SHUTDOWN_LIMIT_SECONDS = 20
 _CALLS_LIMIT_SECONDS = 5
 # Prefect reads its settings as it is imported. What it is built on has none.
@@ -56,20 +56,15 @@ async def _serve(ready: threading.Event, flow_run_ids: Future[list[str]]) -> Non
     from fairpipe.flows.servers.run_api import RunAPI, recording
 
     await open_database()
-    api, listener = (
-        RunAPI(os.environ["PREFECT_SERVER_API_AUTH_STRING"]),
-        socket.create_server(("127.0.0.1", 0)),
-    )
-    # Connections inherit this. Without it, each reply's body waits 40 ms for its headers to be acknowledged.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    api = RunAPI(os.environ["PREFECT_SERVER_API_AUTH_STRING"])
     server = uvicorn.Server(uvicorn.Config(api, lifespan="off", log_level="error"))
-    serving = asyncio.create_task(server.serve([listener]))
+    serving = asyncio.create_task(server.serve([socket.socket(fileno=int(sys.argv[1]))]))
     serving.add_done_callback(lambda _: os._exit(1))
     async with recording():
         gc.freeze()
         gc.enable()
         ready.set()
-        print(f"http://127.0.0.1:{listener.getsockname()[1]}/api", flush=True)
+        print(READY, flush=True)
         watched = await asyncio.wrap_future(flow_run_ids)
         if api.calls:
             await asyncio.wait(api.calls, timeout=_CALLS_LIMIT_SECONDS)

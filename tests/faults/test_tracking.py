@@ -112,7 +112,8 @@ def test_the_temporary_server_wants_its_password(workspace):
     (home := workspace / "prefect").mkdir()
     server = TemporaryServer(home)
     try:
-        with httpx.Client(base_url=server.address(), trust_env=False, timeout=120) as api:
+        server.wait_until_ready()
+        with httpx.Client(base_url=server.api, trust_env=False, timeout=120) as api:
             logins = None, ("fairpipe", ""), tuple(server.password.split(":"))
             assert [api.post("/flows/count", auth=auth).status_code for auth in logins] == [401, 401, 200]
     finally:
