@@ -162,7 +162,9 @@ def _measured(report: Report, result: MetricResult, rule: RuleResult | None) -> 
     yield _who(report, result, widest, f", the widest gap among {count} groups" if count > 2 else "")
     yield _how_much(report, result, widest, allowed(rule, result) if rule else None)
     signs = signs_of_difference(result, report) if widest.proven is None else {widest.proven}
-    if signs:
+    if others and not widest.proven:
+        yield "Chance alone could explain that one, but not the first."
+    elif signs:
         yield "It is unclear whether chance could explain it." if len(signs) > 1 else _CHANCE[signs.pop()]
     if others and widest.proven:
         also = (f"“{g.lowest_group}” against “{g.highest_group}”, {_size(report, result, g)}" for g in others)
