@@ -7,9 +7,13 @@ import asyncio
 import hmac
 import logging
 import re
+import sys
 from base64 import b64encode
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
+from importlib import import_module
+from types import ModuleType
+from typing import Any
 
 from fastapi import FastAPI
 from prefect.server.api import admin, artifacts, events, flow_runs, flows, logs
@@ -20,12 +24,31 @@ from prefect.server.utilities.messaging.memory import Consumer, MemoryMessage
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+_SERVER = "prefect.server.api.server"
 _ID = "[0-9a-f-]{36}"
 _OF_A_RUN = re.compile(
     rf"POST /api/(flows/|flow_runs/|flow_runs/{_ID}/set_state|logs/|artifacts/)"
     rf"|GET /api/(admin/storage|flows/{_ID}|flow_runs/{_ID})|PATCH /api/flow_runs/{_ID}"
 )
 _EVENTS, _BATCH, _LAST = "/api/events/in", 500, MemoryMessage(b"", {})
+
+
+class _ServerModule(ModuleType):
+    """Stands in for the module that imports every route, until it is used.
+
+    Each change of a run's state imports it for one function, which is called only after an error.
+    """
+
+    def is_client_retryable_exception(self, error: Exception) -> bool:
+        return bool(self.__getattr__("is_client_retryable_exception")(error))
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        if sys.modules.get(self.__name__) is self:
+            logging.getLogger("fairpipe").warning("Loading the whole API, for %s.", name)
+            del sys.modules[self.__name__]
+        return getattr(import_module(self.__name__), name)
 
 
 class RunAPI:
@@ -36,6 +59,7 @@ class RunAPI:
         self.own = FastAPI()
         self.own.mount("/api", FastAPI(routes=[route for router in routers for route in router.routes]))
         self.authorization = b"Basic " + b64encode(login.encode())
+        self.server = sys.modules.setdefault(_SERVER, _ServerModule(_SERVER))
         self.whole: asyncio.Task[ASGIApp] | None = None
         self.workers = AsyncExitStack()
         self.calls: set[asyncio.Future[None]] = set()
@@ -44,7 +68,7 @@ class RunAPI:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         self.calls.add(call := asyncio.get_running_loop().create_future())
         try:
-            app = self.own if self._is_of_a_run(scope) else await self._whole(scope["path"])
+            app = self.own if self._is_of_a_run(scope) else await self._whole()
             await app(scope, receive, send)
         finally:
             self.calls.remove(call)
@@ -57,12 +81,9 @@ class RunAPI:
         wanted = _OF_A_RUN.fullmatch(f"{scope['method']} {scope['path']}")
         return bool(wanted) and hmac.compare_digest(given, self.authorization)
 
-    async def _whole(self, path: str) -> ASGIApp:
+    async def _whole(self) -> ASGIApp:
         async def start() -> ASGIApp:
-            from prefect.server.api.server import create_app
-
-            logging.getLogger("fairpipe").warning("Starting the whole API for %s", path)
-            app = create_app(ephemeral=True, webserver_only=True)
+            app: FastAPI = self.server.create_app(ephemeral=True, webserver_only=True)
             await self.workers.enter_async_context(app.router.lifespan_context(app))
             return app
 

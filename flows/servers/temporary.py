@@ -62,6 +62,7 @@ async def _serve(ready: threading.Event, flow_run_ids: Future[list[str]]) -> Non
     serving.add_done_callback(lambda _: os._exit(1))
     async with recording():
         gc.freeze()
+        gc.set_threshold(200_000, 20, 100)
         gc.enable()
         ready.set()
         print(READY, flush=True)
