@@ -63,7 +63,7 @@ def publish(report: Report, to: Publication, model: Artifact | None = None) -> D
     name = concluded(flow_run.name if flow_run else dated(report.about.audit_name or to.name), report)
     to, links = replace(to, mlflow_run_name=to.mlflow_run_name or name), dict[str, str]()
     report, mlflow_run = _to_mlflow(
-        report, to, about, saved, lambda *urls: links.update(zip(("mlflow", "html"), urls, strict=False))
+        report, to, about, saved, lambda run, html: links.update(mlflow=run, html=html)
     )
     places = [f"MLflow run {mlflow_run}"] if mlflow_run else []
     if to.output_dir:

@@ -1,5 +1,6 @@
 """Settings, and the one way from a file, YAML text or a mapping to them, with errors that name the key."""
 
+import re
 from collections.abc import Callable, Mapping
 from os import PathLike
 from pathlib import Path
@@ -13,6 +14,8 @@ from fairpipe.fairness.core.passwords import without_passwords
 from fairpipe.fairness.core.yaml_files import parse_keys, read_keys, settle
 
 _M = TypeVar("_M", bound=BaseModel)
+_UNION_MEMBER = re.compile(r"float|(lax-or-strict|function-\w+)\[.*\]")
+"""How pydantic names, within an error's place, the type that it tried."""
 
 
 def _as_text(value: Any) -> Any:
@@ -119,8 +122,12 @@ def build(model: type[_M], data: Any, source: str) -> _M:
 
 def first_problem(error: ValidationError) -> str:
     """pydantic's first complaint as one plain line."""
-    first = error.errors()[0]
-    key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in first["loc"]).lstrip(".")
+    first, *others = error.errors()
+    if first["type"] == "path_type" and isinstance(first["input"], Mapping):
+        # Keys were written in place of their file, so what is wrong with them matters.
+        first = next((one for one in others if one["loc"][:1] == first["loc"][:1]), first)
+    parts = [part for part in first["loc"] if not _UNION_MEMBER.fullmatch(str(part))]
+    key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in parts).lstrip(".")
     if first["type"] == "missing":
         return f"the key {key!r} is missing. Add it."
     if first["type"] == "value_error":
@@ -128,4 +135,5 @@ def first_problem(error: ValidationError) -> str:
     # A config's author knows no classes, but a program that passed the wrong one does.
     in_a_file = first["type"] == "model_type" and not isinstance(first["input"], BaseModel)
     allowed = "should hold keys and values" if in_a_file else first["msg"]
+    allowed = "should be a path" if first["type"] == "path_type" else allowed
     return f"{key} {allowed.removeprefix('Input ')}, but is {without_passwords(repr(first['input']))[:60]}."

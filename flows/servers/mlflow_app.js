@@ -32,6 +32,22 @@
     return ["tags.`fairpipe.verdict`", ...gated.sort().slice(0, MOST_GAPS).map((key) => `metrics.\`${key}\``)];
   }
 
+  // A run's description links to its report too, but a narrow window has that at the bottom.
+  const link = Object.assign(document.createElement("a"), { textContent: "Open the report" });
+  link.style.cssText = `position: fixed; top: 46px; right: 72px; z-index: 20; padding: 8px 14px;
+    border-radius: 6px; background: #153ad1; color: white; font: 600 14px sans-serif`;
+  let shown;
+  setInterval(() => {
+    const [page, run] = /^#\/experiments\/\w+\/runs\/(\w+)(?=\?|$)/.exec(location.hash) ?? [];
+    if (page === shown) return;
+    shown = page;
+    link.remove();
+    const tags = page && ask(`ajax-api/2.0/mlflow/runs/get?run_id=${run}`).run?.data.tags;
+    if (!tags?.some(({ key }) => key === "fairpipe.version")) return;
+    link.href = `${page}/artifacts/report.html`;
+    document.body.append(link);
+  }, 300);
+
   const stored = Storage.prototype.getItem;
   const seen = new Set();
   Storage.prototype.getItem = function (key) {

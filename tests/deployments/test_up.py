@@ -184,9 +184,9 @@ def test_a_browser_signs_in_as_printed_and_a_run_from_the_form_shows_on_both_ser
         row = page.get_by_role("row").filter(has=page.get_by_role("link", name=GAP, exact=True))
         assert float(re.search(r"0\.\d+", row.inner_text())[0]) == pytest.approx(0.15)
         page.get_by_role("heading", name=run["name"]).wait_for()
-        assert "/artifacts/report.html" in page.get_by_role("link", name="Open the report").get_attribute(
-            "href"
-        )
+        assert "/artifacts/report.html" in page.get_by_role(
+            "link", name="Open the report"
+        ).last.get_attribute("href")
 
 
 @pytest.mark.parametrize("named", [False, True], ids=["unnamed", "named-in-the-environment"])

@@ -82,3 +82,17 @@ def test_an_error_names_labels_and_leaves_a_command_whole():
     said = "Name `data`, or lower --min-group-size. Then run: fairpipe record --config a.yml"
     meant = "Name 'data', or lower 'min_group_size'. Then run: fairpipe record --config a.yml"
     assert in_its_words(said) == meant
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"config": 5}, "config should be a path, but is 5."),
+        ({"config": {"sensitiv": "sex"}}, "config: unknown key 'sensitiv'. Did you mean 'sensitive'?"),
+        ({"config": "a.yml", "threshold": {}}, "threshold should be a valid number, but is {}."),
+    ],
+)
+def test_bad_json_is_refused_by_its_fields_name(given, message):
+    with pytest.raises(ConfigError) as refused:
+        audits.load("prediction_audit").of(given)
+    assert str(refused.value) == message
