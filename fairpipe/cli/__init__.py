@@ -70,6 +70,8 @@ def run(arguments: Sequence[str]) -> int:
     except (KeyboardInterrupt, typer.Abort):
         return 130
     except Exception as error:
+        if isinstance(error.__cause__, KeyboardInterrupt):  # Pydantic wraps one that comes as it serialises.
+            return 130
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             problem = (
                 f"the output cannot be written ({error.strerror}). Free some space, or send it elsewhere."

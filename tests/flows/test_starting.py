@@ -6,7 +6,9 @@ import sys
 
 import psutil
 import pytest
+from pydantic import BaseModel, model_serializer
 
+from fairpipe.cli import run
 from fairpipe.flows.servers.connection import connected
 from fairpipe.flows.servers.head_start import head_start
 from tests.flows.support import PREDICTIONS, environment, finish, manifest, start, write_audit
@@ -26,12 +28,12 @@ def test_an_audit_needs_only_its_own_routes_and_prefects_client_reads_it_back(
         from prefect import get_client
 
         with get_client(sync_client=True) as client:
-            run = client.read_flow_run(manifest(out)["prefect_run"])
+            flow_run = client.read_flow_run(manifest(out)["prefect_run"])
             tasks = {task.name: task.state_name for task in client.read_task_runs()}
             artifacts = [artifact.data for artifact in client.read_artifacts()]
             logs = [log.message for log in client.read_logs()]
             events = client.request("POST", "/events/filter", json={}).json()["events"]
-    assert run.state_name == tasks.pop("gate") == "GateFailed"
+    assert flow_run.state_name == tasks.pop("gate") == "GateFailed"
     assert tasks == dict.fromkeys(["count", "bootstrap-metrics", "publish"], "Completed")
     assert (out / "report.md").read_text() in artifacts
     assert any(message.startswith("The report is in MLflow run") for message in logs)
@@ -69,3 +71,13 @@ def test_with_no_server_a_prediction_audit_logs_its_run_and_loads_nothing_heavy(
     assert "pyarrow" in loaded
     assert not loaded & {"mlflow", "prefect", "sqlalchemy", "pandas", "scipy", "sklearn"}
     assert manifest(out)["mlflow_run"]
+
+
+def test_ctrl_c_that_pydantic_wraps_as_prefect_loads_is_no_fault(monkeypatch):
+    class Interrupted(BaseModel):
+        @model_serializer
+        def dump(self):
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr("fairpipe.cli._invoke", lambda _: Interrupted().model_dump())
+    assert run(["audit"]) == 130
