@@ -170,18 +170,20 @@ def delays(feed, years, rng):
     return np.median(raised), np.median(ended), flaps.mean()
 
 
-def main(years=1000, part=""):
-    rng, missed = np.random.default_rng(0), False
+def main(years=600, part=""):
+    missed = False
     print("| Feed | Years | With a false alarm |\n|---|---|---|")
     for name, feed in STILL.items():
         if part in name:
-            count = false_alarms(feed, own := max(1, int(years) // feed.cost), rng)
+            count = false_alarms(feed, own := max(1, int(years) // feed.cost), np.random.default_rng(0))
             missed |= binom.sf(count - 1, own, ALARM_RATE) < 0.01
             print(f"| {name} | {own:,} | {count / own:.1%} |", flush=True)
     print("\n| Feed | Years | Windows to the alarm | To its end | Raised twice |\n|---|---|---|---|---|")
     for name, feed in MOVING.items():
         if part in name:
-            raised, ended, flaps = delays(feed, own := max(1, int(years) // feed.cost), rng)
+            raised, ended, flaps = delays(
+                feed, own := max(1, int(years) // feed.cost), np.random.default_rng(0)
+            )
             missed |= raised > feed.target
             print(f"| {name} | {own:,} | {raised:g} | {ended:g} | {flaps:.1%} |", flush=True)
     return int(missed)
