@@ -72,6 +72,15 @@ class Check:
     def metric(self) -> TabularMetric:
         return METRICS[self.rule.metric]
 
+    @property
+    def key(self) -> tuple[str, str | None]:
+        """Of the result that it judges."""
+        return self.rule.metric, self.groups.partition.attribute
+
+    @property
+    def needs_labels(self) -> bool:
+        return bool(self.family) and self.metric.quantities != ("selection_rate",)
+
     @cached_property
     def pairs(self) -> Pairs:
         return Pairs.of(self.groups)

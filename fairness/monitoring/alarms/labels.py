@@ -17,6 +17,8 @@ _ALL = 0.95
 """With this share labelled, there is little left to wait for."""
 _HOLE = 0.9
 """An older window with under this part of its neighbours' share has missed a delivery."""
+_NEARLY = 0.75
+"""With this part of the usual share, a window's labels may stop a pass, though they raise no alarm."""
 _MOST_COLUMNS = 200
 
 
@@ -50,6 +52,13 @@ def labels_in(counts: Counts, window: Ints, windows: int, per_year: int) -> Mask
         settled = old  # Fewer labels are collected than before, and they are like the earlier ones.
     found[settled:] = False
     return found
+
+
+def nearly_in(counts: Counts, window: Ints, settled: Mask) -> Mask:
+    """The other windows in which each group and decision has most of its usual share of labels."""
+    rows, labelled = np.concatenate(list(_tables(counts, window, len(settled))), axis=2)
+    due = _NEARLY * rows * divide(labelled[settled].sum(axis=0), rows[settled].sum(axis=0), 1.0)
+    return np.asarray(~settled & labelled.any(axis=1) & (labelled >= due - np.sqrt(due)).all(axis=1))
 
 
 def _tables(counts: Counts, window: Ints, windows: int) -> Iterator[Floats]:

@@ -27,7 +27,7 @@ def readings(check: Check, level: float, per_year: int) -> list[MetricResult]:
     if family := check.family and groups.family(metric, filled=False):
         widths = [_width(check, *_by_group(check, series, spans, compared, z)) for series in family]
         found = (np.fmin if metric.form == "ratio" else np.fmax).reduce(widths)
-    waiting = ~groups.labels_in & (metric.quantities != ("selection_rate",))
+    waiting = ~groups.labels_in & check.needs_labels
 
     about: dict[str, Any] = {"metric": metric.name, "attribute": groups.partition.attribute}
     results = []

@@ -1,6 +1,6 @@
 """From counts by window to a monitor's report."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 
@@ -11,11 +11,11 @@ from fairpipe.fairness.core.errors import DataError, listed
 from fairpipe.fairness.core.gate import GateResult, RuleResult, apply_gate, attribute_parts, worst
 from fairpipe.fairness.core.metric_registry import METRICS
 from fairpipe.fairness.core.policy import Policy
-from fairpipe.fairness.core.results import MetricResult, Notice
+from fairpipe.fairness.core.results import Doubt, MetricResult, Notice
 from fairpipe.fairness.monitoring.alarms.accuracy import accuracy_drop
 from fairpipe.fairness.monitoring.alarms.checks import Check
 from fairpipe.fairness.monitoring.alarms.episodes import Episode, Sentry
-from fairpipe.fairness.monitoring.alarms.labels import labels_in
+from fairpipe.fairness.monitoring.alarms.labels import labels_in, nearly_in
 from fairpipe.fairness.monitoring.alarms.lapses import lapses, telling
 from fairpipe.fairness.monitoring.alarms.readings import readings
 from fairpipe.fairness.monitoring.alarms.series import Windowed
@@ -27,6 +27,7 @@ from fairpipe.fairness.predictions.metrics import compute
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.report.windows import Alarm, Window
 from fairpipe.fairness.stats.estimates import Mask, z_value
+from fairpipe.fairness.stats.sequential import Crossing
 
 
 def follow(timeline: WindowedCounts, policy: Policy, settings: Measurement, alarm_rate: float) -> Report:
@@ -34,12 +35,15 @@ def follow(timeline: WindowedCounts, policy: Policy, settings: Measurement, alar
     return Watcher(timeline, policy, settings, alarm_rate).report()
 
 
-def _subject(metric: str, attribute: str | None) -> str:
-    return metric + (f" by {attribute}" if attribute else "")
-
-
-def _needs_labels(metric: str) -> bool:
-    return METRICS[metric].quantities != ("selection_rate",)
+def _quiet(rule: RuleResult, span: str) -> RuleResult:
+    """With no alarm, what does not pass is inconclusive."""
+    pooled = f"Pooled {span}, {rule.message}"
+    if rule.status != "fail":
+        status = "pass" if rule.status == "pass" else "inconclusive"
+        return rule.model_copy(update={"status": status, "message": pooled})
+    message = f"{pooled} Window by window, the evidence falls short of an alarm."
+    found = {"status": "inconclusive", "reason": "no_alarm", "message": message}
+    return rule.model_copy(update=found | {"interval_supports": None})
 
 
 class Watcher:
@@ -112,7 +116,7 @@ class Watcher:
 
     def windows(self) -> list[Window]:
         counts, size = self._counts, len(self._starts)
-        checks = {(check.rule.metric, check.groups.partition.attribute): check for check in self._checks}
+        checks = {check.key: check for check in self._checks}
         results = [readings(check, self._settings.ci_level, self._per_year) for check in checks.values()]
         rows, labelled = (np.bincount(self._window, counts.n * own, size) for own in (1, counts.y >= 0))
         return [
@@ -138,19 +142,21 @@ class Watcher:
         start = min((one.latest.since for one in broken.values()), default=met)
         report = measure(self._pooled(start), self._settings)
         results = {(result.metric, result.attribute): result for result in report.metrics}
-        starts = []
+        spans = []
         for at, check in enumerate(self._checks):
-            key = check.rule.metric, check.groups.partition.attribute
             since = start
             if episode := last[at]:
                 since = max(start, episode.ended.since) if episode.ended else episode.latest.since
-            starts.append(since)
-            results[key] = self._result(check, since, results[key] if since == start else None)
+            spans.append(self._span(check, since))
+            result = self._result(check, since, results[check.key] if since == start else None)
+            if at not in broken and (looming := self._looming(check)):
+                result = result.model_copy(update={"doubts": (looming, *result.doubts)})
+            results[check.key] = result
         gate = apply_gate(list(results.values()), self._policy)
         rules = tuple(
-            self._alarmed(rule, self._checks[at], broken[at])
+            self._alarmed(rule, spans[at], self._checks[at], broken[at])
             if at in broken
-            else self._quiet(rule, starts[at])
+            else _quiet(rule, spans[at])
             for at, rule in enumerate(gate.rules)
         )
         found = {
@@ -171,7 +177,7 @@ class Watcher:
     def _result(self, check: Check, start: int, known: MetricResult | None) -> MetricResult:
         """The check's metric from `start` on, over the windows that can be judged on it."""
         metric, partition = check.metric, check.groups.partition
-        waiting = bool(check.family) and _needs_labels(metric.name) and not self.labels_in[start:].all()
+        waiting = check.needs_labels and not self.labels_in[start:].all()
         if waiting and not self.labels_in[self._window[self._window >= start]].any():
             return MetricResult(
                 metric=metric.name,
@@ -188,33 +194,54 @@ class Watcher:
         doubts = lapses(self._counts, self._window, self._starts, partition.attribute)
         return known.model_copy(update={"doubts": (*doubts, *known.doubts)})
 
-    def _alarmed(self, rule: RuleResult, check: Check, episode: Episode) -> RuleResult:
-        (raised, latest, _), starts = episode, self._starts
-        size = check.size(latest.lead, latest.since, self._sentry.closed, z_value(self._settings.ci_level))
-        who = f", with {listed(size.groups[:1])} above {listed(size.groups[1:])}" if size.groups else ""
+    def _span(self, check: Check, start: int) -> str:
+        """The windows that `_result` pools, in words."""
+        judged = np.flatnonzero(self.labels_in)
+        if check.needs_labels and not self.labels_in[-1] and judged.max(initial=-1) >= start:
+            return f"from {self._starts[start]} to {self._starts[judged[-1]]}"
+        return f"since {self._starts[start]}"
+
+    def _looming(self, check: Check) -> Doubt | None:
+        """An alarm that waits only for its window's end or its last labels. Good months must not hide it."""
+        counts, sentry = self._counts, replace(self._sentry, closed=len(self._starts))
+        code, waits = "no_alarm", "the window under way has ended"
+        if check.needs_labels and (early := nearly_in(counts, self._window, self.labels_in)).any():
+            groups = replace(check.groups, labels_in=self.labels_in | early)
+            check = replace(check, groups=groups, family=groups.family(check.metric))
+            code, waits = "labels_pending", "those windows have ended and their labels are in"
+        elif self._sentry.closed == sentry.closed:
+            return None
+        if not (standing := [one.latest for one in sentry.episodes(check) if not one.ended]):
+            return None
+        message = f"It was {self._evidence(check, standing[0])}. No alarm is raised until {waits}."
+        return Doubt(code=code, message=message)
+
+    def _evidence(self, check: Check, found: Crossing) -> str:
+        size = check.size(found.lead, found.since, found.window + 1, z_value(self._settings.ci_level))
+        first, last = self._starts[found.since], self._starts[found.window]
+        when = f"in the window of {last}" if first == last else f"from {first} to {last}"
+        who = " above ".join(listed([group]) for group in size.groups)
         limit = f"{'at most' if check.metric.bound == 'max' else 'at least'} {size.bound:.4g}"
-        message = (
-            f"{_subject(rule.metric, rule.attribute)} has been {size.value:.4f} since {starts[latest.since]}"
-            f"{who}{f' in {size.quantity}' if who else ''}, beyond the threshold ({limit}). "
-            f"The alarm was raised on {starts[raised.window]}."
+        return f"{size.value:.4f} {when}, beyond the threshold ({limit})" + (
+            who and f", with {who} in {size.quantity}"
         )
+
+    def _alarmed(self, rule: RuleResult, span: str, check: Check, episode: Episode) -> RuleResult:
+        """It gives the alarm's own size and the pooled value, as the report's two tables do."""
+        raised, latest, _ = episode
+        subject = rule.metric + (f" by {rule.attribute}" if rule.attribute else "")
+        message = f"An alarm stands: {subject} was {self._evidence(check, raised)}."
+        if latest != raised:
+            message += f" That has ended, but it was also {self._evidence(check, latest)}."
+        if rule.value is not None:
+            message += f" Over all rows {span}, it is {rule.value:.4f}."
         found = {"status": "fail", "reason": "alarm", "message": message}
         return rule.model_copy(update=found | {"interval_supports": True, "sample_needed": None})
 
-    def _quiet(self, rule: RuleResult, start: int) -> RuleResult:
-        """With no alarm, what does not pass is inconclusive."""
-        pooled = f"Pooled since {self._starts[start]}, {rule.message}"
-        if rule.status != "fail":
-            status = "pass" if rule.status == "pass" else "inconclusive"
-            return rule.model_copy(update={"status": status, "message": pooled})
-        message = f"{pooled} Window by window, the evidence falls short of an alarm."
-        found = {"status": "inconclusive", "reason": "no_alarm", "message": message}
-        return rule.model_copy(update=found | {"interval_supports": None})
-
     def _pending(self) -> Notice | None:
         waiting = np.intersect1d(np.flatnonzero(~self.labels_in), self._window)
-        ruled: Sequence[str] = [one.rule.metric for one in self._checks if one.family]
-        if not (len(waiting) and (metrics := sorted(set(filter(_needs_labels, ruled))))):
+        metrics = sorted({one.rule.metric for one in self._checks if one.needs_labels})
+        if not (len(waiting) and metrics):
             return None
         message = (
             f"The labels of {len(waiting):,} of {len(self._starts):,} windows are not in, the first being "

@@ -20,7 +20,30 @@ def test_a_standing_alarm_fails_with_the_gap_since_it_began():
     report = report_of((200, FAIR), (20, UNFAIR))
     [rule] = report.gate.rules
     assert (rule.status, rule.reason, rule.value) == ("fail", "alarm", pytest.approx(0.15, abs=0.02))
-    assert f"since {day(200)}, with 'a' above 'b'" in rule.message
+    [alarm] = report.alarms
+    assert f"{alarm.value:.4f} from {day(200)} to {alarm.window}" in rule.message
+    assert rule.message.endswith(
+        f"'a' above 'b' in selection_rate. Over all rows since {day(200)}, it is {rule.value:.4f}."
+    )
+
+
+@pytest.mark.parametrize(("last", "status"), [([0.7, 0.3], "inconclusive"), (FAIR, "pass")])
+def test_good_months_hide_no_breach_in_the_window_under_way(last, status):
+    feed = decisions(np.random.default_rng(0), EVEN, stretches((99, FAIR), (1, last)), last_open=True)
+    report = monitor(feed).report()
+    assert (report.gate.status, report.alarms) == (status, ())
+    assert (f"in the window of {day(99)}" in report.gate.message) == (status != "pass")
+
+
+@pytest.mark.parametrize(("missed", "status"), [(0.4, "inconclusive"), (0, "pass")])
+def test_nor_in_windows_that_lack_a_few_of_their_labels(missed, status):
+    late, y = (WINDOW >= 60) & (GROUP == 1), LUCK < 0.5
+    p = (y == (CHANCE < 0.8)) & ~(late & y & (0.5 * missed > LUCK))
+    y = np.where(late & (np.random.default_rng(1).random(y.shape) < 0.1), -1, y)
+    report = monitor(timeline(WINDOW, GROUP, p, y), "equalized_odds_difference", 0.1).report()
+    assert (report.gate.status, report.alarms) == (status, ())
+    last = max(window.start for window in report.windows if window.labels_in)
+    assert report.gate.message.startswith(f"Pooled from {day(0)} to {last},")
 
 
 def test_after_an_alarm_only_the_later_windows_are_pooled():
