@@ -31,6 +31,13 @@ deployments:
   - fairpipe
   schedules: []
 - name: on-demand
+  entrypoint: fairpipe.flows.monitor
+  work_pool:
+    name: fairpipe
+  tags:
+  - fairpipe
+  schedules: []
+- name: on-demand
   entrypoint: fairpipe.flows.prediction_audit
   work_pool:
     name: fairpipe
