@@ -21,7 +21,6 @@ generate: install
 	$(BIN)/python -m docs.reference
 	$(BIN)/python -m tests.contract.schemas
 	$(BIN)/python -m tests.contract.surface
-	$(BIN)/python -m tests.contract.blank
 	$(BIN)/fairpipe deploy --pool fairpipe --prefect-yaml deployments/prefect.yaml
 
 pin: install

@@ -25,13 +25,14 @@ from fairpipe.fixtures import lending
 BEFORE = "a791100"
 ROOT = Path(__file__).resolve().parents[1]
 CASES = {
+    "a machine's first run": ((), 1 / 2),
     "fresh workspace": ((), 1 / 2),
     "used workspace": (("--refresh",), 1 / 2),
     "all cached": ((), 1 / 3),
     "--no-server": (("--no-server", "--refresh"), 1 / 3),
     "--no-server, all cached": (("--no-server",), 1 / 3),
 }
-"""In the order in which they are run in one workspace: each one's flags, and its target."""
+"""In their order, all but the first in one workspace: each one's flags, and its target."""
 COMPAS = {
     "sensitive": ["race"],
     "predictions": {"y_pred": "is_recid", "y_true": "two_year_recid"},
@@ -43,7 +44,7 @@ COMPAS = {
 def seconds(tree: Path, home: Path, *arguments: object) -> tuple[float, float]:
     """Until the report's first byte, and until the process has ended."""
     variables = {name: v for name, v in os.environ.items() if not name.startswith(("PREFECT_", "MLFLOW_"))}
-    variables |= {"FAIRPIPE_HOME": str(home), "PYTHONPATH": str(tree)}
+    variables |= {"FAIRPIPE_HOME": str(home), "PYTHONPATH": str(tree), "XDG_CACHE_HOME": str(home.parent)}
     command = [sys.executable, "-P", "-m", "fairpipe", "audit", *map(str, arguments)]
     start = time.perf_counter()
     with subprocess.Popen(command, env=variables, stdout=subprocess.PIPE, bufsize=0) as process:
@@ -84,9 +85,9 @@ def main() -> int:
                 compileall.compile_dir(tree / package, quiet=1)
         # In turns, so that other load on the machine falls on both alike.
         for repeat in range(asked.repeats):
-            for case, (flags, _) in CASES.items():
+            for place, (case, (flags, _)) in enumerate(CASES.items()):
                 for side, tree in enumerate(trees):
-                    home = Path(scratch, f"workspace-{repeat}-{side}")
+                    home = Path(scratch, f"machine-{repeat}-{side}", "used" if place else "first")
                     times[case, tree].append(seconds(tree, home, "--config", config, "--csv", data, *flags))
     print(f"{os.cpu_count()} cores, Python {sys.version.split()[0]}, medians of {asked.repeats}")
     missed = False

@@ -10,6 +10,7 @@ from typing import Any
 
 from fairpipe.fairness.report.model import Report
 from fairpipe.flows.audit import Audit
+from fairpipe.flows.options import Publishing
 
 
 @contextmanager
@@ -55,5 +56,13 @@ def launched(
         yield audit.execute()
         return
     flow = cache(lambda: _flow_of(audit))
-    with quietly_connected(server, meanwhile=flow):
+
+    def meanwhile() -> None:
+        from fairpipe.fairness.storage.tracking.client import prepare_tracking
+
+        flow()
+        if isinstance(audit.options, Publishing):
+            prepare_tracking()
+
+    with quietly_connected(server, meanwhile):
         yield flow()(**{name: getattr(audit.options, name) for name in audit.options_model.model_fields})

@@ -13,7 +13,7 @@ from prefect.server.database.dependencies import set_database_config
 from sqlalchemy.ext.asyncio import AsyncSession, AsyncSessionTransaction
 
 from fairpipe.fairness.core.workspace import setting_up
-from fairpipe.fairness.storage.blank import PREFECT
+from fairpipe.fairness.storage.blanks import copy_blank, keep_blank
 
 
 class _TakingTurns(AioSqliteConfiguration):
@@ -45,9 +45,11 @@ async def open_database() -> None:
     # Asking Alembic whether there is anything to do takes a second; the stamp says so at once.
     stamp = database.with_name("migrated-by")
     with setting_up(database):
-        if not database.stat().st_size and PREFECT.is_current():
-            PREFECT.write(database)
-            stamp.write_text(prefect.__version__)
-        elif not (database.stat().st_size and stamp.exists() and stamp.read_text() == prefect.__version__):
+        new = not database.stat().st_size
+        if not new and stamp.exists() and stamp.read_text() == prefect.__version__:
+            return
+        if not (new and copy_blank("prefect", database)):
             await provide_database_interface().create_db()
-            stamp.write_text(prefect.__version__)
+            if new:
+                keep_blank("prefect", database)
+        stamp.write_text(prefect.__version__)

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-from fairpipe.fairness.core.environment import environment, switch_off_telemetry
+from fairpipe.fairness.core.environment import environment
 from fairpipe.fairness.storage.stack import running, same_server
-from fairpipe.fairness.storage.tracking.database import artifact_root, workspace_database
+from fairpipe.fairness.storage.tracking.database import artifact_root, quiet_mlflow, workspace_database
 from fairpipe.fairness.storage.tracking.entries import ExperimentEntry, RunEntry, written
 from fairpipe.fairness.storage.tracking.keys import slug
 
@@ -40,21 +40,24 @@ def named_tracking_uri() -> str | None:
 @contextmanager
 def tracking_client() -> Iterator[tuple["MlflowClient", str | None]]:
     """A client, and for the workspace's own database the place for its artifacts."""
-    switch_off_telemetry()
-    from mlflow import MlflowClient
+    with quiet_mlflow(), environment(_SETTINGS):
+        from mlflow import MlflowClient
 
-    logger = logging.getLogger("mlflow")
-    level = logger.level
-    logger.setLevel(logging.ERROR)
-    try:
-        with environment(_SETTINGS):
-            if uri := named_tracking_uri():
-                yield MlflowClient(uri), None
-                return
-            with workspace_database() as database:
-                yield MlflowClient(database), artifact_root()
-    finally:
-        logger.setLevel(level)
+        if uri := named_tracking_uri():
+            yield MlflowClient(uri), None
+            return
+        with workspace_database() as database:
+            yield MlflowClient(database), artifact_root()
+
+
+def prepare_tracking() -> None:
+    """Create or migrate the workspace's database now, for a caller that would otherwise sit waiting."""
+    if not named_tracking_uri():
+        with (
+            suppress(Exception),
+            workspace_database(),
+        ):  # Logging the run meets the same error, and reports it.
+            pass
 
 
 @dataclass(frozen=True)

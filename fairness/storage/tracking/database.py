@@ -5,13 +5,31 @@ import sqlite3
 import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from importlib import metadata
 from pathlib import Path
+from uuid import uuid4
 
+from fairpipe.fairness.core.environment import switch_off_telemetry
 from fairpipe.fairness.core.errors import StorageError
 from fairpipe.fairness.core.workspace import setting_up, workspace, workspace_folder
-from fairpipe.fairness.storage.blank import MLFLOW
+from fairpipe.fairness.storage.blanks import copy_blank, keep_blank, revision_of
 
 log = logging.getLogger("fairpipe")
+
+
+@contextmanager
+def quiet_mlflow() -> Iterator[None]:
+    """Import MLflow, with no telemetry. Within the block it logs only errors."""
+    switch_off_telemetry()
+    import mlflow
+
+    logger = logging.getLogger(mlflow.__name__)
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
 
 
 def artifact_root() -> str:
@@ -27,20 +45,32 @@ def workspace_database() -> Iterator[str]:
     url = f"sqlite:///{database}"
     with setting_up(database):
         if not database.stat().st_size:
-            if MLFLOW.is_current():
-                MLFLOW.write(database)
-            else:
-                _migrate(url)
+            if not copy_blank("mlflow", database):
+                _create(database)
+                keep_blank("mlflow", database)
         elif not _is_current(database) and (revision := _outdated(url)):
             _upgrade_sqlite(database, database.with_name(f"mlflow.db.before-{revision}"))
     with FileLock(f"{database}.lock"):
         yield url
 
 
+def _create(database: Path) -> None:
+    """Migrate in memory, where no step waits for the disk."""
+    memory = f"file:{uuid4().hex}?mode=memory&cache=shared"
+    with closing(sqlite3.connect(memory, uri=True)) as draft, closing(sqlite3.connect(database)) as target:
+        _migrate(f"sqlite:///{memory}&uri=true")
+        draft.backup(target)
+
+
 def _is_current(database: Path) -> bool:
-    """Asking Alembic would import MLflow."""
+    """Asking Alembic would import MLflow. The last revision is named by its own script alone."""
     with closing(sqlite3.connect(database)) as connection:
-        return MLFLOW.describes(connection) and MLFLOW.is_current()
+        revision = revision_of(connection)
+    folder = Path(str(metadata.distribution("mlflow").locate_file("mlflow/store/db_migrations/versions")))
+    return (
+        revision is not None
+        and sum(revision.encode() in one.read_bytes() for one in folder.glob("*.py")) == 1
+    )
 
 
 def _upgrade_sqlite(database: Path, backup: Path) -> None:
@@ -84,6 +114,7 @@ def upgrade_postgres(url: str) -> None:
 
 def _outdated(url: str) -> str | None:
     """The revision that the database must be migrated to, if it is at an earlier one."""
+    switch_off_telemetry()
     from alembic.migration import MigrationContext
     from alembic.script import ScriptDirectory
     from mlflow.store import db_migrations
@@ -103,6 +134,7 @@ def _outdated(url: str) -> str | None:
 
 
 def _migrate(url: str) -> None:
-    from mlflow.db import upgrade
+    with quiet_mlflow():
+        from mlflow.db import upgrade
 
-    upgrade.main([url], standalone_mode=False)
+        upgrade.main([url], standalone_mode=False)

@@ -13,7 +13,7 @@ from urllib.parse import unquote
 from uuid import uuid4
 
 from fairpipe.fairness.core.errors import StorageError
-from fairpipe.fairness.storage.blank import MLFLOW
+from fairpipe.fairness.storage.blanks import revision_of
 from fairpipe.fairness.storage.tracking.database import artifact_root, workspace_database
 from fairpipe.fairness.storage.tracking.entries import (
     AuditedData,
@@ -24,6 +24,7 @@ from fairpipe.fairness.storage.tracking.entries import (
 )
 from fairpipe.fairness.storage.tracking.keys import slug
 
+REVISION = "f4a9b2c7d1e6"
 _MAX_NAME, _READY, _WAIT_SECONDS = 500, 2, 60
 
 
@@ -39,7 +40,7 @@ def workspace_tables() -> Iterator["Tables | None"]:
         # An experiment that somebody else made can keep its files anywhere.
         places = database.execute("SELECT artifact_location FROM experiments").fetchall()
         local = all(str(place).startswith(("file:///", "/")) for (place,) in places)
-        yield Tables(database) if local and MLFLOW.describes(database) else None
+        yield Tables(database) if local and revision_of(database) == REVISION else None
 
 
 class Tables:

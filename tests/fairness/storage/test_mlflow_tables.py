@@ -8,11 +8,9 @@ from pathlib import Path
 import pytest
 
 from fairpipe.fairness.core.errors import StorageError
-from fairpipe.fairness.storage.blank import MLFLOW, PREFECT
 from fairpipe.fairness.storage.tracking.client import ThroughClient, tracking_client
 from fairpipe.fairness.storage.tracking.entries import AuditedData, Point, RunEntry, SavedModel
 from fairpipe.fairness.storage.tracking.tables import workspace_tables
-from tests.contract.blank import migrated
 
 RUN = RunEntry(
     name='Žena\'s "run"; --',
@@ -61,6 +59,7 @@ def read_back(run_id, workspace):
 def test_the_tables_get_the_rows_and_files_that_mlflows_client_writes(tmp_path, monkeypatch):
     monkeypatch.setenv("FAIRPIPE_HOME", str(ours := tmp_path / "a folder" / "by-fairpipe"))
     with workspace_tables() as tables:
+        assert tables, "MLflow has a new migration. Set REVISION to it, and see that this test passes."
         run_id = logged_twice(tables)
     written = read_back(run_id, ours)
     monkeypatch.setenv("FAIRPIPE_HOME", str(theirs := tmp_path / "a folder" / "by-mlflow"))
@@ -92,17 +91,3 @@ def test_files_that_are_kept_elsewhere_are_left_to_mlflows_client():
         )
     with workspace_tables() as tables:
         assert tables is None
-
-
-def layout(database):
-    """Alembic writes a table's constraints in any order."""
-    with closing(sqlite3.connect(database)) as connection:
-        return sorted(sorted(re.findall(r"[\w']+", statement)) for statement in connection.iterdump())
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("blank", [MLFLOW, PREFECT], ids=lambda blank: blank.library)
-def test_a_blank_database_is_what_the_installed_migrations_make(blank, tmp_path):
-    assert blank.is_current(), "run `make generate`"
-    blank.write(tmp_path / "blank.db")
-    assert layout(tmp_path / "blank.db") == layout(migrated(blank, tmp_path))
