@@ -51,7 +51,7 @@ def monitor(
         config = load_config(obj=config) if isinstance(config, Mapping) else load_config(config)
     config, table = with_reading(config, {"join": join}), None
     if data is not None:
-        table = Dataset(open_table(data, **config.reading(), needs=config.named_columns()))
+        table = Dataset(open_table(data, **config.reading(), needs=config.named_columns(), awaited=True))
         config = config.model_copy(update={"data": None})
     with plain_errors():
         options = ExistingOptions(

@@ -49,6 +49,8 @@ class _Undigested(Dataset):
         return uuid4().hex
 
 
-def open_dataset(place: Path | str, how: Reading, needs: Iterable[str | None] = ()) -> Dataset:
+def open_dataset(
+    place: Path | str, how: Reading, needs: Iterable[str | None] = (), *, awaited: bool = False
+) -> Dataset:
     """Open a `Path`, or a URL given as text. `needs` are the columns by which a workbook's sheet is found."""
-    return Dataset(open_table(place, **how.reading(), needs=needs), absolute(place))
+    return Dataset(open_table(place, **how.reading(), needs=needs, awaited=awaited), absolute(place))

@@ -23,11 +23,13 @@ logger = logging.getLogger(__name__)
 Missing = Mapping[str, Sequence[str | float]]
 
 
-def open_table(data: object, *, needs: Iterable[str | None] = (), **reading: Any) -> Table:
+def open_table(
+    data: object, *, needs: Iterable[str | None] = (), awaited: bool = False, **reading: Any
+) -> Table:
     """Open a path, a URL, `-` for standard input, or a table in memory.
 
     The keywords are the keys of `Reading`, but for `needs`: the columns that the user has named, by which a
-    workbook's sheet is chosen.
+    workbook's sheet is chosen; and `awaited`: whether a joined table may have no rows yet.
     """
     how = build(Reading, reading | {"columns": reading.get("columns") or None}, "")
     named = [name for name in (*needs, *how.missing) if name]
@@ -43,7 +45,7 @@ def open_table(data: object, *, needs: Iterable[str | None] = (), **reading: Any
 
         others = (_open(join.data, join, "the joined DataFrame", named + keys) for join in joins)
         sources = [source, *(with_fields(other, fields) for other in others)]
-        source = Joined(sources, joins, how.missing, named)
+        source = Joined(sources, joins, how.missing, named, awaited=awaited)
     if how.where:
         from fairpipe.fairness.data.engine.filtered import Filtered
 

@@ -58,6 +58,8 @@ def _for_rule(report: Report, rule: RuleResult, result: MetricResult) -> Iterato
         yield "Find what changed in the model or its inputs. The alarm ends once windows show the rule met."
     elif rule.reason == "no_alarm":
         yield "Keep watching: if the gap is real, further windows will raise an alarm."
+    elif rule.reason == "labels_pending":
+        yield "Wait for the labels. If they are overdue, check the table that brings them."
     elif rule.status == "undefined":
         yield "Remove the cause given above and audit again. Until then, treat this as not assessed."
     elif rule.status == "inconclusive" and not rule.sample_needed:

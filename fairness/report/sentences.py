@@ -147,9 +147,9 @@ def _alarmed(report: Report, rule: RuleResult, result: MetricResult) -> str:
 
 
 def _pooled(report: Report, result: MetricResult) -> Iterator[str]:
-    if report.windows:
+    if report.windows and result.status == "ready":
         yield f"That pools the windows since {report.provenance['pooled_since']}."
-        yield from (f"The last alarm ended on {alarm.ended}." for alarm in _alarms_of(report, result)[-1:])
+    yield from (f"The last alarm ended on {alarm.ended}." for alarm in _alarms_of(report, result)[-1:])
 
 
 def _measured(report: Report, result: MetricResult, rule: RuleResult | None) -> Iterator[str]:

@@ -67,7 +67,8 @@ class TabularAudit(PublishedAudit[TabularT]):
             return config
         if (named := self.options.data or config.data) is None:
             raise ConfigError("no data was named. Give `data`, or set 'data' in the config.")
-        self.data = open_dataset(named, config, config.named_columns())
+        # A monitor may start before its first label has come.
+        self.data = open_dataset(named, config, config.named_columns(), awaited=config.time is not None)
         self.inputs += [place := self.data.place, *config.joined_places()]
         self.held.callback(self.data.table.close)
         return config.model_copy(update={"data": place})

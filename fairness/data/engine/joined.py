@@ -28,7 +28,13 @@ class Joined(Derived):
     """A left join. The positions after the schema's say whether each joined table has a match."""
 
     def __init__(
-        self, sources: Sequence[DataSource], joins: Sequence[Join], missing: _Codes, needs: Iterable[str]
+        self,
+        sources: Sequence[DataSource],
+        joins: Sequence[Join],
+        missing: _Codes,
+        needs: Iterable[str],
+        *,
+        awaited: bool = False,
     ) -> None:
         """`sources` are the table itself and one for each join. `needs` are the columns that will be read."""
         recipe = [join.model_dump(exclude={"data"}, exclude_defaults=True) for join in joins]
@@ -41,7 +47,9 @@ class Joined(Derived):
         self._fields = [Field(first, at) for at in range(len(first.source.schema))]
         self.matches = []
         for source, join in zip(sources[1:], joins, strict=True):
-            self._add(self._side(source, missing, join.missing, folder), join)
+            side = self._side(source, missing, join.missing, folder)
+            side.awaited = awaited
+            self._add(side, join)
 
     def _side(self, source: DataSource, missing: _Codes, own: _Codes, folder: Path) -> Side:
         names = set(map(name_key, source.names))

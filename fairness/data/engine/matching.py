@@ -126,9 +126,9 @@ class Matcher:
             result = self._saved((batch.columns for batch in batches), fields, grouped)
             if not result.rows:
                 raise self.first.no_rows()
-            for number, matched in enumerate(result.matched):
+            for link, matched in zip(self.links, result.matched, strict=True):
                 if not matched:
-                    raise self._no_match(database, number)
+                    self._refuse_unmatched(database, link)
         return result
 
     def _saved(self, runs: Batches, fields: Sequence[Field], grouped: bool) -> Result:
@@ -161,10 +161,11 @@ class Matcher:
                 self._heads[rows, field] = column.combine_chunks()
         return [self._heads[rows, field] for field in fields]
 
-    def _no_match(self, database: "DuckDBPyConnection", number: int) -> DataError:
-        link = self.links[number]
+    def _refuse_unmatched(self, database: "DuckDBPyConnection", link: Link) -> None:
         if not database.execute(f"SELECT 1 FROM {link.side.alias} LIMIT 1").fetchall():
-            return link.side.no_rows()
+            if link.side.awaited:
+                return
+            raise link.side.no_rows()
         said = []
         for fields in zip(*link.pairs, strict=True):
             cells = [f"min({field.as_key().compared_with(field.as_key())})::VARCHAR" for field in fields]
@@ -174,7 +175,7 @@ class Matcher:
             ]
             held = "is blank" if None in examples else f"has keys such as {_shown(examples)}"
             said.append(f"{listed(field.name for field in fields)} of {fields[0].side.source.name} {held}")
-        return DataError(
+        raise DataError(
             f"No row of {self.first.source.name} has a match in {link.side.source.name}: {said[0]}, and "
             f"{said[1]}. Name with `key` a column that both write in the same way."
         )

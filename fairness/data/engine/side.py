@@ -40,6 +40,8 @@ class Side:
         self, source: DataSource, missing: Mapping[str, Sequence[str]], number: int, folder: Path
     ) -> None:
         self.source, self.alias = source, f"t{number}"
+        self.awaited = False
+        """Whether it may have no rows yet."""
         self.needed: set[int] = set()
         """The columns to copy along with any others, so that the source is read once."""
         self._keys: set[int] = set()
@@ -119,7 +121,10 @@ class Side:
 
         tables = self.runs(positions)
         if (first := next(tables, None)) is None:
-            raise self.no_rows()
+            if not self.awaited:
+                raise self.no_rows()
+            nothing = {at: pa.nulls(0, self.source.schema[at].type) for at in {*positions, *self._keys}}
+            first = self._stored(nothing, positions)
         # Knowing the range of a number, DuckDB holds it in fewer bytes.
         ranged = [field.name for field in first.schema if pa.types.is_integer(field.type)]
         plain = {"compression": "none", "use_dictionary": False, "store_schema": False}

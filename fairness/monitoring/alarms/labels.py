@@ -15,6 +15,8 @@ _EVIDENT = 4.0
 """In standard errors."""
 _ALL = 0.95
 """With this share labelled, there is little left to wait for."""
+_FULL = 0.98
+"""With this share labelled, a window waits no longer, unless it lacks a rare outcome."""
 _HOLE = 0.9
 """An older window with under this part of its neighbours' share has missed a delivery."""
 _NEARLY = 0.75
@@ -50,6 +52,11 @@ def labels_in(counts: Counts, window: Ints, windows: int, per_year: int) -> Mask
             return np.zeros(windows, bool)
     if (old := last - max(2, per_year // 4)) > settled and _same_outcomes(counts, window, settled, old):
         settled = old  # Fewer labels are collected than before, and they are like the earlier ones.
+    # Labels only grow, so by this measure a window stays in, and its alarm does not come and go with chance.
+    due = rows[settled:, labelled.any(axis=0)].sum(axis=1)
+    full = settled + int(np.cumprod(labelled[settled:].sum(axis=1) >= _FULL * due).sum())
+    if labelled[settled:full].any() and _same_outcomes(counts, window, settled, full):
+        settled = full
     found[settled:] = False
     return found
 

@@ -122,6 +122,16 @@ def test_late_labels_show_by_window_and_group():
     assert report.windows[-1].labelled_share == {"sex": {"f": 0, "m": pytest.approx(share)}}
 
 
+@pytest.mark.parametrize("kind", ["csv", "parquet"])
+def test_selection_is_watched_before_the_first_label_has_come(tmp_path, kind):
+    rows, outcomes = feed(8, shift_on=0), tmp_path / f"outcomes.{kind}"
+    rows.drop(columns="y").to_csv(tmp_path / "rows.csv", index=False)
+    getattr(rows[["id", "y"]][:0], f"to_{kind}")(outcomes, index=False)
+    report = run(tmp_path / "rows.csv", tmp_path / "cache", join=[{"data": str(outcomes), "key": "id"}])
+    assert (report.gate.status, [one.labelled for one in report.windows]) == ("fail", [0] * 8)
+    assert "1,600 have no match" in warned(report)["unmatched_rows"]
+
+
 @pytest.mark.parametrize("rule", [{"top_k": 50}, {"select_rate": 0.25}, {"above_median": True}])
 def test_a_moving_cutoff_is_drawn_in_each_window(rule):
     rows = feed(6)

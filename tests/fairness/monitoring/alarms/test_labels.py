@@ -24,8 +24,8 @@ def watched(blank, metric="accuracy_parity_difference", p=P):
         ((abs(WINDOW - 50) < 20) & (LUCK < 0.05), []),
         (WINDOW < 10, range(10)),
         (Y == 1, range(120)),
-        ((Y == 1) & (WINDOW >= 100), range(95, 120)),
-        ((GROUP == 1) & (WINDOW >= 100), range(95, 120)),
+        ((Y == 1) & (WINDOW >= 100), range(100, 120)),
+        ((GROUP == 1) & (WINDOW >= 100), range(100, 120)),
     ],
     ids=[
         "late",
@@ -58,6 +58,15 @@ def test_no_run_from_the_first_day_on_takes_trickling_labels_for_a_gap():
     runs = late(np.random.default_rng(0), stretches((100, [0.75, 0.72])), every=3)
     assert not any(monitor(run, PRECISION).alarms() for run in runs)
     assert 45 < monitor(runs[0], PRECISION).labels_in.sum() < 65
+
+
+def test_a_window_whose_labels_are_in_stays_so_as_more_trickle_in():
+    due = WINDOW - 7 * np.log(LUCK)
+    rows = (WINDOW, GROUP, P)
+    feeds = (timeline(*(own[:t] for own in rows), np.where(due <= t, Y, -1)[:t]) for t in range(80, 120))
+    judged = [monitor(feed, PRECISION).labels_in.sum() for feed in feeds]
+    assert judged == sorted(judged)
+    assert judged[-1] == pytest.approx(119 + 7 * np.log(0.02), abs=5)
 
 
 def test_selection_is_judged_without_waiting():
