@@ -11,7 +11,7 @@ from fairpipe.fairness.core.pipeline_config import PipelineConfig
 from fairpipe.fairness.core.policy import Policy
 from fairpipe.fairness.core.results import Doubt, Notice
 from fairpipe.fairness.groups.naming import MISSING
-from fairpipe.fairness.monitoring.alarms.verdict import follow
+from fairpipe.fairness.monitoring.alarms.verdict import Watcher
 from fairpipe.fairness.monitoring.feed import by_group, feed_notices
 from fairpipe.fairness.monitoring.timeline import WindowedCounts, lay_out
 from fairpipe.fairness.predictions.counting.by_window import of_decisions
@@ -26,16 +26,14 @@ _MOST_UNDATED = 0.05
 def monitored(counts: Counts, config: PipelineConfig, settings: Measurement, today: date) -> Report:
     """The windows, the alarms, the pooled results and the verdict."""
     policy, timeline = config.gate_policy(), lay_out(counts, config.window, today)
-    report, undated = (
-        follow(timeline, policy, settings, config.alarm_rate),
-        _undated(counts, timeline, config),
-    )
+    report = Watcher(timeline, policy, settings, config.alarm_rate).report()
+    undated = _undated(counts, timeline, config)
     if undated and report.exit_code == 0 and _could_hide(timeline, report, policy, settings):
         doubt = Doubt(
             code="undated_rows", message=f"{undated} They could hide a broken rule. Give them times."
         )
         doubted = timeline.counts.noting(doubts=(*counts.layout.doubts, ModelDoubt(doubt=doubt)))
-        report = follow(replace(timeline, counts=doubted), policy, settings, config.alarm_rate)
+        report = Watcher(replace(timeline, counts=doubted), policy, settings, config.alarm_rate).report()
     if not counts.layout.scored:
         report = report.model_copy(
             update={"metrics": tuple(r for r in report.metrics if of_decisions(r.metric))}

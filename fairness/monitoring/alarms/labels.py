@@ -4,8 +4,6 @@ No row says whether its label is late or will never come. But late labels leave 
 the share that older ones settled at, whichever outcome or group they are slow for.
 """
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from fairpipe.fairness.predictions.counting.counts import Counts
@@ -31,7 +29,7 @@ def labels_in(counts: Counts, window: Ints, windows: int, per_year: int) -> Mask
         return np.ones(windows, bool)
     if not has.any():
         return np.zeros(windows, bool)
-    rows, labelled = np.concatenate(list(_tables(counts, window, windows)), axis=2)
+    rows, labelled = _tables(counts, window, windows)
     first, last = int(window[has].min()), int(window[has].max()) + 1
     found = np.zeros(windows, bool)
     found[first:last] = ~_holes(rows[first:last], labelled[first:last])
@@ -63,21 +61,22 @@ def labels_in(counts: Counts, window: Ints, windows: int, per_year: int) -> Mask
 
 def nearly_in(counts: Counts, window: Ints, settled: Mask) -> Mask:
     """The other windows in which each group and decision has most of its usual share of labels."""
-    rows, labelled = np.concatenate(list(_tables(counts, window, len(settled))), axis=2)
+    rows, labelled = _tables(counts, window, len(settled))
     due = _NEARLY * rows * divide(labelled[settled].sum(axis=0), rows[settled].sum(axis=0), 1.0)
     return np.asarray(~settled & labelled.any(axis=1) & (labelled >= due - np.sqrt(due)).all(axis=1))
 
 
-def _tables(counts: Counts, window: Ints, windows: int) -> Iterator[Floats]:
+def _tables(counts: Counts, window: Ints, windows: int) -> Floats:
     """By window, the rows and the labelled ones: of each decision, and of each decision in each group.
 
     Decisions are kept apart, or fewer approvals would look like late labels where only the approved get one.
     """
-    decision = counts.p + 1
+    decision, tables = counts.p + 1, []
     for codes in (decision, *((group + 1) * (decision.max() + 1) + decision for group in counts.groups)):
         if (kinds := int(codes.max()) + 1) <= _MOST_COLUMNS:
             amounts = counts.n, counts.n * (counts.y >= 0)
-            yield np.array([crosstab(window, codes, (windows, kinds), own) for own in amounts])
+            tables.append([crosstab(window, codes, (windows, kinds), own) for own in amounts])
+    return np.concatenate(tables, axis=2)
 
 
 def _shortfall(rows: Floats, labelled: Floats, per_year: int) -> int | None:

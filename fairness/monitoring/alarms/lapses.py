@@ -44,17 +44,36 @@ def lapses(counts: Counts, window: Ints, starts: Sequence[date], attribute: str 
         if table[since:].sum() * divide(others.sum(), table[:since].sum(), 0.0) >= _BEYOND_CHANCE:
             message = f"Since {starts[since]} the model has given everybody the same decision."
             yield Doubt(code="constant_decisions", message=message)
-    blanks = [("blank_predictions", "prediction", counts.p < 0)]
-    for name, codes in zip(counts.layout.attributes, counts.groups, strict=True):
+    blank = counts.p < 0
+    yield from _surge(
+        "blank_predictions", "prediction", _since(counts, window), _since(counts, window, blank), starts
+    )
+    for (name, groups), codes in zip(counts.layout.attributes.items(), counts.groups, strict=True):
         if attribute and (attribute == name or attribute not in counts.layout.attributes):
-            blanks.append(("unknown_groups", name, codes < 0))
-    for code, what, blank in blanks:
-        rows, lacking = (np.bincount(window, counts.n * own)[::-1].cumsum() for own in (1, blank))
-        beyond = lacking - rows * (_SURGE + lacking[-1] / rows[-1])
-        if beyond.max() >= _BEYOND_CHANCE:
-            at = int(beyond.argmax())
-            message = (
-                f"Since {starts[len(rows) - 1 - at]}, {lacking[at] / rows[at]:.0%} of the rows have no "
-                f"{what}. Fill them in."
-            )
-            yield Doubt(code=code, message=message)
+            rows, blanks = (_since(counts, window, own, codes) for own in (True, blank))
+            yield from _surge("blank_predictions", "prediction", rows[:, 1:], blanks[:, 1:], starts, groups)
+            everyone, unknown = rows.sum(axis=1, keepdims=True), rows[:, :1]
+            yield from _surge("unknown_groups", name, everyone, unknown, starts)
+            # A small group's rows can all lose their group, and be few among everybody's.
+            due = everyone * rows[0] / everyone[0]
+            lost = np.minimum(due[:, 1:] - rows[:, 1:], unknown - due[:, :1])
+            yield from _surge("unknown_groups", name, due[:, 1:], lost, starts, groups)
+
+
+def _since(counts: Counts, window: Ints, among: Mask | bool = True, codes: Ints | None = None) -> Floats:
+    """The rows from each window on: in one column, or by group with the unknown first."""
+    column = np.zeros_like(window) if codes is None else codes + 1
+    table = crosstab(window, column, (window.max() + 1, column.max() + 1), counts.n * among)
+    return np.cumsum(table[::-1], axis=0)[::-1]
+
+
+def _surge(
+    code: str, what: str, rows: Floats, lacking: Floats, starts: Sequence[date], groups: Sequence[str] = ()
+) -> Iterator[Doubt]:
+    """The latest windows lack far more than all do, in some column of `_since`."""
+    beyond = lacking - rows * (_SURGE + divide(lacking[0], rows[0], 0.0))
+    if beyond.max(initial=0) >= _BEYOND_CHANCE:
+        at = since, group = np.unravel_index(beyond.argmax(), beyond.shape)
+        whose = f" of {groups[group]!r}" if groups else ""
+        message = f"Since {starts[since]}, {lacking[at] / rows[at]:.0%} of the rows{whose} have no {what}."
+        yield Doubt(code=code, message=f"{message} Fill them in.")

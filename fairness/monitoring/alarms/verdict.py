@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from fairpipe.fairness.core.config import Measurement
-from fairpipe.fairness.core.errors import DataError, listed
+from fairpipe.fairness.core.errors import listed
 from fairpipe.fairness.core.gate import GateResult, RuleResult, apply_gate, attribute_parts, worst
 from fairpipe.fairness.core.metric_registry import METRICS
 from fairpipe.fairness.core.policy import Policy
@@ -30,11 +30,6 @@ from fairpipe.fairness.stats.estimates import Mask, z_value
 from fairpipe.fairness.stats.sequential import Crossing
 
 
-def follow(timeline: WindowedCounts, policy: Policy, settings: Measurement, alarm_rate: float) -> Report:
-    """Each window's gaps, the alarms, and the verdict with the pooled results that it rests on."""
-    return Watcher(timeline, policy, settings, alarm_rate).report()
-
-
 def _quiet(rule: RuleResult, span: str) -> RuleResult:
     """With no alarm, what does not pass is inconclusive."""
     pooled = f"Pooled {span}, {rule.message}"
@@ -54,8 +49,7 @@ class Watcher:
     ) -> None:
         counts, windows = timeline.counts, len(timeline.starts)
         assert counts.window is not None
-        if not (timed := counts.window >= 0).any():
-            raise DataError("no row has a usable time. Check the column that `time` names.")
+        timed = counts.window >= 0
         self._counts, self._window = (
             counts if timed.all() else counts[timed],
             counts.window[timed].astype(int),
@@ -136,6 +130,7 @@ class Watcher:
         return accuracy_drop(self._everyone, self._sentry, self._starts)
 
     def report(self) -> Report:
+        """Each window's gaps, the alarms, and the verdict with the pooled results that it rests on."""
         last = [episodes[-1] if episodes else None for episodes in self._episodes]
         met = max((one.ended.since for one in last if one and one.ended), default=0)
         broken = {at: one for at, one in enumerate(last) if one and not one.ended}

@@ -10,6 +10,7 @@ from tests.feeds import day, decisions, monitor, stretches, timeline
 FAIR, UNFAIR = [0.5, 0.49], [0.5, 0.35]
 WINDOW, GROUP, _ = np.indices((100, 2, 300))
 LUCK, CHANCE = np.random.default_rng(0).random((2, *WINDOW.shape))
+SMALL = CHANCE < 0.1
 
 
 def report_of(*parts, sizes=EVEN):
@@ -69,6 +70,8 @@ def test_without_an_alarm_what_does_not_pass_is_inconclusive(selected, rows, rea
         (GROUP, (LUCK < 0.5) & (WINDOW < 98), "constant_decisions"),
         (GROUP, np.where(WINDOW < 99, LUCK < 0.5, -1), "blank_predictions"),
         (np.where(WINDOW < 99, GROUP, -1), LUCK < 0.5, "unknown_groups"),
+        (SMALL * 1, np.where(SMALL & (WINDOW >= 95), -1, LUCK < 0.5), "blank_predictions"),
+        (np.where(SMALL & (WINDOW >= 95), -1, SMALL), LUCK < 0.5, "unknown_groups"),
         (GROUP * 0, LUCK < 0.5, "too_few_groups"),
     ],
 )
