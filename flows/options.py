@@ -70,7 +70,7 @@ class OptionField:
         """As a flow has it. Only what an audit reads and what it requires go by position."""
         required = self.field.is_required()
         by_position = required or self.name in ("config", "data")
-        shown = SkipJsonSchema() if isinstance(self.help, Internal) else FormField()
+        shown = SkipJsonSchema() if isinstance(self.help, Internal) else FormField()  # type: ignore[type-arg]
         return Parameter(
             self.name,
             Parameter.POSITIONAL_OR_KEYWORD if by_position else Parameter.KEYWORD_ONLY,

@@ -211,7 +211,7 @@ def _arguments(name: str, view: View, entries: pa.Table) -> dict[str, Any]:
             require_scores(declared, labels)
             kept = [number is not None for number in numbers]
             blanks = Counter(label for label, has in zip(labels, kept, strict=True) if not has)
-            given = grouped | scored | {"units": ids if ids[0] else []}
+            given: dict[str, Any] = grouped | scored | {"units": ids if ids[0] else []}
             return _only(kept, given, [*ScoredGroups.columns, "units"]) | {"blank_scores": blanks}
     lost = {pair for pair, number in zip(ids, numbers, strict=True) if number is None}
     kept = [pair not in lost for pair in ids]

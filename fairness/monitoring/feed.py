@@ -24,7 +24,8 @@ def by_group(timeline: WindowedCounts, place: int, amounts: Floats) -> Floats:
     assert counts.window is not None
     width = len([*counts.layout.attributes.values()][place]) + 1
     cells = (counts.window + 1) * width + counts.groups[place] % width
-    return np.bincount(cells, amounts, (len(timeline.starts) + 1) * width).reshape(-1, width)[1:]
+    sums = np.bincount(cells, amounts, (len(timeline.starts) + 1) * width)
+    return sums.astype(float).reshape(-1, width)[1:]
 
 
 def feed_notices(timeline: WindowedCounts, period: Period, today: date) -> Iterator[Notice]:
@@ -97,10 +98,10 @@ def _shifted(sizes: Floats, attribute: str, names: Sequence[str], starts: Sequen
         z = np.nan_to_num(
             divide(abs(now - was), np.sqrt(share * (1 - share) * divide(rest.sum(), earlier * later)))
         )
-        at, group = np.unravel_index(np.argmax(z), z.shape)
+        at, group = map(int, np.unravel_index(np.argmax(z), z.shape))
         if z[at, group] < _SURE or abs(now - was)[at, group] < _SHIFT:
             break
-        start += int(at) + 1
+        start += at + 1
         start += int(np.argmax(sizes[start:].sum(axis=1) > 0))
         message = (
             f"By {attribute}, the mix of groups has shifted since {starts[start]}: {names[group]!r} went "

@@ -109,7 +109,7 @@ class History:
     def keep(self, key: str, note: BaseModel | None) -> None:
         """Keep a note for later runs. `None` drops it."""
         with _opened(writing=True) as database:
-            _keep(database, self.audit, key, note and note.model_dump_json().encode())
+            _keep(database, self.audit, key, note.model_dump_json().encode() if note else None)
 
     @contextmanager
     def turn(self) -> Iterator[None]:

@@ -41,7 +41,7 @@ def lay_out(counts: Counts, period: Period, today: date) -> WindowedCounts:
     real = (days >= _REAL_DAYS[0]) & (days < _REAL_DAYS[1])
     if not real.any():
         raise DataError("no row has a usable 'time'. Name the column of the decisions' dates or times.")
-    real[real] = _in_line(numbers[real], rows[real], PER_YEAR[period], now)
+    real[real] = _in_line(numbers[real], rows[real].astype(float), PER_YEAR[period], now)
     first, last = numbers[real][[0, -1]]
     if last - first >= MAX_WINDOWS:
         raise DataError(
@@ -64,4 +64,4 @@ def _in_line(numbers: Ints, rows: Floats, per_year: int, now: int) -> Mask:
     start = np.flatnonzero(early & (numbers[1:] <= now)).max(initial=-1) + 1
     end = np.flatnonzero(ahead & ((numbers[:-1] <= now) | apart)).min(initial=len(steps))
     places = np.arange(len(numbers))
-    return (places >= start) & (places <= end)
+    return np.asarray((places >= start) & (places <= end))

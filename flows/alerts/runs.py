@@ -51,7 +51,7 @@ def tell_verdict(
     """Send the run's alert if it has news. The warnings are for its report."""
     from fairpipe.fairness.monitoring.alerts.reading import conditions_of, warnings_of
 
-    verdict = {"status": (status := report.gate and report.gate.status)}
+    verdict = {"status": (status := report.gate.status if report.gate else None)}
     if report.gate and not report.gate.passed:
         emit(events.NOT_PASSED, watch.name, {**verdict, "message": report.gate.message})
     if moved:

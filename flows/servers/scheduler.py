@@ -162,11 +162,12 @@ def _last_paused() -> PausedAudits:
 def _of_deployment(deployment: DeploymentResponse, runs: list[FlowRun]) -> Plan:
     entries = deployment.schedules
     active = [entry.schedule.model_dump() for entry in entries if entry.active]
+    zone = next((entry.schedule.model_dump().get("timezone") for entry in entries), None)
     running = any(run.state and run.state.is_running() for run in runs)
     return Plan(
         deployment.name,
         _schedules(active),
-        ZoneInfo(next((entry.schedule.timezone for entry in entries), None) or "UTC"),
+        ZoneInfo(zone or "UTC"),
         paused=deployment.paused or bool(entries and not active),
         deployed=True,
         deployment=str(deployment.id),

@@ -78,7 +78,7 @@ class Site:
         if not run.has_report:
             return self._page("failure", 3, plan=plan, run=run)
         report, page = history.report(key), _environment().get_template("run.html.j2")
-        return report and render_html(report, page, **self._place(3), plan=plan, run=run)
+        return render_html(report, page, **self._place(3), plan=plan, run=run) if report else None
 
     def problem(self, message: str, depth: int) -> str:
         return self._page("problem", depth, message=message, plan=Plan(""))

@@ -67,9 +67,8 @@ def count(
     if positive_label is not None and not (predictions.y_true or predictions.y_pred):
         raise ConfigError("`positive_label` has no labels to apply to. Give `y_true`, or leave it out.")
     positive = settle_outcomes(table, [predictions.y_true, predictions.y_pred], positive_label)
-    windows = windowing and WindowColumn(
-        table, windowing, [*grouping.sensitive, *predictions.columns().values()]
-    )
+    named_columns = [*grouping.sensitive, *predictions.columns().values()]
+    windows = WindowColumn(table, windowing, named_columns) if windowing else None
     if windows and predictions.selects and predictions.cutoff is None:
         selection: Selection | None = select_by_window(table, predictions, windows, lower_is_better)
     else:

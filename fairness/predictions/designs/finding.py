@@ -241,7 +241,7 @@ class _Candidate:
         if any(changes.by_chance >= _TELLING for changes in self._changes):
             return False
         if not self._changes or any(changes.by_chance for changes in self._changes):
-            filled = np.count_nonzero(self._ids != BLANK) > len(self._ids) / 2
+            filled = int(np.count_nonzero(self._ids != BLANK)) > len(self._ids) / 2
             return filled and (in_panel or hints.says_person(self.name))
         in_runs = np.count_nonzero(np.diff(self._unit)) <= self._unit.max() + 1
         return bool(in_runs or hints.says_id(self.name)) and self._alike
