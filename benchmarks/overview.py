@@ -20,8 +20,8 @@ import numpy as np
 
 from fairpipe import FairnessAnalyzer
 from fairpipe.fairness.core.metric_registry import tabular_policy
-from fairpipe.fairness.monitoring.history import History
-from fairpipe.fairness.monitoring.history_database import history_file
+from fairpipe.fairness.monitoring.history.database import history_file
+from fairpipe.fairness.monitoring.history.store import History
 from tests.browser import chromium
 from tests.deployments.up import Up, decisions
 

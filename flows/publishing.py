@@ -82,7 +82,7 @@ def as_written(config: Settings) -> dict[str, Any]:
 
 
 def _watched(report: Report, watch: Watch) -> Report:
-    from fairpipe.fairness.monitoring.history import History
+    from fairpipe.fairness.monitoring.history.store import History
     from fairpipe.tasks.monitoring import alert, check_drift
 
     named = {"audit_name": watch.name, "audit_date": datetime.now(UTC).date().isoformat()}

@@ -9,8 +9,8 @@ from fairpipe.fairness.client.endpoint import Endpoint
 from fairpipe.fairness.core.errors import FairpipeError
 from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.llm.transcript import requests_of
-from fairpipe.fairness.monitoring.history import History, read_report
-from fairpipe.fairness.monitoring.staleness import Need, need_of
+from fairpipe.fairness.monitoring.history.store import History, read_report
+from fairpipe.fairness.monitoring.recording.staleness import Need, need_of
 from fairpipe.fairness.monitoring.watch import RENEWED, STALE, Watch
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.storage.store import Artifact

@@ -12,8 +12,8 @@ from fairpipe.fairness.core.gate import GateStatus
 from fairpipe.fairness.core.policy import Policy
 from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.core.version import VERSION
-from fairpipe.fairness.monitoring.history import History
-from fairpipe.fairness.monitoring.runs import report_url
+from fairpipe.fairness.monitoring.history.runs import report_url
+from fairpipe.fairness.monitoring.history.store import History
 from fairpipe.fairness.predictions.counting.withholding import evidence_table
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.storage.evidence import Publication, with_evidence

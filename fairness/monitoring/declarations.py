@@ -10,7 +10,7 @@ from pydantic import AfterValidator, Field, field_validator, model_validator
 from fairpipe.fairness.core.config import Zone
 from fairpipe.fairness.core.locations import absolute, expand_home, refuse_password
 from fairpipe.fairness.core.settings import Settings, Text, Texts, load_settings
-from fairpipe.fairness.monitoring.history import read_report
+from fairpipe.fairness.monitoring.history.store import read_report
 from fairpipe.fairness.monitoring.watch import AUDIT_NAME, REMIND_DAYS, Watch
 
 DEFAULT_FILE = Path("audits.yml")

@@ -11,7 +11,7 @@ from pydantic import Field
 from fairpipe.fairness.core.errors import ConfigError, listed
 from fairpipe.fairness.core.metric_registry import METRICS
 from fairpipe.fairness.core.results import Interval, MetricResult, Notice, Record
-from fairpipe.fairness.monitoring.history import alike, counterpart
+from fairpipe.fairness.monitoring.history.store import alike, counterpart
 from fairpipe.fairness.predictions.quantities import DECISION_RATES, QUANTITIES
 from fairpipe.fairness.report.judged import final_results
 from fairpipe.fairness.report.model import Report, Section

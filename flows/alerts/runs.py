@@ -19,8 +19,8 @@ from fairpipe.fairness.monitoring.alerts.conditions import Condition
 from fairpipe.fairness.monitoring.alerts.message import Alert, Occasion, compose
 from fairpipe.fairness.monitoring.alerts.news import news_of
 from fairpipe.fairness.monitoring.alerts.outbox import AlertError, outbox
-from fairpipe.fairness.monitoring.history import History
-from fairpipe.fairness.monitoring.runs import NoVerdict
+from fairpipe.fairness.monitoring.history.runs import NoVerdict
+from fairpipe.fairness.monitoring.history.store import History
 from fairpipe.fairness.monitoring.watch import MADE_UP, Watch, resource_id
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.storage.links import prefect_run_url

@@ -27,8 +27,8 @@ from fairpipe.fairness.llm.config import (
 from fairpipe.fairness.llm.panel import LLMMeasurement
 from fairpipe.fairness.llm.scoring import Scorer
 from fairpipe.fairness.llm.transcript import counterfactual_rows, requests_of, transcripts, write_transcripts
-from fairpipe.fairness.monitoring.requests import oldest_allowed
-from fairpipe.fairness.monitoring.staleness import Need
+from fairpipe.fairness.monitoring.recording.requests import oldest_allowed
+from fairpipe.fairness.monitoring.recording.staleness import Need
 from fairpipe.fairness.monitoring.watch import Watch
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.storage.store import Artifact

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from fairpipe.fairness.monitoring.requests import oldest_allowed
+from fairpipe.fairness.monitoring.recording.requests import oldest_allowed
 from fairpipe.fairness.monitoring.watch import Watch
 from fairpipe.fairness.report.model import Report
 from fairpipe.flows.audit import Audit

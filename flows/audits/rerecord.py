@@ -16,9 +16,9 @@ from fairpipe.fairness.client.recordings.reports import recorded_report
 from fairpipe.fairness.core.errors import RecordingIncomplete
 from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.core.workspace import workspace
-from fairpipe.fairness.monitoring.history import History
-from fairpipe.fairness.monitoring.requests import close_request, note_request, oldest_allowed
-from fairpipe.fairness.monitoring.staleness import drop_unsaved_before
+from fairpipe.fairness.monitoring.history.store import History
+from fairpipe.fairness.monitoring.recording.requests import close_request, note_request, oldest_allowed
+from fairpipe.fairness.monitoring.recording.staleness import drop_unsaved_before
 from fairpipe.fairness.monitoring.watch import Watch
 from fairpipe.fairness.report.model import Report
 from fairpipe.flows.audit import Audit

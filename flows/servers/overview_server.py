@@ -26,11 +26,11 @@ from starlette.types import ASGIApp
 
 from fairpipe.fairness.core.environment import take_secret
 from fairpipe.fairness.core.errors import FairpipeError
+from fairpipe.fairness.monitoring.history.runs import overview_url
 from fairpipe.fairness.monitoring.overview.metrics import render_metrics
 from fairpipe.fairness.monitoring.overview.plans import Plan
 from fairpipe.fairness.monitoring.overview.site import Apps, Site
 from fairpipe.fairness.monitoring.overview.standing import standings
-from fairpipe.fairness.monitoring.runs import overview_url
 from fairpipe.flows.servers.access import behind
 from fairpipe.flows.servers.scheduler import Scheduler, apps
 

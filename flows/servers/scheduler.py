@@ -28,7 +28,7 @@ from pydantic_core import to_json
 from fairpipe.fairness.core.errors import FairpipeError
 from fairpipe.fairness.core.results import Record
 from fairpipe.fairness.monitoring.declarations import ON_DEMAND, audits_file, load_audits
-from fairpipe.fairness.monitoring.history import History
+from fairpipe.fairness.monitoring.history.store import History
 from fairpipe.fairness.monitoring.overview.plans import Plan, Plans, Schedule
 from fairpipe.fairness.monitoring.overview.site import Apps
 from fairpipe.fairness.storage.tracking.client import mlflow_app

@@ -26,7 +26,7 @@ from fairpipe.fairness.client.endpoint import Endpoint
 from fairpipe.fairness.client.live import CacheMissError
 from fairpipe.fairness.client.replies import Request
 from fairpipe.fairness.monitoring.drift import movements
-from fairpipe.fairness.monitoring.history import History
+from fairpipe.fairness.monitoring.history.store import History
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.toolbench.benchmark import read_benchmark
 from fairpipe.fairness.toolbench.generation.generate import generate

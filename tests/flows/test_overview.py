@@ -14,7 +14,7 @@ from fastapi.testclient import TestClient
 from prefect.settings import temporary_settings
 from prometheus_client.parser import text_string_to_metric_families
 
-from fairpipe.fairness.monitoring.history import History
+from fairpipe.fairness.monitoring.history.store import History
 from fairpipe.fairness.monitoring.overview.plans import Plan, Plans
 from fairpipe.fairness.monitoring.overview.site import Apps
 from fairpipe.fairness.monitoring.overview.standing import standings

@@ -8,7 +8,7 @@ from typing import Literal
 
 from fairpipe.fairness.core.gate import EXIT_CODES, GateStatus, RuleResult
 from fairpipe.fairness.core.results import Interval, MetricResult, Record
-from fairpipe.fairness.monitoring.runs import NoVerdict
+from fairpipe.fairness.monitoring.history.runs import NoVerdict
 from fairpipe.fairness.report.judged import final_results, is_evidence, judged
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.report.sentences import about_rule

@@ -14,7 +14,7 @@ from fairpipe.fairness.core.results import Record
 from fairpipe.fairness.monitoring import watch
 from fairpipe.fairness.monitoring.alerts.conditions import Condition, Kind
 from fairpipe.fairness.monitoring.alerts.news import SETTLING_RUNS, News
-from fairpipe.fairness.monitoring.runs import report_url
+from fairpipe.fairness.monitoring.history.runs import report_url
 from fairpipe.fairness.report.blocks import printable
 
 EVENTS: dict[Kind, str] = {

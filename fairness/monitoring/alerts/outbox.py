@@ -14,7 +14,7 @@ from fairpipe.fairness.monitoring.alerts.feed import Rhythm
 from fairpipe.fairness.monitoring.alerts.message import Alert, Occasion, compose
 from fairpipe.fairness.monitoring.alerts.news import News, news_of
 from fairpipe.fairness.monitoring.declarations import is_url
-from fairpipe.fairness.monitoring.history import History
+from fairpipe.fairness.monitoring.history.store import History
 from fairpipe.fairness.monitoring.watch import Watch
 
 NOTE = "alerts"

@@ -20,7 +20,7 @@ from fairpipe.fairness.monitoring.alerts.conditions import (
 from fairpipe.fairness.monitoring.alerts.feed import FLOWING
 from fairpipe.fairness.monitoring.alerts.outbox import Outbox
 from fairpipe.fairness.monitoring.drift import Movement, drift_sentence
-from fairpipe.fairness.monitoring.history import History, read_report
+from fairpipe.fairness.monitoring.history.store import History, read_report
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.report.wording import title
 

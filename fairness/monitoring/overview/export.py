@@ -5,7 +5,7 @@ from pathlib import Path
 
 from fairpipe.fairness.core.errors import StorageError
 from fairpipe.fairness.core.output import write_text
-from fairpipe.fairness.monitoring.history import History
+from fairpipe.fairness.monitoring.history.store import History
 from fairpipe.fairness.monitoring.overview.plans import Plan, Plans
 from fairpipe.fairness.monitoring.overview.site import Site, page_count
 from fairpipe.fairness.storage.folder import check_folder

@@ -9,7 +9,7 @@ from typing import Any
 import humanize
 from jinja2 import ChoiceLoader, Environment, PackageLoader
 
-from fairpipe.fairness.monitoring.history import History
+from fairpipe.fairness.monitoring.history.store import History
 from fairpipe.fairness.monitoring.overview.plans import Plan, Plans
 from fairpipe.fairness.monitoring.overview.standing import (
     LOOKS,

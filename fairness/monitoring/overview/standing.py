@@ -7,10 +7,10 @@ from typing import Literal, NamedTuple
 
 from fairpipe.fairness.core.errors import DataError
 from fairpipe.fairness.core.results import Notice
-from fairpipe.fairness.monitoring.history import History
+from fairpipe.fairness.monitoring.history.runs import GatedGap, Run, RunStatus
+from fairpipe.fairness.monitoring.history.store import History
 from fairpipe.fairness.monitoring.overview.plans import Plan
 from fairpipe.fairness.monitoring.overview.trends import Gist
-from fairpipe.fairness.monitoring.runs import GatedGap, Run, RunStatus
 
 State = RunStatus | Literal["never_run", "overdue", "paused", "not_deployed", "stale"]
 Tone = Literal["urgent", "unsettled", "neutral", "good"]

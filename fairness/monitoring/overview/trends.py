@@ -9,9 +9,9 @@ from typing import NamedTuple, Self
 
 from fairpipe.fairness.core.gate import EXIT_CODES
 from fairpipe.fairness.core.results import Notice
-from fairpipe.fairness.monitoring.history import History
+from fairpipe.fairness.monitoring.history.runs import GatedGap
+from fairpipe.fairness.monitoring.history.store import History
 from fairpipe.fairness.monitoring.overview.plans import Plan
-from fairpipe.fairness.monitoring.runs import GatedGap
 from fairpipe.fairness.report.blocks import Reading, Timeline
 from fairpipe.fairness.report.judged import judged
 from fairpipe.fairness.report.model import Report

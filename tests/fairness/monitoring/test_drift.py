@@ -8,7 +8,7 @@ from fairpipe.fairness.core.errors import ConfigError
 from fairpipe.fairness.core.policy import Policy, Rule
 from fairpipe.fairness.core.results import MetricResult
 from fairpipe.fairness.monitoring.drift import drift_notice, drift_section, movements
-from fairpipe.fairness.monitoring.history import History
+from fairpipe.fairness.monitoring.history.store import History
 from fairpipe.fairness.report.model import EVERY_MODEL, Report
 from fairpipe.fairness.stats.changes import Leads, Reported, gap_change
 from fairpipe.fixtures.recorded import recorded_config_path

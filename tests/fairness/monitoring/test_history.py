@@ -10,8 +10,8 @@ from contextlib import closing
 import pytest
 
 from fairpipe.fairness.core.errors import DataError, StorageError
-from fairpipe.fairness.monitoring.history import REQUEST, History, RecordingRequest
-from fairpipe.fairness.monitoring.history_database import history_file
+from fairpipe.fairness.monitoring.history.database import history_file
+from fairpipe.fairness.monitoring.history.store import REQUEST, History, RecordingRequest
 from tests.fairness.report.samples import gap, gated
 
 FAILED, PASSED = gated(gap(0.3, 0.5)), gated(gap(0.49, 0.5, (0.0, 0.03)))
@@ -71,7 +71,7 @@ def test_a_kill_within_a_write_leaves_none_of_it():
     # The report is over SQLite's cache, so part of the run is in the file when the kill comes.
     script = """if True:
         import os
-        from fairpipe.fairness.monitoring import history
+        from fairpipe.fairness.monitoring.history import store as history
         history.gated_gaps = lambda report: os.kill(os.getpid(), 9)
         history.History("loans").add("torn", history.Report(title=os.urandom(3_000_000).hex()))
     """

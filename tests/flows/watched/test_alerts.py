@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from fairpipe.fairness.monitoring.alerts.outbox import Told
-from fairpipe.fairness.monitoring.history import History
+from fairpipe.fairness.monitoring.history.store import History
 from fairpipe.fairness.monitoring.watch import Watch
 from tests import serverless
 from tests.deployments.up import webhook

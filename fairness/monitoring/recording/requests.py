@@ -4,7 +4,7 @@ import math
 import time
 from datetime import UTC, datetime
 
-from fairpipe.fairness.monitoring.history import REQUEST, History, RecordingRequest
+from fairpipe.fairness.monitoring.history.store import REQUEST, History, RecordingRequest
 from fairpipe.fairness.monitoring.watch import Watch
 
 

@@ -14,8 +14,15 @@ from pydantic import BaseModel
 from fairpipe.fairness.core.errors import DataError
 from fairpipe.fairness.core.results import MetricResult, Record
 from fairpipe.fairness.core.workspace import workspace_folder
-from fairpipe.fairness.monitoring.history_database import history_file, transaction
-from fairpipe.fairness.monitoring.runs import GapAtRun, GatedGap, NoVerdict, Run, RunStatus, gated_gaps
+from fairpipe.fairness.monitoring.history.database import history_file, transaction
+from fairpipe.fairness.monitoring.history.runs import (
+    GapAtRun,
+    GatedGap,
+    NoVerdict,
+    Run,
+    RunStatus,
+    gated_gaps,
+)
 from fairpipe.fairness.report.blocks import printable
 from fairpipe.fairness.report.judged import final_results, is_evidence, judged
 from fairpipe.fairness.report.model import Report

@@ -1,0 +1,1 @@
+"""The history of a watched audit: its runs, what each was set up with, and the file that keeps them."""
