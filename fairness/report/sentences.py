@@ -148,7 +148,7 @@ def _alarmed(report: Report, rule: RuleResult, result: MetricResult) -> str:
 
 def _pooled(report: Report, result: MetricResult) -> Iterator[str]:
     if report.windows and result.status == "ready":
-        yield f"That pools the windows since {report.provenance['pooled_since']}."
+        yield f"The windows are pooled from {report.provenance['pooled_since']}."
     yield from (f"The last alarm ended on {alarm.ended}." for alarm in _alarms_of(report, result)[-1:])
 
 

@@ -73,7 +73,7 @@ def _surge(
     """The latest windows lack far more than all do, in some column of `_since`."""
     beyond = lacking - rows * (_SURGE + divide(lacking[0], rows[0], 0.0))
     if beyond.max(initial=0) >= _BEYOND_CHANCE:
-        at = since, group = np.unravel_index(beyond.argmax(), beyond.shape)
+        at = since, group = divmod(int(beyond.argmax()), beyond.shape[1])
         whose = f" of {groups[group]!r}" if groups else ""
         message = f"Since {starts[since]}, {lacking[at] / rows[at]:.0%} of the rows{whose} have no {what}."
         yield Doubt(code=code, message=f"{message} Fill them in.")
