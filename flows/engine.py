@@ -179,7 +179,7 @@ def audit_flow(body: Callable[..., Report]) -> AuditFlow:
         flow_run_name=starting_run_name,
         description=(inspect.getdoc(body) or "").split("\n")[0],
         version=VERSION,
-        on_running=[alerts.check_if_made_up],
+        on_running=[alerts.check_if_made_up, alerts.note_setup],
         on_completion=[alerts.check_ending],
         on_failure=[alerts.check_ending],
         on_crashed=[alerts.check_ending],

@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
 from prefect import Flow, get_client
 from prefect.client.schemas.objects import FlowRun, State
 from prefect.events import emit_event
+from prefect.exceptions import ObjectNotFound
 from prefect.logging.loggers import flow_run_logger
 from prefect.settings import get_current_settings
 
@@ -20,6 +22,7 @@ from fairpipe.fairness.monitoring.alerts.message import Alert, Occasion, compose
 from fairpipe.fairness.monitoring.alerts.news import news_of
 from fairpipe.fairness.monitoring.alerts.outbox import AlertError, outbox
 from fairpipe.fairness.monitoring.history.runs import NoVerdict
+from fairpipe.fairness.monitoring.history.setup import Setup
 from fairpipe.fairness.monitoring.history.store import History
 from fairpipe.fairness.monitoring.watch import MADE_UP, Watch, resource_id
 from fairpipe.fairness.report.model import Report
@@ -62,6 +65,7 @@ def tell_verdict(
         History(watch.name).add(str(run.id), report, prefect_run=str(run.id))
         working = map(_working, {_AUDIT, _part(flow)})
         seen = [*conditions_of(report, moved, box), *working, *_missed(flow, run)]
+        seen += _no_longer_needed(watch, report, _part(flow))
         _emit_changes(box.note(seen, _occasion(run, status), moved))
         failures = [Notice(code="notification_failed", message=failure) for failure in box.deliver(send)]
         return [*warnings_of(box.told.troubles.values()), *failures]
@@ -72,6 +76,16 @@ def check_if_made_up(flow: Flow[..., Any], flow_run: FlowRun, state: State[Any])
         for one in _missed(flow.name, flow_run):
             payload = {"status": "missed", "message": one.message, "run_id": str(flow_run.id)}
             emit(events.MISSED, watch.name, payload)
+
+
+def note_setup(flow: Flow[..., Any], flow_run: FlowRun, state: State[Any]) -> None:
+    """Before the run reads its files, so that an edit made while it works is not taken for audited."""
+    if flow.name == _CHECK or not flow_run.deployment_id or not (watch := _watch_of(flow_run)):
+        return
+    # The form spells the same parameters its own way. The run itself tells of a history that cannot be used.
+    with suppress(ObjectNotFound, FairpipeError), get_client(sync_client=True) as client:
+        setup = Setup.of(client.read_deployment(flow_run.deployment_id).parameters)
+        History(watch.name).keep(Setup.note_of(str(flow_run.id)), setup)
 
 
 def check_ending(flow: Flow[..., Any] | None, flow_run: FlowRun, state: State[Any]) -> None:
@@ -148,6 +162,15 @@ def _part(flow: str) -> str:
 
 def _working(part: str) -> Condition:
     return Condition(key=part, kind="pass", message=_WORKS[part])
+
+
+def _no_longer_needed(watch: Watch, report: Report, ran: str) -> Iterator[Condition]:
+    """A part that failed and will not run again cannot tell of its own end."""
+    if not watch.rerecord:
+        for part in (_CHECK, _RERECORD):
+            yield Condition(key=part, kind="pass", message="Re-recording has been switched off.")
+    elif ran != _RERECORD and all(one.code != "recording_stale" for one in report.warnings):
+        yield Condition(key=_RERECORD, kind="pass", message="The recording is up to date.")
 
 
 def _missed(flow: str, run: FlowRun) -> Iterator[Condition]:

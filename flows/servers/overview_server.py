@@ -28,8 +28,8 @@ from fairpipe.fairness.core.environment import take_secret
 from fairpipe.fairness.core.errors import FairpipeError
 from fairpipe.fairness.monitoring.history.runs import overview_url
 from fairpipe.fairness.monitoring.overview.metrics import render_metrics
-from fairpipe.fairness.monitoring.overview.plans import Plan
-from fairpipe.fairness.monitoring.overview.site import Apps, Site
+from fairpipe.fairness.monitoring.overview.plans import Plan, Plans
+from fairpipe.fairness.monitoring.overview.site import Apps, Site, small_charts
 from fairpipe.fairness.monitoring.overview.standing import standings
 from fairpipe.flows.servers.access import behind
 from fairpipe.flows.servers.scheduler import Scheduler, apps
@@ -122,10 +122,11 @@ def create_app(scheduler: Scheduler, password: str, others: Apps) -> ASGIApp:
 
 def _keep_current(scheduler: Scheduler) -> None:
     """So that Prefect's last answer is a recent one, and the last reports have been read and drawn."""
+    Site(datetime.now(UTC), Apps()).overview(Plans([]))  # This compiles the templates.
     while True:
         try:
-            Site(datetime.now(UTC), Apps()).overview(scheduler.plans())
-        except FairpipeError as error:
+            small_charts(standings(scheduler.plans().audits, datetime.now(UTC)))
+        except Exception as error:  # If this thread ended, a slow Prefect's last answer would stand for ever.
             logging.getLogger("fairpipe").warning("%s", error)
         time.sleep(POLL_SECONDS)
 

@@ -25,9 +25,10 @@ from prefect.settings import get_current_settings, temporary_settings
 from pydantic import TypeAdapter
 from pydantic_core import to_json
 
-from fairpipe.fairness.core.errors import FairpipeError
+from fairpipe.fairness.core.errors import DataError, FairpipeError
 from fairpipe.fairness.core.results import Record
-from fairpipe.fairness.monitoring.declarations import ON_DEMAND, audits_file, load_audits
+from fairpipe.fairness.monitoring.declarations import ON_DEMAND, DeployedAudit, audits_file, load_audits
+from fairpipe.fairness.monitoring.history.setup import Setup
 from fairpipe.fairness.monitoring.history.store import History
 from fairpipe.fairness.monitoring.overview.plans import Plan, Plans, Schedule
 from fairpipe.fairness.monitoring.overview.site import Apps
@@ -53,7 +54,8 @@ class PausedAudits(Record):
 def declared_plans(file: Path | None) -> Plans:
     """What is known with no server running."""
     paused = _last_paused().names
-    return Plans([replace(plan, paused=plan.name in paused) for plan in _of_file(file)])
+    audits = _read(file, file.stat().st_mtime_ns if file and file.exists() else None)
+    return Plans([_of_declared(name, audit, name in paused) for name, audit in audits.items()])
 
 
 def snapshot(file: Path | None) -> tuple[Plans, Apps]:
@@ -141,7 +143,8 @@ class Scheduler:
         return {
             one.name: _of_deployment(one, [run for run in runs if run.deployment_id == one.id])
             for one in deployments
-            if one.name != ON_DEMAND and one.entrypoint not in _HELPERS
+            # A copy that was made in Prefect writes to its original's history, and is no further audit.
+            if (one.parameters.get("watch") or {}).get("name") == one.name and one.entrypoint not in _HELPERS
         }
 
 
@@ -156,7 +159,9 @@ def _client() -> SyncPrefectClient:
 
 def _last_paused() -> PausedAudits:
     # No audit can have this name, so its notes are free for what concerns them all.
-    return History(ON_DEMAND).note("paused", PausedAudits) or PausedAudits()
+    with suppress(DataError):
+        return History(ON_DEMAND).note("paused", PausedAudits) or PausedAudits()
+    return PausedAudits()
 
 
 def _of_deployment(deployment: DeploymentResponse, runs: list[FlowRun]) -> Plan:
@@ -172,21 +177,26 @@ def _of_deployment(deployment: DeploymentResponse, runs: list[FlowRun]) -> Plan:
         deployed=True,
         deployment=str(deployment.id),
         activity="running" if running else "waiting" if runs else None,
+        setup=Setup.of(deployment.parameters),
     )
 
 
-def _of_file(file: Path | None) -> list[Plan]:
-    return _read(file, file.stat().st_mtime_ns if file and file.exists() else None)
+def _of_declared(name: str, audit: DeployedAudit, paused: bool) -> Plan:
+    return Plan(
+        name,
+        _schedules({"cron": cron, "timezone": audit.timezone} for cron in audit.schedule),
+        ZoneInfo(audit.timezone or "UTC"),
+        paused,
+        setup=Setup.of({**audit.options, "config": str(audit.config)}),
+    )
 
 
 @lru_cache(1)
-def _read(file: Path | None, _changed: int | None) -> list[Plan]:
-    return [
-        Plan(
-            name, _schedules(schedules_of(audit.schedule, audit.timezone)), ZoneInfo(audit.timezone or "UTC")
-        )
-        for name, audit in load_audits(file).items()
-    ]
+def _read(file: Path | None, _changed: int | None) -> dict[str, DeployedAudit]:
+    audits = load_audits(file)
+    for audit in audits.values():
+        schedules_of(audit.schedule, audit.timezone)  # It refuses what is no schedule.
+    return audits
 
 
 def _schedules(described: Iterable[dict[str, Any]]) -> list[Schedule]:

@@ -3,10 +3,13 @@
 import json
 import re
 import socket
+import sqlite3
+from contextlib import closing, nullcontext
 from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
 from html import unescape
 from pathlib import Path
+from types import SimpleNamespace
 from urllib.parse import urljoin
 
 import pytest
@@ -14,12 +17,15 @@ from fastapi.testclient import TestClient
 from prefect.settings import temporary_settings
 from prometheus_client.parser import text_string_to_metric_families
 
+from fairpipe.fairness.monitoring.history.database import history_file
 from fairpipe.fairness.monitoring.history.store import History
 from fairpipe.fairness.monitoring.overview.plans import Plan, Plans
 from fairpipe.fairness.monitoring.overview.site import Apps
 from fairpipe.fairness.monitoring.overview.standing import standings
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.report.windows import Alarm, Window
+from fairpipe.flows.alerts.runs import note_setup
+from fairpipe.flows.deployments import declare
 from fairpipe.flows.servers.overview_server import create_app
 from fairpipe.flows.servers.scheduler import PausedAudits, Scheduler, declared_plans
 from tests.fairness.report.samples import PARITY, gap, gated
@@ -31,10 +37,10 @@ MORNING = datetime(2026, 3, 2, 6, 5, tzinfo=UTC)
 
 class StubScheduler:
     def __init__(self):
-        self.audits, self.started = [], []
+        self.audits, self.started, self.problems = [], [], []
 
     def plans(self, patience):
-        return Plans(self.audits)
+        return Plans(self.audits, self.problems)
 
     def run_now(self, plan, once):
         self.started.append(plan.name)
@@ -121,6 +127,54 @@ def test_a_pass_lapses_when_its_next_run_does_not_come(tmp_path, schedule, later
     add_at(MORNING, "loans", PASSED)
     (found,) = standings([replace(declared_plans(file).audits[0], **more)], MORNING + later)
     assert (found.state, found.needs_attention) == (state, state != "pass")
+
+
+@pytest.mark.parametrize(
+    ("edited", "text", "state"),
+    [
+        ("c.yml", "# Reviewed.\npredictions: {y_pred: p}\nsensitive: sex\ndata: rows.csv", "pass"),
+        ("c.yml", "data: rows.csv\nsensitive: age\npredictions: {y_pred: p}", "stale"),
+        ("c.yml", "data: [", "stale"),
+        ("p.yml", "rules: [{metric: demographic_parity_difference, max: 0.01}]", "stale"),
+        ("audits.yml", "audits: {loans: {config: c.yml, options: {policy: p.yml, output_dir: o}}}", "pass"),
+        (
+            "audits.yml",
+            "audits: {loans: {config: c.yml, options: {policy: p.yml, decide: interval}}}",
+            "stale",
+        ),
+    ],
+)
+def test_a_pass_lapses_when_the_audit_is_edited(tmp_path, monkeypatch, edited, text, state):
+    (tmp_path / "c.yml").write_text("data: rows.csv\nsensitive: sex\npredictions: {y_pred: p}")
+    (tmp_path / "p.yml").write_text("rules: [{metric: demographic_parity_difference, max: 0.1}]")
+    file = declared(tmp_path, loans={"config": "c.yml", "options": {"policy": "p.yml"}})
+    deployment = declare(file).deployments[-1]
+    server = nullcontext(SimpleNamespace(read_deployment=lambda _: deployment))
+    monkeypatch.setattr("fairpipe.flows.alerts.runs.get_client", lambda sync_client: server)
+    run = SimpleNamespace(id="r0", deployment_id="d1", auto_scheduled=True, parameters=deployment.parameters)
+    note_setup(deployment.flow, run, None)
+    History("loans").add("r0", PASSED)
+    (tmp_path / edited).write_text(text)
+    (found,) = standings(declared_plans(file).audits, datetime.now(UTC))
+    assert (found.state, "edited" in found.reason) == (state, state == "stale")
+
+
+def test_a_damaged_report_is_no_pass_and_stops_no_page(cli, tmp_path):
+    History("loans").add("r0", gated(FAIR, codes=["feed_stopped"]))
+    History("on-demand").keep("paused", PausedAudits())
+    with closing(sqlite3.connect(history_file())) as database, database:
+        for table in ("reports", "notes"):
+            database.execute(f"UPDATE {table} SET zlib_json = x'00'")
+    assert cli("overview", "--out", tmp_path / "site", "--file", declared(tmp_path, loans="c.yml")).code == 0
+    assert 'data-state="stale"' in (tmp_path / "site/index.html").read_text()
+    assert "damaged" in (tmp_path / "site/audits/loans/runs/r0.html").read_text()
+
+
+def test_a_list_that_may_be_incomplete_gives_no_all_clear(client, scheduler):
+    scheduler.problems = ["Prefect does not answer."]
+    assert "No audits yet" not in words(client.get("/"))
+    scheduler.has("loans", PASSED)
+    assert "<title>The audits may not be current" in client.get("/").text
 
 
 def test_an_audit_opens_to_a_years_runs_its_alarms_and_each_report(client, scheduler):

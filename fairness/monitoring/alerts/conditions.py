@@ -132,7 +132,7 @@ def of_accuracy(
     report: Report, standing: Condition | None, last: Level | None, pinned: Level | None, alpha: float
 ) -> Condition | None:
     """Its drop from the reference, or else from the run before it began. None if that cannot be told."""
-    now, baseline = accuracy_of(report), pinned or (standing.baseline if standing else last)
+    now, baseline = accuracy_of(report), pinned or (standing and standing.baseline) or last
     if not (now and baseline):
         return None
     z = NormalDist().inv_cdf

@@ -9,6 +9,7 @@ from fairpipe.fairness.core.errors import FairpipeError
 from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.monitoring.alerts.conditions import (
     ACCURACY,
+    FEED,
     Condition,
     Kind,
     Level,
@@ -81,9 +82,13 @@ def _of_plain_audit(report: Report, box: Outbox) -> Iterator[Condition]:
     pinned = _accuracy_in(partial(read_report, watch.reference)) if watch.reference else None
     if accuracy := of_accuracy(report, told.troubles.get(ACCURACY), last, pinned, watch.drift_alpha):
         yield accuracy
+    elif all(one.metric != "accuracy" for one in report.metrics):
+        yield Condition(key=ACCURACY, kind="pass", message="The audit no longer measures accuracy.")
     if report.about.audit in _OF_TABLES and report.about.data_digest:
         told.rhythm = told.rhythm.after(report.about.data_digest, box.now)
         yield told.rhythm.condition(box.now)
+    else:
+        yield Condition(key=FEED, kind="pass", message="The audit no longer reads a table that is fed.")
 
 
 def _accuracy_in(read: Callable[[], Report | None]) -> Level | None:

@@ -6,6 +6,8 @@ from datetime import datetime, timedelta
 from typing import Literal
 from zoneinfo import ZoneInfo
 
+from fairpipe.fairness.monitoring.history.setup import Setup
+
 Schedule = Callable[[datetime], datetime | None]
 """Gives the first time that it is due after a moment."""
 _LEAST_GRACE, _MOST_GRACE = timedelta(minutes=2), timedelta(hours=1)
@@ -25,6 +27,8 @@ class Plan:
     deployment: str | None = None
     """Its id in Prefect."""
     activity: Literal["waiting", "running"] | None = None
+    setup: Setup | None = None
+    """What its next run would be asked to do."""
 
     def due_after(self, moment: datetime) -> datetime | None:
         return min(filter(None, (schedule(moment) for schedule in self.schedules)), default=None)

@@ -1,6 +1,7 @@
 """The overview's pages. Their links are relative, so the server and a folder of files share them."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
@@ -9,6 +10,7 @@ from typing import Any
 import humanize
 from jinja2 import ChoiceLoader, Environment, PackageLoader
 
+from fairpipe.fairness.core.errors import DataError
 from fairpipe.fairness.monitoring.history.store import History
 from fairpipe.fairness.monitoring.overview.plans import Plan, Plans
 from fairpipe.fairness.monitoring.overview.standing import (
@@ -49,8 +51,7 @@ class Site:
 
     def overview(self, plans: Plans) -> str:
         found = standings(plans.audits, self.now)
-        with History.together() as history_of:
-            trends = {one.plan.name: _small_chart(one, history_of(one.plan.name)) for one in found}
+        trends = small_charts(found)
         zones = {plan.zone for plan in plans.audits}
         clock = plans.audits[0] if len(zones) == 1 else Plan("")
         return self._page("overview", 0, standings=found, trends=trends, problems=plans.problems, plan=clock)
@@ -77,7 +78,10 @@ class Site:
             return None
         if not run.has_report:
             return self._page("failure", 3, plan=plan, run=run)
-        report, page = history.report(key), _environment().get_template("run.html.j2")
+        try:
+            report, page = history.report(key), _environment().get_template("run.html.j2")
+        except DataError:
+            return self.problem(f"The history's copy of this report is damaged. {explained(run)}", 3)
         return render_html(report, page, **self._place(3), plan=plan, run=run) if report else None
 
     def problem(self, message: str, depth: int) -> str:
@@ -94,6 +98,11 @@ class Site:
     def _place(self, depth: int) -> dict[str, Any]:
         """What a page that many folders down needs for its links. Only a server opens a folder's index."""
         return {"site": self, "root": "../" * depth or "./", "index": "" if self.token else "index.html"}
+
+
+def small_charts(found: Iterable[Standing]) -> dict[str, str]:
+    with History.together() as history_of:
+        return {one.plan.name: _small_chart(one, history_of(one.plan.name)) for one in found}
 
 
 def _small_chart(one: Standing, history: History) -> str:

@@ -1,6 +1,7 @@
 """Where an audit stands now: its last verdict, unless something has made that unsafe to rely on."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Literal, NamedTuple
@@ -8,6 +9,7 @@ from typing import Literal, NamedTuple
 from fairpipe.fairness.core.errors import DataError
 from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.monitoring.history.runs import GatedGap, Run, RunStatus
+from fairpipe.fairness.monitoring.history.setup import Setup
 from fairpipe.fairness.monitoring.history.store import History
 from fairpipe.fairness.monitoring.overview.plans import Plan
 from fairpipe.fairness.monitoring.overview.trends import Gist
@@ -39,7 +41,8 @@ LOOKS: dict[State, Look] = {
 """In the order in which audits are listed."""
 UNSCHEDULED_LIFE = timedelta(days=31)
 """How long a verdict counts as current when no schedule says when the next is due."""
-_OLD_EVIDENCE = ("feed_stopped", "recording_stale")
+_DAMAGED = Notice(code="damaged", message="The history's copy of its last report is damaged. Run it again.")
+_OLD_EVIDENCE = ("feed_stopped", "recording_stale", _DAMAGED.code)
 _WORTH_A_LOOK = ("drift", "accuracy_drop", "notification_failed")
 _GISTS: dict[str, tuple[Run, Gist]] = {}
 
@@ -99,7 +102,7 @@ def standing(plan: Plan, history: History, now: datetime) -> Standing:
         finished,
         history.gaps(finished.key) if finished else [],
         gist,
-        _lapse(plan, last, warnings, now),
+        _lapse(plan, history, last, warnings, now),
         tuple(notice for notice in warnings if notice.code in _WORTH_A_LOOK),
         None if plan.paused or plan.deployed is False else plan.due_after(now),
     )
@@ -113,7 +116,9 @@ def standings(plans: Iterable[Plan], now: datetime) -> list[Standing]:
     return sorted(found, key=lambda s: (not s.needs_attention, order.index(s.state), s.plan.name.casefold()))
 
 
-def _lapse(plan: Plan, last: Run | None, warnings: Iterable[Notice], now: datetime) -> Lapse | None:
+def _lapse(
+    plan: Plan, history: History, last: Run | None, warnings: Iterable[Notice], now: datetime
+) -> Lapse | None:
     if plan.paused:
         return Lapse("paused", "Its schedule is paused in Prefect, so nothing new is being checked.")
     if plan.deployed is False:
@@ -124,11 +129,20 @@ def _lapse(plan: Plan, last: Run | None, warnings: Iterable[Notice], now: dateti
         return None
     if due := plan.missed(last.ended, now):
         return Lapse("overdue", f"It was due on {moment(due, plan)}, and has given no result since.")
+    if _edited(plan, history, last):
+        return Lapse("stale", "Its config, policy or options have been edited since it last ran.")
     if old := next((notice for notice in warnings if notice.code in _OLD_EVIDENCE), None):
         return Lapse("stale", old.message)
     if (age := now - last.ended) > UNSCHEDULED_LIFE and not plan.due_after(last.ended):
         return Lapse("stale", f"It has no schedule, and last ran {age.days:,} days ago.")
     return None
+
+
+def _edited(plan: Plan, history: History, last: Run) -> bool:
+    with suppress(DataError):
+        ran_with = history.note(Setup.note_of(last.key), Setup)
+        return bool(plan.setup and ran_with and plan.setup != ran_with)
+    return True
 
 
 def moment(when: datetime, plan: Plan) -> str:
@@ -144,6 +158,6 @@ def _gist(history: History, run: Run) -> Gist:
         try:
             gist = Gist.of(report) if (report := history.report(run.key)) else Gist()
         except DataError:
-            gist = Gist()
+            gist = Gist(warnings=(_DAMAGED,))
         _GISTS[history.audit] = run, gist
     return gist

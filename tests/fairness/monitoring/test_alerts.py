@@ -175,3 +175,10 @@ def test_an_alert_that_was_sent_and_not_recorded_comes_again_under_its_id():
     days.run(gated(0.2), gated(0.2))
     assert [target for _, target, _ in days.sent] == ["$A", "$B", "$B"]
     assert len({alert.id for *_, alert in days.sent}) == 1
+
+
+@pytest.mark.parametrize("code", ["accuracy_drop", "feed_stopped"])
+def test_a_trouble_ends_once_the_audit_no_longer_measures_it(code):
+    days = Days()
+    assert days.run(monitored(warnings=[code]), *[gated(0)] * 20)[1:] == [(1, "recovered")]
+    assert "no longer" in days.sent[-1][2].message

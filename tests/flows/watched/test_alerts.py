@@ -233,3 +233,10 @@ def test_a_test_alert_goes_once_to_each_target_and_a_failure_is_named(cli, hook,
     assert cli("up", "--test-alert", "--file", file).code == 0
     file.write_text("audits: {a: a.yml}")
     assert "no audit has a target" in cli("up", "--test-alert", "--file", file).err
+
+
+@pytest.mark.parametrize(("part", "watch"), [("rerecord", {}), ("check-recording", {"rerecord": False})])
+def test_the_failure_of_a_part_that_will_not_run_again_ends(loans, hook, end, part, watch):
+    end("Failed", "There is no key.", flow=part, notify=[hook.url])
+    loans(500, notify=[hook.url], **watch)
+    assert events(hook) == ["no-verdict", "recovered"]
