@@ -362,7 +362,8 @@ class Table:
         With `flat`, a column of records gives way to one for each of their fields.
         """
         source, positions = self._source, range(len(self._source.schema))
-        runs = (run for run in source.batches(positions, positions) if len(run[0]))
+        filled = (run for run in source.batches(positions, positions) if len(run[0]))
+        runs = (list(map(self.value_labels.shown, run, source.names)) for run in filled)
         columns = whole_columns(runs, source.names)
         frame = typed_frame(flattened(columns, source) if flat else columns, source, self._codes.blank, text)
         if not len(frame):

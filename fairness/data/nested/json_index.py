@@ -74,13 +74,12 @@ class JsonIndex:
     def _spelled(self, spelling: bytes) -> Places:
         """The strings that are written in just this way, quotes included."""
         found: Places = np.flatnonzero(self._hints == (len(spelling) - 1 + 16 * spelling[1]) % 256)
-        found = found[np.equal(self._ends[found] - self._starts[found], len(spelling) - 1)]
+        found = found[self._ends[found] - self._starts[found] == len(spelling) - 1]
         for at in range(1, len(spelling) - 1, 8):
             word = spelling[at : at + 8]
             mask = np.uint64((1 << 8 * len(word)) - 1)
-            same = np.equal(self._words[self._starts[found] + at] & mask, int.from_bytes(word, "little"))
-            found = found.compress(same)
-        return found
+            found = found[self._words[self._starts[found] + at] & mask == int.from_bytes(word, "little")]
+        return np.asarray(found)
 
     @cached_property
     def _escaped_keys(self) -> dict[bytes, str]:
