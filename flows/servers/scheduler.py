@@ -119,7 +119,7 @@ class Scheduler:
         except FairpipeError as error:
             problems.append(f"Audits may be missing from this list: {error}")
         try:
-            deployed = self._deployed()
+            deployed = self._deployed({plan.name for plan in declared})
         except Exception:
             log.debug("Prefect did not answer.", exc_info=True)
             return Plans(declared, [*problems, _SILENT])
@@ -129,10 +129,10 @@ class Scheduler:
             History(ON_DEMAND).keep("paused", paused)
         return Plans([*plans.values()], problems)
 
-    def _deployed(self) -> dict[str, Plan]:
+    def _deployed(self, declared: set[str]) -> dict[str, Plan]:
         # The workspace's own server holds one file's audits, however that file's path is spelled here.
         tag = "fairpipe" if workspace_server() else tag_of(audits_file(self.file))
-        ours = DeploymentFilter.model_validate({"tags": {"all_": [tag]}})
+        ours = DeploymentFilter.model_validate({"tags": {"all_": ["fairpipe"]}})
         states = {"type": {"any_": ["SCHEDULED", "PENDING", "RUNNING"]}}
         due = FlowRunFilter.model_validate(
             {"state": states, "expected_start_time": {"before_": datetime.now(UTC)}}
@@ -143,9 +143,19 @@ class Scheduler:
         return {
             one.name: _of_deployment(one, [run for run in runs if run.deployment_id == one.id])
             for one in deployments
-            # A copy that was made in Prefect writes to its original's history, and is no further audit.
-            if (one.parameters.get("watch") or {}).get("name") == one.name and one.entrypoint not in _HELPERS
+            if _is_an_audit(one) and (tag in one.tags or (one.name in declared and _of_no_file(one)))
         }
+
+
+def _is_an_audit(deployment: DeploymentResponse) -> bool:
+    """A copy that was made in Prefect writes to its original's history, and is no further audit."""
+    watch = deployment.parameters.get("watch") or {}
+    return watch.get("name") == deployment.name and deployment.entrypoint not in _HELPERS
+
+
+def _of_no_file(deployment: DeploymentResponse) -> bool:
+    """What `prefect deploy` registers lacks the tag of an audits file."""
+    return not any(tag.startswith("fairpipe-") for tag in deployment.tags)
 
 
 def _impatient() -> AbstractContextManager[object]:

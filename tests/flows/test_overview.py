@@ -11,9 +11,11 @@ from html import unescape
 from pathlib import Path
 from types import SimpleNamespace
 from urllib.parse import urljoin
+from uuid import uuid4
 
 import pytest
 from fastapi.testclient import TestClient
+from prefect.client.schemas.responses import DeploymentResponse
 from prefect.settings import temporary_settings
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -25,7 +27,7 @@ from fairpipe.fairness.monitoring.overview.standing import standings
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.report.windows import Alarm, Window
 from fairpipe.flows.alerts.runs import note_setup
-from fairpipe.flows.deployments import declare
+from fairpipe.flows.deployments import declare, tag_of
 from fairpipe.flows.servers.overview_server import create_app
 from fairpipe.flows.servers.scheduler import PausedAudits, Scheduler, declared_plans
 from tests.fairness.report.samples import PARITY, gap, gated
@@ -287,6 +289,27 @@ def test_without_prefect_it_says_so_and_remembers_what_was_paused(tmp_path):
             plans = Scheduler(declared(tmp_path, loans="c.yml", cards="c.yml")).plans()
     assert [(plan.name, plan.paused) for plan in plans.audits] == [("loans", True), ("cards", False)]
     assert "Prefect does not answer" in plans.problems[0]
+
+
+def test_of_a_shared_prefect_only_this_files_audits_are_listed(tmp_path, monkeypatch):
+    file = declared(tmp_path, loans="c.yml", by_yaml="c.yml", twin="c.yml")
+    entries = [
+        ("loans", "loans", [tag_of(file)]),
+        ("loans-copy", "loans", [tag_of(file)]),
+        ("by_yaml", "by_yaml", []),
+        ("twin", "twin", ["fairpipe-0123abcd"]),
+        ("theirs", "theirs", []),
+    ]
+    found = [
+        DeploymentResponse(name=name, flow_id=uuid4(), parameters={"watch": {"name": watch}}, tags=tags)
+        for name, watch, tags in entries
+    ]
+    server = SimpleNamespace(
+        read_deployments=lambda offset, **_: found[offset:], read_flow_runs=lambda **_: []
+    )
+    monkeypatch.setattr("fairpipe.flows.servers.scheduler._client", lambda: nullcontext(server))
+    listed = {plan.name: plan.deployed for plan in Scheduler(file).plans().audits}
+    assert listed == {"loans": True, "by_yaml": True, "twin": False}
 
 
 def test_the_files_link_to_each_other_and_follow_the_audits_file(cli, tmp_path):
