@@ -194,6 +194,11 @@ def test_an_audit_opens_to_a_years_runs_its_alarms_and_each_report(client, sched
         assert client.get(f"/audits/{path}").status_code == 404
 
 
+def test_a_failure_no_longer_stands_once_its_rule_is_gone(client, scheduler):
+    scheduler.has("loans", FAILED, Report(metrics=[FAIR]))
+    assert re.search("Alarms .* Ended", words(client.get("/audits/loans/")))
+
+
 def test_a_monitor_shows_its_windows_and_its_own_alarms(client, scheduler):
     days = [date(2026, 1, day) for day in range(1, 11)]
     windows = tuple(Window(start=day, n=1000, labelled=0, metrics=[gap()]) for day in days)

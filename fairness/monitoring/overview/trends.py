@@ -75,8 +75,8 @@ def by_run(gap: GatedGap, history: History, plan: Plan, most: int) -> Timeline:
 
 
 def failing_spells(history: History, plan: Plan) -> list[Episode]:
-    """From a run that failed to the next that passed. A run that settles nothing ends no spell."""
-    decided = [run for run in reversed(history.runs()) if run.status in ("pass", "fail")]
+    """From a run that failed to the next that passed or had no rule. One that settles nothing ends none."""
+    decided = [run for run in reversed(history.runs()) if run.status in ("pass", "fail", "ungated")]
     spells = [[*runs] for _, runs in groupby(decided, lambda run: run.status)]
     starts = [spell[0].ended.astimezone(plan.zone).date() for spell in spells]
     return [
