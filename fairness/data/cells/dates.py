@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from functools import cached_property
 
 import numpy as np
@@ -35,8 +35,11 @@ _RESPELLINGS = (
     (r"^((?:19|20)\d\d)(?:[-/](\d\d?)|(\d\d))$", r"\1-\2\3-01"),
     (r"^([a-z]+|\d\d?)[-/ ]+(\d{4})$", r"\2-\1-01"),
     (r"^((?:19|20)\d\d)$", r"\1-01-01"),
+    (r"^q([1-4])[-/ ]*(\d{4})$", r"\2q\1"),
+    *((rf"^(\d{{4}})[-/ ]*q{quarter}$", rf"\1-{3 * quarter - 2}-01") for quarter in (1, 2, 3, 4)),
     (r"^(\d\d?)([a-z]{3})(\d\d)", r"\1 \2 \3"),  # As SAS and Stata print it.
 )
+_WEEK = r"^(\d{4})[-/ ]*w(\d\d?)(?:-?([1-7]))?$"
 _BETWEEN = r"(?:st|nd|rd|th)?(?: of)?[-/., 年月]+"
 _WRITTEN = (
     rf"^(?P<first>\d{{1,2}}|\d{{4}}|[a-z]+){_BETWEEN}(?P<second>\d\d?|[a-z]+){_BETWEEN}"
@@ -131,11 +134,26 @@ def _days(year: Floats, month: Floats, day: Floats) -> Floats:
     return np.where(real & (start + day <= end), start + day - 1, np.nan)
 
 
+def _without_weeks(text: pa.Array) -> pa.Array:
+    """An ISO week such as 2024-w01 as its Monday, or as the day of it that is named."""
+
+    def day(cell: str) -> str:
+        year, week, weekday = re.findall(_WEEK, cell)[0]
+        with suppress(ValueError):
+            return date.fromisocalendar(int(year), int(week), int(weekday or 1)).isoformat()
+        return cell
+
+    if not (weeks := pc.match_substring_regex(text, _WEEK)).true_count:
+        return text
+    days = strings([day(cell) for cell in text.filter(weeks).to_pylist()])
+    return pc.replace_with_mask(text, weeks, days.cast(text.type))
+
+
 class _Written:
     """Cells of text, taken apart."""
 
     def __init__(self, cells: pa.Array) -> None:
-        text = pc.utf8_lower(cells)
+        text = _without_weeks(pc.utf8_lower(cells))
         for pattern, respelled in _RESPELLINGS:
             text = pc.replace_substring_regex(text, pattern, respelled)
         found = pc.extract_regex(text, _WRITTEN)

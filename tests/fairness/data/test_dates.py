@@ -65,6 +65,25 @@ def test_a_month_is_its_first_day():
     assert set(read(["2024-12", "Dec 2024", "12/2024", "202412"])) == {datetime(2024, 12, 1)}
 
 
+@pytest.mark.parametrize(
+    ("cells", "first"),
+    [
+        (["2024Q1", "2024-Q1", "Q1 2024", "2024-W01", "2024w1"], datetime(2024, 1, 1)),
+        (["2024q4", "2024 Q4", "Q4/2024", "2024-W40-2", "2024-10"], datetime(2024, 10, 1)),
+        (["2025-W01"], datetime(2024, 12, 30)),
+        (["2020W53"], datetime(2020, 12, 28)),
+    ],
+)
+def test_a_quarter_or_an_iso_week_is_its_first_day(cells, first):
+    assert read([*cells, None, "2024-12-31"]) == [*[first] * len(cells), None, EVE]
+
+
+@pytest.mark.parametrize("cell", ["2024Q5", "2024-W53", "2024-W00"])
+def test_a_period_that_the_year_lacks_is_no_date(cell):
+    with pytest.raises(DataError, match=f"'{cell}'.*no date"):
+        read(["2024-W01", cell])
+
+
 def test_zones_are_brought_to_one_clock_and_other_dates_are_on_it_already():
     cells = ["2024-07-01T02:00:00Z", "2024-07-01 02:00", "1719799200"]
     evening, night = datetime(2024, 6, 30, 22), datetime(2024, 7, 1, 2)
