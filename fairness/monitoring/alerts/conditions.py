@@ -1,6 +1,6 @@
 """What a run shows of each thing that someone may have to be told of."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator
 from datetime import date, datetime
 from math import hypot
 from statistics import NormalDist
@@ -12,12 +12,11 @@ from fairpipe.fairness.monitoring.history.runs import NoVerdict
 from fairpipe.fairness.report.judged import final_results, is_evidence, judged
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.report.sentences import about_rule
-from fairpipe.fairness.report.windows import Alarm
-from fairpipe.fairness.report.wording import estimate, number, title, words
+from fairpipe.fairness.report.wording import estimate, number
 
 Kind = GateStatus | NoVerdict | Literal["alarm", "accuracy", "feed", "missed", "drift"]
 """What is wrong. With `pass`, nothing is."""
-FEED, ACCURACY = "feed", "accuracy"
+FEED, ACCURACY, LABELS = "feed", "accuracy", "labels"
 LEAST_DROP = 0.01
 """On millions of rows, any wobble of the accuracy is beyond chance."""
 _BY_CHANCE = ("within_bound", "beyond_bound", "thin_evidence", "interval_crosses_bound")
@@ -88,39 +87,6 @@ def _of_rule(key: str, report: Report, rule: RuleResult, result: MetricResult) -
 
 def _level(result: MetricResult) -> Level | None:
     return Level(value=result.value, ci=result.ci) if result.ci and is_evidence(result) else None
-
-
-def of_alarms(alarms: Iterable[Alarm], known: Mapping[str, Condition]) -> Iterator[Condition]:
-    """The standing alarm on each result, or else the end of a known one. The rest are history."""
-    last = {(one.metric, one.attribute): one for one in sorted(alarms, key=lambda one: one.ended or date.max)}
-    for (metric, attribute), alarm in last.items():
-        key, name = f"alarm {metric} {attribute}", title(metric, attribute)
-        if alarm.ended:
-            # Revised rows can withdraw an alarm, and then the last end is an earlier alarm's.
-            if key in known and alarm.ended >= (known[key].since or date.min):
-                message = f"{name}: the rule is met again, as of the window of {alarm.ended}."
-                yield Condition(key=key, kind="pass", message=message)
-            continue
-        yield Condition(
-            key=key,
-            kind="alarm",
-            message=f"{name}: an alarm stands. {_evidence(alarm)}",
-            since=alarm.since,
-            metric=metric,
-            attribute=attribute,
-            groups=alarm.groups,
-            level=Level(value=alarm.value, ci=alarm.ci) if alarm.ci and alarm.value is not None else None,
-            bound=alarm.bound,
-        )
-
-
-def _evidence(alarm: Alarm) -> str:
-    bound = "" if alarm.bound is None else f", against a bound of {alarm.bound:.6g}"
-    size = f"The evidence that raised it is {estimate(alarm.value, alarm.ci)}{bound}."
-    if len(alarm.groups) != 2:
-        return size
-    higher, lower = alarm.groups
-    return f"The {words(alarm.quantity or 'value')} is lower for “{lower}” than for “{higher}”. {size}"
 
 
 def accuracy_of(report: Report | None) -> Level | None:

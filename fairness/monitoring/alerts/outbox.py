@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from typing import Any
 
 from pydantic import BaseModel
@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from fairpipe.fairness.core.errors import DataError, FairpipeError
 from fairpipe.fairness.monitoring.alerts.conditions import Condition
 from fairpipe.fairness.monitoring.alerts.feed import Rhythm
+from fairpipe.fairness.monitoring.alerts.labels import Progress
 from fairpipe.fairness.monitoring.alerts.message import Alert, Occasion, compose
 from fairpipe.fairness.monitoring.alerts.news import News, news_of
 from fairpipe.fairness.monitoring.declarations import is_url
@@ -35,6 +36,9 @@ class Told(BaseModel):
     """When the last alert was made."""
     last: Occasion = Occasion()
     rhythm: Rhythm = Rhythm()
+    labels: Progress = Progress()
+    turns: dict[str, date] = {}
+    """For each of a monitor's alarms, the window of the start or the end that was told last."""
     waiting: dict[str, list[Alert]] = {}
     """For each known target, what it has yet to get, the oldest first."""
 

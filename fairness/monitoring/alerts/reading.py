@@ -7,19 +7,20 @@ from typing import Any
 
 from fairpipe.fairness.core.errors import FairpipeError
 from fairpipe.fairness.core.results import Notice
+from fairpipe.fairness.monitoring.alerts.alarms import of_alarms
 from fairpipe.fairness.monitoring.alerts.conditions import (
     ACCURACY,
     FEED,
+    LABELS,
     Condition,
     Kind,
     Level,
     accuracy_of,
     of_accuracy,
-    of_alarms,
     of_rules,
 )
 from fairpipe.fairness.monitoring.alerts.feed import FLOWING
-from fairpipe.fairness.monitoring.alerts.outbox import Outbox
+from fairpipe.fairness.monitoring.alerts.outbox import Outbox, Told
 from fairpipe.fairness.monitoring.drift import Movement, drift_sentence
 from fairpipe.fairness.monitoring.history.store import History, read_report
 from fairpipe.fairness.report.model import Report
@@ -27,7 +28,7 @@ from fairpipe.fairness.report.wording import title
 
 _GONE = {
     "rule": "the report no longer shows this trouble.",
-    "alarm": "the alarm is withdrawn. With today's data and rules, the evidence falls short of it.",
+    "alarm": "the alarm is withdrawn, since no rule watches this any more.",
     "drift": "it has not moved.",
 }
 """What is said of a trouble that a report lacks, by the first word of its key."""
@@ -42,8 +43,8 @@ _WARNINGS: dict[str, tuple[Kind, Condition]] = {
 def conditions_of(report: Report, moved: Sequence[dict[str, Any]], box: Outbox) -> list[Condition]:
     """With an end for each known rule, alarm or drift that the report no longer has."""
     known = box.told.troubles
-    found = [*of_rules(report), *of_alarms(report.alarms or (), known), *map(_of_drift, moved)]
-    found += _of_plain_audit(report, box) if report.alarms is None else _of_monitor(report)
+    found = [*of_rules(report), *of_alarms(report, known, box.told.turns), *map(_of_drift, moved)]
+    found += _of_plain_audit(report, box) if report.alarms is None else _of_monitor(report, box.told)
     keys = {one.key for one in found}
     for key, old in known.items():
         if key not in keys and (gone := _GONE.get(key.partition(" ")[0])):
@@ -70,8 +71,12 @@ def _of_drift(moved: dict[str, Any]) -> Condition:
     )
 
 
-def _of_monitor(report: Report) -> Iterator[Condition]:
+def _of_monitor(report: Report, told: Told) -> Iterator[Condition]:
+    told.labels = told.labels.after(report)
+    yield told.labels.condition(report)
     for code, (kind, well) in _WARNINGS.items():
+        if kind == "accuracy" and told.labels.is_ahead_of(report):
+            continue
         said = " ".join(one.message for one in report.warnings if one.code == code)
         yield Condition(key=well.key, kind=kind, message=said, dated=True) if said else well
 
@@ -84,6 +89,7 @@ def _of_plain_audit(report: Report, box: Outbox) -> Iterator[Condition]:
         yield accuracy
     elif all(one.metric != "accuracy" for one in report.metrics):
         yield Condition(key=ACCURACY, kind="pass", message="The audit no longer measures accuracy.")
+    yield Condition(key=LABELS, kind="pass", message="The audit no longer waits for labels.")
     if report.about.audit in _OF_TABLES and report.about.data_digest:
         told.rhythm = told.rhythm.after(report.about.data_digest, box.now)
         yield told.rhythm.condition(box.now)

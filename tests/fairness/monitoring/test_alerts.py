@@ -14,6 +14,7 @@ from fairpipe.fairness.monitoring.alerts.outbox import AlertError, outbox
 from fairpipe.fairness.monitoring.alerts.reading import conditions_of
 from fairpipe.fairness.monitoring.watch import Watch
 from fairpipe.fairness.report.windows import Alarm
+from tests.feeds import monitor, timeline
 
 GAP = "demographic_parity_difference"
 START = datetime(2026, 3, 2, 6, tzinfo=UTC)  # a Monday
@@ -119,6 +120,66 @@ def test_a_monitor_tells_only_what_stands_then_each_new_alarm_and_each_end():
     assert "Still stands: Demographic parity difference by sex" in second
     assert third.startswith("Ended: Demographic parity difference by sex")
     assert "is withdrawn" in withdrawn
+
+
+def test_an_alarm_that_leaves_the_report_is_withdrawn_only_once_its_rule_passes():
+    standing, passing = monitored(alarm("sex", date(2026, 2, 1))), gated(0).model_copy(update={"alarms": ()})
+    days = Days()
+    told = days.run(standing, monitored(), standing, monitored(), passing)
+    assert told == [(0, "not passed"), (4, "recovered")]
+    assert "is withdrawn. With today's data and rules, the rule is met" in days.sent[1][2].message
+
+
+def test_an_end_that_corrected_rows_undo_is_told():
+    standing, over = (monitored(alarm("sex", date(2026, 2, 1), end)) for end in (None, date(2026, 2, 9)))
+    assert [subject for _, subject in Days().run(standing, over, standing)] == [
+        "not passed",
+        "recovered",
+        "not passed",
+    ]
+
+
+def runs_of(seed, days, wait, breach=range(0)):
+    """The report of each of the `days`. `wait` gives each row's days until its label."""
+    rng = np.random.default_rng(seed)
+    window, group, _ = np.indices((max(days), 2, 400))
+    y = rng.random(window.shape) < 0.5
+    p = y == (rng.random(y.shape) < 0.8)
+    p &= ~((group == 1) & y & np.isin(window, breach) & (rng.random(y.shape) < 0.25))
+    due = window + wait(rng, window)
+    for today in days:
+        cell = np.ravel_multi_index((window, group, p, np.where(due <= today, y + 1, 0)), (len(y), 2, 2, 3))
+        n = np.bincount(cell[:today].ravel(), minlength=today * 12).reshape(today, 2, 2, 3)
+        *keys, label = np.indices(n.shape)
+        yield monitor(timeline(*keys, label - 1, n=n), "equal_opportunity_difference", 0.1).report()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(2))
+def test_an_alarm_and_its_end_are_told_once_while_labels_trickle_in_and_some_never_come(seed):
+    def wait(rng, window):
+        return np.where(rng.random(window.shape) < 0.3, np.inf, rng.exponential(7, window.shape))
+
+    days = Days(remind_days=0)
+    days.run(*runs_of(seed, range(70, 112), wait, breach=range(50, 75)))
+    lines = [line for *_, alert in days.sent for line in alert.message.splitlines()]
+    raised, ended = (line for line in lines if line.startswith(("Equal", "Ended: Equal")))
+    assert "an alarm stands" in raised
+    assert "the rule is met again" in ended
+
+
+def test_a_lasting_fall_in_labels_is_told_and_so_is_its_end():
+    def wait(rng, window):
+        return np.where((window >= 60) & (rng.random(window.shape) < 0.3), np.inf, 3)
+
+    days = Days(remind_days=0)
+    told = days.run(*runs_of(0, [50, 70, 100, 110, 140, 160, 170], wait))
+    assert told == [(3, "not passed"), (5, "recovered")]
+    assert "No window after 2024-02-29 can be judged on 'equal_opportunity" in days.sent[0][2].message
+
+
+def test_labels_that_come_once_a_month_are_no_stall():
+    assert not Days().run(*runs_of(0, range(62, 160, 10), lambda _, window: 31 - window % 31))
 
 
 def test_a_monitors_feed_and_accuracy():
