@@ -10,6 +10,7 @@ from datetime import UTC, date, datetime, timedelta
 from html import unescape
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import Mock
 from urllib.parse import urljoin
 from uuid import uuid4
 
@@ -28,6 +29,7 @@ from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.report.windows import Alarm, Window
 from fairpipe.flows.alerts.runs import note_setup
 from fairpipe.flows.deployments import declare, tag_of
+from fairpipe.flows.servers import overview_server
 from fairpipe.flows.servers.overview_server import create_app
 from fairpipe.flows.servers.scheduler import PausedAudits, Scheduler, declared_plans
 from tests.fairness.report.samples import PARITY, gap, gated
@@ -315,6 +317,13 @@ def test_of_a_shared_prefect_only_this_files_audits_are_listed(tmp_path, monkeyp
     monkeypatch.setattr("fairpipe.flows.servers.scheduler._client", lambda: nullcontext(server))
     listed = {plan.name: plan.deployed for plan in Scheduler(file).plans().audits}
     assert listed == {"loans": True, "by_yaml": True, "twin": False}
+
+
+def test_no_error_ends_the_polling(monkeypatch):
+    scheduler = Mock(**{"plans.side_effect": [KeyError("new"), Plans([]), SystemExit]})
+    monkeypatch.setattr(overview_server, "POLL_SECONDS", 0)
+    with pytest.raises(SystemExit):
+        overview_server._keep_current(scheduler)
 
 
 def test_the_files_link_to_each_other_and_follow_the_audits_file(cli, tmp_path):
