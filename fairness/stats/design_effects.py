@@ -26,7 +26,7 @@ from fairpipe.fairness.stats.units import Units
 
 MOST_CORRELATED = 512
 """Of more groups that share units, each is given twice its variance, which covers any correlation."""
-_FEW_TRIALS = 10
+_FEW_EVENTS = 10
 _ALL = 1 - 1e-9
 
 Extremes = Callable[[Floats, Any], Floats]
@@ -55,8 +55,9 @@ def redrawn(family: Callable[[float], list[Estimates]], rng: np.random.Generator
     observed = standing_out(lambda z: max(map(plainest_gap, family(z))))
     equal = [one.levelled() for one in family(max(0.01, observed))]
     by_chance = chance_contrasts(equal, rng, draws)
-    if any(one.trials is not None and one.trials.min() < _FEW_TRIALS for one in equal):
-        # Draws of a few whole trials cannot stray as far as units of unequal size do.
+    events = (one.trials * np.minimum(one.centre, 1 - one.centre) for one in equal if one.trials is not None)
+    if any(own.min() < _FEW_EVENTS for own in events):
+        # Draws of a few whole events cannot stray as far as units of unequal size do.
         smooth = np.sort(chance_contrasts([replace(one, trials=None) for one in equal], rng, draws))
         order = np.argsort(by_chance, kind="stable")
         by_chance[order] = np.maximum(by_chance[order], smooth)

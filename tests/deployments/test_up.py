@@ -377,7 +377,7 @@ def test_so_is_a_run_that_was_cut_short_by_stopping(days_later):
 
 def test_over_200_audits_that_left_the_file_are_removed(days_later):
     names = {one["name"] for one in days_later.api("/deployments/filter", {})}
-    assert names == {"on-demand", "loans", "daily", "stopped", "chat"}
+    assert names == {"on-demand", "loans", "daily", "stopped", "chat", "cards"}
 
 
 def test_the_password_and_the_history_outlast_a_restart_and_an_upgrade(world, days_later):

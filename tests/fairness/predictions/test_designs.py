@@ -244,3 +244,9 @@ def test_intervals_hold_where_those_by_rows_do_not():
     right, _ = simulate(SAMPLES["80 people × 25, total"], 20)
     assert right.pop(("by rows", PARITY)) < 0.6
     assert np.mean(list(right.values())) > 0.94
+
+
+@pytest.mark.slow
+def test_a_rare_outcome_in_a_few_large_units_raises_no_more_false_alarms():
+    quiet, _ = simulate(SAMPLES["100 people, skewed, rare, strong"], 150, seed=1, only={("test", PARITY)})
+    assert quiet["test", PARITY] >= 0.95
