@@ -33,11 +33,10 @@ def labels_in(counts: Counts, window: Ints, windows: int, per_year: int) -> Mask
     first, last = int(window[has].min()), int(window[has].max()) + 1
     found = np.zeros(windows, bool)
     found[first:last] = ~_holes(rows[first:last], labelled[first:last])
-    rows, labelled, settled = rows * found[:, None], labelled * found[:, None], last
-    while (short := _shortfall(rows[first:settled], labelled[first:settled], per_year)) is not None:
-        settled = first + short
-    # Where labels trickle in, the last few per cent cannot be told from chance.
-    settled = max(first + 1, settled - (last - settled) // 4)
+    rows, labelled = rows * found[:, None], labelled * found[:, None]
+    settled = first + _filled(rows[first:last], labelled[first:last], per_year)
+    while (short := _shortfalls(rows[first:settled], labelled[first:settled], per_year).max(axis=1)).any():
+        settled = first + 1 + int(short.argmax())
     if not (np.ptp(counts.y[has & (window < settled)]) or counts.layout.regression):
         return np.zeros(windows, bool)  # Only the quicker outcome has come so far.
     if labelled[first:settled].sum() < _ALL * rows[first:settled, labelled.any(axis=0)].sum():
@@ -79,32 +78,59 @@ def _tables(counts: Counts, window: Ints, windows: int) -> Floats:
     return np.concatenate(tables, axis=2)
 
 
-def _shortfall(rows: Floats, labelled: Floats, per_year: int) -> int | None:
-    """The place from which the windows are plainly short of the labelled share of the year before it."""
-    if len(rows) < 2:
-        return None
+def _sums(rows: Floats, labelled: Floats, per_year: int) -> tuple[Floats, Floats]:
+    """For each window but the first, the rows and the labelled ones: in the year before, and from it on."""
     place, reach = np.arange(1, len(rows)), max(2, per_year)
     sums = np.cumsum(np.pad([rows, labelled], ((0, 0), (1, 0), (0, 0))), axis=1)
-    (n, x), (later_n, later_x) = (
-        sums[:, place] - sums[:, np.maximum(0, place - reach)],
-        sums[:, -1:] - sums[:, place],
-    )
+    return sums[:, place] - sums[:, np.maximum(0, place - reach)], sums[:, -1:] - sums[:, place]
+
+
+def _wander(share: Floats) -> Floats:
+    """Where some labels never come, their share wanders by more than chance."""
+    return 0.005 + 0.15 * share * (1 - share)
+
+
+def _shortfalls(rows: Floats, labelled: Floats, per_year: int) -> Floats:
+    """By how many standard errors the windows from each place on are short of labels, if that is plain."""
+    (n, x), later = _sums(rows, labelled, per_year)
+    later_n, later_x = later
     share, both = divide(x, n, 0.0), divide(x + later_x, n + later_n, 0.0)
-    # Where some labels never come, their share wanders by more than chance.
-    least = share - 0.005 - 0.15 * share * (1 - share)
+    least = share - _wander(share)
     error = np.sqrt(np.maximum(1, both * (1 - both) * later_n * (1 + divide(later_n, n, 0.0))))
     # A dip that has passed is no lateness, so the last quarter of those windows must be short too.
-    last_n, last_x = sums[:, -1:] - sums[:, place + (len(rows) - place) * 3 // 4]
+    place = np.arange(len(n))
+    last_n, last_x = later[:, place + (len(n) - place) * 3 // 4]
     away = (later_n * least - later_x) / error * (last_x <= last_n * least)
-    return int(place[away.max(axis=1).argmax()]) if away.max() > _EVIDENT else None
+    return np.where(away > _EVIDENT, away, 0.0)
+
+
+def _filled(rows: Floats, labelled: Floats, per_year: int) -> int:
+    """How many windows come before those that labels are still trickling into.
+
+    Going back from the newest, it sums what each window lacks of the share before it, and takes the peak.
+    Arriving labels lower that sum most in the newest windows, so from run to run the peak moves forward.
+    """
+    short = _shortfalls(rows, labelled, per_year).any(axis=0)
+    if not short.any():
+        return len(rows)
+    rows, labelled = rows[:, short], labelled[:, short]
+    (n, x), _ = _sums(rows, labelled, per_year)
+    variance = (share := divide(x, n, 0.0)) * (1 - share)
+    # Small windows get more slack, or chance alone would hold the peak back.
+    slack = 0.75 * _wander(share) + np.sqrt(divide(variance, rows[1:], 0.0)) / 4
+    lacking = np.cumsum((rows[1:] * (share - slack) - labelled[1:])[::-1], axis=0)
+    # Once windows plainly have their share, what older ones lack is a dip that has passed.
+    level = np.maximum.accumulate(lacking) - lacking > (1 + _EVIDENT * variance / slack)[::-1]
+    peaks = np.where(np.logical_or.accumulate(level), -np.inf, lacking).argmax(axis=0)
+    return len(rows) - 1 - int(peaks.max())
 
 
 def _falling(rows: Floats, labelled: Floats) -> bool:
-    """Whether there is any sign that the later half has a smaller share of labels than the earlier."""
+    """Whether the later half plainly has a smaller share of labels than the earlier."""
     n, x = (np.array([half.sum(axis=0) for half in np.array_split(own, 2)]) for own in (rows, labelled))
     share, weight = divide(x.sum(axis=0), n.sum(axis=0), 0.0), divide(n[0] * n[1], n.sum(axis=0), 0.0)
     lacking, variance = (n[1] * share - x[1]).sum(), (weight * share * (1 - share)).sum()
-    return bool(lacking > _EVIDENT / 2 * np.sqrt(variance))
+    return bool(lacking > _EVIDENT * np.sqrt(variance))
 
 
 def _same_outcomes(counts: Counts, window: Ints, middle: int, stop: int) -> bool:

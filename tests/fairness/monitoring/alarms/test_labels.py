@@ -69,6 +69,16 @@ def test_a_window_whose_labels_are_in_stays_so_as_more_trickle_in():
     assert judged[-1] == pytest.approx(119 + 7 * np.log(0.02), abs=5)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_judged_window_stays_so_though_some_labels_never_come(seed):
+    never = np.random.default_rng(seed + 1).random(WINDOW.shape) < 0.3
+    due, rows = np.where(never, np.inf, WINDOW - 7 * np.log(LUCK)), (WINDOW, GROUP, P)
+    feeds = (timeline(*(own[:t] for own in rows), np.where(due <= t, Y, -1)[:t]) for t in range(90, 120))
+    judged = [monitor(feed, PRECISION).labels_in.sum() for feed in feeds]
+    assert judged == sorted(judged)
+    assert 0.9 < 1 - np.exp((judged[-1] - 120) / 7) < 0.995
+
+
 def test_selection_is_judged_without_waiting():
     p = P * ((GROUP == 0) | (WINDOW < 110))
     [alarm] = watched(WINDOW >= 100, "demographic_parity_difference", p).alarms()
