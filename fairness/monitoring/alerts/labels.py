@@ -27,9 +27,9 @@ class Progress(Record):
             return self
         return Progress(judged=judged, newest=newest)
 
-    def is_ahead_of(self, report: Report) -> bool:
-        """Whether an earlier run judged more windows, so that this one shows nothing new of labels."""
-        return _last_judged(report) < self.judged
+    def is_as_far_as(self, report: Report) -> bool:
+        """Whether labels are awaited, and an earlier run judged all the windows that this one does."""
+        return bool(report.windows and not report.windows[-1].labels_in and self.after(report) == self)
 
     def condition(self, report: Report) -> Condition:
         newest = self.newest or date.max

@@ -72,11 +72,11 @@ def _of_drift(moved: dict[str, Any]) -> Condition:
 
 
 def _of_monitor(report: Report, told: Told) -> Iterator[Condition]:
-    told.labels = told.labels.after(report)
+    stale, told.labels = told.labels.is_as_far_as(report), told.labels.after(report)
     yield told.labels.condition(report)
     for code, (kind, well) in _WARNINGS.items():
-        if kind == "accuracy" and told.labels.is_ahead_of(report):
-            continue
+        if kind == "accuracy" and stale:
+            continue  # A few more labels can tip the same windows either way.
         said = " ".join(one.message for one in report.warnings if one.code == code)
         yield Condition(key=well.key, kind=kind, message=said, dated=True) if said else well
 

@@ -166,6 +166,7 @@ def test_an_alarm_and_its_end_are_told_once_while_labels_trickle_in_and_some_nev
     raised, ended = (line for line in lines if line.startswith(("Equal", "Ended: Equal")))
     assert "an alarm stands" in raised
     assert "the rule is met again" in ended
+    assert sum(line.startswith("Accuracy has dropped") for line in lines) == 1
 
 
 def test_a_lasting_fall_in_labels_is_told_and_so_is_its_end():
