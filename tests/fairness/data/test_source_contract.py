@@ -17,8 +17,7 @@ import pytest
 from deltalake import write_deltalake
 
 from fairpipe.fairness.core.errors import DataError
-from fairpipe.fairness.data import sources
-from fairpipe.fairness.data import table as tables
+from fairpipe.fairness.data import opening, sources
 
 PEOPLE = {"g": ["NA", "007", "Zoë", "NA"], "y": [1, 0, 1, 0], "s": [1.234, 2.5, 0.1, -3.0]}
 OTHERS = {**PEOPLE, "y": [1, 0, 1, 1]}
@@ -83,7 +82,7 @@ def database(frame, path):
 
 def open_table(data, **reading):
     is_database = isinstance(data, Path) and data.suffix == ".sqlite"
-    return tables.open_table(data, **reading, query="people" if is_database else None)
+    return opening.open_table(data, **reading, query="people" if is_database else None)
 
 
 FILES = {

@@ -14,7 +14,11 @@ from fairpipe.fairness.core.config import Grouping, Measurement, Predictions
 from fairpipe.fairness.core.metric_registry import METRICS
 from fairpipe.fairness.data.opening import table_from_frame
 from fairpipe.fairness.diagnostics.datasets.group_slots import TemplateSample
-from fairpipe.fairness.diagnostics.scores.distributions import ReplyDistributions, RowDistributions
+from fairpipe.fairness.diagnostics.scores.distributions import (
+    ReplyDistributions,
+    RowDistributions,
+    UnitDistributions,
+)
 from fairpipe.fairness.diagnostics.scores.sensitivity import PairSample
 from fairpipe.fairness.groups.comparison import compare
 from fairpipe.fairness.groups.gap import ComparisonSettings
@@ -23,6 +27,7 @@ from fairpipe.fairness.groups.replies import ReplyMeans, ReplySample
 from fairpipe.fairness.groups.reply_guards import ReplyGuards
 from fairpipe.fairness.groups.rows import RowSample
 from fairpipe.fairness.groups.sample import GroupSample
+from fairpipe.fairness.groups.unit_rows import UnitRows
 from fairpipe.fairness.llm.contrasts import DistanceSample
 from fairpipe.fairness.llm.panel import LLMMeasurement, Panel
 from fairpipe.fairness.llm.scoring import Scores
@@ -61,6 +66,16 @@ def independent(kind, **options):
     def build(rows):
         blank = rows.group[rows.score.isna()].value_counts().to_dict()
         return kind(by_group(rows), limits=(0, 1), blank=blank, **options)
+
+    return build
+
+
+def in_units(kind):
+    """Each row is a unit of its own."""
+
+    def build(rows):
+        units = {name: own.index.to_numpy() for name, own in rows.dropna().groupby("group")}
+        return independent(kind, units=units)(rows)
 
     return build
 
@@ -127,6 +142,8 @@ WITH_BLANKS = {
     "means": independent(RowSample),
     "rates": independent(RowSample, events=True),
     "distributions": independent(RowDistributions),
+    "means in units": in_units(UnitRows),
+    "distributions in units": in_units(UnitDistributions),
     "reply means": reply_means,
     "reply distributions": reply_distributions,
     "contrast": contrast,
