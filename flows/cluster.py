@@ -136,7 +136,8 @@ class _Cluster:
     def _ask(self, question: Callable[..., Any]) -> Any:
         if self.client.status != "running":
             raise ConnectionError
-        return question(callback_timeout=CONNECT_SECONDS)
+        # A scheduler answers nothing while it imports what the first tasks need.
+        return question(callback_timeout=4 * CONNECT_SECONDS)
 
     @contextmanager
     def explaining(self) -> Iterator[None]:
