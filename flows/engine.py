@@ -105,10 +105,8 @@ class AuditFlow(Flow[..., Report]):
     def validate_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
         """Only a deployment's run gets here with a password as text: a call has set it aside."""
         refuse_password([parameters.get(name) for name in ("config", "data", "join")])
-        # In a box of the form, Enter adds a line.
-        parameters = {
-            key: one.rstrip("\n") if isinstance(one, str) else one for key, one in parameters.items()
-        }
+        # In a box of the form, Enter adds a line. A `Login` is text too, and would lose its password.
+        parameters = {key: one.rstrip("\n") if type(one) is str else one for key, one in parameters.items()}
         try:
             return self._checked(parameters)
         except ParameterTypeError:

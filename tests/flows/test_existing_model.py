@@ -14,7 +14,6 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.svm import LinearSVC
 
 from fairpipe.fairness.core.errors import ConfigError, InputError
-from fairpipe.fairness.data import table
 from fairpipe.fairness.data.opening import table_from_frame
 from fairpipe.fairness.data.sources import frame as frames
 from fairpipe.fairness.models.classifiers import RandomisedMix
@@ -191,7 +190,7 @@ def test_errors_name_the_cause_and_no_cell(audit, model, keys, message):
 
 def test_a_streamed_column_has_one_type_in_all_batches(monkeypatch):
     monkeypatch.setattr(frames, "BATCH_ROWS", 2)
-    monkeypatch.setattr(table, "BATCH_ROWS", 2)
+    monkeypatch.setattr("fairpipe.fairness.data.source.BATCH_ROWS", 2)
     cells = {"code": ["1", "2", "x", "3"], "number": ["1", "2", "", "2.5"], "whole": list("1234")}
     source = table_from_frame(pd.DataFrame(cells | {"zip": list("5678")}))
     first, second = source.frames([*cells, "zip"], 2, text={"zip"})
