@@ -41,11 +41,11 @@ def open_table(
     if joins or how.where:
         source = with_fields(source, fields)
     if joins:
-        from fairpipe.fairness.data.engine.joined import Joined
+        from fairpipe.fairness.data.engine.joined import LeftJoin
 
         others = (_open(join.data, join, "the joined DataFrame", named + keys) for join in joins)
         sources = [source, *(with_fields(other, fields) for other in others)]
-        source = Joined(sources, joins, how.missing, named, awaited=awaited)
+        source = LeftJoin(sources, joins, how.missing, named, awaited=awaited)
     if how.where:
         from fairpipe.fairness.data.engine.filtered import Filtered
 

@@ -12,7 +12,7 @@ from fairpipe.fairness.core.errors import listed
 from fairpipe.fairness.core.results import Doubt
 from fairpipe.fairness.groups.sample import Blanks
 from fairpipe.fairness.stats.estimates import Floats, Ints, Mask
-from fairpipe.fairness.stats.matched import Design
+from fairpipe.fairness.stats.matched import MatchedDesign
 from fairpipe.fairness.stats.matched_search import Found, lopsided_share, uneven_share, uneven_template
 
 MANY = 5
@@ -25,7 +25,7 @@ class MarkedReplies:
     """Replies in groups, with what they have in common that no score shows."""
 
     groups: Sequence[str]
-    design: Design
+    design: MatchedDesign
     failed: Mask
     marks: Sequence[Sequence[str]] = ()
     """Each reply's, written as `kind:detail`."""

@@ -9,7 +9,7 @@ import numpy as np
 from fairpipe.fairness.groups.comparison import Comparison
 from fairpipe.fairness.groups.rows import RowSample
 from fairpipe.fairness.groups.sample import Statistic
-from fairpipe.fairness.stats.design_effects import Extremes, Holdings, Scatter, redrawn
+from fairpipe.fairness.stats.design_effects import Extremes, Holdings, Residuals, redrawn
 from fairpipe.fairness.stats.estimates import Estimates, Floats, Ints, z_value
 from fairpipe.fairness.stats.intervals import affordable
 from fairpipe.fairness.stats.permutation import PermutationTest
@@ -36,16 +36,16 @@ class UnitRows(RowSample):
         units = Units(unit, np.arange(len(unit)), ones, ones, zeros, ones * (unit.max() + 1))
         return Holdings(units, self._group, zeros, (len(self.sizes), 1))
 
-    def _scatter(self, values: Floats, extremes: Extremes | None = None) -> Scatter:
+    def _scatter(self, values: Floats, extremes: Extremes | None = None) -> Residuals:
         ones, means = np.ones(len(values)), np.bincount(self._group, values) / self.sizes
-        return Scatter(self._holdings, ones, ones, values - means[self._group], extremes)
+        return Residuals(self._holdings, ones, ones, values - means[self._group], extremes)
 
     @cached_property
     def _all(self) -> Floats:
         return np.concatenate(list(self.scores.values()))
 
     @cached_property
-    def _of_scores(self) -> Scatter:
+    def _of_scores(self) -> Residuals:
         ends = np.array([self.limits or (self._all.min(), self._all.max())])
         return self._scatter(self._all, None if self.events else lambda *_: ends)
 

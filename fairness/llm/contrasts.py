@@ -19,7 +19,7 @@ from fairpipe.fairness.llm.panel import Evaluation, Panel, at_minimum, cuts_of
 from fairpipe.fairness.llm.scoring import Scores
 from fairpipe.fairness.scorers.distance import TERMS
 from fairpipe.fairness.stats.estimates import Floats, Ints, Mask, wilson
-from fairpipe.fairness.stats.matched import Design
+from fairpipe.fairness.stats.matched import MatchedDesign
 from fairpipe.fairness.stats.matched_effects import Distances, mean_distance_interval
 from fairpipe.fairness.stats.permutation import PermutationTest
 
@@ -216,7 +216,7 @@ def _unexplained_effect(p_value: float) -> Iterator[Doubt]:
         yield Doubt(code="unexplained_effect", message=message)
 
 
-def _weak_contrast(design: Design, *, named: bool) -> Iterator[Doubt]:
+def _weak_contrast(design: MatchedDesign, *, named: bool) -> Iterator[Doubt]:
     """A contrast has no unit, so a narrow interval does not show that an effect would have been found."""
 
     def distinct(*keys: Ints) -> int:

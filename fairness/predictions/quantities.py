@@ -10,7 +10,7 @@ import numpy as np
 from fairpipe.fairness.predictions.counting.counts import Counts, Partition
 from fairpipe.fairness.predictions.counting.tally import NO_VALUE
 from fairpipe.fairness.predictions.quantity import Quantity, pooled_mix
-from fairpipe.fairness.stats.design_effects import Extremes, Holdings, Scatter
+from fairpipe.fairness.stats.design_effects import Extremes, Holdings, Residuals
 from fairpipe.fairness.stats.estimates import (
     Estimates,
     Floats,
@@ -114,13 +114,15 @@ class Quantities:
         rows = self._sum(where, self._counts.n)
         return rows.sum(axis=1), divide(rows, self._sum(where), 1.0)
 
-    def scatter(self, used: Mask, values: Floats | Mask, extremes: Extremes | None = None) -> Scatter | None:
+    def scatter(
+        self, used: Mask, values: Floats | Mask, extremes: Extremes | None = None
+    ) -> Residuals | None:
         """How the units hold the values of these cells, under a design."""
         if not self._holdings:
             return None
         means = divide(self._sum(used, values * self._mass), self._sum(used), 0.0).ravel()[self._cell]
         rows, mass = self._counts.n * used, self._counts.mass * used
-        return Scatter(self._holdings, rows, mass, np.where(used, values - means, 0.0), extremes)
+        return Residuals(self._holdings, rows, mass, np.where(used, values - means, 0.0), extremes)
 
     def _crude(self, n: Floats, sums: Floats) -> Floats | None:
         return divide(sums.sum(axis=1), n.sum(axis=1)) if self._stratified else None
@@ -238,7 +240,7 @@ class Quantities:
         if counts.units:
             # Its error is the positives' mean residual plus the negatives'.
             holdings = Holdings(counts.units, self._group, ones * 1, (self._shape[0], 2))
-            scatter = Scatter(holdings, counts.n * used, counts.mass * used, residual)
+            scatter = Residuals(holdings, counts.n * used, counts.mass * used, residual)
 
         def pairs(where: Mask) -> Floats:
             ones, zeros = (self._sum(where & (counts.y == label)).sum(axis=1) for label in (1, 0))

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fairpipe.fairness.stats.design_effects import Scatter
+from fairpipe.fairness.stats.design_effects import Residuals
 from fairpipe.fairness.stats.estimates import Estimates, Floats, Ints, Mask, gathered
 from fairpipe.fairness.stats.permutation import OutcomeCounts
 
@@ -29,7 +29,7 @@ class Quantity:
     compared: Mask
     by_rows: Callable[[Floats, Any], Estimates]
     """The estimates of some groups under a mix of strata, were their rows independent and alike in weight."""
-    scatter: Scatter | None
+    scatter: Residuals | None
     """What a design changes in those."""
     z: float
     """The reach of the intervals that the estimates are meant for, in standard errors."""

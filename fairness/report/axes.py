@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import date, timedelta
 from itertools import groupby
 
-from fairpipe.fairness.report.blocks import Reading, Timeline
+from fairpipe.fairness.report.blocks import GapReading, Timeline
 
 _MOST_DATES = 5
 """As many as a phone has room for."""
@@ -69,7 +69,7 @@ class Trace:
         self.x = DateAxis(chart.readings[0].day, chart.readings[-1].day)
         self.y = ChartAxis([*values, *ends, *(chart.allowed or ()), chart.reference])
 
-    def _runs(self, banded: bool) -> Iterator[Sequence[Reading]]:
+    def _runs(self, banded: bool) -> Iterator[Sequence[GapReading]]:
         runs = groupby(self.readings, lambda one: one.value is not None and bool(one.ci or not banded))
         return (list(run) for drawn, run in runs if drawn)
 

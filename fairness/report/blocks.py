@@ -91,7 +91,7 @@ class Curves(Scatter):
     """Each series' points joined by a line, over shares from 0 to 1. `allowed` is a range of heights."""
 
 
-class Reading(NamedTuple):
+class GapReading(NamedTuple):
     """A gap in one window or run."""
 
     day: date
@@ -111,7 +111,7 @@ class Timeline(NamedTuple):
     """A gap over time. A view that cannot draw it gives `wording.described`."""
 
     title: str
-    readings: Sequence[Reading]
+    readings: Sequence[GapReading]
     """At least one, the earliest first."""
     allowed: Interval | None = None
     alarms: Sequence[AlarmSpan] = ()

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from fairpipe.fairness.report.blocks import AlarmSpan, Block, Grid, Heading, Paragraph, Reading, Timeline
+from fairpipe.fairness.report.blocks import AlarmSpan, Block, GapReading, Grid, Heading, Paragraph, Timeline
 from fairpipe.fairness.report.judged import allowed, judged
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.report.windows import Alarm
@@ -36,7 +36,7 @@ def timelines(report: Report) -> Iterator[Timeline]:
             own = (one for one in window.metrics if (one.metric, one.attribute) == key)
             found = next((one for one in own if one.status == "ready"), None)
             value, ci = (found.value, found.ci) if found else (None, None)
-            readings.append(Reading(window.start, value, ci))
+            readings.append(GapReading(window.start, value, ci))
         alarms = [
             AlarmSpan(one.since, one.window, one.ended)
             for one in report.alarms or ()

@@ -21,7 +21,7 @@ from fairpipe.fairness.stats.estimates import (
     rate_estimates,
 )
 from fairpipe.fairness.stats.intervals import chance_contrasts, plainest_gap
-from fairpipe.fairness.stats.linearised import Terms, runs
+from fairpipe.fairness.stats.linearised import ErrorTerms, runs
 from fairpipe.fairness.stats.units import Units
 
 MOST_CORRELATED = 512
@@ -116,7 +116,7 @@ class Effects(NamedTuple):
         return np.maximum(1, np.minimum(unsure, self.most))
 
 
-class Scatter:
+class Residuals:
     """One quantity's residuals, as the units hold them."""
 
     def __init__(
@@ -176,7 +176,7 @@ class Scatter:
         def squared(amounts: Floats) -> Floats:
             return np.bincount(group, own.times * by_unit(amounts) ** 2, size).astype(float)
 
-        terms = Terms(group, by_unit(error), own.pattern, own.times, own.stratum, own.peers)
+        terms = ErrorTerms(group, by_unit(error), own.pattern, own.times, own.stratum, own.peers)
         # Bell and McCaffrey's correction. A unit that is a whole part has no residual: see `robust`.
         corrected = terms._replace(term=by_unit(error / np.sqrt(np.where(share < _ALL, 1 - share, np.inf))))
         rows = self._rows[places]

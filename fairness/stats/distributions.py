@@ -11,7 +11,7 @@ import numpy as np
 
 from fairpipe.fairness.stats.estimates import Floats, Ints, crosstab, divide
 from fairpipe.fairness.stats.intervals import affordable
-from fairpipe.fairness.stats.matched import Design
+from fairpipe.fairness.stats.matched import MatchedDesign
 from fairpipe.fairness.stats.permutation import OutcomeCounts, PermutationTest, mean_of, p_value, shuffled
 
 _BINS = 64
@@ -78,7 +78,7 @@ def wasserstein_test(samples: Sequence[Floats], draws: int, seed: int) -> tuple[
 
 
 def matched_wasserstein_test(
-    design: Design, scores: Floats, draws: int, seed: int
+    design: MatchedDesign, scores: Floats, draws: int, seed: int
 ) -> tuple[PermutationTest, Floats]:
     """The same for the replies of a matched design."""
     table, values = _table(design.unit, scores)

@@ -15,7 +15,7 @@ def runs(*keys: Ints) -> Ints:
     return np.flatnonzero(new)
 
 
-class Terms(NamedTuple):
+class ErrorTerms(NamedTuple):
     """What each pattern of units adds to the error of each of some estimates.
 
     They are sorted by estimate and stratum. The other fields are those of `Units`.
@@ -97,5 +97,5 @@ def covariance(units: Units, influence: Floats) -> tuple[Floats, Floats]:
     sums = np.array([np.bincount(pattern, units.amount * row[units.cell])[order] for row in influence], float)
     estimate, place = np.nonzero(sums)
     own = units[first[order][place]]
-    terms = Terms(estimate, sums[estimate, place], own.pattern, own.times, own.stratum, own.peers)
+    terms = ErrorTerms(estimate, sums[estimate, place], own.pattern, own.times, own.stratum, own.peers)
     return terms.covariance(len(influence)), terms.freedom(len(influence))

@@ -22,7 +22,7 @@ def _codes(*keys: Ints) -> Ints:
 
 
 @dataclass(frozen=True)
-class Design:
+class MatchedDesign:
     """Each reply's group and template, and the unit that it moves with when groups are shuffled.
 
     A name carries its own quirks through every template, so a name's replies are one unit. Units change
@@ -36,12 +36,12 @@ class Design:
     copies: int = 1
     """How many replies to one prompt are worth a single one, because the model did not sample."""
 
-    def __getitem__(self, replies: Any) -> "Design":
+    def __getitem__(self, replies: Any) -> "MatchedDesign":
         """Some of the replies, with every code made consecutive again."""
         group, template, unit, block = (
             _codes(k[replies]) for k in (self.group, self.template, self.unit, self.block)
         )
-        return Design(group, template, unit, block, self.copies)
+        return MatchedDesign(group, template, unit, block, self.copies)
 
     @cached_property
     def units(self) -> tuple[Ints, Ints]:
@@ -107,12 +107,12 @@ def _dealings(counts: Ints, group: int = 0) -> Iterator[tuple[int, ...]]:
             yield tuple(group if place in places else next(others) for place in range(size))
 
 
-def crossed(group: Ints, template: Ints, name: Ints) -> Design:
+def crossed(group: Ints, template: Ints, name: Ints) -> MatchedDesign:
     """Every name is in every template: names are dealt to groups. A name in two groups counts in each."""
-    return Design(group, template, _codes(name, group), np.zeros_like(group))
+    return MatchedDesign(group, template, _codes(name, group), np.zeros_like(group))
 
 
-def pooled(group: Ints, template: Ints, name: Ints) -> Design:
+def pooled(group: Ints, template: Ints, name: Ints) -> MatchedDesign:
     """One prompt for each group and template. Templates that share a name are shuffled as one."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
@@ -120,10 +120,10 @@ def pooled(group: Ints, template: Ints, name: Ints) -> Design:
     size = template.max() + name.max() + 2
     links = coo_array((np.ones(len(name)), (template, template.max() + 1 + name)), shape=(size, size))
     block = _codes(connected_components(links, directed=False)[1][template])
-    return Design(group, template, _codes(block, group), block)
+    return MatchedDesign(group, template, _codes(block, group), block)
 
 
-def within_templates(group: Ints, template: Ints, *, independent: bool) -> Design:
+def within_templates(group: Ints, template: Ints, *, independent: bool) -> MatchedDesign:
     """No names: replies are shuffled within their template. Repeats that are mere copies move as one."""
     unit = np.arange(len(group)) if independent else _codes(template, group)
-    return Design(group, template, unit, template)
+    return MatchedDesign(group, template, unit, template)

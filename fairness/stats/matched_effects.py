@@ -7,11 +7,11 @@ import numpy as np
 
 from fairpipe.fairness.core.results import Interval
 from fairpipe.fairness.stats.estimates import Estimates, Floats, Ints, Mask, divide, t_value, z_value
-from fairpipe.fairness.stats.matched import Design
+from fairpipe.fairness.stats.matched import MatchedDesign
 from fairpipe.fairness.stats.permutation import PermutationTest
 
 
-def group_means(design: Design, scores: Floats, span: float, level: float) -> Estimates | None:
+def group_means(design: MatchedDesign, scores: Floats, span: float, level: float) -> Estimates | None:
     """Each group's mean over these templates; None if no group has two units to judge the noise by.
 
     `span` is the range of a score. Two replies that stray by all of it are allowed for, since a handful of
@@ -38,7 +38,7 @@ def group_means(design: Design, scores: Floats, span: float, level: float) -> Es
     return Estimates(np.bincount(design.group, scores) / n, matched, variance)
 
 
-def gap_test(design: Design, family: list[Floats], draws: int, seed: int) -> PermutationTest:
+def gap_test(design: MatchedDesign, family: list[Floats], draws: int, seed: int) -> PermutationTest:
     """Test the largest gap between two groups' means in any of the scores."""
     sizes = np.bincount(design.units[0])
 
@@ -66,7 +66,7 @@ def gap_test(design: Design, family: list[Floats], draws: int, seed: int) -> Per
 class Distances:
     """Distances between replies to one template, added up for each pair of different units."""
 
-    design: Design
+    design: MatchedDesign
     first: Ints
     second: Ints
     sums: Floats
@@ -75,7 +75,7 @@ class Distances:
     mean: float
 
     @classmethod
-    def of(cls, design: Design, first: Ints, second: Ints, distance: Floats) -> "Distances":
+    def of(cls, design: MatchedDesign, first: Ints, second: Ints, distance: Floats) -> "Distances":
         template, units = design.template[first], len(design.units[0])
         first, second = design.unit[first], design.unit[second]
         # Two replies to one name are alike for that name's sake, which is no baseline for two names.
@@ -127,7 +127,7 @@ class Distances:
 
 
 def mean_distance_interval(
-    design: Design, first: Ints, second: Ints, distance: Floats, level: float
+    design: MatchedDesign, first: Ints, second: Ints, distance: Floats, level: float
 ) -> Interval | None:
     """The interval of a mean distance, by the jackknife: over blocks, or over units if there is one block."""
     several = design.block.max() > 0

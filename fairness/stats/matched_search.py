@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fairpipe.fairness.stats.estimates import Floats, Ints, divide, rate_estimates, z_value
-from fairpipe.fairness.stats.matched import Design
+from fairpipe.fairness.stats.matched import MatchedDesign
 from fairpipe.fairness.stats.matched_effects import group_means
 
 _TESTED = 10
@@ -32,7 +32,7 @@ class Found(NamedTuple):
     """For a gap that is only suspected, the most that it could be."""
 
 
-def uneven_share(design: Design, features: Mapping[Any, Any], level: float) -> Found | None:
+def uneven_share(design: MatchedDesign, features: Mapping[Any, Any], level: float) -> Found | None:
     """The feature whose share differs most surely. Each is a list of the replies that have it."""
     sizes = np.bincount(design.group)
     if len(sizes) < 2:
@@ -53,7 +53,7 @@ def uneven_share(design: Design, features: Mapping[Any, Any], level: float) -> F
     return max((one for one in found if one.proven > 0), key=lambda one: one.proven, default=None)
 
 
-def lopsided_share(design: Design, features: Mapping[Any, Any], level: float) -> Found | None:
+def lopsided_share(design: MatchedDesign, features: Mapping[Any, Any], level: float) -> Found | None:
     """The features that one group has and another hardly does, together, unless chance explains them.
 
     A rare feature's gap is seldom proven beyond a bound, and a filter may spread it over several wordings. So
@@ -91,7 +91,9 @@ def lopsided_share(design: Design, features: Mapping[Any, Any], level: float) ->
     return found._replace(proven=0.0, reach=found.proven + z_value(level) * error)
 
 
-def uneven_template(design: Design, template: Ints, family: Sequence[Floats], level: float) -> Found | None:
+def uneven_template(
+    design: MatchedDesign, template: Ints, family: Sequence[Floats], level: float
+) -> Found | None:
     """The template whose own gap, in any of the scores, is surest.
 
     The correction is Simes's: one template must stand out from all, or k of them at k times that error rate.

@@ -22,7 +22,7 @@ _FIRST_LOOK = 128
 
 
 @dataclass(frozen=True)
-class Leads:
+class WindowLeads:
     """By window and lead, such as one group's over another: a weighted sum of rows, less its bound."""
 
     excess: Floats
@@ -95,7 +95,7 @@ class Crossing(NamedTuple):
     """The window from which its change most likely dates."""
 
 
-def crossings(leads: Leads, threshold: float, start: int = 0) -> Iterator[Crossing]:
+def crossings(leads: WindowLeads, threshold: float, start: int = 0) -> Iterator[Crossing]:
     """Each window at which the winnings of the stakes from `start` on are at the threshold."""
     seen, reach = start, _FIRST_LOOK
     while seen < len(leads.excess) and leads.excess.size:
@@ -113,7 +113,7 @@ def crossings(leads: Leads, threshold: float, start: int = 0) -> Iterator[Crossi
         seen, reach = start + reach, 4 * reach
 
 
-def winnings(leads: Leads, totals: Floats | None = None, threshold: float = 0.0) -> Floats:
+def winnings(leads: WindowLeads, totals: Floats | None = None, threshold: float = 0.0) -> Floats:
     """By window and lead, the log of what all stakes so far have come to.
 
     The design's effects are worked out only if the rows, taken as independent, reach the `threshold`.
@@ -142,7 +142,7 @@ def _tempered(stake: Floats, totals: Floats, effect: Callable[[int], Floats]) ->
     return found
 
 
-def _totals(leads: Leads) -> Floats:
+def _totals(leads: WindowLeads) -> Floats:
     """The sum of the gains before each window, and after the last."""
     gains = leads.gains()
     return np.cumsum(np.r_[np.zeros_like(gains[:1]), gains], axis=0)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import duckdb
 
-from fairpipe.fairness.data.databases.session import Session, failures
+from fairpipe.fairness.data.databases.session import DatabaseSession, failures
 from fairpipe.fairness.data.engine.connection import connect, literal
 from fairpipe.fairness.data.source import BATCH_ROWS, Batches, Column
 
@@ -23,7 +23,7 @@ _KEPT = {
 _KEPT |= {sign + size for sign in ("", "u") for size in ("tinyint", "smallint", "integer", "bigint")}
 
 
-class DuckDBFile(Session):
+class DuckDBFile(DatabaseSession):
     dialect = "duckdb"
 
     def __init__(self, path: Path, name: str) -> None:

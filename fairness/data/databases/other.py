@@ -11,7 +11,7 @@ from fairpipe.fairness.core.errors import ConfigError
 from fairpipe.fairness.core.passwords import Login
 from fairpipe.fairness.data.databases.session import (
     FETCH_ROWS,
-    Session,
+    DatabaseSession,
     Spool,
     as_columns,
     failures,
@@ -50,7 +50,7 @@ def engine_for(login: Login) -> "Engine":
     return engine
 
 
-class OtherDatabase(Session):
+class OtherDatabase(DatabaseSession):
     def __init__(self, login: Login, name: str) -> None:
         super().__init__(name)
         self._login, engine = login, engine_for(login)

@@ -17,8 +17,8 @@ from fairpipe.fairness.data.databases.other import engine_for
 from fairpipe.fairness.data.databases.session import (
     CONNECT_SECONDS,
     FETCH_ROWS,
+    DatabaseSession,
     QueryFailed,
-    Session,
     Spool,
     failures,
     first_line,
@@ -85,7 +85,7 @@ def _connect(login: Login, name: str) -> Any:
         raise no_connection(name, login.hide(str(error))) from None
 
 
-class Postgres(Session):
+class Postgres(DatabaseSession):
     dialect = "postgresql"
 
     def __init__(self, login: Login, name: str) -> None:

@@ -25,7 +25,7 @@ class QueryFailed(DataError):
     """What the database said of a statement, on one line."""
 
 
-class Session(ABC):
+class DatabaseSession(ABC):
     """A read-only connection to one database, for one query."""
 
     dialect: str

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from fairpipe.fairness.data.databases.session import FETCH_ROWS, Session, as_columns, failures
+from fairpipe.fairness.data.databases.session import FETCH_ROWS, DatabaseSession, as_columns, failures
 from fairpipe.fairness.data.source import Batches, Column
 
 _TABLES = (
@@ -16,7 +16,7 @@ _TABLES = (
 )
 
 
-class SQLite(Session):
+class SQLite(DatabaseSession):
     dialect = "sqlite"
 
     def __init__(self, path: Path, name: str) -> None:

@@ -52,7 +52,7 @@ class Operand(NamedTuple):
     """None if the expression does not show it."""
 
 
-class Condition:
+class RowCondition:
     """An expression that is true of the rows to keep. It runs in a database that can open no file."""
 
     def __init__(self, text: str, resolve: Callable[[str], str]) -> None:

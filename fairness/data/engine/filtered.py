@@ -14,7 +14,7 @@ from fairpipe.fairness.core.reading import Reading
 from fairpipe.fairness.data.arrow.arrays import without_unused
 from fairpipe.fairness.data.arrow.batches import raw_values
 from fairpipe.fairness.data.cells.codes import named_codes
-from fairpipe.fairness.data.engine.condition import Condition
+from fairpipe.fairness.data.engine.condition import RowCondition
 from fairpipe.fairness.data.engine.derived import Derived
 from fairpipe.fairness.data.engine.operands import OperandReader
 from fairpipe.fairness.data.names import ColumnNames
@@ -29,7 +29,7 @@ class Filtered(Derived):
     def __init__(self, source: DataSource, how: Reading) -> None:
         assert how.where
         self._how, names = how, ColumnNames(source)
-        self._condition = condition = Condition(how.where, partial(_column, names, how.where))
+        self._condition = condition = RowCondition(how.where, partial(_column, names, how.where))
         source = names.source  # With the fields that the expression names.
         super().__init__([source], [how.where, how.date_format, condition.clock])
         self.unfiltered = source

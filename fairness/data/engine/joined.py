@@ -13,7 +13,7 @@ from fairpipe.fairness.core.reading import Join
 from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.data.engine.derived import Derived
 from fairpipe.fairness.data.engine.keys import key_names
-from fairpipe.fairness.data.engine.links import Field, Link
+from fairpipe.fairness.data.engine.links import Link, TableColumn
 from fairpipe.fairness.data.engine.matching import Matcher, Result
 from fairpipe.fairness.data.engine.side import Side
 from fairpipe.fairness.data.names import ColumnNames
@@ -24,7 +24,7 @@ _HEAD_ROWS = 1 << 15
 """The first rows cost a scan of the joined tables, so fewer than these are never fetched."""
 
 
-class Joined(Derived):
+class LeftJoin(Derived):
     """A left join. The positions after the schema's say whether each joined table has a match."""
 
     def __init__(
@@ -44,7 +44,7 @@ class Joined(Derived):
         self._needs = {name_key(part) for name in needs for part in (name, *name.split(","), *name.split())}
         first = self._side(sources[0], missing, {}, folder)
         self._matcher = Matcher(first, folder)
-        self._fields = [Field(first, at) for at in range(len(first.source.schema))]
+        self._fields = [TableColumn(first, at) for at in range(len(first.source.schema))]
         self.matches = []
         for source, join in zip(sources[1:], joins, strict=True):
             side = self._side(source, missing, join.missing, folder)
@@ -63,13 +63,13 @@ class Joined(Derived):
         pairs = [
             (
                 self._fields[ours.positions[ours.resolve(left, "`key`")][0]],
-                Field(side, theirs.positions[theirs.resolve(right, "`key`")][0]),
+                TableColumn(side, theirs.positions[theirs.resolve(right, "`key`")][0]),
             )
             for left, right in key_names(join.key, self.names)
         ]
         self._matcher.add(Link(side, pairs))
         keys = {right.name for _, right in pairs}
-        added = [Field(side, at) for at, name in enumerate(source.names) if name not in keys]
+        added = [TableColumn(side, at) for at, name in enumerate(source.names) if name not in keys]
         for field in self._without_copies(added):
             self._fields.append(field)
             self.schema.append(Column(field.name, field.type))
@@ -83,13 +83,13 @@ class Joined(Derived):
                 self.missing[own[found]] = codes
         self.matches = [*self.matches, JoinedTable(source.name, set(own.values()), join.date_format)]
 
-    def _namesakes(self, field: Field) -> list[Field]:
+    def _namesakes(self, field: TableColumn) -> list[TableColumn]:
         key = name_key(field.name)
         return [
             other for other in self._fields if other.side is not field.side and name_key(other.name) == key
         ]
 
-    def _without_copies(self, added: Sequence[Field]) -> list[Field]:
+    def _without_copies(self, added: Sequence[TableColumn]) -> list[TableColumn]:
         """A column that is there already, with the same value wherever the rows match, adds nothing."""
         pairs = [(same[0], field) for field in added if len(same := self._namesakes(field)) == 1]
         differing = self._matcher.differing(pairs) if pairs else []
@@ -102,7 +102,7 @@ class Joined(Derived):
 
     def _tell_apart(self) -> None:
         """Columns of one name that differ go by their tables' names, and the bare name is an error."""
-        sides: dict[str, list[Field]] = {}
+        sides: dict[str, list[TableColumn]] = {}
         for field in self._fields:
             sides.setdefault(name_key(field.name), []).append(field)
         for same in (same for same in sides.values() if len({field.side for field in same}) > 1):
@@ -114,7 +114,7 @@ class Joined(Derived):
                 f"{' or '.join(repr(self._qualified(field)) for field in same)}."
             )
 
-    def _qualified(self, field: Field) -> str:
+    def _qualified(self, field: TableColumn) -> str:
         """`outcomes.score`, or `join1.score` if the table has no name of its own."""
         stems = [part.name.partition(".")[0] for part in self._parts]
         stem = stems[number := self._parts.index(field.side.source)]
@@ -142,7 +142,7 @@ class Joined(Derived):
         fields = self._fields_at(positions)
         return None if self._matcher.held(fields, grouped=False) else self._groups(fields, positions)
 
-    def _groups(self, fields: Sequence[Field], positions: Sequence[int]) -> Batches:
+    def _groups(self, fields: Sequence[TableColumn], positions: Sequence[int]) -> Batches:
         result = self._matcher.held(fields, grouped=True) or self._matcher.result(fields, grouped=True)
         for *run, times in self._runs(result, positions, len(result.fields) + len(self.matches)):
             yield [
@@ -160,7 +160,7 @@ class Joined(Derived):
         found = dict(zip([*own, *others], arrays, strict=True))
         return [self._as_stored(found[self._fields[at]][:rows], at, True) for at in positions]
 
-    def _fields_at(self, positions: Sequence[int]) -> list[Field]:
+    def _fields_at(self, positions: Sequence[int]) -> list[TableColumn]:
         return [self._fields[at] for at in dict.fromkeys(positions) if at < len(self._fields)]
 
     def _runs(self, result: Result, positions: Sequence[int], *more: int) -> Batches:

@@ -10,7 +10,7 @@ from fairpipe.fairness.data.engine.keys import KeyColumn
 from fairpipe.fairness.data.engine.side import Side
 
 
-class Field(NamedTuple):
+class TableColumn(NamedTuple):
     """A column of one of the tables."""
 
     side: Side
@@ -41,7 +41,7 @@ class Link(NamedTuple):
     """A joined table, and each column of its key with the earlier table's."""
 
     side: Side
-    pairs: Sequence[tuple[Field, Field]]
+    pairs: Sequence[tuple[TableColumn, TableColumn]]
 
     def keys(self, *, own: bool) -> list[str]:
         """SQL for the key as the joined table has it, or as the earlier ones do."""

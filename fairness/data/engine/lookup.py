@@ -11,7 +11,7 @@ import pyarrow as pa
 from fairpipe.fairness.data.arrow.batches import Ints, raw_values
 from fairpipe.fairness.data.arrow.distinct import distinct_codes, has_codes
 from fairpipe.fairness.data.arrow.threads import mapped
-from fairpipe.fairness.data.engine.links import Field, Link
+from fairpipe.fairness.data.engine.links import Link, TableColumn
 from fairpipe.fairness.data.engine.side import Side
 
 MOST_KEYS = 1 << 25
@@ -24,7 +24,7 @@ class NotPlainError(Exception):
 
 
 def looked_up(
-    first: Side, links: Sequence[Link], fields: Sequence[Field], *, grouped: bool
+    first: Side, links: Sequence[Link], fields: Sequence[TableColumn], *, grouped: bool
 ) -> Iterator[list[pa.Array]]:
     """Runs of the fields, whether each link matches and, if `grouped`, how often each row occurs."""
     for (left, right), *more in (link.pairs for link in links):
@@ -52,7 +52,7 @@ def looked_up(
 class _Index:
     """Some columns of a joined table, in memory, and the row that each key is in."""
 
-    def __init__(self, key: Field, fields: Sequence[Field], tables: int) -> None:
+    def __init__(self, key: TableColumn, fields: Sequence[TableColumn], tables: int) -> None:
         runs, size, self._least, most = [], 0, 2**63 - 1, -(2**63)
         for run in _runs(key.side, fields):
             if len(known := _whole(run, key).drop_null()):
@@ -84,11 +84,11 @@ class _Index:
             rows[raw_values(keys.is_null().cast(pa.uint8())).view(bool)] = -1
         return _or_null(rows)
 
-    def take(self, field: Field, places: pa.Array) -> pa.Array:
+    def take(self, field: TableColumn, places: pa.Array) -> pa.Array:
         return self._columns[field].take(places)
 
 
-def _runs(side: Side, fields: Sequence[Field]) -> Iterator[pa.Table]:
+def _runs(side: Side, fields: Sequence[TableColumn]) -> Iterator[pa.Table]:
     schema = None
     for run in side.runs([field.position for field in fields if field.side is side]):
         if run.schema != (schema := schema or run.schema):
@@ -96,11 +96,11 @@ def _runs(side: Side, fields: Sequence[Field]) -> Iterator[pa.Table]:
         yield run
 
 
-def _column(rows: pa.Table, field: Field) -> pa.Array:
+def _column(rows: pa.Table, field: TableColumn) -> pa.Array:
     return rows[f"c{field.position}"].chunk(0)
 
 
-def _whole(rows: pa.Table, key: Field) -> pa.Array:
+def _whole(rows: pa.Table, key: TableColumn) -> pa.Array:
     if not pa.types.is_integer((values := rows[f"k{key.position}"].chunk(0)).type):
         raise NotPlainError
     return values.cast(pa.int64())

@@ -12,7 +12,7 @@ from fairpipe.fairness.core.errors import DataError, listed
 from fairpipe.fairness.data.arrow.batches import raw_values
 from fairpipe.fairness.data.engine.connection import connect
 from fairpipe.fairness.data.engine.keys import exact_below
-from fairpipe.fairness.data.engine.links import Field, Link
+from fairpipe.fairness.data.engine.links import Link, TableColumn
 from fairpipe.fairness.data.engine.lookup import NotPlainError, looked_up
 from fairpipe.fairness.data.engine.side import Side
 from fairpipe.fairness.data.source import BATCH_ROWS, Batches
@@ -27,7 +27,7 @@ _KEYS_AT_ONCE = 1 << 24
 class Result(NamedTuple):
     """Joined rows, kept on disk for later passes: the fields, whether each link matched, and any counts."""
 
-    fields: Sequence[Field]
+    fields: Sequence[TableColumn]
     path: Path
     rows: int
     matched: Sequence[int]
@@ -48,7 +48,7 @@ class Matcher:
         self.links: list[Link] = []
         self._checked, self._is_plain = 0, True
         self._results: dict[bool, Result] = {}
-        self._heads: dict[tuple[int, Field], pa.Array] = {}
+        self._heads: dict[tuple[int, TableColumn], pa.Array] = {}
 
     def add(self, link: Link) -> None:
         self.links.append(link)
@@ -56,7 +56,9 @@ class Matcher:
             field.side.add_key(field.position)
 
     @contextmanager
-    def _database(self, fields: Collection[Field], *, first: bool = True) -> Iterator["DuckDBPyConnection"]:
+    def _database(
+        self, fields: Collection[TableColumn], *, first: bool = True
+    ) -> Iterator["DuckDBPyConnection"]:
         """With the tables in it, or only the joined ones."""
         import duckdb
 
@@ -82,7 +84,7 @@ class Matcher:
             self._checked += 1
         return " ".join([first, *(link.sql for link in self.links)])
 
-    def differing(self, pairs: Sequence[tuple[Field, Field]]) -> list[bool]:
+    def differing(self, pairs: Sequence[tuple[TableColumn, TableColumn]]) -> list[bool]:
         """For each pair of columns, whether they differ in some row that the last link matches."""
         for field in (field for pair in pairs for field in pair):
             field.side.add_key(field.position)
@@ -93,17 +95,17 @@ class Matcher:
             [found] = database.sql(f"SELECT {tests} FROM {self._joined(database)}").fetchall()
         return list(map(bool, found))
 
-    def held(self, fields: Collection[Field], *, grouped: bool) -> Result | None:
+    def held(self, fields: Collection[TableColumn], *, grouped: bool) -> Result | None:
         found = self._results.get(grouped)
         return found if found and set(fields) <= set(found.fields) else None
 
-    def result(self, fields: Sequence[Field], *, grouped: bool) -> Result:
+    def result(self, fields: Sequence[TableColumn], *, grouped: bool) -> Result:
         """The distinct rows with their counts, or else all the rows in the first table's order."""
         result = self._looked_up(fields, grouped) or self._queried(fields, grouped)
         self._results[grouped] = result
         return result
 
-    def _looked_up(self, fields: Sequence[Field], grouped: bool) -> Result | None:
+    def _looked_up(self, fields: Sequence[TableColumn], grouped: bool) -> Result | None:
         with suppress(NotPlainError):
             if self._is_plain:
                 result = self._saved(
@@ -114,7 +116,7 @@ class Matcher:
         self._is_plain = False
         return None
 
-    def _queried(self, fields: Sequence[Field], grouped: bool) -> Result:
+    def _queried(self, fields: Sequence[TableColumn], grouped: bool) -> Result:
         selected = ", ".join([*(field.sql for field in fields), *(link.matched for link in self.links)])
         with self._database(fields) as database:
             if grouped:
@@ -131,7 +133,7 @@ class Matcher:
                     self._refuse_unmatched(database, link)
         return result
 
-    def _saved(self, runs: Batches, fields: Sequence[Field], grouped: bool) -> Result:
+    def _saved(self, runs: Batches, fields: Sequence[TableColumn], grouped: bool) -> Result:
         path = self._folder / f"{len(list(self._folder.iterdir()))}.arrows"
         counts = np.zeros(1 + len(self.links), np.int64)
         with ExitStack() as stack:
@@ -148,7 +150,7 @@ class Matcher:
                     counts += [len(batch), *(one.true_count for one in matched)]
         return Result(fields, path, int(counts[0]), counts[1:].tolist())
 
-    def head(self, fields: Sequence[Field], rows: int) -> list[pa.Array]:
+    def head(self, fields: Sequence[TableColumn], rows: int) -> list[pa.Array]:
         """The joined tables' columns for the first rows, at the cost of a scan and not of a join."""
         if new := [field for field in fields if (rows, field) not in self._heads]:
             with self._database(new, first=False) as database:
@@ -185,7 +187,7 @@ def _shown(key: Sequence[object]) -> str:
     return ", ".join(repr(str(cell)[:60]) for cell in key)
 
 
-def _refuse_rounded(database: "DuckDBPyConnection", field: Field) -> None:
+def _refuse_rounded(database: "DuckDBPyConnection", field: TableColumn) -> None:
     if not pa.types.is_floating(field.type):
         return
     key = field.as_key().sql

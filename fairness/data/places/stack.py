@@ -20,7 +20,7 @@ _Key = tuple[str, int]
 
 
 @dataclass
-class Member:
+class StackedTable:
     """One of the tables."""
 
     source: DataSource
@@ -44,12 +44,12 @@ class Member:
         return found
 
 
-class Stack(DataSource):
+class TableStack(DataSource):
     """Each member is read by its own rules, and opened only while it is read."""
 
     options = ("columns", "sheet")
 
-    def __init__(self, name: str, members: Sequence[Member]) -> None:
+    def __init__(self, name: str, members: Sequence[StackedTable]) -> None:
         super().__init__(name)
         self._members = members
         self._starts: dict[int, DataSource] = {}
@@ -140,8 +140,8 @@ class Stack(DataSource):
             for file, member in zip(files, self._members, strict=True)
         ]
 
-    def _only(self, member: Member) -> "Stack":
-        alone = Stack(self.name, [member])
+    def _only(self, member: StackedTable) -> "TableStack":
+        alone = TableStack(self.name, [member])
         alone._keys, alone.schema, alone.value_labels = self._keys, self.schema, self.value_labels
         alone.aliases, alone._write_numbers_alike = self.aliases, False
         return alone
@@ -150,12 +150,12 @@ class Stack(DataSource):
         before = max((start for start in self._starts if start < row), default=0)
         return self._starts.get(before, self._members[0].source).place_of(row - before, column)
 
-    def _stored(self, member: Member, positions: Iterable[int]) -> dict[int, int]:
+    def _stored(self, member: StackedTable, positions: Iterable[int]) -> dict[int, int]:
         """Where a member has these columns, if it does."""
         found = {at: member.columns.get(self._keys[at]) for at in positions}
         return {at: own[1] for at, own in found.items() if own and isinstance(own[1], int)}
 
-    def _column(self, member: Member, at: int, arrays: Mapping[int, pa.Array], plain: bool) -> pa.Array:
+    def _column(self, member: StackedTable, at: int, arrays: Mapping[int, pa.Array], plain: bool) -> pa.Array:
         kind, rows = self.schema[at].type, len(next(iter(arrays.values())))
         _, own = member.columns.get(self._keys[at], (None, None))
         if own is None:

@@ -7,7 +7,7 @@ from tempfile import gettempdir
 from fairpipe.fairness.core.errors import DataError
 from fairpipe.fairness.data.places.files import ZIP_MAGIC, File, reading
 from fairpipe.fairness.data.places.listing import is_hidden, refuse_logged, tables_among
-from fairpipe.fairness.data.places.stack import Stack
+from fairpipe.fairness.data.places.stack import TableStack
 from fairpipe.fairness.data.source import DataOrigin, DataSource
 from fairpipe.fairness.data.sources.many_files import members, note_skipped
 
@@ -49,7 +49,7 @@ def _check(archive: zipfile.ZipFile, file: File) -> None:
     refuse_logged(archive.namelist(), file.name)
 
 
-class Archive(Stack):
+class Archive(TableStack):
     """Its tables are unpacked to temporary files, under names of our own."""
 
     def __init__(self, file: File, archive: zipfile.ZipFile, origin: DataOrigin) -> None:

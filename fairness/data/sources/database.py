@@ -11,7 +11,7 @@ import pyarrow as pa
 from fairpipe.fairness.core.errors import ConfigError, DataError, listed, suggest
 from fairpipe.fairness.core.passwords import Login
 from fairpipe.fairness.data.arrow.arrays import as_text, is_text
-from fairpipe.fairness.data.databases.session import QueryFailed, Session
+from fairpipe.fairness.data.databases.session import DatabaseSession, QueryFailed
 from fairpipe.fairness.data.source import Batches, DataOrigin, DataSource, first_rows
 
 _NO_TABLE = re.compile(
@@ -29,7 +29,7 @@ def open_if_own(origin: DataOrigin) -> DataSource | None:
         raise
 
 
-def _session(origin: DataOrigin) -> Session | None:
+def _session(origin: DataOrigin) -> DatabaseSession | None:
     if isinstance(login := origin.place, Login):
         from fairpipe.fairness.data.databases.other import OtherDatabase
         from fairpipe.fairness.data.databases.postgres import Postgres
@@ -53,7 +53,7 @@ class Database(DataSource):
     live = True
     hint = "Its columns are those that `query` selects."
 
-    def __init__(self, session: Session, query: str | None) -> None:
+    def __init__(self, session: DatabaseSession, query: str | None) -> None:
         from fairpipe.fairness.data.databases.statement import one_select
 
         if query is None:

@@ -49,7 +49,7 @@ class _Asked(NamedTuple):
     """What the thread that has parsed a run does with it."""
 
 
-class _Parsed(NamedTuple):
+class _ParsedRows(NamedTuple):
     rows: int
     runs: list[_Run]
 
@@ -57,7 +57,7 @@ class _Parsed(NamedTuple):
 class _Piece(NamedTuple):
     text: bytes
     last: bool = False
-    parsed: _Parsed | None = None
+    parsed: _ParsedRows | None = None
     """If Arrow could take its rows."""
 
 
@@ -215,7 +215,7 @@ class Delimited(DataSource):
                 cells = ([row[field] for field in asked.fields] for row in kept)
                 yield from map(asked.finish, text_batches(cells, asked.coded))
 
-    def _parse(self, asked: _Asked, piece: _Piece) -> _Parsed | None:
+    def _parse(self, asked: _Asked, piece: _Piece) -> _ParsedRows | None:
         """The rows, if they are all regular."""
         text = piece.text
         if piece.last or may_be_irregular(text, self._layout, self._delimiter):
@@ -233,7 +233,9 @@ class Delimited(DataSource):
             )
         except pa.ArrowInvalid:
             return None
-        return _Parsed(table.num_rows, [asked.finish(batch.columns) for batch in table.to_batches() if batch])
+        return _ParsedRows(
+            table.num_rows, [asked.finish(batch.columns) for batch in table.to_batches() if batch]
+        )
 
 
 def _match_length(pattern: re.Pattern[bytes], data: bytes) -> int:

@@ -12,7 +12,7 @@ from fairpipe.fairness.data.places.deferred import Deferred, deferring
 from fairpipe.fairness.data.places.files import PARQUET_MAGIC, File, OnDisk
 from fairpipe.fairness.data.places.listing import Listing, is_named_as_table, partition_of
 from fairpipe.fairness.data.places.small_files import open_together
-from fairpipe.fairness.data.places.stack import Member, Stack
+from fairpipe.fairness.data.places.stack import StackedTable, TableStack
 from fairpipe.fairness.data.source import DataOrigin, DataSource, name_key
 from fairpipe.fairness.data.sources import open_source
 from fairpipe.fairness.data.sources.parquet import Parquet
@@ -54,7 +54,7 @@ def _as_parquet(listing: Listing) -> DataSource | None:
     return source if len(set(map(name_key, source.names))) == len(set(source.names)) else None
 
 
-def members(files: Mapping[str, File], origin: DataOrigin) -> list[Member]:
+def members(files: Mapping[str, File], origin: DataOrigin) -> list[StackedTable]:
     """The files that are not empty, opened. `files` has them by their names within the place."""
 
     def open_file(file: File) -> DataSource | None:
@@ -65,7 +65,7 @@ def members(files: Mapping[str, File], origin: DataOrigin) -> list[Member]:
 
     open_later = deferring(open_file)
     found = [
-        Member(source, constants, partial(_check_last_row, source))
+        StackedTable(source, constants, partial(_check_last_row, source))
         for constants, names in groupby(files, partition_of)
         for source in open_together([files[name] for name in names], open_later)
         if source
@@ -106,7 +106,7 @@ def _check_last_row(source: DataSource) -> None:
         )
 
 
-class ManyFiles(Stack):
+class ManyFiles(TableStack):
     """Files of one format. Those in a store are first copied to a temporary folder."""
 
     def __init__(self, listing: Listing, origin: DataOrigin) -> None:

@@ -19,7 +19,7 @@ from fairpipe.fairness.groups.reply_guards import ReplyGuards
 from fairpipe.fairness.llm.panel import LLMMeasurement, Panel, cuts_of, panels
 from fairpipe.fairness.llm.transcript import COLUMNS, column, marks_in, usable_texts
 from fairpipe.fairness.stats.estimates import Floats
-from fairpipe.fairness.stats.matched import Design
+from fairpipe.fairness.stats.matched import MatchedDesign
 
 _NOT_SCORES = {*COLUMNS, "kind", "caveat"}
 _ABOUT_A_REPLY = ("dimension", "group", "template", "name", "repeat", "given", "caveat")
@@ -36,7 +36,7 @@ class Replies:
     caveat: str | None
     groups: Any
     scores: Floats
-    design: Design
+    design: MatchedDesign
     evaluator: str
     panel: Panel
     """Of all the dimension's replies, also where these are some of them."""

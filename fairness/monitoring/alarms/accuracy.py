@@ -9,7 +9,7 @@ import numpy as np
 from fairpipe.fairness.core.metric_registry import METRICS, REGRESSION_METRIC
 from fairpipe.fairness.core.policy import Rule
 from fairpipe.fairness.core.results import Notice
-from fairpipe.fairness.monitoring.alarms.checks import Check
+from fairpipe.fairness.monitoring.alarms.checks import RuleCheck
 from fairpipe.fairness.monitoring.alarms.episodes import Sentry
 from fairpipe.fairness.monitoring.alarms.series import Windowed
 from fairpipe.fairness.stats.estimates import Floats, divide
@@ -26,7 +26,7 @@ def accuracy_drop(everyone: Windowed, sentry: Sentry, starts: Sequence[date]) ->
     regression = everyone.counts.layout.regression
     # Where only the approved get an outcome, accuracy among them can still fall.
     family = everyone.family(METRICS[REGRESSION_METRIC if regression else "accuracy"], filled=False)
-    sums, leads = family[0].sums, Check(Rule(metric="accuracy", min=0), everyone, family, 1).leads
+    sums, leads = family[0].sums, RuleCheck(Rule(metric="accuracy", min=0), everyone, family, 1).leads
     if regression:
         leads = replace(leads, excess=-leads.excess, fall=leads.rise, rise=leads.fall)
     before = type(sums)(*(np.cumsum(table[:, 0], axis=0) - table[:, 0] for table in sums))

@@ -15,12 +15,12 @@ from fairpipe.fairness.monitoring.alarms.series import LATELY, Means, Series, Wi
 from fairpipe.fairness.predictions.compared_groups import Absence
 from fairpipe.fairness.stats.estimates import Floats, Ints, Mask, divide
 from fairpipe.fairness.stats.returning_units import trailing
-from fairpipe.fairness.stats.sequential import Leads
+from fairpipe.fairness.stats.sequential import WindowLeads
 
 _MOST_PAIRS = 500
 
 
-class Pairs(NamedTuple):
+class OrderedPairs(NamedTuple):
     """Groups two by two, each way round. Over all rows, the one group is paired with itself."""
 
     high: Ints
@@ -29,7 +29,7 @@ class Pairs(NamedTuple):
     """By window and pair."""
 
     @classmethod
-    def of(cls, groups: Windowed) -> "Pairs":
+    def of(cls, groups: Windowed) -> "OrderedPairs":
         """Of very many groups, each is set against those that are the largest so far."""
         if groups.partition.attribute is None:
             return cls(np.zeros(1, int), np.zeros(1, int), np.ones((groups.shape[0], 1), bool))
@@ -58,7 +58,7 @@ class Size(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Check:
+class RuleCheck:
     """The rule holds while `above × high - below × low <= limit`, for each quantity and pair."""
 
     rule: Rule
@@ -82,8 +82,8 @@ class Check:
         return bool(self.family) and self.metric.quantities != ("selection_rate",)
 
     @cached_property
-    def pairs(self) -> Pairs:
-        return Pairs.of(self.groups)
+    def pairs(self) -> OrderedPairs:
+        return OrderedPairs.of(self.groups)
 
     @cached_property
     def bound(self) -> Floats:
@@ -135,7 +135,7 @@ class Check:
         )
 
     @cached_property
-    def leads(self) -> Leads:
+    def leads(self) -> WindowLeads:
         (higher, lower, shared), (above, below, limit) = self._sides, self._terms
         (high, low, _), variances = self.pairs, (above**2 * higher.expected, below**2 * lower.expected)
         enough = np.cumsum(self.groups.rows, axis=0) >= self.minimum
@@ -147,7 +147,7 @@ class Check:
             own = [np.hstack([design.effect(span)[:, at] for design in designs]) for at in (high, low)]
             return np.maximum(1, divide(parts[0] * own[0] + parts[1] * own[1], parts[0] + parts[1], 1.0))
 
-        return Leads(
+        return WindowLeads(
             excess=(above * higher.value - below * lower.value - limit) * shared,
             expected=variances[0] + variances[1],
             observed=above**2 * higher.observed + below**2 * lower.observed,

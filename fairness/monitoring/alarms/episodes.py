@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fairpipe.fairness.core.policy import Decide
-from fairpipe.fairness.monitoring.alarms.checks import Check
+from fairpipe.fairness.monitoring.alarms.checks import RuleCheck
 from fairpipe.fairness.stats.estimates import Mask, divide
-from fairpipe.fairness.stats.sequential import Crossing, Leads, crossings, winnings
+from fairpipe.fairness.stats.sequential import Crossing, WindowLeads, crossings, winnings
 
 _PATIENCE = 12
 """Equal treatment should end an alarm within a year over this, however small the groups."""
@@ -49,7 +49,7 @@ class Sentry:
     def threshold(self) -> float:
         return self.per_year * self.checks / self.alarm_rate
 
-    def episodes(self, check: Check) -> Iterator[Episode]:
+    def episodes(self, check: RuleCheck) -> Iterator[Episode]:
         start = 0
         while check.family and (raised := self.breach(check.leads, start)):
             latest, leads = raised, check.leads
@@ -62,10 +62,10 @@ class Sentry:
                 return
             start = ended.window + 1
 
-    def breach(self, leads: Leads, start: int) -> Crossing | None:
+    def breach(self, leads: WindowLeads, start: int) -> Crossing | None:
         return next(crossings(leads.part(slice(self.closed)), self.threshold, start), None)
 
-    def recovery(self, leads: Leads, breach: Crossing, margin: float = 0.0) -> Crossing | None:
+    def recovery(self, leads: WindowLeads, breach: Crossing, margin: float = 0.0) -> Crossing | None:
         """The same test the other way round. It starts afresh, so the breach's length does not delay it."""
         own = leads.one(breach.lead, 0, self.closed).opposite(margin, self.telling[: self.closed])
         for found in crossings(own, max(_ENDS_AT_LEAST, _ENDS * self.per_year), breach.window + 1):
@@ -73,7 +73,7 @@ class Sentry:
                 return found
         return None
 
-    def _margin(self, check: Check, breach: Crossing) -> float:
+    def _margin(self, check: RuleCheck, breach: Crossing) -> float:
         """How far beyond the bound a recovered lead's interval may reach, once its estimate is within.
 
         Small groups could take years to prove a rule met. Under `decide: point` it is enough that they have
@@ -90,7 +90,7 @@ class Sentry:
         reach = _PLAIN * error * np.sqrt((span[1] - span[0]) / patience) - check.room(breach.lead, *span)
         return max(0.0, min(float(reach), excess / 2))
 
-    def _still_broken(self, leads: Leads, start: int, ended: Crossing) -> Crossing | None:
+    def _still_broken(self, leads: WindowLeads, start: int, ended: Crossing) -> Crossing | None:
         """Another lead that broke the rule during the alarm, and has not recovered with the first."""
         stop = ended.window + 1
         proven = winnings(leads.part(slice(start, stop)))[-1] >= np.log(self.threshold)

@@ -6,7 +6,7 @@ import numpy as np
 
 from fairpipe.fairness.core.results import MetricResult
 from fairpipe.fairness.groups.comparison import known
-from fairpipe.fairness.monitoring.alarms.checks import Check
+from fairpipe.fairness.monitoring.alarms.checks import RuleCheck
 from fairpipe.fairness.monitoring.alarms.series import Series
 from fairpipe.fairness.predictions.compared_groups import Absence
 from fairpipe.fairness.stats.estimates import Floats, Ints, Mask, divide, rate_estimates, z_value
@@ -15,7 +15,7 @@ _PENDING = Absence("undefined", "labels_pending", "Its labels are not in.")
 _TOO_FEW = Absence("undefined", "too_few_groups", "It has too few rows.")
 
 
-def readings(check: Check, level: float, per_year: int) -> list[MetricResult]:
+def readings(check: RuleCheck, level: float, per_year: int) -> list[MetricResult]:
     """By window. A group too small for one is pooled with as many of its earlier windows as it takes."""
     groups, metric, names = check.groups, check.metric, check.groups.partition.names
     spans, sizes = _pooling(groups.rows, check.minimum)
@@ -56,7 +56,7 @@ def _pooling(rows: Floats, minimum: int) -> tuple[Ints, Floats]:
     )
 
 
-def _by_group(check: Check, series: Series, spans: Ints, compared: Mask, z: Floats) -> Floats:
+def _by_group(check: RuleCheck, series: Series, spans: Ints, compared: Mask, z: Floats) -> Floats:
     """By window and group: the value and the ends of its interval, or NaN."""
     sums = series.sums.last(spans)
     present = (sums.rows > 1e-9) & compared[..., None]
@@ -78,7 +78,7 @@ def _by_group(check: Check, series: Series, spans: Ints, compared: Mask, z: Floa
     return np.array([value, value - arm, value + arm])
 
 
-def _width(check: Check, value: Floats, low: Floats, high: Floats) -> Floats:
+def _width(check: RuleCheck, value: Floats, low: Floats, high: Floats) -> Floats:
     """By window: the widest lead and its interval, from the groups' own arms."""
     if check.metric.form == "overall":
         return np.array([value, low, high])[..., 0]

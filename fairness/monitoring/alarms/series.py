@@ -45,7 +45,7 @@ class Sums(NamedTuple):
 
 
 class Means(NamedTuple):
-    """By window, group and stratum: a mean, and the fields of `Leads` that a bet on it needs."""
+    """By window, group and stratum: a mean, and the fields of `WindowLeads` that a bet on it needs."""
 
     value: Floats
     expected: Floats

@@ -13,7 +13,7 @@ from fairpipe.fairness.core.metric_registry import METRICS
 from fairpipe.fairness.core.policy import Policy
 from fairpipe.fairness.core.results import Doubt, MetricResult, Notice
 from fairpipe.fairness.monitoring.alarms.accuracy import accuracy_drop
-from fairpipe.fairness.monitoring.alarms.checks import Check
+from fairpipe.fairness.monitoring.alarms.checks import RuleCheck
 from fairpipe.fairness.monitoring.alarms.episodes import Episode, Sentry
 from fairpipe.fairness.monitoring.alarms.labels import labels_in, nearly_in
 from fairpipe.fairness.monitoring.alarms.lapses import lapses, telling
@@ -71,7 +71,7 @@ class Watcher:
             telling(self._counts, self._window, windows),
         )
 
-    def _covered(self) -> Iterator[Check]:
+    def _covered(self) -> Iterator[RuleCheck]:
         """In the order of the gate's verdicts."""
         for rule in self._policy.rules:
             metric, wanted = METRICS[rule.metric], attribute_parts(rule.attribute)
@@ -79,7 +79,7 @@ class Watcher:
                 if rule.attribute is None or attribute_parts(groups.partition.attribute) == wanted:
                     absence = self._absence(groups, metric.quantities[0])
                     least = self._settings.min_group_size if groups.partition.attribute else 1
-                    yield Check(
+                    yield RuleCheck(
                         rule, groups, [] if absence else groups.family(metric), max(1, least), absence
                     )
 
@@ -169,7 +169,7 @@ class Watcher:
         """The windows from `start` on as one."""
         return self._counts[(self._window >= start) & (among is None or among[self._window])].pooled()
 
-    def _result(self, check: Check, start: int, known: MetricResult | None) -> MetricResult:
+    def _result(self, check: RuleCheck, start: int, known: MetricResult | None) -> MetricResult:
         """The check's metric from `start` on, over the windows that can be judged on it."""
         metric, partition = check.metric, check.groups.partition
         waiting = check.needs_labels and not self.labels_in[start:].all()
@@ -189,14 +189,14 @@ class Watcher:
         doubts = lapses(self._counts, self._window, self._starts, partition.attribute)
         return known.model_copy(update={"doubts": (*doubts, *known.doubts)})
 
-    def _span(self, check: Check, start: int) -> str:
+    def _span(self, check: RuleCheck, start: int) -> str:
         """The windows that `_result` pools, in words."""
         judged = np.flatnonzero(self.labels_in)
         if check.needs_labels and not self.labels_in[-1] and judged.max(initial=-1) >= start:
             return f"from {self._starts[start]} to {self._starts[judged[-1]]}"
         return f"since {self._starts[start]}"
 
-    def _looming(self, check: Check) -> Doubt | None:
+    def _looming(self, check: RuleCheck) -> Doubt | None:
         """An alarm that waits only for its window's end or its last labels. Good months must not hide it."""
         counts, sentry = self._counts, replace(self._sentry, closed=len(self._starts))
         code, waits = "no_alarm", "the window under way has ended"
@@ -211,7 +211,7 @@ class Watcher:
         message = f"It was {self._evidence(check, standing[0])}. No alarm is raised until {waits}."
         return Doubt(code=code, message=message)
 
-    def _evidence(self, check: Check, found: Crossing) -> str:
+    def _evidence(self, check: RuleCheck, found: Crossing) -> str:
         size = check.size(found.lead, found.since, found.window + 1, z_value(self._settings.ci_level))
         first, last = self._starts[found.since], self._starts[found.window]
         when = f"in the window of {last}" if first == last else f"from {first} to {last}"
@@ -221,7 +221,7 @@ class Watcher:
             who and f", with {who} in {size.quantity}"
         )
 
-    def _alarmed(self, rule: RuleResult, span: str, check: Check, episode: Episode) -> RuleResult:
+    def _alarmed(self, rule: RuleResult, span: str, check: RuleCheck, episode: Episode) -> RuleResult:
         """It gives the alarm's own size and the pooled value, as the report's two tables do."""
         raised, latest, _ = episode
         subject = rule.metric + (f" by {rule.attribute}" if rule.attribute else "")

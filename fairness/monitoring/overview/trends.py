@@ -12,7 +12,7 @@ from fairpipe.fairness.core.results import Notice
 from fairpipe.fairness.monitoring.history.runs import GatedGap
 from fairpipe.fairness.monitoring.history.store import History
 from fairpipe.fairness.monitoring.overview.plans import Plan
-from fairpipe.fairness.report.blocks import Reading, Timeline
+from fairpipe.fairness.report.blocks import GapReading, Timeline
 from fairpipe.fairness.report.judged import judged
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.report.monitoring import timelines
@@ -20,7 +20,7 @@ from fairpipe.fairness.report.windows import Alarm
 from fairpipe.fairness.report.wording import estimate, number, title
 
 
-class Episode(NamedTuple):
+class Breach(NamedTuple):
     """A time in which a rule was broken."""
 
     since: date
@@ -35,7 +35,7 @@ class Gist:
     warnings: tuple[Notice, ...] = ()
     timelines: tuple[Timeline, ...] = ()
     """A monitor's, the worst rule's first."""
-    episodes: tuple[Episode, ...] | None = None
+    episodes: tuple[Breach, ...] | None = None
     """A monitor's."""
 
     @classmethod
@@ -48,7 +48,7 @@ class Gist:
         return cls(report.warnings, tuple(chart for _, chart in charts), episodes)
 
 
-def _of_alarm(alarm: Alarm) -> Episode:
+def _of_alarm(alarm: Alarm) -> Breach:
     what = title(alarm.metric, alarm.attribute)
     if alarm.groups:
         what += f", between {' and '.join(f'“{group}”' for group in alarm.groups)}"
@@ -56,13 +56,13 @@ def _of_alarm(alarm: Alarm) -> Episode:
         what += f": {estimate(alarm.value, alarm.ci)}"
     if alarm.bound is not None:
         what += f", against a bound of {number(alarm.bound, 3)}"
-    return Episode(alarm.since, alarm.ended, f"{what}. The alarm was raised on {day(alarm.window)}.")
+    return Breach(alarm.since, alarm.ended, f"{what}. The alarm was raised on {day(alarm.window)}.")
 
 
 def by_run(gap: GatedGap, history: History, plan: Plan, most: int) -> Timeline:
     """A gap in the last runs, against the bound that it has now."""
     readings = [
-        Reading(
+        GapReading(
             datetime.fromtimestamp(one.timestamp, plan.zone).replace(tzinfo=None),
             one.value,
             None if one.low is None or one.high is None else (one.low, one.high),
@@ -74,15 +74,13 @@ def by_run(gap: GatedGap, history: History, plan: Plan, most: int) -> Timeline:
     return Timeline(name, readings, bounds, reference=0.0 if gap.least is None else None, step="run")
 
 
-def failing_spells(history: History, plan: Plan) -> list[Episode]:
+def failing_spells(history: History, plan: Plan) -> list[Breach]:
     """From a run that failed to the next that passed or had no rule. One that settles nothing ends none."""
     decided = [run for run in reversed(history.runs()) if run.status in ("pass", "fail", "ungated")]
     spells = [[*runs] for _, runs in groupby(decided, lambda run: run.status)]
     starts = [spell[0].ended.astimezone(plan.zone).date() for spell in spells]
     return [
-        Episode(
-            since, ended, f"{spell[-1].reason} It failed {len(spell):,} {'runs' if spell[1:] else 'run'}."
-        )
+        Breach(since, ended, f"{spell[-1].reason} It failed {len(spell):,} {'runs' if spell[1:] else 'run'}.")
         for spell, since, ended in zip(spells, starts, [*starts[1:], None], strict=False)
         if spell[0].status == "fail"
     ]

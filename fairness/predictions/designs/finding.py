@@ -60,9 +60,9 @@ def _find(table: Table, grouping: Grouping, predictions: Predictions) -> str | N
     outcome = predictions.y_pred or predictions.score or predictions.y_true
     known = [*grouping.sensitive, *filter(None, [outcome])]
 
-    def not_ruled_out(head: dict[str, pa.Array]) -> list[_Candidate]:
+    def not_ruled_out(head: dict[str, pa.Array]) -> list[_MaybeUnit]:
         people = _People(table, head, grouping, outcome)
-        columns = (_Candidate(name, head[name], people) for name in names)
+        columns = (_MaybeUnit(name, head[name], people) for name in names)
         return [column for column in columns if not column.ruled_out]
 
     head = table.head([*known, *others], GLANCE_ROWS)
@@ -187,7 +187,7 @@ class _Changes:
         return self.by_chance >= _TELLING and self.seen > share * self.by_chance
 
 
-class _Candidate:
+class _MaybeUnit:
     """A column that may be the unit."""
 
     def __init__(self, name: str, values: pa.Array, people: _People) -> None:

@@ -24,7 +24,7 @@ _WEIGHT_CLASSES = 4
 
 
 @dataclass(frozen=True)
-class Cells:
+class EntryCells:
     """What the entries' cells are."""
 
     place: Ints
@@ -46,7 +46,7 @@ class _Bucket:
     signature: Ids
 
 
-def gather(pages: Iterable[Entries], rows: int, cells: Cells) -> Units:
+def gather(pages: Iterable[Entries], rows: int, cells: EntryCells) -> Units:
     """The units of these entries, of which there are `rows`. Each names its unit."""
     # On one thread, each step takes the memory that the last let go. Other threads would keep theirs.
     deal = partial(_deal, min(8, (rows // _BUCKET_ROWS).bit_length()))
@@ -93,7 +93,7 @@ def _starts(ordered: Ints) -> Ints:
     return np.flatnonzero(np.r_[True, ordered[1:] != ordered[:-1]])
 
 
-def _bucket(cells: Cells, parts: list[Entries]) -> _Bucket:
+def _bucket(cells: EntryCells, parts: list[Entries]) -> _Bucket:
     entries = Entries.joined(parts)
     parts.clear()
     order, starts = _by_unit(entries.ids)
@@ -130,7 +130,7 @@ def _sample(signature: Ids, share: float) -> Floats:
     return standing_for
 
 
-def _merged(entries: Entries, sizes: Ints, stratum: Ints, times: Floats, cells: Cells) -> Units:
+def _merged(entries: Entries, sizes: Ints, stratum: Ints, times: Floats, cells: EntryCells) -> Units:
     """The holdings of these units, with those that hold exactly the same as one pattern."""
     unit = np.repeat(np.arange(len(sizes)), sizes)
     if entries.copies is not None:

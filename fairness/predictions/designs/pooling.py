@@ -8,14 +8,14 @@ import numpy as np
 
 from fairpipe.fairness.data.arrow.batches import Floats
 from fairpipe.fairness.predictions.designs.ledger import Entries
-from fairpipe.fairness.predictions.designs.patterns import Cells
+from fairpipe.fairness.predictions.designs.patterns import EntryCells
 from fairpipe.fairness.stats.units import Units
 
 _EVEN = 1e-7
 """Weights that differ by less than this share of their mean differ by rounding."""
 
 
-def pool(pages: Iterable[Entries], cells: Cells) -> Units:
+def pool(pages: Iterable[Entries], cells: EntryCells) -> Units:
     """Two weights stand for all those of a stratum's cell, with the same sums of their first four powers.
 
     They are the nodes of a Gaussian quadrature. A variance needs two of the sums, and its freedom the others.

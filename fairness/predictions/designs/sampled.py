@@ -16,7 +16,7 @@ from fairpipe.fairness.predictions.counting.counts import Counts
 from fairpipe.fairness.predictions.counting.tally import NO_VALUE, Tally, cell_ids, ranks
 from fairpipe.fairness.predictions.designs.domain import stratum_name, units_sampled
 from fairpipe.fairness.predictions.designs.ledger import Entries, Ledger, Page
-from fairpipe.fairness.predictions.designs.patterns import Cells, gather
+from fairpipe.fairness.predictions.designs.patterns import EntryCells, gather
 from fairpipe.fairness.predictions.designs.pooling import pool
 from fairpipe.fairness.predictions.designs.unit_ids import BLANK, mixed, nested, spread
 
@@ -57,7 +57,7 @@ def with_design(counts: Counts, design: Design, tally: Tally, cell: Ints, ledger
     places, strata = place_of_key[key[: len(strata)]], _strata(ledger.strata, design)[strata]
     numbers = places_of([places, strata])
     example = np.unique(numbers, return_index=True)[1]
-    cells = Cells(places[example], strata[example], exact)
+    cells = EntryCells(places[example], strata[example], exact)
 
     reader = _Reader(design, cells, len(counts.n))
     rows = sum(len(page.entries) for page in ledger.pages)
@@ -98,7 +98,7 @@ def _strata(values: Sequence[str | None], design: Design) -> Ints:
 class _Reader:
     """Gives every entry its lasting cell and a unit, and adds up the weights on the way."""
 
-    def __init__(self, design: Design, cells: Cells, size: int) -> None:
+    def __init__(self, design: Design, cells: EntryCells, size: int) -> None:
         self._design, self._cells = design, cells
         self.mass = np.zeros(size)
         self._nameless = self._weightless = 0.0

@@ -17,7 +17,7 @@ from fairpipe.fairness.storage.folder import MODEL
 _MODEL_LIBRARIES = ("fairpipe-flows", "numpy", "pandas", "scikit-learn", "scipy", "skops")
 
 
-class Point(NamedTuple):
+class MetricPoint(NamedTuple):
     """One finite value of a metric."""
 
     key: str
@@ -96,7 +96,7 @@ class RunEntry:
 
     name: str
     tags: Mapping[str, str]
-    metrics: Sequence[Point]
+    metrics: Sequence[MetricPoint]
     params: Mapping[str, str] = field(default_factory=dict)
     files: Mapping[str, bytes] = field(default_factory=dict)
     data: AuditedData | None = None

@@ -12,7 +12,7 @@ from fairpipe.fairness.core.environment import switch_off_telemetry
 from fairpipe.fairness.core.results import Interval, MetricResult
 from fairpipe.fairness.report.model import Report
 from fairpipe.fairness.report.rows import ChangeRow
-from fairpipe.fairness.storage.tracking.entries import Point
+from fairpipe.fairness.storage.tracking.entries import MetricPoint
 
 Results = Mapping[str, MetricResult | float] | Iterable[MetricResult] | Report
 MAX_GROUP_ROWS = 200
@@ -61,7 +61,7 @@ def report_metrics(report: Report) -> dict[str, float]:
     return metrics
 
 
-def window_points(report: Report) -> Iterator[Point]:
+def window_points(report: Report) -> Iterator[MetricPoint]:
     """A monitor's numbers, with one step for each window, at the time of its start."""
     for step, window in enumerate(report.windows):
         standing = sum(one.window <= window.start < (one.ended or date.max) for one in report.alarms or ())
@@ -69,7 +69,7 @@ def window_points(report: Report) -> Iterator[Point]:
         for one in window.metrics:
             numbers |= _numbers(_key(None, one.metric, one.attribute), one.value, one.ci)
         start = max((window.start - date(1970, 1, 1)).days, 0) * 86_400_000
-        yield from (Point(f"window.{key}", float(value), start, step) for key, value in numbers.items())
+        yield from (MetricPoint(f"window.{key}", float(value), start, step) for key, value in numbers.items())
 
 
 def trial_metrics(trial: Report) -> dict[str, float]:

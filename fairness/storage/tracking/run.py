@@ -18,7 +18,7 @@ from fairpipe.fairness.storage.tracking.client import (
     named_tracking_uri,
     tracking_client,
 )
-from fairpipe.fairness.storage.tracking.entries import Point, RunEntry, SavedModel, Tracker
+from fairpipe.fairness.storage.tracking.entries import MetricPoint, RunEntry, SavedModel, Tracker
 from fairpipe.fairness.storage.tracking.keys import labels, report_metrics, slug, trial_metrics, window_points
 from fairpipe.fairness.storage.tracking.tables import workspace_tables
 from fairpipe.fairness.storage.tracking.views import (
@@ -98,9 +98,9 @@ def _experiment_id(tracker: Tracker, wanted: str) -> str:
     return tracker.add_experiment(name, _EXPERIMENT_TAGS)
 
 
-def _points(values: Mapping[str, float]) -> list[Point]:
+def _points(values: Mapping[str, float]) -> list[MetricPoint]:
     now = int(time.time() * 1000)
-    return [Point(key, value, now) for key, value in values.items()]
+    return [MetricPoint(key, value, now) for key, value in values.items()]
 
 
 def _given(tags: Mapping[str, str | None]) -> dict[str, str]:

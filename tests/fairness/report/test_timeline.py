@@ -6,7 +6,7 @@ from datetime import date, datetime, timedelta
 import pytest
 
 from fairpipe.fairness.report.axes import DateAxis, Trace
-from fairpipe.fairness.report.blocks import AlarmSpan, Reading, Timeline
+from fairpipe.fairness.report.blocks import AlarmSpan, GapReading, Timeline
 from fairpipe.fairness.report.html import templates
 from fairpipe.fairness.report.wording import described
 
@@ -16,7 +16,7 @@ def day(n):
 
 
 def timeline(*values, **fields):
-    readings = [Reading(day(n), v, v and (v - 0.01, v + 0.01)) for n, v in enumerate(values)]
+    readings = [GapReading(day(n), v, v and (v - 0.01, v + 0.01)) for n, v in enumerate(values)]
     return Timeline("<b>Gap", readings, (-math.inf, 0.05), **fields)
 
 

@@ -4,7 +4,7 @@ from scipy.stats import binom
 
 from fairpipe.fairness.stats.estimates import crosstab
 from fairpipe.fairness.stats.returning_units import ReturningUnits
-from fairpipe.fairness.stats.sequential import Leads
+from fairpipe.fairness.stats.sequential import WindowLeads
 from fairpipe.fairness.stats.units import Units
 
 
@@ -17,7 +17,7 @@ def test_no_bet_gains_on_average_at_the_bound(n, m, rate, guess):
     chance = binom.pmf(x, n, rate + 0.05) * binom.pmf(y, m, rate)
     squares = [(k * (1 - guess) ** 2 + (size - k) * guess**2) / size**2 for k, size in ((x, n), (y, m))]
     ones = np.ones(x.shape)
-    leads = Leads(
+    leads = WindowLeads(
         excess=x / n - y / m - 0.05,
         expected=ones * guess * (1 - guess) * (1 / n + 1 / m),
         observed=sum(squares),

@@ -9,13 +9,13 @@ import pytest
 
 from fairpipe.fairness.core.errors import StorageError
 from fairpipe.fairness.storage.tracking.client import ThroughClient, tracking_client
-from fairpipe.fairness.storage.tracking.entries import AuditedData, Point, RunEntry, SavedModel
+from fairpipe.fairness.storage.tracking.entries import AuditedData, MetricPoint, RunEntry, SavedModel
 from fairpipe.fairness.storage.tracking.tables import workspace_tables
 
 RUN = RunEntry(
     name='Žena\'s "run"; --',
     tags={"fairpipe.verdict": "fail", "note": "two\nlines"},
-    metrics=[Point("gap", 0.3, 2000, 1), Point("gap", 0.1, 3000, 0), Point("n", 7, 1000)],
+    metrics=[MetricPoint("gap", 0.3, 2000, 1), MetricPoint("gap", 0.1, 3000, 0), MetricPoint("n", 7, 1000)],
     params={"sensitive": '["race"]'},
     files={"report.json": b"{}"},
     data=AuditedData("loans.csv", "abc"),
